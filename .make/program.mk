@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The program, and the archive of everything but main() that unit tests and fuzzers link.
+
+PROGRAM := $(O)/bpfprof
+ARCHIVE := $(O)/libbpfprof.a
+SOURCES := $(filter-out $(LEFT_OUT),$(sort $(shell find cmd -name '*.c' 2>/dev/null)))
+OBJECTS := $(SOURCES:%.c=$(O)/obj/%.o)
+ARCHIVE_OBJECTS := $(filter-out $(O)/obj/cmd/main.o,$(OBJECTS))
+MEASURE_OBJECTS := $(filter $(O)/obj/cmd/measure/%,$(OBJECTS))
+
+COMPILE := $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+LINK := $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
+LINK_INPUTS := $(LINK) $(ARCHIVE_OBJECTS) $(ALL_LIBS)
+$(eval $(call record,$(O)/obj/compile.flags,COMPILE))
+$(eval $(call record,$(O)/obj/link.flags,LINK_INPUTS))
+
+# Only cmd/measure sees the skeletons. They are system headers there, which -MMD would not list.
+OBJECT_FLAGS := -MMD
+$(MEASURE_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
+$(MEASURE_OBJECTS): | $(SKELETONS)
+
+$(O)/obj/%.o: %.c $(O)/obj/compile.flags | prerequisites
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CCACHE) $(COMPILE) $(OBJECT_FLAGS) -MP -c $< -o $@
+
+$(ARCHIVE): $(ARCHIVE_OBJECTS) $(O)/obj/link.flags
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs $@ $(ARCHIVE_OBJECTS)
+
+$(PROGRAM): $(O)/obj/cmd/main.o $(ARCHIVE)
+	$(call say,LINK,$@)
+	$(Q)$(LINK) $^ $(ALL_LIBS) -o $@
+
+.PHONY: static sysroot
+static: sysroot
+	@$(MAKE) $(JOBS) VARIANT=static-$(ARCH) all
+
+sysroot:
+	$(if $(SYSROOT),$(Q)PYTHONPATH=tests $(PYTHON) -m guest.packages sysroot $(ARCH),@:)
+
+-include $(OBJECTS:.o=.d)
