@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Names come from targets and users, so they may hold any bytes. Results are the caller's to free. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+/* Valid UTF-8: each stray byte becomes U+FFFD. The first step for JSON, CSV, SVG and Prometheus. */
+char *text_utf8(const char *text);
+
+/* Safe on a terminal: control characters, direction marks and stray bytes become \xNN. */
+char *text_printable(const char *text);
+void text_put(FILE *out, const char *text);
+
+/* The terminal columns that printable text takes. */
+size_t text_width(const char *text);
+
+bool text_is_glob(const char *text);
+
+/* Finds the word that a misspelt one was meant to be. Offer every candidate, then read `best`. */
+struct text_hint {
+	const char *word;
+	const char *best; /* NULL while nothing is near */
+	size_t distance;
+};
+
+void text_hint_offer(struct text_hint *hint, const char *candidate);

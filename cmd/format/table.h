@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Aligned text. Cells are escaped for the terminal. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "base/vec.h"
+#include "host/output.h"
+
+struct table_cell {
+	char *text;
+	size_t column;
+	bool right;
+};
+
+/* All zeroes is an empty table. */
+struct table {
+	VEC(struct table_cell) cells;
+	size_t column;
+	bool headless; /* else the first line is a heading */
+};
+
+void table_left(struct table *table, const char *format, ...) PRINTF(2, 3);
+void table_right(struct table *table, const char *format, ...) PRINTF(2, 3);
+/* A number, right-aligned, grouped on a terminal; "-" for NAN. */
+void table_real(struct table *table, const struct output *output, double value, int decimals);
+void table_count(struct table *table, const struct output *output, __u64 value);
+void table_end_line(struct table *table);
+/* Prints the table and empties it. */
+void table_print(struct table *table, struct output *output);
+
+/* Text for one number, in the manner of the cells. */
+struct digits {
+	char text[48];
+};
+
+struct digits digits_real(bool grouped, double value, int decimals);
+struct digits digits_count(bool grouped, __u64 value);

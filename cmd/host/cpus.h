@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The machine's CPUs. Their numbers may have gaps. */
+#pragma once
+
+#include "base/vec.h"
+
+struct cpus {
+	int *items; /* ascending */
+	size_t count;
+	size_t room;
+};
+
+/* Parses a list such as "0,2-3". Nothing is logged. */
+int cpus_parse(const char *text, struct cpus *cpus);
+/* Value i of a per-CPU map belongs to the possible CPU items[i]. */
+int cpus_possible(struct cpus *cpus);
+int cpus_online(struct cpus *cpus);
+void cpus_clear(struct cpus *cpus);

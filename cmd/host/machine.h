@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What a result says about the machine that it came from. */
+#pragma once
+
+struct machine {
+	char name[65];
+	char kernel[65];
+	char arch[65];
+	char cpu[128];
+};
+
+void machine_describe(struct machine *machine);

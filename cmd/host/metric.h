@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What can be counted, and how a word names it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "abi.h"
+
+#define METRIC_NAME_SIZE 128
+
+enum metric_source {
+	METRIC_PERF, /* a perf event */
+	METRIC_TIME,
+	METRIC_CPU_TIME,
+	METRIC_RUNS,
+};
+
+/* Which privilege levels a hardware event counts. 0 leaves it to the kind of target. */
+enum metric_mode {
+	MODE_USER = 1,
+	MODE_KERNEL = 2,
+};
+
+struct metric {
+	char name[METRIC_NAME_SIZE]; /* as results spell it */
+	const char *unit; /* "count" or "ns" */
+	enum metric_source source;
+	unsigned int order; /* of the rows of one target */
+	unsigned int mode;
+	bool absent; /* it names a PMU or an event that this machine lacks */
+	__u32 type; /* perf_event_attr's */
+	__u64 config[3];
+};
+
+struct metric_set {
+	struct metric items[METRIC_SLOTS];
+	size_t count;
+	bool defaulted; /* the user named none, so a missing one is dropped without a word */
+};
+
+/* A metric with a name of its own. */
+struct metric_def {
+	const char *name;
+	const char *alias;
+	enum metric_source source;
+	__u32 type;
+	__u64 config;
+	const char *summary;
+};
+
+/* Ends with a NULL name. The order is that of result rows. */
+extern const struct metric_def metric_defs[];
+
+/* -ENOENT, in silence, if the word is no metric; -EUSAGE, logged, if it is a malformed one. */
+int metric_parse(const char *word, struct metric *metric);
+
+/* A metric already in the set is ignored. -E2BIG when the set is full. */
+int metric_set_add(struct metric_set *set, const struct metric *metric);
+/* Adds a name from metric_defs, into the spare slot if need be. Returns its index. */
+int metric_set_ensure(struct metric_set *set, const char *name);
+/* The index of the metric with that name, or -1. */
+int metric_set_find(const struct metric_set *set, const char *name);
+/* Gives an empty set `cycles`, `instructions` and `time`, and marks it as defaulted. */
+void metric_set_default(struct metric_set *set);
+/* Whether `runs` is all that was asked for, so that no exit needs a probe. */
+bool metric_set_counts_only(const struct metric_set *set);

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Where results go. An earlier file is replaced only by output that was written whole. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+
+struct output {
+	FILE *file;
+	bool terminal; /* group digits */
+	bool colour;
+	char *path; /* NULL for stdout */
+	char *draft; /* the new file's name until it is published, if it has one */
+	bool pending; /* `file` is not yet at `path` */
+};
+
+/* `path` may be NULL or "-" for stdout. Fails at once if the file cannot be created. */
+int output_open(const char *path, struct output **out);
+/* Writes all out and reports errors. The first call puts the new file in the old one's place. */
+int output_flush(struct output *output);
+/* After a flush, starts another file, which the next flush puts in its place. */
+int output_restart(struct output *output);
+/* Drops a file that was never flushed. */
+void output_free(struct output *output);
+DEFINE_CLEANUP(struct output *, output_free)

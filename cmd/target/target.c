@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/target.h"
+
+struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name)
+{
+	struct target *target = xcalloc(1, sizeof(*target));
+
+	target->kind = kind;
+	target->index = targets->count;
+	target->name = xstrdup(name);
+	*vec_push(targets) = target;
+	return target;
+}
+
+static void target_free(struct target *target)
+{
+	if (target->detail_free)
+		target->detail_free(target->detail);
+	notes_clear(&target->notes);
+	free(target->name);
+	free(target->error);
+	free(target->type);
+	free(target->prog);
+	free(target->symbol);
+	free(target->binary);
+	free(target->build_id);
+	free(target->source);
+	free(target);
+}
+
+void targets_clear(struct targets *targets)
+{
+	vec_for(target, targets)
+		target_free(*target);
+	vec_free(targets);
+}
+
+const char *target_kind_name(enum target_kind kind)
+{
+	static const char *const names[] = {
+		[TARGET_PROG] = "prog",
+		[TARGET_SUBPROG] = "subprog",
+		[TARGET_FUNC] = "func",
+	};
+
+	return names[kind];
+}
+
+const char *target_verdict(const struct target *target, __s64 ret)
+{
+	static const char *const xdp[] = { "XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX",
+					   "XDP_REDIRECT" };
+	static const char *const tc[] = { "TC_ACT_UNSPEC", "TC_ACT_OK", "TC_ACT_RECLASSIFY",
+					  "TC_ACT_SHOT", "TC_ACT_PIPE", "TC_ACT_STOLEN",
+					  "TC_ACT_QUEUED", "TC_ACT_REPEAT", "TC_ACT_REDIRECT",
+					  "TC_ACT_TRAP" };
+	static const char *const sk[] = { "SK_DROP", "SK_PASS" };
+	static const char *const netfilter[] = { "NF_DROP", "NF_ACCEPT" };
+	static const struct {
+		const char *type;
+		const char *const *names;
+		__s64 count;
+		__s64 first;
+	} verdicts[] = {
+		{ "xdp", xdp, ARRAY_SIZE(xdp), 0 },
+		{ "sched_cls", tc, ARRAY_SIZE(tc), -1 },
+		{ "sched_act", tc, ARRAY_SIZE(tc), -1 },
+		{ "sk_skb", sk, ARRAY_SIZE(sk), 0 },
+		{ "sk_msg", sk, ARRAY_SIZE(sk), 0 },
+		{ "sk_reuseport", sk, ARRAY_SIZE(sk), 0 },
+		{ "sk_lookup", sk, ARRAY_SIZE(sk), 0 },
+		{ "cgroup_skb", sk, ARRAY_SIZE(sk), 0 },
+		{ "netfilter", netfilter, ARRAY_SIZE(netfilter), 0 },
+	};
+
+	if (target->kind != TARGET_PROG || !target->type)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++) {
+		if (!strcmp(target->type, verdicts[i].type) && ret >= verdicts[i].first &&
+		    ret < verdicts[i].first + verdicts[i].count)
+			return verdicts[i].names[ret - verdicts[i].first];
+	}
+	return NULL;
+}

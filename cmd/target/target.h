@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Something whose runs are measured. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "base/note.h"
+
+enum target_kind {
+	TARGET_PROG,
+	TARGET_SUBPROG,
+	TARGET_FUNC,
+};
+
+/* It owns its strings. Those that do not apply to its kind are NULL. */
+struct target {
+	enum target_kind kind;
+	__u32 index; /* its place in its list */
+	char *name; /* whole and demangled */
+	bool named; /* asked for exactly, so shown even if it never runs */
+	struct notes notes; /* what holds for it under any method */
+	char *error; /* why it must not be probed at all */
+
+	__u32 id; /* 0 for a program in a file */
+	char tag[17];
+	char *type;
+	char *prog; /* a subprogram's program */
+
+	char *symbol;
+	char *binary; /* a function's file, or the object file of a benchmarked program */
+	char *build_id;
+	char *source; /* the source file, where it tells two functions of one name apart */
+	__u64 offset;
+
+	/* What methods need to probe it; the resolver that made the target defines the type. */
+	void *detail;
+	void (*detail_free)(void *detail);
+};
+
+/* Owns its targets, which never move. */
+struct targets {
+	struct target **items;
+	size_t count;
+	size_t room;
+};
+
+struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name);
+void targets_clear(struct targets *targets);
+const char *target_kind_name(enum target_kind kind);
+/* What a return value means for this type of program ("XDP_DROP"), or NULL. */
+const char *target_verdict(const struct target *target, __s64 ret);

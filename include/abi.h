@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What every probe shares with user space. Both sides compile this file. */
+#pragma once
+
+#include <linux/types.h>
+
+/* A run takes up to METRIC_MAX metrics; `time` may be added when one of them is missing. */
+#define METRIC_MAX 8
+#define METRIC_SLOTS (METRIC_MAX + 1)
+
+/* Why a run that should have been measured was not. */
+enum loss {
+	LOSS_MULTIPLEXED, /* the counter was off the PMU for part of the run */
+	LOSS_NO_EXIT, /* the run began and its end was never seen */
+	LOSS_TABLE_FULL, /* no room to remember the run or its result */
+	LOSS_READ_FAILED, /* the kernel refused to read the counter */
+	LOSS_MIGRATED, /* the call ended on another thread than it began on */
+	LOSS_PREEMPTED, /* other work shared the counter during the run */
+	LOSS_RECURSION, /* the kernel skipped a probe that had interrupted itself */
+	LOSS_COUNT,
+};
+
+/*
+ * Log-linear buckets: exact below 64, then 32 steps a doubling, so that the middle of a bucket is
+ * within 1.6% of every value in it. Values of 2^40 and more share the last bucket.
+ */
+#define HIST_STEP_BITS 5
+#define HIST_STEPS (1U << HIST_STEP_BITS)
+#define HIST_VALUE_BITS 40
+#define HIST_BUCKETS ((HIST_VALUE_BITS - HIST_STEP_BITS + 1) * HIST_STEPS)
+
+static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
+{
+	__u64 shift = 0;
+
+	if (value < 2ULL * HIST_STEPS)
+		return (__u32)value;
+	if (value >> HIST_VALUE_BITS)
+		return HIST_BUCKETS - 1;
+#pragma GCC unroll 6
+	for (int step = 32; step; step /= 2) {
+		if (value >= (__u64)HIST_STEPS << step) {
+			value >>= step;
+			shift += step;
+		}
+	}
+	return (__u32)(shift * HIST_STEPS + value);
+}
+
+/* One run, as a probe sends it to `trace`. */
+struct run_record {
+	__u64 start_ns; /* CLOCK_MONOTONIC */
+	__u64 gap_ns; /* since the start of this target's previous run; 0 for its first */
+	__s64 ret;
+	__u32 target; /* the target's index */
+	__u32 pid;
+	__u32 tid;
+	__u32 valid; /* bit i: values[i] was measured */
+	char comm[16];
+	__u64 values[METRIC_SLOTS]; /* corrected costs, in the order of the run's metric set */
+};
+_Static_assert(sizeof(struct run_record) == 56 + 8 * METRIC_SLOTS, "both sides must agree");
