@@ -5,6 +5,7 @@
 BUILD ?= build
 CACHE ?= $(or $(BPFPROF_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bpfprof)
 export BPFPROF_CACHE := $(CACHE)
+export BPFPROF_BUILD := $(BUILD)
 
 HOST_ARCH := $(subst aarch64,arm64,$(shell uname -m))
 ifneq ($(origin ARCH),command line)
@@ -21,6 +22,7 @@ LLVM_STRIP ?= llvm-strip
 BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin:/sbin"; command -v bpftool),bpftool)
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
+GUEST := PYTHONPATH=tests $(PYTHON) -m guest
 RST2MAN ?= rst2man
 CFLAGS ?= -O2 -g
 

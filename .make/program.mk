@@ -38,6 +38,6 @@ static: sysroot
 	@$(MAKE) $(JOBS) VARIANT=static-$(ARCH) all
 
 sysroot:
-	$(if $(SYSROOT),$(Q)PYTHONPATH=tests $(PYTHON) -m guest.packages sysroot $(ARCH),@:)
+	$(if $(SYSROOT),$(Q)$(GUEST) sysroot $(ARCH),@:)
 
 -include $(OBJECTS:.o=.d)

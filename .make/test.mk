@@ -36,4 +36,68 @@ fuzz:
 			-artifact_prefix=$(BUILD)/fuzz/$$name- $(FUZZ_FLAGS) $$corpus $$seeds; \
 	done
 
+GUEST_ARCHES := x86_64 arm64
+GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,6.1 6.12 newest))
+MACHINES ?= host $(GUESTS)
+MACHINE ?= host
+TEST_JOBS ?= 2
+SANITIZED := $(if $(filter 1,$(SANITIZE)),--sanitized)
+
+ifneq ($(filter-out host $(GUESTS),$(MACHINE) $(MACHINES)),)
+$(error no machine is called $(filter-out host $(GUESTS),$(MACHINE) $(MACHINES)): use host $(GUESTS))
+endif
+
+AGENT := $(BUILD)/agent-$(ARCH)
+$(AGENT): tests/guest/agent.c | $(FIX)
+	$(call say,CC,$@)
+	$(Q)$(CC) $(FIX_CFLAGS) $< -o $@
+
+.PHONY: machine-files
+machine-files: $(PROGRAM) $(AGENT) fixtures
+	@:
+
+# $(call prepare,MACHINES) builds and fetches what they run. The builds share skeletons and
+# fixtures, so one follows the other.
+guest_arches = $(sort $(foreach name,$(filter-out host,$(1)),$(firstword $(subst -, ,$(name)))))
+define prepare
+	+@$(if $(filter host,$(1)),$(MAKE) $(JOBS) $(if $(SANITIZED),VARIANT=sanitize) machine-files)
+	+@for arch in $(call guest_arches,$(1)); do \
+		$(MAKE) ARCH=$$arch sysroot && \
+		$(MAKE) $(JOBS) ARCH=$$arch VARIANT=static-$$arch machine-files || exit; \
+	done
+	@$(if $(filter-out host,$(1)),$(GUEST) fetch $(filter-out host,$(1)))
+endef
+
+# T is a file of tests/e2e, with or without its directory and ::TEST, or else an expression for -k.
+E2E_FILES := $(addprefix tests/e2e/,$(notdir $(T)))
+E2E_WANTED := $(if $(findstring .py,$(T)),$(foreach file,$(E2E_FILES),'$(file)'), \
+	tests/e2e $(if $(T),-k '$(T)'))
+
+.PHONY: e2e shell test bench
+e2e:
+	$(call prepare,$(MACHINE))
+	$(Q)$(PYTHON) -m pytest --machine=$(MACHINE) $(SANITIZED) $(PYTEST_FLAGS) $(E2E_WANTED)
+
+# The script reaches the shell as it was typed: make does not expand its dollar signs.
+unexport RUN
+shell: export SCRIPT := $(value RUN)
+shell:
+	$(call prepare,$(MACHINE))
+	$(Q)$(GUEST) shell $(MACHINE) $(SANITIZED) --script="$$SCRIPT"
+
+test:
+	@$(MAKE) $(JOBS) VARIANT=sanitize $(UNIT_NAMES:%=$(BUILD)/sanitize/test_%)
+	$(call prepare,$(MACHINES))
+	$(Q)$(PYTHON) tests/run.py --jobs $(TEST_JOBS) --machines $(MACHINES) \
+		--unit $(UNIT_NAMES:%=$(BUILD)/sanitize/test_%)
+
+BENCH_NAMES := $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
+BENCH_WANTED := $(or $(patsubst bench_%,%,$(basename $(notdir $(T)))),$(BENCH_NAMES))
+
+bench:
+	$(call prepare,$(MACHINES))
+	$(Q)status=0; for name in $(BENCH_WANTED); do \
+		PYTHONPATH=tests $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
+	done; exit $$status
+
 -include $(wildcard $(O)/obj/tests/*/*.d)

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Runs the end-to-end tests on one machine. Documentation/bpfprof-testing.rst has the interface."""
+
+import os
+from typing import Iterator
+
+import pytest
+
+import guest
+
+PLACES = {*guest.MACHINES, *(name.split("-")[0] for name in guest.GUESTS)}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--machine", default="host", choices=guest.MACHINES)
+    parser.addoption("--sanitized", action="store_true", help="use the ASan and UBSan build")
+
+
+def runs_on(item: pytest.Item, machine: str) -> bool:
+    """The mark nearest to the test decides. An architecture stands for all its guests."""
+    mark = item.get_closest_marker("on")
+    places = set(mark.args) if mark else {"host"}
+    if not places or places - PLACES:
+        raise pytest.UsageError(f"{item.nodeid}: on() takes some of {', '.join(sorted(PLACES))}")
+    return bool(places & {machine, machine.split("-")[0]})
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    machine = config.getoption("machine")
+    config.hook.pytest_deselected(items=[item for item in items if not runs_on(item, machine)])
+    items[:] = [item for item in items if runs_on(item, machine)]
+
+
+@pytest.fixture(scope="session")
+def machine(pytestconfig: pytest.Config) -> Iterator[guest.Machine]:
+    chosen = guest.create(pytestconfig.getoption("machine"), pytestconfig.getoption("sanitized"))
+    if not chosen.is_guest and os.geteuid() != 0:
+        pytest.skip("tests on the host need root")
+    yield chosen
+    chosen.stop()
+
+
+@pytest.fixture
+def m(machine: guest.Machine) -> Iterator[guest.Machine]:
+    with machine.session():
+        yield machine

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The promises that the harness makes to every other test."""
+
+import pytest
+
+everywhere = pytest.mark.on("host", "arm64", "x86_64")
+
+
+@everywhere
+def test_script_gives_status_and_both_streams(m):
+    result = m.sh("echo out; echo err >&2; exit 3", check=False)
+    assert (result.status, result.out, result.err) == (3, "out\n", "err\n")
+    with pytest.raises(AssertionError, match="status 3"):
+        m.sh("exit 3")
+
+
+@everywhere
+def test_files_pass_unchanged(m):
+    data = bytes(range(256)) * 1024
+    m.put("in", data)
+    m.sh("cp in out")
+    assert m.read_bytes("out") == data
+
+
+@everywhere
+def test_background_process_outlives_a_call_but_not_its_session(machine):
+    with machine.session() as m:
+        pid = m.sh("setsid sleep 5000 & echo $!").out.strip()
+        m.sh(f"kill -0 {pid}")
+        scratch = m.dir
+    with machine.session() as m:
+        m.sh(f"! kill -0 {pid} && ! test -e {scratch}")
+
+
+@everywhere
+def test_machine_is_usable_after_a_timeout(m):
+    with pytest.raises(AssertionError, match="not done"):
+        m.sh("while :; do :; done", timeout=0.2)
+    assert m.sh("echo alive").out == "alive\n"
+
+
+@pytest.mark.parametrize("text", ["[NaN]", r'["\377"]', '[{"run_cnt": "many"}]'])
+def test_rows_refuses_bad_output(m, text):
+    with pytest.raises(AssertionError, match="bad JSON|schema is broken"):
+        m.rows(f"printf '{text}'")
+
+
+@pytest.mark.on("arm64", "x86_64")
+def test_guest_is_the_one_named(m):
+    release, cpus = m.sh("uname -r; cat /sys/devices/system/cpu/online").out.split()
+    series = tuple(int(number) for number in release.split("+")[0].split("-")[0].split(".")[:2])
+    assert series > (6, 12) if m.series == "newest" else release.startswith(m.series + ".")
+    assert cpus == {"arm64": "0", "x86_64": "0-1"}[m.arch]
+
+
+@pytest.mark.on("x86_64-6.1")
+def test_kernel_warning_fails_the_test(machine):
+    with pytest.raises(AssertionError, match="logged a fault"):
+        with machine.session() as m:
+            m.sh("echo '<2>WARNING: CPU: 0 PID: 1 at a test of the harness' >/dev/kmsg")
+    with machine.session() as m:
+        m.sh("! dmesg | grep 'test of the harness'")

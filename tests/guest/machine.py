@@ -1,0 +1,185 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What a test can do on a machine, the same for the host and for a guest."""
+
+import abc
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterator
+
+from . import schema
+from .channel import Channel, ChannelError, Op, Reply
+
+BOOT_SECONDS = 180
+REQUEST_SECONDS = 60
+CANCEL_SECONDS = 20
+
+
+class MachineError(AssertionError):
+    """The machine hung, crashed or logged a fault."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def __str__(self) -> str:
+        return f"--- stdout\n{shorten(self.out)}\n--- stderr\n{shorten(self.err)}"
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def shorten(text: str) -> str:
+    text = text.rstrip().encode(errors="backslashreplace").decode()
+    return text if len(text) <= 8000 else f"{text[:4000]}\n[...]\n{text[-4000:]}"
+
+
+class Machine(abc.ABC):
+    """Starts on first use, and again after a fault. Scripts run only inside a session()."""
+
+    is_guest = False
+    sanitized = False
+
+    def __init__(self, name: str, arch: str, series: str) -> None:
+        self.name = name
+        self.arch = arch
+        self.series = series
+        # The scratch directory of the session, as the machine sees it.
+        self.dir = ""
+        self._channel: Channel | None = None
+        self._running = contextlib.ExitStack()
+        self._log = Path()
+
+    @abc.abstractmethod
+    def _command(self, temp: Path) -> list[str]:
+        """The command whose standard input, a socket, leads to an agent."""
+
+    @abc.abstractmethod
+    def _faults(self) -> str:
+        """Reports of faults that a script's status would not show."""
+
+    def sh(self, script: str, timeout: float = 60, check: bool = True) -> Result:
+        """Runs a POSIX shell script as root. With check, a status other than 0 is a failure."""
+        __tracebackhide__ = True
+        with self._talking() as channel:
+            channel.send(Op.RUN, 0, os.fsencode(script))
+            late = not channel.readable(timeout)
+            if late:
+                channel.send(Op.CANCEL)
+            reply = channel.receive(Op.RUN, CANCEL_SECONDS)
+        result = Result(reply.number, decode(reply.first), decode(reply.second))
+        if late:
+            raise AssertionError(f"{self.name}: not done in {timeout} s: {script}\n{result}")
+        if check and result.status:
+            raise AssertionError(f"{self.name}: status {result.status}: {script}\n{result}")
+        return result
+
+    def rows(self, script: str, timeout: float = 60, check: bool = True) -> Any:
+        """Runs a script whose output is one JSON document that fits the schema, and parses it."""
+        __tracebackhide__ = True
+        result = self.sh(script, timeout, check)
+        try:
+            document = schema.parse(result.out)
+        except ValueError as error:
+            raise AssertionError(f"{self.name}: bad JSON ({error}): {script}\n{result}") from None
+        return self.validate(document)
+
+    def validate(self, document: Any) -> Any:
+        __tracebackhide__ = True
+        schema.validate(document)
+        return document
+
+    def put(self, name: str, content: str | bytes, mode: int = 0o644) -> None:
+        self._file_request(Op.PUT, name, mode, os.fsencode(content))
+
+    def copy(self, source: str | Path, name: str | None = None) -> None:
+        """Copies a file of the host, with its mode, by default into the scratch directory."""
+        path = Path(source)
+        self.put(name or path.name, path.read_bytes(), path.stat().st_mode & 0o777)
+
+    def read(self, name: str) -> str:
+        return decode(self.read_bytes(name))
+
+    def read_bytes(self, name: str) -> bytes:
+        return self._file_request(Op.GET, name).first
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator["Machine"]:
+        """A fresh scratch directory. At the end, what the scripts left running is killed."""
+        if not self._channel:
+            self._start()
+        self.dir = decode(self._request(Op.BEGIN).first)
+        try:
+            yield self
+        finally:
+            self._end_session()
+
+    def stop(self) -> None:
+        self._channel = None
+        self._running.close()
+
+    def _start(self) -> None:
+        temp = Path(self._running.enter_context(tempfile.TemporaryDirectory(prefix="bpfprof-")))
+        self._log = temp / "log"
+        ours, theirs = socket.socketpair()
+        with theirs, open(self._log, "ab") as log:
+            # A group of its own keeps a terminal's SIGINT from it, so it still cleans up.
+            process = subprocess.Popen(self._command(temp), stdin=theirs.fileno(),
+                                       stdout=theirs.fileno(), stderr=log, start_new_session=True)
+        self._running.callback(self._reap, process)
+        self._channel = Channel(self._running.enter_context(ours))
+        with self._talking() as channel:
+            channel.receive(Op.READY, BOOT_SECONDS)
+
+    def _reap(self, process: "subprocess.Popen[bytes]") -> None:
+        # The host's agent sees its channel close, and needs a moment to kill what it started.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0 if self.is_guest else CANCEL_SECONDS)
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def _end_session(self) -> None:
+        if not self._channel:
+            return
+        dirty = self._request(Op.END).number
+        faults = self._faults()
+        if dirty or faults:
+            self.stop()
+        if faults:
+            raise MachineError(f"{self.name} logged a fault:\n{shorten(faults)}")
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[Channel]:
+        if not self._channel:
+            raise MachineError(f"{self.name} is not running")
+        try:
+            yield self._channel
+        except ChannelError as error:
+            log = decode(self._log.read_bytes())
+            self.stop()
+            raise MachineError(f"{self.name} {error}; its log:\n{shorten(log)}") from None
+        except BaseException:
+            # An interrupted exchange leaves the two ends out of step.
+            self.stop()
+            raise
+
+    def _request(self, op: Op, number: int = 0, first: bytes = b"", second: bytes = b"") -> Reply:
+        with self._talking() as channel:
+            channel.send(op, number, first, second)
+            return channel.receive(op, REQUEST_SECONDS)
+
+    def _file_request(self, op: Op, name: str, mode: int = 0, data: bytes = b"") -> Reply:
+        reply = self._request(op, mode, os.fsencode(name), data)
+        if reply.number:
+            raise OSError(reply.number, os.strerror(reply.number), name)
+        return reply

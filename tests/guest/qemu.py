@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Stock Debian kernels under QEMU's software emulation, which needs no privileges."""
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from . import image, parts
+from .machine import Machine
+
+# With -icount, the arm64 PMU counts instructions exactly, as long as there is one CPU. The x86-64
+# guest has no PMU, but two CPUs online and two more that are possible.
+HARDWARE = {
+    "arm64": "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount shift=0,sleep={sleep}",
+    "x86_64": "qemu-system-x86_64 -cpu max,la57=off -smp 2,maxcpus=4",
+}
+CONSOLE = {"arm64": "ttyAMA0", "x86_64": "ttyS0"}
+AGENT_MODE = {"arm64": "icount", "x86_64": "guest"}
+
+# QEMU keeps translated code by virtual address, so without norandmaps it would translate the
+# C library again for every process. The timer check can fail on a busy host.
+KERNEL_OPTIONS = "loglevel=5 panic=-1 oops=panic norandmaps no_timer_check cryptomgr.notests"
+KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|Kernel panic)")
+
+
+class Guest(Machine):
+    is_guest = True
+
+    def __init__(self, arch: str, series: str) -> None:
+        super().__init__(f"{arch}-{series}", arch, series)
+        self._log_at_boot = 0
+
+    def shell(self) -> int:
+        """Boots to a shell on this terminal. Its clock does not skip ahead while it waits."""
+        with tempfile.TemporaryDirectory(prefix="bpfprof-") as temp:
+            return subprocess.call([*self._qemu(Path(temp), "shell", sleep="on"),
+                                    "-chardev", "stdio,id=console,signal=off",
+                                    "-serial", "chardev:console"])
+
+    def _qemu(self, temp: Path, mode: str, sleep: str) -> list[str]:
+        with open(temp / "initrd", "wb") as file:
+            image.write(file, self.arch, self.series)
+        return [
+            *HARDWARE[self.arch].format(sleep=sleep).split(),
+            *"-accel tcg -m 1024 -nodefaults -display none -no-reboot".split(),
+            "-kernel", str(parts.kernel(self.arch, self.series) / "vmlinuz"),
+            "-initrd", str(temp / "initrd"),
+            "-append", f"console={CONSOLE[self.arch]} {KERNEL_OPTIONS} MODE={mode}",
+        ]
+
+    def _command(self, temp: Path) -> list[str]:
+        return [
+            # QEMU must not outlive a test run that was killed.
+            "setpriv", "--pdeathsig", "KILL",
+            *self._qemu(temp, AGENT_MODE[self.arch], sleep="off"),
+            "-chardev", f"file,id=console,path={self._log},append=on", "-serial", "chardev:console",
+            "-chardev", "socket,id=agent,fd=0",
+            "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
+        ]
+
+    def _start(self) -> None:
+        super()._start()
+        self._log_at_boot = self._log.stat().st_size
+
+    def _faults(self) -> str:
+        log = self._log.read_bytes()[self._log_at_boot:].decode(errors="replace")
+        fault = KERNEL_FAULT.search(log)
+        return log[fault.start(1):] if fault else ""
