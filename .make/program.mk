@@ -29,9 +29,10 @@ $(ARCHIVE): $(ARCHIVE_OBJECTS) $(O)/obj/link.flags
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $(ARCHIVE_OBJECTS)
 
-$(PROGRAM): $(O)/obj/cmd/main.o $(ARCHIVE)
+# Not from the archive: weak references do not pull its members in.
+$(PROGRAM): $(O)/obj/cmd/main.o $(ARCHIVE_OBJECTS) $(O)/obj/link.flags
 	$(call say,LINK,$@)
-	$(Q)$(LINK) $^ $(ALL_LIBS) -o $@
+	$(Q)$(LINK) $(filter %.o,$^) $(ALL_LIBS) -o $@
 
 .PHONY: static sysroot
 static: sysroot

@@ -47,10 +47,10 @@ def test_rows_refuses_bad_output(m, text):
 
 @pytest.mark.on("arm64", "x86_64")
 def test_guest_is_the_one_named(m):
-    release, cpus = m.sh("uname -r; cat /sys/devices/system/cpu/online").out.split()
+    release, *cpus = m.sh("uname -r; cd /sys/devices/system/cpu; cat online possible").out.split()
     series = tuple(int(number) for number in release.split("+")[0].split("-")[0].split(".")[:2])
     assert series > (6, 12) if m.series == "newest" else release.startswith(m.series + ".")
-    assert cpus == {"arm64": "0", "x86_64": "0-1"}[m.arch]
+    assert cpus == {"arm64": ["0", "0"], "x86_64": ["0-1", "0-3"]}[m.arch]
 
 
 @pytest.mark.on("x86_64-6.1")

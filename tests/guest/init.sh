@@ -13,6 +13,7 @@ mkdir -p /dev/pts /dev/shm /etc
 mount -t devpts devpts /dev/pts
 mount -t tracefs tracefs /sys/kernel/tracing
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
+mount -t tmpfs tmpfs /tmp
 mount -t bpf bpf /sys/fs/bpf
 chmod 755 /
 chmod 1777 /tmp /dev/shm

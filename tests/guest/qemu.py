@@ -10,17 +10,19 @@ from . import image, parts
 from .machine import Machine
 
 # With -icount, the arm64 PMU counts instructions exactly, as long as there is one CPU. The x86-64
-# guest has no PMU, but two CPUs online and two more that are possible.
+# guest has no PMU, but two CPUs online and two offline. (The kernel is told to start two: newer
+# ones do not count the empty sockets of "-smp 2,maxcpus=4" as possible CPUs.)
 HARDWARE = {
     "arm64": "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount shift=0,sleep={sleep}",
-    "x86_64": "qemu-system-x86_64 -cpu max,la57=off -smp 2,maxcpus=4",
+    "x86_64": "qemu-system-x86_64 -cpu max,la57=off -smp 4",
 }
 CONSOLE = {"arm64": "ttyAMA0", "x86_64": "ttyS0"}
 AGENT_MODE = {"arm64": "icount", "x86_64": "guest"}
 
 # QEMU keeps translated code by virtual address, so without norandmaps it would translate the
 # C library again for every process. The timer check can fail on a busy host.
-KERNEL_OPTIONS = "loglevel=5 panic=-1 oops=panic norandmaps no_timer_check cryptomgr.notests"
+KERNEL_OPTIONS = ("loglevel=5 panic=-1 oops=panic maxcpus=2 norandmaps no_timer_check "
+                  "cryptomgr.notests")
 KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|Kernel panic)")
 
 
