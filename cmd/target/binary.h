@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A file that holds functions, kept open so that renaming or deleting it changes nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/mem.h"
+
+/* Within one func_resolve(), one file is one object: its plans can be grouped by address. */
+struct binary {
+	char *path; /* for people; it may name another file by now, or none */
+	char attach_path[32]; /* names the file in this process for as long as it is held */
+	int fd; /* read-only, close-on-exec */
+	dev_t dev;
+	ino_t inode;
+	bool is_library;
+	bool is_go; /* the kernel's return probe would crash it */
+	unsigned int holders;
+};
+
+/* Opens `open_path`, a regular file, to be shown as `path`. Nothing is logged. */
+int binary_open(const char *open_path, const char *path, struct binary **out);
+struct binary *binary_hold(struct binary *binary);
+void binary_release(struct binary *binary);
+DEFINE_CLEANUP(struct binary *, binary_release)
