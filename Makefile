@@ -20,7 +20,7 @@ deps:
 	@.make/deps.sh $(AFTER_DEPS)
 
 $(AFTER_DEPS): deps
-	@$(MAKE) $@
+	@$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) $@
 
 else
 
@@ -29,8 +29,8 @@ include skel/rules.mk
 include .make/program.mk
 include .make/fixtures.mk
 include .make/test.mk
-include .make/lint.mk
 include .make/install.mk
+include .make/lint.mk
 
 .PHONY: all clean help
 all: $(PROGRAM)

@@ -3,11 +3,70 @@
 # Formatting and static checks. FILES limits them to some files or directories.
 
 CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
 
-LINT_FILES = $(sort $(shell find $(or $(FILES),$(wildcard cmd bpf include tests .make .ci .debian)) \
-	-type f -not -path 'tests/fuzz/seeds/*' -not -path '*/__pycache__/*'))
-LINT_C = $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))
+LINT_ROOTS := Makefile README.rst Documentation cmd bpf include skel tests .make .ci .debian
+ifneq ($(filter format lint%,$(MAKECMDGOALS)),)
+LINT_FILES := $(sort $(shell find $(or $(FILES),$(wildcard $(LINT_ROOTS))) -type f \
+	-not -path 'tests/fuzz/seeds/*' -not -path '*/__pycache__/*'))
+endif
+LINT_C := $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))
+LINT_SHELL := $(filter %.sh %.bash .ci/run,$(LINT_FILES))
+LINT_PYTHON := $(filter %.py,$(LINT_FILES))
+LINT_TYPED := $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
+LINT_RST := $(filter README.rst $(MAN_SOURCES),$(LINT_FILES))
+LINT_CODE := $(LINT_C) $(LINT_SHELL) $(LINT_PYTHON) $(filter %.mk %.rs %.go %.S Makefile,$(LINT_FILES))
 
-.PHONY: format
+# A stamp for each source, so that only what changed is checked again. Fixtures with rules of their
+# own may not compile with the usual flags.
+TIDY_SOURCES := $(filter-out $(LEFT_OUT) $(FIX_SKIP),$(filter %.c,$(LINT_FILES)))
+TIDY_STAMPS := $(TIDY_SOURCES:%.c=$(BUILD)/lint/%.ok)
+TIDY_CONFIGS := $(wildcard .clang-tidy tests/.clang-tidy tests/*/.clang-tidy bpf/.clang-tidy)
+
+$(BUILD)/lint/%.ok: LINT_CC = $(CCACHE) gcc
+$(BUILD)/lint/%.ok: LINT_FLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -isystem $(SKEL)
+$(BUILD)/lint/tests/fixtures/%.ok: LINT_FLAGS = $(FIX_CFLAGS)
+$(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_CC = $(CLANG)
+$(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_FLAGS = $(BPF_CPPFLAGS) -Itests/fixtures $(BPF_CFLAGS)
+
+# clang-tidy reports clang's own warnings as well, so each source meets both compilers.
+$(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS)
+	$(call say,TIDY,$<)
+	@mkdir -p $(@D)
+	$(Q)$(LINT_CC) $(LINT_FLAGS) -Werror -MD -MP -MT $@ -MF $(@:.ok=.d) -c $< -o $(@:.ok=.o)
+	$(Q)$(CLANG_TIDY) --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics
+	@touch $@
+
+LINT_CHECKS := $(addprefix lint-,format conventions shell python rst tidy $(if $(FILES),,minimal))
+
+.PHONY: format lint $(LINT_CHECKS)
 format:
 	$(Q)$(if $(LINT_C),$(CLANG_FORMAT) -i $(LINT_C))
+
+lint:
+	@$(MAKE) $(JOBS) --keep-going --output-sync=target $(LINT_CHECKS)
+
+lint-format:
+	$(Q)$(if $(LINT_C),$(CLANG_FORMAT) --dry-run -Werror $(LINT_C))
+
+lint-conventions:
+	$(Q)$(if $(strip $(LINT_CODE) $(LINT_RST)),.make/conventions.sh $(LINT_CODE) $(LINT_RST))
+
+lint-shell:
+	$(Q)$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+lint-python:
+	$(Q)$(if $(LINT_PYTHON),$(PYTHON) -m flake8 $(LINT_PYTHON))
+	$(Q)$(if $(strip $(LINT_TYPED)),$(PYTHON) -m mypy --cache-dir=$(BUILD)/lint/mypy $(LINT_TYPED))
+
+lint-rst:
+	$(Q)for page in $(LINT_RST); do $(RST2MAN) --halt=warning $$page /dev/null || exit; done
+
+lint-tidy: $(TIDY_STAMPS)
+	@:
+
+# The build that nothing else makes: by clang, and without any optional library.
+lint-minimal: | $(SKELETONS)
+	@$(MAKE) VARIANT=minimal CC=$(CLANG) CFLAGS=-O0 WERROR=1 NCURSES=0 LIBEVENT=0 LIBPCAP=0 all
+
+-include $(TIDY_STAMPS:.ok=.d)

@@ -30,7 +30,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum op { OP_READY, OP_BEGIN, OP_END, OP_RUN, OP_CANCEL, OP_PUT, OP_GET };
+enum op {
+	OP_READY,
+	OP_BEGIN,
+	OP_END,
+	OP_RUN,
+	OP_CANCEL,
+	OP_PUT,
+	OP_GET
+};
 
 /* Both directions: this header, then two strings of bytes. */
 struct header {
@@ -206,8 +214,8 @@ static int await(const struct session *session, pid_t script)
 	for (;;) {
 		while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
 			if (pid == script)
-				return WIFEXITED(status) ? WEXITSTATUS(status) :
-							   128 + WTERMSIG(status);
+				return WIFEXITED(status) ? WEXITSTATUS(status)
+							 : 128 + WTERMSIG(status);
 		}
 		while (poll(fds, 2, session->never_idle && !script ? 0 : -1) <= 0)
 			sched_yield();

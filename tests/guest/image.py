@@ -3,6 +3,7 @@
 
 import re
 import stat
+import subprocess
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Iterable
 
@@ -58,17 +59,22 @@ class Cpio:
 
 def needed_by(files: Iterable[Path]) -> set[str]:
     """The names of the shared libraries that FILES link. Fixtures may be broken on purpose."""
-    listing = output_of("sh", "-c", 'readelf -d "$@" 2>/dev/null | grep -a NEEDED || :', "-", *files)
-    return set(re.findall(r"\[(.+)\]", listing))
+    listing = subprocess.run(["readelf", "-d", *files], capture_output=True).stdout
+    return set(re.findall(r"\(NEEDED\).*\[(.+)\]", listing.decode(errors="replace")))
+
+
+def compiler_directories(arch: str) -> list[Path]:
+    listing = output_of(layout.compiler(arch), "-print-search-dirs")
+    names = re.findall(r"^libraries: =(.*)", listing, re.MULTILINE)[0].split(":")
+    paths = [Path(name).resolve() for name in names]
+    return [path for path in paths if layout.triplet(arch) in path.parts]
 
 
 def libraries(arch: str, programs: list[Path]) -> dict[str, Path]:
     """The libraries that PROGRAMS need, by name. The compiler's come first: they are the ones
     that the fixtures were linked against, and may be newer than the guest's programs need."""
     tree = parts.userland(arch)
-    search = re.findall(r"^libraries: =(.*)", output_of(layout.compiler(arch), "-print-search-dirs"),
-                        re.MULTILINE)[0].split(":")
-    directories = [Path(name) for name in search if layout.triplet(arch) in str(Path(name).resolve())]
+    directories = compiler_directories(arch)
     directories += [tree / prefix / layout.triplet(arch) for prefix in ("usr/lib", "lib")]
     found: dict[str, Path] = {}
     wanted = needed_by(programs) | set(RUNTIME)
@@ -91,7 +97,8 @@ def find_program(tree: Path, name: str) -> Path:
 def write(file: BinaryIO, arch: str, series: str) -> None:
     tree = parts.userland(arch)
     lib = f"usr/lib/{layout.triplet(arch)}"
-    programs = {name: find_program(tree, name) for names in parts.PROGRAMS.values() for name in names}
+    programs = {name: find_program(tree, name)
+                for names in parts.PROGRAMS.values() for name in names}
     programs["agent"] = layout.agent(arch)
     programs["bpfprof"] = layout.static_program(arch)
     fixtures = [path for path in layout.fixtures(arch).rglob("*") if path.is_file()]

@@ -1,0 +1,43 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# conventions.sh FILE... checks what no linter knows: each file names its licence, and the folders
+# of cmd/ include only those below them.
+set -eu
+
+awk '
+BEGIN {
+	split("base:1 host:2 args:3 target:4 report:5 measure:6 format:6", layers, " ")
+	for (i in layers) {
+		split(layers[i], pair, ":")
+		rank[pair[1]] = pair[2]
+	}
+	for (i = 1; i < ARGC; i++)
+		unlicensed[ARGV[i]] = 1
+}
+
+FNR == 1 {
+	depth = split(FILENAME, path, "/")
+	folder = (depth > 2 && path[1] == "cmd" && path[2] in rank) ? path[2] : ""
+}
+
+FNR <= 3 && /SPDX-License-Identifier: / {
+	delete unlicensed[FILENAME]
+}
+
+folder && /^#include "[a-z]+\// {
+	split($2, included, /["\/]/)
+	other = included[2]
+	if (other != folder && !(other in rank && rank[other] < rank[folder])) {
+		printf "%s:%d: cmd/%s must not depend on cmd/%s\n", FILENAME, FNR, folder, other
+		failed = 1
+	}
+}
+
+END {
+	for (name in unlicensed) {
+		printf "%s: no SPDX-License-Identifier in the first three lines\n", name
+		failed = 1
+	}
+	exit failed
+}' "$@" >&2
