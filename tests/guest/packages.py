@@ -91,6 +91,8 @@ def cached(name: str, recipe: object, fill: Callable[[Path], None]) -> Path:
 
 
 def configured_mirror(label: str) -> str:
+    if not shutil.which("apt-get"):
+        raise FetchError("static builds and guests need apt: test with 'make test MACHINES=host'")
     uris = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}")
     return next(iter(uris.split()), "")
 
@@ -99,9 +101,11 @@ def sources(suite: str) -> str:
     mirror = os.environ.get("DEBIAN_MIRROR") or configured_mirror("Debian")
     if not mirror:
         raise FetchError("apt knows no Debian mirror: run 'apt-get update', or set DEBIAN_MIRROR")
-    security = os.environ.get("DEBIAN_SECURITY_MIRROR") or configured_mirror("Debian-Security")
+    # Debian 12 has Linux 6.12 only among its security updates, which a bare system does not list.
+    security = (os.environ.get("DEBIAN_SECURITY_MIRROR") or configured_mirror("Debian-Security")
+                or mirror.rstrip("/") + "-security")
     entries = [(mirror, suite)]
-    if security and not suite.endswith("-backports"):
+    if not suite.endswith("-backports"):
         entries.append((security, f"{suite}-security"))
     return "".join(f"deb [signed-by={KEYRING} target=Packages] {uri} {name} main\n"
                    for uri, name in entries)
@@ -121,7 +125,11 @@ class Archive:
             (self.state / "sources.list").write_text(sources(suite))
             (self.state / "apt.conf").write_text(
                 APT_CONFIG.format(arch=DEBIAN_ARCH[arch], state=self.state))
-            output_of("apt-get", *self.options, "update")
+            try:
+                output_of("apt-get", *self.options, "update")
+            except FetchError as error:
+                raise FetchError(f"{error}DEBIAN_MIRROR and DEBIAN_SECURITY_MIRROR choose other "
+                                 "mirrors") from None
 
     def newest(self, pattern: str) -> re.Match[str]:
         """Of the names that match, the one with the highest numbers in its first group."""
