@@ -56,12 +56,12 @@ static void emit(enum log_level level, const char *prefix, const char *line)
 	errno = saved;
 }
 
-#define FORMAT_INTO(line, format)                           \
-	do {                                                \
-		va_list list;                               \
-		va_start(list, format);                     \
+#define FORMAT_INTO(line, format)                            \
+	do {                                                 \
+		va_list list;                                \
+		va_start(list, format);                      \
 		vsnprintf(line, sizeof(line), format, list); \
-		va_end(list);                               \
+		va_end(list);                                \
 	} while (0)
 
 void log_error(const char *format, ...)

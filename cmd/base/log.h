@@ -20,10 +20,10 @@ enum log_level log_set_level(enum log_level level);
 bool log_is_verbose(void);
 
 /* Says why the command fails, with the remedy. Yields `err`, a negative errno. */
-#define log_err(err, ...)                \
-	({                               \
-		int log_code = (err);    \
-		log_error(__VA_ARGS__);  \
+#define log_err(err, ...)                     \
+	({                                    \
+		int log_code = (err);         \
+		log_error(__VA_ARGS__);       \
 		log_code < 0 ? log_code : -1; \
 	})
 void log_error(const char *format, ...) PRINTF(1, 2);

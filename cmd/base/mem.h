@@ -22,18 +22,18 @@
 #define AUTO_CLOSE AUTO(fd_close)
 
 /* Defines `free_fn##p`, for AUTO() on a pointer that may be NULL. */
-#define DEFINE_CLEANUP(type, free_fn)                                     \
+#define DEFINE_CLEANUP(type, free_fn)                                    \
 	static inline __attribute__((unused)) void free_fn##p(type *ptr) \
-	{                                                                 \
-		if (*ptr)                                                 \
-			free_fn(*ptr);                                    \
+	{                                                                \
+		if (*ptr)                                                \
+			free_fn(*ptr);                                   \
 	}
 
-#define take_ptr(ptr)                     \
-	({                                \
+#define take_ptr(ptr)                      \
+	({                                 \
 		__auto_type taken = (ptr); \
-		(ptr) = NULL;             \
-		taken;                    \
+		(ptr) = NULL;              \
+		taken;                     \
 	})
 #define take_fd(fd)               \
 	({                        \
@@ -55,6 +55,14 @@ static inline void fd_close(int *fd)
 }
 
 DEFINE_CLEANUP(FILE *, fclose)
+
+/* libiberty exports these names too, some with other parameters. */
+#define xcalloc mem_xcalloc
+#define xrealloc mem_xrealloc
+#define xmemdup mem_xmemdup
+#define xstrdup mem_xstrdup
+#define xasprintf mem_xasprintf
+#define xvasprintf mem_xvasprintf
 
 _Noreturn void mem_exhausted(void);
 /* Passes on the result of a library's allocation. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Names come from targets and users, so they may hold any bytes. Results are the caller's to free. */
+/* Names come from targets and users, so they may hold any bytes. Results are the caller's to free.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -14,24 +14,25 @@
 	}
 
 /* Appends a zeroed item and yields its address. */
-#define vec_push(vec)                                                                       \
-	({                                                                                  \
-		__auto_type grown = (vec);                                                  \
-		size_t item_size = sizeof(__typeof__(*grown->items));                       \
-		if (!grown->items || grown->count == grown->room) {                         \
-			grown->room = grown->room ? 2 * grown->room : 4;                    \
-			grown->items = xrealloc(grown->items, grown->room, item_size);      \
-		}                                                                           \
+#define vec_push(vec)                                                                          \
+	({                                                                                     \
+		__auto_type grown = (vec);                                                     \
+		size_t item_size = sizeof(__typeof__(*grown->items));                          \
+		if (!grown->items || grown->count == grown->room) {                            \
+			grown->room = grown->room ? 2 * grown->room : 4;                       \
+			grown->items = xrealloc(grown->items, grown->room, item_size);         \
+		}                                                                              \
 		(__typeof__(grown->items))memset(&grown->items[grown->count++], 0, item_size); \
 	})
 
 /* `item` points at each item in turn. */
-#define vec_for(item, vec)                                                                 \
-	for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-	     item++)
+#define vec_for(item, vec) \
+	for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
-#define vec_sort(vec, compare) \
-	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) : (void)0)
+#define vec_sort(vec, compare)                                                                   \
+	((vec)->count                                                                            \
+		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
+		 : (void)0)
 
 #define vec_free(vec) (free((vec)->items), (void)memset(vec, 0, sizeof(*(vec))))
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* COMMAND: forked early, so that probes can be tied to its pid, and held until they are in place. */
+/* COMMAND: forked early, so that probes can be tied to its pid, and held until they are in place.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -29,10 +30,10 @@ int child_spawn(char *const *argv, bool divert_stdout, struct child **out);
 int child_release(struct child *child);
 /* Collects the status if it has ended. Never blocks. */
 bool child_poll(struct child *child);
-/* Sends SIGTERM if it still runs, and waits a while for it. */
+/* Sends SIGTERM if it still runs, and gives it a moment. */
 void child_finish(struct child *child);
 /* "exited with status 3", for the caller to free, or NULL if it did not fail. */
 char *child_failure(const struct child *child);
-/* A child that was never released ends without running COMMAND. */
+/* One that was never released ends without running COMMAND. None ever gets SIGKILL. */
 void child_free(struct child *child);
 DEFINE_CLEANUP(struct child *, child_free)

@@ -16,7 +16,8 @@ struct counter {
 };
 
 struct counters {
-	struct counter items[METRIC_MAX]; /* those that opened; a group's members follow its leader */
+	struct counter
+		items[METRIC_MAX]; /* those that opened; a group's members follow its leader */
 	size_t count;
 	int cpu_limit; /* the highest possible CPU, plus one */
 	char *missing[METRIC_SLOTS]; /* by metric: why it could not be opened, with the remedy */

@@ -28,7 +28,8 @@ struct metric {
 	enum metric_source source;
 	unsigned int order; /* of the rows of one target */
 	unsigned int mode;
-	bool absent; /* it names a PMU or an event that this machine lacks */
+	bool on_core_pmu; /* a hardware event: it tells modes apart, and may be multiplexed */
+	const char *unusable; /* why its PMU cannot serve on this machine, or NULL */
 	__u32 type; /* perf_event_attr's */
 	__u64 config[3];
 };

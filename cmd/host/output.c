@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "host/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+
+/* Hidden, and without the result's suffix, so that a collector's *.prom never matches it. */
+static char *draft_name(const char *directory)
+{
+	return xasprintf("%s/.bpfprof-%d-%llx", directory, getpid(), clock_now_ns());
+}
+
+/* A file without a name leaves nothing behind even on SIGKILL, where the file system has them. */
+static int open_draft(struct output *output)
+{
+	AUTO_FREE char *copy = xstrdup(output->path);
+	const char *directory = dirname(copy);
+	int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+	struct stat old;
+
+	if (fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
+		output->draft = draft_name(directory);
+		fd = open(output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+	}
+	if (fd < 0)
+		return log_err(-errno,
+			       "cannot create %s: %m; give -o a path in a writable directory",
+			       output->path);
+	if (!stat(output->path, &old)) {
+		if (fchown(fd, old.st_uid, old.st_gid))
+			log_debug("%s gets a new owner: %m", output->path);
+		fchmod(fd, old.st_mode & 0777);
+	}
+	output->file = xcheck(fdopen(fd, "w"));
+	output->pending = true;
+	return 0;
+}
+
+static bool is_stdout(const struct stat *file)
+{
+	struct stat st;
+
+	return !fstat(STDOUT_FILENO, &st) && st.st_dev == file->st_dev && st.st_ino == file->st_ino;
+}
+
+static int open_path(struct output *output, const char *path)
+{
+	struct stat st;
+	bool exists = !stat(path, &st);
+
+	if (exists && is_stdout(&st))
+		return 0;
+	if (!exists || S_ISREG(st.st_mode)) {
+		/* Through a symbolic link, the file is replaced and the link stays. */
+		output->path = realpath(path, NULL) ?: xstrdup(path);
+		output->file = NULL;
+		return open_draft(output);
+	}
+	output->path = xstrdup(path);
+	output->file = fopen(path, "we");
+	return output->file ? 0 : log_err(-errno, "cannot write to %s: %m; give -o a file", path);
+}
+
+int output_open(const char *path, struct output **out)
+{
+	AUTO(output_freep) struct output *output = xcalloc(1, sizeof(*output));
+	const char *no_colour = getenv("NO_COLOR");
+
+	output->file = stdout;
+	if (path && strcmp(path, "-") != 0) {
+		int err = open_path(output, path);
+
+		if (err)
+			return err;
+	}
+	output->terminal = isatty(fileno(output->file));
+	output->colour = output->terminal && !(no_colour && *no_colour) &&
+			 strcmp(getenv("TERM") ?: "", "dumb") != 0;
+	*out = take_ptr(output);
+	return 0;
+}
+
+static int publish(struct output *output)
+{
+	if (fsync(fileno(output->file)) && errno != EINVAL)
+		return -errno;
+	if (!output->draft) {
+		AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", fileno(output->file));
+		AUTO_FREE char *copy = xstrdup(output->path);
+
+		output->draft = draft_name(dirname(copy));
+		if (linkat(AT_FDCWD, self, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW))
+			return -errno;
+	}
+	if (rename(output->draft, output->path))
+		return -errno;
+	free(take_ptr(output->draft));
+	output->pending = false;
+	return 0;
+}
+
+int output_flush(struct output *output)
+{
+	const char *remedy = "";
+	int err = 0;
+
+	/* After an earlier failed write with nothing left to flush, errno is still that write's. */
+	if (fflush(output->file) || ferror(output->file))
+		err = -errno ?: -EIO;
+	else if (output->pending)
+		err = publish(output);
+	if (!err)
+		return 0;
+	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)
+		remedy = "; make room, or write elsewhere with -o";
+	else if (err == -EPIPE)
+		remedy = "; its reader has gone";
+	return log_err(err, "cannot write the result to %s: %s%s", output->path ?: "stdout",
+		       strerror(-err), remedy);
+}
+
+int output_restart(struct output *output)
+{
+	AUTO(fclosep) FILE *old = NULL;
+	FILE *file = output->file;
+	struct stat st;
+	int err;
+
+	if (!output->path || fstat(fileno(file), &st) || !S_ISREG(st.st_mode))
+		return 0;
+	err = open_draft(output);
+	if (!err)
+		old = file;
+	return err;
+}
+
+void output_free(struct output *output)
+{
+	if (output->file && output->file != stdout)
+		fclose(output->file);
+	if (output->draft)
+		unlink(output->draft);
+	free(output->draft);
+	free(output->path);
+	free(output);
+}
