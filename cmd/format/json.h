@@ -29,7 +29,8 @@ struct json_object *jv_notes(const struct notes *notes);
 struct json_object *jv_set(struct json_object *object, const char *key, struct json_object *value);
 struct json_object *jv_append(struct json_object *array, struct json_object *value);
 
-/* One line, unless `pretty`. */
+/* One line, unless `pretty`. The text lives as long as the value. */
+const char *jv_serialize(struct json_object *value, bool pretty);
 void jv_print(FILE *out, struct json_object *value, bool pretty);
 /* Prints an array of objects as JSON or as CSV, as args->format says. */
 void jv_print_list(const struct args *args, struct output *output, struct json_object *array);

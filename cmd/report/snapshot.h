@@ -32,7 +32,8 @@ struct reading {
 	struct calibration overhead;
 	__u64 lost[LOSS_COUNT]; /* for this metric alone */
 	bool sampled; /* the confidence interval follows from tally.samples */
-	double ci95_half; /* or the method gives it; 0 for none */
+	bool has_ci95; /* or the method gives it */
+	double ci95_half;
 };
 
 /* The runs on one CPU, or with one return value. */

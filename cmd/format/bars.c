@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/bars.h"
+
+#include <sys/param.h>
+
+#include "format/table.h"
+#include "report/histogram.h"
+
+#define MOST_LINES 20
+#define BAR_COLUMNS 40
+
+struct line {
+	__u32 first; /* bucket */
+	__u64 count;
+};
+
+static size_t join_buckets(const struct row *row, __u32 span, struct line *lines)
+{
+	size_t count = 0;
+
+	vec_for(bucket, &row->histogram) {
+		__u32 first = hist_bucket(bucket->upper) / span * span;
+
+		if (!count || lines[count - 1].first != first)
+			lines[count++] = (struct line){ .first = first };
+		lines[count - 1].count += bucket->count;
+	}
+	return count;
+}
+
+void bars_print(const struct row *row, struct output *output)
+{
+	static const char bar[BAR_COLUMNS + 1] = "########################################";
+	AUTO_FREE struct line *lines = xcalloc(row->histogram.count, sizeof(*lines));
+	struct table table = {};
+	__u64 tallest = 1;
+	__u32 span = 1;
+	size_t count;
+
+	while ((count = join_buckets(row, span, lines)) > MOST_LINES)
+		span *= 2;
+	for (size_t i = 0; i < count; i++)
+		tallest = MAX(tallest, lines[i].count);
+	table_right(&table, "  from");
+	table_right(&table, "to");
+	table_right(&table, "runs");
+	for (size_t i = 0; i < count; i++) {
+		__u32 last = lines[i].first + span - 1;
+		double share = (double)lines[i].count / (double)tallest;
+
+		table_end_line(&table);
+		if (i && lines[i].first != lines[i - 1].first + span) {
+			table_right(&table, "...");
+			table_end_line(&table);
+		}
+		table_count(&table, output, MAX(hist_lower(lines[i].first), row->per_run.min));
+		table_count(&table, output,
+			    last < HIST_BUCKETS - 1 ? MIN(hist_upper(last), row->per_run.max)
+						    : row->per_run.max);
+		table_count(&table, output, lines[i].count);
+		table_left(&table, "%.*s", MAX((int)(share * BAR_COLUMNS), 1), bar);
+	}
+	table_print(&table, output);
+}

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A histogram, drawn in text. */
+#pragma once
+
+#include "host/output.h"
+#include "report/report.h"
+
+/* Neighbouring buckets are joined so that the drawing fits a screen. */
+void bars_print(const struct row *row, struct output *output);

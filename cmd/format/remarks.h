@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What follows the figures of a text report: probe cost, losses, gaps and notes. */
+#pragma once
+
+#include "host/output.h"
+#include "report/report.h"
+
+void remarks_print(const struct report *report, struct output *output);

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/table.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+#define GAP 2
+/* One very long name pushes the rest of its own line out, not that of every line. */
+#define WIDEST_COLUMN 60
+
+static struct digits group(bool grouped, const char *plain)
+{
+	struct digits digits = {};
+	size_t sign = *plain == '-';
+	size_t whole = sign + strspn(plain + sign, "0123456789");
+	size_t length = 0;
+
+	for (size_t i = 0; plain[i]; i++) {
+		if (grouped && i > sign && i < whole && (whole - i) % 3 == 0)
+			digits.text[length++] = ',';
+		digits.text[length++] = plain[i];
+	}
+	return digits;
+}
+
+struct digits digits_real(bool grouped, double value, int decimals)
+{
+	char plain[32] = "-";
+
+	if (isfinite(value))
+		snprintf(plain, sizeof(plain), fabs(value) < 1e20 ? "%.*f" : "%.*e", decimals,
+			 value + 0.0);
+	return group(grouped, plain);
+}
+
+struct digits digits_count(bool grouped, __u64 value)
+{
+	char plain[32];
+
+	snprintf(plain, sizeof(plain), "%llu", value);
+	return group(grouped, plain);
+}
+
+static void PRINTF(3, 0) add_cell(struct table *table, bool right, const char *format, va_list list)
+{
+	AUTO_FREE char *text = xvasprintf(format, list);
+
+	*vec_push(&table->cells) =
+		(struct table_cell){ text_printable(text), table->column++, right };
+}
+
+void table_left(struct table *table, const char *format, ...)
+{
+	va_list list;
+
+	va_start(list, format);
+	add_cell(table, false, format, list);
+	va_end(list);
+}
+
+void table_right(struct table *table, const char *format, ...)
+{
+	va_list list;
+
+	va_start(list, format);
+	add_cell(table, true, format, list);
+	va_end(list);
+}
+
+void table_real(struct table *table, const struct output *output, double value, int decimals)
+{
+	struct digits digits = digits_real(output->terminal, value, decimals);
+
+	table_right(table, "%s", digits.text);
+}
+
+void table_count(struct table *table, const struct output *output, __u64 value)
+{
+	struct digits digits = digits_count(output->terminal, value);
+
+	table_right(table, "%s", digits.text);
+}
+
+void table_end_line(struct table *table)
+{
+	table->column = 0;
+}
+
+/* Returns the first cell of the next line. Blanks wait for text, so no line ends in them. */
+static const struct table_cell *print_line(const struct table_cell *cell,
+					   const struct table_cell *end, const size_t *widths,
+					   FILE *out)
+{
+	size_t blanks = 0;
+
+	do {
+		size_t width = text_width(cell->text);
+		size_t padding = MAX(widths[cell->column], width) - width;
+
+		blanks += cell->right ? padding : 0;
+		if (*cell->text) {
+			fprintf(out, "%*s%s", (int)blanks, "", cell->text);
+			blanks = 0;
+		}
+		blanks += GAP + (cell->right ? 0 : padding);
+	} while (++cell < end && cell->column);
+	return cell;
+}
+
+void table_print(struct table *table, struct output *output)
+{
+	AUTO_FREE size_t *widths = xcalloc(table->cells.count, sizeof(*widths));
+	bool bold = output->colour && !table->headless;
+
+	if (!table->cells.count)
+		return;
+	vec_for(cell, &table->cells)
+		widths[cell->column] =
+			MAX(widths[cell->column], MIN(text_width(cell->text), WIDEST_COLUMN));
+	for (const struct table_cell *cell = table->cells.items, *end = cell + table->cells.count;
+	     cell < end; bold = false) {
+		fputs(bold ? "\033[1m" : "", output->file);
+		cell = print_line(cell, end, widths, output->file);
+		fputs(bold ? "\033[0m\n" : "\n", output->file);
+	}
+	vec_for(cell, &table->cells)
+		free(cell->text);
+	vec_free(&table->cells);
+	table->column = 0;
+}

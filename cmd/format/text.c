@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A report for people: a block for one target, or a table for many. */
+#include "base/text.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "format/bars.h"
+#include "format/format.h"
+#include "format/remarks.h"
+#include "format/table.h"
+
+static const struct ratio {
+	const char *numerator;
+	const char *denominator;
+	double scale;
+	const char *words;
+} ratios[] = {
+	{ "instructions", "cycles", 1, "insns per cycle" },
+	{ "llc_misses", "instructions", 1e6, "LLC misses per million insns" },
+	{ "itlb_misses", "instructions", 1e6, "itlb misses per million insns" },
+	{ "dtlb_misses", "instructions", 1e6, "dtlb misses per million insns" },
+	{ "branch_misses", "branches", 100, "% of branches" },
+	{ "cache_misses", "cache_references", 100, "% of cache references" },
+};
+
+/* Which of the optional columns any row has. */
+struct layout {
+	bool range;
+	bool self;
+	bool ci95;
+	bool per_call;
+	bool methods; /* they differ */
+	bool places; /* kinds, types or binaries differ */
+};
+
+static const char *place_of(const struct target *target)
+{
+	return target->kind == TARGET_FUNC ? target->binary ?: "" : "";
+}
+
+static struct layout layout_of(const struct report *report)
+{
+	struct layout layout = { .per_call = report->within != NULL };
+
+	vec_for(row, &report->rows) {
+		layout.range |= row->per_run.has_range;
+		layout.self |= row->has_self && row->self_mean != row->per_run.mean;
+		layout.ci95 |= row->has_ci95;
+		layout.methods |= strcmp(row->method, report->rows.items->method) != 0;
+		layout.places |=
+			strcmp(place_of(row->target), place_of(report->rows.items->target)) != 0;
+	}
+	return layout;
+}
+
+static const char *unit_suffix(const struct row *row)
+{
+	return strcmp(row->metric->unit, "ns") ? "" : " (ns)";
+}
+
+/* The name, and what tells it from others of that name. */
+static char *describe(const struct target *target, bool with_binary)
+{
+	const char *binary = with_binary ? target->binary : NULL;
+
+	if (target->kind == TARGET_SUBPROG)
+		return xasprintf("%s  in %s  id %u", target->name, target->prog, target->id);
+	if (target->id)
+		return xasprintf("%s  id %u  %s", target->name, target->id, target->type ?: "");
+	return xasprintf("%s%s%s%s%s%s%s", target->name, target->source ? "  " : "",
+			 target->source ?: "", binary ? "  " : "", binary ?: "",
+			 target->type ? "  " : "", target->type ?: "");
+}
+
+static void cost_heading(struct table *table, const struct layout *layout)
+{
+	table_right(table, "per run");
+	if (layout->ci95)
+		table_right(table, "+/-");
+	if (layout->self)
+		table_right(table, "self");
+	if (layout->range) {
+		table_right(table, "p50");
+		table_right(table, "p99");
+		table_right(table, "max");
+	}
+	if (layout->per_call)
+		table_right(table, "per call");
+}
+
+static void count_cell(struct table *table, const struct output *output, bool known, __u64 value)
+{
+	if (known)
+		table_count(table, output, value);
+	else
+		table_right(table, "-");
+}
+
+static double per_call(const struct report *report, bool known, __u64 total)
+{
+	return known && report->within_calls ? (double)total / (double)report->within_calls : NAN;
+}
+
+static void cost_cells(struct table *table, const struct output *output,
+		       const struct layout *layout, const struct report *report,
+		       const struct row *row)
+{
+	const struct cost *cost = &row->per_run;
+
+	table_real(table, output, cost->has_mean ? cost->mean : NAN, 1);
+	if (layout->ci95)
+		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
+	if (layout->self)
+		table_real(table, output, row->has_self ? row->self_mean : NAN, 1);
+	if (layout->range) {
+		count_cell(table, output, cost->has_range, cost->p50);
+		count_cell(table, output, cost->has_range, cost->p99);
+		count_cell(table, output, cost->has_range, cost->max);
+	}
+	if (layout->per_call)
+		table_real(table, output, per_call(report, row->has_value, row->value), 1);
+}
+
+static void comment_cell(struct table *table, const struct row *rows, size_t count,
+			 const struct row *row)
+{
+	if (row->has_samples)
+		table_left(table, " # %llu samples", row->samples);
+	for (const struct ratio *ratio = ratios; ratio < ratios + ARRAY_SIZE(ratios); ratio++) {
+		for (const struct row *other = rows; other < rows + count; other++) {
+			if (!strcmp(row->metric->name, ratio->numerator) && row->per_run.has_mean &&
+			    !strcmp(other->metric->name, ratio->denominator) &&
+			    other->per_run.mean > 0 && !notes_have(&other->notes, "near_overhead"))
+				table_left(table, " # %.2f %s",
+					   ratio->scale * row->per_run.mean / other->per_run.mean,
+					   ratio->words);
+		}
+	}
+}
+
+static void print_one(const struct report *report, const struct layout *layout,
+		      struct output *output)
+{
+	const struct row *rows = report->rows.items;
+	AUTO_FREE char *title = describe(rows->target, true);
+	struct table table = {};
+
+	text_put(output->file, title);
+	fprintf(output->file, "  %.1f s  %s\n\n", (double)report->duration_ns / NS_PER_S,
+		rows->method);
+	table_right(&table, "     total");
+	table_left(&table, "%s", "");
+	cost_heading(&table, layout);
+	table_end_line(&table);
+	count_cell(&table, output, rows->has_runs, rows->run_cnt);
+	table_left(&table, "run_cnt");
+	if (layout->per_call) {
+		for (int i = 0; i < 1 + layout->ci95 + layout->self + 3 * layout->range; i++)
+			table_left(&table, "%s", "");
+		table_real(&table, output, per_call(report, rows->has_runs, rows->run_cnt), 1);
+	}
+	vec_for(row, &report->rows) {
+		if (row->metric->source == METRIC_RUNS)
+			continue;
+		table_end_line(&table);
+		count_cell(&table, output, row->has_value, row->value);
+		table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
+		cost_cells(&table, output, layout, report, row);
+		comment_cell(&table, rows, report->rows.count, row);
+	}
+	table_print(&table, output);
+}
+
+static void many_heading(struct table *table, const struct layout *layout, bool costs)
+{
+	table_right(table, "runs");
+	if (layout->per_call)
+		table_right(table, "per call");
+	if (costs) {
+		table_right(table, "total");
+		table_left(table, "metric");
+		cost_heading(table, layout);
+	}
+	if (layout->methods)
+		table_left(table, "method");
+	table_left(table, "target");
+}
+
+static void print_many(const struct report *report, const struct layout *layout,
+		       struct output *output)
+{
+	const struct target *previous = NULL;
+	struct table table = {};
+	size_t targets = 0;
+	bool costs = false;
+
+	vec_for(row, &report->rows)
+		costs |= row->metric->source != METRIC_RUNS;
+	many_heading(&table, layout, costs);
+	vec_for(row, &report->rows) {
+		bool first = row->target != previous;
+		AUTO_FREE char *name = first ? describe(row->target, layout->places) : NULL;
+
+		if (!first && row->metric->source == METRIC_RUNS)
+			continue;
+		previous = row->target;
+		targets += first;
+		table_end_line(&table);
+		if (first)
+			count_cell(&table, output, row->has_runs, row->run_cnt);
+		if (first && layout->per_call)
+			table_real(&table, output, per_call(report, row->has_runs, row->run_cnt),
+				   1);
+		for (int i = 0; !first && i <= layout->per_call; i++)
+			table_left(&table, "%s", "");
+		if (costs) {
+			count_cell(&table, output, row->has_value, row->value);
+			table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
+			cost_cells(&table, output, layout, report, row);
+		}
+		if (layout->methods)
+			table_left(&table, "%s", first ? row->method : "");
+		table_left(&table, "%s", name ?: "");
+	}
+	fprintf(output->file, "%zu targets  ", targets);
+	if (!layout->places && *place_of(report->rows.items->target)) {
+		text_put(output->file, place_of(report->rows.items->target));
+		fputs("  ", output->file);
+	}
+	fprintf(output->file, "%.1f s%s%s\n\n", (double)report->duration_ns / NS_PER_S,
+		layout->methods ? "" : "  ", layout->methods ? "" : report->rows.items->method);
+	table_print(&table, output);
+}
+
+static void print_caption(const struct row *row, const char *what, FILE *out)
+{
+	fputc('\n', out);
+	text_put(out, row->target->name);
+	fputs(": ", out);
+	text_put(out, row->metric->name);
+	fprintf(out, "%s %s\n", unit_suffix(row), what);
+}
+
+static void print_slices(const struct report *report, const struct row *row,
+			 const struct row_slices *slices, struct output *output)
+{
+	struct layout layout = { .range = row->per_run.has_range };
+	bool by_ret = slices == &row->by_ret;
+	struct table table = {};
+
+	if (!slices->count || (row->error && row->has_runs && report->rows.count > 1))
+		return;
+	print_caption(row, by_ret ? "by return value" : "by CPU", output->file);
+	table_right(&table, "%s", by_ret ? "  ret" : "  cpu");
+	table_right(&table, "runs");
+	cost_heading(&table, &layout);
+	vec_for(slice, slices) {
+		const char *verdict = by_ret ? target_verdict(row->target, slice->key) : NULL;
+
+		table_end_line(&table);
+		table_right(&table, "%lld", slice->key);
+		table_count(&table, output, slice->run_cnt);
+		cost_cells(&table, output, &layout, report,
+			   &(struct row){ .per_run = slice->per_run });
+		table_left(&table, "%s", verdict ?: "");
+	}
+	table_print(&table, output);
+}
+
+static void print_time_of_day(const struct printer *printer, const struct report *report)
+{
+	time_t seconds = (time_t)(report->timestamp_ns / NS_PER_S);
+	struct tm local;
+	char text[32];
+
+	strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
+	fprintf(printer->output->file, "%s%s  ", printer->printed ? "\n" : "", text);
+}
+
+void text_write(const struct printer *printer, const struct report *report)
+{
+	struct layout layout = layout_of(report);
+	struct output *output = printer->output;
+
+	if (printer->intervals)
+		print_time_of_day(printer, report);
+	if (!report->rows.count)
+		fprintf(output->file, "nothing ran in %.1f s\n",
+			(double)report->duration_ns / NS_PER_S);
+	else if (report_rows_of_target(report, report->rows.items) == report->rows.count)
+		print_one(report, &layout, output);
+	else
+		print_many(report, &layout, output);
+	vec_for(row, &report->rows) {
+		print_slices(report, row, &row->by_ret, output);
+		print_slices(report, row, &row->per_cpu, output);
+		if (row->histogram.count) {
+			print_caption(row, "per run", output->file);
+			bars_print(row, output);
+		}
+	}
+	if (report->rows.count)
+		fputc('\n', output->file);
+	if (report->within) {
+		fprintf(output->file, "within %llu calls of ", report->within_calls);
+		text_put(output->file, report->within->name);
+		fputc('\n', output->file);
+	}
+	remarks_print(report, output);
+}

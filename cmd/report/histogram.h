@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Reading the buckets that hist_bucket() fills. */
+#pragma once
+
+#include "abi.h"
+
+__u64 hist_lower(__u32 bucket);
+/* The highest value in the bucket. The last one also holds all that lies above. */
+__u64 hist_upper(__u32 bucket);
+__u64 hist_total(const __u64 *buckets);
+/* The middle of the bucket that holds the nearest rank for `percent`, kept within min and max. */
+__u64 hist_percentile(const __u64 *buckets, unsigned int percent, __u64 min, __u64 max);

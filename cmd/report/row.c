@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "report/row.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "report/histogram.h"
+
+#define Z_95 1.96
+
+/* One metric of one target at two times. Before the start, everything is zero. */
+struct span {
+	const struct series *before;
+	const struct series *now;
+	const struct reading *earlier;
+	const struct reading *reading;
+	size_t index;
+};
+
+static const struct series no_series;
+static const struct reading no_reading;
+static const struct slice no_slice;
+
+/* A few losses are derived from other counts, and may step back while runs are in flight. */
+static __u64 growth(__u64 before, __u64 now)
+{
+	return now > before ? now - before : 0;
+}
+
+/* The extremes are kept for the whole run, so an interval's own are known to a bucket. */
+static void narrow_range(struct tally *tally, const struct tally *before)
+{
+	__u32 first = 0;
+	__u32 last = HIST_BUCKETS - 1;
+
+	while (first < last && !tally->buckets[first])
+		first++;
+	while (last > first && !tally->buckets[last])
+		last--;
+	if (tally->min == before->min)
+		tally->min = MAX(tally->min, hist_lower(first));
+	if (tally->max == before->max && last < HIST_BUCKETS - 1)
+		tally->max = MIN(tally->max, hist_upper(last));
+	tally->min = MIN(tally->min, tally->max);
+}
+
+static struct tally tally_between(const struct tally *before, const struct tally *now)
+{
+	struct tally tally = {
+		.count = growth(before->count, now->count),
+		.sum = growth(before->sum, now->sum),
+		.nested = growth(before->nested, now->nested),
+		.callees = now->callees - before->callees,
+		.samples = growth(before->samples, now->samples),
+		.min = now->min,
+		.max = now->max,
+	};
+
+	if (!now->buckets)
+		return tally;
+	tally.buckets = xmemdup(now->buckets, HIST_BUCKETS * sizeof(*now->buckets));
+	if (before->buckets && before->count) {
+		for (__u32 i = 0; i < HIST_BUCKETS; i++)
+			tally.buckets[i] = growth(before->buckets[i], now->buckets[i]);
+		narrow_range(&tally, before);
+	}
+	return tally;
+}
+
+static double probe_cost(const struct tally *tally, const struct calibration *overhead)
+{
+	return overhead->done ? (double)tally->nested + overhead->per_run * (double)tally->count
+			      : 0;
+}
+
+/* From the raw sum, so that clamping single runs at zero does not bias it. It may be negative. */
+static double net_mean(const struct tally *tally, const struct calibration *overhead)
+{
+	return ((double)tally->sum - probe_cost(tally, overhead)) / (double)tally->count;
+}
+
+static struct cost cost_of(const struct tally *tally, const struct calibration *overhead)
+{
+	struct cost cost = { .has_mean = tally->count != 0 };
+
+	if (!cost.has_mean)
+		return cost;
+	cost.mean = fmax(net_mean(tally, overhead), 0);
+	if (!tally->buckets || !hist_total(tally->buckets))
+		return cost;
+	cost.has_range = true;
+	cost.min = tally->min;
+	cost.max = tally->max;
+	cost.p50 = hist_percentile(tally->buckets, 50, tally->min, tally->max);
+	cost.p90 = hist_percentile(tally->buckets, 90, tally->min, tally->max);
+	cost.p99 = hist_percentile(tally->buckets, 99, tally->min, tally->max);
+	return cost;
+}
+
+/*
+ * The total for all runs. Intervals take the difference of two such integers, so that they add up
+ * exactly, wherever the two can be told to stand for the same runs.
+ */
+static double total_of(const struct tally *tally, const struct calibration *overhead, __u64 run_cnt)
+{
+	return tally->count ? round(net_mean(tally, overhead) * (double)run_cnt) : 0;
+}
+
+static __u64 value_of(const struct span *span, const struct row *row)
+{
+	const struct calibration *overhead = &span->reading->overhead;
+	double before = total_of(&span->earlier->tally, overhead, span->before->run_cnt);
+	double now = total_of(&span->reading->tally, overhead, span->now->run_cnt);
+	double own = round(row->per_run.mean * (double)row->run_cnt);
+
+	return (__u64)(fabs(now - before - own) <= 1 && now >= before ? now - before : own);
+}
+
+static int compare_slices(const void *a, const void *b)
+{
+	return COMPARE(((const struct row_slice *)a)->key, ((const struct row_slice *)b)->key);
+}
+
+static void add_slices(struct row_slices *out, const struct span *span, const struct slices *before,
+		       const struct slices *now)
+{
+	vec_for(slice, now) {
+		AUTO(tally_clear) struct tally tally = {};
+		const struct slice *earlier = &no_slice;
+
+		vec_for(candidate, before) {
+			if (candidate->key == slice->key)
+				earlier = candidate;
+		}
+		if (slice->run_cnt <= earlier->run_cnt)
+			continue;
+		if (!span->reading->error && span->reading->metric->source != METRIC_RUNS)
+			tally = tally_between(&earlier->tallies[span->index],
+					      &slice->tallies[span->index]);
+		*vec_push(out) = (struct row_slice){
+			.key = slice->key,
+			.run_cnt = slice->run_cnt - earlier->run_cnt,
+			.per_run = cost_of(&tally, &span->reading->overhead),
+		};
+	}
+	vec_sort(out, compare_slices);
+}
+
+static void add_histogram(struct row *row, const struct tally *tally)
+{
+	for (__u32 i = 0; tally->buckets && i < HIST_BUCKETS; i++) {
+		if (tally->buckets[i])
+			*vec_push(&row->histogram) = (struct row_bucket){
+				.upper = i == HIST_BUCKETS - 1 ? MAX(hist_upper(i), tally->max)
+							       : hist_upper(i),
+				.count = tally->buckets[i],
+			};
+	}
+}
+
+static void add_interval(struct row *row, const struct reading *reading, const struct tally *tally)
+{
+	double half = reading->ci95_half;
+
+	/* The number of samples that hit a target is Poisson. */
+	if (reading->sampled && tally->samples)
+		half = row->per_run.mean * Z_95 / sqrt((double)tally->samples);
+	row->has_ci95 = half > 0 || reading->has_ci95;
+	row->ci95[0] = fmax(row->per_run.mean - half, 0);
+	row->ci95[1] = row->per_run.mean + half;
+}
+
+static char *why_unmeasured(const struct row *row)
+{
+	enum loss most = 0;
+
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		if (row->lost[loss] > row->lost[most])
+			most = loss;
+	}
+	if (row->lost[most])
+		return xasprintf("no run was measured; most were lost as %s", loss_name(most));
+	return xstrdup("no run was measured from its beginning to its end");
+}
+
+static void add_costs(struct row *row, const struct span *span, bool hist)
+{
+	const struct reading *reading = span->reading;
+	AUTO(tally_clear)
+	struct tally tally = tally_between(&span->earlier->tally, &reading->tally);
+	double typical;
+
+	row->overhead = reading->overhead;
+	row->measured_cnt = tally.count;
+	row->has_samples = reading->sampled;
+	row->samples = tally.samples;
+	row->has_value = tally.count || !row->run_cnt;
+	row->value_raw = tally.sum;
+	row->value_probes = (__u64)round(probe_cost(&tally, &reading->overhead));
+	if (!row->has_value)
+		row->error = why_unmeasured(row);
+	if (!tally.count)
+		return;
+	row->per_run = cost_of(&tally, &reading->overhead);
+	row->value = value_of(span, row);
+	row->has_self = span->now->has_self;
+	row->self_mean =
+		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),
+		     row->per_run.mean);
+	add_interval(row, reading, &tally);
+	if (hist)
+		add_histogram(row, &tally);
+
+	typical = row->per_run.has_range ? fmin((double)row->per_run.p50, row->per_run.mean)
+					 : row->per_run.mean;
+	if (reading->overhead.done &&
+	    (typical < reading->overhead.spread || (!typical && reading->overhead.per_run > 0)))
+		notes_add(&row->notes, "near_overhead",
+			  "the cost is too small to tell from the probes' own");
+}
+
+static void add_row(struct report *report, const struct span *span)
+{
+	const struct series *now = span->now;
+	struct row *row = vec_push(&report->rows);
+	const char *uncounted = now->error ?: now->target->error;
+
+	row->target = now->target;
+	row->metric = span->reading->metric;
+	row->method = now->method;
+	row->error = xstrdup(uncounted ?: span->reading->error);
+	notes_merge(&row->notes, &now->target->notes);
+	notes_merge(&row->notes, &now->notes);
+	if (uncounted)
+		return;
+	row->has_runs = true;
+	row->run_cnt = growth(span->before->run_cnt, now->run_cnt);
+	if (report->view.per_cpu)
+		add_slices(&row->per_cpu, span, &span->before->per_cpu, &now->per_cpu);
+	if (report->view.by_ret)
+		add_slices(&row->by_ret, span, &span->before->by_ret, &now->by_ret);
+	if (row->error)
+		return;
+	if (row->metric->source == METRIC_RUNS) {
+		row->has_value = true;
+		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
+		row->per_run = (struct cost){ .has_mean = row->run_cnt != 0, .mean = 1 };
+		return;
+	}
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		row->lost[loss] = growth(span->before->lost[loss] + span->earlier->lost[loss],
+					 now->lost[loss] + span->reading->lost[loss]);
+	add_costs(row, span, report->view.hist);
+}
+
+void rows_add(struct report *report, const struct series *before, const struct series *now)
+{
+	size_t first = report->rows.count;
+	struct span span = { .before = before ?: &no_series, .now = now };
+
+	for (; span.index < now->readings.count; span.index++) {
+		struct row *rows;
+
+		span.reading = &now->readings.items[span.index];
+		span.earlier = span.index < span.before->readings.count
+				       ? &span.before->readings.items[span.index]
+				       : &no_reading;
+		add_row(report, &span);
+
+		/* An insertion sort keeps events of equal order as the user named them. */
+		rows = report->rows.items;
+		for (size_t i = report->rows.count - 1;
+		     i > first && rows[i].metric->order < rows[i - 1].metric->order; i--) {
+			struct row moved = rows[i];
+
+			rows[i] = rows[i - 1];
+			rows[i - 1] = moved;
+		}
+	}
+}
+
+void row_clear(struct row *row)
+{
+	free(row->error);
+	notes_clear(&row->notes);
+	vec_free(&row->histogram);
+	vec_free(&row->per_cpu);
+	vec_free(&row->by_ret);
+}

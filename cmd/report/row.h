@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* From a target's readings to its rows. */
+#pragma once
+
+#include "report/report.h"
+
+/* Adds a row for each metric of `now`, in metric order. `before` may be NULL. */
+void rows_add(struct report *report, const struct series *before, const struct series *now);
+void row_clear(struct row *row);
