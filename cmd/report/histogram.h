@@ -2,11 +2,12 @@
 /* Reading the buckets that hist_bucket() fills. */
 #pragma once
 
-#include "abi.h"
+#include "report/snapshot.h"
 
 __u64 hist_lower(__u32 bucket);
 /* The highest value in the bucket. The last one also holds all that lies above. */
 __u64 hist_upper(__u32 bucket);
-__u64 hist_total(const __u64 *buckets);
 /* The middle of the bucket that holds the nearest rank for `percent`, kept within min and max. */
-__u64 hist_percentile(const __u64 *buckets, unsigned int percent, __u64 min, __u64 max);
+__u64 hist_percentile(const struct tally *tally, unsigned int percent);
+/* The runs in the buckets. */
+__u64 hist_total(const struct tally *tally);

@@ -33,9 +33,9 @@ static void narrow_range(struct tally *tally, const struct tally *before)
 	__u32 first = 0;
 	__u32 last = HIST_BUCKETS - 1;
 
-	while (first < last && !tally->buckets[first])
+	while (first < last && !tally_bucket(tally, first))
 		first++;
-	while (last > first && !tally->buckets[last])
+	while (last > first && !tally_bucket(tally, last))
 		last--;
 	if (tally->min == before->min)
 		tally->min = MAX(tally->min, hist_lower(first));
@@ -56,14 +56,10 @@ static struct tally tally_between(const struct tally *before, const struct tally
 		.max = now->max,
 	};
 
-	if (!now->buckets)
-		return tally;
-	tally.buckets = xmemdup(now->buckets, HIST_BUCKETS * sizeof(*now->buckets));
-	if (before->buckets && before->count) {
-		for (__u32 i = 0; i < HIST_BUCKETS; i++)
-			tally.buckets[i] = growth(before->buckets[i], now->buckets[i]);
+	for (__u32 i = now->first_bucket; i < now->first_bucket + now->bucket_count; i++)
+		tally_add_bucket(&tally, i, growth(tally_bucket(before, i), tally_bucket(now, i)));
+	if (tally.buckets && before->count)
 		narrow_range(&tally, before);
-	}
 	return tally;
 }
 
@@ -86,14 +82,14 @@ static struct cost cost_of(const struct tally *tally, const struct calibration *
 	if (!cost.has_mean)
 		return cost;
 	cost.mean = fmax(net_mean(tally, overhead), 0);
-	if (!tally->buckets || !hist_total(tally->buckets))
+	if (!hist_total(tally))
 		return cost;
 	cost.has_range = true;
 	cost.min = tally->min;
 	cost.max = tally->max;
-	cost.p50 = hist_percentile(tally->buckets, 50, tally->min, tally->max);
-	cost.p90 = hist_percentile(tally->buckets, 90, tally->min, tally->max);
-	cost.p99 = hist_percentile(tally->buckets, 99, tally->min, tally->max);
+	cost.p50 = hist_percentile(tally, 50);
+	cost.p90 = hist_percentile(tally, 90);
+	cost.p99 = hist_percentile(tally, 99);
 	return cost;
 }
 
@@ -148,12 +144,12 @@ static void add_slices(struct row_slices *out, const struct span *span, const st
 
 static void add_histogram(struct row *row, const struct tally *tally)
 {
-	for (__u32 i = 0; tally->buckets && i < HIST_BUCKETS; i++) {
-		if (tally->buckets[i])
+	for (__u32 i = tally->first_bucket; i < tally->first_bucket + tally->bucket_count; i++) {
+		if (tally_bucket(tally, i))
 			*vec_push(&row->histogram) = (struct row_bucket){
 				.upper = i == HIST_BUCKETS - 1 ? MAX(hist_upper(i), tally->max)
 							       : hist_upper(i),
-				.count = tally->buckets[i],
+				.count = tally_bucket(tally, i),
 			};
 	}
 }

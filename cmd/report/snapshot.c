@@ -34,10 +34,46 @@ struct slice *slices_get(struct slices *slices, __s64 key)
 	return added;
 }
 
+static void cover_buckets(struct tally *tally, __u32 first, __u32 end)
+{
+	__u64 *wider;
+
+	if (tally->buckets) {
+		first = MIN(first, tally->first_bucket);
+		end = MAX(end, tally->first_bucket + tally->bucket_count);
+		if (end - first == tally->bucket_count)
+			return;
+	}
+	wider = xcalloc(end - first, sizeof(*wider));
+	if (tally->buckets)
+		memcpy(wider + (tally->first_bucket - first), tally->buckets,
+		       tally->bucket_count * sizeof(*wider));
+	free(tally->buckets);
+	tally->buckets = wider;
+	tally->first_bucket = first;
+	tally->bucket_count = end - first;
+}
+
+void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count)
+{
+	__u32 first = bucket / HIST_STEPS * HIST_STEPS;
+
+	if (!count)
+		return;
+	cover_buckets(tally, first, first + HIST_STEPS);
+	tally->buckets[bucket - tally->first_bucket] += count;
+}
+
+__u64 tally_bucket(const struct tally *tally, __u32 bucket)
+{
+	__u32 index = bucket - tally->first_bucket;
+
+	return index < tally->bucket_count ? tally->buckets[index] : 0;
+}
+
 __u64 *tally_buckets(struct tally *tally)
 {
-	if (!tally->buckets)
-		tally->buckets = xcalloc(HIST_BUCKETS, sizeof(*tally->buckets));
+	cover_buckets(tally, 0, HIST_BUCKETS);
 	return tally->buckets;
 }
 
@@ -52,12 +88,8 @@ void tally_merge(struct tally *into, const struct tally *from)
 	into->nested += from->nested;
 	into->callees += from->callees;
 	into->samples += from->samples;
-	if (from->buckets) {
-		__u64 *buckets = tally_buckets(into);
-
-		for (__u32 i = 0; i < HIST_BUCKETS; i++)
-			buckets[i] += from->buckets[i];
-	}
+	for (__u32 i = 0; i < from->bucket_count; i++)
+		tally_add_bucket(into, from->first_bucket + i, from->buckets[i]);
 }
 
 void tally_clear(struct tally *tally)

@@ -15,7 +15,9 @@ struct tally {
 	/* Corrected costs, clamped at 0. `buckets` is NULL where the method sees no single runs. */
 	__u64 min;
 	__u64 max;
-	__u64 *buckets; /* HIST_BUCKETS of them, owned */
+	__u64 *buckets; /* owned; only the span that is in use, since targets are many */
+	__u32 first_bucket;
+	__u32 bucket_count;
 };
 
 struct calibration {
@@ -79,7 +81,9 @@ struct reading *series_add(struct series *series, const struct metric *metric);
 /* Finds the slice with that key, or adds it. */
 struct slice *slices_get(struct slices *slices, __s64 key);
 
-/* The tally's buckets, allocated at the first call. */
+void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count);
+__u64 tally_bucket(const struct tally *tally, __u32 bucket);
+/* Widens the span to all HIST_BUCKETS, and returns it. */
 __u64 *tally_buckets(struct tally *tally);
 /* Adds `from` to `into`, as when CPUs are summed. */
 void tally_merge(struct tally *into, const struct tally *from);
