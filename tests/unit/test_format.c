@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/format.h"
+
+#include <math.h>
+
+#include "format/csv.h"
+#include "format/json.h"
+#include "scene.h"
+#include "unit.h"
+
+static char *render(struct scene *scene, enum format_id format, bool terminal)
+{
+	char *text = NULL;
+	size_t size;
+	struct output output = { .file = open_memstream(&text, &size), .terminal = terminal };
+	struct printer printer = { .output = &output, .format = format };
+
+	assert_int_equal(printer_write(&printer, scene_report(scene, NULL)), 0);
+	fclose(output.file);
+	return text;
+}
+
+TEST(one_target_is_a_block_with_bpftools_columns_first)
+{
+	SCENE scene = { .view.hist = true };
+	struct series *series = scene_add(&scene, "filter");
+	AUTO_FREE char *text = NULL;
+
+	scene_run(series, 9000, 10);
+	scene_run(series, 1000, 30);
+	series->readings.items[1].error = xstrdup("no such event");
+	text = render(&scene, FORMAT_TEXT, true);
+	assert_string_equal(text, "filter  id 7  xdp  10.0 s  fentry\n"
+				  "\n"
+				  "     total                per run  p50  p99  max\n"
+				  "    10,000  run_cnt\n"
+				  "         -  cycles              -    -    -    -\n"
+				  "   120,000  instructions     12.0   10   30   30\n"
+				  "\n"
+				  "filter: instructions per run\n"
+				  "  from  to   runs\n"
+				  "    10  10  9,000  ########################################\n"
+				  "   ...\n"
+				  "    30  30  1,000  ####\n"
+				  "\n"
+				  "probe cost removed from each run: 500 instructions\n"
+				  "note: cycles not measured: no such event\n");
+}
+
+TEST(many_targets_are_one_table)
+{
+	SCENE scene = {};
+	AUTO_FREE char *text = NULL;
+
+	scene_run(scene_add(&scene, "cheap\033[H"), 2, 5);
+	scene_run(scene_add(&scene, "dear"), 1000, 20);
+	scene.snapshot.series.items[1].lost[LOSS_NO_EXIT] = 3;
+	scene_add(&scene, "idle");
+	text = render(&scene, FORMAT_TEXT, false);
+	assert_string_equal(
+		text, "2 targets  10.0 s  fentry\n"
+		      "\n"
+		      "runs  total  metric        per run  p50  p99  max  target\n"
+		      "1000  40000  cycles           40.0   40   40   40  dear  id 8  xdp\n"
+		      "      20000  instructions     20.0   20   20   20\n"
+		      "   2     20  cycles           10.0   10   10   10  cheap\\x1b[H  id 7  xdp\n"
+		      "         10  instructions      5.0    5    5    5\n"
+		      "\n"
+		      "probe cost removed from each run: 500 cycles, 500 instructions\n"
+		      "note: dear: 3 runs lost (no_exit)\n"
+		      "1 target did not run; 'zeros' lists it\n");
+}
+
+static const char *json_at(struct json_object *rows, const char *pointer)
+{
+	struct json_object *value;
+
+	assert_int_equal(json_pointer_get(rows, pointer, &value), 0);
+	return jv_serialize(value, false);
+}
+
+TEST(json_keeps_big_numbers_and_odd_names)
+{
+	SCENE scene = {};
+	struct series *series = scene_add(&scene, "a\"\n\xff");
+	AUTO_JSON struct json_object *rows = NULL;
+	AUTO_FREE char *text = NULL;
+
+	series->run_cnt = ~0ULL;
+	text = render(&scene, FORMAT_JSON, false);
+	rows = json_tokener_parse(text);
+	assert_string_equal(json_at(rows, "/0/run_cnt"), "18446744073709551615");
+	assert_string_equal(json_at(rows, "/0/value"), "null");
+	assert_string_equal(json_at(rows, "/1/target/name"), "\"a\\\"\\n\xef\xbf\xbd\"");
+	assert_string_equal(json_at(rows, "/1/timestamp"), "\"1970-01-02T00:00:00.005Z\"");
+	assert_null(jv_real(NAN));
+}
+
+TEST(csv_text_is_never_a_formula)
+{
+	static const char *const pairs[][2] = {
+		{ "plain", "plain" },
+		{ "f(a, b)", "\"f(a, b)\"" },
+		{ "say \"x\"", "\"say \"\"x\"\"\"" },
+		{ "=1+1", "\"'=1+1\"" },
+		{ " @x", "\"' @x\"" },
+		{ "-2", "\"'-2\"" },
+		{ "+", "\"'+\"" },
+		{ "\t=1\r\n", "\\x09=1\\x0d\\x0a" },
+		{ "a;=1", "\"a;=1\"" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		char text[64] = "";
+		FILE *out = fmemopen(text, sizeof(text), "w");
+
+		csv_put_text(out, pairs[i][0]);
+		fclose(out);
+		assert_string_equal(text, pairs[i][1]);
+	}
+}
+
+TEST(csv_has_a_column_for_every_loss)
+{
+	SCENE scene = {};
+	AUTO_FREE char *text = render(&scene, FORMAT_CSV, false);
+
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		AUTO_FREE char *column = xasprintf(",lost.%s,", loss_name(loss));
+
+		assert_non_null(strstr(text, column));
+	}
+}
+
+RUN_TESTS(cmocka_unit_test(one_target_is_a_block_with_bpftools_columns_first),
+	  cmocka_unit_test(many_targets_are_one_table),
+	  cmocka_unit_test(json_keeps_big_numbers_and_odd_names),
+	  cmocka_unit_test(csv_text_is_never_a_formula),
+	  cmocka_unit_test(csv_has_a_column_for_every_loss))
