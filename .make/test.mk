@@ -65,7 +65,7 @@ define prepare
 		$(MAKE) ARCH=$$arch sysroot && \
 		$(MAKE) $(JOBS) ARCH=$$arch VARIANT=static-$$arch machine-files || exit; \
 	done
-	@$(if $(filter-out host,$(1)),$(GUEST) fetch $(filter-out host,$(1)))
+	$(Q)$(GUEST) fetch $(1)
 endef
 
 # T is a file of tests/e2e, with or without its directory and ::TEST, or else an expression for -k.

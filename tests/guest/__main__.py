@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-from . import GUESTS, MACHINES, create, parts, start
+from . import MACHINES, create, parts, start
 from .host import Host
 from .packages import DEBIAN_ARCH, FetchError
 from .qemu import Guest
@@ -18,10 +18,8 @@ def sysroot(args: argparse.Namespace) -> int:
 
 
 def fetch(args: argparse.Namespace) -> int:
-    for name in args.guests:
-        arch, series = name.split("-")
-        parts.userland(arch)
-        parts.kernel(arch, series)
+    for name in args.machines:
+        create(name).fetch()
     return 0
 
 
@@ -51,8 +49,8 @@ def main() -> int:
     command.add_argument("arch", choices=DEBIAN_ARCH)
     command.set_defaults(run=sysroot)
 
-    command = commands.add_parser("fetch", help="fetch the kernels and programs of guests")
-    command.add_argument("guests", nargs="+", choices=GUESTS)
+    command = commands.add_parser("fetch", help="fetch the kernels and programs of machines")
+    command.add_argument("machines", nargs="+", choices=MACHINES)
     command.set_defaults(run=fetch)
 
     command = commands.add_parser("shell", help="run a script, or a shell on this terminal")

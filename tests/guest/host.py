@@ -4,9 +4,10 @@
 import os
 import platform
 import re
+import shutil
 from pathlib import Path
 
-from . import layout
+from . import layout, parts
 from .machine import Machine
 
 # No status of bpfprof's own, so a test that expects a failure does not take this for it.
@@ -20,10 +21,15 @@ class Host(Machine):
         self.sanitized = sanitized
         self._reports = Path()
 
+    def fetch(self) -> list[Path]:
+        if shutil.which("prometheus") or not Path("/etc/debian_version").exists():
+            return []
+        return [parts.prometheus(self.arch)]
+
     def environment(self) -> dict[str, str]:
         fixtures = layout.fixtures(self.arch)
         path = [layout.host_program(self.sanitized).parent, fixtures,
-                "/usr/sbin:/usr/bin:/sbin:/bin", os.environ.get("PATH", os.defpath)]
+                "/usr/sbin:/usr/bin:/sbin:/bin", os.environ.get("PATH", os.defpath), *self.fetch()]
         return {"PATH": ":".join(map(str, path)), "FIXTURES": str(fixtures),
                 "HOME": str(Path.home()), "LANG": "C.UTF-8"}
 

@@ -60,6 +60,10 @@ class Machine(abc.ABC):
         self._log = Path()
 
     @abc.abstractmethod
+    def fetch(self) -> list[Path]:
+        """Fills the cache with what the machine needs, and returns those directories."""
+
+    @abc.abstractmethod
     def _command(self, temp: Path) -> list[str]:
         """The command whose standard input, a socket, leads to an agent."""
 

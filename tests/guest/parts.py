@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""What is fetched: libraries for cross builds, and the guests' programs and kernels."""
+"""What is fetched: libraries for cross builds, the guests' programs and kernels, test peers."""
 
 import lzma
 import re
@@ -40,6 +40,12 @@ MODULES = ["virtio_pci", "virtio_console", "veth", "sch_ingress", "cls_bpf"]
 def sysroot(arch: str) -> Path:
     return cached(f"sysroot-{arch}", SYSROOT_PACKAGES,
                   lambda into: archive(BASE_SUITE, arch).unpack(SYSROOT_PACKAGES, into))
+
+
+def prometheus(arch: str) -> Path:
+    """The directory of its programs. Installing the package would start a server on every boot."""
+    return cached(f"prometheus-{arch}", "prometheus",
+                  lambda into: archive(BASE_SUITE, arch).unpack(["prometheus"], into)) / "usr/bin"
 
 
 def userland(arch: str) -> Path:

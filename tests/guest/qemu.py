@@ -33,6 +33,9 @@ class Guest(Machine):
         super().__init__(f"{arch}-{series}", arch, series)
         self._log_at_boot = 0
 
+    def fetch(self) -> list[Path]:
+        return [parts.userland(self.arch), parts.kernel(self.arch, self.series)]
+
     def shell(self) -> int:
         """Boots to a shell on this terminal. Its clock does not skip ahead while it waits."""
         with tempfile.TemporaryDirectory(prefix="bpfprof-") as temp:
