@@ -69,7 +69,8 @@ struct func_query {
 
 /*
  * Appends a target for each function, with its notes (`count_only` and `excludes_tail_call` only
- * where exits were asked for). Fails, logged, if a selector matches nothing. Runs no code of theirs.
+ * where exits were asked for). Fails, logged, if a selector matches nothing. Runs no code of
+ * theirs.
  */
 int func_resolve(const struct func_query *query, struct targets *targets);
 

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/elf/entry.h"
+
+#include "target/elf/region.h"
+
+#define STACK_CHECK_MAX_INSNS 8
+#define RESTART_MAX_INSNS 128
+
+static bool decode(const struct image *image, __u64 address, struct insn *insn)
+{
+	struct registers registers = { 0 };
+
+	return image_decode(image, address, &registers, insn);
+}
+
+static bool can_probe(const struct insn *insn)
+{
+	return !insn->vector && !insn->refused;
+}
+
+/* Moves to the next instruction, if that is in the function too. */
+static bool advance(const struct image *image, const struct extent *extent, struct entry *entry)
+{
+	__u64 next = entry->insn.address + entry->insn.length;
+
+	entry->skipped++;
+	return next < extent->end && decode(image, next, &entry->insn);
+}
+
+/* Whether the code at `address` calls something, which is morestack, and jumps to `start`. */
+static bool is_restart(const struct image *image, __u64 address, __u64 start)
+{
+	bool called = false;
+	struct insn insn;
+
+	for (int i = 0; i < RESTART_MAX_INSNS && decode(image, address, &insn); i++) {
+		if (insn.flow != FLOW_NEXT && insn.flow != FLOW_CALL)
+			return called && insn.flow == FLOW_JUMP && insn.target == start;
+		called |= insn.flow == FLOW_CALL;
+		address += insn.length;
+	}
+	return false;
+}
+
+/*
+ * A Go function whose stack is too small moves to a larger one and starts again. Past the check
+ * that decides this, each call comes by once, and before anything is pushed.
+ */
+static void skip_stack_check(const struct image *image, const struct extent *extent,
+			     struct entry *entry)
+{
+	struct entry moved = *entry;
+
+	while (moved.skipped < STACK_CHECK_MAX_INSNS) {
+		bool checks = moved.insn.flow == FLOW_BRANCH &&
+			      is_restart(image, moved.insn.target, entry->start);
+
+		if ((!checks && moved.insn.flow != FLOW_NEXT) || !advance(image, extent, &moved))
+			return;
+		if (checks) {
+			*entry = moved;
+			entry->after_stack_check = true;
+		}
+	}
+}
+
+static bool is_branch_target(const struct region *region, __u64 address)
+{
+	vec_for(edge, &region->edges) {
+		if (edge->target == address)
+			return true;
+	}
+	return false;
+}
+
+/* The kernel emulates a push, at a quarter of the cost of stepping over endbr64. */
+static void skip_landing_pad(const struct image *image, const struct extent *extent,
+			     struct entry *entry)
+{
+	struct entry moved = *entry;
+
+	if (advance(image, extent, &moved) && moved.insn.push &&
+	    !is_branch_target(extent->region, moved.insn.address))
+		*entry = moved;
+}
+
+const char *entry_choose(struct image *image, struct extent *extent, __u64 start,
+			 struct entry *entry)
+{
+	bool certain = extent && !region_of(image, extent)->doubt;
+
+	*entry = (struct entry){ .start = start };
+	if (image->patches_code)
+		return "the loader rewrites this file's code (text relocations): build it with -fPIC";
+	if (certain && !region_has_boundary(extent, start))
+		return "its symbol points into the middle of an instruction";
+	if (!decode(image, start, &entry->insn))
+		return "its first instruction cannot be decoded";
+	if (extent && image->binary->is_go)
+		skip_stack_check(image, extent, entry);
+	if (certain && entry->insn.landing_pad)
+		skip_landing_pad(image, extent, entry);
+	if (!entry->insn.vector)
+		return can_probe(&entry->insn) ? NULL
+					       : "the kernel cannot probe its first instruction";
+
+	/* Linux 6.1 and 6.12 take some VEX and EVEX instructions for jumps, and skip them. */
+	while (certain && entry->insn.vector && advance(image, extent, entry))
+		;
+	return can_probe(&entry->insn)
+		       ? NULL
+		       : "it starts with a vector instruction, which a probe could corrupt, and no later one is safe";
+}
+
+bool entry_is_repeated_by(const struct entry *entry, __u64 target)
+{
+	if (entry->after_stack_check && target == entry->start)
+		return false;
+	return target >= entry->start && target <= entry->insn.address;
+}

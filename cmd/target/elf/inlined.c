@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/elf/inlined.h"
+
+#include <dwarf.h>
+
+/* This much debug information takes about 0.2 s to read, which is what a note is worth. */
+#define READ_MAX_BYTES (12 << 20)
+/* libdw inflates every compressed section first, so larger ones are left alone. */
+#define INFLATE_MAX_BYTES (48 << 20)
+#define DEPTH_MAX 128
+
+static struct origin origin_of(Dwarf_Die *die)
+{
+	struct origin origin = { 0 };
+	Dwarf_Attribute name;
+
+	if (dwarf_attr_integrate(die, DW_AT_linkage_name, &name) ||
+	    dwarf_attr_integrate(die, DW_AT_name, &name))
+		origin.name = dwarf_formstring(&name);
+	dwarf_decl_line(die, &origin.line);
+	return origin;
+}
+
+static void add_body(struct inlined *inlined, Dwarf_Die *die)
+{
+	struct origin origin = origin_of(die);
+	Dwarf_Addr base;
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+
+	/* The first range is the hot part. */
+	if (origin.name && dwarf_ranges(die, 0, &base, &start, &end) > 0) {
+		origin.address = start;
+		*vec_push(&inlined->bodies) = origin;
+	}
+}
+
+/* Notes what the entry says, and returns whether there can be code below it. */
+static bool read_entry(struct inlined *inlined, Dwarf_Die *die)
+{
+	struct origin origin;
+
+	switch (dwarf_tag(die)) {
+	case DW_TAG_subprogram:
+		if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
+			return false;
+		add_body(inlined, die);
+		return true;
+	case DW_TAG_inlined_subroutine:
+		origin = origin_of(die);
+		if (origin.name)
+			*vec_push(&inlined->copies) = origin;
+		return true;
+	case DW_TAG_lexical_block:
+	case DW_TAG_namespace:
+		return true;
+	case DW_TAG_structure_type:
+	case DW_TAG_enumeration_type:
+	case DW_TAG_union_type:
+		/* Only Rust defines methods within their type. */
+		return dwarf_hasattr(die, DW_AT_alignment);
+	default:
+		return false;
+	}
+}
+
+static void read_unit(struct inlined *inlined, Dwarf_Die *unit)
+{
+	Dwarf_Die path[DEPTH_MAX];
+	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+
+	while (depth >= 0) {
+		if (read_entry(inlined, &path[depth]) && depth + 1 < DEPTH_MAX &&
+		    !dwarf_child(&path[depth], &path[depth + 1])) {
+			depth++;
+			continue;
+		}
+		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
+			depth--;
+	}
+}
+
+static bool holds_any(Dwarf_Die *unit, const __u64 *addresses, size_t count)
+{
+	Dwarf_Addr base;
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &start, &end)) > 0;) {
+		size_t low = 0;
+
+		for (size_t high = count; low < high;) {
+			size_t middle = (low + high) / 2;
+
+			if (addresses[middle] < start)
+				low = middle + 1;
+			else
+				high = middle;
+		}
+		if (low < count && addresses[low] < end)
+			return true;
+	}
+	return false;
+}
+
+/* The size of the debug information, or 0 if it is not worth opening. */
+static size_t info_size(struct image *image)
+{
+	Elf *elf = NULL;
+	GElf_Shdr header;
+	GElf_Chdr packed;
+	GElf_Addr address;
+	Elf_Scn *section;
+	GElf_Sym symbol;
+
+	/* The symbols come from the debug file, if there is one. */
+	dwfl_module_getsym_info(image->module, 1, &symbol, &address, NULL, &elf, NULL);
+	section = image_section(elf ?: image->elf, ".debug_info", &header);
+	if (!section)
+		return 1; /* libdwfl may yet find some */
+	if (!(header.sh_flags & SHF_COMPRESSED))
+		return header.sh_size;
+	return gelf_getchdr(section, &packed) && packed.ch_size <= INFLATE_MAX_BYTES
+		       ? packed.ch_size
+		       : 0;
+}
+
+static int compare_functions(const void *a, const void *b)
+{
+	const struct origin *left = a;
+	const struct origin *right = b;
+
+	return strcmp(left->name, right->name) ?: COMPARE(left->line, right->line);
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	const struct origin *left = a;
+	const struct origin *right = b;
+
+	return COMPARE(left->address, right->address);
+}
+
+void inlined_read(struct image *image, const __u64 *addresses, size_t count,
+		  struct inlined *inlined)
+{
+	size_t size = info_size(image);
+	Dwarf_Addr bias = 0;
+	Dwarf *dwarf = size ? dwfl_module_getdwarf(image->module, &bias) : NULL;
+	size_t header_size;
+	Dwarf_Off next;
+	size_t read = 0;
+
+	*inlined = (struct inlined){ 0 };
+	if (!dwarf || bias)
+		return;
+	for (Dwarf_Off at = 0; read < READ_MAX_BYTES &&
+			       !dwarf_nextcu(dwarf, at, &next, &header_size, NULL, NULL, NULL);
+	     at = next) {
+		Dwarf_Die unit;
+
+		if (!dwarf_offdie(dwarf, at + header_size, &unit) ||
+		    (size > READ_MAX_BYTES && !holds_any(&unit, addresses, count)))
+			continue;
+		read_unit(inlined, &unit);
+		read += next - at;
+	}
+	vec_sort(&inlined->copies, compare_functions);
+	vec_sort(&inlined->bodies, compare_addresses);
+}
+
+static const struct origin *find(const struct origins *origins, const struct origin *wanted,
+				 int (*compare)(const void *, const void *))
+{
+	if (!origins->count)
+		return NULL;
+	return bsearch(wanted, origins->items, origins->count, sizeof(*wanted), compare);
+}
+
+size_t inlined_copies(const struct inlined *inlined, __u64 address)
+{
+	const struct origins *copies = &inlined->copies;
+	const struct origin wanted = { .address = address };
+	const struct origin *body = find(&inlined->bodies, &wanted, compare_addresses);
+	const struct origin *first = body ? find(copies, body, compare_functions) : NULL;
+	const struct origin *end = first;
+
+	if (!first)
+		return 0;
+	while (first > copies->items && !compare_functions(first - 1, body))
+		first--;
+	while (end < copies->items + copies->count && !compare_functions(end, body))
+		end++;
+	return end - first;
+}
+
+bool inlined_has_name(const struct inlined *inlined, const char *name)
+{
+	vec_for(copy, &inlined->copies) {
+		if (!strcmp(copy->name, name))
+			return true;
+	}
+	return false;
+}
+
+void inlined_clear(struct inlined *inlined)
+{
+	vec_free(&inlined->copies);
+	vec_free(&inlined->bodies);
+}

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/elf/names.h"
+
+#include <fnmatch.h>
+
+#include "base/text.h"
+#include "target/elf/demangler.h"
+
+static char *demangle(const char *name, bool parameters)
+{
+	char text[DEMANGLED_MAX];
+
+	return demangle_name(name, parameters, text) ? xstrdup(text) : NULL;
+}
+
+static void drop_abi_tags(char *name)
+{
+	for (char *tag; name && (tag = strstr(name, "[abi:"));) {
+		const char *end = strchr(tag, ']');
+
+		if (!end)
+			return;
+		memmove(tag, end + 1, strlen(end));
+	}
+}
+
+void names_prepare(struct symbol *symbol)
+{
+	const char *name = symbol->name;
+
+	if (name[symbol->stem_length])
+		symbol->stem = xcheck(strndup(name, symbol->stem_length));
+	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+		return;
+	symbol->demangled = demangle(name, true);
+	if (symbol->stem)
+		symbol->demangled_stem = demangle(symbol->stem, true);
+	symbol->bare = demangle(symbol->stem ?: name, false);
+	drop_abi_tags(symbol->bare);
+}
+
+static bool spells(const struct name_pattern *pattern, const char *spelling)
+{
+	if (!spelling)
+		return false;
+	if (pattern->literal)
+		return *pattern->name == *spelling && !strcmp(pattern->name, spelling);
+	return !fnmatch(pattern->name, spelling, 0);
+}
+
+enum name_match names_match(const struct symbol *symbol, const struct name_pattern *pattern)
+{
+	if (pattern->version && (!symbol->version || fnmatch(pattern->version, symbol->version, 0)))
+		return MATCH_NONE;
+	if (spells(pattern, symbol->name) || spells(pattern, symbol->demangled))
+		return MATCH_WHOLE;
+	if (spells(pattern, symbol->bare))
+		return symbol->stem ? MATCH_STEM : MATCH_WHOLE;
+	if (spells(pattern, symbol->stem) || spells(pattern, symbol->demangled_stem))
+		return MATCH_STEM;
+	return MATCH_NONE;
+}
+
+char *names_display(const struct symbol *symbol)
+{
+	const char *name = symbol->demangled ?: symbol->name;
+
+	return symbol->old_version ? xasprintf("%s@%s", name, symbol->version) : xstrdup(name);
+}
+
+int names_compare_aliases(const struct symbol *left, const struct symbol *right)
+{
+	return COMPARE(left->old_version, right->old_version) ?:
+		       COMPARE(left->local, right->local) ?:
+		       COMPARE(strspn(left->name, "_"), strspn(right->name, "_")) ?:
+		       COMPARE(strlen(left->name), strlen(right->name)) ?:
+									  COMPARE(left, right);
+}
+
+const char *names_nearest(const struct symbols *symbols, const char *word)
+{
+	struct text_hint hint = { .word = word };
+	size_t length = strlen(word);
+
+	vec_for(symbol, symbols) {
+		const char *name = symbol->bare ?: symbol->stem ?: symbol->name;
+		size_t skip = strlen(name) - length;
+
+		/* A name without its namespace, module or package is the commonest slip. */
+		if (strlen(name) > length && !strcmp(name + skip, word) &&
+		    strchr(":.", name[skip - 1]))
+			return name;
+		text_hint_offer(&hint, name);
+	}
+	return hint.best;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The spellings of a symbol's name, and matching a GLOB against them. */
+#pragma once
+
+#include "target/elf/symbols.h"
+
+enum name_match {
+	MATCH_NONE,
+	MATCH_STEM, /* the symbol is a clone or a part of the function that was named */
+	MATCH_WHOLE,
+};
+
+struct name_pattern {
+	const char *name;
+	const char *version; /* a glob, or NULL for any */
+	bool literal; /* `*`, `?` and `[` stand for themselves */
+};
+
+/* Fills in the other spellings of a symbol. */
+void names_prepare(struct symbol *symbol);
+enum name_match names_match(const struct symbol *symbol, const struct name_pattern *pattern);
+/* The name in results, for the caller to free. */
+char *names_display(const struct symbol *symbol);
+/* Orders the names of one address: the one that a reader knows best comes first. */
+int names_compare_aliases(const struct symbol *left, const struct symbol *right);
+/* The name that `word` was probably meant to be, or NULL. */
+const char *names_nearest(const struct symbols *symbols, const char *word);

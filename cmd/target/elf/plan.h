@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Where to probe one function. */
+#pragma once
+
+#include "target/elf/extents.h"
+
+struct planner {
+	struct image *image;
+	struct extents *extents;
+	bool exits;
+	unsigned int walks;
+};
+
+/* Gives the target its plan, with notes or an error. `address` is in executable code. */
+void plan_function(struct planner *planner, __u64 address, bool goroutine, struct target *target);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The functions that a binary names. */
+#pragma once
+
+#include "target/elf/image.h"
+
+struct symbol {
+	char *name; /* without its version */
+	const char *version; /* or NULL */
+	const char *source; /* the file of a static function, or NULL */
+	__u64 address; /* always in executable code */
+	__u64 size; /* 0 if unknown */
+	unsigned int stem_length; /* of the name, less a suffix such as ".isra.0" or ".cold" */
+	bool old_version; /* not the version that a new link would choose */
+	bool local;
+	bool ifunc; /* the address is that of the resolver */
+	bool cold; /* a part of the function that its name starts with */
+	bool goroutine;
+
+	/* Set by names_prepare(); each is NULL where it would add nothing. */
+	char *stem;
+	char *demangled;
+	char *demangled_stem;
+	char *bare; /* the demangled stem without parameters or ABI tags */
+};
+
+/* By address. They last no longer than their image. */
+struct symbols {
+	struct symbol *items;
+	size_t count;
+	size_t room;
+	bool stripped; /* only exported functions are known */
+};
+
+void symbols_read(struct image *image, struct symbols *symbols);
+/* The first symbol at that address, or NULL. */
+const struct symbol *symbols_at(const struct symbols *symbols, __u64 address);
+void symbols_clear(struct symbols *symbols);
+
+/* For the readers of symbol tables. NULL if the address is not in code; `name` may have a version.
+ */
+struct symbol *symbols_add(struct symbols *symbols, const struct image *image, const char *name,
+			   __u64 address, __u64 size);
+/* Reads the table that the Go runtime keeps even in a stripped binary. */
+void symbols_read_go(struct image *image, struct symbols *symbols);

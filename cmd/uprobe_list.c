@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* `uprobe list`: what `uprobe profile` would probe, and how. It loads nothing. */
+#include "commands.h"
+#include "format/json.h"
+#include "format/table.h"
+#include "target/func.h"
+
+static const char *const class_names[INSN_CLASSES] = {
+	[INSN_STEPPED] = "stepped",
+	[INSN_EMULATED] = "emulated",
+	[INSN_NOP] = "nop",
+	[INSN_RET] = "ret",
+};
+
+static const char *const site_names[] = {
+	[SITE_RET] = "ret",
+	[SITE_JUMP] = "jump",
+	[SITE_AGAIN] = "loop",
+};
+
+static const char *probe_name(const struct target *target)
+{
+	if (target->error)
+		return "none";
+	return func_plan(target)->count_only ? "count_only" : "full";
+}
+
+static struct json_object *entry_to_json(const struct func_plan *plan)
+{
+	struct json_object *entry = jv_object();
+
+	jv_set(entry, "offset", jv_u64(plan->entry));
+	jv_set(entry, "class", jv_text(class_names[plan->entry_class]));
+	jv_set(entry, "skipped", jv_u64(plan->skipped));
+	return entry;
+}
+
+static struct json_object *target_to_json(const struct target *target)
+{
+	const struct func_plan *plan = func_plan(target);
+	struct json_object *object = jv_target(target);
+	struct json_object *sites;
+
+	jv_set(object, "probe", jv_text(probe_name(target)));
+	jv_set(object, "entry", target->error ? NULL : entry_to_json(plan));
+	sites = jv_set(object, "sites", jv_array());
+	vec_for(site, &plan->sites) {
+		struct json_object *item = jv_append(sites, jv_object());
+
+		jv_set(item, "offset", jv_u64(site->offset));
+		jv_set(item, "kind", jv_text(site_names[site->kind]));
+	}
+	jv_set(object, "notes", jv_notes(&target->notes));
+	if (target->error)
+		jv_set(object, "error", jv_text(target->error));
+	return object;
+}
+
+static void put_site_count(struct table *table, const struct target *target, enum site_kind kind)
+{
+	const struct func_plan *plan = func_plan(target);
+	size_t count = 0;
+
+	vec_for(site, &plan->sites)
+		count += site->kind == kind;
+	if (target->error || plan->count_only)
+		table_right(table, "-");
+	else
+		table_right(table, "%zu", count);
+}
+
+/* The name, and in brackets what else there is to know. The caller frees it. */
+static char *describe(const struct target *target)
+{
+	const struct func_plan *plan = func_plan(target);
+	const char *separator = "  [";
+	char *text = NULL;
+	size_t size;
+	FILE *out = xcheck(open_memstream(&text, &size));
+
+	fputs(target->name, out);
+	if (target->source)
+		fprintf(out, " (%s)", target->source);
+	if (target->error) {
+		fprintf(out, "%snot probed: %s", separator, target->error);
+		separator = "; ";
+	} else if (plan->loops) {
+		fprintf(out, "%sloops", separator);
+		separator = "; ";
+	}
+	vec_for(note, &target->notes) {
+		fprintf(out, "%s%s", separator, note->code);
+		if (!strcmp(note->code, "count_only"))
+			fprintf(out, ": %s", plan->count_only);
+		else if (!strcmp(note->code, "ifunc"))
+			fprintf(out, ": %s", target->symbol);
+		separator = "; ";
+	}
+	if (*separator == ';')
+		fputc(']', out);
+	fclose(out);
+	return xcheck(text);
+}
+
+static void put_target(struct table *table, const struct target *target)
+{
+	const struct func_plan *plan = func_plan(target);
+	AUTO_FREE char *description = describe(target);
+
+	table_right(table, "%#llx", target->offset);
+	if (target->error)
+		table_left(table, "-");
+	else if (plan->skipped)
+		table_left(table, "%s +%llu", class_names[plan->entry_class],
+			   plan->entry - target->offset);
+	else
+		table_left(table, "%s", class_names[plan->entry_class]);
+	put_site_count(table, target, SITE_RET);
+	put_site_count(table, target, SITE_JUMP);
+	table_left(table, "%s", description);
+	table_end_line(table);
+}
+
+/* Prints the targets of one binary, which are neighbours, and returns how many there were. */
+static size_t print_binary(const struct targets *targets, size_t first, struct output *output)
+{
+	const struct binary *binary = func_plan(targets->items[first])->binary;
+	struct table title = { .headless = true };
+	struct table table = { 0 };
+	size_t count = 0;
+
+	table_right(&table, "offset");
+	table_left(&table, "entry");
+	table_right(&table, "rets");
+	table_right(&table, "jumps");
+	table_left(&table, "function");
+	table_end_line(&table);
+	while (first + count < targets->count &&
+	       func_plan(targets->items[first + count])->binary == binary)
+		put_target(&table, targets->items[first + count++]);
+
+	table_left(&title, "%s  %zu function%s", binary->path, count, count == 1 ? "" : "s");
+	table_end_line(&title);
+	if (first)
+		fputc('\n', output->file);
+	table_print(&title, output);
+	fputc('\n', output->file);
+	table_print(&table, output);
+	return count;
+}
+
+int cmd_uprobe_list(const struct args *args, struct output *output)
+{
+	AUTO(targets_clear) struct targets targets = { 0 };
+	AUTO_JSON struct json_object *array = NULL;
+	const struct func_query query = {
+		.selectors = args->funcs.items,
+		.count = args->funcs.count,
+		.pid = args->pid,
+		.pid_all = true,
+		.exits = true,
+	};
+	int err = func_resolve(&query, &targets);
+
+	if (err)
+		return err;
+	if (args->format == FORMAT_TEXT) {
+		for (size_t first = 0; first < targets.count;)
+			first += print_binary(&targets, first, output);
+		return STATUS_OK;
+	}
+	array = jv_array();
+	vec_for(target, &targets)
+		jv_append(array, target_to_json(*target));
+	jv_print_list(args, output, array);
+	return STATUS_OK;
+}
