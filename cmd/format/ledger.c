@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/ledger.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "report/histogram.h"
+
+/* A series outlives its program by this long: enough for a reload, or for a slow scraper. */
+#define KEEP_NS (3600 * NS_PER_S)
+#define KEEP_WHEN_FULL_NS (300 * NS_PER_S)
+
+void labels_append(char **labels, const char *name, const char *value)
+{
+	AUTO_FREE char *valid = value && *value ? text_utf8(value) : NULL;
+	size_t length = *labels ? strlen(*labels) : 0;
+	char *end;
+
+	if (!valid)
+		return;
+	*labels = xrealloc(*labels, length + strlen(name) + 2 * strlen(valid) + sizeof(",=\"\""), 1);
+	end = stpcpy(stpcpy(stpcpy(*labels + length, length ? "," : ""), name), "=\"");
+	for (const char *next = valid; *next; next++) {
+		if (*next == '\\' || *next == '"' || *next == '\n')
+			*end++ = '\\';
+		*end++ = (char)(*next == '\n' ? 'n' : *next);
+	}
+	stpcpy(end, "\"");
+}
+
+static char *labels_of(const struct target *target)
+{
+	char *labels = NULL;
+
+	labels_append(&labels, "kind", target_kind_name(target->kind));
+	labels_append(&labels, "name", target->name);
+	labels_append(&labels, "type", target->type);
+	labels_append(&labels, "prog", target->prog);
+	labels_append(&labels, "binary", target->binary);
+	return labels;
+}
+
+/* One less than a power of two, where the probes' own buckets end, so the counts are exact. */
+__u64 ledger_bound(const struct metric *metric, size_t bucket)
+{
+	static const unsigned char ns_bits[LEDGER_BOUNDS] = { 6, 8, 10, 12, 14, 16, 18, 20, 24, 28 };
+	static const unsigned char count_bits[LEDGER_BOUNDS] = { 0, 2, 4, 6, 8, 10, 12, 14, 17, 20 };
+
+	return (1ULL << (strcmp(metric->unit, "ns") ? count_bits : ns_bits)[bucket]) - 1;
+}
+
+/* `place` gets the index where the entry is, or belongs. */
+static struct ledger_entry *search(const struct ledger *ledger, const char *labels, size_t *place)
+{
+	size_t high = ledger->entries.count;
+
+	for (*place = 0; *place < high;) {
+		size_t middle = (*place + high) / 2;
+		int order = strcmp(labels, ledger->entries.items[middle]->labels);
+
+		if (!order)
+			return ledger->entries.items[middle];
+		if (order < 0)
+			high = middle;
+		else
+			*place = middle + 1;
+	}
+	return NULL;
+}
+
+struct ledger_entry *ledger_find(const struct ledger *ledger, const struct target *target)
+{
+	AUTO_FREE char *labels = labels_of(target);
+	size_t place;
+
+	return search(ledger, labels, &place);
+}
+
+static bool is_full(const struct ledger *ledger)
+{
+	return ledger->limit && ledger->entries.count >= ledger->limit;
+}
+
+static struct ledger_entry *entry_for(struct ledger *ledger, const struct target *target)
+{
+	AUTO_FREE char *labels = labels_of(target);
+	size_t place;
+	struct ledger_entry *entry = search(ledger, labels, &place);
+
+	if (!entry && is_full(ledger)) {
+		free(labels);
+		labels = labels_of(&(struct target){ .kind = target->kind, .name = "(other)" });
+		entry = search(ledger, labels, &place);
+	}
+	if (entry)
+		return entry;
+	entry = xcalloc(1, sizeof(*entry));
+	entry->labels = take_ptr(labels);
+	vec_push(&ledger->entries);
+	memmove(&ledger->entries.items[place + 1], &ledger->entries.items[place],
+		(ledger->entries.count - 1 - place) * sizeof(entry));
+	ledger->entries.items[place] = entry;
+	return entry;
+}
+
+static struct ledger_cell *cell_for(struct ledger *ledger, struct ledger_entry *entry,
+				    const struct metric *metric)
+{
+	size_t index = 0;
+
+	while (index < ledger->metrics.count &&
+	       strcmp(ledger->metrics.items[index].name, metric->name) != 0)
+		index++;
+	if (index == ledger->metrics.count)
+		*vec_push(&ledger->metrics) = *metric;
+	while (entry->cells.count <= index)
+		vec_push(&entry->cells);
+	return &entry->cells.items[index];
+}
+
+/* The sum comes from the fine buckets, since the net total falls when runs beat the calibration. */
+static void add_histogram(struct ledger_cell *cell, const struct row *row)
+{
+	size_t coarse = 0;
+
+	vec_for(bucket, &row->histogram) {
+		__u32 fine = hist_bucket(bucket->upper);
+
+		while (coarse < LEDGER_BOUNDS && bucket->upper > ledger_bound(row->metric, coarse))
+			coarse++;
+		cell->has_histogram = true;
+		cell->buckets[coarse] += bucket->count;
+		cell->bucket_sum += (hist_lower(fine) + hist_upper(fine)) * bucket->count / 2;
+	}
+}
+
+static void add_row(struct ledger *ledger, struct ledger_entry *entry, const struct row *row)
+{
+	struct ledger_cell *cell;
+	bool lost = false;
+
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		lost |= row->lost[loss] != 0;
+	if (row->metric->source == METRIC_RUNS || (!row->has_value && !lost))
+		return;
+	cell = cell_for(ledger, entry, row->metric);
+	cell->used = true;
+	cell->calibrated |= row->overhead.done;
+	cell->measured += row->measured_cnt;
+	cell->sum += row->value_raw;
+	cell->overhead += row->value_probes;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		cell->lost[loss] += row->lost[loss];
+	add_histogram(cell, row);
+}
+
+void ledger_add(struct ledger *ledger, const struct report *report, __u64 now_ns)
+{
+	struct ledger_entry *entry = NULL;
+
+	vec_for(row, &report->rows) {
+		if (!entry || row->target != row[-1].target) {
+			entry = entry_for(ledger, row->target);
+			entry->seen_ns = now_ns;
+			entry->has_runs |= row->has_runs;
+			entry->runs += row->run_cnt;
+		}
+		add_row(ledger, entry, row);
+	}
+}
+
+static void entry_free(struct ledger_entry *entry)
+{
+	vec_free(&entry->cells);
+	free(entry->labels);
+	free(entry);
+}
+
+void ledger_expire(struct ledger *ledger, const struct report *present, __u64 now_ns)
+{
+	__u64 keep_ns = is_full(ledger) ? KEEP_WHEN_FULL_NS : KEEP_NS;
+	size_t kept = 0;
+
+	vec_for(row, &present->rows) {
+		struct ledger_entry *entry = ledger_find(ledger, row->target);
+
+		if (entry)
+			entry->seen_ns = now_ns;
+	}
+	vec_for(entry, &ledger->entries) {
+		if (now_ns - (*entry)->seen_ns > keep_ns)
+			entry_free(*entry);
+		else
+			ledger->entries.items[kept++] = *entry;
+	}
+	ledger->entries.count = kept;
+}
+
+void ledger_clear(struct ledger *ledger)
+{
+	vec_for(entry, &ledger->entries)
+		entry_free(*entry);
+	vec_free(&ledger->entries);
+	vec_free(&ledger->metrics);
+}

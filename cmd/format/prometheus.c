@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/prometheus.h"
+
+#include "base/clock.h"
+#include "format/format.h"
+
+/* Its heading waits for the first sample, so that no family is empty. */
+struct family {
+	FILE *out;
+	const char *name;
+	const char *type;
+	const char *help;
+	bool seconds; /* the values are in ns */
+	bool begun;
+};
+
+/* The ledger's metrics that share families: a named one alone, or all other events by a label. */
+struct group {
+	const char *stem;
+	const char *summary;
+	bool seconds;
+	size_t first;
+	bool events;
+};
+
+enum part {
+	PART_SUM,
+	PART_OVERHEAD,
+	PART_MEASURED,
+	PART_HISTOGRAM,
+	PART_COUNT,
+};
+
+static const struct {
+	const char *prefix;
+	const char *infix;
+	const char *suffix;
+	const char *type;
+	const char *help;
+} parts[PART_COUNT] = {
+	[PART_SUM] = { "", "", "_total", "counter",
+		       "Sum over the measured runs, with the probes' cost in it" },
+	[PART_OVERHEAD] = { "", "_overhead", "_total", "counter",
+			    "The probes' cost in the sum over the measured runs" },
+	[PART_MEASURED] = { "", "_measured_runs", "_total", "counter",
+			    "Runs that were measured" },
+	[PART_HISTOGRAM] = { "run_", "", "", "histogram",
+			     "Cost of one measured run, without the probes'" },
+};
+
+static void begin_sample(struct family *family, const char *suffix, const char *labels)
+{
+	if (!family->begun)
+		fprintf(family->out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help,
+			family->name, family->type);
+	family->begun = true;
+	fprintf(family->out, labels ? "%s%s{%s} " : "%s%s ", family->name, suffix, labels);
+}
+
+static void put_count(struct family *family, const char *suffix, const char *labels, __u64 count)
+{
+	begin_sample(family, suffix, labels);
+	fprintf(family->out, "%llu\n", count);
+}
+
+static void put_amount(struct family *family, const char *suffix, const char *labels, __u64 amount)
+{
+	begin_sample(family, suffix, labels);
+	if (family->seconds)
+		fprintf(family->out, "%llu.%09llu\n", amount / NS_PER_S, amount % NS_PER_S);
+	else
+		fprintf(family->out, "%llu\n", amount);
+}
+
+void prometheus_put_single(FILE *out, const char *name, const char *type, const char *help,
+			   const char *labels, double value)
+{
+	begin_sample(&(struct family){ .out = out, .name = name, .type = type, .help = help }, "",
+		     labels);
+	fprintf(out, "%.15g\n", value);
+}
+
+static void put_histogram(struct family *family, const struct metric *metric, const char *labels,
+			  const struct ledger_cell *cell)
+{
+	__u64 count = 0;
+
+	for (size_t i = 0; i <= LEDGER_BOUNDS; i++) {
+		AUTO_FREE char *bounded = xstrdup(labels);
+		char bound[32] = "+Inf";
+
+		if (i < LEDGER_BOUNDS)
+			snprintf(bound, sizeof(bound), "%.12g",
+				 (double)ledger_bound(metric, i) / (family->seconds ? NS_PER_S : 1));
+		labels_append(&bounded, "le", bound);
+		count += cell->buckets[i];
+		put_count(family, "_bucket", bounded, count);
+	}
+	put_amount(family, "_sum", labels, cell->bucket_sum);
+	put_count(family, "_count", labels, count);
+}
+
+static void put_cell(struct family *family, enum part part, const struct metric *metric,
+		     const char *labels, const struct ledger_cell *cell)
+{
+	if (part == PART_SUM)
+		put_amount(family, "", labels, cell->sum);
+	else if (part == PART_OVERHEAD && cell->calibrated)
+		put_amount(family, "", labels, cell->overhead);
+	else if (part == PART_MEASURED)
+		put_count(family, "", labels, cell->measured);
+	else if (part == PART_HISTOGRAM && cell->has_histogram)
+		put_histogram(family, metric, labels, cell);
+}
+
+static const struct metric_def *definition_of(const struct metric *metric)
+{
+	for (const struct metric_def *def = metric_defs; def->name; def++) {
+		if (!strcmp(def->name, metric->name))
+			return def;
+	}
+	return NULL;
+}
+
+static void put_part(FILE *out, const struct ledger *ledger, const struct group *group,
+		     enum part part)
+{
+	AUTO_FREE char *name = xasprintf("bpfprof_%s%s%s%s%s", parts[part].prefix, group->stem,
+					 parts[part].infix,
+					 group->seconds && part != PART_MEASURED ? "_seconds" : "",
+					 parts[part].suffix);
+	AUTO_FREE char *help = xasprintf("%s: %s.", parts[part].help, group->summary);
+	struct family family = { out, name, parts[part].type, help, group->seconds, false };
+
+	for (size_t i = group->first; i < ledger->metrics.count; i++) {
+		const struct metric *metric = &ledger->metrics.items[i];
+
+		if (group->events ? definition_of(metric) != NULL : i != group->first)
+			continue;
+		vec_for(entry, &ledger->entries) {
+			AUTO_FREE char *labels = NULL;
+
+			if (i >= (*entry)->cells.count || !(*entry)->cells.items[i].used)
+				continue;
+			labels = xstrdup((*entry)->labels);
+			labels_append(&labels, "event", group->events ? metric->name : NULL);
+			put_cell(&family, part, metric, labels, &(*entry)->cells.items[i]);
+		}
+	}
+}
+
+static void put_metrics(FILE *out, const struct ledger *ledger)
+{
+	/* The last round is for the events without a name of their own. */
+	for (size_t i = 0; i <= ledger->metrics.count; i++) {
+		struct group group = { "events", "the perf event in the label", .events = true };
+
+		if (i < ledger->metrics.count) {
+			const struct metric *metric = &ledger->metrics.items[i];
+			const struct metric_def *def = definition_of(metric);
+
+			if (!def)
+				continue;
+			group = (struct group){ def->name, def->summary,
+						!strcmp(metric->unit, "ns"), i, false };
+		}
+		for (enum part part = 0; part < PART_COUNT; part++)
+			put_part(out, ledger, &group, part);
+	}
+}
+
+static void put_runs(FILE *out, const struct ledger *ledger)
+{
+	struct family family = { out, "bpfprof_runs_total", "counter",
+				 .help = "Runs that began, measured or not." };
+
+	vec_for(entry, &ledger->entries) {
+		if ((*entry)->has_runs)
+			put_count(&family, "", (*entry)->labels, (*entry)->runs);
+	}
+}
+
+static void put_losses(FILE *out, const struct ledger *ledger)
+{
+	struct family family = { out, "bpfprof_lost_runs_total", "counter",
+				 .help = "Runs that should have been measured and were not." };
+
+	vec_for(entry, &ledger->entries) {
+		for (size_t i = 0; i < (*entry)->cells.count * LOSS_COUNT; i++) {
+			__u64 lost = (*entry)->cells.items[i / LOSS_COUNT].lost[i % LOSS_COUNT];
+			AUTO_FREE char *labels = NULL;
+
+			if (!lost)
+				continue;
+			labels = xstrdup((*entry)->labels);
+			labels_append(&labels, "metric", ledger->metrics.items[i / LOSS_COUNT].name);
+			labels_append(&labels, "reason", loss_name(i % LOSS_COUNT));
+			put_count(&family, "", labels, lost);
+		}
+	}
+}
+
+struct label_sets {
+	char **items;
+	size_t count;
+	size_t room;
+};
+
+static int compare_sets(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Empties the list. A set's value is the number of times that it is there, or 1 for `flags`. */
+static void put_sets(struct family *family, struct label_sets *sets, bool flags)
+{
+	size_t repeats = 0;
+
+	vec_sort(sets, compare_sets);
+	for (size_t i = 0; i < sets->count; i++) {
+		repeats++;
+		if (i + 1 == sets->count || strcmp(sets->items[i], sets->items[i + 1]) != 0) {
+			put_count(family, "", sets->items[i], flags ? 1 : repeats);
+			repeats = 0;
+		}
+		free(sets->items[i]);
+	}
+	vec_free(sets);
+}
+
+static char *info_labels(const struct ledger_entry *entry, const struct row *row)
+{
+	char *labels = xstrdup(entry->labels);
+	char id[16] = "";
+
+	if (row->target->id)
+		snprintf(id, sizeof(id), "%u", row->target->id);
+	labels_append(&labels, "id", id);
+	labels_append(&labels, "tag", row->target->tag);
+	labels_append(&labels, "build_id", row->target->build_id);
+	labels_append(&labels, "method", row->method);
+	return labels;
+}
+
+static void add_notes(struct label_sets *sets, const struct ledger_entry *entry,
+		      const struct report *report, const struct row *first)
+{
+	AUTO(notes_clear) struct notes codes = {};
+	size_t count = report_rows_of_target(report, first);
+
+	vec_for(note, &report->notes)
+		notes_add(&codes, note->code, "-");
+	for (const struct row *row = first; row < first + count; row++) {
+		vec_for(note, &row->notes)
+			notes_add(&codes, note->code, "-");
+		if (row->error)
+			notes_add(&codes, "not_measured", "-");
+	}
+	vec_for(note, &codes) {
+		char **labels = vec_push(sets);
+
+		*labels = xstrdup(entry->labels);
+		labels_append(labels, "code", note->code);
+	}
+}
+
+static void put_targets(FILE *out, const struct ledger *ledger, const struct report *present)
+{
+	struct family info = { out, "bpfprof_target_info", "gauge",
+			       .help = "A target that exists now, and how it is measured." };
+	struct family notes = { out, "bpfprof_target_notes", "gauge",
+				.help = "Targets whose figures need the note with this code." };
+	struct label_sets infos = {};
+	struct label_sets codes = {};
+
+	vec_for(row, &present->rows) {
+		const struct ledger_entry *entry;
+
+		if (row != present->rows.items && row->target == row[-1].target)
+			continue;
+		entry = ledger_find(ledger, row->target);
+		if (!entry)
+			continue;
+		if (!ledger->limit || infos.count < ledger->limit)
+			*vec_push(&infos) = info_labels(entry, row);
+		add_notes(&codes, entry, present, row);
+	}
+	put_sets(&info, &infos, true);
+	put_sets(&notes, &codes, false);
+}
+
+void prometheus_put(FILE *out, const struct ledger *ledger, const struct report *present)
+{
+	put_runs(out, ledger);
+	put_metrics(out, ledger);
+	put_losses(out, ledger);
+	put_targets(out, ledger, present);
+}
+
+/* Every sample has a target's labels, so that a textfile collector can join several files. */
+void prometheus_write(const struct printer *printer, const struct report *report)
+{
+	AUTO(ledger_clear) struct ledger ledger = {};
+	struct family duration = { printer->output->file,
+				   "bpfprof_profile_duration_seconds",
+				   "gauge",
+				   "How long the profile behind the counters has run.",
+				   .seconds = true };
+
+	ledger_add(&ledger, report, 0);
+	prometheus_put(printer->output->file, &ledger, report);
+	vec_for(entry, &ledger.entries)
+		put_amount(&duration, "", (*entry)->labels, report->duration_ns);
+}

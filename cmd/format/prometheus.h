@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Prometheus's text format. Documentation/bpfprof-serve.rst lists the names, which never change. */
+#pragma once
+
+#include "format/ledger.h"
+
+/* The ledger's counters, and the ids and notes of the targets in `present`. */
+void prometheus_put(FILE *out, const struct ledger *ledger, const struct report *present);
+
+/* A family with one sample. `labels` may be NULL. */
+void prometheus_put_single(FILE *out, const char *name, const char *type, const char *help,
+			   const char *labels, double value);
