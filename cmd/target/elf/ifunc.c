@@ -89,7 +89,7 @@ void ifunc_find(struct extents *extents, __u64 resolver, struct implementations 
 	else
 		read_resolver(extents, resolver, found);
 	if (found->error)
-		vec_free(found);
+		found->count = 0;
 	else if (!found->count)
 		found->error =
 			"it is an IFUNC whose implementations cannot be found: name one of them";
