@@ -190,7 +190,6 @@ static void many_heading(struct table *table, const struct layout *layout, bool 
 static void print_many(const struct report *report, const struct layout *layout,
 		       struct output *output)
 {
-	const struct target *previous = NULL;
 	struct table table = {};
 	size_t targets = 0;
 	bool costs = false;
@@ -199,12 +198,11 @@ static void print_many(const struct report *report, const struct layout *layout,
 		costs |= row->metric->source != METRIC_RUNS;
 	many_heading(&table, layout, costs);
 	vec_for(row, &report->rows) {
-		bool first = row->target != previous;
+		bool first = row == report->rows.items || row->target != row[-1].target;
 		AUTO_FREE char *name = first ? describe(row->target, layout->places) : NULL;
 
 		if (!first && row->metric->source == METRIC_RUNS)
 			continue;
-		previous = row->target;
 		targets += first;
 		table_end_line(&table);
 		if (first)

@@ -50,8 +50,8 @@ const char *target_verdict(const struct target *target, __s64 ret)
 {
 	static const char *const xdp[] = { "XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX",
 					   "XDP_REDIRECT" };
-	static const char *const tc[] = { "TC_ACT_UNSPEC", "TC_ACT_OK", "TC_ACT_RECLASSIFY",
-					  "TC_ACT_SHOT", "TC_ACT_PIPE", "TC_ACT_STOLEN",
+	static const char *const tc[] = { "TC_ACT_UNSPEC", "TC_ACT_OK",	    "TC_ACT_RECLASSIFY",
+					  "TC_ACT_SHOT",   "TC_ACT_PIPE",   "TC_ACT_STOLEN",
 					  "TC_ACT_QUEUED", "TC_ACT_REPEAT", "TC_ACT_REDIRECT",
 					  "TC_ACT_TRAP" };
 	static const char *const sk[] = { "SK_DROP", "SK_PASS" };
