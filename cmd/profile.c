@@ -63,6 +63,7 @@ static int print_next(void *context)
 	AUTO(snapshot_clear) struct snapshot now = {};
 	AUTO(report_freep) struct report *report = NULL;
 	bool whole = printer_is_cumulative(&profile->printer);
+	struct view view = profile->args->view;
 	int err = probes_read(profile->probes, &now) ?: check_measured(&now);
 
 	if (err)
@@ -71,8 +72,8 @@ static int print_next(void *context)
 		notes_add(&now.notes, "command_failed", "%s %s", profile->args->argv[0], failure);
 		profile->command_failed = true;
 	}
-	report = report_between(whole ? NULL : &profile->previous, &now, &profile->args->view,
-				&profile->machine);
+	view.hist |= profile->args->format == FORMAT_PROMETHEUS;
+	report = report_between(whole ? NULL : &profile->previous, &now, &view, &profile->machine);
 	if (failure && !report->rows.count)
 		log_warn("%s %s", profile->args->argv[0], failure);
 	if (profile->args->strict && !profile->args->interval_ns)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "format/csv.h"
 
@@ -87,6 +88,29 @@ struct json_object *jv_target(const struct target *target)
 		jv_set(object, "build_id", jv_text(target->build_id));
 	}
 	set_if_known(object, "source", target->source);
+	return object;
+}
+
+struct json_object *jv_timestamp(__u64 timestamp_ns)
+{
+	time_t seconds = (time_t)(timestamp_ns / NS_PER_S);
+	struct tm utc;
+	char text[64];
+	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
+
+	snprintf(text + length, sizeof(text) - length, ".%03lluZ",
+		 timestamp_ns % NS_PER_S / NS_PER_MS);
+	return jv_text(text);
+}
+
+struct json_object *jv_machine(const struct machine *machine)
+{
+	struct json_object *object = jv_object();
+
+	jv_set(object, "name", jv_text(machine->name));
+	jv_set(object, "kernel", jv_text(machine->kernel));
+	jv_set(object, "arch", jv_text(machine->arch));
+	jv_set(object, "cpu", jv_text(machine->cpu));
 	return object;
 }
 

@@ -5,6 +5,7 @@
 #include <json-c/json.h>
 
 #include "args/args.h"
+#include "host/machine.h"
 #include "host/output.h"
 #include "target/target.h"
 
@@ -23,6 +24,9 @@ struct json_object *jv_bool(bool value);
 /* Null unless finite. */
 struct json_object *jv_real(double value);
 struct json_object *jv_target(const struct target *target);
+struct json_object *jv_machine(const struct machine *machine);
+/* From CLOCK_REALTIME. */
+struct json_object *jv_timestamp(__u64 timestamp_ns);
 struct json_object *jv_notes(const struct notes *notes);
 
 /* These take over `value`, and return it. `key` is a literal. */

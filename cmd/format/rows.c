@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A report's rows as JSON objects, and those as JSON or CSV text. */
-#include "base/clock.h"
 #include "format/csv.h"
 #include "format/format.h"
 #include "format/json.h"
@@ -69,29 +68,6 @@ static const char *const columns[] = {
 static struct json_object *count_if(bool known, __u64 value)
 {
 	return known ? jv_u64(value) : NULL;
-}
-
-static struct json_object *timestamp_to_json(__u64 timestamp_ns)
-{
-	time_t seconds = (time_t)(timestamp_ns / NS_PER_S);
-	struct tm utc;
-	char text[64];
-	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
-
-	snprintf(text + length, sizeof(text) - length, ".%03lluZ",
-		 timestamp_ns % NS_PER_S / NS_PER_MS);
-	return jv_text(text);
-}
-
-static struct json_object *machine_to_json(const struct machine *machine)
-{
-	struct json_object *object = jv_object();
-
-	jv_set(object, "name", jv_text(machine->name));
-	jv_set(object, "kernel", jv_text(machine->kernel));
-	jv_set(object, "arch", jv_text(machine->arch));
-	jv_set(object, "cpu", jv_text(machine->cpu));
-	return object;
 }
 
 static struct json_object *cost_to_json(const struct cost *cost)
@@ -182,6 +158,8 @@ static struct json_object *slices_to_json(const struct row *row, const struct ro
 		if (slices == &row->by_ret) {
 			jv_set(object, "ret", jv_s64(slice->key));
 			jv_set(object, "name", jv_text(target_verdict(row->target, slice->key)));
+			if (row->has_packets)
+				jv_set(object, "packets", jv_u64(slice->packets));
 		} else {
 			jv_set(object, "cpu", jv_s64(slice->key));
 		}
@@ -200,9 +178,9 @@ static struct json_object *row_to_json(const struct report *report, const struct
 	notes_merge(&notes, &row->notes);
 	notes_merge(&notes, &report->notes);
 	jv_set(object, "schema", jv_u64(SCHEMA_VERSION));
-	jv_set(object, "timestamp", timestamp_to_json(report->timestamp_ns));
+	jv_set(object, "timestamp", jv_timestamp(report->timestamp_ns));
 	jv_set(object, "duration_ns", jv_u64(report->duration_ns));
-	jv_set(object, "host", machine_to_json(&report->machine));
+	jv_set(object, "host", jv_machine(&report->machine));
 	jv_set(object, "target", jv_target(row->target));
 	jv_set(object, "metric", jv_text(row->metric->name));
 	jv_set(object, "unit", jv_text(row->metric->unit));

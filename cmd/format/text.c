@@ -251,6 +251,8 @@ static void print_slices(const struct report *report, const struct row *row,
 		return;
 	print_caption(row, by_ret ? "by return value" : "by CPU", output->file);
 	table_right(&table, "%s", by_ret ? "  ret" : "  cpu");
+	if (row->has_packets)
+		table_right(&table, "packets");
 	table_right(&table, "runs");
 	cost_heading(&table, &layout);
 	vec_for(slice, slices) {
@@ -258,6 +260,8 @@ static void print_slices(const struct report *report, const struct row *row,
 
 		table_end_line(&table);
 		table_right(&table, "%lld", slice->key);
+		if (row->has_packets)
+			table_count(&table, output, slice->packets);
 		table_count(&table, output, slice->run_cnt);
 		cost_cells(&table, output, &layout, report,
 			   &(struct row){ .per_run = slice->per_run });

@@ -21,6 +21,7 @@ struct cost {
 struct row_slice {
 	__s64 key;
 	__u64 run_cnt;
+	__u64 packets;
 	struct cost per_run;
 };
 
@@ -45,6 +46,7 @@ struct row {
 	bool has_self;
 	bool has_ci95;
 	bool has_samples;
+	bool has_packets; /* in by_ret */
 	__u64 run_cnt;
 	__u64 measured_cnt;
 	__u64 value;

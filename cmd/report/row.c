@@ -136,6 +136,7 @@ static void add_slices(struct row_slices *out, const struct span *span, const st
 		*vec_push(out) = (struct row_slice){
 			.key = slice->key,
 			.run_cnt = slice->run_cnt - earlier->run_cnt,
+			.packets = slice->packets,
 			.per_run = cost_of(&tally, &span->reading->overhead),
 		};
 	}
@@ -235,6 +236,8 @@ static void add_row(struct report *report, const struct span *span)
 		add_slices(&row->per_cpu, span, &span->before->per_cpu, &now->per_cpu);
 	if (report->view.by_ret)
 		add_slices(&row->by_ret, span, &span->before->by_ret, &now->by_ret);
+	vec_for(slice, &row->by_ret)
+		row->has_packets |= slice->packets != 0;
 	if (row->error)
 		return;
 	if (row->metric->source == METRIC_RUNS) {

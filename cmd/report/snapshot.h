@@ -42,6 +42,7 @@ struct reading {
 struct slice {
 	__s64 key;
 	__u64 run_cnt;
+	__u64 packets; /* `prog bench`: those of its input that got this return value */
 	struct tally tallies[METRIC_SLOTS]; /* in the order of the readings */
 };
 
