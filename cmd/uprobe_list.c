@@ -92,7 +92,7 @@ static char *describe(const struct target *target)
 		fprintf(out, "%s%s", separator, note->code);
 		if (!strcmp(note->code, "count_only"))
 			fprintf(out, ": %s", plan->count_only);
-		else if (!strcmp(note->code, "ifunc"))
+		else if (!strcmp(note->code, "ifunc") && strcmp(target->symbol, target->name) != 0)
 			fprintf(out, ": %s", target->symbol);
 		separator = "; ";
 	}

@@ -23,12 +23,18 @@ static void add_candidate(struct implementations *found, __u64 address)
 	*vec_push(found) = address;
 }
 
+/* Whether the text at `address` is the name or the version of a symbol of the vDSO. */
 static bool names_vdso(const struct image *image, __u64 address)
 {
-	static const char version[] = "LINUX_2.6";
+	static const char *const starts[] = { "LINUX_2.6", "__vdso_", "__kernel_" };
 	struct code data = image_data(image, address);
 
-	return data.size >= strlen(version) && !memcmp(data.bytes, version, strlen(version));
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		if (data.size >= strlen(starts[i]) &&
+		    !memcmp(data.bytes, starts[i], strlen(starts[i])))
+			return true;
+	}
+	return false;
 }
 
 /* A resolver can only return a function whose address it takes or loads. */

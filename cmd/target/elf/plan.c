@@ -50,6 +50,23 @@ static void add_edge(struct walk *walk, const struct edge *edge, enum site_kind 
 		add_site(walk, edge->address, kind, edge->insn_class);
 }
 
+/*
+ * To avoid errata of the Cortex-A53, linkers move single instructions out to veneers, which have
+ * no unwind record and jump straight back. Returns where one at `address` leads, or `address`.
+ */
+static __u64 past_veneer(struct planner *planner, __u64 address)
+{
+	struct registers registers = { 0 };
+	struct insn moved;
+	struct insn back;
+
+	if (planner->image->is_x86 || extents_find(planner->extents, address) ||
+	    !image_decode(planner->image, address, &registers, &moved) || moved.flow != FLOW_NEXT ||
+	    !image_decode(planner->image, address + moved.length, &registers, &back))
+		return address;
+	return back.flow == FLOW_JUMP ? back.target : address;
+}
+
 /* Queues the code at `address`. False if it cannot be followed. */
 static bool follow(struct walk *walk, __u64 address)
 {
@@ -80,19 +97,17 @@ static bool follow(struct walk *walk, __u64 address)
 static void end_at_jump(struct walk *walk, const struct edge *edge)
 {
 	const struct image *image = walk->planner->image;
+	const struct extent *extent = extents_find(walk->planner->extents, edge->target);
+	bool is_start =
+		!extent || extent->start == edge->target || image_is_stub(image, edge->target);
 	struct registers registers = { 0 };
 	struct insn there;
 
-	if (edge->flow == FLOW_JUMP) {
-		add_edge(walk, edge, SITE_JUMP);
-		return;
-	}
 	/* A probe on a conditional jump fires either way, so it goes where the jump leads. */
-	if (image_decode(image, edge->target, &registers, &there) && !there.vector &&
-	    !there.refused &&
-	    (image_is_stub(image, edge->target) ||
-	     !extents_find(walk->planner->extents, edge->target) ||
-	     extents_find(walk->planner->extents, edge->target)->start == edge->target))
+	if (edge->flow == FLOW_JUMP)
+		add_edge(walk, edge, SITE_JUMP);
+	else if (is_start && image_decode(image, edge->target, &registers, &there) &&
+		 !there.vector && !there.refused)
 		add_site(walk, edge->target, SITE_JUMP, there.insn_class);
 	else
 		give_up(walk, "a conditional jump cannot be followed", edge->address);
@@ -115,7 +130,7 @@ static void walk_edge(struct walk *walk, const struct extent *extent, const stru
 		walk->plan->loops = true;
 		add_edge(walk, edge, SITE_AGAIN);
 	} else if ((edge->target < extent->start || edge->target >= extent->end) &&
-		   !follow(walk, edge->target)) {
+		   !follow(walk, past_veneer(walk->planner, edge->target))) {
 		end_at_jump(walk, edge);
 	}
 }

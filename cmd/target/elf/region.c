@@ -179,13 +179,13 @@ static void check_step(struct sweep *sweep, const struct step *step)
 		doubt(sweep, "it calls a part of itself", insn->address);
 	if (!step->reached &&
 	    (insn->odd || (insn->target && !image_code(sweep->image, insn->target).size)))
-		doubt(sweep, "it holds data", insn->address);
+		doubt(sweep, "it may hold data", insn->address);
 	if (insn->ref_kind && is_label(sweep, insn->ref)) {
 		const struct step *there = step_at(sweep, insn->ref);
 		bool is_case = insn->ref_kind == REF_ADDRESS && sweep->region->has_switch;
 
 		if (there && !there->reached && !(is_case && there->insn.address == insn->ref))
-			doubt(sweep, "it holds data", insn->ref);
+			doubt(sweep, "it may hold data", insn->ref);
 	}
 }
 

@@ -193,10 +193,18 @@ static int compare_symbols(const void *a, const void *b)
 						  COMPARE(!left->source, !right->source);
 }
 
+/* A second copy of a symbol, or one that a linker made up and nothing calls. */
 static bool is_redundant(const struct symbol *symbol, const struct symbol *previous)
 {
+	static const char *const veneers[] = { "e843419", "e835769", "__CortexA53843419_",
+					       "__erratum_" };
+
 	if (!strcmp(symbol->name, "runtime.text") || !strcmp(symbol->name, "runtime.etext"))
 		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(veneers); i++) {
+		if (!strncmp(symbol->name, veneers[i], strlen(veneers[i])))
+			return true;
+	}
 	return previous && previous->address == symbol->address &&
 	       !strcmp(previous->name, symbol->name) &&
 	       (!symbol->version || !strcmp(previous->version, symbol->version));
