@@ -33,8 +33,8 @@ static __always_inline __u64 core_read(void *events, __u32 slot)
 }
 
 /*
- * The dear read, for the leader of a group that is not pinned. The group counted throughout a window
- * if `off_ns` is the same at both ends. Some kernels refuse to load it.
+ * The dear read, for the leader of a group that is not pinned. The group counted throughout a
+ * window if `off_ns` is the same at both ends. Some kernels refuse to load it.
  */
 static __always_inline __u64 core_read_timed(void *events, __u32 slot, __u64 *off_ns)
 {

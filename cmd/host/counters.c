@@ -133,16 +133,27 @@ static int open_next(struct counters *counters, struct perf_event_attr attr, siz
 	return err;
 }
 
+static void group_ioctl(const struct counters *counters, size_t leader, unsigned long request)
+{
+	const struct counter *counter = &counters->items[leader];
+
+	for (int cpu = 0; cpu < counters->cpu_limit; cpu++) {
+		if (counter->fds[cpu] >= 0)
+			ioctl(counter->fds[cpu], request, 0);
+	}
+}
+
 static int add_counter(struct counters *counters, const struct metric_set *metrics, size_t index,
 		       struct perf_event_attr attr, const struct cpus *online)
 {
 	const struct metric *metric = &metrics->items[index];
+	size_t leader = counters->count ? counters->items[counters->count - 1].leader : 0;
 	int err = -ENOENT;
 
 	/* Hardware events come first, and the kernel refuses a group that could never fit. */
-	if (!metric->unusable && metric->on_core_pmu && counters->count)
-		err = open_next(counters, attr, counters->items[counters->count - 1].leader,
-				online);
+	if (!metric->unusable && metric->on_core_pmu && counters->count &&
+	    counters->count - leader < counters->group_limit)
+		err = open_next(counters, attr, leader, online);
 	if (!metric->unusable && err)
 		err = open_next(counters, attr, counters->count, online);
 	if (!err) {
@@ -161,15 +172,13 @@ static void start_groups(const struct counters *counters)
 	for (size_t i = 0; i < counters->count; i++) {
 		const struct counter *counter = &counters->items[i];
 
-		for (int cpu = 0; counter->leader == i && cpu < counters->cpu_limit; cpu++) {
-			if (counter->fds[cpu] >= 0)
-				ioctl(counter->fds[cpu], PERF_EVENT_IOC_ENABLE, 0);
-		}
+		if (counter->leader == i && !(i && counter->may_multiplex && counters->pinned))
+			group_ioctl(counters, i, PERF_EVENT_IOC_ENABLE);
 	}
 }
 
-int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
-		  struct counters **out)
+static int open_groups(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
+		       size_t group_limit, struct counters **out)
 {
 	AUTO(counters_freep) struct counters *counters = xcalloc(1, sizeof(*counters));
 	AUTO(cpus_clear) struct cpus possible = {};
@@ -179,6 +188,8 @@ int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool 
 	if (err)
 		return err;
 	counters->cpu_limit = possible.items[possible.count - 1] + 1;
+	counters->pinned = pinned;
+	counters->group_limit = group_limit;
 	for (int hardware = 1; hardware >= 0; hardware--) {
 		for (size_t i = 0; i < metrics->count; i++) {
 			const struct metric *metric = &metrics->items[i];
@@ -186,7 +197,8 @@ int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool 
 
 			if (metric->source != METRIC_PERF || metric->on_core_pmu != hardware)
 				continue;
-			attr.pinned = pinned;
+			/* Unpinned, the event of a CPU that was offline would read as frozen. */
+			attr.pinned = pinned || !hardware;
 			err = add_counter(counters, metrics, i, attr, &online);
 			if (err)
 				return err;
@@ -195,6 +207,75 @@ int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool 
 	start_groups(counters);
 	*out = take_ptr(counters);
 	return 0;
+}
+
+/* A pinned event that found no place reads as the end of a file. */
+static bool is_starved(int fd)
+{
+	__u64 count;
+
+	return fd >= 0 && !read(fd, &count, sizeof(count));
+}
+
+/* The size of the first group if it is starved on some CPU, else 0. */
+static size_t starved_group_size(const struct counters *counters)
+{
+	bool starved = false;
+	size_t size = 0;
+
+	while (size < counters->count && counters->items[size].may_multiplex &&
+	       !counters->items[size].leader)
+		size++;
+	for (int cpu = 0; size > 1 && !starved && cpu < counters->cpu_limit; cpu++)
+		starved = is_starved(counters->items->fds[cpu]);
+	return starved ? size : 0;
+}
+
+int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
+		  struct counters **out)
+{
+	/* The kernel's check of a group ignores counters that others have pinned, as the watchdog
+	 * has. */
+	for (size_t limit = METRIC_MAX;;) {
+		AUTO(counters_freep) struct counters *trial = NULL;
+		int err = open_groups(metrics, mode, true, limit, &trial);
+		size_t starved = err ? 0 : starved_group_size(trial);
+
+		if (starved) {
+			limit = starved - 1;
+			continue;
+		}
+		if (!err && !pinned && counters_hardware_groups(trial)) {
+			counters_free(take_ptr(trial));
+			err = open_groups(metrics, mode, false, limit, &trial);
+		}
+		*out = take_ptr(trial);
+		return err;
+	}
+}
+
+size_t counters_hardware_groups(const struct counters *counters)
+{
+	size_t groups = 0;
+
+	for (size_t i = 0; i < counters->count; i++)
+		groups += counters->items[i].may_multiplex && counters->items[i].leader == i;
+	return groups;
+}
+
+void counters_take_turns(struct counters *counters)
+{
+	size_t next = counters->turn;
+
+	if (!counters->pinned || !counters_hardware_groups(counters))
+		return;
+	do
+		next = (next + 1) % counters->count;
+	while (!counters->items[next].may_multiplex || counters->items[next].leader != next);
+	if (next != counters->turn)
+		group_ioctl(counters, counters->turn, PERF_EVENT_IOC_DISABLE);
+	group_ioctl(counters, next, PERF_EVENT_IOC_ENABLE);
+	counters->turn = next;
 }
 
 int counters_install(const struct counters *counters, int map_fd)
@@ -215,6 +296,11 @@ int counters_install(const struct counters *counters, int map_fd)
 
 void counters_free(struct counters *counters)
 {
+	/* A map's reference keeps an event on the PMU for a while, in the way of the next run. */
+	for (size_t i = 0; i < counters->count; i++) {
+		if (counters->items[i].leader == i)
+			group_ioctl(counters, i, PERF_EVENT_IOC_DISABLE);
+	}
 	/* Members go first: without their leader they would count on as groups of their own. */
 	for (size_t i = counters->count; i--;)
 		counter_close(&counters->items[i], counters->cpu_limit);

@@ -20,17 +20,25 @@ struct counters {
 		items[METRIC_MAX]; /* those that opened; a group's members follow its leader */
 	size_t count;
 	int cpu_limit; /* the highest possible CPU, plus one */
+	bool pinned;
+	size_t group_limit; /* the most events that the PMU has room for at once */
+	size_t turn; /* the group that has the PMU, where pinned groups take turns */
 	char *missing[METRIC_SLOTS]; /* by metric: why it could not be opened, with the remedy */
 };
 
 /*
  * Opens and starts the set's perf events, in as few groups as fit. An event that the machine cannot
  * count is no failure: it gets a reason in `missing`. `mode` serves metrics that name none.
+ * The kernel never multiplexes `pinned` groups, so only the first of those on the PMU is started.
  */
 int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
 		  struct counters **out);
 /* Fills a perf event array of count * cpu_limit slots: counter i is at i * cpu_limit + CPU. */
 int counters_install(const struct counters *counters, int map_fd);
+/* How many groups need a place on the PMU. Several means that they do not all fit at once. */
+size_t counters_hardware_groups(const struct counters *counters);
+/* Gives the PMU to the next pinned group. With only one, puts it back where it lost its place. */
+void counters_take_turns(struct counters *counters);
 void counters_free(struct counters *counters);
 DEFINE_CLEANUP(struct counters *, counters_free)
 

@@ -6,7 +6,10 @@
 #include <stdbool.h>
 
 /* Both functions of an empty program have fixed type ids in its BTF. */
-enum { EMPTY_ENTRY_BTF_ID = 1, EMPTY_CALLEE_BTF_ID = 2 };
+enum {
+	EMPTY_ENTRY_BTF_ID = 1,
+	EMPTY_CALLEE_BTF_ID = 2
+};
 
 struct empty_shape {
 	enum bpf_prog_type type;

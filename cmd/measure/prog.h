@@ -5,14 +5,14 @@
 #include "measure/probe.h"
 
 /*
- * Adds probes that between them give a series for every target. A target that cannot be measured gets
- * a series with an error; the call fails only if none can be, or under --strict.
+ * Adds probes that between them give a series for every target. A target that cannot be measured
+ * gets a series with an error; the call fails only if none can be, or under --strict.
  */
 int prog_probes_open(struct probe_config *config, struct targets *targets, struct probes *probes);
 
 /*
- * For those who open probes again and again: it remembers what the kernel allows, the steps down that
- * were already reported, and the calibration of `stats`. Probes may outlive it.
+ * For those who open probes again and again: it remembers what the kernel allows, the steps down
+ * that were already reported, and the calibration of `stats`. Probes may outlive it.
  */
 struct prog_methods;
 

@@ -18,5 +18,6 @@ DEFINE_CLEANUP(struct stats *, stats_free)
 int stats_calibration(struct stats *stats, struct calibration *calibration);
 
 /* Adds one probe for these TARGET_PROGs. `why`, if given, becomes a `fallback` note on each. */
-int stats_probe_open(struct stats *stats, struct probe_config *config, struct target *const *targets,
-		     size_t count, const char *const *why, struct probes *probes);
+int stats_probe_open(struct stats *stats, struct probe_config *config,
+		     struct target *const *targets, size_t count, const char *const *why,
+		     struct probes *probes);

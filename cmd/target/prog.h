@@ -35,6 +35,7 @@ struct prog {
 	__u64 loaded_ns; /* CLOCK_BOOTTIME */
 	__u32 xlated_bytes;
 	bool jited; /* for this machine's CPU, so not offloaded */
+	bool offloaded;
 	bool tail_call_target; /* it sits in a program array */
 	bool uses_throw; /* true where that cannot be ruled out; only set if it has subprograms */
 	__u32 replaces; /* the id of the program that this freplace program is attached to, or 0 */
@@ -54,16 +55,23 @@ static inline const struct prog *target_prog(const struct target *target)
 
 static inline const struct prog_func *target_prog_func(const struct target *target)
 {
-	return &target_prog(target)->funcs.items[((const struct prog_detail *)target->detail)->func];
+	return &target_prog(target)
+			->funcs.items[((const struct prog_detail *)target->detail)->func];
 }
 
 /*
  * Adds a target for each program that args->progs selects, by ascending id, each followed by its
- * subprograms that args->subprogs selects. No selector selects all. No match is an error.
+ * subprograms that args->subprogs selects. No selector selects all. No match is an error. A
+ * function that an freplace program has taken over gives way to that program. `targets` must be
+ * empty.
  */
 int prog_resolve(const struct args *args, struct targets *targets);
+/* For a list: each program with all its subprograms. A pattern may match nothing. */
+int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
+			   struct targets *targets);
 
-/* The ids that args->progs selects now, ascending. No match is no error. Free with vec_free(). */
+/* The ids that args->progs selects now, ascending. No match is no error. Free with
+ * prog_ids_clear(). */
 int prog_matching_ids(struct prog_survey *survey, const struct args *args, struct prog_ids *ids);
 /* Adds the target for one program. -ENOENT, in silence, if it is gone. */
 int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *targets);
@@ -74,5 +82,8 @@ size_t prog_add_subprogs(const struct target *parent, const char *glob, struct t
 int prog_open(const struct prog *prog);
 /* The fixed fields of a program's information, run_cnt among them. Nothing is logged. */
 int prog_read_info(int fd, struct bpf_prog_info *info);
+
+/* Types are numbered from 1 to below this. */
+#define PROG_TYPE_LIMIT 64
 /* "xdp", "sched_cls" and so on; "unknown" for a type newer than this build. */
 const char *prog_type_name(enum bpf_prog_type type);

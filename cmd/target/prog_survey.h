@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * What takes a walk over the whole machine to learn about programs. Each part is gathered when it is
- * first asked for, so one survey serves one round of look-ups. What the privileges hide is left out.
+ * What takes a walk over the whole machine to learn about programs. Each part is gathered when it
+ * is first asked for, so one survey serves one round of look-ups. What the privileges hide is left
+ * out.
  */
 #pragma once
 
@@ -50,10 +51,14 @@ bool prog_survey_in_array(struct prog_survey *survey, __u32 id);
 const struct prog_owner *prog_survey_owner(struct prog_survey *survey, __u32 id);
 /* Valid until the next call. NULL if it cannot be read. */
 const struct btf *prog_survey_btf(struct prog_survey *survey, __u32 btf_id);
-/* Whether a kfunc call with this immediate, as the kernel dumps it, may be one of bpf_throw(). */
+/* Whether a kfunc call with this dumped immediate (0: hidden) may be one of bpf_throw(). */
 bool prog_survey_may_throw(struct prog_survey *survey, __s32 imm);
 
 /* Sorts the ids and drops repeats. */
 void prog_ids_sort(struct prog_ids *ids);
 /* The ids must be sorted. */
 bool prog_ids_have(const struct prog_ids *ids, __u32 id);
+void prog_ids_clear(struct prog_ids *ids);
+
+/* Whether a map is known to be a program array. */
+bool prog_map_is_array(__u32 map_id);

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Runs the real probes, with the real counters, around empty functions. */
+#pragma once
+
+#include "measure/fentry_kernel.h"
+
+/* What the probes' cost depends on. */
+struct fentry_shape {
+	bool subprog;
+	bool guard;
+	__u32 arg_count;
+};
+
+/* By value. One whose counter never got onto the PMU is not `done`. */
+struct fentry_costs {
+	struct fentry_shape shape;
+	bool stats_on; /* run-time statistics, which lengthen the probes */
+	struct calibration baseline[METRIC_SLOTS]; /* between the two readings */
+	struct calibration whole[METRIC_SLOTS]; /* added to a caller, where targets may nest */
+};
+
+/* Fills in what follows the shape. */
+int fentry_calibrate(struct fentry_kernel *kernel, struct fentry_costs *costs);

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* `prog profile`: what a run of each selected program costs. */
+#include "measure/prog.h"
+#include "profile.h"
+#include "target/prog.h"
+
+int cmd_prog_profile(const struct args *args, struct output *output)
+{
+	AUTO(child_freep) struct child *child = NULL;
+	AUTO(targets_clear) struct targets targets = {};
+	struct probe_config config;
+	AUTO(probes_clear) struct probes probes = {};
+	int err = profile_spawn(args, &child) ?: prog_resolve(args, &targets);
+
+	if (err)
+		return err;
+	probe_config_init(&config, args, child);
+	return prog_probes_open(&config, &targets, &probes)
+		       ?: profile_run(args, &probes, child, output);
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the fentry and fexit probes share with user space. Both sides compile this file. */
+#pragma once
+
+#include "abi.h"
+
+/* The runs of one target that can be open on one CPU at once. A power of two. */
+#define FENTRY_FRAMES 8
+/* The return values that `by_ret` tells apart. One more lane takes the rest. */
+#define FENTRY_RET_LANES 16
+/* A lane's key is its return value XOR this, so that 0 can mark a free lane. */
+#define FENTRY_RET_BIAS (1ULL << 63)
+/* The threshold at which every run is measured. */
+#define FENTRY_ALWAYS (1ULL << 32)
+
+/*
+ * Each target runs a copy of the probes, in which user space has replaced these 64-bit constants.
+ * The verifier then drops what that target does not need, and no run pays for looking them up.
+ */
+#define FENTRY_PATCH_MARK 0x7061746368000000ULL
+
+enum fentry_patch {
+	PATCH_SITE, /* its index in `sites` */
+	PATCH_FIRST_STATE, /* its index in `states` on CPU 0 */
+	PATCH_GUARD, /* whether to watch for context switches */
+	PATCH_COUNT,
+};
+
+/* A run's values are its counters, in the order of their groups, and then its clocks. */
+struct fentry_settings {
+	__u32 value_count;
+	__u32 counter_count;
+	__u32 cpu_limit;
+	__u32 leaders; /* bit i: counter i leads a group */
+	__u32 timed; /* bit i: and that group is not pinned */
+	__u32 elapsed; /* the value that stays right across a context switch, or METRIC_SLOTS */
+	__u32 above; /* the value that must pass above_value, or METRIC_SLOTS */
+	__u32 frame_size;
+	__u64 above_value;
+	__u8 metrics[METRIC_SLOTS]; /* each value's place in a run_record */
+	__u8 sampled; /* `every` */
+	__u8 by_ret;
+	__u8 trace;
+	__u8 within;
+	__u8 shared; /* several CPUs write to one cell */
+	__u8 nested; /* targets may run inside each other */
+	__u8 self_timed; /* the exit probe's length varies, so it measures itself for the callers */
+};
+_Static_assert(sizeof(struct fentry_settings) == 56, "both sides must agree");
+
+/* An open run. Only value_count of its values are allocated. */
+struct fentry_frame {
+	__u64 switches;
+	__u64 start_ns;
+	__u64 gap_ns;
+	__u64 recorded; /* else it is measured only for its caller's sake */
+	struct fentry_start {
+		__u64 reading;
+		__u64 enabled;
+		__u64 running;
+		__u64 probes;
+		__s64 callees;
+	} values[METRIC_SLOTS];
+};
+
+/* One target on one CPU. The kernel never runs a probe twice at once on one CPU. */
+struct fentry_state {
+	__u64 run_cnt;
+	__u64 threshold; /* FENTRY_ALWAYS divided by `every` */
+	__u32 active;
+	__u32 first_cell;
+	__u32 spare_cell; /* for runs that are not recorded */
+	__u32 calibrating;
+	__u32 spilled; /* a frame other than the first may be in use */
+	__u32 exits_missed; /* so an open frame may be a stale one */
+	__u64 scratch[2]; /* for the entry and for the exit */
+	__u64 overlaps; /* runs that began while another was open */
+	__u64 keys[FENTRY_FRAMES]; /* each open run's context address, or 0 */
+	__u64 baseline[METRIC_SLOTS]; /* the reading for an empty target */
+	__u64 whole[METRIC_SLOTS]; /* what the probes add to a caller's reading */
+	__u64 lost[LOSS_COUNT];
+	__u64 values_lost[METRIC_SLOTS][LOSS_COUNT];
+	__u8 frames[]; /* FENTRY_FRAMES of frame_size bytes */
+};
+
+/* One target on all CPUs. */
+struct fentry_site {
+	__u64 ret_keys[FENTRY_RET_LANES];
+	__u64 ret_mask;
+	__u64 ret_sign; /* the sign bit, or 0 for an unsigned value */
+	__u64 last_start_ns;
+	__u32 target;
+	__u32 padding[9];
+};
+_Static_assert(sizeof(struct fentry_site) == 192, "both sides must agree");
+
+/* Results for one target, some CPUs and one lane. Only value_count of its tallies are allocated. */
+struct fentry_cell {
+	__u64 run_cnt; /* with `by_ret` */
+	struct fentry_tally {
+		__u64 count;
+		__u64 sum;
+		__u64 min; /* all ones at first */
+		__u64 max;
+		__u64 nested;
+		__s64 callees;
+		__u64 buckets[HIST_BUCKETS];
+	} tallies[METRIC_SLOTS];
+};
+
+/* Running totals of one CPU. What they grow by during a run is the work of its callees. */
+struct fentry_nest {
+	__u64 depth; /* measured runs that are open */
+	__u64 probes[METRIC_SLOTS];
+	__s64 callees[METRIC_SLOTS];
+	__u64 padding[5];
+};
+_Static_assert(sizeof(struct fentry_nest) == 192, "CPUs must not share a cache line");
+
+/* What the reference iterator writes for each loaded program. */
+struct prog_refs {
+	__u32 id;
+	__u32 refs;
+};
+
+#ifdef __bpf__
+#define FENTRY_OPAQUE(value) asm volatile("" : "+r"(value))
+#else
+#define FENTRY_OPAQUE(value) (void)(value)
+#endif
+
+/*
+ * As hist_bucket(), in the same number of instructions for every value below 2^21. A caller's
+ * correction is one constant for each call of a probed callee, so that probe must not vary in
+ * length.
+ */
+static inline __attribute__((always_inline)) __u64 fentry_bucket(__u64 value)
+{
+	__u64 shift = 0;
+
+	if (__builtin_expect(value >= (__u64)HIST_STEPS << 16, 0)) {
+		if (value >> HIST_VALUE_BITS)
+			value = (1ULL << HIST_VALUE_BITS) - 1;
+		shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
+		value >>= shift;
+	}
+#pragma GCC unroll 4
+	for (int bit = 3; bit >= 0; bit--) {
+		__u64 step = ((__u64)HIST_STEPS << (1 << bit)) - 1 - value;
+
+		FENTRY_OPAQUE(step);
+		step >>= 63;
+		FENTRY_OPAQUE(step);
+		step <<= bit;
+		value >>= step;
+		shift += step;
+	}
+	return shift * HIST_STEPS + value;
+}
