@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Means and their confidence intervals. */
+#pragma once
+
+#include <stddef.h>
+
+/* Independent values of one quantity. All zeroes is none yet. */
+struct estimate {
+	size_t count;
+	double mean;
+	double squares; /* of the distances from the mean */
+};
+
+void estimate_add(struct estimate *estimate, double value);
+/* The standard deviation of a value. NAN with fewer than two. */
+double estimate_deviation(const struct estimate *estimate);
+/* Half the width of the mean's 95% confidence interval. NAN with fewer than two values. */
+double estimate_half_width(const struct estimate *estimate);
+
+/* The standard errors that such a half is wide: Student's t. `freedom` is at least 1. */
+double student_t95(double freedom);

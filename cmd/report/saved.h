@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A result that was saved earlier, and what it says about each cost. */
+#pragma once
+
+#include "host/machine.h"
+#include "target/target.h"
+
+/* It owns its strings. A figure that the file does not give is NAN. */
+struct saved_row {
+	const struct target *target;
+	char *metric;
+	char *method;
+	char *error; /* or NULL */
+	char *period; /* the same for the rows of one run or interval, and for no others */
+	bool in_ns;
+	bool raw;
+	double runs; /* 0 if unknown */
+	double measured;
+	double mean;
+	double min;
+	double p50;
+	double p90;
+	double p99;
+	double max;
+	double ci95_half;
+	double overhead; /* what was taken off each run, or 0 */
+};
+
+struct saved {
+	const char *name; /* for messages; borrowed */
+	VEC(struct saved_row) rows;
+	struct targets targets;
+	struct machine machine; /* that of the first row; empty where unknown */
+	bool nameless; /* bpftool's, whose rows do not say what they are about */
+};
+
+void saved_clear(struct saved *saved);
+
+struct saved_cost {
+	double mean; /* NAN if no row has one */
+	double half_width; /* of the range in which another such measurement should fall */
+	bool assumed; /* the rows say nothing about their noise */
+	bool summed; /* a period has several rows */
+};
+
+/* Sums the rows of one metric of one target. Those of a period must be neighbours. */
+struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count);
