@@ -126,7 +126,8 @@ int process_open_file(pid_t pid, const char *path, struct binary **out)
 
 static bool keep_if_mapped(const struct mapping *mapping, struct binary **binary)
 {
-	if ((*binary)->inode == mapping->inode && !strcmp((*binary)->path, mapping->path))
+	if (*binary && (*binary)->inode == mapping->inode &&
+	    !strcmp((*binary)->path, mapping->path))
 		return true;
 	binary_release(take_ptr(*binary));
 	return false;

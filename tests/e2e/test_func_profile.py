@@ -125,7 +125,7 @@ def test_a_debug_file_found_by_build_id(m):
 
 
 def attached(m, start, words, change=":"):
-    """Profiles elf_plain by its pid. `start` runs it in the background, and sets $pid once ready."""
+    """Profiles elf_plain by its pid. `start` runs it in the background and sets $pid."""
     return m.rows(f"""mkfifo ready go log
         {start}
         {change}

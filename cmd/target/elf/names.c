@@ -20,7 +20,7 @@ static void drop_abi_tags(char *name)
 
 		if (!end)
 			return;
-		memmove(tag, end + 1, strlen(end));
+		memmove(tag, end + 1, strlen(end + 1) + 1);
 	}
 }
 

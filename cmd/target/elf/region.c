@@ -107,14 +107,15 @@ static struct step *step_at(const struct sweep *sweep, __u64 address)
 
 static void mark_reached(struct sweep *sweep)
 {
-	const struct step *end = sweep->steps.items + sweep->steps.count;
+
 	VEC(__u64) pending = { 0 };
 
 	*vec_push(&pending) = sweep->extent->start;
 	while (pending.count) {
 		struct step *step = step_at(sweep, pending.items[--pending.count]);
 
-		for (; step && step < end && !step->reached; step++) {
+		for (; step && step < sweep->steps.items + sweep->steps.count && !step->reached;
+		     step++) {
 			step->reached = true;
 			if (is_direct(&step->insn) && is_inside(sweep, step->insn.target))
 				*vec_push(&pending) = step->insn.target;
