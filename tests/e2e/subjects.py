@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Two small targets, one of each kind, for tests of what every profile has in common."""
+
+from dataclasses import dataclass
+
+from guest import Machine
+
+# The counts of what the kernel holds. Only in a guest is nobody else changing them.
+KERNEL_STATE = """{
+    for kind in prog map link; do bpftool $kind show | grep -c '^[0-9]'; done
+    cat /proc/sys/kernel/bpf_stats_enabled /sys/kernel/tracing/uprobe_events
+} 2>&1"""
+
+
+@dataclass(frozen=True)
+class Subject:
+    profile: str  # the words from the command to the target
+    worker: str  # a command, less its count, that runs the target that often
+
+    def work(self, runs: int) -> str:
+        return self.worker.format(runs=runs)
+
+
+def program(m: Machine) -> Subject:
+    shown = m.sh("""
+        bpftool prog load $FIXTURES/demo_filter.bpf.o $BPFFS/filter
+        bpftool prog show pinned $BPFFS/filter""")
+    prog_id = int(shown.out.split(":")[0])
+    return Subject(f"prog profile id {prog_id}", f"demo_xdp send {{runs}} {prog_id}")
+
+
+def function(m: Machine) -> Subject:
+    """A private copy, so that a run without a pid sees only this test's processes."""
+    m.sh("cp $FIXTURES/demo_app app")
+    return Subject("uprobe profile ./app:parse", "./app {runs}")
+
+
+def start(m: Machine, arguments: str, name: str = "run") -> None:
+    """Starts bpfprof in the background, and returns once it counts."""
+    m.sh(f"""
+        (
+            bpfprof -d {arguments} >{name}.out 2>{name}.err &
+            echo $! >{name}.pid
+            wait $!
+            echo $? >{name}.tmp; mv {name}.tmp {name}.status
+        ) >/dev/null 2>&1 &
+        until [ -s {name}.pid ] && grep -qs 'the run has begun' {name}.err; do
+            [ -e {name}.status ] && ! grep -qs 'the run has begun' {name}.err &&
+                cat {name}.err && exit 1
+            sleep 0.05
+        done""")
+
+
+def finish(m: Machine, signal: str = "", name: str = "run") -> int:
+    """Waits for what start() started, after sending it a signal, and returns its status."""
+    kill = f"kill -{signal} $(cat {name}.pid)" if signal else ""
+    return int(m.sh(f"""
+        {kill}
+        until [ -e {name}.status ]; do sleep 0.05; done
+        cat {name}.status; rm {name}.status {name}.pid""").out)
+
+
+def kernel_state(m: Machine) -> str:
+    return m.sh(KERNEL_STATE, check=False).out if m.is_guest else ""
+
+
+def check_kernel_state(m: Machine, expected: str) -> None:
+    """The kernel frees programs and maps a moment after their last descriptor closes."""
+    for _ in range(50):
+        if kernel_state(m) == expected:
+            return
+        m.sh("sleep 0.2")
+    assert kernel_state(m) == expected
