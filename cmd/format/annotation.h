@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The formats of `prog annotate`. */
+#pragma once
+
+#include "format/format.h"
+#include "report/annotation.h"
+
+/* Whether each annotation must hold the whole run, and replaces the one before. */
+bool annotation_is_cumulative(enum format_id format);
+/* Writes the annotation and flushes it. */
+int annotation_write(struct printer *printer, const struct annotation *annotation);
+
+/* "filter.c:12", without the directory, for the caller to free. */
+char *annotation_place(const struct source_line *line);
+
+void flame_write_folded(const struct printer *printer, const struct annotation *annotation);
+void flame_write_svg(const struct printer *printer, const struct annotation *annotation);

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The names of the kernel's functions. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "base/vec.h"
+
+#define KSYMS_PATH "/proc/kallsyms"
+
+struct ksym {
+	__u64 address;
+	char *name;
+};
+
+/* All zeroes knows no names. */
+struct ksyms {
+	struct ksym *items; /* ascending */
+	size_t count;
+	size_t room;
+};
+
+/* Lines that name no function, or hide its address, are left out. Nothing is logged. */
+int ksyms_read(const char *path, struct ksyms *ksyms);
+/* The same pointer for every address in one function, or NULL. */
+const char *ksyms_find(const struct ksyms *ksyms, __u64 address);
+void ksyms_clear(struct ksyms *ksyms);

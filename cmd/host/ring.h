@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One perf event on every online CPU, and its buffers read as one stream in time order. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+
+#include "base/vec.h"
+
+/* How every sample begins. What else attr.sample_type asks for follows it. */
+struct ring_sample {
+	struct perf_event_header header;
+	__u32 pid; /* in this process's namespace; 0 or -1 for a thread that has none there */
+	__u32 tid;
+	__u64 time_ns; /* CLOCK_MONOTONIC */
+};
+
+struct ring {
+	int cpu;
+	int fd;
+	struct perf_event_mmap_page *page;
+	char *data;
+	size_t size; /* of `data`: a power of two */
+	__u64 tail;
+	__u64 due; /* this pass reads at least to here */
+	__u64 head; /* and at most to here */
+	__u64 next_ns; /* the time of the sample at `tail` */
+};
+
+struct rings {
+	VEC(struct ring) rings;
+	int epoll_fd; /* readable when a buffer is filling up */
+	bool kernel_counts_lost;
+	__u64 lost; /* as far as the buffers have told */
+	__u64 throttles; /* times that the kernel paused the event for firing too often */
+	__u64 seen;
+	__u64 latest_ns;
+	__u64 joined[(1 << 16) / sizeof(__u64)]; /* a sample that wraps round its buffer's end */
+};
+
+struct ring_totals {
+	__u64 seen;
+	__u64 lost; /* because a buffer was full */
+	__u64 enabled_ns; /* summed over the CPUs */
+	__u64 running_ns;
+};
+
+/* The sample is valid during the call. False leaves it unread and ends the pass. */
+typedef bool ring_visitor(void *context, int cpu, const struct ring_sample *sample);
+
+/*
+ * Opens the event, disabled, with buffers of up to `cpu_bytes` each. A failure of
+ * perf_event_open(2) or mmap(2) is not logged.
+ */
+int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out);
+void rings_enable(struct rings *rings, bool enable);
+/* Passes on the samples that were there at the call. False if the visitor ended the pass. */
+bool rings_drain(struct rings *rings, ring_visitor *visit, void *context);
+int rings_totals(const struct rings *rings, struct ring_totals *totals);
+void rings_free(struct rings *rings);
+DEFINE_CLEANUP(struct rings *, rings_free)

@@ -1,0 +1,209 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`prog annotate`, against programs whose cost is split in known parts."""
+
+import csv
+import io
+import json
+import re
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import pytest
+
+SOURCE = (Path(__file__).parents[1] / "fixtures/where/where.bpf.c").read_text().splitlines()
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def line_of(words):
+    (number,) = [i + 1 for i, text in enumerate(SOURCE) if words in text]
+    return number
+
+
+def annotate(name, runs, options="-j", words=""):
+    return (f"bpfprof {options} prog annotate pinned $BPFFS/{name} {words}"
+            f" -- where_run.sh {name} {runs}")
+
+
+def share(rows, **fields):
+    return sum(row["share"] for row in rows
+               if all(row[key] == value for key, value in fields.items()))
+
+
+def codes(row):
+    return {note["code"] for note in row["notes"]}
+
+
+@pytest.fixture
+def loaded(m):
+    m.sh("where_load.sh")
+    return m
+
+
+# Without -icount, QEMU interrupts only between blocks of code, so x86-64 guests blur the lines.
+@pytest.mark.on("host", "arm64")
+def test_two_lines_get_their_parts(loaded):
+    rows = loaded.rows(annotate("where_lines", 800000))
+    assert share(rows, line=line_of("three quarters")) == pytest.approx(0.75, abs=0.05)
+    assert share(rows, line=line_of("one quarter")) == pytest.approx(0.25, abs=0.05)
+    assert share(rows) == pytest.approx(1)
+    first = rows[0]
+    assert first["source"] == SOURCE[line_of("three quarters") - 1].strip()
+    assert first["file"].endswith("where.bpf.c") and first["function"] == "where_lines"
+    assert first["ci95"][0] < first["share"] < first["ci95"][1] < first["ci95"][0] + 0.1
+    assert first["notes"] == []
+    if loaded.is_guest:
+        assert first["metric"] == "cycles"
+        assert sum(row["value"] for row in rows) == pytest.approx(2000 * 800000, rel=0.05)
+
+
+@pytest.mark.on("host", "arm64", "x86_64")
+def test_a_tail_call_is_followed_and_billed_to_the_callee(loaded):
+    rows = loaded.rows(annotate("where_entry", 200000))
+    assert share(rows, function="where_costly") >= 0.9
+    assert {row["target"]["name"] for row in rows} == {"where_entry", "where_costly"}
+
+
+@pytest.mark.on("host", "arm64", "x86_64")
+def test_helpers_are_billed_to_the_calling_line_and_named(loaded):
+    rows = loaded.rows(annotate("where_helpers", 100000 if loaded.is_guest else 500000, words="time"))
+    calls = {row["line"]: {call["name"]: call["samples"] for call in row["calls"]} for row in rows}
+    leaf, deep = calls[line_of("leaf helper")], calls[line_of("deep helper")]
+    assert leaf["bpf_get_numa_node_id"] > 0 and "bpf_probe_read_kernel" not in leaf
+    assert deep["bpf_probe_read_kernel"] > 0 and "bpf_get_numa_node_id" not in deep
+    assert all("no_stack_walk" not in codes(row) for row in rows)
+
+
+@pytest.mark.on("host", "arm64")
+def test_subprograms_keep_their_own_lines(loaded):
+    rows = loaded.rows(annotate("where_calls", 800000))
+    assert share(rows, function="where_heavy") == pytest.approx(0.6, abs=0.05)
+    assert share(rows, function="where_light") == pytest.approx(0.2, abs=0.05)
+    (call,) = [row for row in rows if row["line"] == line_of("calls heavy")]
+    assert call["share"] < 0.05
+    assert call["total_share"] == pytest.approx(0.6, abs=0.05)
+
+
+def test_other_programs_do_not_count(loaded):
+    (row,) = loaded.rows("bpfprof -j prog annotate pinned $BPFFS/where_lines"
+                         " -- where_run.sh where_calls 100000")
+    assert (row["samples"], row["share"], row["value"], row["line"]) == (0, None, None, None)
+    assert codes(row) == {"no_samples"}
+
+
+def test_text_shows_the_costliest_line_first(loaded):
+    lines = loaded.sh(annotate("where_lines", 200000, "")).out.splitlines()
+    assert re.fullmatch(r"where_lines  id \d+  xdp  [\d.]+ s  \d+ samples of \w+", lines[0])
+    assert lines[2].split() == ["share", "samples", "line", "source"]
+    assert re.fullmatch(rf" *[\d.]+% +\d+  where.bpf.c:{line_of('three quarters')} +SPIN\(.*", lines[3])
+
+
+def test_csv_has_one_header_for_all_intervals(loaded):
+    out = loaded.sh(annotate("where_lines", 300000, "--format csv", "interval 100ms")).out
+    rows = [row for row in csv.DictReader(io.StringIO(out)) if row["line"]]
+    assert len({row["timestamp"] for row in rows}) > 1
+    assert all(row["source"] == SOURCE[int(row["line"]) - 1].strip() for row in rows)
+
+
+def test_each_interval_stands_alone(loaded):
+    out = loaded.sh("bpfprof -j prog annotate pinned $BPFFS/where_lines interval 100ms"
+                    " -- sh -c 'where_run.sh where_lines 100000; sleep 0.5'").out
+    reports = [loaded.validate(json.loads(line)) for line in out.splitlines()]
+    counts = [sum(row["samples"] for row in report) for report in reports]
+    assert max(counts) > 0 and counts[-1] == 0
+
+
+def test_folded_stacks_run_from_the_program_inwards(loaded):
+    out = loaded.sh(annotate("where_calls", 200000, "--format folded")).out
+    stacks = {stack: int(value) for stack, value in map(str.split, out.splitlines())}
+    heavy = f"where_calls;where.bpf.c:{line_of('calls heavy')};where_heavy;where.bpf.c:"
+    assert max(stacks, key=stacks.get) == f"{heavy}{line_of('SPIN(value, 1200)')}"
+    out = loaded.sh(annotate("where_helpers", 200000, "--format folded")).out
+    assert f"where.bpf.c:{line_of('leaf helper')};bpf_get_numa_node_id_[k] " in out
+
+
+def test_svg_keeps_markup_as_text_and_needs_nothing_else(loaded):
+    out = loaded.sh(annotate("where_lines", 200000, "--format svg")).out
+    root = ElementTree.fromstring(out)
+    widths = {frame.find(f"{SVG}text").text: float(frame.get("width")[:-1])
+              for frame in root.findall(f"{SVG}svg")}
+    number = line_of("one quarter")
+    assert 10 < widths[f"where.bpf.c:{number}  {SOURCE[number - 1].strip()}"] < 40
+    assert widths["all"] == widths["where_lines"] == 100
+    assert ["alert" in script.text for script in root.iter(f"{SVG}script")] == [False]
+    assert "href" not in out and "url(" not in out
+
+
+def test_svg_with_interval_leaves_one_picture(loaded):
+    loaded.sh(annotate("where_lines", 200000, "--format svg -o flame.svg", "interval 100ms"))
+    assert len(ElementTree.fromstring(loaded.read("flame.svg")).findall(f"{SVG}svg")) >= 4
+    result = loaded.sh(annotate("where_lines", 1, "--format svg", "interval 1"), check=False)
+    assert result.status == 2 and "-o" in result.err
+
+
+def test_a_program_without_btf_is_one_row(loaded):
+    loaded.sh("bpftool prog load $FIXTURES/where_bare.bpf.o $BPFFS/where_bare")
+    (row,) = loaded.rows(annotate("where_bare", 100000))
+    assert (row["function"], row["line"], row["share"]) == ("where_bare", None, 1)
+    assert codes(row) == {"no_lines"}
+
+
+@pytest.mark.on("host", "arm64-6.12")
+def test_time_takes_the_place_of_a_metric_that_cannot_be_sampled(loaded):
+    result = loaded.sh(annotate("where_lines", 50000, words="cycles:u"))
+    row = json.loads(result.out)[0]
+    assert row["metric"] == "time" and "fallback" in codes(row) and "kernel mode" in result.err
+    assert loaded.sh(annotate("where_lines", 1, "--strict", "cycles:u"), check=False).status == 1
+
+
+def test_an_unloaded_program_ends_the_run_and_is_not_kept(loaded):
+    rows = loaded.rows("""
+        bpfprof -d -j prog annotate pinned $BPFFS/where_lines 2>log &
+        until grep -q 'has begun' log; do sleep 0.02; done
+        where_run.sh where_lines 100000
+        rm $BPFFS/where_lines
+        wait $!""")
+    assert rows[0]["samples"] > 0 and "unloaded" in codes(rows[0])
+    assert loaded.sh(f"bpftool prog show id {rows[0]['target']['id']}", check=False).status
+
+
+def test_a_failed_command_gives_status_4(loaded):
+    result = loaded.sh("bpfprof prog annotate pinned $BPFFS/where_lines -- false", check=False)
+    assert result.status == 4 and "command_failed" in result.out
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_says_when_the_kernel_hides_addresses_or_callers(loaded):
+    result = loaded.sh(f"""
+        old=$(cat /proc/sys/kernel/kptr_restrict); echo 2 >/proc/sys/kernel/kptr_restrict
+        {annotate("where_lines", 1, "")}; status=$?
+        echo $old >/proc/sys/kernel/kptr_restrict; exit $status""", check=False)
+    assert result.status == 1 and "kptr_restrict" in result.err
+    rows = loaded.rows(f"""
+        old=$(cat /proc/sys/kernel/perf_event_max_stack)
+        echo 1 >/proc/sys/kernel/perf_event_max_stack
+        {annotate("where_lines", 200000)}
+        echo $old >/proc/sys/kernel/perf_event_max_stack""")
+    assert "no_stack_walk" in codes(rows[0])
+
+
+def test_xdp_filter(m):
+    if m.sh("command -v xdp-filter", check=False).status:
+        pytest.skip("xdp-filter is not installed")
+    # Ethernet, IPv4 and UDP to port 53.
+    m.put("packet", bytes.fromhex("020000000001 020000000002 0800 4500002e0000000040110000"
+                                  "0a000001 0a000002 30390035001a0000") + bytes(18))
+    m.put("run.sh", """
+        mount -t bpf bpf /sys/fs/bpf
+        ip link add veth0 type veth peer name veth1
+        xdp-filter load veth0 -m skb >&2
+        xdp-filter port 53 >&2
+        id=$(ip -j link show veth0 | sed 's/.*"prog":{"id":\\([0-9]*\\).*/\\1/')
+        bpfprof -j prog annotate dev veth0 -- bpftool prog run id $id data_in packet repeat 10000000
+        """)
+    rows = m.rows("unshare -n sh -e run.sh")
+    assert rows[0]["target"]["name"].startswith("xdpfilt")
+    assert share(rows) == pytest.approx(1)
+    assert len({row["line"] for row in rows if row["line"]}) >= 10
+    assert rows[0]["source"] or "no_source" in codes(rows[0])
+    assert any("xdpfilt_prog.h" in (row["file"] or "") for row in rows)
+    assert any("lookup" in call["name"] for row in rows for call in row["calls"])
