@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The formats of `trace`. Each writes a record as it comes, and remembers none. */
+#pragma once
+
+#include "args/args.h"
+#include "report/record.h"
+
+struct record_writer;
+
+/*
+ * Writes what precedes the records. `shown` has bit i set for each metric i that gets a column, and
+ * perfetto needs `time` among them. The metrics and the targets outlive the writer.
+ */
+struct record_writer *record_writer_new(FILE *out, enum format_id format,
+					const struct metric_set *metrics, __u32 shown,
+					const struct targets *targets);
+void record_writer_put(struct record_writer *writer, const struct record *record);
+/* Writes what follows the records. */
+void record_writer_end(struct record_writer *writer, const struct record_totals *totals);
+void record_writer_free(struct record_writer *writer);
+DEFINE_CLEANUP(struct record_writer *, record_writer_free)
