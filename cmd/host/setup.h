@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* `setup CMD`: a shell command that finds maps and programs pinned where only it can see them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/vec.h"
+
+struct pin {
+	const char *name;
+	int fd;
+	bool is_prog;
+};
+
+struct pins {
+	struct pin *items;
+	size_t count;
+	size_t room;
+};
+
+/* Returns when the command has ended, and fails if it did. `object` is the file that it is for. */
+int setup_run(const char *command, const char *object, const struct pins *pins);
