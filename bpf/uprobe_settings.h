@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What user space decides. The verifier drops the code that a constant switches off. */
+#pragma once
+
+#include "core.h"
+#include "uprobe_abi.h"
+
+const volatile __u32 metric_count;
+const volatile struct gauge gauges[METRIC_SLOTS];
+const volatile bool reads_clock;
+const volatile bool follows_switches; /* some metric belongs to the thread */
+const volatile bool has_go;
+const volatile bool per_cpu;
+const volatile bool by_ret;
+const volatile bool tracing;
+const volatile __s32 above_metric = -1;
+const volatile __u64 above_value;
+const volatile bool within;
+const volatile __u32 own_pid;
+/* bpfprof's pid namespace, unless that is the initial one. */
+const volatile __u64 pid_ns_dev;
+const volatile __u64 pid_ns_inode;
+
+bool counting;
+bool calibrating; /* the calls are bpfprof's own, and no records are sent */
+__u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
+/* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
+__s64 windows[TOLL_KINDS][METRIC_SLOTS];
+__u64 tolls[TOLL_KINDS][METRIC_SLOTS];
+
+/* For new map entries. The largest value has to fit. */
+const __u64 zeroes[192];
+
+#define for_each_metric(metric) \
+	for (__u32 metric = 0; metric < METRIC_SLOTS && metric < metric_count; metric++)
+
+/* The current process as bpfprof numbers it, or 0 where the kernel will not say. */
+static __always_inline __u32 current_pid(void)
+{
+	struct bpf_pidns_info info;
+
+	if (!pid_ns_inode)
+		return bpf_get_current_pid_tgid() >> 32;
+	bpf_get_ns_current_pid_tgid(pid_ns_dev, pid_ns_inode, &info, sizeof(info));
+	return info.tgid;
+}
+
+static __always_inline void *find_or_add(void *map, const void *key)
+{
+	void *value = bpf_map_lookup_elem(map, key);
+
+	if (value)
+		return value;
+	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
+	return bpf_map_lookup_elem(map, key);
+}
+
+static __always_inline __u64 mix(__u64 value)
+{
+	value *= 0x9e3779b97f4a7c15ULL;
+	return value ^ (value >> 32);
+}

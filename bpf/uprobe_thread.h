@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Readings that belong to a thread. A CPU's counter less the thread's offset stands still while the
+ * thread is off the CPU, since each switch moves the offset by what the counter shows then.
+ */
+#pragma once
+
+#include "uprobe_settings.h"
+
+#define SAMPLE_ATTEMPTS 3
+
+struct level {
+	__u64 value;
+	__u64 off_ns; /* how long the counter has been off the PMU */
+};
+
+/*
+ * Running totals from which a call learns what happened inside it, by comparing them at its two
+ * ends. No call points at another, so those that never return do no harm.
+ */
+struct nest {
+	__u64 id;
+	struct {
+		__u64 tolls; /* the cost of all hits */
+		__s64 done; /* the corrected cost of the calls that ended, each counted once */
+	} metrics[METRIC_SLOTS];
+};
+
+/* One metric of the call that is being closed. */
+struct outcome {
+	__u64 raw;
+	__u64 nested;
+	__s64 callees;
+	__u64 cost;
+	__u64 loss; /* LOSS_COUNT if it was measured */
+};
+
+/* Probes on one thread never interrupt each other, so this is also their scratch space. */
+struct thread {
+	__u64 id; /* tells it from an earlier thread at the same address */
+	__u32 switches;
+	__u32 faults; /* switches at which a counter could not be read */
+
+	/* The current hit. */
+	__u64 task;
+	__u64 frame;
+	__u64 now_ns;
+	__s64 ret;
+	__u32 caller;
+	__u32 valid; /* bit i: now[i] was read */
+	struct level now[METRIC_SLOTS];
+
+	struct level offsets[METRIC_SLOTS];
+	struct nest nest;
+	struct outcome outcomes[METRIC_SLOTS];
+	struct run_record record;
+};
+_Static_assert(sizeof(struct thread) <= sizeof(zeroes), "a new thread starts as zeroes");
+
+/* By task address: the scheduler's tracepoint gives that without any knowledge of kernel types. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, THREAD_LIMIT);
+	__type(key, __u64);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* Goroutines take turns on a thread, and one's probes are no cost of another's calls. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, GOROUTINE_LIMIT);
+	__type(key, __u64);
+	__type(value, struct nest);
+} goroutines SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(int));
+} events SEC(".maps");
+
+static __always_inline struct thread *thread_current(void)
+{
+	__u64 task = bpf_get_current_task();
+	struct thread *thread = find_or_add(&threads, &task);
+
+	if (thread && !thread->id) {
+		thread->id = thread->nest.id = mix(task) + bpf_ktime_get_ns();
+		thread->task = task;
+	}
+	return thread;
+}
+
+static __always_inline struct nest *goroutine_nest(__u64 key, struct thread *thread)
+{
+	struct nest *nest = find_or_add(&goroutines, &key);
+
+	if (!nest)
+		return &thread->nest;
+	if (!nest->id)
+		nest->id = key + bpf_ktime_get_ns();
+	return nest;
+}
+
+/* A counter of this CPU, or a value for core_failed(). */
+static __always_inline struct level counter_level(__u32 metric)
+{
+	__u32 event = gauges[metric].first_event + bpf_get_smp_processor_id();
+	struct level level = {};
+
+	if (gauges[metric].timed)
+		level.value = core_read_timed(&events, event, &level.off_ns);
+	else
+		level.value = core_read(&events, event);
+	return level;
+}
+
+/* 1 if the reading failed and else 0, without a branch for the verifier to follow. */
+static __always_inline __u32 failure_bit(__u64 reading)
+{
+	__u64 sign = reading >> 63;
+
+	core_opaque(sign);
+	return sign;
+}
+
+static __always_inline void thread_read(struct thread *thread)
+{
+	__u64 now_ns = reads_clock ? bpf_ktime_get_ns() : 0;
+	__u32 failed = 0;
+
+	for_each_metric(metric)
+	{
+		struct level level = { .value = now_ns };
+
+		if (gauges[metric].source == SOURCE_COUNTER) {
+			level = counter_level(metric);
+			failed |= failure_bit(level.value) << metric;
+		}
+		thread->now[metric].value = level.value - thread->offsets[metric].value;
+		thread->now[metric].off_ns = level.off_ns - thread->offsets[metric].off_ns;
+	}
+	thread->now_ns = now_ns;
+	thread->valid = ~failed;
+}
+
+/* A probe can be preempted between reading a counter and reading its offset. */
+__noinline int thread_sample(struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	for (int attempt = 0; attempt < SAMPLE_ATTEMPTS; attempt++) {
+		__u32 switches = *(volatile __u32 *)&thread->switches;
+
+		thread_read(thread);
+		if (!follows_switches || switches == *(volatile __u32 *)&thread->switches)
+			return 0;
+	}
+	thread->valid = 0;
+	return 0;
+}
+
+/* `direction` is 1 for a thread that gets this CPU, and -1 for one that leaves it. */
+static __always_inline void thread_switch(__u64 task, __s64 direction)
+{
+	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+
+	if (!thread)
+		return;
+	thread->switches++;
+	for_each_metric(metric)
+	{
+		struct level level = {};
+
+		if (gauges[metric].source == SOURCE_CPU_TIME)
+			level.value = bpf_ktime_get_ns();
+		else if (gauges[metric].source == SOURCE_COUNTER)
+			level = counter_level(metric);
+		thread->faults += failure_bit(level.value);
+		thread->offsets[metric].value += direction * level.value;
+		thread->offsets[metric].off_ns += direction * level.off_ns;
+	}
+}

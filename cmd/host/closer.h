@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Closes descriptors in the background, many at once. Closing a probe waits for RCU grace periods,
+ * tens of milliseconds in which nothing else could be done, and which can be shared.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/vec.h"
+
+struct fds {
+	int *items;
+	size_t count;
+	size_t room;
+};
+
+struct closer;
+
+struct closer *closer_new(void);
+/* Takes the descriptors, and leaves `fds` empty. Any thread may call it. */
+void closer_take(struct closer *closer, struct fds *fds);
+/* Waits until all are closed. */
+void closer_free(struct closer *closer);

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "host/follower.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "base/mem.h"
+
+/* Threads are traced too, since any of them can fork. */
+#define OPTIONS \
+	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
+#define TRACEES (__WALL | __WNOTHREAD)
+
+struct follower {
+	pid_t root;
+	struct follower_hooks hooks;
+	pthread_t thread;
+	sem_t seized;
+	int err;
+};
+
+static bool is_process(pid_t tid)
+{
+	return !tgkill(tid, tid, 0) || errno != ESRCH;
+}
+
+/* A thread that calls exec takes over the pid, and what was tied to the first thread is void. */
+static void on_exec(const struct follower_hooks *hooks, pid_t pid)
+{
+	unsigned long former_tid;
+	siginfo_t info;
+
+	/* The kernel then takes no request for the pid until this stop has been collected. */
+	waitid(P_PID, pid, &info, WSTOPPED | WNOHANG | TRACEES);
+	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid) || (pid_t)former_tid == pid)
+		return;
+	hooks->gone(hooks->context, pid);
+	hooks->present(hooks->context, pid);
+}
+
+static void on_stop(const struct follower_hooks *hooks, pid_t tid, int status)
+{
+	long signal = status & 0xff;
+	int event = status >> 8;
+
+	if (event == PTRACE_EVENT_STOP && is_process(tid))
+		hooks->present(hooks->context, tid);
+	if (event == PTRACE_EVENT_EXEC)
+		on_exec(hooks, tid);
+	/* Job control has stopped it, and it stays so until SIGCONT. */
+	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
+		ptrace(PTRACE_LISTEN, tid, 0, 0);
+	else
+		ptrace(PTRACE_CONT, tid, 0, event ? 0 : signal);
+}
+
+/*
+ * Only looks: a stop that has been collected forgets its signal if the tracer then dies, and the
+ * root's status is not ours. This is the one place where the thread can be cancelled.
+ */
+static int await_event(siginfo_t *info)
+{
+	int err;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+	do
+		err = waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WNOWAIT | TRACEES);
+	while (err && errno == EINTR);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	return err;
+}
+
+static void *follow(void *context)
+{
+	struct follower *follower = context;
+	siginfo_t info;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	follower->err = ptrace(PTRACE_SEIZE, follower->root, 0, OPTIONS) ? -errno : 0;
+	sem_post(&follower->seized);
+	while (!await_event(&info)) {
+		pid_t tid = info.si_pid;
+
+		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
+			on_stop(&follower->hooks, tid, info.si_status);
+			continue;
+		}
+		if (tid == follower->root)
+			break;
+		follower->hooks.gone(follower->hooks.context, tid);
+		/* This hands it to its parent. */
+		waitid(P_PID, tid, &info, WEXITED | WNOHANG | TRACEES);
+	}
+	return NULL;
+}
+
+int follower_start(pid_t pid, const struct follower_hooks *hooks, struct follower **out)
+{
+	AUTO_FREE struct follower *follower = xcalloc(1, sizeof(*follower));
+	int err;
+
+	follower->root = pid;
+	follower->hooks = *hooks;
+	sem_init(&follower->seized, 0, 0);
+	err = pthread_create(&follower->thread, NULL, follow, follower);
+	if (err)
+		return -err;
+	while (sem_wait(&follower->seized) && errno == EINTR)
+		;
+	if (follower->err) {
+		pthread_join(follower->thread, NULL);
+		return follower->err;
+	}
+	*out = take_ptr(follower);
+	return 0;
+}
+
+void follower_free(struct follower *follower)
+{
+	if (pthread_tryjoin_np(follower->thread, NULL)) {
+		pthread_cancel(follower->thread);
+		pthread_join(follower->thread, NULL);
+	}
+	sem_destroy(&follower->seized);
+	free(follower);
+}

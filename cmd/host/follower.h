@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Sees each descendant of a child of ours before it runs its first instruction, through ptrace. A
+ * thread of its own is the tracer, so nobody waits while bpfprof prints. When that thread ends, in
+ * whatever way, the kernel lets every tracee go on.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+/* They run on the follower's thread, one at a time. */
+struct follower_hooks {
+	/* The process is stopped. It may have been reported before. */
+	void (*present)(void *context, pid_t pid);
+	/* The process has ended, or has lost its first thread and is about to be reported anew. */
+	void (*gone)(void *context, pid_t pid);
+	void *context;
+};
+
+struct follower;
+
+/* Follows until `pid` ends, whose status it leaves for its parent. Nothing is logged. */
+int follower_start(pid_t pid, const struct follower_hooks *hooks, struct follower **out);
+void follower_free(struct follower *follower);

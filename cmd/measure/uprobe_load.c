@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The kernel side of the uprobe method: its settings, the sizes of its maps, and attaching it. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "measure/uprobe_state.h"
+#include "uprobe.skel.h"
+
+/* The kernel's PROC_PID_INIT_INO. */
+#define INITIAL_PID_NS 0xEFFFFFFCU
+/* Results are allocated as they come, but a hash map's 16-byte buckets exist from the start. */
+#define SLICE_LIMIT (1UL << 17)
+#define PAGE_LIMIT (1UL << 18)
+#define PAGES_A_HISTOGRAM 8
+
+char *uprobes_explain(const struct uprobes *uprobes, int err)
+{
+	size_t points = uprobes->layout.points.count;
+
+	if (err == -EMFILE && uprobes->kind == UPROBE_CLASSIC && points)
+		return xasprintf(
+			"too many open files, since before Linux 6.6 each of the %zu probes takes one in each process; raise the limit (ulimit -Hn), or name fewer functions",
+			points);
+	switch (-err) {
+	case EMFILE:
+	case ENFILE:
+		return xstrdup("too many open files; raise the limit (ulimit -Hn)");
+	case ENOMEM:
+		return xstrdup("the kernel is short of memory; name fewer functions or metrics");
+	case EPERM:
+		return xstrdup("a security policy refuses it; check seccomp, the LSM and lockdown");
+	case EIO:
+		return xstrdup("its file system does not support probes; copy it to another");
+	case ESRCH:
+		return xstrdup("it has ended, or is a thread; give the id of a running process");
+	default:
+		return xasprintf("%s; --debug may show more", strerror(-err));
+	}
+}
+
+bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
+{
+	return metric < uprobes->skel->rodata->metric_count &&
+	       uprobes->skel->rodata->gauges[metric].source != SOURCE_NONE;
+}
+
+static bool any_point_has(const struct uprobes *uprobes, enum point_flag flag)
+{
+	vec_for(point, &uprobes->layout.points) {
+		if (point->flags & flag)
+			return true;
+	}
+	return false;
+}
+
+static int accept_missing_counters(struct uprobes *uprobes)
+{
+	struct probe_config *config = uprobes->config;
+	char *const *missing = uprobes->counters->missing;
+	AUTO_FREE char *names = NULL;
+	const char *why = NULL;
+
+	if (config->above_metric >= 0 && missing[config->above_metric])
+		return log_err(-ENODATA, "cannot count %s, which 'above' needs: %s",
+			       config->metrics.items[config->above_metric].name,
+			       missing[config->above_metric]);
+	for (size_t i = 0; i < config->metrics.count && !config->metrics.defaulted; i++) {
+		AUTO_FREE char *earlier = missing[i] ? names : NULL;
+
+		if (!missing[i])
+			continue;
+		why = why ?: missing[i];
+		names = xasprintf("%s%s%s", earlier ?: "", earlier ? ", " : "",
+				  config->metrics.items[i].name);
+	}
+	if (!why)
+		return 0;
+	metric_set_ensure(&config->metrics, "time");
+	return probe_step_down(config, "cannot count %s: %s", names, why);
+}
+
+static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
+{
+	const struct metric_set *metrics = &uprobes->config->metrics;
+	const struct counters *counters = uprobes->counters;
+
+	settings->metric_count = uprobes->measuring ? metrics->count : 0;
+	for (size_t i = 0; i < metrics->count; i++) {
+		if (metrics->items[i].source == METRIC_TIME)
+			settings->gauges[i].source = SOURCE_TIME;
+		if (metrics->items[i].source == METRIC_CPU_TIME) {
+			settings->gauges[i].source = SOURCE_CPU_TIME;
+			settings->follows_switches = true;
+		}
+		settings->reads_clock |= settings->gauges[i].source != SOURCE_NONE;
+	}
+	for (size_t i = 0; i < counters->count; i++) {
+		const struct counter *counter = &counters->items[i];
+
+		settings->gauges[counter->metric] = (struct gauge){
+			.source = SOURCE_COUNTER,
+			.first_event = i * counters->cpu_limit,
+			.timed = counter->may_multiplex && counter->leader == i,
+			.leader = counters->items[counter->leader].metric,
+		};
+		settings->follows_switches = true;
+	}
+}
+
+static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
+{
+	const struct probe_config *config = uprobes->config;
+	struct stat pid_ns;
+
+	set_gauges(uprobes, settings);
+	settings->has_go = any_point_has(uprobes, POINT_GO);
+	settings->per_cpu = config->per_cpu;
+	settings->by_ret = config->by_ret && uprobes->measuring;
+	settings->tracing = config->trace_fd >= 0;
+	settings->reads_clock |= settings->tracing;
+	settings->above_metric = config->above_metric;
+	settings->above_value = config->above_value;
+	settings->within = config->within_fd >= 0;
+	settings->own_pid = getpid();
+	if (!stat("/proc/self/ns/pid", &pid_ns) && pid_ns.st_ino != INITIAL_PID_NS) {
+		settings->pid_ns_dev = pid_ns.st_dev;
+		settings->pid_ns_inode = pid_ns.st_ino;
+	}
+}
+
+static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
+{
+	const struct uprobe_bpf__rodata *settings = skel->rodata;
+	size_t metrics = settings->metric_count;
+	size_t cpus = uprobes->counters->cpu_limit;
+	size_t subjects = uprobes->target_count + DUMMIES;
+	size_t slices = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
+	size_t sums = subjects + MIN(subjects * slices, SLICE_LIMIT);
+	size_t pages = MAX(MIN(sums * metrics * HIST_PAGES, PAGE_LIMIT),
+			   subjects * metrics * PAGES_A_HISTOGRAM);
+	size_t slots = any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
+
+	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
+	bpf_map__set_max_entries(skel->maps.tabs, subjects);
+	bpf_map__set_max_entries(skel->maps.sums, sums);
+	bpf_map__set_value_size(skel->maps.sums, offsetof(struct sums, metrics) +
+							 metrics * sizeof(struct metric_sums));
+	bpf_map__set_max_entries(skel->maps.hist_pages, MAX(pages, 1));
+	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
+	bpf_map__set_max_entries(skel->maps.calls, slots);
+	bpf_map__set_value_size(skel->maps.calls,
+				offsetof(struct call, marks) + metrics * sizeof(struct mark));
+	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->counters->count * cpus, 1));
+	bpf_map__set_max_entries(skel->maps.bell, getpagesize());
+	if (!settings->has_go)
+		bpf_map__set_max_entries(skel->maps.goroutines, 1);
+}
+
+static int load_skeleton(struct uprobes *uprobes)
+{
+	const struct probe_config *config = uprobes->config;
+	unsigned int attach_type = uprobe_attach_type(uprobes->kind);
+	struct uprobe_bpf *skel = uprobe_bpf__open();
+	int err = 0;
+
+	if (!skel)
+		return -errno;
+	uprobes->skel = skel;
+	set_settings(uprobes, skel->rodata);
+	set_sizes(uprobes, skel);
+	bpf_program__set_expected_attach_type(skel->progs.on_point, attach_type);
+	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
+	bpf_program__set_autoload(skel->progs.on_return, any_point_has(uprobes, POINT_FAST));
+	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
+	bpf_program__set_autoload(skel->progs.on_new_task, config->pid || config->child);
+	bpf_program__set_autoattach(skel->progs.on_new_task, false);
+	if (config->trace_fd >= 0)
+		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
+	if (!err && config->within_fd >= 0)
+		err = bpf_map__reuse_fd(skel->maps.inside, config->within_fd);
+	return err ?: uprobe_bpf__load(skel);
+}
+
+static int install_points(const struct uprobes *uprobes)
+{
+	__u32 count = uprobes->layout.points.count;
+	AUTO_FREE __u32 *keys = xcalloc(count, sizeof(*keys));
+
+	for (__u32 i = 0; i < count; i++)
+		keys[i] = i;
+	return bpf_map_update_batch(bpf_map__fd(uprobes->skel->maps.points), keys,
+				    uprobes->layout.points.items, &count, NULL);
+}
+
+int uprobes_load(struct uprobes *uprobes)
+{
+	AUTO_FREE char *why = NULL;
+	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters)
+			  ?: accept_missing_counters(uprobes);
+
+	if (err)
+		return err;
+	err = load_skeleton(uprobes) ?: install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
+	if (!err)
+		return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
+	why = uprobes_explain(uprobes, err);
+	return log_err(err, "cannot load the probes for user functions: %s", why);
+}
+
+static int attach_stretch(const struct uprobes *uprobes, const struct stretch *stretch,
+			  struct uprobe_request request, struct fds *links)
+{
+	AUTO_FREE __u64 *offsets = xcalloc(stretch->count, sizeof(*offsets));
+	AUTO_FREE __u64 *cookies = xcalloc(stretch->count, sizeof(*cookies));
+
+	for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+		if (request.on_return && !(uprobes->layout.points.items[i].flags & POINT_FAST))
+			continue;
+		offsets[request.count] = uprobes->layout.offsets.items[i];
+		cookies[request.count++] = i | (__u64)request.pid << COOKIE_PID_SHIFT;
+	}
+	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.on_return
+							    : uprobes->skel->progs.on_point);
+	request.path = stretch->binary->attach_path;
+	request.offsets = offsets;
+	request.cookies = cookies;
+	return uprobe_attach(&request, links);
+}
+
+int uprobes_attach(const struct uprobes *uprobes, const struct stretches *stretches, pid_t pid,
+		   struct fds *links)
+{
+	struct uprobe_request on_point = { .kind = uprobes->kind, .pid = pid };
+	struct uprobe_request on_return = { .kind = uprobes->kind, .pid = pid, .on_return = true };
+
+	vec_for(stretch, stretches) {
+		int err = attach_stretch(uprobes, stretch, on_return, links)
+				  ?: attach_stretch(uprobes, stretch, on_point, links);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}

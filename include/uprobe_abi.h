@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the probes on user functions share with user space. Both sides compile this file. */
+#pragma once
+
+#include "abi.h"
+
+/* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
+#define CALL_SET_BITS 12
+#define CALL_WAYS 16
+#define CALL_SLOTS (CALL_WAYS << CALL_SET_BITS)
+/* How many probed functions may follow each other in one frame, through tail calls. */
+#define CALL_CHAIN 8
+
+#define THREAD_LIMIT 32768
+#define GOROUTINE_LIMIT 16384
+#define FAMILY_LIMIT 32768
+/* by_ret keeps this many different values for each function. */
+#define RET_VALUES 64
+
+/*
+ * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
+ * first four kinds are those of enum insn_class; the next four add the kernel's return probe.
+ */
+#define TOLL_FAST 4
+#define TOLL_KINDS 8
+/* Tolls are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
+#define TOLL_FRACTION_BITS 8
+
+enum point_flag {
+	POINT_ENTRY = 1 << 0, /* counts a call of `target` */
+	POINT_OPENS = 1 << 1, /* and remembers it until its exit */
+	POINT_FAST = 1 << 2, /* which the kernel's return probe reports */
+	POINT_LOOPS = 1 << 3, /* the target also comes here by branching back */
+	POINT_EXIT = 1 << 4, /* ends the calls of `group` that have this frame */
+	POINT_RETURNS = 1 << 5, /* with their return value in its register */
+	POINT_AGAIN = 1 << 6, /* may branch back to an entry of `group` */
+	POINT_SHARED = 1 << 7, /* `group` has more than one function */
+	POINT_GO = 1 << 8, /* frames are told apart by goroutine and depth */
+};
+
+/* One probed instruction. Functions that have an exit in common, by a tail jump, form a group. */
+struct point {
+	__u64 reach; /* the bits of all the exits of `target` */
+	__u32 target;
+	__u32 group;
+	__u16 flags;
+	__u8 bit; /* of this exit, in the `reach` of the functions that it belongs to */
+	__u8 toll;
+	__u32 window; /* the kind of toll that falls into the target's own readings */
+};
+_Static_assert(sizeof(struct point) == 24, "both sides must agree");
+
+/* A probe's cookie: the index of its point, and above that the process it is for, or 0 for any. */
+#define COOKIE_PID_SHIFT 32
+
+enum source {
+	SOURCE_NONE,
+	SOURCE_TIME,
+	SOURCE_CPU_TIME,
+	SOURCE_COUNTER,
+};
+
+/* How one metric is read. */
+struct gauge {
+	__u32 source;
+	__u32 first_event; /* in the perf event array; the CPU is added */
+	__u32 timed; /* it leads a group that may lose its place on the PMU */
+	__u32 leader; /* the metric that leads its group */
+};
+
+/* One function. */
+struct tab {
+	__u64 runs;
+	__u64 repeats; /* hits of its entry that were no new call */
+	__u64 no_exit; /* calls known to have been left some other way */
+	__u64 table_full;
+	__u64 last_start_ns;
+	__u64 ret_values;
+	__u64 unsliced; /* runs that are missing from per_cpu or by_ret */
+	__u64 unused; /* fills the cache line */
+};
+
+enum slicing {
+	SLICE_NONE,
+	SLICE_CPU,
+	SLICE_RET,
+};
+
+struct sums_key {
+	__s64 value; /* the CPU or the return value */
+	__u32 target;
+	__u16 slicing;
+	__u16 page; /* in the map of histograms: metric * HIST_PAGES + the page; else 0 */
+};
+
+struct metric_sums {
+	__u64 count;
+	__u64 sum;
+	__u64 nested;
+	__s64 callees;
+	__u64 inverted_min; /* so that a new entry is all zeroes */
+	__u64 max;
+	__u64 lost[LOSS_COUNT];
+};
+
+/* The results of one function, or of a slice of them. They exist once it has run. */
+struct sums {
+	__u64 runs; /* for SLICE_NONE, those that ended */
+	struct metric_sums metrics[METRIC_SLOTS]; /* the map holds only those in use */
+};
+
+/* A histogram has only the pages, of one doubling each, that hold a run. */
+#define HIST_PAGES (HIST_BUCKETS / HIST_STEPS)
+
+struct hist_page {
+	__u64 counts[HIST_STEPS];
+};
+
+/* One metric of a thread at the entry of a call. */
+struct mark {
+	__u64 value;
+	__u64 off_ns;
+	__u64 tolls;
+	__s64 done;
+};
+
+struct call {
+	__u64 task; /* the thread that began it; 0 while the slot changes hands */
+	__u64 thread_id;
+	__u64 nest_id;
+	__u64 reach;
+	__u64 start_ns;
+	__u64 gap_ns;
+	__u32 target;
+	__u32 tid;
+	__u32 caller;
+	__u32 cpu;
+	__u32 faults;
+	__u16 valid;
+	__u8 window;
+	__u8 again;
+	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */
+};
