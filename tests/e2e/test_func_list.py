@@ -41,6 +41,7 @@ def test_entry_moves_past_endbr64_and_vex(m):
         assert shapes[name]["entry"] == {"offset": shapes[name]["offset"] + distance,
                                          "skipped": skipped, "class": kind}
     assert "vector" in shapes["shape_vector_then_refused"]["error"]
+    assert site_kinds(shapes["shape_spilled_switch"]) == ["ret", "ret"]
     assert shapes["shape_overlapping"]["probe"] == "count_only"
 
 

@@ -282,15 +282,22 @@ static void set_sum(struct registers *registers, int reg, bool sum)
 		registers->sums = (registers->sums & ~(1U << reg)) | (__u32)sum << reg;
 }
 
+static bool holds_sum(const struct registers *registers, int reg)
+{
+	return reg != NO_REGISTER && registers->sums >> reg & 1;
+}
+
 static void track_sums(const struct encoding *enc, struct registers *registers)
 {
 	const __u8 *modrm = enc->bytes + enc->operands;
 	__u8 op = enc->opcode;
 
 	if (op == 0x01 || op == 0x89)
-		set_sum(registers, rm_register(enc), op == 0x01);
+		set_sum(registers, rm_register(enc),
+			op == 0x01 || holds_sum(registers, (int)reg_field(enc)));
 	else if (op == 0x03 || op == 0x8b)
-		set_sum(registers, (int)reg_field(enc), op == 0x03);
+		set_sum(registers, (int)reg_field(enc),
+			op == 0x03 || holds_sum(registers, rm_register(enc)));
 	else if (op == 0x8d)
 		set_sum(registers, (int)reg_field(enc), (*modrm & 7) == 4);
 	else if ((op & 0xf8) == 0x58 || (op & 0xf8) == 0xb8)
@@ -321,7 +328,7 @@ static void classify_group_ff(const struct encoding *enc, const struct registers
 		insn->flow = FLOW_CALL;
 	} else if (operation == 4) {
 		insn->flow = FLOW_INDIRECT;
-		insn->computed = enc->notrack || (reg != NO_REGISTER && registers->sums >> reg & 1);
+		insn->computed = enc->notrack || holds_sum(registers, reg);
 	} else if (operation == 3 || operation == 5) {
 		insn->flow = FLOW_STOP;
 		insn->odd = true;

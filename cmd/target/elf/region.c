@@ -15,6 +15,7 @@ struct sweep {
 	struct region *region;
 	VEC(struct step) steps;
 	bool has_indirect;
+	bool has_computed;
 	bool takes_labels;
 	bool has_hidden_entries; /* switch cases or exception handlers */
 };
@@ -82,6 +83,7 @@ static void decode_all(struct sweep *sweep)
 				bit_set(literals, byte - start);
 		}
 		sweep->has_indirect |= insn.flow == FLOW_INDIRECT;
+		sweep->has_computed |= insn.flow == FLOW_INDIRECT && insn.computed;
 		if (!continues(&insn) || insn.flow == FLOW_CALL)
 			registers.sums = 0;
 		at += insn.length;
@@ -126,7 +128,23 @@ static void mark_reached(struct sweep *sweep)
 	vec_free(&pending);
 }
 
-/* Whether the function takes the address of one of its labels, or of a table of them. */
+/* Whether `table` starts with the distance from itself to a label. */
+static bool is_offset_table(const struct sweep *sweep, __u64 table)
+{
+	struct code data = image_data(sweep->image, table);
+	__s32 distance;
+
+	if (data.size < sizeof(distance))
+		return false;
+	memcpy(&distance, data.bytes, sizeof(distance));
+	return is_label(sweep, table + distance) &&
+	       region_has_boundary(sweep->extent, table + distance);
+}
+
+/*
+ * Whether the function takes the address of one of its labels, or of a table of them. A table of
+ * offsets counts only if no jump is seen to use it, as when the sum is kept on the stack.
+ */
 static bool takes_labels(const struct sweep *sweep)
 {
 	vec_for(step, &sweep->steps) {
@@ -135,7 +153,9 @@ static bool takes_labels(const struct sweep *sweep)
 		if (insn->flow != FLOW_NEXT || !insn->ref_kind)
 			continue;
 		if (is_label(sweep, insn->ref) ||
-		    is_label(sweep, image_pointer(sweep->image, insn->ref)))
+		    is_label(sweep, image_pointer(sweep->image, insn->ref)) ||
+		    (!sweep->has_computed && insn->ref_kind == REF_ADDRESS &&
+		     is_offset_table(sweep, insn->ref)))
 			return true;
 	}
 	return false;
