@@ -89,12 +89,15 @@ static int depth_of(const struct call_node *node)
 	return depth + is_shown(node);
 }
 
-static char *label_of(const struct call_site *site)
+/* A narrow frame shows only the start of its label, so the file's name waits for the tooltip. */
+static char *label_of(const struct call_site *site, bool whole)
 {
 	AUTO_FREE char *place = site->line ? annotation_place(site->line) : NULL;
 
+	if (place && site->line->text && whole)
+		return xasprintf("%s: %s", place, site->line->text);
 	if (place && site->line->text)
-		return xasprintf("%s  %s", place, site->line->text);
+		return xasprintf("%u: %s", site->line->number, site->line->text);
 	return xstrdup(place ?: site->name ?: "all");
 }
 
@@ -110,15 +113,17 @@ static void draw(const struct annotation *annotation, const struct call_node *no
 		 int y, FILE *out)
 {
 	double share = 100 * annotation_share(annotation, node->total);
-	AUTO_FREE char *label = is_shown(node) ? label_of(&node->site) : NULL;
 
-	if (label) {
+	if (is_shown(node)) {
+		AUTO_FREE char *label = label_of(&node->site, false);
+		AUTO_FREE char *tooltip = label_of(&node->site, true);
+
 		fprintf(out, "<svg class=\"frame %s\" x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" ",
 			classes[node->site.kind],
 			100 * annotation_share(annotation, (struct tick){ .value = left }), y,
 			share);
 		fprintf(out, "height=\"%d\"><title>", ROW_HEIGHT);
-		put_xml(out, label);
+		put_xml(out, tooltip);
 		fprintf(out, "\n%.1f%%, %llu samples</title>", share, node->total.samples);
 		fputs("<rect width=\"100%\" height=\"100%\"/><text x=\"4\" y=\"14\">", out);
 		put_xml(out, label);

@@ -127,7 +127,7 @@ def test_svg_keeps_markup_as_text_and_needs_nothing_else(loaded):
     widths = {frame.find(f"{SVG}text").text: float(frame.get("width")[:-1])
               for frame in root.findall(f"{SVG}svg")}
     number = line_of("one quarter")
-    assert 10 < widths[f"where.bpf.c:{number}  {SOURCE[number - 1].strip()}"] < 40
+    assert 10 < widths[f"{number}: {SOURCE[number - 1].strip()}"] < 40
     assert widths["all"] == widths["where_lines"] == 100
     assert ["alert" in script.text for script in root.iter(f"{SVG}script")] == [False]
     assert "href" not in out and "url(" not in out
