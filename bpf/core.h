@@ -9,7 +9,6 @@
 #include "abi.h"
 
 #define CORE_EBUSY 16
-#define CORE_ERRNO_MAX 4095
 
 /* Hides a value's origin from the compiler, which would otherwise turn arithmetic into branches. */
 #define core_opaque(value) asm volatile("" : "+r"(value))
@@ -17,7 +16,7 @@
 /* Whether core_read() gave a negative errno in place of a count. */
 static __always_inline bool core_failed(__u64 reading)
 {
-	return reading >= (__u64)-CORE_ERRNO_MAX;
+	return (__s64)reading < 0;
 }
 
 /* A pinned leader that is off the PMU gives EBUSY. Its group's other members just stand still. */

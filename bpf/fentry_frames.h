@@ -18,18 +18,20 @@ static __always_inline __u64 forget(__u64 slot, volatile __u64 *scratch)
 	return *scratch & (FENTRY_FRAMES - 1);
 }
 
-static __always_inline struct fentry_frame *frame_at(struct fentry_state *state, __u64 slot)
+static __always_inline struct fentry_frame *frame_at(settings_t set, struct fentry_state *state,
+						     __u64 slot)
 {
-	return (void *)(state->frames + slot * settings.frame_size);
+	return (void *)(state->frames + slot * SETTING(frame_size));
 }
 
-static __always_inline void frame_drop(struct fentry_state *state, __u64 *key, enum loss loss)
+static __always_inline void frame_drop(settings_t set, struct fentry_state *state, __u64 *key,
+				       enum loss loss)
 {
 	struct fentry_nest *nest;
 
 	*key = 0;
 	state->lost[loss]++;
-	nest = settings.nested ? element(&nests, bpf_get_smp_processor_id()) : NULL;
+	nest = SETTING(nested) ? element(&nests, bpf_get_smp_processor_id()) : NULL;
 	if (nest && nest->depth)
 		nest->depth--;
 }
@@ -38,7 +40,7 @@ static __always_inline void frame_drop(struct fentry_state *state, __u64 *key, e
  * Drops the frames that a new run shows to be stale. Once exits are known to go missing, that may
  * be any of them, and a later run that lacks its entry would pair with it.
  */
-static __always_inline void frames_sweep(struct fentry_state *state, __u64 key)
+static __always_inline void frames_sweep(settings_t set, struct fentry_state *state, __u64 key)
 {
 	__u64 open = 0;
 
@@ -47,7 +49,7 @@ static __always_inline void frames_sweep(struct fentry_state *state, __u64 key)
 		if (state->keys[slot] == key)
 			state->exits_missed = 1;
 		if (state->keys[slot] && state->exits_missed)
-			frame_drop(state, &state->keys[slot], LOSS_NO_EXIT);
+			frame_drop(set, state, &state->keys[slot], LOSS_NO_EXIT);
 		open |= slot ? state->keys[slot] : 0;
 	}
 	state->spilled = open != 0;
@@ -59,8 +61,9 @@ static __always_inline bool frames_in_use(const struct fentry_state *state)
 	return state->keys[0] | state->spilled;
 }
 
-/* Call after frames_sweep() if any is in use. A full table gives up a frame in turn. */
-static __always_inline struct fentry_frame *frame_open(struct fentry_state *state, __u64 key)
+/* Call after frames_sweep(set, ) if any is in use. A full table gives up a frame in turn. */
+static __always_inline struct fentry_frame *frame_open(settings_t set, struct fentry_state *state,
+						       __u64 key)
 {
 	__u64 slot = NO_FRAME;
 
@@ -76,16 +79,16 @@ static __always_inline struct fentry_frame *frame_open(struct fentry_state *stat
 	}
 	if (slot == NO_FRAME) {
 		slot = state->overlaps & (FENTRY_FRAMES - 1);
-		frame_drop(state, &state->keys[slot], LOSS_TABLE_FULL);
+		frame_drop(set, state, &state->keys[slot], LOSS_TABLE_FULL);
 	}
 	slot = forget(slot, &state->scratch[0]);
 	state->keys[slot] = key;
-	return frame_at(state, slot);
+	return frame_at(set, state, slot);
 }
 
 /* The run's frame, or NULL. Clearing `*held` frees it, after which an interrupt may reuse it. */
-static __always_inline struct fentry_frame *frame_find(struct fentry_state *state, __u64 key,
-						       __u64 **held)
+static __always_inline struct fentry_frame *frame_find(settings_t set, struct fentry_state *state,
+						       __u64 key, __u64 **held)
 {
 	__u64 slot = NO_FRAME;
 
@@ -101,5 +104,5 @@ static __always_inline struct fentry_frame *frame_find(struct fentry_state *stat
 		return NULL;
 	slot = forget(slot, &state->scratch[1]);
 	*held += slot;
-	return frame_at(state, slot);
+	return frame_at(set, state, slot);
 }

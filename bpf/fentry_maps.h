@@ -39,6 +39,11 @@ MAP(open_calls, BPF_MAP_TYPE_HASH, 4, 0);
 
 const volatile struct fentry_settings settings = {};
 
+/* The constant settings of a plain pair of probes, or NULL for those above. Callers name it `set`.
+ */
+typedef const struct fentry_settings *settings_t;
+#define SETTING(field) (set ? set->field : settings.field)
+
 /* Set when a pinned group is found off the PMU; user space then tries to put it back. */
 __u32 starved = 0;
 

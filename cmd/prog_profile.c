@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `prog profile`: what a run of each selected program costs. */
 #include "measure/prog.h"
+#include "measure/sample.h"
 #include "profile.h"
 #include "target/prog.h"
 
@@ -12,6 +13,8 @@ int cmd_prog_profile(const struct args *args, struct output *output)
 	AUTO(probes_clear) struct probes probes = {};
 	int err = profile_spawn(args, &child) ?: prog_resolve(args, &targets);
 
+	if (!err && args->method == METHOD_SAMPLE)
+		err = sample_add_targets(args, &targets);
 	if (err)
 		return err;
 	probe_config_init(&config, args, child);

@@ -23,6 +23,8 @@ enum fentry_patch {
 	PATCH_SITE, /* its index in `sites` */
 	PATCH_FIRST_STATE, /* its index in `states` on CPU 0 */
 	PATCH_GUARD, /* whether to watch for context switches */
+	PATCH_SAMPLED, /* as in the settings */
+	PATCH_CPU_LIMIT, /* likewise */
 	PATCH_COUNT,
 };
 
@@ -62,6 +64,9 @@ struct fentry_frame {
 		__s64 callees;
 	} values[METRIC_SLOTS];
 };
+
+#define FENTRY_FRAME_SIZE(count) \
+	(__builtin_offsetof(struct fentry_frame, values) + (count) * sizeof(struct fentry_start))
 
 /* One target on one CPU. The kernel never runs a probe twice at once on one CPU. */
 struct fentry_state {

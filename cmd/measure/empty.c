@@ -66,6 +66,8 @@ int empty_load(const struct empty_shape *shape)
 
 	if (shape->arg_count > ARG_LIMIT)
 		return -E2BIG;
+	if (shape->type == BPF_PROG_TYPE_SYSCALL)
+		options.prog_flags = BPF_F_SLEEPABLE;
 	if (shape->callee) {
 		for (__u32 i = 0; i < shape->arg_count; i++)
 			insns[count++] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K,

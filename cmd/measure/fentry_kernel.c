@@ -12,6 +12,7 @@
 #include "host/caps.h"
 #include "measure/empty.h"
 #include "measure/fentry_try.h"
+#include "target/prog_select.h"
 
 #define CACHE_LINE 64
 /* Above this, CPUs share their histograms, which takes atomic additions. */
@@ -57,8 +58,7 @@ static void plan(struct fentry_kernel *kernel, const struct probe_config *config
 
 	plan_values(settings, config, kernel->counters->metrics);
 	settings->cpu_limit = kernel->counters->metrics->cpu_limit;
-	settings->frame_size = offsetof(struct fentry_frame, values) +
-			       settings->value_count * sizeof(struct fentry_start);
+	settings->frame_size = FENTRY_FRAME_SIZE(settings->value_count);
 	settings->above_value = config->above_value;
 	settings->sampled = config->every > 1;
 	settings->by_ret = config->by_ret;
@@ -121,6 +121,42 @@ static int aim_at_empty(struct bpf_program *program, struct bpf_prog_load_opts *
 	return 0;
 }
 
+static bool is_plain(const struct fentry_settings *settings)
+{
+	__u32 clocks = settings->value_count - settings->counter_count;
+
+	return settings->leaders <= 1 && !settings->timed &&
+	       clocks == (settings->elapsed != METRIC_SLOTS) && !settings->by_ret &&
+	       !settings->trace && !settings->within && !settings->shared;
+}
+
+static struct bpf_program *find_probe(const struct fentry_kernel *kernel, const char *half)
+{
+	const struct fentry_settings *settings = &kernel->settings;
+	const struct bpf_object *object = kernel->skeleton->obj;
+	AUTO_FREE char *general = xasprintf(PROG_OWN_PREFIX "%s_general", half);
+	AUTO_FREE char *plain =
+		xasprintf(PROG_OWN_PREFIX "%s_%u_%u_%u", half, settings->counter_count,
+			  settings->value_count - settings->counter_count, settings->nested);
+
+	return (is_plain(settings) ? bpf_object__find_program_by_name(object, plain) : NULL)
+		       ?: bpf_object__find_program_by_name(object, general);
+}
+
+static void choose_pair(struct fentry_kernel *kernel, int target_fd)
+{
+	struct bpf_program *program;
+
+	kernel->entry = find_probe(kernel, "enter");
+	kernel->exit = find_probe(kernel, "leave");
+	bpf_object__for_each_program(program, kernel->skeleton->obj)
+	{
+		bpf_program__set_autoload(program,
+					  program == kernel->entry || program == kernel->exit);
+		bpf_program__set_attach_target(program, target_fd, NULL);
+	}
+}
+
 /*
  * The skeleton's own two programs never run: loading them relocates the instructions that every
  * site copies. libbpf would look their target up by name, which takes CAP_SYS_ADMIN, hence the
@@ -140,8 +176,7 @@ static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config
 
 	kernel->skeleton = skeleton;
 	if (skeleton) {
-		bpf_program__set_attach_target(skeleton->progs.bpfprof__enter, empty, NULL);
-		bpf_program__set_attach_target(skeleton->progs.bpfprof__leave, empty, NULL);
+		choose_pair(kernel, empty);
 		err = size_maps(kernel, config) ?: fentry_bpf__load(skeleton);
 	}
 	libbpf_unregister_prog_handler(exit);
@@ -217,10 +252,8 @@ int fentry_kernel_open(struct fentry_kernel *kernel, const struct probe_config *
 			"cannot load the probes, whose results take %zu MiB: %s; select fewer programs, or leave out per_cpu and by_ret",
 			kernel->cells.count * kernel->cells.stride >> 20, strerror(-err));
 	if (err)
-		return log_err(
-			err,
-			"cannot load the probes: %s; --debug shows the kernel's reason, and 'method stats' needs none",
-			strerror(-err));
+		return log_err(err, "cannot load the probes: %s; --debug shows the kernel's reason",
+			       strerror(-err));
 	prepare_memory(kernel, config->every);
 	err = counters_install(counters->metrics, bpf_map__fd(skeleton->maps.events));
 	if (err || !guard)
@@ -315,6 +348,8 @@ static int hook_attach(const struct fentry_kernel *kernel, const struct bpf_prog
 		[PATCH_SITE] = place->site,
 		[PATCH_FIRST_STATE] = (__u64)place->site * kernel->settings.cpu_limit,
 		[PATCH_GUARD] = place->guard,
+		[PATCH_SAMPLED] = kernel->settings.sampled,
+		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
 	};
 	AUTO_CLOSE int fd = load_copy(program, patches, place);
 	struct bpf_prog_info info;
@@ -339,11 +374,8 @@ int fentry_attach(const struct fentry_kernel *kernel, const struct fentry_place 
 
 	/* The exit comes first and goes last, so that no run is opened that cannot be closed. */
 	if (settings->value_count || settings->by_ret || settings->trace)
-		err = hook_attach(kernel, kernel->skeleton->progs.bpfprof__leave, place,
-				  &pair->exit);
-	err = err
-		      ?: hook_attach(kernel, kernel->skeleton->progs.bpfprof__enter, place,
-				     &pair->entry);
+		err = hook_attach(kernel, kernel->exit, place, &pair->exit);
+	err = err ?: hook_attach(kernel, kernel->entry, place, &pair->entry);
 	if (err)
 		fentry_detach(pair);
 	return err;

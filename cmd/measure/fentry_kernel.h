@@ -23,6 +23,8 @@ struct fentry_mapping {
 
 struct fentry_kernel {
 	struct fentry_bpf *skeleton;
+	const struct bpf_program *entry;
+	const struct bpf_program *exit;
 	struct fentry_counters *counters;
 	struct fentry_settings settings;
 	__u32 shards; /* the sets of cells that a target has; CPUs share them if there are too few

@@ -7,6 +7,7 @@
 #include "measure/fentry.h"
 #include "measure/prog_choice.h"
 #include "measure/refused.h"
+#include "measure/sample.h"
 
 /* One call's targets, each with its method. */
 struct plan {
@@ -123,6 +124,23 @@ static int choose(struct plan *plan, size_t count)
 	return err;
 }
 
+static int need_stats(struct prog_methods *methods)
+{
+	int err = methods->stats ? 0 : stats_open(&methods->stats);
+	AUTO_FREE char *why = err ? stats_explain(err) : NULL;
+
+	return err ? log_err(err, "%s", why) : 0;
+}
+
+int prog_methods_start_stats(struct prog_methods *methods)
+{
+	int err = need_stats(methods);
+
+	if (!err)
+		stats_count_from_load(methods->stats);
+	return err;
+}
+
 static int open_stats(struct plan *plan)
 {
 	struct prog_methods *methods = plan->methods;
@@ -136,19 +154,35 @@ static int open_stats(struct plan *plan)
 		*vec_push(&targets) = plan->targets[choice - plan->choices.items];
 		*vec_push(&reasons) = choice->why;
 	}
-	if (targets.count && !methods->stats)
-		err = stats_open(&methods->stats);
-	if (err) {
-		AUTO_FREE char *why = stats_explain(err);
-
-		log_error("%s", why);
-	} else if (targets.count) {
-		err = stats_probe_open(methods->stats, plan->config, targets.items, targets.count,
-				       reasons.items, plan->probes);
-	}
+	if (targets.count)
+		err = need_stats(methods)
+			      ?: stats_probe_open(methods->stats, plan->config, targets.items,
+						  targets.count, reasons.items, plan->probes);
 	plan->measured += targets.count;
 	vec_free(&targets);
 	vec_free(&reasons);
+	return err;
+}
+
+static int open_sample(struct plan *plan)
+{
+	VEC(struct target *) targets = {};
+	int err = 0;
+
+	vec_for(choice, &plan->choices) {
+		struct target *target = plan->targets[choice - plan->choices.items];
+
+		if (choice->method != METHOD_SAMPLE)
+			continue;
+		*vec_push(&targets) = target;
+		if (choice->why)
+			notes_add(&target->notes, "fallback", "estimated from samples: %s",
+				  choice->why);
+	}
+	if (targets.count)
+		err = sample_probe_open(plan->config, targets.items, targets.count, plan->probes);
+	plan->measured += targets.count;
+	vec_free(&targets);
 	return err;
 }
 
@@ -197,7 +231,7 @@ int prog_methods_open(struct prog_methods *methods, struct probe_config *config,
 		.methods = methods, .config = config, .probes = probes, .targets = targets
 	};
 	/* Statistics lengthen the fentry probes, so they are on before those are calibrated. */
-	int err = choose(&plan, count) ?: open_stats(&plan) ?: open_fentry(&plan);
+	int err = choose(&plan, count) ?: open_stats(&plan) ?: open_sample(&plan) ?: open_fentry(&plan);
 
 	if (err)
 		return err;

@@ -20,7 +20,10 @@ struct prog_methods *prog_methods_new(void);
 void prog_methods_free(struct prog_methods *methods);
 DEFINE_CLEANUP(struct prog_methods *, prog_methods_free)
 
-/* As prog_probes_open(). */
+/* Switches statistics on now. Under `stats`, a program loaded later then counts from its load. */
+int prog_methods_start_stats(struct prog_methods *methods);
+
+/* As prog_probes_open(). All calls on one `methods` must have the same metrics. */
 int prog_methods_open(struct prog_methods *methods, struct probe_config *config,
 		      struct target *const *targets, size_t count, struct probes *probes);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "measure/prog_choice.h"
 
+#include "host/caps.h"
 #include "measure/fentry_try.h"
 
 char *prog_try_fentry(void)
@@ -64,19 +65,48 @@ static struct prog_choice try_stats(struct prog_methods *methods, const struct t
 	return choice_of(METHOD_STATS, xstrdup(methods->no_stats));
 }
 
-static struct prog_choice try_sample(void)
+static struct prog_choice try_sample(const struct target *target)
 {
-	return choice_of(METHOD_SAMPLE, xstrdup("this build cannot sample; use fentry or stats"));
+	static const struct metric clock = { .source = METRIC_PERF,
+					     .type = PERF_TYPE_SOFTWARE,
+					     .config = { PERF_COUNT_SW_CPU_CLOCK } };
+	AUTO_FREE char *missing = caps_missing(NEED_SYS_ADMIN);
+
+	if (missing)
+		return choice_of(METHOD_SAMPLE,
+				 xasprintf("sampling needs %s; run as root", missing));
+	if (!target_prog_func(target)->address)
+		return choice_of(
+			METHOD_SAMPLE,
+			xstrdup("sampling needs the addresses of JIT code; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2"));
+	return choice_of(METHOD_SAMPLE, counter_try(&clock, MODE_KERNEL));
+}
+
+static bool can_sample(const struct target *target)
+{
+	struct prog_choice choice = try_sample(target);
+
+	free(choice.why);
+	return choice.method == METHOD_SAMPLE;
 }
 
 static struct prog_choice choose_auto(struct prog_methods *methods, const struct target *target)
 {
-	struct prog_choice first = try_fentry(methods, target);
+	bool subprog = target->kind == TARGET_SUBPROG;
+	AUTO_FREE char *hazard = fentry_hazard(target);
+	struct prog_choice first;
 	struct prog_choice second;
 
-	if (first.method == METHOD_FENTRY || target->kind == TARGET_SUBPROG)
+	if (!subprog && target_prog(target)->tail_call_target && can_sample(target))
+		return (struct prog_choice){
+			.method = METHOD_SAMPLE,
+			.why = xstrdup(
+				"a tail call passes fentry and stats by; 'method fentry' measures only the runs that begin there")
+		};
+	first = try_fentry(methods, target);
+	if (first.method == METHOD_FENTRY || (hazard && !methods->no_fentry))
 		return first;
-	second = try_stats(methods, target);
+	second = subprog ? try_sample(target) : try_stats(methods, target);
 	if (second.method == METHOD_AUTO) {
 		AUTO_FREE char *no_fentry = first.why;
 
@@ -98,7 +128,8 @@ struct prog_choice prog_choose(struct prog_methods *methods, const struct target
 	case METHOD_STATS:
 		return try_stats(methods, target);
 	case METHOD_SAMPLE:
-		return try_sample();
+		/* The method gives its own reasons, for all targets or for one. */
+		return choice_of(METHOD_SAMPLE, NULL);
 	default:
 		return choose_auto(methods, target);
 	}

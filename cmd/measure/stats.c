@@ -20,6 +20,7 @@
 struct stats {
 	unsigned int users;
 	int fd; /* -1 where only the sysctl keeps them on */
+	__u64 whole_after_ns; /* CLOCK_BOOTTIME; 0 for never */
 	struct calibration calibration;
 };
 
@@ -73,6 +74,11 @@ char *stats_explain(int err)
 	return xasprintf(
 		"the kernel refuses to switch run-time statistics on (%s); set kernel.bpf_stats_enabled to 1",
 		strerror(-err));
+}
+
+void stats_count_from_load(struct stats *stats)
+{
+	stats->whole_after_ns = stats->whole_after_ns ?: clock_read_ns(CLOCK_BOOTTIME);
 }
 
 struct stats *stats_share(struct stats *stats)
@@ -182,10 +188,13 @@ static int poll_all(struct stats_probe *probe, bool may_let_go)
 static int stats_start(struct probe *base)
 {
 	struct stats_probe *probe = stats_probe_of(base);
+	__u64 whole_after_ns = probe->stats->whole_after_ns;
 	int err = poll_all(probe, false);
 
-	vec_for(watch, &probe->watches)
-		watch->first = watch->latest;
+	vec_for(watch, &probe->watches) {
+		if (!whole_after_ns || target_prog(watch->target)->loaded_ns < whole_after_ns)
+			watch->first = watch->latest;
+	}
 	return err;
 }
 

@@ -14,6 +14,9 @@ struct stats *stats_share(struct stats *stats);
 void stats_free(struct stats *stats);
 DEFINE_CLEANUP(struct stats *, stats_free)
 
+/* A program that is loaded from now on counts from its load, not from the start of its probe. */
+void stats_count_from_load(struct stats *stats);
+
 /* The time, in ns, that the kernel reports for an empty program. Measured at the first call. */
 int stats_calibration(struct stats *stats, struct calibration *calibration);
 

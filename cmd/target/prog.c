@@ -40,7 +40,7 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	if (!index && prog->tail_call_target)
 		notes_add(
 			&target->notes, "tail_call_target",
-			"it sits in a program array; a run entered by tail call is not counted here, and only 'method sample' sees its cost");
+			"it sits in a program array, and neither fentry nor stats sees a run that a tail call begins; only sampling does");
 	return target;
 }
 
