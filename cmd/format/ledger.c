@@ -17,7 +17,8 @@ void labels_append(char **labels, const char *name, const char *value)
 
 	if (!valid)
 		return;
-	*labels = xrealloc(*labels, length + strlen(name) + 2 * strlen(valid) + sizeof(",=\"\""), 1);
+	*labels =
+		xrealloc(*labels, length + strlen(name) + 2 * strlen(valid) + sizeof(",=\"\""), 1);
 	end = stpcpy(stpcpy(stpcpy(*labels + length, length ? "," : ""), name), "=\"");
 	for (const char *next = valid; *next; next++) {
 		if (*next == '\\' || *next == '"' || *next == '\n')
@@ -42,8 +43,12 @@ static char *labels_of(const struct target *target)
 /* One less than a power of two, where the probes' own buckets end, so the counts are exact. */
 __u64 ledger_bound(const struct metric *metric, size_t bucket)
 {
-	static const unsigned char ns_bits[LEDGER_BOUNDS] = { 6, 8, 10, 12, 14, 16, 18, 20, 24, 28 };
-	static const unsigned char count_bits[LEDGER_BOUNDS] = { 0, 2, 4, 6, 8, 10, 12, 14, 17, 20 };
+	static const unsigned char ns_bits[LEDGER_BOUNDS] = {
+		6, 8, 10, 12, 14, 16, 18, 20, 24, 28
+	};
+	static const unsigned char count_bits[LEDGER_BOUNDS] = {
+		0, 2, 4, 6, 8, 10, 12, 14, 17, 20
+	};
 
 	return (1ULL << (strcmp(metric->unit, "ns") ? count_bits : ns_bits)[bucket]) - 1;
 }

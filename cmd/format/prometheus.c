@@ -42,8 +42,7 @@ static const struct {
 		       "Sum over the measured runs, with the probes' cost in it" },
 	[PART_OVERHEAD] = { "", "_overhead", "_total", "counter",
 			    "The probes' cost in the sum over the measured runs" },
-	[PART_MEASURED] = { "", "_measured_runs", "_total", "counter",
-			    "Runs that were measured" },
+	[PART_MEASURED] = { "", "_measured_runs", "_total", "counter", "Runs that were measured" },
 	[PART_HISTOGRAM] = { "run_", "", "", "histogram",
 			     "Cost of one measured run, without the probes'" },
 };
@@ -91,7 +90,8 @@ static void put_histogram(struct family *family, const struct metric *metric, co
 
 		if (i < LEDGER_BOUNDS)
 			snprintf(bound, sizeof(bound), "%.12g",
-				 (double)ledger_bound(metric, i) / (family->seconds ? NS_PER_S : 1));
+				 (double)ledger_bound(metric, i) /
+					 (family->seconds ? NS_PER_S : 1));
 		labels_append(&bounded, "le", bound);
 		count += cell->buckets[i];
 		put_count(family, "_bucket", bounded, count);
@@ -125,10 +125,9 @@ static const struct metric_def *definition_of(const struct metric *metric)
 static void put_part(FILE *out, const struct ledger *ledger, const struct group *group,
 		     enum part part)
 {
-	AUTO_FREE char *name = xasprintf("bpfprof_%s%s%s%s%s", parts[part].prefix, group->stem,
-					 parts[part].infix,
-					 group->seconds && part != PART_MEASURED ? "_seconds" : "",
-					 parts[part].suffix);
+	AUTO_FREE char *name = xasprintf(
+		"bpfprof_%s%s%s%s%s", parts[part].prefix, group->stem, parts[part].infix,
+		group->seconds && part != PART_MEASURED ? "_seconds" : "", parts[part].suffix);
 	AUTO_FREE char *help = xasprintf("%s: %s.", parts[part].help, group->summary);
 	struct family family = { out, name, parts[part].type, help, group->seconds, false };
 
@@ -193,7 +192,8 @@ static void put_losses(FILE *out, const struct ledger *ledger)
 			if (!lost)
 				continue;
 			labels = xstrdup((*entry)->labels);
-			labels_append(&labels, "metric", ledger->metrics.items[i / LOSS_COUNT].name);
+			labels_append(&labels, "metric",
+				      ledger->metrics.items[i / LOSS_COUNT].name);
 			labels_append(&labels, "reason", loss_name(i % LOSS_COUNT));
 			put_count(&family, "", labels, lost);
 		}
@@ -301,10 +301,8 @@ void prometheus_put(FILE *out, const struct ledger *ledger, const struct report 
 void prometheus_write(const struct printer *printer, const struct report *report)
 {
 	AUTO(ledger_clear) struct ledger ledger = {};
-	struct family duration = { printer->output->file,
-				   "bpfprof_profile_duration_seconds",
-				   "gauge",
-				   "How long the profile behind the counters has run.",
+	struct family duration = { printer->output->file, "bpfprof_profile_duration_seconds",
+				   "gauge", "How long the profile behind the counters has run.",
 				   .seconds = true };
 
 	ledger_add(&ledger, report, 0);

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# One exporter on each node. BPF programs belong to the whole kernel, so the pod needs none of the
+# host's namespaces or files. Build the image from the result of "make static":
+#
+#   FROM scratch
+#   COPY build/static-x86_64/bpfprof /bpfprof
+#
+# The namespace must admit CAP_SYS_ADMIN (pod-security.kubernetes.io/enforce: privileged).
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: bpfprof
+  labels:
+    app.kubernetes.io/name: bpfprof
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: bpfprof
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: bpfprof
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9789"
+    spec:
+      automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: bpfprof
+          image: bpfprof:local  # replace with the image that you built
+          command: [/bpfprof]
+          args: [serve, listen, ":9789"]
+          ports:
+            - name: metrics
+              containerPort: 9789
+          readinessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 30
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+            limits:
+              memory: 512Mi
+          securityContext:
+            # Kubernetes refuses "allowPrivilegeEscalation: false" beside SYS_ADMIN. bpfprof sets
+            # no_new_privs itself.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            seccompProfile:
+              type: RuntimeDefault
+            capabilities:
+              drop: [ALL]
+              add: [SYS_ADMIN, SYSLOG]

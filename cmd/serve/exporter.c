@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "serve/exporter.h"
+
+#include <dirent.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "format/format.h"
+#include "format/prometheus.h"
+
+#define MOST_LABEL_SETS 2048
+
+void exporter_init(struct exporter *exporter, struct watch *watch, bool pretty)
+{
+	*exporter = (struct exporter){
+		.watch = watch,
+		.ledger.limit = MOST_LABEL_SETS,
+		.started_ns = clock_read_ns(CLOCK_REALTIME),
+		.pretty = pretty,
+	};
+	machine_describe(&exporter->machine);
+}
+
+void exporter_clear(struct exporter *exporter)
+{
+	ledger_clear(&exporter->ledger);
+	free(take_ptr(exporter->failure));
+}
+
+/* Every read goes through here, or the ledger would miss what lay between two of them. */
+static int collect(struct exporter *exporter)
+{
+	AUTO(report_freep) struct report *report = NULL;
+	int err = watch_read(exporter->watch);
+
+	if (err)
+		return err;
+	report = report_between(watch_before(exporter->watch), watch_now(exporter->watch),
+				&(struct view){ .hist = true }, &exporter->machine);
+	ledger_add(&exporter->ledger, report, clock_now_ns());
+	return 0;
+}
+
+int exporter_update(struct exporter *exporter)
+{
+	enum log_level level = log_set_level(LOG_SILENT);
+	int err;
+
+	if (!exporter->failure)
+		log_set_level(level);
+	err = watch_follow(exporter->watch);
+	err = collect(exporter) ?: err;
+	log_set_level(level);
+	if (exporter->failure && !err)
+		log_warn("measuring works again");
+	free(exporter->failure);
+	exporter->failure = err ? xstrdup(log_last_error()) : NULL;
+	exporter->failures += err != 0;
+	return err;
+}
+
+int exporter_report(struct exporter *exporter, const struct view *view, struct report **report)
+{
+	int err = collect(exporter);
+
+	if (!err)
+		*report =
+			report_between(NULL, watch_now(exporter->watch), view, &exporter->machine);
+	return err;
+}
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+static void put_process(const struct exporter *exporter, FILE *out)
+{
+	char resident[32];
+	AUTO(closedirp) DIR *fds = NULL;
+	int count = -3; /* ".", ".." and the directory's own */
+
+	prometheus_put_single(out, "process_cpu_seconds_total", "counter",
+			      "User and system CPU time of the exporter.", NULL,
+			      (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S);
+	prometheus_put_single(out, "process_start_time_seconds", "gauge",
+			      "When the exporter began to count, since the Unix epoch.", NULL,
+			      (double)exporter->started_ns / NS_PER_S);
+	if (!file_read_field(resident, sizeof(resident), "/proc/self/status", "VmRSS"))
+		prometheus_put_single(out, "process_resident_memory_bytes", "gauge",
+				      "Resident memory of the exporter.", NULL,
+				      1024 * strtod(resident, NULL));
+	fds = opendir("/proc/self/fd");
+	while (fds && readdir(fds))
+		count++;
+	if (fds)
+		prometheus_put_single(out, "process_open_fds", "gauge",
+				      "Open file descriptors of the exporter.", NULL, count);
+}
+
+static void put_self(const struct exporter *exporter, FILE *out)
+{
+	AUTO_FREE char *labels = NULL;
+
+	labels_append(&labels, "version", BPFPROF_VERSION);
+	labels_append(&labels, "kernel", exporter->machine.kernel);
+	labels_append(&labels, "arch", exporter->machine.arch);
+	prometheus_put_single(out, "bpfprof_build_info", "gauge",
+			      "The exporter's version, and the kernel that it runs on.", labels, 1);
+	prometheus_put_single(out, "bpfprof_programs", "gauge", "BPF programs that are followed.",
+			      NULL, (double)watch_count(exporter->watch));
+	prometheus_put_single(
+		out, "bpfprof_skipped_programs", "gauge",
+		"BPF programs that match and are not followed, as there are too many.", NULL,
+		(double)watch_skipped(exporter->watch));
+	prometheus_put_single(out, "bpfprof_update_failures_total", "counter",
+			      "Rounds in which the programs could not be listed or read.", NULL,
+			      (double)exporter->failures);
+	put_process(exporter, out);
+}
+
+static int write_metrics(void *context, FILE *out)
+{
+	struct exporter *exporter = context;
+	AUTO(report_freep) struct report *present = NULL;
+	int err = exporter_report(exporter, &(struct view){}, &present);
+
+	if (err)
+		return err;
+	prometheus_put(out, &exporter->ledger, present);
+	put_self(exporter, out);
+	ledger_expire(&exporter->ledger, present, clock_now_ns());
+	return 0;
+}
+
+static int write_results(void *context, FILE *out)
+{
+	struct exporter *exporter = context;
+	AUTO(report_freep) struct report *report = NULL;
+	struct printer printer = { .output = &(struct output){ .file = out },
+				   .pretty = exporter->pretty };
+	int err = exporter_report(exporter, &(struct view){}, &report);
+
+	if (!err)
+		rows_write_json(&printer, report);
+	return err;
+}
+
+static int write_health(void *context, FILE *out)
+{
+	const struct exporter *exporter = context;
+	enum log_level level;
+
+	if (!exporter->failure) {
+		fputs("ok\n", out);
+		return 0;
+	}
+	level = log_set_level(LOG_SILENT);
+	log_error("%s", exporter->failure);
+	log_set_level(level);
+	return -EIO;
+}
+
+static int write_index(void *context __attribute__((unused)), FILE *out)
+{
+	fputs("bpfprof " BPFPROF_VERSION "\n\n"
+	      "/metrics  for Prometheus\n"
+	      "/results  the rows, as JSON\n"
+	      "/healthz  whether measuring works\n",
+	      out);
+	return 0;
+}
+
+const struct page exporter_pages[] = {
+	{ "/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics },
+	{ "/results", "application/json", write_results },
+	{ "/healthz", NULL, write_health },
+	{ "/", NULL, write_index },
+	{},
+};

@@ -1,0 +1,163 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What the tests of `serve`, `top` and the Prometheus format share."""
+
+import contextlib
+import http.client
+import itertools
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Callable, TypeVar
+
+from guest import Machine
+
+T = TypeVar("T")
+PATIENCE_SECONDS = 60
+serial = itertools.count()
+
+
+def until(condition: Callable[[], T], explain: Callable[[], object] = lambda: "") -> T:
+    """Waits for a true value, and returns it."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
+        time.sleep(0.05)
+    return value
+
+
+def unique_prefix() -> str:
+    """For names that no other program on the machine has."""
+    return f"f{secrets.token_hex(2)}_"
+
+
+class Held:
+    """Programs that a process of their own holds: see fleet_hold.c."""
+
+    def __init__(self, m: Machine, name: str, *, count: int = 1, work: int = 0, runs: int = 0,
+                 mode: str = "") -> None:
+        self.m = m
+        words = m.sh(f"fleet_hold '{name}' {count} {work} {runs} {mode}").out.split()
+        self.pid, *self.ids = map(int, words)
+        self.id = self.ids[0]
+
+    def drop(self) -> None:
+        self.m.sh(f"kill {self.pid}")
+
+
+def run_program(m: Machine, selector: str, runs: int) -> None:
+    m.put("packet", bytes(64))
+    m.sh(f"bpftool prog run {selector} data_in packet repeat {runs}")
+
+
+def is_loaded(m: Machine, prog_id: int) -> bool:
+    return m.sh(f"bpftool prog show id {prog_id}", check=False).status == 0
+
+
+class Job:
+    """A command in the background."""
+
+    def __init__(self, m: Machine, command: str) -> None:
+        self.m = m
+        self.name = name = f"job{next(serial)}"
+        m.sh(f": >{name}.out; : >{name}.err; : >{name}.status; mkfifo {name}.pid\n"
+             f"({command} >{name}.out 2>{name}.err & echo $! >{name}.pid; wait $!\n"
+             f" echo $? >{name}.status) >/dev/null 2>&1 &")
+        self.pid = int(m.sh(f"cat {name}.pid").out)
+
+    def out(self) -> str:
+        return self.m.read(f"{self.name}.out")
+
+    def err(self) -> str:
+        return self.m.read(f"{self.name}.err")
+
+    def ended(self) -> str:
+        return self.m.read(f"{self.name}.status")
+
+    def wait(self) -> int:
+        return int(until(self.ended, self.err))
+
+    def stop(self, signal: str = "TERM") -> int:
+        self.m.sh(f"kill -{signal} {self.pid}")
+        return self.wait()
+
+
+@dataclass
+class Sample:
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+class Metrics:
+    """Prometheus's text format."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.samples = [
+            Sample(name, dict(re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', labels)), float(value))
+            for name, labels, value in re.findall(r"^(\w+)(\{.*\}|) (\S+)$", text, re.MULTILINE)]
+
+    def find(self, family: str, **labels: str) -> list[Sample]:
+        return [sample for sample in self.samples
+                if sample.name == family and labels.items() <= sample.labels.items()]
+
+    def value(self, family: str, **labels: str) -> float | None:
+        """Of the one sample that fits, or None."""
+        found = self.find(family, **labels)
+        assert len(found) <= 1, self.text
+        return found[0].value if found else None
+
+    def counters(self) -> dict[str, float]:
+        return {f"{sample.name}{sample.labels}": sample.value for sample in self.samples
+                if sample.name.endswith(("_total", "_bucket", "_sum", "_count"))}
+
+
+class Exporter(Job):
+    """`bpfprof serve` on a free port of the loopback interface."""
+
+    def __init__(self, m: Machine, words: str, launcher: str = "bpfprof") -> None:
+        super().__init__(m, f"{launcher} serve listen 127.0.0.1:0 {words}")
+        until(lambda: "/metrics\n" in self.err() or self.ended(), self.err)
+        match = re.search(r"serving on http://127\.0\.0\.1:(\d+)/", self.err())
+        assert match, self.err()
+        self.port = int(match[1])
+        self.latest: Metrics | None = None
+
+    def get(self, path: str) -> str:
+        return fetch(self.m, self.port, path)
+
+    def scrape(self) -> Metrics:
+        """Also checks that no counter has fallen or gone since the last scrape."""
+        metrics = Metrics(self.get("/metrics"))
+        now = metrics.counters()
+        for series, value in self.latest.counters().items() if self.latest else ():
+            assert now[series] >= value, series
+        self.latest = metrics
+        return metrics
+
+    def await_value(self, family: str, value: float | None, **labels: str) -> Metrics:
+        __tracebackhide__ = True
+        until(lambda: self.scrape().value(family, **labels) == value,
+              lambda: f"{self.scrape().text}\n{self.err()}")
+        assert self.latest
+        return self.latest
+
+
+def fetch(m: Machine, port: int, path: str) -> str:
+    if m.is_guest:
+        return m.sh(f"wget -q -O - http://127.0.0.1:{port}{path}").out
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)
+    with contextlib.closing(connection):
+        connection.request("GET", path)
+        reply = connection.getresponse()
+        body = reply.read().decode()
+    assert reply.status == 200, body
+    return body
+
+
+def check_with_promtool(m: Machine, text: str) -> None:
+    m.put("checked.prom", text)
+    assert "bpfprof_runs_total" in text
+    m.sh("promtool check metrics <checked.prom")
