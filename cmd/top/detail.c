@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "top/detail.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "target/prog.h"
+
+static void fail_if(struct detail *detail, int err)
+{
+	if (!err)
+		return;
+	detail->error = xstrdup(log_last_error());
+	detail->attached = false;
+	report_freep(&detail->report);
+	detail->report = NULL;
+	probes_clear(&detail->probes);
+}
+
+static int open_probes(struct detail *detail, struct prog_methods *methods, __u32 id)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	int err = prog_add_target(survey, id, &detail->targets);
+
+	if (err)
+		return err == -ENOENT ? log_err(err, "the program has been unloaded") : err;
+	prog_add_subprogs(detail->targets.items[0], "*", &detail->targets);
+	return prog_methods_open(methods, &detail->config, detail->targets.items,
+				 detail->targets.count, &detail->probes)
+		       ?: probes_start(&detail->probes);
+}
+
+struct detail *detail_open(const struct args *args, struct prog_methods *methods, __u32 id)
+{
+	struct detail *detail = xcalloc(1, sizeof(*detail));
+
+	probe_config_init(&detail->config, args, NULL);
+	metric_set_default(&detail->config.metrics);
+	fail_if(detail, open_probes(detail, methods, id));
+	detail_update(detail);
+	return detail;
+}
+
+void detail_service(struct detail *detail)
+{
+	fail_if(detail, probes_service(&detail->probes));
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left;
+	const struct row *b = right;
+
+	return COMPARE(a->target->index, b->target->index)
+		       ?: COMPARE(a->metric->order, b->metric->order);
+}
+
+static void note_latest(struct detail *detail, const struct snapshot *now)
+{
+	AUTO(report_freep)
+	struct report *latest = report_between(
+		&detail->previous, now, &(struct view){ .zeros = true }, &(struct machine){});
+
+	vec_for(row, &latest->rows) {
+		detail->attached |=
+			!strcmp(row->method, prog_method_name(METHOD_FENTRY)) && row->has_runs;
+		if (!row->target->index && row->metric->source == METRIC_TIME &&
+		    row->per_run.has_mean)
+			detail->latest_cost = row->per_run.mean;
+	}
+}
+
+void detail_update(struct detail *detail)
+{
+	AUTO(snapshot_clear) struct snapshot now = {};
+
+	detail->latest_cost = NAN;
+	if (!detail->error)
+		fail_if(detail, probes_read(&detail->probes, &now));
+	if (detail->error)
+		return;
+	note_latest(detail, &now);
+	report_freep(&detail->report);
+	detail->report =
+		report_between(&detail->start, &now, &(struct view){ .zeros = true, .hist = true },
+			       &(struct machine){});
+	/* In the program's own order, so that the selected row stays where it is. */
+	vec_sort(&detail->report->rows, compare_rows);
+	snapshot_clear(&detail->previous);
+	detail->previous = now;
+	now = (struct snapshot){};
+}
+
+void detail_restart(struct detail *detail)
+{
+	snapshot_clear(&detail->start);
+	if (!detail->error)
+		fail_if(detail, probes_read(&detail->probes, &detail->start));
+	detail_update(detail);
+}
+
+void detail_free(struct detail *detail)
+{
+	report_freep(&detail->report);
+	snapshot_clear(&detail->start);
+	snapshot_clear(&detail->previous);
+	probes_clear(&detail->probes);
+	targets_clear(&detail->targets);
+	free(detail->error);
+	free(detail);
+}
