@@ -65,7 +65,7 @@ static int open_objects(const struct args *args, struct test_run_config *config,
 static size_t longest_packet(const struct test_run_config *config)
 {
 	for (size_t i = 0; i < config->count; i++) {
-		if (!(bpf_program__flags(config->objects[i].program) & BPF_F_XDP_HAS_FRAGS))
+		if (strcmp(bpf_program__section_name(config->objects[i].program), "xdp.frags") != 0)
 			return LINEAR_PACKET_BYTES;
 	}
 	return PACKET_MAX_BYTES;

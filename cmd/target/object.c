@@ -189,7 +189,8 @@ static void choose_contents(struct bpf_object *bpf, const struct bpf_program *wa
 int object_load(struct object *object)
 {
 	AUTO(object_log_end) struct object_log log = {};
-	int err = caps_require(NEED_BPF | NEED_PERFMON, "loading a program");
+	int err = runnable_check_kfuncs(object->bpf, object->path)
+			  ?: caps_require(NEED_BPF | NEED_PERFMON, "loading a program");
 	struct bpf_prog_info info;
 
 	if (err)
@@ -204,7 +205,7 @@ int object_load(struct object *object)
 		for (size_t i = 0; i < BPF_TAG_SIZE; i++)
 			snprintf(object->target->tag + 2 * i, 3, "%02x", info.tag[i]);
 	}
-	return runnable_check_calls(object->bpf, object->path, &object->target->notes);
+	return runnable_check_helpers(object->bpf, object->path, &object->target->notes);
 }
 
 void object_list_pins(const struct object *object, struct pins *pins)

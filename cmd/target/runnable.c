@@ -117,7 +117,7 @@ static int refuse(const char *path, const char *name, const char *effect)
 }
 
 /* Once a program is loaded, its instructions include those of its subprograms. */
-static int check_helpers(const struct bpf_program *program, const char *path, struct notes *notes)
+static int check_program(const struct bpf_program *program, const char *path, struct notes *notes)
 {
 	const struct bpf_insn *insns = bpf_program__insns(program);
 
@@ -136,8 +136,10 @@ static int check_helpers(const struct bpf_program *program, const char *path, st
 }
 
 /* An object's BTF declares each kernel function that any of its programs calls. */
-static int check_kfuncs(const struct btf *btf, const char *path)
+int runnable_check_kfuncs(const struct bpf_object *object, const char *path)
 {
+	const struct btf *btf = bpf_object__btf(object);
+
 	for (__u32 id = 1; btf && id < btf__type_cnt(btf); id++) {
 		const struct btf_type *type = btf__type_by_id(btf, id);
 		const char *name = btf__name_by_offset(btf, type->name_off) ?: "";
@@ -150,15 +152,15 @@ static int check_kfuncs(const struct btf *btf, const char *path)
 	return 0;
 }
 
-int runnable_check_calls(const struct bpf_object *object, const char *path, struct notes *notes)
+int runnable_check_helpers(const struct bpf_object *object, const char *path, struct notes *notes)
 {
-	int err = check_kfuncs(bpf_object__btf(object), path);
 	struct bpf_program *program;
+	int err = 0;
 
 	bpf_object__for_each_program(program, object)
 	{
 		if (!err && bpf_program__fd(program) >= 0)
-			err = check_helpers(program, path, notes);
+			err = check_program(program, path, notes);
 	}
 	return err;
 }

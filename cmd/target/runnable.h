@@ -25,8 +25,7 @@ void runnable_guess_type(struct bpf_program *program);
 /* NULL if the kernel cannot test-run the program. */
 const struct runnable *runnable_of(const struct bpf_program *program);
 
-/*
- * Refuses a loaded object that calls what a network namespace does not contain, and notes calls
- * that make a benchmark unlike real use.
- */
-int runnable_check_calls(const struct bpf_object *object, const char *path, struct notes *notes);
+/* Refuses an object that calls a kernel function whose effect a namespace does not contain. */
+int runnable_check_kfuncs(const struct bpf_object *object, const char *path);
+/* The same for helpers, once it is loaded. It also notes those that make a test run unusual. */
+int runnable_check_helpers(const struct bpf_object *object, const char *path, struct notes *notes);

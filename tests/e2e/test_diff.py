@@ -1,0 +1,212 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`diff`: which targets it pairs, its verdicts, and the files that it reads."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+FORMAT_1 = Path(__file__).parent / "data/format-1.json"
+HOST = {"name": "edge1", "kernel": "6.12.9", "arch": "x86_64", "cpu": "A CPU"}
+
+
+def row(mean, name="filter", metric="time", runs=100000, target=None, **fields):
+    """As `stats` saves it: a mean and nothing else."""
+    return {"schema": 1, "timestamp": "2026-01-01T12:00:00.000Z", "host": HOST,
+            "target": {"kind": "prog", "name": name, "id": 7, "type": "xdp"} | (target or {}),
+            "metric": metric, "unit": "ns" if metric == "time" else "count", "method": "stats",
+            "run_cnt": runs, "measured_cnt": runs, "value": runs * (mean or 0), "raw": False,
+            "per_run": {"mean": mean}, "notes": []} | fields
+
+
+def func(mean, name, binary, **target):
+    return row(mean, name, target={"kind": "func", "binary": binary, "type": None} | target)
+
+
+def bpftool(value, running=100):
+    return [{"metric": "cycles", "run_cnt": 1000, "value": value, "enabled": 100,
+             "running": running}]
+
+
+def run(m, old, new, words="-j"):
+    for name, content in (("old", old), ("new", new)):
+        m.put(name, content if isinstance(content, (str, bytes)) else json.dumps(content))
+    return m.sh(f"bpfprof diff old new {words}", check=False)
+
+
+def diff(m, old, new):
+    result = run(m, old, new)
+    assert result.status == 0, result
+    return m.validate(json.loads(result.out))
+
+
+def summary(rows):
+    return [(each["target"]["name"], each["old"], each["new"], each["verdict"]) for each in rows]
+
+
+def codes(comparison):
+    return {note["code"] for note in comparison["notes"]}
+
+
+@pytest.mark.parametrize("new, threshold, verdict, status", [
+    (110, "threshold 5%", "slower", 3),
+    (110, "threshold 10%", "slower", 0),
+    (110, "", "slower", 0),
+    (106, "threshold 5%", "unclear", 0),
+    (80, "threshold 5%", "faster", 0),
+])
+def test_only_a_clear_slowdown_past_the_threshold_fails(m, new, threshold, verdict, status):
+    result = run(m, [row(100)], [row(new)], f"-j {threshold}")
+    comparison, = m.validate(json.loads(result.out))
+    assert (comparison["verdict"], result.status) == (verdict, status)
+    assert comparison["change"] == pytest.approx(new / 100 - 1)
+    assert ("inconclusive" in codes(comparison)) == (new == 106)
+    assert ("passed the threshold" in result.err) == (status == 3)
+
+
+def test_ids_change_and_copies_are_summed(m):
+    old = [row(100, runs=3000), row(200, runs=1000, target={"id": 8}), row(5, "gone")]
+    new = [row(9, "came"), row(125, runs=50000, target={"id": 99})]
+    rows = diff(m, old, new)
+    assert summary(rows) == [("came", None, 9, "added"), ("filter", 125, 125, "unclear"),
+                             ("gone", 5, None, "removed")]
+    assert "copies" in codes(rows[1]) and rows[1]["target"]["id"] == 99
+
+
+def test_a_name_is_matched_with_its_program_or_binary(m):
+    def sub(mean, prog):
+        return row(mean, "parse", target={"kind": "subprog", "prog": prog})
+
+    assert summary(diff(m, [sub(1, "a"), sub(2, "b")], [sub(2, "b"), sub(3, "c")])) == [
+        ("parse", 1, None, "removed"), ("parse", 2, 2, "unclear"), ("parse", None, 3, "added")]
+    old = [func(1, "init", "/v1/app"), func(2, "init", "/v1/libx.so", source="a.c"),
+           func(3, "init", "/v1/libx.so", source="b.c")]
+    new = json.dumps(old[::-1]).replace("/v1/", "/v2/")
+    assert [(each["old"], each["new"]) for each in diff(m, old, new)] == [(1, 1), (2, 2), (3, 3)]
+    both = [func(1, "init", "/a/app"), func(2, "init", "/b/app")]
+    assert [each["verdict"] for each in diff(m, both, both[1:])] == ["removed", "unclear"]
+    renamed, = diff(m, [func(1, "init", "/app-old")], [func(2, "init", "/app-new")])
+    assert renamed["verdict"] == "slower" and "binary_differs" in codes(renamed)
+
+
+def test_other_hosts_kernels_and_methods_get_a_warning(m):
+    other = row(100, method="fentry", host=HOST | {"name": "edge2", "kernel": "6.1.0"})
+    result = run(m, [row(100)], [other])
+    assert {"host_differs", "kernel_differs", "method_differs"} < codes(json.loads(result.out)[0])
+    for words in ("edge1, then edge2", "6.12.9, then 6.1.0", "stats, then fentry"):
+        assert words in result.err
+    assert run(m, [row(100)], [row(100)]).err == ""
+
+
+def test_intervals_show_the_noise(m):
+    def lines(*means):
+        return "".join(json.dumps([row(mean)]) + "\n[]\n" for mean in means)
+
+    calm, = diff(m, lines(100, 100, 100, 100), lines(106, 106, 106, 106))
+    wild, = diff(m, lines(60, 140, 80, 120), lines(120, 120, 120, 120))
+    assert (calm["verdict"], codes(calm)) == ("slower", set())
+    assert (wild["old"], wild["verdict"]) == (100, "unclear")
+
+
+def test_bpftool_is_compared_only_with_raw_figures(m):
+    comparison, = diff(m, bpftool(500000), bpftool(300000, running=50))
+    assert (comparison["old"], comparison["new"], comparison["verdict"]) == (500, 600, "slower")
+    ours = row(500, metric="cycles", raw=True)
+    assert summary(diff(m, [ours], bpftool(500000))) == [("filter", 500, 500, "unclear")]
+    for old, new in ((bpftool(1), [row(1, metric="cycles")]), ([row(1, metric="cycles")], [ours])):
+        result = run(m, old, new)
+        assert result.status == 1 and "includes the probes' cost in" in result.err
+    result = run(m, bpftool(1), [ours, row(1, "other", "cycles", raw=True)])
+    assert result.status == 1 and "several targets" in result.err
+
+
+def test_what_was_not_measured_is_never_zero(m):
+    old = [row(100), row(100, metric="cycles")]
+    new = [row(100), row(None, metric="cycles", error="no PMU")]
+    cycles, _ = diff(m, old, new)
+    assert (cycles["new"], cycles["change"], cycles["verdict"]) == (None, None, "unclear")
+    assert "no PMU" in cycles["notes"][0]["text"]
+    assert run(m, old, new, "--strict").status == 1
+    for nothing in (new[1:], [], [row(100, "renamed")]):
+        result = run(m, old, nothing, "threshold 5%")
+        assert result.status == 1 and "the threshold cannot be checked" in result.err
+
+
+def test_text_and_csv(m):
+    old, new = [row(100, "=a\x1b[2J"), row(5, "same")], [row(150, "=a\x1b[2J"), row(5, "same")]
+    lines = [line.split() for line in run(m, old, new, "").out.splitlines()]
+    assert lines[1][:3] + lines[1][-4:] == ["100.0", "150.0", "+50.0%", "slower", "time", "(ns)",
+                                            "=a\\x1b[2J"]
+    assert "no clear change" in " ".join(lines[2])
+    first, _ = csv.DictReader(run(m, old, new, "--format csv").out.splitlines())
+    assert (first["target.name"], first["change"]) == ("'=a\\x1b[2J", "0.5")
+
+
+def test_a_result_of_format_1_opens_whole(m):
+    saved = [each for line in FORMAT_1.read_text().splitlines()
+             for each in m.validate(json.loads(line))]
+    assert {each["method"] for each in saved} == {"fentry", "stats", "uprobe", "test_run"}
+    rows = diff(m, FORMAT_1.read_text(), FORMAT_1.read_text())
+    assert len(rows) == len(saved)
+    for each in saved:
+        match, = (other for other in rows
+                  if (other["target"], other["metric"]) == (each["target"], each["metric"]))
+        assert match["old"] == match["new"] == pytest.approx(each["per_run"]["mean"])
+        assert (match["unit"], match["verdict"]) == (each["unit"], "unclear")
+
+
+@pytest.mark.parametrize("keep", [
+    "jq .",
+    "jq -S --tab .",
+    "jq -s .",
+    "jq -s add",
+    "jq -c '.[]'",
+    "jq -a 'map(. + {later: {field: [1e300, null]}})'",
+    "jq . | sed 's/$/\\r/'",
+    "{ printf '\\357\\273\\277'; cat; }",
+    "head -c -1",
+])
+def test_files_as_people_keep_them(m, keep):
+    m.copy(FORMAT_1, "saved")
+    expected = m.rows("bpfprof -j diff saved saved")
+    assert m.rows(f"cat saved | {keep} | bpfprof -j diff - saved") == expected
+
+
+GOOD = json.dumps([row(100)], indent=1)
+
+
+@pytest.mark.parametrize("content, words", [
+    ("\n".join(GOOD.splitlines()[:9]), "line 9, column 18: the file ends inside a result"),
+    (GOOD[:-1], "the file ends inside a result"),
+    (GOOD.replace('"metric":', '"metric"'), "line 17, column 12: this is not JSON"),
+    (GOOD.replace("100\n", '"100"\n'), "line 2, column 2: 'per_run.mean' of this row should be"),
+    (GOOD.replace("100\n", "NaN\n"), "'per_run.mean' of this row should be a number"),
+    (GOOD.replace('"schema": 1', '"schema": 2'), "this is format 2"),
+    (GOOD + json.dumps(bpftool(1)), "are mixed"),
+    ("hello\n" + GOOD, "line 1, column 1: this is not a JSON result"),
+    ("schema,timestamp\n", "this is CSV"),
+    (GOOD.encode("utf-16"), "this is UTF-16"),
+    (gzip.compress(GOOD.encode()), "this is compressed"),
+    ('{"error": "no such program"}', "a run that failed (no such program)"),
+    ('{"name": "a package"}', "this is not a result row"),
+    ('[{"metric": "time", "verdict": "slower"}]', "a comparison already"),
+    ("[" * 100000, "line 1, column 9"),
+    ('[{"a": "' + "a" * (17 << 20), "the row is larger than the limit"),
+    ("\n", "is empty"),
+], ids=range(17))
+def test_a_bad_file_gets_its_cause_and_place(m, content, words):
+    result = run(m, GOOD, content)
+    assert result.status == 1 and result.err.count("\n") == 1, result
+    assert m.validate(json.loads(result.out))["error"].startswith("new") and words in result.err
+
+
+def test_what_is_no_result_file(m):
+    m.put("good", GOOD)
+    m.sh("truncate -s 2G huge")
+    for name, words in (("huge", "larger than the limit of 1024 MiB"), ("/dev/zero", "line 1"),
+                        (".", "is a directory"), ("missing", "cannot open")):
+        result = m.sh(f"bpfprof diff good {name}", check=False)
+        assert result.status == 1 and words in result.err
+    assert m.sh("bpfprof diff - - <good", check=False).status == 2
