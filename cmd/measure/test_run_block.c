@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * A block is some passes over the inputs, for each metric in turn. A pass takes the inputs in
- * stretches. Each stretch is run in several rounds, by every program in each, and the round in
- * which a program exceeds the empty one by the median amount stands for it: interrupts and other
- * tasks fall in the rest.
+ * stretches. Each stretch is run in several rounds, by every program in each, and only typical
+ * readings are kept: interrupts and other tasks fall in the rest.
  */
 #include <errno.h>
 #include <sys/param.h>
@@ -72,35 +71,125 @@ static size_t median_index(const double values[static RIG_ROUNDS])
 	return order[RIG_ROUNDS / 2];
 }
 
-static void count_results(struct rig *rig, const struct stretch *stretch, size_t side, size_t kept)
+/* For each call of a stretch, the reading that stands for it. */
+struct kept {
+	double readings[RIG_MAX_CALLS];
+	double baselines[RIG_MAX_CALLS];
+	__s32 results[RIG_MAX_CALLS];
+};
+
+/* The round in which the program exceeds the empty one by the median amount. */
+static void keep_median_round(const struct rig *rig, const struct stretch *stretch, size_t side,
+			      struct kept *kept)
+{
+	size_t empty = rig->bench->side_count;
+	double costs[RIG_ROUNDS];
+	size_t median;
+
+	for (size_t round = 0; round < RIG_ROUNDS; round++)
+		costs[round] = round_total(rig, stretch, round, side) -
+			       round_total(rig, stretch, round, empty);
+	median = median_index(costs);
+	for (size_t i = 0; i < stretch->count; i++) {
+		kept->readings[i] = (double)rig->readings[median][side][i];
+		kept->baselines[i] = (double)rig->readings[median][empty][i];
+		kept->results[i] = rig->results[median][side][i];
+	}
+}
+
+static double median_of_call(const struct rig *rig, size_t subject, size_t call)
+{
+	double readings[RIG_ROUNDS];
+
+	for (size_t round = 0; round < RIG_ROUNDS; round++)
+		readings[round] = (double)rig->readings[round][subject][call];
+	return readings[median_index(readings)];
+}
+
+/* Among the calls with the same input and the same result. */
+static double least_like_call(const struct rig *rig, const struct stretch *stretch, size_t subject,
+			      size_t call)
+{
+	size_t inputs = rig->bench->inputs;
+	__u64 least = rig->readings[0][subject][call];
+
+	for (size_t round = 0; round < RIG_ROUNDS; round++) {
+		for (size_t i = call % inputs; i < stretch->count; i += inputs) {
+			if (rig->results[round][subject][i] == rig->results[0][subject][call])
+				least = MIN(least, rig->readings[round][subject][i]);
+		}
+	}
+	return (double)least;
+}
+
+/*
+ * For counts that are exact but for what the kernel adds now and then: on arm64, one system call in
+ * 48 takes 2,800 instructions to refill a pool of random numbers. Nearly every round has such a
+ * call, so each call is judged alone. Where it is a single run, even the median would be off by too
+ * much.
+ */
+static void keep_typical_calls(const struct rig *rig, const struct stretch *stretch, size_t side,
+			       struct kept *kept)
+{
+	size_t empty = rig->bench->side_count;
+	bool single = rig->repeat == 1;
+
+	for (size_t i = 0; i < stretch->count; i++) {
+		kept->readings[i] = single ? least_like_call(rig, stretch, side, i)
+					   : median_of_call(rig, side, i);
+		kept->baselines[i] = single ? least_like_call(rig, stretch, empty, i)
+					    : median_of_call(rig, empty, i);
+		kept->results[i] = rig->results[0][side][i];
+	}
+}
+
+static void count_runs(struct rig *rig, const struct stretch *stretch, size_t side)
 {
 	struct bench_side *counts = &rig->bench->sides[side];
-	const __u64 *baseline = rig->readings[kept][rig->bench->side_count];
 
-	counts->runs += RIG_ROUNDS * stretch->count * rig->repeat;
 	for (size_t round = 0; round < RIG_ROUNDS; round++) {
 		for (size_t i = 0; i < stretch->count; i++) {
 			struct bench_share *share =
 				bench_share_of(counts, rig->results[round][side][i]);
 
-			if (!share)
-				return;
-			share->runs += rig->repeat;
-			if (round != kept)
-				continue;
-			share->sums[stretch->metric].runs += rig->repeat;
-			share->sums[stretch->metric].cost +=
-				(double)rig->readings[kept][side][i] - (double)baseline[i];
+			counts->runs += rig->repeat;
+			if (share)
+				share->runs += rig->repeat;
 		}
 	}
+}
+
+static void add_costs(struct rig *rig, const struct stretch *stretch, size_t side,
+		      struct bench_block *block)
+{
+	size_t empty = rig->bench->side_count;
+	struct kept kept;
+
+	if (metric_is_steady(rig->bench->metrics.items[stretch->metric].name))
+		keep_typical_calls(rig, stretch, side, &kept);
+	else
+		keep_median_round(rig, stretch, side, &kept);
+	for (size_t i = 0; i < stretch->count; i++) {
+		struct bench_share *share =
+			bench_share_of(&rig->bench->sides[side], kept.results[i]);
+		double cost = kept.readings[i] - kept.baselines[i];
+
+		block->costs[side] += cost;
+		block->baseline += kept.baselines[i] / (double)rig->bench->side_count;
+		if (share) {
+			share->sums[stretch->metric].runs += rig->repeat;
+			share->sums[stretch->metric].cost += cost;
+		}
+	}
+	for (size_t round = 0; round < RIG_ROUNDS; round++)
+		block->untrimmed[side] += (round_total(rig, stretch, round, side) -
+					   round_total(rig, stretch, round, empty)) /
+					  RIG_ROUNDS;
 }
 
 static int measure_stretch(struct rig *rig, const struct stretch *stretch,
 			   struct bench_block *block)
 {
-	size_t empty = rig->bench->side_count;
-	double baselines[RIG_ROUNDS];
-
 	for (size_t round = 0; round < RIG_ROUNDS; round++) {
 		/* Every order comes up, so that no program always follows the same one. */
 		size_t turn = rig->rounds_done++;
@@ -113,21 +202,11 @@ static int measure_stretch(struct rig *rig, const struct stretch *stretch,
 			if (err)
 				return err;
 		}
-		baselines[round] = round_total(rig, stretch, round, empty);
 	}
 	block->runs += (double)stretch->count * rig->repeat;
-	block->baseline += baselines[median_index(baselines)];
 	for (size_t side = 0; side < rig->bench->side_count; side++) {
-		double costs[RIG_ROUNDS];
-		size_t kept;
-
-		for (size_t round = 0; round < RIG_ROUNDS; round++) {
-			costs[round] = round_total(rig, stretch, round, side) - baselines[round];
-			block->untrimmed[side] += costs[round] / RIG_ROUNDS;
-		}
-		kept = median_index(costs);
-		block->costs[side] += costs[kept];
-		count_results(rig, stretch, side, kept);
+		count_runs(rig, stretch, side);
+		add_costs(rig, stretch, side, block);
 	}
 	return signals_stop_pending() ? -EINTR : 0;
 }

@@ -11,6 +11,7 @@
 
 /* Most rounds of this length meet no timer tick and no other task. */
 #define ROUND_NS 250e3
+#define PASS_NS 50e6
 #define SHORTEST_CALL_NS 4e3
 #define PROGRESS_INPUTS 1024
 #define TRIAL_INPUTS 16
@@ -157,8 +158,7 @@ int rig_plan(struct rig *rig)
 			calls_in_pass += RIG_ROUNDS * rig->subject_count *
 					 MIN(rig->bench->inputs, RIG_MAX_INPUTS);
 	}
-	call_ns = fmin(fmax((double)rig->block_ns / (double)calls_in_pass, SHORTEST_CALL_NS),
-		       ROUND_NS);
+	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, SHORTEST_CALL_NS), ROUND_NS);
 	/* An odd count, so that a change which undoes itself still shows. */
 	rig->repeat = rig->fresh ? 1 : (__u32)(call_ns / slowest.run_ns) | 1;
 	call_ns = slowest.call_ns + ((double)rig->repeat - tried) * slowest.run_ns;

@@ -9,6 +9,7 @@
 #define RESOLUTION_OF_BASELINE 0.01
 #define STEADY_RESOLUTION 0.1
 #define NOTABLE_OUTLIERS 0.1
+#define NOTABLE_STEADY_OUTLIERS 0.02
 
 struct bench_share *bench_share_of(struct bench_side *side, __s64 ret)
 {
@@ -96,12 +97,13 @@ static void note_outliers(const struct bench *bench, const struct bench_side *si
 {
 	const struct estimate *untrimmed = &side->untrimmed[metric];
 	double cost = side->costs[metric].mean;
+	bool steady = metric_is_steady(bench->metrics.items[metric].name);
 
 	if (untrimmed->mean - estimate_half_width(untrimmed) - resolution(bench, metric) >
-	    fabs(cost) * (1 + NOTABLE_OUTLIERS))
+	    fabs(cost) * (1 + (steady ? NOTABLE_STEADY_OUTLIERS : NOTABLE_OUTLIERS)))
 		notes_add(
 			notes, "outliers",
-			"%s%s is %.1f with the outlying rounds left in: the machine is busy, or rare runs cost much more",
+			"%s%s is %.1f with outliers left in: the machine is busy, or rare runs cost much more",
 			who, bench->metrics.items[metric].name, untrimmed->mean);
 }
 

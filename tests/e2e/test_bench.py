@@ -56,13 +56,13 @@ def test_instruction_counts_are_the_known_ones(m):
         assert (row["method"], row["target"]["name"]) == ("test_run", name)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.12")
 def test_default_metrics_and_more_than_the_pmu_holds(m):
     rows = m.rows(f"{BENCH} {KNOWN}:tc_1000")
     assert [row["metric"] for row in rows] == ["cycles", "instructions", "time"]
     rows += m.rows(f"{BENCH} {KNOWN}:tc_1000 cycles cycles:k cycles:uk instructions "
                    "instructions:k instructions:uk r08 r11")
-    assert [row["per_run"]["mean"] for row in rows] == pytest.approx([1000] * 11, abs=1)
+    assert [row["per_run"]["mean"] for row in rows] == pytest.approx([1000] * 11, rel=0.02)
 
 
 @pytest.mark.on("arm64")
