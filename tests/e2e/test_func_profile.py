@@ -5,7 +5,8 @@ import pytest
 
 from functions import note_codes
 
-pytestmark = pytest.mark.on("host", "arm64-6.12")
+# For the tests whose result depends on decoding, or on what the architecture's linker does.
+both = pytest.mark.on("host", "arm64-6.12")
 
 
 def profile(m, words):
@@ -40,6 +41,7 @@ def test_inlined_copies_get_a_note(m):
         "mostly_inlined"]
 
 
+@both
 def test_clones_are_rows_and_cold_parts_are_not(m):
     symbols = m.read_bytes(m.sh("command -v elf_cases").out.strip())
     assert b"checked.cold" in symbols and b"split.part.0" in symbols
@@ -48,6 +50,7 @@ def test_clones_are_rows_and_cold_parts_are_not(m):
                            "split": 40, "split.part.0": 10}
 
 
+@both
 def test_tail_jumps_and_jump_tables(m):
     names = ["to_neighbour", "to_library", "switched", "threaded"]
     rows = profile(m, " ".join(f":{name}" for name in names) + " time -- elf_cases")
@@ -61,11 +64,12 @@ def test_ifuncs_of_libc(m):
         return calls(profile(m, f"libc:strlen libc:memcpy time -- elf_cases strings {times}"))
 
     # libc may call them too.
-    times = 1000 if m.is_guest else 10000
+    times = 10000
     base, more = counts(1), counts(1 + times)
     assert {name: more[name] - base[name] for name in more} == {"strlen": times, "memcpy": times}
 
 
+@both
 def test_an_ifunc_of_the_program(m):
     [row] = profile(m, ":chosen time -- elf_cases")
     assert (row["target"]["name"], row["target"]["symbol"]) == ("chosen", "second_choice")
@@ -157,6 +161,7 @@ def test_a_process_in_other_namespaces(m):
     assert calls(attached(m, start, "$PWD/box/app:work")) == {"work": 100}
 
 
+@both
 def test_the_choice_of_an_ifunc_is_read_from_the_process(m):
     [row] = attached(m, START, "libc:strlen zeros")
     assert (row["target"]["name"], row["run_cnt"]) == ("strlen", 100)
@@ -171,7 +176,6 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.on("host")
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_real_programs_with_all_of_libc_probed(m, program):
     m.put("input", "".join(f"{n * 7919 % 1000} word{n * 31 % 97}\n" for n in range(400)))

@@ -171,6 +171,8 @@ TEST(arm64_follows_addresses_through_registers)
 	assert_int_equal(arm64(0x91004020, &registers).ref, AT + 0x1010); /* add x0, x1, #16 */
 	assert_int_equal(arm64(0xf9400421, &registers).ref, AT + 0x1008); /* ldr x1, [x1, #8] */
 	assert_int_equal(arm64(0x91004020, &registers).ref_kind, REF_NONE);
+	arm64(0x90ffff83, &registers); /* adrp x3, 0 */
+	assert_int_equal(arm64(0x91004063, &registers).ref, 0x10); /* add x3, x3, #16 */
 	assert_false(arm64(0xd61f0020, &registers).computed); /* br x1 */
 	arm64(0x8b218841, &registers); /* add x1, x2, w1, sxtb #2 */
 	assert_true(arm64(0xd61f0020, &registers).computed);

@@ -47,7 +47,7 @@ struct insn {
 /* What the instructions just decoded have left in registers. Zero it at a function's start. */
 struct registers {
 	__u32 sums; /* bit n: register n was last set by adding two registers */
-	__u64 pages[32]; /* arm64: the result of an adrp, or 0 */
+	__u64 pages[32]; /* arm64: the result of an adrp plus one, or 0 */
 };
 
 struct code {

@@ -98,7 +98,7 @@ static bool decode_register_branch(__u32 word, const struct registers *registers
 	return true;
 }
 
-/* Returns the page that an adrp leaves in its register, else 0. */
+/* Returns what to keep in `pages` for the instruction's register. Page 0 is a page too. */
 static __u64 decode_reference(__u32 word, const struct registers *registers, struct insn *insn)
 {
 	__u64 page = registers->pages[first_source(word)];
@@ -109,7 +109,7 @@ static __u64 decode_reference(__u32 word, const struct registers *registers, str
 
 		insn->insn_class = INSN_EMULATED;
 		if (word >> 31)
-			return (insn->address & ~0xfffULL) + (distance << 12);
+			return (insn->address & ~0xfffULL) + (distance << 12) + 1;
 		insn->ref_kind = REF_ADDRESS;
 		insn->ref = insn->address + distance;
 	} else if (is(word, 0x3b000000, 0x18000000)) { /* ldr of a literal */
@@ -121,10 +121,10 @@ static __u64 decode_reference(__u32 word, const struct registers *registers, str
 		insn->literal_size = word & 1U << 26 ? 4U << size : 4U << (size == 1);
 	} else if (page && is(word, 0xffc00000, 0x91000000)) { /* add */
 		insn->ref_kind = REF_ADDRESS;
-		insn->ref = page + immediate;
+		insn->ref = page - 1 + immediate;
 	} else if (page && is(word, 0xffc00000, 0xf9400000)) { /* ldr */
 		insn->ref_kind = REF_LOAD;
-		insn->ref = page + 8 * immediate;
+		insn->ref = page - 1 + 8 * immediate;
 	}
 	return 0;
 }
