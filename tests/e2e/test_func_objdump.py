@@ -118,10 +118,10 @@ def check_library(m, name, tmp_path):
 
 
 @pytest.mark.on("host", "arm64-6.12")
-@pytest.mark.parametrize("name", ["libc", "libstdc++"])
-def test_exits_agree_with_objdump(m, name, tmp_path):
+def test_exits_of_libc_agree_with_objdump(m, tmp_path):
+    check_library(m, "libc", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["libstdc++", "libcrypto"])
+def test_exits_of_other_libraries_agree_with_objdump(m, name, tmp_path):
     check_library(m, name, tmp_path)
-
-
-def test_exits_of_libcrypto_agree_with_objdump(m, tmp_path):
-    check_library(m, "libcrypto", tmp_path)
