@@ -8,6 +8,7 @@
 /* Two programs that do the same work differ by this much however long they run. */
 #define RESOLUTION_OF_BASELINE 0.01
 #define STEADY_RESOLUTION 0.1
+#define STEADY_RESOLUTION_OF_COST 0.0002
 #define NOTABLE_OUTLIERS 0.1
 #define NOTABLE_STEADY_OUTLIERS 0.02
 
@@ -60,7 +61,8 @@ void bench_forget(struct bench *bench)
 static double resolution(const struct bench *bench, size_t metric)
 {
 	if (metric_is_steady(bench->metrics.items[metric].name))
-		return STEADY_RESOLUTION;
+		return fmax(STEADY_RESOLUTION,
+			    STEADY_RESOLUTION_OF_COST * bench->sides->costs[metric].mean);
 	return RESOLUTION_OF_BASELINE * bench->baselines[metric].mean;
 }
 

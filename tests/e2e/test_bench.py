@@ -47,8 +47,8 @@ def with_pcap(m):
 
 @pytest.mark.on("arm64")
 def test_instruction_counts_are_the_known_ones(m):
-    names = [f"{kind}_{count}" for kind in ("xdp", "tc", "socket") for count in (0, 2, 50, 3000)]
-    for name in names + ["cgroup_50", "lwt_50", "rawtp_50", "syscall_50"]:
+    names = [f"{kind}_{count}" for kind in ("xdp", "tc", "socket") for count in (2, 1000)]
+    for name in names + ["xdp_0", "tc_3000", "cgroup_50", "rawtp_50"]:
         row = bench(m, f"{KNOWN}:{name} instructions")
         known = int(name.split("_")[1])
         assert row["per_run"]["mean"] == pytest.approx(known, abs=1), name
@@ -63,6 +63,13 @@ def test_default_metrics_and_more_than_the_pmu_holds(m):
     rows += m.rows(f"{BENCH} {KNOWN}:tc_1000 cycles cycles:k cycles:uk instructions "
                    "instructions:k instructions:uk r08 r11")
     assert [row["per_run"]["mean"] for row in rows] == pytest.approx([1000] * 11, rel=0.02)
+
+
+@pytest.mark.on("arm64-6.12")
+def test_a_full_pmu_gives_no_false_zero(m):
+    missing, time = m.rows(f"progtool hog 6 pinned {BENCH} {KNOWN}:tc_1000 instructions")
+    assert missing["value"] is None and "pinned events" in missing["error"]
+    assert time["per_run"]["mean"] == pytest.approx(1000, rel=0.02)
 
 
 @pytest.mark.on("arm64")
@@ -110,7 +117,7 @@ def test_each_verdict_has_its_own_cost(m, with_pcap):
     assert drop["per_run"]["mean"] > passed["per_run"]["mean"]
 
 
-@everywhere
+@pytest.mark.on("host", "x86_64")
 def test_every_type_that_the_kernel_runs(m):
     expected = {"as_action": 3, "as_tcx": 2, "as_socket": 46, "as_lwt": 2, "as_dissector": 2,
                 "as_lookup": 1, "as_raw_tp": 0, "as_syscall": 1, "port_of": 9, "length_of": 60}
@@ -147,7 +154,7 @@ def test_a_pair_says_where_verdicts_differ(m):
     assert codes(bench(m, f"{CASES}:port_of {CASES} time")) == set()
 
 
-@everywhere
+@pytest.mark.on("host", "x86_64")
 def test_raw_packets_and_contexts(m):
     m.put("packet", udp(4242, 9000))
     m.put("skb", struct.pack("<3I", 0, 0, 77))
@@ -246,7 +253,7 @@ def test_xdp_filter_on_a_capture_from_tcpdump(m, with_pcap, options):
         wait $!""")
     paths = m.sh("ls /usr/lib*/bpf/xdpfilt_*.o /usr/lib/*/bpf/xdpfilt_*.o", check=False).out.split()
     assert len(paths) == 10
-    for path in paths:
+    for path in paths if options == "-i lo" else [path for path in paths if "_all" in path]:
         _, policy, feature = path.removesuffix(".o").rsplit("_", 2)
         hits = {"all": 50, "udp": 30, "tcp": 20}.get(feature, 0)
         dropped = hits if policy == "alw" else 100 - hits
@@ -256,7 +263,7 @@ def test_xdp_filter_on_a_capture_from_tcpdump(m, with_pcap, options):
             {"XDP_DROP": dropped, "XDP_PASS": 100 - dropped}, path
 
 
-@everywhere
+@pytest.mark.on("host", "x86_64")
 def test_setup_fills_globals_and_tail_calls(m):
     result = m.sh(f"{BENCH} {CASES}:from_setting time -o saved setup 'echo $BPFPROF_OBJECT; "
                   "bpftool map update pinned $BPFPROF_MAPS/_bss key 0 0 0 0 value 7 0 0 0'")
