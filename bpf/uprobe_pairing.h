@@ -86,7 +86,6 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	/* Last, so that little of the probe is in the call's readings. */
 	thread_sample(thread);
 	call->valid = thread->valid;
-	call->faults = thread->faults;
 	for_each_metric(metric)
 	{
 		call->marks[metric] = (struct mark){
@@ -135,6 +134,7 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 static __always_inline enum loss metric_loss(const struct thread *thread, const struct call *call,
 					     __u32 metric)
 {
+	bool may_multiplex = gauges[metric].may_multiplex;
 	__u32 leader = gauges[metric].leader;
 
 	if (gauges[metric].source == SOURCE_TIME)
@@ -145,10 +145,11 @@ static __always_inline enum loss metric_loss(const struct thread *thread, const 
 		return LOSS_PREEMPTED;
 	if (gauges[metric].source == SOURCE_CPU_TIME)
 		return LOSS_COUNT;
-	if (!(call->valid & thread->valid & 1U << metric) || call->faults != thread->faults)
-		return LOSS_READ_FAILED;
-	if (leader < METRIC_SLOTS && call->marks[leader].off_ns != thread->now[leader].off_ns)
-		return LOSS_MULTIPLEXED;
+	if (leader >= METRIC_SLOTS ||
+	    ~(call->valid & thread->valid) & (1U << metric | 1U << leader))
+		return pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
+	if (call->marks[leader].off_ns != thread->now[leader].off_ns)
+		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
 	return LOSS_COUNT;
 }
 

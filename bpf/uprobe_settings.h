@@ -9,6 +9,7 @@ const volatile __u32 metric_count;
 const volatile struct gauge gauges[METRIC_SLOTS];
 const volatile bool reads_clock;
 const volatile bool follows_switches; /* some metric belongs to the thread */
+const volatile bool pinned; /* the counters are, since the kernel refuses core_read_timed() */
 const volatile bool has_go;
 const volatile bool per_cpu;
 const volatile bool by_ret;
@@ -23,6 +24,7 @@ const volatile __u64 pid_ns_inode;
 
 bool counting;
 bool calibrating; /* the calls are bpfprof's own, and no records are sent */
+__u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
 __s64 windows[TOLL_KINDS][METRIC_SLOTS];

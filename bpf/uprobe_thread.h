@@ -38,8 +38,7 @@ struct outcome {
 /* Probes on one thread never interrupt each other, so this is also their scratch space. */
 struct thread {
 	__u64 id; /* tells it from an earlier thread at the same address */
-	__u32 switches;
-	__u32 faults; /* switches at which a counter could not be read */
+	__u64 switches;
 
 	/* The current hit. */
 	__u64 task;
@@ -107,9 +106,9 @@ static __always_inline struct nest *goroutine_nest(__u64 key, struct thread *thr
 static __always_inline struct level counter_level(__u32 metric)
 {
 	__u32 event = gauges[metric].first_event + bpf_get_smp_processor_id();
-	struct level level = {};
+	struct level level = { .off_ns = pinned && gauges[metric].may_multiplex ? turns : 0 };
 
-	if (gauges[metric].timed)
+	if (!pinned && gauges[metric].may_multiplex && gauges[metric].leader == metric)
 		level.value = core_read_timed(&events, event, &level.off_ns);
 	else
 		level.value = core_read(&events, event);
@@ -151,10 +150,10 @@ __noinline int thread_sample(struct thread *thread)
 	if (!thread)
 		return 0;
 	for (int attempt = 0; attempt < SAMPLE_ATTEMPTS; attempt++) {
-		__u32 switches = *(volatile __u32 *)&thread->switches;
+		__u64 switches = *(volatile __u64 *)&thread->switches;
 
 		thread_read(thread);
-		if (!follows_switches || switches == *(volatile __u32 *)&thread->switches)
+		if (!follows_switches || switches == *(volatile __u64 *)&thread->switches)
 			return 0;
 	}
 	thread->valid = 0;
@@ -177,8 +176,9 @@ static __always_inline void thread_switch(__u64 task, __s64 direction)
 			level.value = bpf_ktime_get_ns();
 		else if (gauges[metric].source == SOURCE_COUNTER)
 			level = counter_level(metric);
-		thread->faults += failure_bit(level.value);
 		thread->offsets[metric].value += direction * level.value;
-		thread->offsets[metric].off_ns += direction * level.off_ns;
+		/* A counter that cannot be read now is off the PMU for the calls that are open. */
+		thread->offsets[metric].off_ns +=
+			direction * level.off_ns + failure_bit(level.value);
 	}
 }

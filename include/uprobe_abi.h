@@ -64,7 +64,7 @@ enum source {
 struct gauge {
 	__u32 source;
 	__u32 first_event; /* in the perf event array; the CPU is added */
-	__u32 timed; /* it leads a group that may lose its place on the PMU */
+	__u32 may_multiplex;
 	__u32 leader; /* the metric that leads its group */
 };
 
@@ -135,9 +135,8 @@ struct call {
 	__u32 tid;
 	__u32 caller;
 	__u32 cpu;
-	__u32 faults;
-	__u16 valid;
-	__u8 window;
-	__u8 again;
+	__u32 valid;
+	__u16 window;
+	__u16 again;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */
 };

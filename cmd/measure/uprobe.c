@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "host/caps.h"
 #include "measure/uprobe_state.h"
 #include "uprobe.skel.h"
@@ -92,6 +93,31 @@ static int lay_out(struct uprobes *uprobes)
 	return err;
 }
 
+static int set_up(struct uprobes *uprobes)
+{
+	static const struct {
+		const char *name;
+		int (*run)(struct uprobes *uprobes);
+	} steps[] = {
+		{ "trying the instructions", uprobes_vet },
+		{ "laying out the probes", lay_out },
+		{ "loading", uprobes_load },
+		{ "calibrating", uprobes_calibrate },
+		{ "attaching", scope_open },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		__u64 start_ns = clock_now_ns();
+		int err = steps[i].run(uprobes);
+
+		if (err)
+			return err;
+		log_debug("%s took %.1f ms", steps[i].name,
+			  (double)(clock_now_ns() - start_ns) / NS_PER_MS);
+	}
+	return 0;
+}
+
 static int probe_read(struct probe *probe, struct snapshot *snapshot)
 {
 	struct uprobes *uprobes = uprobes_of(probe);
@@ -108,6 +134,7 @@ static int probe_start(struct probe *probe)
 
 static int probe_service(struct probe *probe)
 {
+	uprobes_take_turns(uprobes_of(probe));
 	return scope_service(uprobes_of(probe)->scope);
 }
 
@@ -166,9 +193,7 @@ int uprobe_probes_open(struct probe_config *config, struct targets *targets, str
 	uprobes->measuring = is_measuring(config);
 	uprobes->closer = closer_new();
 	add_subjects(uprobes, targets);
-	err = uprobes_check_fast(uprobes) ?: choose_kind(uprobes) ?: uprobes_vet(uprobes);
-	err = err ?: lay_out(uprobes) ?: uprobes_load(uprobes);
-	err = err ?: uprobes_calibrate(uprobes) ?: scope_open(uprobes);
+	err = uprobes_check_fast(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
 	if (err)
 		probe_free(&uprobes->probe);
 	else

@@ -16,6 +16,9 @@
 #define LONGEST_NS (120 * NS_PER_MS)
 #define FEWEST_SAMPLES 9
 #define MOST_ROUNDS 500
+/* More rounds add nothing once so many in a row have taken the same time, within this share. */
+#define STEADY_ROUNDS 16
+#define STEADY_SHARE 0.01
 #define TIMED_CALLS 2
 
 struct samples {
@@ -116,6 +119,23 @@ static bool has_enough(const struct bench *bench)
 	return true;
 }
 
+static bool is_steady(const struct bench *bench)
+{
+	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
+		const struct samples *times = &bench->trials[toll].call_ns;
+
+		if (times->count && times->count < STEADY_ROUNDS)
+			return false;
+		for (size_t i = 1; times->count && i < STEADY_ROUNDS; i++) {
+			const double *last = &times->items[times->count - 1];
+
+			if (fabs(*(last - i) - *last) > STEADY_SHARE * *last)
+				return false;
+		}
+	}
+	return true;
+}
+
 static void run_rounds(struct bench *bench)
 {
 	__u64 start_ns = clock_now_ns();
@@ -127,10 +147,12 @@ static void run_rounds(struct bench *bench)
 			if (is_probed(bench->uprobes, toll))
 				try_toll(bench, toll);
 		}
+		uprobes_take_turns(bench->uprobes);
 		spent_ns = clock_now_ns() - start_ns;
 		if (round >= FEWEST_SAMPLES && spent_ns >= LONGEST_NS)
 			return;
-		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS) && has_enough(bench))
+		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS || is_steady(bench)) &&
+		    has_enough(bench))
 			return;
 	}
 }

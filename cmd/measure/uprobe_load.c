@@ -86,6 +86,7 @@ static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata 
 	const struct metric_set *metrics = &uprobes->config->metrics;
 	const struct counters *counters = uprobes->counters;
 
+	settings->pinned = counters->pinned;
 	settings->metric_count = uprobes->measuring ? metrics->count : 0;
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (metrics->items[i].source == METRIC_TIME)
@@ -102,7 +103,7 @@ static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata 
 		settings->gauges[counter->metric] = (struct gauge){
 			.source = SOURCE_COUNTER,
 			.first_event = i * counters->cpu_limit,
-			.timed = counter->may_multiplex && counter->leader == i,
+			.may_multiplex = counter->may_multiplex,
 			.leader = counters->items[counter->leader].metric,
 		};
 		settings->follows_switches = true;
@@ -194,19 +195,58 @@ static int install_points(const struct uprobes *uprobes)
 				    uprobes->layout.points.items, &count, NULL);
 }
 
-int uprobes_load(struct uprobes *uprobes)
+static int refuse_load(const struct uprobes *uprobes, int err)
 {
-	AUTO_FREE char *why = NULL;
-	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters)
-			  ?: accept_missing_counters(uprobes);
+	AUTO_FREE char *why = uprobes_explain(uprobes, err);
 
+	return log_err(err, "cannot load the probes for user functions: %s", why);
+}
+
+/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse to load it. */
+static int load_pinned(struct uprobes *uprobes)
+{
+	int err;
+
+	log_debug("trying again with pinned counters");
+	uprobe_bpf__destroy(take_ptr(uprobes->skel));
+	counters_free(take_ptr(uprobes->counters));
+	err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
 	if (err)
 		return err;
-	err = load_skeleton(uprobes) ?: install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
-	if (!err)
-		return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
-	why = uprobes_explain(uprobes, err);
-	return log_err(err, "cannot load the probes for user functions: %s", why);
+	err = load_skeleton(uprobes);
+	return err ? refuse_load(uprobes, err) : 0;
+}
+
+static int load_programs(struct uprobes *uprobes)
+{
+	int err = load_skeleton(uprobes);
+
+	if (err == -EINVAL && uprobes->counters->count)
+		return load_pinned(uprobes);
+	return err ? refuse_load(uprobes, err) : 0;
+}
+
+int uprobes_load(struct uprobes *uprobes)
+{
+	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters);
+
+	err = err ?: accept_missing_counters(uprobes) ?: load_programs(uprobes);
+	if (err)
+		return err;
+	err = install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
+	if (err)
+		return refuse_load(uprobes, err);
+	return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
+}
+
+void uprobes_take_turns(const struct uprobes *uprobes)
+{
+	if (!uprobes->counters->pinned || counters_hardware_groups(uprobes->counters) < 2)
+		return;
+	/* A call that is open at any moment of the change is lost. */
+	uprobes->skel->bss->turns++;
+	counters_take_turns(uprobes->counters);
+	uprobes->skel->bss->turns++;
 }
 
 static int attach_stretch(const struct uprobes *uprobes, const struct stretch *stretch,

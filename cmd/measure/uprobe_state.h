@@ -56,6 +56,8 @@ int uprobes_vet(struct uprobes *uprobes);
 
 /* uprobe_load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
 int uprobes_load(struct uprobes *uprobes);
+/* Where pinned counters do not all fit on the PMU, gives it to the next group. */
+void uprobes_take_turns(const struct uprobes *uprobes);
 /* Probes the stretches in one process, or in all for 0. Nothing is logged; any thread may call. */
 int uprobes_attach(const struct uprobes *uprobes, const struct stretches *stretches, pid_t pid,
 		   struct fds *links);

@@ -13,6 +13,9 @@
 
 #include "measure/uprobe_state.h"
 
+/* Closing more classic probes than this would hold up the real ones, which need the same lock. */
+#define CLOSE_AT_ONCE 8
+
 /* An instruction that stands for all in its file that begin with the same bytes. */
 struct specimen {
 	const struct binary *binary;
@@ -30,6 +33,7 @@ struct vet {
 	struct uprobes *uprobes;
 	VEC(struct specimen) specimens;
 	VEC(struct mapping) mappings;
+	struct fds links;
 	int prog_fd;
 	int lifeline; /* the stand-in ends when this closes */
 	pid_t stand_in;
@@ -151,7 +155,7 @@ static int try_together(struct vet *vet, const struct specimen *specimens, size_
 
 	for (size_t i = 0; i < count; i++)
 		offsets[i] = specimens[i].offset;
-	return uprobe_attach(&request, &vet->uprobes->idle_links);
+	return uprobe_attach(&request, &vet->links);
 }
 
 /* A link fails as a whole, so the next try takes half as many, until one stands alone. */
@@ -226,8 +230,21 @@ static int examine(struct vet *vet)
 	return err;
 }
 
+/* For as long as a trial probe stays, the kernel spends a little on it at each hit of the real one.
+ */
+static void drop_links(struct vet *vet)
+{
+	struct uprobes *uprobes = vet->uprobes;
+
+	if (uprobes->kind == UPROBE_CLASSIC && vet->links.count > CLOSE_AT_ONCE)
+		uprobes->idle_links = vet->links;
+	else
+		closer_take(uprobes->closer, &vet->links);
+}
+
 static void vet_clear(struct vet *vet)
 {
+	drop_links(vet);
 	fd_close(&vet->lifeline);
 	if (vet->stand_in > 0)
 		waitpid(vet->stand_in, NULL, 0);

@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Whose calls count, who is slowed, and that COMMAND does not notice being followed."""
+
+import json
+
+import pytest
+
+from functions import note_codes
+from subjects import finish, start
+from uprobes import counts, profile
+
+everywhere = pytest.mark.on("host", "arm64", "x86_64")
+
+
+class Puppet:
+    """`calls obey 100`, which makes its calls when it is told to."""
+
+    def __init__(self, m, name):
+        self.m = m
+        self.name = name
+        self.lines = 0
+        m.sh(f"[ -e app ] || cp $FIXTURES/calls app; mkfifo {name}.in; : >{name}.said")
+        self.command = f"./app obey 100 <>{name}.in >{name}.said"
+
+    def launch(self):
+        pid = int(self.m.sh(f"{self.command} 2>/dev/null & echo $!").out)
+        self.answer()
+        return pid
+
+    def answer(self):
+        self.lines += 1
+        return self.m.sh(f"""until [ $(wc -l <{self.name}.said) -ge {self.lines} ]; do
+                sleep 0.02; done; tail -n 1 {self.name}.said""").out.strip()
+
+    def say(self, word):
+        self.m.sh(f"echo {word} >{self.name}.in")
+        return self.answer()
+
+    def is_probed(self):
+        return self.say("?") == "changed"
+
+
+def result(m):
+    assert finish(m, "TERM") == 0
+    [row] = m.rows("cat run.out")
+    return row
+
+
+@pytest.mark.parametrize("mode", [pytest.param("safe", marks=everywhere), "fast"])
+def test_threads_and_descendants_of_command_count(m, mode):
+    [row] = profile(m, f":work time exit {mode} -- calls family 50")
+    assert counts(row) == (450, 450, {})
+    assert "late_attach" not in note_codes(row)
+
+
+def test_grandchildren_that_run_other_programs_first(m):
+    script = "for n in 1 2 3 4; do (env calls work 25; :) & done; wait"
+    assert counts(profile(m, f"calls:work time -- sh -c '{script}'")[0]) == (100, 100, {})
+
+
+@pytest.mark.on("host", "x86_64")
+@pytest.mark.parametrize("way", ["pid", "command"])
+def test_another_process_is_neither_counted_nor_probed(m, way):
+    stranger, target = Puppet(m, "stranger"), Puppet(m, "target")
+    stranger.launch()
+    if way == "pid":
+        start(m, f"-j uprobe profile ./app:work time pid {target.launch()}")
+    else:
+        start(m, f"-j uprobe profile ./app:work time -- sh -c 'exec {target.command}'")
+        target.answer()
+    assert (target.say("w"), stranger.say("w")) == ("changed" if way == "pid" else "same", "same")
+    assert m.sh("./app work 7").status == 0
+    assert counts(result(m)) == (100, 100, {})
+
+
+def test_without_a_pid_every_process_counts(m):
+    early = Puppet(m, "early")
+    early.launch()
+    start(m, "-j uprobe profile ./app:work time")
+    early.say("w")
+    m.sh("./app work 7")
+    assert counts(result(m)) == (107, 107, {})
+    assert not early.is_probed()
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
+    puppet = Puppet(m, "puppet")
+    pid = puppet.launch()
+    puppet.say("f")
+    start(m, f"-j uprobe profile ./app:work time interval 0.1 pid {pid}")
+    puppet.say("w")
+    m.sh("""until grep -q '"run_cnt": *[1-9]' run.out; do sleep 0.05; done""")
+    assert "late_attach" not in m.read("run.out")
+    puppet.say("f")
+    # The search follows the note within an interval or two.
+    m.sh("until [ $(grep -c late_attach run.out) -ge 10 ]; do sleep 0.05; done")
+    puppet.say("w")
+    assert finish(m, "TERM") == 0
+    intervals = [m.validate(json.loads(line))[0] for line in m.read("run.out").splitlines()]
+    assert sum(row["run_cnt"] for row in intervals) == 200
+    assert sum(row["measured_cnt"] for row in intervals) == 200
+    assert not any(row["lost"] for row in intervals)
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_command_survives_a_sigkill_of_bpfprof(m):
+    puppet = Puppet(m, "puppet")
+    start(m, f"uprobe profile ./app:work time -- sh -c '{puppet.command}; echo $? >status'")
+    puppet.answer()
+    puppet.say("w")
+    finish(m, "KILL")
+    puppet.say("f")
+    puppet.say("w")
+    # It was probed when it took its copy of the code, so the probe's removal is a change.
+    assert puppet.is_probed()
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_signals_and_job_control_work_in_command(m):
+    m.put("script", """
+        trap 'echo trapped' USR1
+        kill -USR1 $$
+        mkfifo line
+        cat line & reader=$!
+        kill -STOP $reader
+        until grep -q '^State:.[Tt]' /proc/$reader/status; do sleep 0.02; done
+        echo later >line &
+        sleep 0.3; echo first
+        kill -CONT $reader; wait $reader
+        sleep 100 & kill -TERM $!; wait $!; echo $?
+        sh -c 'exit 7'; echo $?
+        calls work 5""")
+    assert profile(m, "calls:work runs -- sh script")[0]["run_cnt"] == 5
+    assert m.read("out").split() == ["trapped", "first", "later", "143", "7"]
+
+
+def test_the_status_of_a_failed_command_is_reported(m):
+    line = "bpfprof -j uprobe profile calls:work time -- sh -c 'calls work 3; exit 9'"
+    [row] = m.rows(f"{line}; [ $? = 4 ]")
+    assert row["run_cnt"] == 3 and "status 9" in str(row["notes"])
+
+
+def test_a_command_that_cannot_be_traced_is_still_measured(m):
+    """The outer bpfprof is its tracer already."""
+    inner = "bpfprof -j -o rows uprobe profile :work time -- calls work 10"
+    outcome = m.sh(f"ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "
+                   f"bpfprof uprobe profile calls:empty runs -- {inner}")
+    assert "cannot trace" in outcome.err
+    assert counts(m.rows("cat rows")[0]) == (10, 10, {})
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_inside_a_pid_namespace(m):
+    rows = m.rows("unshare -pf --mount-proc bpfprof -j uprobe profile :work libc:execve runs -- "
+                  "calls family 10")
+    assert {row["target"]["name"]: row["run_cnt"] for row in rows} == {"work": 90, "execve": 2}
+
+
+def with_only(capabilities):
+    granted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
+    return f"setpriv --bounding-set={granted} --inh-caps=-all"
+
+
+@pytest.mark.on("host", "x86_64")
+def test_the_least_privileges(m):
+    line = "bpfprof -j uprobe profile :work time cpu_time -- calls family 10"
+    lacking = m.sh(f"{with_only(['bpf'])} {line}", check=False)
+    assert lacking.status == 1 and "CAP_PERFMON" in lacking.err and "CAP_BPF" not in lacking.err
+    least = m.sh(f"{with_only(['bpf', 'perfmon'])} {line}", check=False)
+    if m.series == "6.1":
+        assert least.status == 1 and "CAP_SYS_ADMIN" in least.err
+    else:
+        assert [counts(row) for row in json.loads(least.out)] == [(90, 90, {})] * 2
