@@ -204,7 +204,7 @@ static struct saved_cost cost_with_notes(const struct group *group, const char *
 	cost = saved_cost_of(group->rows, group->count);
 	if (isnan(cost.mean))
 		notes_add(notes, "not_measured", "%s has no figure: %s", side,
-			  group->rows->error ?: "it never ran");
+			  group->rows->error ?: "no run was measured");
 	if (cost.summed)
 		notes_add(notes, "copies", "%s has several copies of it, which are summed", side);
 	return cost;
