@@ -108,6 +108,14 @@ def test_library_search_follows_the_loader(m):
         assert listed(m, f"{name}:getpid")[0]["binary"] == loaded
 
 
+def test_ones_own_process_needs_no_privileges(m):
+    """The program is copied, since its build directory may be closed to other users."""
+    found = m.rows("""cp $(command -v bpfprof) . && chmod 755 . &&
+        setpriv --reuid 65534 --regid 65534 --clear-groups \\
+            sh -c './bpfprof -j uprobe list libc:getpid pid $$; exit'""")
+    assert [(target["name"], target["probe"]) for target in found] == [("getpid", "full")]
+
+
 def test_one_function_is_one_target(m):
     m.sh("ln -s $FIXTURES/elf_cases link")
     found = listed(m, "elf_cases:callee './link:calle?' $FIXTURES/elf_cases:callee "

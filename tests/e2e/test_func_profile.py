@@ -5,6 +5,7 @@ import pytest
 
 from functions import note_codes
 
+LIBC = "$(grep -m1 -o '/.*/libc[.-].*' /proc/self/maps)"
 # For the tests whose result depends on decoding, or on what the architecture's linker does.
 both = pytest.mark.on("host", "arm64-6.12")
 
@@ -149,6 +150,13 @@ def test_the_file_that_the_process_runs(m, binary, change):
     assert calls(attached(m, START, f"{binary}:work", change)) == {"work": 100}
 
 
+def test_a_library_that_was_replaced(m):
+    start = f"cp {LIBC} libc.so.6; " + START.replace("./app", "LD_LIBRARY_PATH=$PWD ./app")
+    change = "rm libc.so.6; cp $FIXTURES/libelf_versions.so.1 libc.so.6"
+    [row] = attached(m, start, "libc:strlen", change)
+    assert (row["target"]["binary"], row["run_cnt"]) == (f"{m.dir}/libc.so.6", 100)
+
+
 def test_a_process_in_other_namespaces(m):
     """Its path names another build outside, and its debug file exists only inside."""
     start = """mkdir box; cp $FIXTURES/elf_plain_moved box/app
@@ -181,7 +189,7 @@ def test_real_programs_with_all_of_libc_probed(m, program):
     m.put("input", "".join(f"{n * 7919 % 1000} word{n * 31 % 97}\n" for n in range(400)))
     m.put("small.cc", "template <class T> T twice(T x) { return x + x; }\n"
                       "int f(int n) { if (n < 0) throw n; return twice(n); }\n")
-    m.sh("mkdir lib; cp $(grep -m1 -o '/.*/libc[.-].*' /proc/self/maps) lib/libc.so.6")
+    m.sh(f"mkdir lib; cp {LIBC} lib/libc.so.6")
     m.sh(f"{PROGRAMS[program]} >expected")
     m.sh("bpfprof -j -o rows uprobe profile './lib/libc.so.6:*' time -- "
          f"env LD_LIBRARY_PATH=$PWD/lib {PROGRAMS[program]} >actual", timeout=300)
