@@ -30,7 +30,7 @@ static bool fold_trail(const struct trail *trail, FILE *out)
 	AUTO_FREE char *name = NULL;
 	bool follows;
 
-	if (site->kind == CALL_ROOT)
+	if (!trail->outer)
 		return false;
 	follows = fold_trail(trail->outer, out);
 	if (!is_shown(trail->node))

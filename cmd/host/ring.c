@@ -82,7 +82,7 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 	err = rings->epoll_fd < 0 ? -errno : cpus_online(&online);
 	if (err)
 		return err;
-	while (2 * size <= MIN(cpu_bytes, BUDGET_BYTES / online.count))
+	while (2 * size <= cpu_bytes && 2 * size * online.count <= BUDGET_BYTES)
 		size *= 2;
 	attr.size = sizeof(attr);
 	attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;

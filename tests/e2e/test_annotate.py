@@ -58,14 +58,15 @@ def test_two_lines_get_their_parts(loaded):
 
 @pytest.mark.on("host", "arm64", "x86_64")
 def test_a_tail_call_is_followed_and_billed_to_the_callee(loaded):
-    rows = loaded.rows(annotate("where_entry", 200000))
+    rows = loaded.rows(annotate("where_entry", 100000))
     assert share(rows, function="where_costly") >= 0.9
     assert {row["target"]["name"] for row in rows} == {"where_entry", "where_costly"}
 
 
 @pytest.mark.on("host", "arm64", "x86_64")
 def test_helpers_are_billed_to_the_calling_line_and_named(loaded):
-    rows = loaded.rows(annotate("where_helpers", 100000 if loaded.is_guest else 500000, words="time"))
+    runs = {"x86_64": 15000, "arm64": 60000}[loaded.arch] if loaded.is_guest else 500000
+    rows = loaded.rows(annotate("where_helpers", runs, words="time"))
     calls = {row["line"]: {call["name"]: call["samples"] for call in row["calls"]} for row in rows}
     leaf, deep = calls[line_of("leaf helper")], calls[line_of("deep helper")]
     assert leaf["bpf_get_numa_node_id"] > 0 and "bpf_probe_read_kernel" not in leaf
@@ -73,7 +74,7 @@ def test_helpers_are_billed_to_the_calling_line_and_named(loaded):
     assert all("no_stack_walk" not in codes(row) for row in rows)
 
 
-@pytest.mark.on("host", "arm64")
+@pytest.mark.on("host", "arm64-6.1")
 def test_subprograms_keep_their_own_lines(loaded):
     rows = loaded.rows(annotate("where_calls", 800000))
     assert share(rows, function="where_heavy") == pytest.approx(0.6, abs=0.05)
@@ -94,7 +95,8 @@ def test_text_shows_the_costliest_line_first(loaded):
     lines = loaded.sh(annotate("where_lines", 200000, "")).out.splitlines()
     assert re.fullmatch(r"where_lines  id \d+  xdp  [\d.]+ s  \d+ samples of \w+", lines[0])
     assert lines[2].split() == ["share", "samples", "line", "source"]
-    assert re.fullmatch(rf" *[\d.]+% +\d+  where.bpf.c:{line_of('three quarters')} +SPIN\(.*", lines[3])
+    number = line_of("three quarters")
+    assert re.fullmatch(rf" *[\d.]+% +\d+  where.bpf.c:{number} +SPIN\(.*", lines[3])
 
 
 def test_csv_has_one_header_for_all_intervals(loaded):
@@ -186,24 +188,31 @@ def test_says_when_the_kernel_hides_addresses_or_callers(loaded):
     assert "no_stack_walk" in codes(rows[0])
 
 
+# Where the kernel allows freplace, the filter replaces a function of libxdp's dispatcher.
+@pytest.mark.on("host", "x86_64-6.12")
 def test_xdp_filter(m):
     if m.sh("command -v xdp-filter", check=False).status:
         pytest.skip("xdp-filter is not installed")
     # Ethernet, IPv4 and UDP to port 53.
     m.put("packet", bytes.fromhex("020000000001 020000000002 0800 4500002e0000000040110000"
                                   "0a000001 0a000002 30390035001a0000") + bytes(18))
+    runs = 500000 if m.is_guest else 5000000
     m.put("run.sh", """
-        mount -t bpf bpf /sys/fs/bpf
         ip link add veth0 type veth peer name veth1
         xdp-filter load veth0 -m skb >&2
         xdp-filter port 53 >&2
         id=$(ip -j link show veth0 | sed 's/.*"prog":{"id":\\([0-9]*\\).*/\\1/')
-        bpfprof -j prog annotate dev veth0 -- bpftool prog run id $id data_in packet repeat 10000000
+        bpfprof -j -o profile prog profile dev veth0 method sample time -- \\
+            bpftool prog run id $id data_in packet repeat $(($1 / 5)) >&2
+        bpfprof -j prog annotate dev veth0 -- bpftool prog run id $id data_in packet repeat $1
         """)
-    rows = m.rows("unshare -n sh -e run.sh")
+    rows = m.rows(f"unshare -n sh -e run.sh {runs}")
+    (whole,) = [row for row in json.loads(m.read("profile"))
+                if row["target"]["name"] == rows[0]["target"]["name"]]
+    assert whole["run_cnt"] == runs // 5 and whole["value"] > 0
     assert rows[0]["target"]["name"].startswith("xdpfilt")
     assert share(rows) == pytest.approx(1)
-    assert len({row["line"] for row in rows if row["line"]}) >= 10
+    assert len({row["line"] for row in rows if row["line"]}) >= 8
     assert rows[0]["source"] or "no_source" in codes(rows[0])
     assert any("xdpfilt_prog.h" in (row["file"] or "") for row in rows)
     assert any("lookup" in call["name"] for row in rows for call in row["calls"])

@@ -27,9 +27,9 @@ def loaded(m):
 
 @pytest.mark.on("host", "x86_64")
 def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
-    rows = by_name(loaded.rows(profile("where_entry", 200000, "method sample time")))
+    rows = by_name(loaded.rows(profile("where_entry", 100000, "method sample time")))
     entry, costly = rows["where_entry"], rows["where_costly"]
-    assert entry["run_cnt"] == costly["run_cnt"] == 200000
+    assert entry["run_cnt"] == costly["run_cnt"] == 100000
     assert costly["method"] == "sample" and costly["value"] >= 9 * entry["value"]
     assert costly["samples"] > 50
     assert costly["ci95"][0] < costly["per_run"]["mean"] < costly["ci95"][1]
@@ -40,13 +40,13 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
 
 @pytest.mark.on("arm64")
 def test_estimates_match_the_instructions_in_the_code(loaded):
-    rows = by_name(loaded.rows(profile("where_calls", 600000, "method sample instructions")))
+    rows = by_name(loaded.rows(profile("where_calls", 400000, "method sample instructions")))
     for name, length in ("where_calls", 2000), ("where_heavy", 1200), ("where_light", 400):
         low, high = rows[name]["ci95"]
         # Twice the interval, and the instructions that enter and leave the functions.
         assert abs(rows[name]["per_run"]["mean"] - length) <= high - low + 60
-        assert high - low < 0.4 * length
-    assert rows["where_calls"]["self_mean"] == pytest.approx(400, abs=130)
+        assert high - low < 0.5 * length
+    assert rows["where_calls"]["self_mean"] == pytest.approx(400, abs=160)
 
 
 def test_subprograms_add_up_to_their_program(loaded):

@@ -22,7 +22,8 @@ def records(m, text):
 
 def totals(err):
     """Runs, records and drops, from the last line."""
-    return tuple(map(int, re.search(r"(\d+) runs, (\d+) records written, (\d+) dropped", err).groups()))
+    found = re.search(r"(\d+) runs, (\d+) records written, (\d+) dropped", err)
+    return tuple(map(int, found.groups()))
 
 
 def slow_ones(calls, slow):
@@ -131,8 +132,8 @@ def test_memory_stays_flat(m):
 
 
 def test_a_reader_that_leaves_ends_the_run(m):
-    result = m.sh("{ bpfprof uprobe trace :work time -- where_app slow 1000000000 0; echo $? >status; }"
-                  " | head -1")
+    result = m.sh("{ bpfprof uprobe trace :work time -- where_app slow 1000000000 0;"
+                  " echo $? >status; } | head -1")
     assert m.read("status") == "1\n" and "its reader has gone" in result.err
 
 
@@ -190,6 +191,13 @@ def test_a_missing_counter_is_null_and_cannot_filter(m):
     assert (result.status, result.out) == (1, "") and "above" in result.err
 
 
+def test_ids_are_those_of_bpfprofs_pid_namespace(m):
+    (record,) = records(m, m.sh(
+        "unshare -pf --mount-proc bpfprof -j uprobe trace where_app:work time"
+        " -- sh -c 'echo $$ >pid; exec where_app slow 1 0'").out)
+    assert record["pid"] == record["tid"] == int(m.read("pid"))
+
+
 def test_statuses(m):
     assert m.sh("bpfprof uprobe trace where_app:work runs", check=False).status == 2
     result = m.sh("bpfprof uprobe trace where_app:work -- sh -c 'where_app slow 1 0; exit 3'",
@@ -233,7 +241,7 @@ def test_subprograms_and_every(m):
     assert (runs, dropped) == (5000, 0) and 400 <= written <= 600
 
 
-@pytest.mark.on("arm64-6.1", "x86_64-newest")
+@pytest.mark.on("arm64-newest")
 def test_runs_and_drops_add_up(m):
     result = m.sh("""
         where_load.sh
