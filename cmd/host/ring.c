@@ -239,6 +239,7 @@ int rings_totals(const struct rings *rings, struct ring_totals *totals)
 		if (read(ring->fd, &value, sizeof(value)) < 0)
 			return log_err(-errno, "cannot read CPU %d's perf event: %m", ring->cpu);
 		totals->lost += value.lost;
+		totals->count += value.count;
 		totals->enabled_ns += value.enabled_ns;
 		totals->running_ns += value.running_ns;
 	}

@@ -41,7 +41,8 @@ struct rings {
 struct ring_totals {
 	__u64 seen;
 	__u64 lost; /* because a buffer was full */
-	__u64 enabled_ns; /* summed over the CPUs */
+	__u64 count; /* the event's own; this and the times are summed over the CPUs */
+	__u64 enabled_ns;
 	__u64 running_ns;
 };
 

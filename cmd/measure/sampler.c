@@ -21,6 +21,7 @@
 #define NOMINAL_HZ (3 * NS_PER_S)
 #define RENEW_NS (200 * NS_PER_MS)
 #define MAX_DEPTH 128
+#define MISSED_RATIO 1.1
 /* So many samples in JIT code, none with a caller, show that the kernel cannot walk out of it. */
 #define WALK_EVIDENCE 20
 
@@ -49,7 +50,10 @@ struct event {
 	struct rings *rings;
 	bool has_link_register;
 	bool is_nmi;
+	bool counts_as_sampled; /* cpu-clock does not: it counts user mode too */
+	bool missed_overflows;
 	__u64 period;
+	__u64 weight; /* of all samples since the last settling, kept or not */
 	struct ring_totals settled;
 };
 
@@ -169,6 +173,7 @@ static int open_event(struct event *event, struct perf_event_attr attr)
 	event->has_link_register = with_register.sample_regs_intr &&
 				   !rings_open(with_register, BUFFER_BYTES, &event->rings);
 	event->period = attr.freq ? 1 : attr.sample_period;
+	event->counts_as_sampled = attr.type == PERF_TYPE_HARDWARE && !attr.freq;
 	return event->has_link_register ? 0 : rings_open(attr, BUFFER_BYTES, &event->rings);
 }
 
@@ -304,6 +309,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 
 	(void)cpu;
 	event->period = sample.weight;
+	event->weight += sample.weight;
 	sample.depth = read_frames(sampler, chain, words[1], link, frames);
 	if (sample.depth && frames[0].code) {
 		sampler->in_code++;
@@ -389,6 +395,23 @@ void sampler_service(struct sampler *sampler, bool counts)
 		renew_holds(sampler, false);
 }
 
+/*
+ * A virtual PMU may raise its interrupt periods late, and the kernel still gives the sample the
+ * weight of one. The counter shows that, beyond the part of a period that each CPU has begun.
+ */
+static double scale_to_count(struct event *event, __u64 count, double scale)
+{
+	double weight = (double)event->weight;
+	double begun = (double)(event->period * event->rings->rings.count);
+
+	event->weight = 0;
+	if (!event->counts_as_sampled || !weight ||
+	    (double)count <= MISSED_RATIO * scale * weight + begun)
+		return scale;
+	event->missed_overflows = true;
+	return (double)count / weight;
+}
+
 int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage)
 {
 	struct event *event = &sampler->events[metric];
@@ -401,6 +424,7 @@ int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *cove
 	*coverage = (struct coverage){ .scale = 1, .period = event->period };
 	if (seen > 0)
 		coverage->scale += (double)(now->lost - before.lost) / seen;
+	coverage->scale = scale_to_count(event, now->count - before.count, coverage->scale);
 	if (running > 0)
 		coverage->scale *= (double)(now->enabled_ns - before.enabled_ns) / running;
 	return err;
@@ -439,6 +463,10 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 	if (event->settled.running_ns < event->settled.enabled_ns)
 		notes_add(notes, "samples_multiplexed",
 			  "the PMU was shared, so samples cover part of the run and are scaled up");
+	if (event->missed_overflows)
+		notes_add(
+			notes, "samples_late",
+			"the PMU gave fewer samples than its count calls for; they are scaled up to that count");
 	if (event->rings->throttles)
 		notes_add(
 			notes, "samples_throttled",

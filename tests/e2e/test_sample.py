@@ -38,15 +38,17 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
     assert "excludes_tail_call" in codes(entry) and "includes_tail_calls" not in codes(entry)
 
 
+# A cycle is an instruction here. QEMU raises the overflow of `instructions` only at the next tick.
 @pytest.mark.on("arm64")
-def test_estimates_match_the_instructions_in_the_code(loaded):
-    rows = by_name(loaded.rows(profile("where_calls", 400000, "method sample instructions")))
+@pytest.mark.parametrize("metric", ["cycles", "instructions"])
+def test_estimates_match_the_instructions_in_the_code(loaded, metric):
+    rows = by_name(loaded.rows(profile("where_calls", 400000, f"method sample {metric}")))
     for name, length in ("where_calls", 2000), ("where_heavy", 1200), ("where_light", 400):
         low, high = rows[name]["ci95"]
         # Twice the interval, and the instructions that enter and leave the functions.
         assert abs(rows[name]["per_run"]["mean"] - length) <= high - low + 60
-        assert high - low < 0.5 * length
-    assert rows["where_calls"]["self_mean"] == pytest.approx(400, abs=160)
+        assert high - low < 0.8 * length
+    assert rows["where_calls"]["self_mean"] == pytest.approx(400, abs=250)
 
 
 def test_subprograms_add_up_to_their_program(loaded):

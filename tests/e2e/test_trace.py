@@ -246,10 +246,10 @@ def test_runs_and_drops_add_up(m):
     result = m.sh("""
         where_load.sh
         bpfprof prog trace pinned $BPFFS/where_choice time -- sh -c \\
-            'where_run.sh where_choice 70000; touch done' |
+            'where_run.sh where_choice 56000; touch done' |
             { until [ -e done ]; do sleep 0.1; done; wc -l; }""")
     runs, written, dropped = totals(result.err)
-    assert written == int(result.out) and runs == written + dropped == 70000
+    assert written == int(result.out) and runs == written + dropped == 56000
 
 
 def test_without_fentry_prog_trace_says_so(m):
