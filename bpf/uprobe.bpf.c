@@ -150,7 +150,7 @@ int on_point(regs_t *regs)
 	if (flags & POINT_OPENS)
 		sampled = call_open(thread, nest, point);
 	if (flags & POINT_AGAIN)
-		chain_expect_again(thread, point);
+		chain_expect_again(thread, point->group);
 	if (!(flags & POINT_EXIT))
 		return 0;
 	if (!sampled)
@@ -177,7 +177,7 @@ int on_return(regs_t *regs)
 	if (by_ret || tracing)
 		thread->ret = return_value(regs);
 	exit.group = entry->target;
-	chain_close(regs, thread, &thread->nest, &exit);
+	link_close(regs, thread, &thread->nest, &exit, 0);
 	return 0;
 }
 

@@ -63,7 +63,7 @@ __noinline int slot_find(__u64 tag)
 
 	if (!set)
 		return -1;
-	for (__u32 way = 0; way < CALL_WAYS; way++) {
+	repeat(way, CALL_WAYS) {
 		if (set->tags[way] == tag)
 			return index * CALL_WAYS + way;
 	}
@@ -104,11 +104,11 @@ __noinline int slot_claim(__u64 tag)
 
 	if (!set)
 		return -1;
-	for (__u32 way = 0; way < CALL_WAYS; way++) {
+	repeat(way, CALL_WAYS) {
 		if (!set->tags[way] && !__sync_val_compare_and_swap(&set->tags[way], 0, tag))
 			return index * CALL_WAYS + way;
 	}
-	for (__u32 way = 0; way < CALL_WAYS; way++) {
+	repeat(way, CALL_WAYS) {
 		if (slot_inherit(index * CALL_WAYS + way)) {
 			set->tags[way] = tag;
 			return index * CALL_WAYS + way;

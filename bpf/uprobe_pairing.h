@@ -13,20 +13,36 @@ struct {
 
 #define NO_NEW_CALL (-1)
 
-static __always_inline __u32 chain_limit(__u32 flags)
-{
-	return flags & POINT_SHARED && !(flags & POINT_FAST) ? CALL_CHAIN : 1;
-}
+enum link_state {
+	LINK_FREE,
+	LINK_JUMPED_HERE,
+	LINK_LOOPED,
+};
 
 static __always_inline __u32 entry_group(const struct point *point)
 {
 	return point->flags & POINT_FAST ? point->target : point->group;
 }
 
-__noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 from, __u32 limit)
+/* The slot of the call with that place in the current frame's chain, or -1. */
+__noinline int chain_slot(const struct thread *thread, __u32 group, __u32 link)
 {
-	for (__u32 i = 0; thread && i < CALL_CHAIN && from + i < limit; i++) {
-		int slot = slot_find(call_tag(thread, group, from + i));
+	return thread && link < CALL_CHAIN ? slot_find(call_tag(thread, group, link)) : -1;
+}
+
+__noinline int chain_length(const struct thread *thread, __u32 group)
+{
+	repeat(link, CALL_CHAIN) {
+		if (chain_slot(thread, group, link) < 0)
+			return link;
+	}
+	return CALL_CHAIN;
+}
+
+__noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 from)
+{
+	repeat(i, CALL_CHAIN) {
+		int slot = chain_slot(thread, group, from + i);
 
 		if (slot < 0)
 			break;
@@ -36,32 +52,39 @@ __noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 fro
 }
 
 /*
- * The link that a call which begins here takes in its frame's chain. An open call in this frame has
- * jumped here if it has the same return address and all our exits among its own. Otherwise it was
- * left without returning, and a new call has reused its stack.
+ * What a hit of an entry means for one place in its frame's chain. An open call has jumped here if it
+ * has the same return address and all our exits among its own. Otherwise it was left without
+ * returning, and a new call has reused its stack.
  */
-__noinline int chain_next_link(const struct thread *thread, const struct point *point)
+__noinline int link_examine(const struct thread *thread, const struct point *point, __u32 link)
 {
-	__u32 limit;
+	struct call *call;
 
 	if (!thread || !point)
-		return 0;
-	limit = chain_limit(point->flags);
-	for (__u32 link = 0; link < CALL_CHAIN && link < limit; link++) {
-		struct call *call = call_at(slot_find(call_tag(thread, entry_group(point), link)));
-
-		if (!call)
-			return link;
-		if (call->caller == thread->caller && !(point->reach & ~call->reach)) {
-			if (call->target != point->target && limit > 1)
-				continue;
-			if (point->flags & POINT_LOOPS && call->again) {
-				call->again = false;
-				return NO_NEW_CALL;
-			}
+		return LINK_FREE;
+	call = call_at(chain_slot(thread, entry_group(point), link));
+	if (!call)
+		return LINK_FREE;
+	if (call->caller == thread->caller && !(point->reach & ~call->reach)) {
+		if (call->target != point->target)
+			return LINK_JUMPED_HERE;
+		if (point->flags & POINT_LOOPS && call->again) {
+			call->again = false;
+			return LINK_LOOPED;
 		}
-		chain_abandon(thread, entry_group(point), link, limit);
-		return link;
+	}
+	chain_abandon(thread, entry_group(point), link);
+	return LINK_FREE;
+}
+
+/* The place of a call that begins here, CALL_CHAIN if there is none, or NO_NEW_CALL. */
+__noinline int chain_next_link(const struct thread *thread, const struct point *point)
+{
+	repeat(link, CALL_CHAIN) {
+		int state = link_examine(thread, point, link);
+
+		if (state != LINK_JUMPED_HERE)
+			return state == LINK_FREE ? (int)link : NO_NEW_CALL;
 	}
 	return CALL_CHAIN;
 }
@@ -192,7 +215,7 @@ __noinline int call_judge(struct thread *thread, struct nest *nest, __s32 slot)
 }
 
 /* Fills thread->record, and returns whether it is to be sent. */
-static __always_inline bool call_describe(struct thread *thread, const struct call *call)
+static __always_inline bool call_describe(struct thread *thread, const struct call *call, bool returned)
 {
 	struct run_record *record = &thread->record;
 
@@ -200,7 +223,7 @@ static __always_inline bool call_describe(struct thread *thread, const struct ca
 	record->gap_ns = call->gap_ns;
 	record->ret = thread->ret;
 	record->target = call->target;
-	record->valid = 0;
+	record->valid = returned ? 0 : RECORD_NO_RET;
 	for_each_metric(metric)
 	{
 		/* Of all losses, only LOSS_COUNT makes this negative. */
@@ -228,43 +251,81 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 		return slot_abandon(slot);
 	call_judge(thread, nest, slot);
 	sums_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
-	send = tracing && call_describe(thread, call);
+	send = tracing && call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);
 	return send;
 }
 
-__noinline int chain_length(const struct thread *thread, __u32 group)
+/* Calibration sends no records, and `above` only some, so what one costs is measured each time. */
+__noinline int send_begin(struct thread *thread)
 {
-	for (__u32 link = 0; thread && link < CALL_CHAIN; link++) {
-		if (slot_find(call_tag(thread, group, link)) < 0)
-			return link;
+	if (!thread)
+		return 0;
+	thread_sample(thread);
+	for_each_metric(metric)
+		thread->outcomes[metric].raw = thread->now[metric].value;
+	return thread->valid;
+}
+
+__noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
+{
+	if (!thread || !nest)
+		return 0;
+	thread_sample(thread);
+	valid &= thread->valid;
+	for_each_metric(metric) {
+		__u64 cost = thread->now[metric].value - thread->outcomes[metric].raw;
+
+		nest->metrics[metric].tolls += cost * (valid >> metric & 1) << TOLL_FRACTION_BITS;
 	}
-	return CALL_CHAIN;
+	return 0;
+}
+
+static __always_inline void link_close(void *ctx, struct thread *thread, struct nest *nest,
+				       const struct point *point, __u32 link)
+{
+	__u32 valid;
+
+	if (!call_close(thread, nest, point, chain_slot(thread, point->group, link)) || !tracing ||
+	    calibrating)
+		return;
+	valid = corrects ? send_begin(thread) : 0;
+	core_send(ctx, &records, &thread->record);
+	if (corrects)
+		send_end(thread, nest, valid);
 }
 
 /* The last function of a chain ends first: it is a callee of the one before it. */
 static __always_inline void chain_close(void *ctx, struct thread *thread, struct nest *nest,
 					const struct point *point)
 {
-	__u32 length = point->flags & POINT_SHARED ? chain_length(thread, point->group) : 1;
+	if (has_chains && point->flags & POINT_SHARED) {
+		__u32 length = chain_length(thread, point->group);
 
-	for (__u32 i = 0; i < CALL_CHAIN && i < length; i++) {
-		int slot = slot_find(call_tag(thread, point->group, length - 1 - i));
-
-		if (call_close(thread, nest, point, slot) && tracing && !calibrating)
-			core_send(ctx, &records, &thread->record);
+		repeat(i, CALL_CHAIN - 1) {
+			if (CALL_CHAIN - 1 - i < length)
+				link_close(ctx, thread, nest, point, CALL_CHAIN - 1 - i);
+		}
 	}
+	link_close(ctx, thread, nest, point, 0);
+}
+
+__noinline int link_expect_again(const struct thread *thread, __u32 group, __u32 link)
+{
+	struct call *call = call_at(chain_slot(thread, group, link));
+
+	if (!call)
+		return 0;
+	call->again = true;
+	return 1;
 }
 
 /* The next hit of an entry in this frame is a loop's, not a new call's. */
-__noinline int chain_expect_again(const struct thread *thread, const struct point *point)
+__noinline int chain_expect_again(const struct thread *thread, __u32 group)
 {
-	for (__u32 link = 0; thread && point && link < CALL_CHAIN; link++) {
-		struct call *call = call_at(slot_find(call_tag(thread, point->group, link)));
-
-		if (!call)
+	repeat(link, CALL_CHAIN) {
+		if (!link_expect_again(thread, group, link))
 			break;
-		call->again = true;
 	}
 	return 0;
 }

@@ -10,6 +10,8 @@ const volatile struct gauge gauges[METRIC_SLOTS];
 const volatile bool reads_clock;
 const volatile bool follows_switches; /* some metric belongs to the thread */
 const volatile bool pinned; /* the counters are, since the kernel refuses core_read_timed() */
+const volatile bool corrects; /* false for `raw` */
+const volatile bool has_chains;
 const volatile bool has_go;
 const volatile bool per_cpu;
 const volatile bool by_ret;
@@ -33,8 +35,14 @@ __u64 tolls[TOLL_KINDS][METRIC_SLOTS];
 /* For new map entries. The largest value has to fit. */
 const __u64 zeroes[192];
 
-#define for_each_metric(metric) \
-	for (__u32 metric = 0; metric < METRIC_SLOTS && metric < metric_count; metric++)
+/*
+ * Every loop is unrolled: the verifier of Linux 6.1 refuses one whose back edge falls through,
+ * and that is the compiler's choice.
+ */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define repeat(index, times) UNROLLED for (__u32 index = 0; (index) < (times); (index)++)
+#define for_each_metric(index) \
+	UNROLLED for (__u32 index = 0; (index) < METRIC_SLOTS && (index) < metric_count; (index)++)
 
 /* The current process as bpfprof numbers it, or 0 where the kernel will not say. */
 static __always_inline __u32 current_pid(void)

@@ -34,7 +34,7 @@ static __always_inline void add(__u64 *counter, __u64 amount)
 
 static __always_inline void raise_to(__u64 *highest, __u64 value)
 {
-	for (int attempt = 0; attempt < RAISE_ATTEMPTS; attempt++) {
+	repeat(attempt, RAISE_ATTEMPTS) {
 		__u64 seen = *(volatile __u64 *)highest;
 
 		if (seen >= value || __sync_val_compare_and_swap(highest, seen, value) == seen)

@@ -124,11 +124,13 @@ static __always_inline __u32 failure_bit(__u64 reading)
 	return sign;
 }
 
-static __always_inline void thread_read(struct thread *thread)
+__noinline int thread_read(struct thread *thread)
 {
 	__u64 now_ns = reads_clock ? bpf_ktime_get_ns() : 0;
 	__u32 failed = 0;
 
+	if (!thread)
+		return 0;
 	for_each_metric(metric)
 	{
 		struct level level = { .value = now_ns };
@@ -142,6 +144,7 @@ static __always_inline void thread_read(struct thread *thread)
 	}
 	thread->now_ns = now_ns;
 	thread->valid = ~failed;
+	return 0;
 }
 
 /* A probe can be preempted between reading a counter and reading its offset. */
@@ -149,7 +152,7 @@ __noinline int thread_sample(struct thread *thread)
 {
 	if (!thread)
 		return 0;
-	for (int attempt = 0; attempt < SAMPLE_ATTEMPTS; attempt++) {
+	repeat(attempt, SAMPLE_ATTEMPTS) {
 		__u64 switches = *(volatile __u64 *)&thread->switches;
 
 		thread_read(thread);

@@ -50,6 +50,9 @@ struct point {
 };
 _Static_assert(sizeof(struct point) == 24, "both sides must agree");
 
+/* In run_record.valid: the call ended in a jump, so `ret` is not its return value. */
+#define RECORD_NO_RET (1U << 31)
+
 /* A probe's cookie: the index of its point, and above that the process it is for, or 0 for any. */
 #define COOKIE_PID_SHIFT 32
 

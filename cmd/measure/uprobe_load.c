@@ -116,6 +116,8 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	struct stat pid_ns;
 
 	set_gauges(uprobes, settings);
+	settings->corrects = !config->raw;
+	settings->has_chains = any_point_has(uprobes, POINT_SHARED);
 	settings->has_go = any_point_has(uprobes, POINT_GO);
 	settings->per_cpu = config->per_cpu;
 	settings->by_ret = config->by_ret && uprobes->measuring;
