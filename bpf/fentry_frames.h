@@ -24,36 +24,53 @@ static __always_inline struct fentry_frame *frame_at(settings_t set, struct fent
 	return (void *)(state->frames + slot * SETTING(frame_size));
 }
 
-static __always_inline void frame_drop(settings_t set, struct fentry_state *state, __u64 *key,
-				       enum loss loss)
+/* Without a branch, each of which would multiply the verifier's work. */
+static __always_inline __u64 is_set(__u64 value)
 {
-	struct fentry_nest *nest;
+	__u64 negated = -value;
 
-	*key = 0;
-	state->lost[loss]++;
-	nest = SETTING(nested) ? element(&nests, bpf_get_smp_processor_id()) : NULL;
-	if (nest && nest->depth)
-		nest->depth--;
+	core_opaque(negated);
+	value = (value | negated) >> 63;
+	core_opaque(value);
+	return value;
+}
+
+static __always_inline void frames_lost(settings_t set, struct fentry_state *state, __u64 count,
+					enum loss loss)
+{
+	struct fentry_nest *nest = SETTING(nested) ? element(&nests, bpf_get_smp_processor_id()) : NULL;
+
+	state->lost[loss] += count;
+	if (nest)
+		nest->depth = core_clamp((__s64)(nest->depth - count));
 }
 
 /*
- * Drops the frames that a new run shows to be stale. Once exits are known to go missing, that may
- * be any of them, and a later run that lacks its entry would pair with it.
+ * A frame with a new run's own key shows that an exit went missing. From then on any open frame may
+ * be a stale one, with which a later run that lacks its entry would pair, so a new run drops them all.
  */
 static __always_inline void frames_sweep(settings_t set, struct fentry_state *state, __u64 key)
 {
+	__u64 spilled = 0;
 	__u64 open = 0;
 
+	/* The verifier allows no arithmetic on an address until it has been through memory. */
+	state->scratch[0] = key;
+	key = *(volatile __u64 *)state->scratch;
 #pragma unroll
-	for (int slot = 0; slot < FENTRY_FRAMES; slot++) {
-		if (state->keys[slot] == key)
-			state->exits_missed = 1;
-		if (state->keys[slot] && state->exits_missed)
-			frame_drop(set, state, &state->keys[slot], LOSS_NO_EXIT);
-		open |= slot ? state->keys[slot] : 0;
+	for (int slot = FENTRY_FRAMES - 1; slot >= 0; slot--) {
+		state->exits_missed |= is_set(state->keys[slot] ^ key) ^ 1;
+		spilled = open;
+		open += is_set(state->keys[slot]);
 	}
-	state->spilled = open != 0;
-	state->overlaps += (open | state->keys[0]) != 0;
+	if (state->exits_missed) {
+		__builtin_memset(state->keys, 0, sizeof(state->keys));
+		state->spilled = 0;
+		frames_lost(set, state, open, LOSS_NO_EXIT);
+	} else {
+		state->spilled = spilled;
+		state->overlaps += is_set(open);
+	}
 }
 
 static __always_inline bool frames_in_use(const struct fentry_state *state)
@@ -79,7 +96,7 @@ static __always_inline struct fentry_frame *frame_open(settings_t set, struct fe
 	}
 	if (slot == NO_FRAME) {
 		slot = state->overlaps & (FENTRY_FRAMES - 1);
-		frame_drop(set, state, &state->keys[slot], LOSS_TABLE_FULL);
+		frames_lost(set, state, 1, LOSS_TABLE_FULL);
 	}
 	slot = forget(slot, &state->scratch[0]);
 	state->keys[slot] = key;

@@ -103,7 +103,7 @@ static __always_inline int enter(settings_t set, void *ctx)
 	if (PATCHED(PATCH_SAMPLED)) {
 		recorded = (__u32)((__u32)state->run_cnt * GOLDEN) < state->threshold;
 		/* A caller's correction needs every one of its callees measured. */
-		if (!recorded && !(nest && nest->depth))
+		if (!(recorded | (nest ? nest->depth : 0)))
 			return 0;
 	}
 	frame = frame_open(set, state, (__u64)ctx);
@@ -302,9 +302,11 @@ static __always_inline void account(settings_t set, void *ctx, struct run *run, 
 	if (SETTING(nested) && !(run->nest = element(&nests, cpu)))
 		return;
 	if (run->nest && PATCHED(PATCH_SAMPLED)) {
+		/* Looked up for every run, since the probe's length must not depend on the run. */
+		struct fentry_cell *spare = element(&cells, run->state->spare_cell);
+
 		recorded = run->frame->recorded;
-		if (!recorded)
-			run->cell = element(&cells, run->state->spare_cell);
+		run->cell = recorded ? run->cell : spare;
 		if (!run->cell)
 			return;
 	}

@@ -3,6 +3,7 @@
 
 #include "host/caps.h"
 #include "measure/fentry_try.h"
+#include "measure/sampler.h"
 
 char *prog_try_fentry(void)
 {
@@ -75,11 +76,7 @@ static struct prog_choice try_sample(const struct target *target)
 	if (missing)
 		return choice_of(METHOD_SAMPLE,
 				 xasprintf("sampling needs %s; run as root", missing));
-	if (!target_prog_func(target)->address)
-		return choice_of(
-			METHOD_SAMPLE,
-			xstrdup("sampling needs the addresses of JIT code; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2"));
-	return choice_of(METHOD_SAMPLE, counter_try(&clock, MODE_KERNEL));
+	return choice_of(METHOD_SAMPLE, xstrdup(sampler_refusal(target_prog(target))) ?: counter_try(&clock, MODE_KERNEL));
 }
 
 static bool can_sample(const struct target *target)

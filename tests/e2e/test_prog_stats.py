@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The kernel's own statistics, which work on every machine."""
+
+import json
+
+import pytest
+
+from programs import BACKGROUND, by_metric, codes, info, make_veth, pinned, profile
+
+
+@pytest.mark.on("host", "arm64")
+def test_count_and_time(m):
+    m.sh("progtool load known k xdp_0 xdp_3000; progtool stats progtool run k/xdp_3000 5")
+    rows = profile(m, f"{pinned('k/xdp_0')} {pinned('k/xdp_3000')} method stats",
+                   "progtool loop k/xdp_0 5000; progtool run k/xdp_3000 1000")
+    assert {(row["target"]["name"], row["metric"], row["method"], row["run_cnt"]) for row in rows} == {
+        ("xdp_3000", "time", "stats", 1000), ("xdp_0", "time", "stats", 5000)}
+    empty, long = sorted(rows, key=lambda row: row["target"]["name"])
+    assert empty["value_raw"] == info(m, "k/xdp_0")["run_time_ns"]
+    assert empty["overhead"]["per_run"] > 0 and empty["per_run"]["p50"] is None
+    if m.is_guest:
+        assert empty["per_run"]["mean"] < 10
+        assert long["per_run"]["mean"] == pytest.approx(3000, rel=0.02)
+
+
+def test_xdp_filter_by_whichever_method_works(m):
+    inside = make_veth(m)
+    m.sh(f"{inside} xdp-filter load far")
+    result = m.sh(f"{inside} bpfprof -j prog profile dev far type xdp cycles time"
+                  " -- progtool send near 1234")
+    rows = by_metric(m.validate(json.loads(result.out)))
+    assert (rows["time"]["run_cnt"], rows["time"]["measured_cnt"]) == (1234, 1234)
+    assert rows["time"]["value_raw"] > 0
+    if rows["time"]["method"] == "stats":
+        assert len(result.err.splitlines()) == 1 and "fentry" in result.err
+        assert "fallback" in codes(rows["time"]) and rows["cycles"]["value"] is None
+
+
+def test_what_stats_cannot_give_is_said_once(m):
+    m.sh("progtool load known k tc_0")
+    line = f"prog profile {pinned('k/tc_0')} method stats cycles per_cpu -- progtool run k/tc_0 9"
+    result = m.sh(f"bpfprof -j {line}")
+    rows = by_metric(m.validate(json.loads(result.out)))
+    assert len(result.err.splitlines()) == 1 and "cycles, per_cpu" in result.err
+    assert rows["cycles"]["value"] is None and rows["time"]["measured_cnt"] == 9
+    strict = m.sh(f"bpfprof --strict {line}", check=False)
+    assert (strict.status, strict.out) == (1, "")
+
+
+def test_the_run_ends_with_its_program(m):
+    m.sh("progtool load known k tc_50")
+    row, = m.rows(f"""{BACKGROUND}
+        id=$(progtool id k/tc_50)
+        begin id $id method stats
+        progtool run k/tc_50 100; rm /sys/fs/bpf/k/tc_50
+        wait $profiler && until_true is_gone $id && cat result""")
+    assert "unloaded" in codes(row)
+    # A profiler lets go of an idle program now and then, and says so if it went meanwhile.
+    assert row["run_cnt"] == 100 or any("may be missing" in note["text"] for note in row["notes"])
