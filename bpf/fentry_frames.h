@@ -38,7 +38,8 @@ static __always_inline __u64 is_set(__u64 value)
 static __always_inline void frames_lost(settings_t set, struct fentry_state *state, __u64 count,
 					enum loss loss)
 {
-	struct fentry_nest *nest = SETTING(nested) ? element(&nests, bpf_get_smp_processor_id()) : NULL;
+	struct fentry_nest *nest =
+		SETTING(nested) ? element(&nests, bpf_get_smp_processor_id()) : NULL;
 
 	state->lost[loss] += count;
 	if (nest)
@@ -47,7 +48,8 @@ static __always_inline void frames_lost(settings_t set, struct fentry_state *sta
 
 /*
  * A frame with a new run's own key shows that an exit went missing. From then on any open frame may
- * be a stale one, with which a later run that lacks its entry would pair, so a new run drops them all.
+ * be a stale one, with which a later run that lacks its entry would pair, so a new run drops them
+ * all.
  */
 static __always_inline void frames_sweep(settings_t set, struct fentry_state *state, __u64 key)
 {

@@ -2,6 +2,7 @@
 /* `prog profile`: what a run of each selected program costs. */
 #include "measure/prog.h"
 #include "measure/sample.h"
+#include "measure/within.h"
 #include "profile.h"
 #include "target/prog.h"
 
@@ -18,6 +19,6 @@ int cmd_prog_profile(const struct args *args, struct output *output)
 	if (err)
 		return err;
 	probe_config_init(&config, args, child);
-	return prog_probes_open(&config, &targets, &probes)
-		       ?: profile_run(args, &probes, child, output);
+	err = within_open(args, &config, &probes) ?: prog_probes_open(&config, &targets, &probes);
+	return err ?: profile_run(args, &probes, child, output);
 }

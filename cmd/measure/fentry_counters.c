@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "measure/fentry_try.h"
+#include "measure/missing.h"
 
 #define SHORTEST_TURN_NS (4 * NS_PER_MS)
 /* A change of turn interrupts every CPU twice. */
@@ -18,38 +19,6 @@ static bool has_read_value(void)
 	return !why_not;
 }
 
-/* One line for each reason, with the metrics that it holds for. */
-static int report_missing(struct probe_config *config, const struct counters *counters)
-{
-	const struct metric_set *metrics = &config->metrics;
-	bool told[METRIC_SLOTS] = {};
-	bool any = false;
-
-	for (size_t i = 0; !metrics->defaulted && i < metrics->count; i++) {
-		const char *why = counters->missing[i];
-		AUTO_FREE char *names = NULL;
-		int err;
-
-		for (size_t n = i; why && !told[i] && n < metrics->count; n++) {
-			AUTO_FREE char *earlier = NULL;
-
-			if (!counters->missing[n] || strcmp(counters->missing[n], why) != 0)
-				continue;
-			earlier = names;
-			names = xasprintf("%s%s%s", earlier ?: "", earlier ? ", " : "",
-					  metrics->items[n].name);
-			told[n] = n != i;
-		}
-		err = names ? probe_step_down(config, "cannot count %s: %s", names, why) : 0;
-		if (err)
-			return err;
-		any |= why != NULL;
-	}
-	if (any)
-		metric_set_ensure(&config->metrics, "time");
-	return 0;
-}
-
 int fentry_counters_open(struct probe_config *config, struct fentry_counters **out)
 {
 	AUTO(counters_freep) struct counters *metrics = NULL;
@@ -60,7 +29,7 @@ int fentry_counters_open(struct probe_config *config, struct fentry_counters **o
 		counters_free(take_ptr(metrics));
 		err = counters_open(&config->metrics, MODE_KERNEL, false, &metrics);
 	}
-	err = err ?: report_missing(config, metrics);
+	err = err ?: missing_counters_report(config, metrics);
 	if (err)
 		return err;
 	*out = xcalloc(1, sizeof(**out));

@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <math.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
@@ -158,30 +159,34 @@ static void choose_pair(struct fentry_kernel *kernel, int target_fd)
 }
 
 /*
- * The skeleton's own two programs never run: loading them relocates the instructions that every
- * site copies. libbpf would look their target up by name, which takes CAP_SYS_ADMIN, hence the
- * handlers.
+ * libbpf would look the probes' target up by name, which takes CAP_SYS_ADMIN. The handlers stay for
+ * good: libbpf 1.1 frees its table twice if one is registered after the last was removed.
  */
-static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config *config)
+static void register_sections(void)
 {
 	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_prepare_load_fn = aim_at_empty);
+
+	libbpf_register_prog_handler("bpfprof_fentry", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY,
+				     &options);
+	libbpf_register_prog_handler("bpfprof_fexit", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT,
+				     &options);
+}
+
+/* The skeleton's own two programs never run: loading relocates the instructions that sites copy. */
+static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config *config)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	AUTO_CLOSE int empty = empty_load(&(struct empty_shape){
 		.type = BPF_PROG_TYPE_SOCKET_FILTER, .btf = true, .arg_count = 1 });
-	int entry = libbpf_register_prog_handler("bpfprof_fentry", BPF_PROG_TYPE_TRACING,
-						 BPF_TRACE_FENTRY, &options);
-	int exit = libbpf_register_prog_handler("bpfprof_fexit", BPF_PROG_TYPE_TRACING,
-						BPF_TRACE_FEXIT, &options);
-	struct fentry_bpf *skeleton = empty < 0 ? NULL : fentry_bpf__open();
-	int err = empty < 0 ? empty : -ENOMEM;
 
-	kernel->skeleton = skeleton;
-	if (skeleton) {
-		choose_pair(kernel, empty);
-		err = size_maps(kernel, config) ?: fentry_bpf__load(skeleton);
-	}
-	libbpf_unregister_prog_handler(exit);
-	libbpf_unregister_prog_handler(entry);
-	return err;
+	if (empty < 0)
+		return empty;
+	pthread_once(&once, register_sections);
+	kernel->skeleton = fentry_bpf__open();
+	if (!kernel->skeleton)
+		return -errno ?: -ENOMEM;
+	choose_pair(kernel, empty);
+	return size_maps(kernel, config) ?: fentry_bpf__load(kernel->skeleton);
 }
 
 static int map_array(const struct bpf_map *map, struct fentry_mapping *mapping)

@@ -76,7 +76,8 @@ static struct prog_choice try_sample(const struct target *target)
 	if (missing)
 		return choice_of(METHOD_SAMPLE,
 				 xasprintf("sampling needs %s; run as root", missing));
-	return choice_of(METHOD_SAMPLE, xstrdup(sampler_refusal(target_prog(target))) ?: counter_try(&clock, MODE_KERNEL));
+	return choice_of(METHOD_SAMPLE, xstrdup(sampler_refusal(target_prog(target)))
+						?: counter_try(&clock, MODE_KERNEL));
 }
 
 static bool can_sample(const struct target *target)
