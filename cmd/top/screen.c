@@ -8,6 +8,9 @@
 
 #include "top/ui.h"
 
+/* Last: its macros take names such as `columns`. */
+#include <term.h>
+
 #define ESCAPE_DELAY_MS 50
 
 /* Those that end the process and that the event loop does not see. */
@@ -86,18 +89,26 @@ static void prepare_for_the_worst(void)
 	atexit(on_exit_early);
 }
 
+/* Asked first, since newterm() takes a dumb terminal, and leaks on an unknown one. */
+static bool can_place_cursor(void)
+{
+	int status;
+	bool can;
+
+	if (setupterm(NULL, STDOUT_FILENO, &status) != OK)
+		return false;
+	can = capability("cup") != NULL;
+	del_curterm(cur_term);
+	return can;
+}
+
 bool screen_open(bool colour)
 {
-	if (tcgetattr(STDIN_FILENO, &terminal.modes))
+	if (tcgetattr(STDIN_FILENO, &terminal.modes) || !can_place_cursor())
 		return false;
 	terminal.screen = newterm(NULL, stdout, stdin);
 	if (!terminal.screen)
 		return false;
-	if (!capability("cup")) {
-		endwin();
-		delscreen(take_ptr(terminal.screen));
-		return false;
-	}
 	terminal.level = log_set_level(LOG_SILENT);
 	prepare_for_the_worst();
 	cbreak();

@@ -74,7 +74,7 @@ def test_without_targets_it_watches_everything_and_attaches_nothing(m):
     run_program(m, "name fleet_calls", 11)
 
     def results():
-        rows = m.rows("wget -q -O - http://127.0.0.1:9789/results")
+        rows = m.rows("sleep 0.5; wget -q -O - http://127.0.0.1:9789/results")
         return {row["target"]["name"]: (row["method"], row["run_cnt"]) for row in rows}
 
     until(lambda: results() == {"early": ("stats", 7), "fleet_calls": ("stats", 11)}, results)

@@ -43,7 +43,8 @@ class Terminal:
 
     def expect_names(self, prefix, names):
         __tracebackhide__ = True
-        until(lambda: re.findall(rf"^ *\d+ .* {prefix}(\w+)", self.text(), re.M) == names, self.text)
+        row = re.compile(rf"^ *\d+ .* {prefix}(\w+)", re.MULTILINE)
+        until(lambda: row.findall(self.text()) == names, self.text)
 
     def expect_restored(self, status):
         self.expect(f"^status {status}, modes restored")
@@ -166,7 +167,7 @@ def test_plain_rows_and_csv(m, prefix):
     title, heading, first, second = (line.split() for line in out.splitlines())
     assert title[3:5] == ["2", "programs"] and "\x1b" not in out
     assert heading == "ID TYPE NAME OWNER PID RUNS/S NS/RUN CPU% AVG_NS RUNS NOTES".split()
-    assert first[:5] == [str(busy.id), "socket_filter", f"{prefix}busy", "fleet_hold", str(busy.pid)]
+    assert first[:5] == f"{busy.id} socket_filter {prefix}busy fleet_hold {busy.pid}".split()
     assert second[0] == str(idle.id) and second[5:] == ["0", "-", "0.00", "-", "0"]
 
     top = Job(m, f"bpfprof --format csv top id {idle.id} interval 100ms")
@@ -210,6 +211,7 @@ def test_an_open_program_shows_subprograms_and_a_histogram(m):
     top = Job(m, "TERM=screen TERMINFO=terminfo fleet_pty 120 50 bpfprof top interval 200ms <>keys")
 
     def screen():
+        m.sh("sleep 0.2")  # The arm64 guest's clock crawls unless it sleeps.
         return replay(m.read_bytes(f"{top.name}.out"), 120, 50)
 
     def expect(pattern):
