@@ -14,6 +14,9 @@
 #define OPTIONS \
 	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
 #define TRACEES (__WALL | __WNOTHREAD)
+/* Ignored by default, so a handler that does nothing changes little. */
+#define NUDGE SIGURG
+#define NUDGE_PERIOD_US 200
 
 struct follower {
 	pid_t root;
@@ -21,6 +24,7 @@ struct follower {
 	pthread_t thread;
 	sem_t seized;
 	int err;
+	_Atomic bool ending;
 };
 
 static bool is_process(pid_t tid)
@@ -60,29 +64,31 @@ static void on_stop(const struct follower_hooks *hooks, pid_t tid, int status)
 
 /*
  * Only looks: a stop that has been collected forgets its signal if the tracer then dies, and the
- * root's status is not ours. This is the one place where the thread can be cancelled.
+ * root's status is not ours.
  */
-static int await_event(siginfo_t *info)
+static bool await_event(const struct follower *follower, siginfo_t *info)
 {
-	int err;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
-	do
-		err = waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WNOWAIT | TRACEES);
-	while (err && errno == EINTR);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	return err;
+	while (!follower->ending) {
+		if (!waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WNOWAIT | TRACEES))
+			return true;
+		if (errno != EINTR)
+			break;
+	}
+	return false;
 }
 
 static void *follow(void *context)
 {
 	struct follower *follower = context;
 	siginfo_t info;
+	sigset_t nudge;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	sigemptyset(&nudge);
+	sigaddset(&nudge, NUDGE);
+	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
 	follower->err = ptrace(PTRACE_SEIZE, follower->root, 0, OPTIONS) ? -errno : 0;
 	sem_post(&follower->seized);
-	while (!await_event(&info)) {
+	while (await_event(follower, &info)) {
 		pid_t tid = info.si_pid;
 
 		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
@@ -119,11 +125,21 @@ int follower_start(pid_t pid, const struct follower_hooks *hooks, struct followe
 	return 0;
 }
 
+static void on_nudge(int signal)
+{
+	(void)signal;
+}
+
+/* Only a signal ends a wait. It is sent again in case it came just before the wait began. */
 void follower_free(struct follower *follower)
 {
-	if (pthread_tryjoin_np(follower->thread, NULL)) {
-		pthread_cancel(follower->thread);
-		pthread_join(follower->thread, NULL);
+	struct sigaction interrupt = { .sa_handler = on_nudge };
+
+	follower->ending = true;
+	sigaction(NUDGE, &interrupt, NULL);
+	while (pthread_tryjoin_np(follower->thread, NULL) == EBUSY) {
+		pthread_kill(follower->thread, NUDGE);
+		usleep(NUDGE_PERIOD_US);
 	}
 	sem_destroy(&follower->seized);
 	free(follower);

@@ -135,6 +135,17 @@ def test_signals_and_job_control_work_in_command(m):
     assert m.read("out").split() == ["trapped", "first", "later", "143", "7"]
 
 
+def test_a_command_that_outlasts_the_run_is_let_go(m):
+    m.put("script", """
+        trap '' TERM
+        calls work 5
+        kill -TERM $PPID
+        until grep -q 'TracerPid:.0' /proc/$$/status; do sleep 0.2; done
+        calls recurse 3 >after.tmp; mv after.tmp after""")
+    assert profile(m, "calls:work runs -- sh script")[0]["run_cnt"] == 5
+    assert m.sh("until [ -e after ]; do sleep 0.05; done; cat after").out == "3\n"
+
+
 def test_the_status_of_a_failed_command_is_reported(m):
     line = "bpfprof -j uprobe profile calls:work time -- sh -c 'calls work 3; exit 9'"
     [row] = m.rows(f"{line}; [ $? = 4 ]")
