@@ -3,7 +3,10 @@
 
 import gzip
 import json
+import re
 import struct
+import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -385,3 +388,30 @@ def test_what_cannot_be_run_gets_one_line(m, words, status, message):
 def test_the_missing_capability_is_named(m):
     result = m.sh(f"setpriv --bounding-set -sys_admin {BENCH} {OLD}", check=False)
     assert result.status == 1 and "needs CAP_SYS_ADMIN" in result.err
+
+
+def test_setup_does_not_get_granted_privileges(m):
+    if m.sanitized:
+        pytest.skip("the sanitizers ignore their options in a binary with file capabilities")
+    result = m.sh(f"""set -e
+        mkdir open; mount -t tmpfs -o mode=755 tmpfs open; cd open
+        cp "$(command -v bpfprof)" {OLD} .
+        setcap cap_sys_admin+ep bpfprof
+        setpriv --reuid 65534 --regid 65534 --clear-groups ./{BENCH} gate_hash_100.bpf.o time \\
+            setup 'grep -E "^Cap(Prm|Eff|Amb)" /proc/self/status'""")
+    assert result.err.split()[1::2] == ["0" * 16] * 3
+    assert packets(json.loads(result.out)[0]) == {2: 1}
+
+
+def test_the_gate_in_the_manual_fails_a_slower_build(m):
+    page = (Path(__file__).parents[2] / "Documentation/bpfprof-prog-bench.rst").read_text()
+    m.put("bpf-gate.sh", textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?5%\n", page, re.S)[0]))
+    m.put("traffic.pcap", udp(53))
+    m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_hash_100.bpf.o $@\n")
+    m.put("sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
+    result = m.sh("""set -e
+        mkdir tests; mv traffic.pcap tests; echo 'test -d $BPFPROF_MAPS' >tests/fill-maps.sh
+        git init -q .; git add Makefile; git -c user.name=a -c user.email=a commit -qm base
+        sed -i s/100/300/ Makefile
+        PATH=$PWD:$PATH sh bpf-gate.sh HEAD""", check=False)
+    assert result.status == 3, result
