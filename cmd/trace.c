@@ -158,15 +158,35 @@ static void report_series(struct trace *self, const struct series *series)
 		warn(self, target, note->text);
 }
 
+/* The runs that a probe must have tried to send. */
+static __u64 runs_sent(const struct trace *self, const struct series *series)
+{
+	__u64 lost = 0;
+
+	if (self->config.above_metric >= 0 || self->config.every > 1 ||
+	    notes_have(&series->notes, "count_only") ||
+	    notes_have(&series->target->notes, "count_only"))
+		return 0;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		lost += series->lost[loss];
+	return series->run_cnt > lost ? series->run_cnt - lost : 0;
+}
+
 static int report_end(struct trace *self, const struct snapshot *snapshot,
 		      const struct record_totals *totals)
 {
 	__u64 runs = 0;
+	__u64 sent = 0;
 
 	vec_for(series, &snapshot->series) {
 		report_series(self, series);
 		runs += series->run_cnt;
+		sent += runs_sent(self, series);
 	}
+	if (sent > totals->written + totals->dropped)
+		log_warn(
+			"%llu runs reached no buffer, as on a CPU that came online after the start",
+			sent - totals->written - totals->dropped);
 	if (self->warnings > MOST_WARNINGS)
 		log_warn("%zu more notes; 'profile' with -j shows all",
 			 self->warnings - MOST_WARNINGS);

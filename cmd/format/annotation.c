@@ -259,8 +259,20 @@ static void warn_of_notes(const struct annotation *annotation)
 		log_warn("%s", note->text);
 }
 
+static bool shows_any(const struct annotation *annotation)
+{
+	vec_for(prog, &annotation->progs) {
+		if (annotation_shows(prog))
+			return true;
+	}
+	return false;
+}
+
 int annotation_write(struct printer *printer, const struct annotation *annotation)
 {
+	/* Rows carry the notes, so without rows those go to stderr too. */
+	bool empty = printer->format != FORMAT_TEXT && !shows_any(annotation);
+
 	if (formats[printer->format].cumulative && printer->printed) {
 		int err = output_restart(printer->output);
 
@@ -268,7 +280,10 @@ int annotation_write(struct printer *printer, const struct annotation *annotatio
 			return err;
 	}
 	formats[printer->format].write(printer, annotation);
-	if (formats[printer->format].lacks_notes)
+	if (empty && !printer->intervals)
+		log_warn(
+			"no sample fell in the selected programs; give them work, or run for longer");
+	if (empty || formats[printer->format].lacks_notes)
 		warn_of_notes(annotation);
 	printer->printed++;
 	return output_flush(printer->output);

@@ -9,6 +9,7 @@
 #include "host/cpus.h"
 #include "host/ring.h"
 #include "target/prog.h"
+#include "uprobe_abi.h"
 
 /* About 50,000 records: half a second at 100,000 a second. */
 #define BUFFER_BYTES (8UL << 20)
@@ -21,9 +22,11 @@ struct tracer {
 	int map_fd;
 };
 
-static bool returns_value(const struct target *target)
+static bool has_ret(const struct target *target, const struct run_record *sent)
 {
-	return target->kind != TARGET_SUBPROG || target_prog_func(target)->ret_size;
+	if (target->kind == TARGET_FUNC)
+		return !(sent->valid & RECORD_NO_RET);
+	return target->kind == TARGET_PROG || target_prog_func(target)->ret_size;
 }
 
 static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
@@ -43,7 +46,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		.end_ns = sample->time_ns,
 		.gap_ns = sent.gap_ns,
 		.ret = sent.ret,
-		.has_ret = returns_value(self->targets->items[sent.target]),
+		.has_ret = has_ret(self->targets->items[sent.target], &sent),
 		/* The probe has the ids of the first pid namespace, and perf those of ours. */
 		.has_thread = !sent.tid || ((__s32)sample->pid > 0 && (__s32)sample->tid > 0),
 		.cpu = cpu,

@@ -91,6 +91,12 @@ def test_other_programs_do_not_count(loaded):
     assert codes(row) == {"no_samples"}
 
 
+@pytest.mark.on("arm64-6.12")
+def test_a_pattern_without_samples_is_an_empty_result(loaded):
+    result = loaded.sh("bpfprof -j prog annotate all duration 0.05")
+    assert result.out == "[]\n" and "no sample" in result.err
+
+
 def test_text_shows_the_costliest_line_first(loaded):
     lines = loaded.sh(annotate("where_lines", 200000, "")).out.splitlines()
     assert re.fullmatch(r"where_lines  id \d+  xdp  [\d.]+ s  \d+ samples of \w+", lines[0])

@@ -38,7 +38,7 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
     assert "excludes_tail_call" in codes(entry) and "includes_tail_calls" not in codes(entry)
 
 
-# A cycle is an instruction here. QEMU raises the overflow of `instructions` only at the next tick.
+# A cycle is an instruction here. QEMU raises the overflow of `instructions` periods late.
 @pytest.mark.on("arm64")
 @pytest.mark.parametrize("metric", ["cycles", "instructions"])
 def test_estimates_match_the_instructions_in_the_code(loaded, metric):

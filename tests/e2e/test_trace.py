@@ -198,6 +198,11 @@ def test_ids_are_those_of_bpfprofs_pid_namespace(m):
     assert record["pid"] == record["tid"] == int(m.read("pid"))
 
 
+def test_a_call_that_ends_in_a_jump_has_no_return_value(m):
+    result = m.sh("bpfprof -j uprobe trace :hand_on time -- where_jump")
+    assert [record["ret"] for record in records(m, result.out)] == [None]
+
+
 def test_statuses(m):
     assert m.sh("bpfprof uprobe trace where_app:work runs", check=False).status == 2
     result = m.sh("bpfprof uprobe trace where_app:work -- sh -c 'where_app slow 1 0; exit 3'",
@@ -250,6 +255,16 @@ def test_runs_and_drops_add_up(m):
             { until [ -e done ]; do sleep 0.1; done; wc -l; }""")
     runs, written, dropped = totals(result.err)
     assert written == int(result.out) and runs == written + dropped == 56000
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_runs_on_a_cpu_that_came_online_are_reported(m):
+    result = m.sh("""
+        where_load.sh; online=/sys/devices/system/cpu/cpu1/online; echo 0 >$online
+        bpfprof prog trace pinned $BPFFS/where_choice time -- \\
+            sh -c "echo 1 >$online; taskset 2 where_app packets $BPFFS/where_choice 9 0"
+        echo 1 >$online""")
+    assert totals(result.err) == (9, 0, 0) and "9 runs reached no buffer" in result.err
 
 
 def test_without_fentry_prog_trace_says_so(m):
