@@ -64,9 +64,9 @@ static __always_inline __s64 return_value(const regs_t *regs)
 	return value >> 32 ? (__s64)value : (__s32)value;
 }
 
-static __always_inline __u64 in_process(__u64 address)
+static __always_inline __u64 in_process(const struct thread *thread, __u64 address)
 {
-	return mix(mix(address) + (bpf_get_current_pid_tgid() >> 32));
+	return mix(mix(address) + thread->process);
 }
 
 /*
@@ -95,10 +95,10 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	__u64 top;
 
 	if (!has_go || !(point->flags & POINT_GO)) {
-		thread->frame = in_process(STACK_POINTER(regs));
+		thread->frame = in_process(thread, STACK_POINTER(regs));
 		return &thread->nest;
 	}
-	goroutine = in_process(GOROUTINE(regs));
+	goroutine = in_process(thread, GOROUTINE(regs));
 	bpf_probe_read_user(&top, sizeof(top), (void *)(GOROUTINE(regs) + GO_STACK_TOP));
 	thread->frame = mix(goroutine + top - STACK_POINTER(regs));
 	return goroutine_nest(goroutine, thread);
@@ -106,8 +106,8 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 
 static __always_inline void pay_toll(struct nest *nest, const struct point *point)
 {
-	for_each_metric(metric) nest->metrics[metric].tolls +=
-		tolls[point->toll % TOLL_KINDS][metric];
+	for_each_metric(metric)
+		nest->metrics[metric].tolls += tolls[point->toll % TOLL_KINDS][metric];
 }
 
 static __always_inline void count_entry(const struct point *point)
@@ -126,8 +126,8 @@ int on_point(regs_t *regs)
 {
 	const struct point *point = point_hit(regs);
 	struct thread *thread = NULL;
-	bool sampled = false;
 	struct nest *nest;
+	bool sampled;
 	__u32 flags;
 
 	if (!point)
@@ -141,8 +141,9 @@ int on_point(regs_t *regs)
 		return 0;
 
 	/* An exit samples first and pays last, so that its toll falls outside the calls it ends. */
-	if (flags & POINT_EXIT && !(flags & POINT_OPENS))
-		sampled = !thread_sample(thread);
+	sampled = flags & POINT_EXIT && !(flags & POINT_OPENS);
+	if (sampled)
+		thread_sample(thread);
 	nest = find_frame(regs, thread, point);
 	thread->caller = flags & POINT_SHARED ? return_address(regs) : 0;
 	if (!(flags & POINT_EXIT))
@@ -173,7 +174,7 @@ int on_return(regs_t *regs)
 	if (!thread)
 		return 0;
 	thread_sample(thread);
-	thread->frame = in_process(STACK_POINTER(regs) - POPPED_BY_RETURN);
+	thread->frame = in_process(thread, STACK_POINTER(regs) - POPPED_BY_RETURN);
 	if (by_ret || tracing)
 		thread->ret = return_value(regs);
 	exit.group = entry->target;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "uprobe_sums.h"
+#include "uprobe_results.h"
 
 struct tag_set {
 	__u64 tags[CALL_WAYS]; /* 0 for a free slot */
@@ -48,11 +48,6 @@ static __always_inline __u32 set_of(__u64 tag)
 static __always_inline struct call *call_at(__s32 slot)
 {
 	return bpf_map_lookup_elem(&calls, &slot);
-}
-
-static __always_inline struct tab *tab_of(__u32 target)
-{
-	return bpf_map_lookup_elem(&tabs, &target);
 }
 
 /* The slot with that tag, or -1. */

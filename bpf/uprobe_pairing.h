@@ -52,8 +52,8 @@ __noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 fro
 }
 
 /*
- * What a hit of an entry means for one place in its frame's chain. An open call has jumped here if it
- * has the same return address and all our exits among its own. Otherwise it was left without
+ * What a hit of an entry means for one place in its frame's chain. An open call has jumped here if
+ * it has the same return address and all our exits among its own. Otherwise it was left without
  * returning, and a new call has reused its stack.
  */
 __noinline int link_examine(const struct thread *thread, const struct point *point, __u32 link)
@@ -109,8 +109,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	/* Last, so that little of the probe is in the call's readings. */
 	thread_sample(thread);
 	call->valid = thread->valid;
-	for_each_metric(metric)
-	{
+	for_each_metric(metric) {
 		call->marks[metric] = (struct mark){
 			.value = thread->now[metric].value,
 			.off_ns = thread->now[metric].off_ns,
@@ -125,14 +124,16 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 {
 	struct call *call = NULL;
 	struct tab *tab;
-	int link;
+	int link = 0;
 
 	if (!thread || !nest || !point)
 		return 0;
 	tab = tab_of(point->target);
 	if (!tab)
 		return 0;
-	link = chain_next_link(thread, point);
+	/* Most frames are empty, and with some mitigations each function call is dear. */
+	if (slot_find(call_tag(thread, entry_group(point), 0)) >= 0)
+		link = chain_next_link(thread, point);
 	if (link == NO_NEW_CALL) {
 		add(&tab->repeats, 1);
 		return 0;
@@ -176,28 +177,15 @@ static __always_inline enum loss metric_loss(const struct thread *thread, const 
 	return LOSS_COUNT;
 }
 
-/* Completes an outcome that has its reading and what happened inside the call. Returns its cost. */
-static __always_inline __s64 outcome_settle(struct outcome *outcome, __s64 window)
-{
-	__s64 cost = outcome->raw - outcome->nested - window;
-
-	outcome->cost = core_clamp(cost);
-	return cost;
-}
-
 /* Works out thread->outcomes. */
-__noinline int call_judge(struct thread *thread, struct nest *nest, __s32 slot)
+static __always_inline void call_judge(struct thread *thread, struct nest *nest,
+				       const struct call *call)
 {
-	struct call *call = call_at(slot);
-	__u64 same_nest;
-
-	if (!thread || !nest || !call)
-		return 0;
 	/* A coroutine that has changed threads cannot tell what its callees cost. */
-	same_nest = call->nest_id == nest->id ? ~0ULL : 0;
+	__u64 same_nest = call->nest_id == nest->id ? ~0ULL : 0;
+
 	core_opaque(same_nest);
-	for_each_metric(metric)
-	{
+	for_each_metric(metric) {
 		struct outcome *outcome = &thread->outcomes[metric];
 		const struct mark *mark = &call->marks[metric];
 		__s64 cost;
@@ -206,16 +194,17 @@ __noinline int call_judge(struct thread *thread, struct nest *nest, __s32 slot)
 		outcome->nested = (nest->metrics[metric].tolls - mark->tolls) >> TOLL_FRACTION_BITS;
 		outcome->nested &= same_nest;
 		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
-		cost = outcome_settle(outcome, windows[call->window % TOLL_KINDS][metric]);
+		cost = outcome->raw - outcome->nested - windows[call->window % TOLL_KINDS][metric];
+		outcome->cost = core_clamp(cost);
 		outcome->loss = metric_loss(thread, call, metric);
 		if (outcome->loss == LOSS_COUNT)
 			nest->metrics[metric].done += (cost - outcome->callees) & same_nest;
 	}
-	return 0;
 }
 
 /* Fills thread->record, and returns whether it is to be sent. */
-static __always_inline bool call_describe(struct thread *thread, const struct call *call, bool returned)
+static __always_inline bool call_describe(struct thread *thread, const struct call *call,
+					  bool returned)
 {
 	struct run_record *record = &thread->record;
 
@@ -224,8 +213,7 @@ static __always_inline bool call_describe(struct thread *thread, const struct ca
 	record->ret = thread->ret;
 	record->target = call->target;
 	record->valid = returned ? 0 : RECORD_NO_RET;
-	for_each_metric(metric)
-	{
+	for_each_metric(metric) {
 		/* Of all losses, only LOSS_COUNT makes this negative. */
 		__u32 measured = failure_bit(LOSS_COUNT - 1 - thread->outcomes[metric].loss);
 
@@ -249,8 +237,10 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 	if (point->flags & POINT_SHARED &&
 	    (call->caller != thread->caller || !(call->reach >> point->bit % 64 & 1)))
 		return slot_abandon(slot);
-	call_judge(thread, nest, slot);
-	sums_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
+	call_judge(thread, nest, call);
+	outcomes_record(thread, call->target, SLICE_NONE, 0);
+	if (per_cpu || by_ret)
+		slices_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
 	send = tracing && call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);
 	return send;
@@ -284,10 +274,10 @@ __noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
 static __always_inline void link_close(void *ctx, struct thread *thread, struct nest *nest,
 				       const struct point *point, __u32 link)
 {
+	int slot = slot_find(call_tag(thread, point->group, link));
 	__u32 valid;
 
-	if (!call_close(thread, nest, point, chain_slot(thread, point->group, link)) || !tracing ||
-	    calibrating)
+	if (!call_close(thread, nest, point, slot) || !tracing || calibrating)
 		return;
 	valid = corrects ? send_begin(thread) : 0;
 	core_send(ctx, &records, &thread->record);

@@ -33,7 +33,7 @@ __s64 windows[TOLL_KINDS][METRIC_SLOTS];
 __u64 tolls[TOLL_KINDS][METRIC_SLOTS];
 
 /* For new map entries. The largest value has to fit. */
-const __u64 zeroes[192];
+const __u64 zeroes[160];
 
 /*
  * Every loop is unrolled: the verifier of Linux 6.1 refuses one whose back edge falls through,

@@ -26,22 +26,15 @@ struct nest {
 	} metrics[METRIC_SLOTS];
 };
 
-/* One metric of the call that is being closed. */
-struct outcome {
-	__u64 raw;
-	__u64 nested;
-	__s64 callees;
-	__u64 cost;
-	__u64 loss; /* LOSS_COUNT if it was measured */
-};
-
 /* Probes on one thread never interrupt each other, so this is also their scratch space. */
 struct thread {
+	struct outcome outcomes[METRIC_SLOTS];
 	__u64 id; /* tells it from an earlier thread at the same address */
+	__u64 task;
+	__u64 process;
 	__u64 switches;
 
 	/* The current hit. */
-	__u64 task;
 	__u64 frame;
 	__u64 now_ns;
 	__s64 ret;
@@ -51,7 +44,6 @@ struct thread {
 
 	struct level offsets[METRIC_SLOTS];
 	struct nest nest;
-	struct outcome outcomes[METRIC_SLOTS];
 	struct run_record record;
 };
 _Static_assert(sizeof(struct thread) <= sizeof(zeroes), "a new thread starts as zeroes");
@@ -87,6 +79,7 @@ static __always_inline struct thread *thread_current(void)
 	if (thread && !thread->id) {
 		thread->id = thread->nest.id = mix(task) + bpf_ktime_get_ns();
 		thread->task = task;
+		thread->process = bpf_get_current_pid_tgid() >> 32;
 	}
 	return thread;
 }
@@ -131,8 +124,7 @@ __noinline int thread_read(struct thread *thread)
 
 	if (!thread)
 		return 0;
-	for_each_metric(metric)
-	{
+	for_each_metric(metric) {
 		struct level level = { .value = now_ns };
 
 		if (gauges[metric].source == SOURCE_COUNTER) {
@@ -148,7 +140,7 @@ __noinline int thread_read(struct thread *thread)
 }
 
 /* A probe can be preempted between reading a counter and reading its offset. */
-__noinline int thread_sample(struct thread *thread)
+__noinline int thread_read_unswitched(struct thread *thread)
 {
 	if (!thread)
 		return 0;
@@ -156,11 +148,20 @@ __noinline int thread_sample(struct thread *thread)
 		__u64 switches = *(volatile __u64 *)&thread->switches;
 
 		thread_read(thread);
-		if (!follows_switches || switches == *(volatile __u64 *)&thread->switches)
+		if (switches == *(volatile __u64 *)&thread->switches)
 			return 0;
 	}
 	thread->valid = 0;
 	return 0;
+}
+
+/* Fills thread->now. */
+static __always_inline void thread_sample(struct thread *thread)
+{
+	if (follows_switches)
+		thread_read_unswitched(thread);
+	else
+		thread_read(thread);
 }
 
 /* `direction` is 1 for a thread that gets this CPU, and -1 for one that leaves it. */
@@ -171,8 +172,7 @@ static __always_inline void thread_switch(__u64 task, __s64 direction)
 	if (!thread)
 		return;
 	thread->switches++;
-	for_each_metric(metric)
-	{
+	for_each_metric(metric) {
 		struct level level = {};
 
 		if (gauges[metric].source == SOURCE_CPU_TIME)

@@ -80,7 +80,7 @@ struct tab {
 	__u64 last_start_ns;
 	__u64 ret_values;
 	__u64 unsliced; /* runs that are missing from per_cpu or by_ret */
-	__u64 unused; /* fills the cache line */
+	__u64 unrecorded[METRIC_SLOTS]; /* runs for whose result there was no page */
 };
 
 enum slicing {
@@ -89,34 +89,51 @@ enum slicing {
 	SLICE_RET,
 };
 
-struct sums_key {
-	__s64 value; /* the CPU or the return value */
+/* The runs of one function on one CPU, or with one return value. */
+struct slice_key {
+	__s64 value;
 	__u32 target;
-	__u16 slicing;
-	__u16 page; /* in the map of histograms: metric * HIST_PAGES + the page; else 0 */
+	__u32 slicing;
 };
 
-struct metric_sums {
-	__u64 count;
+struct slice_head {
+	__u64 runs;
+	__u64 number; /* in the keys of its pages */
+};
+
+/*
+ * Results lie in pages, each for the runs within one doubling of one metric, and a page exists once
+ * it holds a run. That makes one lookup a metric, with a key of the size that hashes fastest.
+ */
+#define HIST_PAGES (HIST_BUCKETS / HIST_STEPS)
+/* Its counts are by enum loss. */
+#define LOSS_PAGE HIST_PAGES
+
+struct page_key {
+	__u32 target;
+	__u32 slice : 20;
+	__u32 slicing : 2;
+	__u32 metric : 4;
+	__u32 page : 6;
+};
+_Static_assert(sizeof(struct page_key) == 8 && LOSS_PAGE < 64, "both sides must agree");
+
+struct result_page {
 	__u64 sum;
 	__u64 nested;
 	__s64 callees;
-	__u64 inverted_min; /* so that a new entry is all zeroes */
+	__u64 inverted_min; /* so that a new page is all zeroes */
 	__u64 max;
-	__u64 lost[LOSS_COUNT];
-};
-
-/* The results of one function, or of a slice of them. They exist once it has run. */
-struct sums {
-	__u64 runs; /* for SLICE_NONE, those that ended */
-	struct metric_sums metrics[METRIC_SLOTS]; /* the map holds only those in use */
-};
-
-/* A histogram has only the pages, of one doubling each, that hold a run. */
-#define HIST_PAGES (HIST_BUCKETS / HIST_STEPS)
-
-struct hist_page {
 	__u64 counts[HIST_STEPS];
+};
+
+/* One metric of a thread's latest call. A value of the map of threads begins with these. */
+struct outcome {
+	__u64 raw;
+	__u64 nested;
+	__s64 callees;
+	__u64 cost;
+	__u64 loss; /* LOSS_COUNT if it was measured */
 };
 
 /* One metric of a thread at the entry of a call. */

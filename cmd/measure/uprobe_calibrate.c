@@ -36,6 +36,7 @@ struct trial {
 struct bench {
 	struct uprobes *uprobes;
 	bool corrects;
+	__u64 task; /* our key in the map of threads */
 	struct trial trials[TOLL_KINDS];
 };
 
@@ -49,30 +50,22 @@ static bool is_probed(const struct uprobes *uprobes, unsigned int dummy)
 	return uprobes->subjects[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
 }
 
-static void read_sums(const struct uprobes *uprobes, unsigned int dummy, struct sums *sums)
+/* The readings of the call that ended last. Ours is the only thread that has met a probe. */
+static struct call_readings last_call(struct bench *bench)
 {
-	struct sums_key key = { .target = uprobes->target_count + dummy };
-
-	*sums = (struct sums){};
-	bpf_map_lookup_elem(bpf_map__fd(uprobes->skel->maps.sums), &key, sums);
-}
-
-/* What the probes on `watched` read while `run` makes one call of it. */
-static struct call_readings observe(const struct uprobes *uprobes, unsigned int watched,
-				    void (*run)(unsigned int, bool), unsigned int toll, bool probed)
-{
+	const struct bpf_map *threads = bench->uprobes->skel->maps.threads;
+	AUTO_FREE struct outcome *outcomes = xcalloc(1, bpf_map__value_size(threads));
 	struct call_readings readings;
-	struct sums before;
-	struct sums after;
+	bool found;
 
-	read_sums(uprobes, watched, &before);
-	run(toll, probed);
-	read_sums(uprobes, watched, &after);
+	if (!bench->task)
+		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &bench->task);
+	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &bench->task, outcomes);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		bool measured = after.metrics[i].count == before.metrics[i].count + 1;
+		bool measured =
+			found && uprobes_reads(bench->uprobes, i) && outcomes[i].loss == LOSS_COUNT;
 
-		readings.values[i] =
-			measured ? (double)(after.metrics[i].sum - before.metrics[i].sum) : NAN;
+		readings.values[i] = measured ? (double)outcomes[i].raw : NAN;
 	}
 	return readings;
 }
@@ -85,7 +78,6 @@ static void add_sample(struct samples *samples, double value)
 
 static void try_toll(struct bench *bench, unsigned int toll)
 {
-	const struct uprobes *uprobes = bench->uprobes;
 	struct trial *trial = &bench->trials[toll];
 	struct call_readings alone, with, without;
 	__u64 start_ns = clock_now_ns();
@@ -95,9 +87,11 @@ static void try_toll(struct bench *bench, unsigned int toll)
 	add_sample(&trial->call_ns, (double)(clock_now_ns() - start_ns) / TIMED_CALLS);
 	if (!bench->corrects)
 		return;
-	alone = observe(uprobes, toll, dummy_call, toll, true);
-	with = observe(uprobes, DUMMY_CALLER, dummy_call_nested, toll, true);
-	without = observe(uprobes, DUMMY_CALLER, dummy_call_nested, toll, false);
+	alone = last_call(bench);
+	dummy_call_nested(toll, true);
+	with = last_call(bench);
+	dummy_call_nested(toll, false);
+	without = last_call(bench);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		add_sample(&trial->windows[i], alone.values[i]);
 		add_sample(&trial->calls[i],

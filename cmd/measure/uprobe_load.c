@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "measure/missing.h"
 #include "measure/uprobe_state.h"
 #include "uprobe.skel.h"
 
@@ -59,26 +60,12 @@ static int accept_missing_counters(struct uprobes *uprobes)
 {
 	struct probe_config *config = uprobes->config;
 	char *const *missing = uprobes->counters->missing;
-	AUTO_FREE char *names = NULL;
-	const char *why = NULL;
 
 	if (config->above_metric >= 0 && missing[config->above_metric])
 		return log_err(-ENODATA, "cannot count %s, which 'above' needs: %s",
 			       config->metrics.items[config->above_metric].name,
 			       missing[config->above_metric]);
-	for (size_t i = 0; i < config->metrics.count && !config->metrics.defaulted; i++) {
-		AUTO_FREE char *earlier = missing[i] ? names : NULL;
-
-		if (!missing[i])
-			continue;
-		why = why ?: missing[i];
-		names = xasprintf("%s%s%s", earlier ?: "", earlier ? ", " : "",
-				  config->metrics.items[i].name);
-	}
-	if (!why)
-		return 0;
-	metric_set_ensure(&config->metrics, "time");
-	return probe_step_down(config, "cannot count %s: %s", names, why);
+	return missing_counters_report(config, uprobes->counters);
 }
 
 static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
@@ -139,18 +126,16 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	size_t metrics = settings->metric_count;
 	size_t cpus = uprobes->counters->cpu_limit;
 	size_t subjects = uprobes->target_count + DUMMIES;
-	size_t slices = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
-	size_t sums = subjects + MIN(subjects * slices, SLICE_LIMIT);
-	size_t pages = MAX(MIN(sums * metrics * HIST_PAGES, PAGE_LIMIT),
+	size_t each = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
+	size_t slices = MIN(subjects * each, SLICE_LIMIT);
+	size_t pages = MAX(MIN((subjects + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
 			   subjects * metrics * PAGES_A_HISTOGRAM);
 	size_t slots = any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
 	bpf_map__set_max_entries(skel->maps.tabs, subjects);
-	bpf_map__set_max_entries(skel->maps.sums, sums);
-	bpf_map__set_value_size(skel->maps.sums, offsetof(struct sums, metrics) +
-							 metrics * sizeof(struct metric_sums));
-	bpf_map__set_max_entries(skel->maps.hist_pages, MAX(pages, 1));
+	bpf_map__set_max_entries(skel->maps.slices, MAX(slices, 1));
+	bpf_map__set_max_entries(skel->maps.pages, MAX(pages, 1));
 	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
 	bpf_map__set_max_entries(skel->maps.calls, slots);
 	bpf_map__set_value_size(skel->maps.calls,

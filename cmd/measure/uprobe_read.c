@@ -9,11 +9,18 @@
 
 #define BATCH 512
 
+/* Which return value the pages with a slice's number are for. */
+struct numbering {
+	__u32 target;
+	__u32 number;
+	__s64 ret;
+};
+
 struct reader {
 	const struct uprobes *uprobes;
 	struct series **series; /* by target; NULL for one that is no function */
 	struct tab *tabs;
-	__u64 *ended;
+	VEC(struct numbering) numberings;
 	int reading_of[METRIC_SLOTS]; /* by metric; -1 for one that gets no row */
 };
 
@@ -47,64 +54,84 @@ static struct series *series_of(const struct reader *reader, __u32 target)
 	return target < reader->uprobes->target_count ? reader->series[target] : NULL;
 }
 
-static struct slice *slice_of(struct series *series, const struct sums_key *key)
+static int compare_numberings(const void *left, const void *right)
 {
-	if (key->slicing == SLICE_NONE)
-		return NULL;
-	return slices_get(key->slicing == SLICE_CPU ? &series->per_cpu : &series->by_ret,
-			  key->value);
+	const struct numbering *a = left;
+	const struct numbering *b = right;
+
+	return COMPARE(a->target, b->target) ?: COMPARE(a->number, b->number);
 }
 
-static void copy_tally(struct tally *tally, const struct metric_sums *sums)
+static void visit_slice(struct reader *reader, const void *raw_key, const void *value)
 {
-	tally->count = sums->count;
-	tally->sum = sums->sum;
-	tally->nested = sums->nested;
-	tally->callees = sums->callees;
-	tally->min = sums->count ? ~sums->inverted_min : 0;
-	tally->max = sums->max;
-}
-
-static void visit_sums(struct reader *reader, const void *raw_key, const void *value)
-{
-	const struct sums_key *key = raw_key;
+	const struct slice_key *key = raw_key;
+	const struct slice_head *head = value;
 	struct series *series = series_of(reader, key->target);
-	struct slice *slice = series ? slice_of(series, key) : NULL;
-	struct sums sums = {};
 
 	if (!series)
 		return;
-	memcpy(&sums, value, bpf_map__value_size(reader->uprobes->skel->maps.sums));
-	*(slice ? &slice->run_cnt : &reader->ended[key->target]) = sums.runs;
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		int index = reader->reading_of[i];
-		struct reading *reading;
-
-		if (!uprobes_reads(reader->uprobes, i))
-			continue;
-		reading = &series->readings.items[index];
-		copy_tally(slice ? &slice->tallies[index] : &reading->tally, &sums.metrics[i]);
-		series->has_self |= sums.metrics[i].callees != 0;
-		if (!slice)
-			memcpy(reading->lost, sums.metrics[i].lost, sizeof(reading->lost));
+	if (key->slicing == SLICE_CPU) {
+		slices_get(&series->per_cpu, key->value)->run_cnt = head->runs;
+		return;
 	}
+	slices_get(&series->by_ret, key->value)->run_cnt = head->runs;
+	*vec_push(&reader->numberings) =
+		(struct numbering){ key->target, head->number, key->value };
+}
+
+/* NULL for a return value that is newer than our list of them. */
+static struct tally *tally_of(const struct reader *reader, struct series *series,
+			      const struct page_key *key)
+{
+	struct numbering wanted = { .target = key->target, .number = key->slice };
+	int index = reader->reading_of[key->metric];
+	const struct numbering *found = NULL;
+
+	if (key->slicing == SLICE_NONE)
+		return &series->readings.items[index].tally;
+	if (key->slicing == SLICE_CPU)
+		return &slices_get(&series->per_cpu, key->slice)->tallies[index];
+	if (reader->numberings.count)
+		found = bsearch(&wanted, reader->numberings.items, reader->numberings.count,
+				sizeof(wanted), compare_numberings);
+	return found ? &slices_get(&series->by_ret, found->ret)->tallies[index] : NULL;
+}
+
+static void add_page(struct tally *tally, const struct result_page *page, __u32 first_bucket)
+{
+	struct tally part = {
+		.sum = page->sum,
+		.nested = page->nested,
+		.callees = page->callees,
+		.min = ~page->inverted_min,
+		.max = page->max,
+	};
+
+	for (__u32 i = 0; i < HIST_STEPS; i++) {
+		part.count += page->counts[i];
+		if (page->counts[i])
+			tally_add_bucket(tally, first_bucket + i, page->counts[i]);
+	}
+	/* The page may have been copied while its first run was being added. */
+	part.min = MIN(part.min, part.max);
+	tally_merge(tally, &part);
 }
 
 static void visit_page(struct reader *reader, const void *raw_key, const void *value)
 {
-	const struct sums_key *key = raw_key;
-	const struct hist_page *page = value;
+	const struct page_key *key = raw_key;
+	const struct result_page *page = value;
 	struct series *series = series_of(reader, key->target);
-	struct slice *slice = series ? slice_of(series, key) : NULL;
-	int index = reader->reading_of[key->page / HIST_PAGES];
-	__u32 first_bucket = key->page % HIST_PAGES * HIST_STEPS;
+	struct tally *tally = series ? tally_of(reader, series, key) : NULL;
 
-	for (__u32 i = 0; series && i < HIST_STEPS; i++) {
-		if (page->counts[i])
-			tally_add_bucket(slice ? &slice->tallies[index]
-					       : &series->readings.items[index].tally,
-					 first_bucket + i, page->counts[i]);
-	}
+	if (!tally)
+		return;
+	series->has_self |= page->callees != 0;
+	if (key->page != LOSS_PAGE)
+		add_page(tally, page, key->page * HIST_STEPS);
+	else if (key->slicing == SLICE_NONE)
+		memcpy(series->readings.items[reader->reading_of[key->metric]].lost, page->counts,
+		       LOSS_COUNT * sizeof(*page->counts));
 }
 
 static void visit_tab(struct reader *reader, const void *key, const void *value)
@@ -191,12 +218,28 @@ static double toll_doubt(const struct uprobes *uprobes, size_t metric)
 	return cost > 0 ? spread / cost : 0;
 }
 
+/* Returns the calls that have ended, measured or lost. */
+static __u64 finish_reading(const struct reader *reader, size_t target, size_t metric)
+{
+	struct reading *reading =
+		&reader->series[target]->readings.items[reader->reading_of[metric]];
+	__u64 ended = reading->tally.count;
+
+	if (ended)
+		reading->overhead.spread += toll_doubt(reader->uprobes, metric) *
+					    (double)reading->tally.nested / (double)ended;
+	reading->lost[LOSS_TABLE_FULL] += reader->tabs[target].unrecorded[metric];
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		ended += reading->lost[loss];
+	return ended;
+}
+
 static void finish_series(const struct reader *reader, size_t target, bool has_self)
 {
 	const struct uprobes *uprobes = reader->uprobes;
 	const struct tab *tab = &reader->tabs[target];
 	struct series *series = reader->series[target];
-	__u64 settled = reader->ended[target] + tab->table_full;
+	__u64 settled = 0;
 
 	series->run_cnt = tab->runs;
 	series->has_self |= has_self;
@@ -205,24 +248,29 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 			&series->notes, "partial_breakdown",
 			"some calls are missing from the breakdown: it keeps %d return values a function, and none for a call that ends in a jump",
 			RET_VALUES);
-	if (uprobes->subjects[target].pairing < PAIR_SITES)
+	if (!uprobes->measuring || uprobes->subjects[target].pairing < PAIR_SITES)
 		return;
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (uprobes_reads(uprobes, i))
+			settled = finish_reading(reader, target, i) + tab->table_full;
+	}
 	series->lost[LOSS_TABLE_FULL] = tab->table_full;
 	series->lost[LOSS_NO_EXIT] = tab->no_exit;
 	/* Until the run is over, a call that is open may yet end. */
 	if (uprobes->stopped && tab->runs > settled)
 		series->lost[LOSS_NO_EXIT] = MAX(tab->runs - settled, tab->no_exit);
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		struct reading *reading;
+}
 
-		if (!uprobes_reads(uprobes, i))
-			continue;
-		reading = &series->readings.items[reader->reading_of[i]];
-		if (reading->tally.count)
-			reading->overhead.spread += toll_doubt(uprobes, i) *
-						    (double)reading->tally.nested /
-						    (double)reading->tally.count;
-	}
+/* Entries are read last, so that no more calls have ended than have begun. */
+static int read_maps(struct reader *reader)
+{
+	const struct uprobe_bpf *skel = reader->uprobes->skel;
+	int err = read_map(reader, skel->maps.slices, visit_slice);
+
+	vec_sort(&reader->numberings, compare_numberings);
+	err = err ?: read_map(reader, skel->maps.pages, visit_page);
+	vec_free(&reader->numberings);
+	return err ?: read_map(reader, skel->maps.tabs, visit_tab);
 }
 
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
@@ -230,18 +278,12 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 	size_t count = uprobes->target_count;
 	AUTO_FREE struct series **series = xcalloc(count, sizeof(struct series *));
 	AUTO_FREE struct tab *tabs = xcalloc(count, sizeof(*tabs));
-	AUTO_FREE __u64 *ended = xcalloc(count, sizeof(*ended));
-	struct reader reader = {
-		.uprobes = uprobes, .series = series, .tabs = tabs, .ended = ended
-	};
+	struct reader reader = { .uprobes = uprobes, .series = series, .tabs = tabs };
 	size_t before = snapshot->series.count;
 	int err;
 
 	prepare_series(&reader, snapshot);
-	/* Entries are read last, so that no more calls have ended than have begun. */
-	err = read_map(&reader, uprobes->skel->maps.sums, visit_sums)
-		      ?: read_map(&reader, uprobes->skel->maps.hist_pages, visit_page)
-		      ?: read_map(&reader, uprobes->skel->maps.tabs, visit_tab);
+	err = read_maps(&reader);
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++) {
