@@ -138,7 +138,8 @@ static void add_histogram(struct ledger_cell *cell, const struct row *row)
 	}
 }
 
-static void add_row(struct ledger *ledger, struct ledger_entry *entry, const struct row *row)
+static void add_row(struct ledger *ledger, struct ledger_entry *entry, const struct row *row,
+		    bool raw)
 {
 	struct ledger_cell *cell;
 	bool lost = false;
@@ -149,7 +150,8 @@ static void add_row(struct ledger *ledger, struct ledger_entry *entry, const str
 		return;
 	cell = cell_for(ledger, entry, row->metric);
 	cell->used = true;
-	cell->calibrated |= row->overhead.done;
+	/* Sampling has no probes, so its overhead is known to be 0, and one query fits all. */
+	cell->has_overhead |= !raw;
 	cell->measured += row->measured_cnt;
 	cell->sum += row->value_raw;
 	cell->overhead += row->value_probes;
@@ -169,7 +171,7 @@ void ledger_add(struct ledger *ledger, const struct report *report, __u64 now_ns
 			entry->has_runs |= row->has_runs;
 			entry->runs += row->run_cnt;
 		}
-		add_row(ledger, entry, row);
+		add_row(ledger, entry, row, report->view.raw);
 	}
 }
 

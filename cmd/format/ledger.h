@@ -12,7 +12,7 @@
 /* One metric under one set of labels. */
 struct ledger_cell {
 	bool used;
-	bool calibrated;
+	bool has_overhead;
 	bool has_histogram;
 	__u64 measured;
 	__u64 sum; /* with the probes' cost */

@@ -105,7 +105,7 @@ static void put_cell(struct family *family, enum part part, const struct metric 
 {
 	if (part == PART_SUM)
 		put_amount(family, "", labels, cell->sum);
-	else if (part == PART_OVERHEAD && cell->calibrated)
+	else if (part == PART_OVERHEAD && cell->has_overhead)
 		put_amount(family, "", labels, cell->overhead);
 	else if (part == PART_MEASURED)
 		put_count(family, "", labels, cell->measured);

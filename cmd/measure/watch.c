@@ -2,6 +2,7 @@
 #include "measure/watch.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "host/signals.h"
@@ -9,6 +10,9 @@
 #include "target/prog.h"
 
 #define MOST_PROGRAMS 8192
+/* Program arrays can be large, so reading them gets at most one part in ARRAYS_DUTY of the time. */
+#define ARRAYS_PERIOD_NS (3 * NS_PER_S)
+#define ARRAYS_DUTY 1000
 
 enum presence {
 	PRESENT,
@@ -33,6 +37,7 @@ struct watch {
 	size_t count;
 	size_t skipped;
 	__u64 started_ns;
+	__u64 arrays_due_ns;
 	struct snapshot before;
 	struct snapshot now;
 };
@@ -98,6 +103,27 @@ static void note_departures(struct watch *watch, const struct prog_ids *matching
 	watch->count = followed->count;
 }
 
+/* A loader fills its arrays after the load, so the first look at a program may come too early. */
+static void note_tail_call_targets(struct watch *watch, struct prog_survey *survey)
+{
+	__u64 cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	__u64 now_ns = clock_now_ns();
+
+	if (now_ns < watch->arrays_due_ns)
+		return;
+	vec_for(batch, &watch->batches) {
+		vec_for(target, &(*batch)->targets) {
+			if (!notes_have(&(*target)->notes, "tail_call_target") &&
+			    prog_survey_in_array(survey, (*target)->id))
+				notes_add(
+					&(*target)->notes, "tail_call_target",
+					"it was put in a program array; runs entered by tail call are billed to the caller");
+		}
+	}
+	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	watch->arrays_due_ns = now_ns + MAX(ARRAYS_PERIOD_NS, ARRAYS_DUTY * cpu_ns);
+}
+
 int watch_follow(struct watch *watch)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
@@ -110,6 +136,7 @@ int watch_follow(struct watch *watch)
 	if (err)
 		return err;
 	note_departures(watch, &matching, &followed);
+	note_tail_call_targets(watch, survey);
 	vec_for(id, &matching) {
 		if (!prog_ids_have(&followed, *id) && followed.count + fresh.count < MOST_PROGRAMS)
 			*vec_push(&fresh) = *id;

@@ -141,6 +141,23 @@ def test_functions_of_a_process(m):
     assert {row["run_cnt"] for row in m.validate(json.loads(exporter.out()))} == {250}
 
 
+def test_a_program_that_becomes_a_tail_call_target_is_never_a_bare_zero(m, prefix):
+    held = Held(m, f"{prefix}callee")
+    exporter = Exporter(m, f"id {held.id}")
+    assert not exporter.await_value("bpfprof_runs_total", 0).find("bpfprof_target_notes")
+    m.sh("bpftool map create $BPFFS/array type prog_array key 4 value 4 entries 1 name array\n"
+         f"bpftool map update pinned $BPFFS/array key 0 0 0 0 value id {held.id}")
+    exporter.await_value("bpfprof_target_notes", 1, code="tail_call_target")
+
+
+def test_sampling_exports_all_that_the_cost_query_needs(m, prefix):
+    held = Held(m, f"{prefix}busy", work=5000, runs=1000, mode="steady")
+    exporter = Exporter(m, f"id {held.id} method sample")
+    until(lambda: exporter.scrape().value("bpfprof_time_seconds_total"), exporter.err)
+    assert exporter.scrape().value("bpfprof_time_overhead_seconds_total") == 0
+    assert exporter.scrape().value("bpfprof_time_measured_runs_total") > 0
+
+
 def test_the_series_are_bounded_and_no_run_is_dropped(m, prefix):
     exporter = Exporter(m, f"name '{prefix}*'")
     Held(m, f"{prefix}#", count=2100, runs=3)
