@@ -107,7 +107,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->has_chains = any_point_has(uprobes, POINT_SHARED);
 	settings->has_go = any_point_has(uprobes, POINT_GO);
 	settings->per_cpu = config->per_cpu;
-	settings->by_ret = config->by_ret && uprobes->measuring;
+	settings->by_ret = config->by_ret;
 	settings->tracing = config->trace_fd >= 0;
 	settings->reads_clock |= settings->tracing;
 	settings->above_metric = config->above_metric;

@@ -37,6 +37,7 @@ struct scope {
 	pthread_mutex_t lock; /* of what follows, against the follower's thread */
 	VEC(struct member) members;
 	bool stopped;
+	__u64 held_ns;
 	size_t missed;
 	int missed_err;
 };
@@ -87,11 +88,14 @@ static void remove_member(struct scope *scope, struct member *member)
 static void welcome(void *context, pid_t pid)
 {
 	struct scope *scope = context;
+	__u64 start_ns = clock_now_ns();
 	int err = 0;
 
 	pthread_mutex_lock(&scope->lock);
-	if (!scope->stopped && !find_member(scope, pid))
+	if (!scope->stopped && !find_member(scope, pid)) {
 		err = add_member(scope, pid);
+		scope->held_ns += scope->bell ? 0 : clock_now_ns() - start_ns;
+	}
 	if (err && err != -ESRCH) {
 		scope->missed++;
 		scope->missed_err = err;
@@ -252,6 +256,16 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 			scope->missed, why);
 	}
 	pthread_mutex_unlock(&scope->lock);
+}
+
+__u64 scope_held_ns(struct scope *scope)
+{
+	__u64 held_ns;
+
+	pthread_mutex_lock(&scope->lock);
+	held_ns = scope->held_ns;
+	pthread_mutex_unlock(&scope->lock);
+	return held_ns;
 }
 
 void scope_stop(struct scope *scope)

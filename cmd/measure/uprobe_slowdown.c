@@ -46,7 +46,7 @@ static void put_culprits(FILE *out, const struct burden *burdens, size_t count, 
 		double share = burdens[i].ns / total_ns;
 
 		if (share >= SMALLEST_SHARE)
-			fprintf(out, "%s %s (%.0f%%)", i ? "," : "; to lessen that, leave out",
+			fprintf(out, "%s %s (%.0f%%)", i ? "," : "; for less, leave out",
 				burdens[i].name, 100 * share);
 	}
 }
@@ -56,6 +56,7 @@ void uprobes_note_slowdown(const struct uprobes *uprobes, const struct tab *tabs
 {
 	VEC(struct burden) burdens = {};
 	AUTO_FREE char *text = NULL;
+	__u64 held_ns = scope_held_ns(uprobes->scope);
 	double total_ns = 0;
 	size_t size;
 	FILE *out;
@@ -76,6 +77,11 @@ void uprobes_note_slowdown(const struct uprobes *uprobes, const struct tab *tabs
 	put_duration(out, total_ns);
 	fputs(" of CPU time in ", out);
 	put_duration(out, (double)snapshot->elapsed_ns);
+	if (held_ns) {
+		fputs(", and its children have waited ", out);
+		put_duration(out, (double)held_ns);
+		fputs(" for theirs", out);
+	}
 	if (burdens.count > 1)
 		put_culprits(out, burdens.items, burdens.count, total_ns);
 	fclose(out);

@@ -26,7 +26,7 @@ struct uprobes {
 	struct probe probe;
 	struct probe_config *config;
 	enum uprobe_kind kind;
-	bool measuring; /* false when calls are only counted */
+	bool measuring; /* false when nothing needs the end of a call */
 	bool stopped;
 
 	struct subject *subjects; /* by target index, then DUMMIES more */
@@ -83,6 +83,8 @@ int uprobes_calibrate(struct uprobes *uprobes);
 int scope_open(struct uprobes *uprobes);
 int scope_service(struct scope *scope);
 void scope_add_notes(struct scope *scope, struct notes *notes);
+/* How long descendants of COMMAND have waited for their probes, in all. */
+__u64 scope_held_ns(struct scope *scope);
 /* Begins to remove the probes. */
 void scope_stop(struct scope *scope);
 void scope_free(struct scope *scope);

@@ -35,7 +35,8 @@ def kernel_kb(meminfo: str) -> int:
 
 
 def lacks(m: guest.Machine, program: str) -> str:
-    return f"{program} is not installed" if m.sh(f"command -v {program}", check=False).status else ""
+    missing = m.sh(f"command -v {program}", check=False).status
+    return f"{program} is not installed" if missing else ""
 
 
 def add_many(table: Table, m: guest.Machine) -> None:
@@ -82,7 +83,10 @@ def profile(m: guest.Machine, function: str, words: str) -> tuple[float, Any]:
 def under_funclatency(m: guest.Machine, function: str) -> float:
     seen = m.sh(f"""
         stdbuf -oL funclatency $PWD/stopwatch:{function} >latency 2>&1 &
-        until grep -qs Tracing latency; do kill -0 $! || {{ cat latency; exit 1; }}; sleep 0.05; done
+        until grep -qs Tracing latency; do
+            kill -0 $! || {{ cat latency; exit 1; }}
+            sleep 0.05
+        done
         taskset -c 0 ./stopwatch {function} {CALLS}
         kill -INT $!; wait""").out
     counts = re.findall(r"-> *\d+ *: *(\d+)", m.read("latency"))
@@ -115,7 +119,8 @@ def add_error(table: Table, m: guest.Machine, function: str, title: str, mode: s
     def unprobed(name: str) -> float:
         return float(m.sh(f"taskset -c 0 ./stopwatch {name} {CALLS}").out)
 
-    net, raw = [], []
+    net: list[float] = []
+    raw: list[float] = []
     for _ in range(REPEATS):
         truth = max(unprobed(function) - unprobed("bare"), 0)
         for errors, words in (net, f"time exit {mode}"), (raw, f"time exit {mode} raw"):

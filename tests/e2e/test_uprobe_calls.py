@@ -220,6 +220,11 @@ def test_per_cpu_and_by_ret_add_up(m):
     assert row["per_cpu"][0]["per_run"] == row["per_run"]
 
 
+def test_by_ret_needs_no_metric_but_runs(m):
+    [row] = profile(m, ":work runs by_ret -- calls work 30")
+    assert {part["ret"]: part["run_cnt"] for part in row["by_ret"]} == {-1: 10, 0: 10, 1: 10}
+
+
 def test_by_ret_keeps_a_bounded_number_of_values(m):
     [row] = profile(m, ":identity time by_ret -- calls identity 1000")
     assert [part["ret"] for part in row["by_ret"]] == list(range(64))

@@ -75,14 +75,13 @@ def test_a_loop_does_not_pay_for_the_probes_on_each_turn(m):
     assert abs(row["per_run"]["min"] - 1000 * 10) <= 1
 
 
-@pytest.mark.on("arm64-6.1")
-def test_a_multiplexed_counter_never_gives_a_wrong_cost(m):
-    """The PMU has seven counters, and the outer bpfprof takes six."""
-    others = " ".join(f"armv8_pmuv3/event=0x{event}/{mode}" for event in ("08", "11")
-                      for mode in ("u", "k", "uk"))
-    m.sh(f"""bpfprof uprobe profile calls:empty {others} -- \\
-        bpfprof -j -o rows uprobe profile :length_1000_add instructions instructions:uk cycles -- \\
-        counted lengths 4000""", 120)
-    [row] = [row for row in m.rows("cat rows") if row["metric"] == "instructions"]
-    assert row["measured_cnt"] + row["lost"]["multiplexed"] == row["run_cnt"] == 4000
-    assert (row["per_run"]["min"], row["per_run"]["max"]) == (1000, 1000)
+@pytest.mark.on("arm64-6.1", "arm64-6.12")
+def test_more_counters_than_fit_never_give_a_wrong_cost(m):
+    """The PMU has seven. Events 8 and 0x11 are instructions and cycles again."""
+    user = ["instructions", "cycles", "r08", "r11"]
+    others = "instructions:k instructions:uk cycles:k cycles:uk"
+    rows = by_metric(m, f":sleeper {others} {' '.join(user)} -- counted sleeper 600")
+    for metric in user:
+        row = rows[metric]
+        assert row["measured_cnt"] + row["lost"]["multiplexed"] == row["run_cnt"] == 600
+        assert 999 <= row["per_run"]["min"] <= row["per_run"]["max"] <= 1001

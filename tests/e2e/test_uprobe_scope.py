@@ -7,7 +7,7 @@ import pytest
 
 from functions import note_codes
 from subjects import finish, start
-from uprobes import counts, profile
+from uprobes import counts, note_text, profile
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
 
@@ -55,7 +55,9 @@ def test_threads_and_descendants_of_command_count(m, mode):
 
 def test_grandchildren_that_run_other_programs_first(m):
     script = "for n in 1 2 3 4; do (env calls work 25; :) & done; wait"
-    assert counts(profile(m, f"calls:work time -- sh -c '{script}'")[0]) == (100, 100, {})
+    [row] = profile(m, f"calls:work time -- sh -c '{script}'")
+    assert counts(row) == (100, 100, {})
+    assert "children have waited" in note_text(row, "slowdown")
 
 
 @pytest.mark.on("host", "x86_64")
