@@ -210,9 +210,15 @@ static int finish(struct trace *self, struct probes *probes)
 	struct record_totals totals;
 	int err = probes_read(probes, &snapshot);
 
-	/* The probes are stopped, so from here on a write may wait. */
-	self->may_block = false;
-	err = err ?: tracer_finish(self->tracer) ?: tracer_totals(self->tracer, &totals);
+	/* The wait for a stalled reader has no end, and the target must not pay for it. */
+	if (!err && (!tracer_finish(self->tracer) || !can_write(self)) &&
+	    !ferror(self->output->file)) {
+		tracer_close_others(self->tracer, probes);
+		log_debug("the probes are detached; waiting for the output");
+		self->may_block = false;
+		tracer_finish(self->tracer);
+	}
+	err = err ?: output_flush(self->output) ?: tracer_totals(self->tracer, &totals);
 	if (err)
 		return err;
 	record_writer_end(self->writer, &totals);

@@ -97,17 +97,20 @@ static const struct probe_ops tracer_ops = {
 	.free = tracer_free,
 };
 
-int tracer_finish(struct tracer *tracer)
+bool tracer_finish(struct tracer *tracer)
 {
-	bool done = false;
-	int err = 0;
-
 	rings_enable(tracer->rings, false);
-	while (!err && !done) {
-		done = rings_drain(tracer->rings, take_sample, tracer);
-		err = tracer->sink.flush(tracer->sink.context);
+	return rings_drain(tracer->rings, take_sample, tracer);
+}
+
+void tracer_close_others(struct tracer *tracer, struct probes *probes)
+{
+	vec_for(probe, probes) {
+		if (*probe != &tracer->probe)
+			(*probe)->ops->free(*probe);
 	}
-	return err;
+	probes->items[0] = &tracer->probe;
+	probes->count = 1;
 }
 
 int tracer_totals(const struct tracer *tracer, struct record_totals *totals)

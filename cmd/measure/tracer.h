@@ -19,6 +19,9 @@ struct record_sink {
 /* Sets config->trace_fd, so it comes before the other probes. `probes` owns the result. */
 int tracer_open(struct probe_config *config, const struct targets *targets, struct record_sink sink,
 		struct probes *probes, struct tracer **out);
-/* Once the probes are stopped: passes on every record that is left, however long that takes. */
-int tracer_finish(struct tracer *tracer);
+/* Once the probes are stopped: passes on the records that are left. False if the sink took not all.
+ */
+bool tracer_finish(struct tracer *tracer);
+/* Detaches and frees every probe but the tracer's own. */
+void tracer_close_others(struct tracer *tracer, struct probes *probes);
 int tracer_totals(const struct tracer *tracer, struct record_totals *totals);

@@ -113,10 +113,16 @@ def test_records_and_drops_add_up_when_bpfprof_is_stopped(m):
     assert written == int(result.out) and runs == written + dropped == 150000
 
 
-def test_a_stalled_output_does_not_outlast_the_duration(m):
-    m.put("app.sh", "trap 'touch ended; exit' TERM; while :; do where_app slow 2000 0; done")
-    m.sh("bpfprof uprobe trace where_app:work duration 0.5 time -- sh app.sh"
-         " | { until [ -e ended ]; do sleep 0.05; done; cat >/dev/null; }", timeout=30)
+def test_a_stalled_output_keeps_no_probe_past_the_duration(m):
+    result = m.sh("""
+        where_app paced 1000000000 20000 & app=$!
+        sh -c "echo \\$\\$ >pid; exec bpfprof -d uprobe trace :work pid $app duration 1 2>log" | {
+            until grep -qs 'probes are detached' log; do sleep 0.05; done
+            while ls -l /proc/$(cat pid)/fd | grep -q bpf.link; do sleep 0.05; done
+            wc -l
+        }
+        cat log >&2""", timeout=30)
+    assert totals(result.err)[1] == int(result.out) > 0
 
 
 def test_memory_stays_flat(m):
