@@ -19,10 +19,11 @@ MAN_NAMES := $(shell awk 'sub(/^:Manual section: */, "") { page = FILENAME; \
 MAN_PAGES := $(addprefix $(BUILD)/man/,$(MAN_NAMES))
 
 define man_rule
-$$(BUILD)/man/%$(1): Documentation/%.rst $$(MAN_PARTS)
+$$(BUILD)/man/%$(1): Documentation/%.rst $$(MAN_PARTS) .make/man.sed
 	$$(call say,MAN,$$@)
 	@mkdir -p $$(@D)
 	$$(Q)$$(RST2MAN) --halt=warning $$< $$@
+	$$(Q)sed -i -f .make/man.sed $$@
 endef
 $(foreach section,$(sort $(suffix $(MAN_NAMES))),$(eval $(call man_rule,$(section))))
 
