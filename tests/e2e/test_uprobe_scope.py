@@ -94,14 +94,19 @@ def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
     puppet.say("w")
     m.sh("""until grep -q '"run_cnt": *[1-9]' run.out; do sleep 0.05; done""")
     assert "late_attach" not in m.read("run.out")
+    pidfds = "$(ls -l /proc/$(cat run.pid)/fd | grep -c pidfd)"
+    watched = int(m.sh(f"echo {pidfds}").out)
     puppet.say("f")
-    # The search follows the note within an interval or two.
-    m.sh("until [ $(grep -c late_attach run.out) -ge 10 ]; do sleep 0.05; done")
+    # Once it has noticed the child, bpfprof prints nothing until the probes are in place.
+    m.sh(f"""until [ {pidfds} -gt {watched} ]; do sleep 0.05; done
+        lines=$(wc -l <run.out)
+        until [ $(wc -l <run.out) -gt $lines ]; do sleep 0.05; done""")
     puppet.say("w")
     assert finish(m, "TERM") == 0
     intervals = [m.validate(json.loads(line))[0] for line in m.read("run.out").splitlines()]
     assert sum(row["run_cnt"] for row in intervals) == 200
     assert sum(row["measured_cnt"] for row in intervals) == 200
+    assert "late_attach" in note_codes(intervals[-1])
     assert not any(row["lost"] for row in intervals)
 
 
