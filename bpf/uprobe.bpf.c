@@ -73,15 +73,13 @@ static __always_inline __u64 in_process(const struct thread *thread, __u64 addre
  * The point that was hit, unless the hit does not count. Some kernels choose by address space, and
  * would run a parent's probes as well as its own for a child of vfork().
  */
-static __always_inline const struct point *point_hit(regs_t *regs)
+static __always_inline const struct point *point_hit(regs_t *regs, const struct thread *thread)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
 	__u32 wanted_pid = cookie >> COOKIE_PID_SHIFT;
-	__u32 pid = current_pid();
+	__u32 pid = thread ? thread->pid : current_pid();
 	__u32 index = cookie;
 
-	if (!counting)
-		return NULL;
 	if (pid && (pid == held_pid || (wanted_pid ? pid != wanted_pid : pid == own_pid)))
 		return NULL;
 	return bpf_map_lookup_elem(&points, &index);
@@ -124,16 +122,21 @@ static __always_inline void count_entry(const struct point *point)
 SEC("uprobe")
 int on_point(regs_t *regs)
 {
-	const struct point *point = point_hit(regs);
-	struct thread *thread = NULL;
+	const struct point *point;
+	struct thread *thread;
 	struct nest *nest;
 	bool sampled;
 	__u32 flags;
 
+	if (!counting)
+		return 0;
+	thread = metric_count ? thread_current() : NULL;
+	point = point_hit(regs, thread);
 	if (!point)
 		return 0;
 	flags = point->flags;
-	if (metric_count || flags != POINT_ENTRY)
+	/* Where calls are only counted, just a loop needs to be followed. */
+	if (!metric_count && flags != POINT_ENTRY)
 		thread = thread_current();
 	if (flags & POINT_ENTRY && !(thread && flags & POINT_OPENS))
 		count_entry(point);
@@ -167,11 +170,11 @@ int on_point(regs_t *regs)
 SEC("uretprobe")
 int on_return(regs_t *regs)
 {
-	const struct point *entry = point_hit(regs);
-	struct thread *thread = entry ? thread_current() : NULL;
+	struct thread *thread = counting ? thread_current() : NULL;
+	const struct point *entry = thread ? point_hit(regs, thread) : NULL;
 	struct point exit = { .flags = POINT_EXIT | POINT_RETURNS };
 
-	if (!thread)
+	if (!entry)
 		return 0;
 	thread_sample(thread);
 	thread->frame = in_process(thread, STACK_POINTER(regs) - POPPED_BY_RETURN);

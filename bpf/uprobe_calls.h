@@ -51,7 +51,7 @@ static __always_inline struct call *call_at(__s32 slot)
 }
 
 /* The slot with that tag, or -1. */
-__noinline int slot_find(__u64 tag)
+static __always_inline int slot_find(__u64 tag)
 {
 	__u32 index = set_of(tag);
 	struct tag_set *set = bpf_map_lookup_elem(&tag_sets, &index);

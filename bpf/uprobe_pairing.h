@@ -249,24 +249,32 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 /* Calibration sends no records, and `above` only some, so what one costs is measured each time. */
 __noinline int send_begin(struct thread *thread)
 {
+	__u32 valid;
+
 	if (!thread)
 		return 0;
+	valid = thread->valid;
+	for_each_metric(metric)
+		thread->sending[metric].at_hit = thread->now[metric].value;
 	thread_sample(thread);
 	for_each_metric(metric)
-		thread->outcomes[metric].raw = thread->now[metric].value;
-	return thread->valid;
+		thread->sending[metric].at_start = thread->now[metric].value;
+	return valid & thread->valid;
 }
 
+/* The rest of a chain sees the hit's readings plus that cost, which the toll takes off again. */
 __noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
 {
 	if (!thread || !nest)
 		return 0;
 	thread_sample(thread);
-	valid &= thread->valid;
+	thread->valid &= valid;
 	for_each_metric(metric) {
-		__u64 cost = thread->now[metric].value - thread->outcomes[metric].raw;
+		__u64 cost = thread->now[metric].value - thread->sending[metric].at_start;
 
-		nest->metrics[metric].tolls += cost * (valid >> metric & 1) << TOLL_FRACTION_BITS;
+		cost *= thread->valid >> metric & 1;
+		nest->metrics[metric].tolls += cost << TOLL_FRACTION_BITS;
+		thread->now[metric].value = thread->sending[metric].at_hit + cost;
 	}
 	return 0;
 }
@@ -274,7 +282,8 @@ __noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
 static __always_inline void link_close(void *ctx, struct thread *thread, struct nest *nest,
 				       const struct point *point, __u32 link)
 {
-	int slot = slot_find(call_tag(thread, point->group, link));
+	int slot = link ? chain_slot(thread, point->group, link)
+			: slot_find(call_tag(thread, point->group, 0));
 	__u32 valid;
 
 	if (!call_close(thread, nest, point, slot) || !tracing || calibrating)

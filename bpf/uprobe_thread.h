@@ -31,7 +31,8 @@ struct thread {
 	struct outcome outcomes[METRIC_SLOTS];
 	__u64 id; /* tells it from an earlier thread at the same address */
 	__u64 task;
-	__u64 process;
+	__u32 process; /* as the kernel numbers it */
+	__u32 pid; /* and as current_pid() does */
 	__u64 switches;
 
 	/* The current hit. */
@@ -45,6 +46,10 @@ struct thread {
 	struct level offsets[METRIC_SLOTS];
 	struct nest nest;
 	struct run_record record;
+	struct {
+		__u64 at_hit;
+		__u64 at_start;
+	} sending[METRIC_SLOTS];
 };
 _Static_assert(sizeof(struct thread) <= sizeof(zeroes), "a new thread starts as zeroes");
 
@@ -79,6 +84,7 @@ static __always_inline struct thread *thread_current(void)
 	if (thread && !thread->id) {
 		thread->id = thread->nest.id = mix(task) + bpf_ktime_get_ns();
 		thread->task = task;
+		thread->pid = current_pid();
 		thread->process = bpf_get_current_pid_tgid() >> 32;
 	}
 	return thread;

@@ -96,6 +96,7 @@ def under_funclatency(m: guest.Machine, function: str) -> float:
 
 
 def add_cost(table: Table, m: guest.Machine, function: str, title: str, goal: float) -> None:
+    """The tools take turns, and each gets its best run: a neighbour on the core only adds time."""
     modes = {"runs alone": "runs", "exit safe": "time", "exit fast": "time exit fast"}
     costs: dict[str, list[float]] = {mode: [] for mode in modes}
     peer = []
@@ -105,12 +106,12 @@ def add_cost(table: Table, m: guest.Machine, function: str, title: str, goal: fl
         if not lacks(m, "funclatency"):
             peer.append(under_funclatency(m, function))
     for mode in modes:
-        table.add(f"{title}: {mode}", median(costs[mode]), "ns a call")
+        table.add(f"{title}: {mode}", min(costs[mode]), "ns a call")
     if not peer:
         table.absent(f"{title}: funclatency", lacks(m, "funclatency"))
         return
-    table.add(f"{title}: funclatency", median(peer), "ns a call")
-    table.add(f"{title}: exit fast / funclatency", median(costs["exit fast"]) / median(peer),
+    table.add(f"{title}: funclatency", min(peer), "ns a call")
+    table.add(f"{title}: exit fast / funclatency", min(costs["exit fast"]) / min(peer),
               at_most=goal)
 
 
