@@ -56,18 +56,6 @@ static void refresh_counts(const struct fentry_probe *probe, struct fentry_watch
 			on ? "off" : "on", on ? "low" : "high");
 }
 
-/* Whether the link is an fentry or fexit link to this function or, for a whole program, to any. */
-static bool traces(const struct prog_link *link, const struct target *target, bool whole)
-{
-	if (link->replaces || link->target_id != target->id)
-		return false;
-	vec_for(func, &target_prog(target)->funcs) {
-		if (func->btf_id == link->target_btf_id)
-			return whole || func == target_prog_func(target);
-	}
-	return false;
-}
-
 void fentry_watch_refresh(struct fentry_probe *probe)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
@@ -85,10 +73,9 @@ void fentry_watch_refresh(struct fentry_probe *probe)
 		if (prog_ids_have(&own, link->prog_id))
 			continue;
 		vec_for(watch, &probe->watches) {
-			if (traces(link, watch->target, watch->target->kind == TARGET_PROG))
-				notes_add(
-					&watch->notes, "disturbed",
-					"another tracer is attached to it, whose cost may be in these figures");
+			if (prog_link_traces(link, watch->target,
+					     watch->target->kind == TARGET_PROG))
+				notes_add(&watch->notes, "disturbed", PROG_TRACED_NOTE);
 		}
 	}
 }
@@ -127,7 +114,7 @@ static __u32 tracer_refs(struct prog_survey *survey, const struct fentry_watch *
 	__u32 own = 0;
 
 	vec_for(link, prog_survey_links(survey))
-		all += traces(link, first->target, true);
+		all += prog_link_traces(link, first->target, true);
 	for (const struct fentry_watch *watch = first; watch < end; watch++)
 		own += (watch->pair.entry.link_fd >= 0) + (watch->pair.exit.link_fd >= 0);
 	return all > own ? all : own;

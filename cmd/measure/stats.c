@@ -35,6 +35,7 @@ struct watch {
 	const struct target *target;
 	char *why;
 	int fd;
+	bool traced;
 	bool gone;
 	bool ended_unseen; /* it went while it was not held */
 	struct totals first;
@@ -185,6 +186,16 @@ static int poll_all(struct stats_probe *probe, bool may_let_go)
 	return 0;
 }
 
+static void look_for_tracers(struct stats_probe *probe)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+
+	vec_for(link, prog_survey_links(survey)) {
+		vec_for(watch, &probe->watches)
+			watch->traced |= prog_link_traces(link, watch->target, true);
+	}
+}
+
 static int stats_start(struct probe *base)
 {
 	struct stats_probe *probe = stats_probe_of(base);
@@ -195,6 +206,7 @@ static int stats_start(struct probe *base)
 		if (!whole_after_ns || target_prog(watch->target)->loaded_ns < whole_after_ns)
 			watch->first = watch->latest;
 	}
+	look_for_tracers(probe);
 	return err;
 }
 
@@ -221,6 +233,7 @@ static void stats_stop(struct probe *base)
 	struct stats_probe *probe = stats_probe_of(base);
 
 	poll_all(probe, false);
+	look_for_tracers(probe);
 	probe->stopped = true;
 	vec_for(watch, &probe->watches)
 		fd_close(&watch->fd);
@@ -236,6 +249,8 @@ static void add_notes(const struct watch *watch, struct series *series)
 		notes_add(&series->notes, "unloaded", "it was unloaded during the run%s",
 			  watch->ended_unseen ? "; the runs of its last second may be missing"
 					      : "");
+	if (watch->traced)
+		notes_add(&series->notes, "disturbed", PROG_TRACED_NOTE);
 	if (skipped)
 		notes_add(
 			&series->notes, "skipped",

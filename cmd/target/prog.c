@@ -197,3 +197,14 @@ int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 	}
 	return err;
 }
+
+bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole)
+{
+	if (link->replaces || link->target_id != target->id)
+		return false;
+	vec_for(func, &target_prog(target)->funcs) {
+		if (func->btf_id == link->target_btf_id)
+			return whole || func == target_prog_func(target);
+	}
+	return false;
+}

@@ -78,6 +78,11 @@ int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *target
 /* Adds a target for each subprogram of a TARGET_PROG that matches. Returns how many matched. */
 size_t prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
 
+/* Whether it is an fentry or fexit link to this function or, with `whole`, to any of its program.
+ */
+bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole);
+#define PROG_TRACED_NOTE "another tracer is attached to it, whose cost may be in these figures"
+
 /* A new descriptor, or a negative errno in silence: -ENOENT once the program is gone. */
 int prog_open(const struct prog *prog);
 /* The fixed fields of a program's information, run_cnt among them. Nothing is logged. */

@@ -18,7 +18,7 @@ begin() {
     profiler=$!
     until grep -q 'the run has begun' log; do kill -0 $profiler || exit 9; sleep 0.05; done
 }
-finish() { kill -INT $profiler; kill -TERM $profiler; wait $profiler; cat result; }
+finish() { kill -TERM $profiler; wait $profiler; cat result; }
 is_gone() { ! progtool info "$1"; }
 """
 

@@ -30,7 +30,9 @@ def test_xdp_filter_on_two_cpus_of_four(m):
 
 @pytest.mark.on("x86_64")
 def test_a_cpu_goes_offline_and_comes_back(m):
-    m.sh("progtool load known k tc_50")
+    """The list of possible CPUs has a gap, too."""
+    m.sh("""set -e; progtool load known k tc_50
+        echo 0-1,3 >possible; mount --bind possible /sys/devices/system/cpu/possible""")
     try:
         rows = by_metric(profile(m, "all time cpu_clock per_cpu", """
             taskset -c 1 progtool run k/tc_50 100
@@ -177,6 +179,18 @@ def test_a_program_that_runs_inside_itself(m):
     assert inner["per_run"]["p50"] < 20 and outer["per_run"]["min"] > 500
 
 
+def test_a_program_that_interrupts_its_own_probes(m):
+    m.sh("progtool load reenters r")
+    rows = m.rows("progtool stats bpfprof -j prog profile all instructions time"
+                  " -- reenter /sys/fs/bpf/r/reenters 50")
+    runs = info(m, "r/reenters")["run_cnt"]
+    assert runs > 100
+    for row in rows:
+        assert row["run_cnt"] == runs and adds_up(row) and "disturbed" in codes(row), row
+        # A run that was paired with an earlier one's start would span a pause.
+        assert (row["per_run"]["max"] or 0) < 500000 and row["lost"]["recursion"] >= 50
+
+
 @pytest.mark.parametrize("count", [4, 11])
 def test_runs_that_sleep_and_end_out_of_order(m, count):
     m.sh("progtool load sleeps s")
@@ -201,6 +215,13 @@ def test_what_calibration_cannot_see_is_noted(m, change, text):
     m.sh("progtool load known k tc_50")
     row, = profile(m, "all instructions", f"{change}; progtool run k/tc_50 100")
     assert [text in note["text"] for note in row["notes"] if note["code"] == "disturbed"] == [True]
+
+
+@pytest.mark.on("arm64-newest")
+def test_stats_notes_another_tracer(m):
+    m.sh("progtool load known k tc_50; progtool attach tracers t empty_exit k/tc_50 tc_50")
+    row, = profile(m, "name tc_50 method stats", "progtool run k/tc_50 10")
+    assert "disturbed" in codes(row)
 
 
 @pytest.mark.parametrize("kernel_btf", [True, False])
