@@ -43,6 +43,28 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } bell SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} no_programs SEC(".maps");
+
+/* Not a constant, so that the verifier cannot drop what it guards. */
+bool never;
+
+/*
+ * Since Linux 6.13 the JIT moves a large frame of a kprobe-type program to memory that belongs to
+ * the CPU. A uprobe's program can be preempted, and the next thread to run it there overwrites the
+ * frame, pointers included, which can crash the kernel. A program that has a tail call stays on its
+ * thread's stack. Every uprobe program must call this.
+ */
+static __always_inline void keep_own_stack(void *ctx)
+{
+	if (never)
+		bpf_tail_call(ctx, &no_programs, 0);
+}
+
 /* The low half is enough to tell callers apart, and has no pointer authentication code in it. */
 static __always_inline __u32 return_address(const regs_t *regs)
 {
@@ -128,6 +150,7 @@ int on_point(regs_t *regs)
 	bool sampled;
 	__u32 flags;
 
+	keep_own_stack(regs);
 	if (!counting)
 		return 0;
 	thread = metric_count ? thread_current() : NULL;
@@ -174,6 +197,7 @@ int on_return(regs_t *regs)
 	const struct point *entry = thread ? point_hit(regs, thread) : NULL;
 	struct point exit = { .flags = POINT_EXIT | POINT_RETURNS };
 
+	keep_own_stack(regs);
 	if (!entry)
 		return 0;
 	thread_sample(thread);
@@ -221,9 +245,15 @@ int on_exec(void *ctx)
 SEC("raw_tp/task_newtask")
 int on_new_task(struct bpf_raw_tracepoint_args *ctx)
 {
-	__u32 parent = current_pid();
+	__u64 task = ctx->args[0];
+	__u32 parent;
 
-	if (!(ctx->args[1] & CLONE_THREAD) && (!parent || bpf_map_lookup_elem(&family, &parent)))
+	/* The kernel skips on_thread_exit() while a preempted run of it holds that CPU's guard. */
+	bpf_map_delete_elem(&threads, &task);
+	if (!ringing || ctx->args[1] & CLONE_THREAD)
+		return 0;
+	parent = current_pid();
+	if (!parent || bpf_map_lookup_elem(&family, &parent))
 		bpf_ringbuf_output(&bell, &parent, sizeof(parent), 0);
 	return 0;
 }

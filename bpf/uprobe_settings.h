@@ -26,6 +26,7 @@ const volatile __u64 pid_ns_inode;
 
 bool counting;
 bool calibrating; /* the calls are bpfprof's own, and no records are sent */
+bool ringing; /* somebody listens for forks */
 __u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */

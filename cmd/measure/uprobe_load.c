@@ -162,8 +162,6 @@ static int load_skeleton(struct uprobes *uprobes)
 	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
 	bpf_program__set_autoload(skel->progs.on_return, any_point_has(uprobes, POINT_FAST));
 	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
-	bpf_program__set_autoload(skel->progs.on_new_task, config->pid || config->child);
-	bpf_program__set_autoattach(skel->progs.on_new_task, false);
 	if (config->trace_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)

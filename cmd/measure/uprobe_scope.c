@@ -177,11 +177,10 @@ static int hang_bell(struct scope *scope)
 {
 	struct uprobe_bpf *skel = scope->uprobes->skel;
 
-	skel->links.on_new_task = bpf_program__attach(skel->progs.on_new_task);
-	if (skel->links.on_new_task)
-		scope->bell = ring_buffer__new(bpf_map__fd(skel->maps.bell), on_bell, scope, NULL);
+	scope->bell = ring_buffer__new(bpf_map__fd(skel->maps.bell), on_bell, scope, NULL);
 	if (!scope->bell)
 		return log_err(-errno, "cannot watch for new processes: %m; check ulimit -n");
+	skel->bss->ringing = true;
 	scope->uprobes->probe.fd = ring_buffer__epoll_fd(scope->bell);
 	return 0;
 }

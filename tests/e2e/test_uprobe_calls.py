@@ -186,6 +186,14 @@ def test_counters_follow_a_thread_from_cpu_to_cpu(m):
     assert rows["cpu_time"]["per_run"]["min"] < 0.5 * NAP_NS < rows["time"]["per_run"]["min"]
 
 
+@pytest.mark.on("x86_64-newest", "arm64-newest")
+@pytest.mark.parametrize("mode", ["safe", "fast"])
+def test_threads_that_preempt_each_other_inside_a_probe(m, mode):
+    """These kernels would give the probes one stack for each CPU; see keep_own_stack()."""
+    [row] = profile(m, f"calls:work time exit {mode} -- taskset -c 0 calls threads 3000")
+    assert counts(row) == (12000, 12000, {})
+
+
 def check_crowd(rows, size):
     refused = {name for name, row in rows.items() if row["run_cnt"] is None}
     assert refused == {"crowd_locked", "crowd_obscure"}
