@@ -248,8 +248,16 @@ static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 
 	return cost;
 }
 
-static __always_inline void send_record(settings_t set, void *ctx, const struct run *run,
-					const __u64 *costs, __u32 valid)
+static __always_inline void keep_cost(settings_t set, volatile struct fentry_state *state, __u32 i,
+				      __u64 cost, bool valid)
+{
+	if (!SETTING(trace))
+		return;
+	state->costs[i] = cost;
+	state->valid = (state->valid & ~(1U << i)) | valid << i;
+}
+
+static __always_inline void send_record(settings_t set, void *ctx, const struct run *run)
 {
 	struct fentry_site *site = element(&sites, PATCHED(PATCH_SITE));
 	struct run_record record = {
@@ -263,12 +271,12 @@ static __always_inline void send_record(settings_t set, void *ctx, const struct 
 	{
 		__u64 metric = SETTING(metrics[i]);
 
-		if (i == SETTING(above) && costs[i] <= SETTING(above_value))
+		if (i == SETTING(above) && run->state->costs[i] <= SETTING(above_value))
 			return;
 		if (metric >= METRIC_SLOTS)
 			continue;
-		record.values[metric] = costs[i];
-		record.valid |= (valid >> i & 1) << metric;
+		record.values[metric] = run->state->costs[i];
+		record.valid |= (run->state->valid >> i & 1) << metric;
 	}
 	core_send(ctx, &records, &record);
 }
@@ -295,9 +303,7 @@ static __always_inline void charge_callers(settings_t set, const struct run *run
 static __always_inline void account(settings_t set, void *ctx, struct run *run, __u32 cpu,
 				    const struct end *ends)
 {
-	__u64 costs[METRIC_SLOTS];
 	bool recorded = true;
-	__u32 valid = 0;
 
 	if (SETTING(nested) && !(run->nest = element(&nests, cpu)))
 		return;
@@ -314,16 +320,16 @@ static __always_inline void account(settings_t set, void *ctx, struct run *run, 
 	{
 		__u32 loss = check_value(set, run, i, &ends[i]);
 
-		costs[i] = 0;
 		if (unlikely(loss < LOSS_COUNT)) {
 			run->state->values_lost[i][loss] += recorded;
-			continue;
+			keep_cost(set, run->state, i, 0, false);
+		} else {
+			keep_cost(set, run->state, i, tally_value(set, run, i, ends[i].reading),
+				  true);
 		}
-		costs[i] = tally_value(set, run, i, ends[i].reading);
-		valid |= 1U << i;
 	}
 	if (SETTING(trace) && recorded && !run->state->calibrating)
-		send_record(set, ctx, run, costs, valid);
+		send_record(set, ctx, run);
 	if (run->nest)
 		charge_callers(set, run, cpu, ends);
 }

@@ -19,8 +19,13 @@ static void add_object(const struct listing *listing, const struct target *targe
 	const struct prog_func *func = target_prog_func(target);
 	const struct prog *prog = target_prog(target);
 	AUTO_FREE char *why = NULL;
-	enum method_id method = prog_methods_choose(listing->methods, target, &why);
+	enum method_id method = METHOD_AUTO;
 
+	if (func->replaced_by)
+		why = xasprintf("program %u runs in its place, and is profiled instead",
+				func->replaced_by);
+	else
+		method = prog_methods_choose(listing->methods, target, &why);
 	jv_set(object, "method", jv_text(method == METHOD_AUTO ? NULL : prog_method_name(method)));
 	jv_set(object, "reason", jv_text(why));
 	jv_set(object, "btf", jv_bool(func->btf_id));

@@ -85,6 +85,10 @@ struct fentry_state {
 	__u64 whole[METRIC_SLOTS]; /* what the probes add to a caller's reading */
 	__u64 lost[LOSS_COUNT];
 	__u64 values_lost[METRIC_SLOTS][LOSS_COUNT];
+	/* The latest run's, for `trace`. On the stack, the verifier would try each mix of lost
+	 * values. */
+	__u64 costs[METRIC_SLOTS];
+	__u64 valid;
 	__u8 frames[]; /* FENTRY_FRAMES of frame_size bytes */
 };
 

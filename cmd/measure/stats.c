@@ -14,8 +14,6 @@
 #define CALIBRATION_BATCHES 41
 #define RUNS_IN_A_BATCH 200
 #define POLL_PERIOD_NS NS_PER_S
-/* Descriptors from this number on are left to those who need them more. */
-#define HOLD_BELOW_FD 512
 
 struct stats {
 	unsigned int users;
@@ -150,7 +148,7 @@ static bool is_time_to_let_go(__u64 now_ns)
 	return now_ns / POLL_PERIOD_NS % 8 < 2;
 }
 
-static int poll_watch(struct watch *watch, __u64 now_ns)
+static int poll_watch(struct watch *watch, __u64 now_ns, long hold_below)
 {
 	__u64 runs = watch->latest.runs;
 	bool held = watch->fd >= 0;
@@ -165,7 +163,7 @@ static int poll_watch(struct watch *watch, __u64 now_ns)
 	err = watch->fd < 0 ? watch->fd : held ? 0 : read_totals(watch->fd, &watch->latest);
 	watch->gone = err == -ENOENT;
 	watch->ended_unseen = watch->gone && !held;
-	if (err || watch->fd >= HOLD_BELOW_FD ||
+	if (err || watch->fd >= hold_below ||
 	    (now_ns && watch->latest.runs == runs && is_time_to_let_go(now_ns)))
 		fd_close(&watch->fd);
 	if (err && !watch->gone)
@@ -176,9 +174,12 @@ static int poll_watch(struct watch *watch, __u64 now_ns)
 
 static int poll_all(struct stats_probe *probe, bool may_let_go)
 {
+	/* Half of the descriptors are left to those who need them more. */
+	long hold_below = sysconf(_SC_OPEN_MAX) / 2;
+
 	probe->polled_ns = clock_now_ns();
 	vec_for(watch, &probe->watches) {
-		int err = poll_watch(watch, may_let_go ? probe->polled_ns : 0);
+		int err = poll_watch(watch, may_let_go ? probe->polled_ns : 0, hold_below);
 
 		if (err)
 			return err;

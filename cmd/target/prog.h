@@ -39,6 +39,7 @@ struct prog {
 	bool tail_call_target; /* it sits in a program array */
 	bool uses_throw; /* true where that cannot be ruled out; only set if it has subprograms */
 	__u32 replaces; /* the id of the program that this freplace program is attached to, or 0 */
+	enum bpf_prog_type extends; /* the type of that program; 0 if unknown */
 	VEC(struct prog_func) funcs; /* never empty; the first is the entry */
 };
 

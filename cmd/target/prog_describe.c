@@ -221,11 +221,21 @@ static bool may_throw(struct prog_survey *survey, const struct tables *tables)
 	return !tables->insn_count && prog_survey_may_throw(survey, 0);
 }
 
+static enum bpf_prog_type type_of(__u32 id)
+{
+	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
+	struct bpf_prog_info info;
+
+	return fd < 0 || prog_read_info(fd, &info) ? BPF_PROG_TYPE_UNSPEC : info.type;
+}
+
 static void find_replacements(struct prog_survey *survey, struct prog *prog)
 {
 	vec_for(link, prog_survey_links(survey)) {
-		if (link->replaces && link->prog_id == prog->id)
+		if (link->replaces && link->prog_id == prog->id) {
 			prog->replaces = link->target_id;
+			prog->extends = type_of(link->target_id);
+		}
 		if (!link->replaces || link->target_id != prog->id)
 			continue;
 		vec_for(func, &prog->funcs) {

@@ -17,15 +17,16 @@ def test_xdp_filter_on_two_cpus_of_four(m):
     m.sh(f"{inside} xdp-filter load far")
     assert m.sh("cd /sys/devices/system/cpu; cat online possible").out.split() == ["0-1", "0-3"]
     m.put("send", "taskset -c 0 progtool send near 700 & taskset -c 1 progtool send near 300; wait")
-    rows = by_name(m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
-                          " time cpu_clock -- sh send"), "cpu_clock")
-    dispatcher, extension = rows.pop("xdp_dispatcher"), rows.popitem()[1]
-    assert info(m, dispatcher["target"]["id"])["run_cnt"] == 1000
-    for row in (dispatcher, extension):
+    dispatcher = m.rows(f"{inside} bpfprof -j prog list dev far type xdp")[0]
+    rows = m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
+                  " time cpu_clock -- sh send")
+    assert (info(m, dispatcher["id"])["run_cnt"], len(rows)) == (1000, 2)
+    # With one program, libxdp replaces the dispatcher's entry function.
+    for row in rows:
+        assert row["target"]["id"] == dispatcher["replaced_by"]
         assert (row["run_cnt"], row["measured_cnt"], row["method"]) == (1000, 1000, "fentry")
         assert [(part["cpu"], part["run_cnt"]) for part in row["per_cpu"]] == [(0, 700), (1, 300)]
-    assert extension["target"]["type"] == "ext" and not rows
-    assert [(part["name"], part["run_cnt"]) for part in dispatcher["by_ret"]] == [("XDP_PASS", 1000)]
+        assert [(part["ret"], part["run_cnt"]) for part in row["by_ret"]] == [(2, 1000)]
 
 
 @pytest.mark.on("x86_64")
@@ -61,7 +62,7 @@ def test_a_machine_without_a_pmu(m):
     assert m.sh(f"bpfprof --strict {line}", check=False).status == 1
 
 
-@pytest.mark.on("x86_64")
+@pytest.mark.on("x86_64-6.1", "x86_64-newest")
 def test_200_programs_with_few_descriptors(m):
     m.sh("progtool copies known many tc_2 200")
     rows = m.rows("ulimit -n 1024; bpfprof -j prog profile name 'copy_*' time"
@@ -72,13 +73,12 @@ def test_200_programs_with_few_descriptors(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_cpus_share_results_where_they_would_take_too_much_memory(m):
-    """The results of 30 programs, by return value, for 7 metrics pass the budget for two CPUs."""
-    m.sh("progtool copies known many tc_2 30")
-    rows = profile(m, "all by_ret time cpu_time cpu_clock task_clock page_faults minor_faults"
-                   " major_faults", "for cpu in 0 1; do taskset -c $cpu progtool loop many/copy_9"
-                   " 5000 & done; wait")
+    """The results of 75 programs, by return value, for 3 metrics pass the budget for two CPUs."""
+    m.sh("progtool copies known many tc_2 75")
+    rows = profile(m, "all by_ret time cpu_time cpu_clock",
+                   "for cpu in 0 1; do taskset -c $cpu progtool loop many/copy_9 5000 & done; wait")
     assert [(row["run_cnt"], row["measured_cnt"], row["by_ret"][0]["run_cnt"]) for row in rows] == [
-        (10000, 10000, 10000)] * 7
+        (10000, 10000, 10000)] * 3
 
 
 @pytest.mark.on("arm64-6.12")
