@@ -336,8 +336,7 @@ static int load_copy(const struct bpf_program *program, const __u64 *patches,
 	for (struct bpf_insn *insn = insns; insn + 1 < insns + count; insn++) {
 		__u64 which = ((__u64)insn[1].imm << 32 | (__u32)insn->imm) - FENTRY_PATCH_MARK;
 
-		if (insn->code != (BPF_LD | BPF_DW | BPF_IMM) || insn->src_reg ||
-		    which >= PATCH_COUNT)
+		if (insn->code != (BPF_LD | BPF_DW) || insn->src_reg || which >= PATCH_COUNT)
 			continue;
 		insn[0].imm = (__s32)patches[which];
 		insn[1].imm = 0;

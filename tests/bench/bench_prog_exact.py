@@ -23,9 +23,10 @@ def run_length(m: guest.Machine, prefix: str = "") -> int:
 
 
 def floor(m: guest.Machine) -> int:
-    m.sh("for half in entry exit; do progtool attach tracers $half empty_$half k/xdp_50 xdp_50; done")
+    for half in ("entry", "exit"):
+        m.sh(f"progtool attach tracers {half} empty_{half} k/xdp_50 xdp_50")
     length = run_length(m)
-    m.sh("rm -r $BPFFS/entry $BPFFS/exit; while bpftool link | grep -q .; do sleep 0.1; done")
+    m.sh("cd /sys/fs/bpf; rm -r entry exit; while bpftool link | grep -q .; do sleep 0.1; done")
     return length
 
 
@@ -47,8 +48,8 @@ def peer(m: guest.Machine) -> tuple[int, float] | str:
 def overhead(m: guest.Machine, table: Table) -> None:
     bare = run_length(m)
     table.add("added by empty probes", floor(m) - bare, "instructions")
-    added = {words: run_length(m, f"bpfprof -o /dev/null prog profile name xdp_50 {words} --") - bare
-             for words in SETTINGS}
+    added = {words: run_length(m, f"bpfprof -o /dev/null prog profile name xdp_50 {words} --")
+             - bare for words in SETTINGS}
     for words, count in added.items():
         table.add(f"added by {words}", count, "instructions")
     theirs = peer(m)
@@ -73,7 +74,8 @@ def accuracy(m: guest.Machine, table: Table) -> None:
     alone, probed = (m.rows(f"bpfprof -j prog profile name call_tree {words} {run}")[0]
                      for words in ("", "func '*'"))
     table.add("change in a caller with 4 probed calls",
-              probed["per_run"]["min"] - alone["per_run"]["min"], "instructions", at_least=-10, at_most=10)
+              probed["per_run"]["min"] - alone["per_run"]["min"], "instructions",
+              at_least=-10, at_most=10)
 
 
 def main() -> None:

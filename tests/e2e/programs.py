@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Helpers for tests of loaded BPF programs. A pin is a path under /sys/fs/bpf, as progtool has it."""
+"""Helpers for tests of loaded BPF programs. A pin is a path under /sys/fs/bpf."""
 
 import json
 from typing import Any

@@ -24,7 +24,8 @@ def test_known_lengths(m, metrics):
                for length in (0, 2, 50, 1000, 3000)}
     m.sh("progtool load known k")
     runs = {name: f"progtool run k/{name} 200" for name in lengths}
-    rows = profile(m, f"name 'xdp_*' name 'tc_*' name 'socket_*' {metrics}", "\n".join(runs.values()))
+    rows = profile(m, f"name 'xdp_*' name 'tc_*' name 'socket_*' {metrics}",
+                   "\n".join(runs.values()))
     assert len(rows) == len(lengths) * len(metrics.split())
     # One target alone gets other probes than several do.
     for name in ("xdp_0", "tc_2", "socket_50"):

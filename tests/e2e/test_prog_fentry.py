@@ -16,7 +16,9 @@ def test_xdp_filter_on_two_cpus_of_four(m):
     inside = make_veth(m)
     m.sh(f"{inside} xdp-filter load far")
     assert m.sh("cd /sys/devices/system/cpu; cat online possible").out.split() == ["0-1", "0-3"]
-    m.put("send", "taskset -c 0 progtool send near 700 & taskset -c 1 progtool send near 300; wait")
+    # While both send, either CPU may take the other's packets.
+    m.put("send", """for cpu in 0 1; do taskset -c $cpu progtool send near 100; done
+        for cpu in 0 1; do taskset -c $cpu progtool send near 400 & done; wait""")
     dispatcher = m.rows(f"{inside} bpfprof -j prog list dev far type xdp")[0]
     rows = m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
                   " time cpu_clock -- sh send")
@@ -25,7 +27,8 @@ def test_xdp_filter_on_two_cpus_of_four(m):
     for row in rows:
         assert row["target"]["id"] == dispatcher["replaced_by"]
         assert (row["run_cnt"], row["measured_cnt"], row["method"]) == (1000, 1000, "fentry")
-        assert [(part["cpu"], part["run_cnt"]) for part in row["per_cpu"]] == [(0, 700), (1, 300)]
+        runs = {part["cpu"]: part["run_cnt"] for part in row["per_cpu"]}
+        assert runs[0] + runs[1] == 1000 and min(runs.values()) >= 100
         assert [(part["ret"], part["run_cnt"]) for part in row["by_ret"]] == [(2, 1000)]
 
 
@@ -43,7 +46,8 @@ def test_a_cpu_goes_offline_and_comes_back(m):
             taskset -c 1 progtool run k/tc_50 3"""))
     finally:
         m.sh("echo 1 >/sys/devices/system/cpu/cpu1/online")
-    assert [(part["cpu"], part["run_cnt"]) for part in rows["time"]["per_cpu"]] == [(0, 20), (1, 103)]
+    assert [(part["cpu"], part["run_cnt"]) for part in rows["time"]["per_cpu"]] == [
+        (0, 20), (1, 103)]
     assert rows["time"]["measured_cnt"] == 123
     # The CPU comes back without its counter.
     assert rows["cpu_clock"]["measured_cnt"] == 120 and adds_up(rows["cpu_clock"])
@@ -156,10 +160,12 @@ def test_subprograms_are_left_alone_where_bpf_throw_is_used(m):
 
 
 def test_a_function_that_was_replaced(m):
-    m.sh("progtool load shapes s call_tree; progtool attach tracers t new_middle s/call_tree middle")
+    m.sh("progtool load shapes s call_tree")
+    m.sh("progtool attach tracers t new_middle s/call_tree middle")
     run = "progtool run s/call_tree 100"
     rows = by_name(profile(m, "name call_tree func middle instructions", run), "instructions")
-    assert {name: row["run_cnt"] for name, row in rows.items()} == {"call_tree": 100, "new_middle": 100}
+    assert {name: row["run_cnt"] for name, row in rows.items()} == {
+        "call_tree": 100, "new_middle": 100}
     assert rows["new_middle"]["per_run"]["min"] == pytest.approx(500, abs=25)
     assert "replacement" in codes(rows["new_middle"])
     row, = profile(m, "name new_middle method stats time", run)
@@ -270,7 +276,8 @@ def test_sigkill_leaves_nothing(m, method, sysctl):
 @pytest.mark.on("arm64-newest")
 @pytest.mark.parametrize("method", ["fentry", "stats"])
 def test_calibration_never_runs_the_target(m, method):
-    m.sh(f"progtool load known k tc_50; progtool stats bpfprof prog profile all method {method} -- true")
+    m.sh("progtool load known k tc_50")
+    m.sh(f"progtool stats bpfprof prog profile all method {method} -- true")
     assert info(m, "k/tc_50")["run_cnt"] == 0
 
 
@@ -290,8 +297,10 @@ def test_lines_and_filters_written_for_bpftool(m):
         assert row["value"] / row["run_cnt"] == pytest.approx(1000, rel=0.05)
         assert row["enabled"] == row["running"] > 0
     for line, metrics in [
-        (f"prog profile tag {target['tag']} duration 1 cycles instructions", ["cycles", "instructions"]),
+        (f"prog profile tag {target['tag']} duration 1 cycles instructions",
+         ["cycles", "instructions"]),
         ("p prof n xdp_1000 dur 1 l1d_loads llc_misses", ["l1d_loads", "llc_misses", "time"]),
-        ("prog profile pinned /sys/fs/bpf/k/xdp_1000 d 1 itlb dtlb", ["itlb_misses", "dtlb_misses", "time"]),
+        ("prog profile pinned /sys/fs/bpf/k/xdp_1000 d 1 itlb dtlb",
+         ["itlb_misses", "dtlb_misses", "time"]),
     ]:
         assert [row["metric"] for row in m.rows(f"bpfprof -p {line}")] == metrics

@@ -31,7 +31,8 @@ def test_kinds_narrow_and_selectors_of_one_kind_add_up(m):
 def test_whole_names_and_an_object_loaded_twice(m):
     m.sh(f"progtool load shapes a {LONG}one {LONG}two; progtool load shapes b {LONG}one")
     runs = {f"a/{LONG}one": 1, f"a/{LONG}two": 2, f"b/{LONG}one": 3}
-    rows = profile(m, f"name '{LONG}*' runs", "\n".join(f"progtool run {pin} {count}" for pin, count in runs.items()))
+    rows = profile(m, f"name '{LONG}*' runs",
+                   "\n".join(f"progtool run {pin} {count}" for pin, count in runs.items()))
     assert {row["target"]["id"]: (row["target"]["name"], row["run_cnt"]) for row in rows} == {
         info(m, pin)["id"]: (pin[2:], count) for pin, count in runs.items()}
     assert names(m, f"name {LONG}two") == [f"{LONG}two"]
@@ -61,9 +62,11 @@ def test_list_shows_subprograms_methods_and_owners(m):
     words = f"{pinned('s/call_tree')} {pinned('bare/tc_0')}"
     rows = {row["name"]: row for row in listed(m, words)}
     assert {name: row.get("prog") for name, row in rows.items()} == {
-        "call_tree": None, "middle": "call_tree", "leaf": "call_tree", "by_pointer": "call_tree", "tc_0": None}
+        "call_tree": None, "middle": "call_tree", "leaf": "call_tree", "by_pointer": "call_tree",
+        "tc_0": None}
     assert rows["call_tree"]["tag"] == info(m, "s/call_tree")["tag"]
-    assert (rows["tc_0"]["method"], rows["tc_0"]["btf"], rows["tc_0"]["pid"]) == ("stats", False, None)
+    assert (rows["tc_0"]["method"], rows["tc_0"]["btf"], rows["tc_0"]["pid"]) == (
+        "stats", False, None)
     used, = profile(m, f"{pinned('s/call_tree')} time", "true")
     assert rows["call_tree"]["method"] == used["method"]
     assert (rows["call_tree"]["reason"] is None) == (used["method"] == "fentry")
@@ -98,5 +101,6 @@ def test_a_selector_that_finds_nothing(m, words, status, text):
 ])
 def test_the_missing_capability_is_named(m, caps, selector, text):
     m.sh("progtool load known k tc_0")
-    result = m.sh(f"setpriv --bounding-set={caps} bpfprof prog profile {selector} -- true", check=False)
+    result = m.sh(f"setpriv --bounding-set={caps} bpfprof prog profile {selector} -- true",
+                  check=False)
     assert (result.status, len(result.err.splitlines())) == (1, 1) and text in result.err

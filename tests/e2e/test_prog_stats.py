@@ -13,7 +13,8 @@ def test_count_and_time(m):
     m.sh("progtool load known k xdp_0 xdp_3000; progtool stats progtool run k/xdp_3000 5")
     rows = profile(m, f"{pinned('k/xdp_0')} {pinned('k/xdp_3000')} method stats",
                    "progtool loop k/xdp_0 5000; progtool run k/xdp_3000 1000")
-    assert {(row["target"]["name"], row["metric"], row["method"], row["run_cnt"]) for row in rows} == {
+    assert {(row["target"]["name"], row["metric"], row["method"], row["run_cnt"])
+            for row in rows} == {
         ("xdp_3000", "time", "stats", 1000), ("xdp_0", "time", "stats", 5000)}
     empty, long = sorted(rows, key=lambda row: row["target"]["name"])
     assert empty["value_raw"] == info(m, "k/xdp_0")["run_time_ns"]
