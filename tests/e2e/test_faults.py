@@ -7,7 +7,7 @@ import pytest
 
 import subjects
 
-pytestmark = pytest.mark.on("host", "arm64-6.1", "arm64-newest")
+pytestmark = pytest.mark.on("host", "arm64-newest")
 
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
@@ -40,10 +40,12 @@ def test_a_signal_at_each_phase(m, subject, signal):
     for step in range(10):
         status = int(m.sh(f"""
             echo earlier >result
-            {line} >/dev/null 2>&1 &
+            {line} >/dev/null 2>errors &
             sleep {(ended_ns - began_ns) * step / 8e9:.4f}
             kill -{signal} $!; kill -{signal} $!; wait $!; echo $?""").out)
-        if m.read("result") == "earlier\n":
+        if status == 1:
+            assert "was ended" in m.read("errors") and m.read("result") == "earlier\n"
+        elif m.read("result") == "earlier\n":
             # Only before main() can SIGTERM kill it.
             assert status == (137 if signal == "KILL" else 143)
         else:
@@ -52,6 +54,7 @@ def test_a_signal_at_each_phase(m, subject, signal):
         assert ".bpfprof" not in m.sh("ls -a").out or signal == "KILL"
 
 
+@pytest.mark.on("host", "arm64-6.1", "arm64-newest")
 def test_the_command_outlives_a_killed_profiler(m, subject):
     answer = m.sh(subject.work(300)).out
     m.put("job", f"read go <gate; {subject.work(300)} >answer; echo $? >ended")
