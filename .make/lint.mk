@@ -4,6 +4,8 @@
 
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
+# The analyzer's budget for one function. Its own, 225000, takes ten times as long.
+TIDY_NODES ?= 15000
 
 LINT_ROOTS := Makefile README.rst Documentation cmd bpf include skel tests .make .ci .debian
 ifneq ($(filter format lint%,$(MAKECMDGOALS)),)
@@ -23,7 +25,7 @@ TIDY_SOURCES := $(filter-out $(LEFT_OUT) $(FIX_SKIP),$(filter %.c,$(LINT_FILES))
 TIDY_STAMPS := $(TIDY_SOURCES:%.c=$(BUILD)/lint/%.ok)
 TIDY_CONFIGS := $(wildcard .clang-tidy tests/.clang-tidy tests/*/.clang-tidy bpf/.clang-tidy)
 
-$(BUILD)/lint/%.ok: LINT_CC = $(CCACHE) gcc
+$(BUILD)/lint/%.ok: LINT_CC = gcc
 $(BUILD)/lint/%.ok: LINT_FLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -isystem $(SKEL)
 $(BUILD)/lint/tests/fixtures/%.ok: LINT_FLAGS = $(FIX_CFLAGS)
 $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_CC = $(CLANG)
@@ -33,8 +35,9 @@ $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_FLAGS = $(BPF_CPPFLAGS) -Itests/fixtures
 $(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS)
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
-	$(Q)$(LINT_CC) $(LINT_FLAGS) -Werror -MD -MP -MT $@ -MF $(@:.ok=.d) -c $< -o $(@:.ok=.o)
-	$(Q)$(CLANG_TIDY) --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics
+	$(Q)$(LINT_CC) $(LINT_FLAGS) -Werror -MD -MP -MT $@ -MF $(@:.ok=.d) -fsyntax-only $<
+	$(Q)$(CLANG_TIDY) --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 	@touch $@
 
 LINT_CHECKS := $(addprefix lint-,format conventions shell python rst tidy $(if $(FILES),,minimal))

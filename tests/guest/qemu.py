@@ -11,7 +11,8 @@ from .machine import Machine
 
 # With -icount, the arm64 PMU counts instructions exactly, as long as there is one CPU. The x86-64
 # guest has no PMU, but two CPUs online and two offline. (The kernel is told to start two: newer
-# ones do not count the empty sockets of "-smp 2,maxcpus=4" as possible CPUs.)
+# ones do not count the empty sockets of "-smp 2,maxcpus=4" as possible CPUs.) Its CPUs take turns
+# on one thread: with a thread each, one can run stale code after the kernel has patched it.
 HARDWARE = {
     "arm64": "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount shift=0,sleep={sleep}",
     "x86_64": "qemu-system-x86_64 -cpu max,la57=off -smp 4",
@@ -48,7 +49,7 @@ class Guest(Machine):
             image.write(file, self.arch, self.series)
         return [
             *HARDWARE[self.arch].format(sleep=sleep).split(),
-            *"-accel tcg -m 1024 -nodefaults -display none -no-reboot".split(),
+            *"-accel tcg,thread=single -m 1024 -nodefaults -display none -no-reboot".split(),
             "-kernel", str(parts.kernel(self.arch, self.series) / "vmlinuz"),
             "-initrd", str(temp / "initrd"),
             "-append", f"console={CONSOLE[self.arch]} {KERNEL_OPTIONS} MODE={mode}",
