@@ -32,6 +32,9 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	target->type = xstrdup(prog_type_name(prog->type));
 	target->prog = index ? xstrdup(prog->name) : NULL;
 	memcpy(target->tag, prog->tag, sizeof(target->tag));
+	/* An freplace program that takes only the context stands for a whole program. */
+	if (prog->extends && func->arg_count == 1)
+		target->verdict_type = prog_type_name(prog->extends);
 	if (prog->offloaded)
 		target->error = xstrdup("it runs on a network card, so it costs no CPU time");
 	if (func->makes_tail_calls)

@@ -76,8 +76,8 @@ const char *target_verdict(const struct target *target, __s64 ret)
 	if (target->kind != TARGET_PROG || !target->type)
 		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++) {
-		if (!strcmp(target->type, verdicts[i].type) && ret >= verdicts[i].first &&
-		    ret < verdicts[i].first + verdicts[i].count)
+		if (!strcmp(target->verdict_type ?: target->type, verdicts[i].type) &&
+		    ret >= verdicts[i].first && ret < verdicts[i].first + verdicts[i].count)
 			return verdicts[i].names[ret - verdicts[i].first];
 	}
 	return NULL;

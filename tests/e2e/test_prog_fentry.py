@@ -29,7 +29,7 @@ def test_xdp_filter_on_two_cpus_of_four(m):
         assert (row["run_cnt"], row["measured_cnt"], row["method"]) == (1000, 1000, "fentry")
         runs = {part["cpu"]: part["run_cnt"] for part in row["per_cpu"]}
         assert runs[0] + runs[1] == 1000 and min(runs.values()) >= 100
-        assert [(part["ret"], part["run_cnt"]) for part in row["by_ret"]] == [(2, 1000)]
+        assert [(part["name"], part["run_cnt"]) for part in row["by_ret"]] == [("XDP_PASS", 1000)]
 
 
 @pytest.mark.on("x86_64")
