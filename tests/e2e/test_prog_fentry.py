@@ -16,10 +16,16 @@ def test_xdp_filter_on_two_cpus_of_four(m):
     inside = make_veth(m)
     m.sh(f"{inside} xdp-filter load far")
     assert m.sh("cd /sys/devices/system/cpu; cat online possible").out.split() == ["0-1", "0-3"]
-    # While both send, either CPU may take the other's packets.
-    m.put("send", """for cpu in 0 1; do taskset -c $cpu progtool send near 100; done
-        for cpu in 0 1; do taskset -c $cpu progtool send near 400 & done; wait""")
     dispatcher = m.rows(f"{inside} bpfprof -j prog list dev far type xdp")[0]
+    # While both send, either CPU may take the other's packets. The ring has room for 256.
+    m.put("send", f"""{BACKGROUND}
+        has_run() {{ progtool info {dispatcher['id']} | grep "run_cnt.: $1,"; }}
+        taskset -c 0 progtool send near 200; until_true has_run 200
+        taskset -c 1 progtool send near 200; until_true has_run 400
+        for total in 600 800 1000; do
+            for cpu in 0 1; do taskset -c $cpu progtool send near 100 & done
+            wait; until_true has_run $total
+        done""")
     rows = m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
                   " time cpu_clock -- sh send")
     assert (info(m, dispatcher["id"])["run_cnt"], len(rows)) == (1000, 2)
@@ -28,8 +34,8 @@ def test_xdp_filter_on_two_cpus_of_four(m):
         assert row["target"]["id"] == dispatcher["replaced_by"]
         assert (row["run_cnt"], row["measured_cnt"], row["method"]) == (1000, 1000, "fentry")
         runs = {part["cpu"]: part["run_cnt"] for part in row["per_cpu"]}
-        assert runs[0] + runs[1] == 1000 and min(runs.values()) >= 100
         assert [(part["name"], part["run_cnt"]) for part in row["by_ret"]] == [("XDP_PASS", 1000)]
+        assert runs[0] + runs[1] == 1000 and min(runs.values()) >= 200
 
 
 @pytest.mark.on("x86_64")
