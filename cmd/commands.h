@@ -16,22 +16,19 @@ enum exit_status {
 /* Main opens `output`, and flushes it unless the command returns an error. */
 typedef int command_fn(const struct args *args, struct output *output);
 
-/* Weak, since a build may leave a command out. */
-#define OPTIONAL __attribute__((weak))
-
-command_fn cmd_prog_list OPTIONAL;
-command_fn cmd_prog_profile OPTIONAL;
-command_fn cmd_prog_trace OPTIONAL;
-command_fn cmd_prog_annotate OPTIONAL;
-command_fn cmd_prog_bench OPTIONAL;
-command_fn cmd_uprobe_list OPTIONAL;
-command_fn cmd_uprobe_profile OPTIONAL;
-command_fn cmd_uprobe_trace OPTIONAL;
-command_fn cmd_diff OPTIONAL;
-command_fn cmd_top OPTIONAL;
-command_fn cmd_serve OPTIONAL;
-command_fn cmd_feature OPTIONAL;
-command_fn cmd_metric_list OPTIONAL;
-command_fn cmd_completion OPTIONAL;
-command_fn cmd_version OPTIONAL;
-command_fn cmd_help OPTIONAL;
+command_fn cmd_prog_list;
+command_fn cmd_prog_profile;
+command_fn cmd_prog_trace;
+command_fn cmd_prog_annotate;
+command_fn cmd_prog_bench;
+command_fn cmd_uprobe_list;
+command_fn cmd_uprobe_profile;
+command_fn cmd_uprobe_trace;
+command_fn cmd_diff;
+command_fn cmd_top;
+command_fn cmd_serve;
+command_fn cmd_feature;
+command_fn cmd_metric_list;
+command_fn cmd_completion;
+command_fn cmd_version;
+command_fn cmd_help;

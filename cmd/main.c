@@ -24,7 +24,9 @@ static const struct {
 	[CMD_UPROBE_TRACE] = { cmd_uprobe_trace, true },
 	[CMD_DIFF] = { cmd_diff, false },
 	[CMD_TOP] = { cmd_top, true },
+#ifdef HAVE_LIBEVENT
 	[CMD_SERVE] = { cmd_serve, true },
+#endif
 	[CMD_FEATURE] = { cmd_feature, false },
 	[CMD_METRIC_LIST] = { cmd_metric_list, false },
 	[CMD_COMPLETION] = { cmd_completion, false },

@@ -12,27 +12,8 @@
 
 /* New ones go at the end. */
 static const char *const columns[] = {
-	"schema",
-	"target.kind",
-	"target.name",
-	"target.id",
-	"target.tag",
-	"target.type",
-	"target.prog",
-	"target.symbol",
-	"target.binary",
-	"target.offset",
-	"target.build_id",
-	"target.source",
-	"metric",
-	"unit",
-	"old",
-	"new",
-	"change",
-	"ci95",
-	"verdict",
-	"notes",
-	NULL,
+	"schema", CSV_TARGET_COLUMNS, "metric", "unit", "old", "new", "change",
+	"ci95",	  "verdict",	      "notes",	NULL,
 };
 
 static bool has_interval(const struct comparison *row)

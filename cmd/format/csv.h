@@ -5,6 +5,12 @@
 #include <json-c/json.h>
 #include <stdio.h>
 
+/* The fields of jv_target(). */
+#define CSV_TARGET_COLUMNS                                                                     \
+	"target.kind", "target.name", "target.id", "target.tag", "target.type", "target.prog", \
+		"target.symbol", "target.binary", "target.offset", "target.build_id",          \
+		"target.source"
+
 /* Quotes as needed, and puts an apostrophe before text that a spreadsheet would run. */
 void csv_put_text(FILE *out, const char *text);
 /* `columns` ends with NULL. */

@@ -17,8 +17,6 @@ int printer_write(struct printer *printer, const struct report *report)
 {
 	const struct format *format = &formats[printer->format];
 
-	if (!format->write)
-		return log_err(-EUSAGE, "this build lacks that format; use --format json");
 	if (format->cumulative && printer->printed) {
 		int err = output_restart(printer->output);
 

@@ -28,8 +28,7 @@ bool printer_is_cumulative(const struct printer *printer);
 void text_write(const struct printer *printer, const struct report *report);
 void rows_write_json(const struct printer *printer, const struct report *report);
 void rows_write_csv(const struct printer *printer, const struct report *report);
-void prometheus_write(const struct printer *printer, const struct report *report)
-	__attribute__((weak));
+void prometheus_write(const struct printer *printer, const struct report *report);
 
 /* The rows as a JSON array, which the caller puts. */
 struct json_object *rows_to_json(const struct report *report);

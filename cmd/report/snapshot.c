@@ -71,12 +71,6 @@ __u64 tally_bucket(const struct tally *tally, __u32 bucket)
 	return index < tally->bucket_count ? tally->buckets[index] : 0;
 }
 
-__u64 *tally_buckets(struct tally *tally)
-{
-	cover_buckets(tally, 0, HIST_BUCKETS);
-	return tally->buckets;
-}
-
 void tally_merge(struct tally *into, const struct tally *from)
 {
 	if (from->count) {

@@ -84,8 +84,6 @@ struct slice *slices_get(struct slices *slices, __s64 key);
 
 void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count);
 __u64 tally_bucket(const struct tally *tally, __u32 bucket);
-/* Widens the span to all HIST_BUCKETS, and returns it. */
-__u64 *tally_buckets(struct tally *tally);
 /* Adds `from` to `into`, as when CPUs are summed. */
 void tally_merge(struct tally *into, const struct tally *from);
 void tally_clear(struct tally *tally);
