@@ -107,7 +107,7 @@ def test_csv_has_one_heading_for_all_intervals(m, subject):
 def test_a_prometheus_file_is_replaced_whole(m, subject):
     subjects.start(m, f"--format prometheus -o b.prom {subject.profile} time interval 20ms")
     m.sh(f"""until [ -e b.prom ]; do sleep 0.02; done
-             ln b.prom first; cp b.prom first.copy
+             ln b.prom first; cp first first.copy
              {subject.work(70)}""")
     assert subjects.finish(m, "INT") == 0
     m.sh("cmp first first.copy")

@@ -38,11 +38,12 @@ def test_a_signal_at_each_phase(m, subject, signal):
     now = "awk '/^now at/ { print $3; exit }' /proc/timer_list"
     began_ns, ended_ns = map(int, m.sh(f"{now}; {line} >/dev/null; {now}").out.split())
     for step in range(10):
-        status = int(m.sh(f"""
+        status = int(m.sh(f"""{{
             echo earlier >result
-            {line} >/dev/null 2>errors &
+            {line} 3>&1 >/dev/null 2>errors &
             sleep {(ended_ns - began_ns) * step / 8e9:.4f}
-            kill -{signal} $!; kill -{signal} $!; wait $!; echo $?""").out)
+            kill -{signal} $!; kill -{signal} $!; wait $!; echo $?
+            }} | cat # which waits for a command that has outlived bpfprof""").out)
         if status == 1:
             assert "was ended" in m.read("errors") and m.read("result") == "earlier\n"
         elif m.read("result") == "earlier\n":
