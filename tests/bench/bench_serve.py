@@ -90,7 +90,7 @@ def under_scrapes(m: guest.Machine, table: Table) -> None:
     table.add("programs that came and went",
               Metrics(text).find("bpfprof_runs_total", name=f"{prefix}churn")[0].value)
     table.add(f"memory gained over {SCRAPES:,} scrapes", growth(memory), "KiB", at_most=512)
-    table.add(f"descriptors gained over {SCRAPES:,} scrapes", growth(fds), at_most=CHURNING)
+    table.add(f"descriptors gained over {SCRAPES:,} scrapes", growth(fds), at_most=2)
 
 
 def main() -> None:
