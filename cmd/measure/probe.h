@@ -27,9 +27,9 @@ struct probe_config {
 	__u64 above_value;
 
 	/*
-	 * `within`: a hash map from thread id (u32, as bpf_get_current_pid_tgid() has it) to the number
-	 * of open calls (u32); or -1. Function probes keep it, and program probes ignore runs on
-	 * threads that have no open call in it.
+	 * `within`: a hash map from thread id (u32, as bpf_get_current_pid_tgid() has it) to the
+	 * number of open calls (u32); or -1. Function probes keep it, and program probes ignore
+	 * runs on threads that have no open call in it.
 	 */
 	int within_fd;
 };

@@ -24,7 +24,7 @@ struct target {
 	__u32 id; /* 0 for a program in a file */
 	char tag[17];
 	char *type;
-	const char *verdict_type; /* the type whose verdicts it returns, if not its own; a literal */
+	const char *verdict_type; /* a literal: whose verdicts it returns, if not its own */
 	char *prog; /* a subprogram's program */
 
 	char *symbol;

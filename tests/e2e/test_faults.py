@@ -61,7 +61,7 @@ def test_the_command_outlives_a_killed_profiler(m, subject):
     m.put("job", f"read go <gate; {subject.work(300)} >answer; echo $? >ended")
     m.sh("mkfifo gate")
     subjects.start(m, f"{subject.profile} -- sh job")
-    m.sh(f"""exec 3>gate; kill -KILL $(cat run.pid); echo >&3
+    m.sh("""exec 3>gate; kill -KILL $(cat run.pid); echo >&3
              until [ -s ended ]; do sleep 0.05; done""")
     assert (m.read("ended"), m.read("answer")) == ("0\n", answer)
 
