@@ -30,7 +30,7 @@ static const struct series *find_series(const struct snapshot *snapshot, const s
 /* Whether the target is known not to have run. One that could not be counted always shows. */
 static bool is_idle(const struct series *before, const struct series *now)
 {
-	if (now->target->named || now->error || now->target->error ||
+	if (now->error || now->target->error ||
 	    notes_have(&now->target->notes, "tail_call_target") ||
 	    notes_have(&now->notes, "tail_call_target"))
 		return false;
@@ -43,6 +43,23 @@ static bool is_idle(const struct series *before, const struct series *now)
 			return false;
 	}
 	return now->run_cnt == (before ? before->run_cnt : 0);
+}
+
+/* A name that was asked for shows once: by the alternatives that ran, or else by its first. */
+static bool shows_although_idle(const struct snapshot *before, const struct snapshot *now,
+				const struct series *series)
+{
+	size_t cursor = 0;
+
+	if (!series->target->named || !series->target->alternative)
+		return series->target->named;
+	vec_for(other, &now->series) {
+		if (other->target->alternative &&
+		    !strcmp(other->target->name, series->target->name) &&
+		    (other < series || !is_idle(find_series(before, other, &cursor), other)))
+			return false;
+	}
+	return true;
 }
 
 /* Without `sort`, the first metric that every measured target has, so that like is put by like. */
@@ -161,7 +178,8 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 	vec_for(series, &now->series) {
 		const struct series *earlier = find_series(before, series, &cursor);
 
-		if (!view->zeros && is_idle(earlier, series))
+		if (!view->zeros && is_idle(earlier, series) &&
+		    !shows_although_idle(before, now, series))
 			report->idle++;
 		else
 			rows_add(report, earlier, series);

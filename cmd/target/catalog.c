@@ -42,8 +42,7 @@ static void pick_implementations(struct catalog *catalog, struct pick pick)
 	ifunc_find(&catalog->extents, pick.address, &found);
 	pick.error = found.error;
 	pick.chosen = found.chosen;
-	/* Of several, all but one will stay idle, and are then not worth a row. */
-	pick.named &= found.count <= 1;
+	pick.alternative = found.count > 1;
 	if (found.error)
 		*vec_push(&catalog->picks) = pick;
 	vec_for(address, &found) {

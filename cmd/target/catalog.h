@@ -10,6 +10,7 @@ struct pick {
 	__u64 address; /* for an IFUNC, of one implementation */
 	size_t selector;
 	bool named;
+	bool alternative;
 	bool chosen; /* the IFUNC's process is known to use this implementation */
 	const char *error;
 };

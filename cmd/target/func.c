@@ -102,6 +102,7 @@ static struct target *add_target(const struct catalog *catalog, const struct pic
 			pick->chosen ? "chose" : "can choose");
 	}
 	target->named = pick->named;
+	target->alternative = pick->alternative;
 	target->error = xstrdup(pick->error);
 	target->symbol = xstrdup(symbol->name);
 	target->source = xstrdup(symbol->source);

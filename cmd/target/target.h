@@ -18,6 +18,7 @@ struct target {
 	__u32 index; /* its place in its list */
 	char *name; /* whole and demangled */
 	bool named; /* asked for exactly, so shown even if it never runs */
+	bool alternative; /* one of several implementations of its name, of which most stay idle */
 	struct notes notes; /* what holds for it under any method */
 	char *error; /* why it must not be probed at all */
 

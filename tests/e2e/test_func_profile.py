@@ -70,6 +70,11 @@ def test_ifuncs_of_libc(m):
     assert {name: more[name] - base[name] for name in more} == {"strlen": times, "memcpy": times}
 
 
+def test_an_ifunc_that_was_named_and_never_ran_has_one_row(m):
+    [row] = profile(m, "libc:wcslen time -- elf_cases")
+    assert (row["target"]["name"], row["run_cnt"]) == ("wcslen", 0)
+
+
 @both
 def test_an_ifunc_of_the_program(m):
     [row] = profile(m, ":chosen time -- elf_cases")

@@ -24,6 +24,12 @@ def test_count_and_time(m):
         assert long["per_run"]["mean"] == pytest.approx(3000, rel=0.02)
 
 
+def test_views_that_need_single_runs_are_null_with_a_note(m):
+    m.sh("progtool load known k xdp_0")
+    [row] = profile(m, f"{pinned('k/xdp_0')} method stats hist by_ret", "progtool run k/xdp_0 10")
+    assert (row["histogram"], row["by_ret"]) == (None, None) and "no_breakdown" in codes(row)
+
+
 def test_xdp_filter_by_whichever_method_works(m):
     inside = make_veth(m)
     m.sh(f"{inside} xdp-filter load far")
