@@ -42,8 +42,7 @@ static void on_exec(const struct follower_hooks *hooks, pid_t pid)
 	waitid(P_PID, pid, &info, WSTOPPED | WNOHANG | TRACEES);
 	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid) || (pid_t)former_tid == pid)
 		return;
-	hooks->gone(hooks->context, pid);
-	hooks->present(hooks->context, pid);
+	hooks->renewed(hooks->context, pid);
 }
 
 static void on_stop(const struct follower_hooks *hooks, pid_t tid, int status)

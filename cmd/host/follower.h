@@ -12,7 +12,8 @@
 struct follower_hooks {
 	/* The process is stopped. It may have been reported before. */
 	void (*present)(void *context, pid_t pid);
-	/* The process has ended, or has lost its first thread and is about to be reported anew. */
+	/* The process is stopped, and another of its threads has taken the first one's place. */
+	void (*renewed)(void *context, pid_t pid);
 	void (*gone)(void *context, pid_t pid);
 	void *context;
 };

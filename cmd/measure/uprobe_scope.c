@@ -115,6 +115,24 @@ static void dismiss(void *context, pid_t pid)
 	pthread_mutex_unlock(&scope->lock);
 }
 
+/* The old links still fire for the process, so each call would count twice until they are closed.
+ */
+static void renew(void *context, pid_t pid)
+{
+	struct closer *closer = closer_new();
+	struct scope *scope = context;
+	struct member *member;
+
+	pthread_mutex_lock(&scope->lock);
+	member = find_member(scope, pid);
+	if (member)
+		closer_take(closer, &member->links);
+	pthread_mutex_unlock(&scope->lock);
+	closer_free(closer);
+	dismiss(scope, pid);
+	welcome(scope, pid);
+}
+
 static void dismiss_ended(struct scope *scope)
 {
 	for (size_t i = scope->members.count; i--;) {
@@ -187,7 +205,9 @@ static int hang_bell(struct scope *scope)
 
 static int follow_command(struct scope *scope, const struct child *child)
 {
-	struct follower_hooks hooks = { .present = welcome, .gone = dismiss, .context = scope };
+	struct follower_hooks hooks = {
+		.present = welcome, .renewed = renew, .gone = dismiss, .context = scope
+	};
 	int err = follower_start(child->pid, &hooks, &scope->follower);
 
 	scope->uprobes->skel->bss->held_pid = child->pid;

@@ -124,6 +124,18 @@ int process_open_file(pid_t pid, const char *path, struct binary **out)
 	return open_link(link, out);
 }
 
+const char *process_own_path(pid_t pid, const char *path)
+{
+	char link[PROC_PATH_SIZE];
+	char root[PATH_MAX];
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/%d/root", pid);
+	length = readlink(link, root, sizeof(root));
+	return length > 0 && !strncmp(path, root, length) && path[length] == '/' ? path + length
+										 : path;
+}
+
 static bool keep_if_mapped(const struct mapping *mapping, struct binary **binary)
 {
 	if (*binary && (*binary)->inode == mapping->inode &&

@@ -31,6 +31,8 @@ int mapping_open(const struct mapping *mapping, struct binary **out);
 int process_open_executable(pid_t thread, struct binary **out);
 /* Opens an absolute path as the process would; with a `pid` of 0, any path as we would. */
 int process_open_file(pid_t pid, const char *path, struct binary **out);
+/* The kernel shows us a chrooted process's files with its root in front. This is the rest. */
+const char *process_own_path(pid_t pid, const char *path);
 
 /* The address at which the process has the code at that offset of `binary`. */
 int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, __u64 *address);

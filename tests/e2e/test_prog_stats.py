@@ -20,7 +20,7 @@ def test_count_and_time(m):
     assert empty["value_raw"] == info(m, "k/xdp_0")["run_time_ns"]
     assert empty["overhead"]["per_run"] > 0 and empty["per_run"]["p50"] is None
     if m.is_guest:
-        assert empty["per_run"]["mean"] < 10
+        assert empty["per_run"]["mean"] < empty["value_raw"] / empty["run_cnt"] / 3
         assert long["per_run"]["mean"] == pytest.approx(3000, rel=0.02)
 
 

@@ -92,7 +92,7 @@ int debug_file_open(Elf *elf, const char *path, pid_t pid, char **found)
 	}
 	vec_for(place, &places) {
 		if (fd < 0 && pid)
-			fd = try_file(*place, pid, build_id, crc);
+			fd = try_file(process_own_path(pid, *place), pid, build_id, crc);
 		if (fd < 0)
 			fd = try_file(*place, 0, build_id, crc);
 		if (fd >= 0 && !*found)
