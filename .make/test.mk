@@ -38,7 +38,8 @@ fuzz:
 
 GUEST_ARCHES := x86_64 arm64
 GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,6.1 6.12 newest))
-MACHINES ?= host $(GUESTS)
+# The longest suites go first, so that no core idles at the end.
+MACHINES ?= host arm64-newest $(filter-out arm64-newest,$(GUESTS))
 MACHINE ?= host
 TEST_JOBS ?= 2
 SANITIZED := $(if $(filter 1,$(SANITIZE)),--sanitized)
