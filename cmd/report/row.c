@@ -180,12 +180,30 @@ static char *why_unmeasured(const struct row *row)
 	return xstrdup("no run was measured from its beginning to its end");
 }
 
+/*
+ * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
+ * calibration, whose own spread shows none of that.
+ */
+static void note_doubt(struct row *row)
+{
+	const struct cost *cost = &row->per_run;
+	double typical = cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
+
+	if (typical < row->overhead.spread || (!typical && row->overhead.per_run > 0))
+		notes_add(&row->notes, "near_overhead",
+			  "the cost is too small to tell from the probes' own");
+	else if (!strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns") &&
+		 typical < row->overhead.per_run / 2)
+		notes_add(
+			&row->notes, "near_overhead",
+			"the cost is under half the probes' own, which can drift that far on a busy machine");
+}
+
 static void add_costs(struct row *row, const struct span *span, bool hist)
 {
 	const struct reading *reading = span->reading;
 	AUTO(tally_clear)
 	struct tally tally = tally_between(&span->earlier->tally, &reading->tally);
-	double typical;
 
 	row->overhead = reading->overhead;
 	row->measured_cnt = tally.count;
@@ -207,13 +225,8 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	add_interval(row, reading, &tally);
 	if (hist)
 		add_histogram(row, &tally);
-
-	typical = row->per_run.has_range ? fmin((double)row->per_run.p50, row->per_run.mean)
-					 : row->per_run.mean;
-	if (reading->overhead.done &&
-	    (typical < reading->overhead.spread || (!typical && reading->overhead.per_run > 0)))
-		notes_add(&row->notes, "near_overhead",
-			  "the cost is too small to tell from the probes' own");
+	if (row->overhead.done)
+		note_doubt(row);
 }
 
 static void add_row(struct report *report, const struct span *span)

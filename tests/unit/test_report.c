@@ -79,6 +79,20 @@ TEST(a_cost_below_the_baseline_is_zero_with_a_note)
 	assert_true(notes_have(&row->notes, "near_overhead"));
 }
 
+TEST(a_functions_time_is_doubted_below_half_the_probe_cost)
+{
+	for (__u64 cost = 249; cost <= 250; cost++) {
+		SCENE scene = {};
+		struct series *series = scene_add(&scene, "a");
+
+		series->method = "uprobe";
+		scene.metrics.items[0].unit = "ns";
+		scene_run(series, 10, cost);
+		assert_int_equal(notes_have(&instructions(&scene, NULL)->notes, "near_overhead"),
+				 cost < SCENE_PROBE_COST / 2);
+	}
+}
+
 static void copy_series(const struct series *series, struct snapshot *into)
 {
 	struct series *copy = snapshot_add(into, series->target, series->method);
@@ -151,5 +165,6 @@ RUN_TESTS(cmocka_unit_test(the_total_covers_runs_that_were_not_measured),
 	  cmocka_unit_test(what_was_not_measured_is_absent),
 	  cmocka_unit_test(callees_and_their_probes_come_off),
 	  cmocka_unit_test(a_cost_below_the_baseline_is_zero_with_a_note),
+	  cmocka_unit_test(a_functions_time_is_doubted_below_half_the_probe_cost),
 	  cmocka_unit_test(intervals_add_up_and_have_their_own_range),
 	  cmocka_unit_test(targets_are_sorted_cut_and_hidden))
