@@ -114,11 +114,9 @@ int profile_run(const struct args *args, struct probes *probes, struct child *ch
 			     .intervals = args->interval_ns != 0 },
 	};
 	struct run run = {
+		.args = args,
 		.probes = probes,
 		.child = child,
-		.pid = args->pid,
-		.duration_ns = args->duration_ns,
-		.interval_ns = args->interval_ns,
 		.on_interval = print_next,
 		.context = &profile,
 	};

@@ -43,10 +43,9 @@ static int print_next(void *context)
 static int annotate_run(struct annotate *self)
 {
 	struct run run = {
+		.args = self->args,
 		.probes = self->probes,
 		.child = self->child,
-		.duration_ns = self->args->duration_ns,
-		.interval_ns = self->args->interval_ns,
 		.on_interval = print_next,
 		.context = self,
 	};

@@ -227,13 +227,10 @@ static int finish(struct trace *self, struct probes *probes)
 
 static int run_and_finish(struct trace *self, struct probes *probes, struct child *child)
 {
-	const struct args *args = self->args;
 	struct run run = {
+		.args = self->args,
 		.probes = probes,
 		.child = child,
-		.pid = args->pid,
-		.duration_ns = args->duration_ns,
-		.interval_ns = args->interval_ns,
 		.quiet = !self->output->path,
 		.on_interval = report_interval,
 		.context = self,
@@ -244,7 +241,7 @@ static int run_and_finish(struct trace *self, struct probes *probes, struct chil
 	failure = !err && child ? child_failure(child) : NULL;
 	if (!failure)
 		return err;
-	log_warn("%s %s", args->argv[0], failure);
+	log_warn("%s %s", self->args->argv[0], failure);
 	return STATUS_COMMAND;
 }
 

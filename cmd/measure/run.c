@@ -26,9 +26,9 @@ static void show_status(const struct run *run, __u64 elapsed_ns)
 	/* COMMAND shares the terminal, and its output would land in the middle of the line. */
 	if (run->quiet || run->child)
 		return;
-	if (run->duration_ns)
+	if (run->args->duration_ns)
 		log_status("measuring: %.0f s of %g s; Ctrl-C ends the run early", elapsed,
-			   (double)run->duration_ns / NS_PER_S);
+			   (double)run->args->duration_ns / NS_PER_S);
 	else
 		log_status("measuring: %.0f s; Ctrl-C ends the run and prints the result", elapsed);
 }
@@ -48,8 +48,8 @@ static bool must_end(const struct run *run, const struct pollfd *watches)
 
 static int loop(const struct run *run, struct pollfd *watches)
 {
-	__u64 end_ns = run->duration_ns ?: NEVER;
-	__u64 interval_end_ns = run->interval_ns ?: NEVER;
+	__u64 end_ns = run->args->duration_ns ?: NEVER;
+	__u64 interval_end_ns = run->args->interval_ns ?: NEVER;
 	__u64 now_ns = 0;
 
 	for (;;) {
@@ -74,7 +74,7 @@ static int loop(const struct run *run, struct pollfd *watches)
 		if (err)
 			return err;
 		/* An interval that was slept through joins the next one. */
-		interval_end_ns = (now_ns / run->interval_ns + 1) * run->interval_ns;
+		interval_end_ns = (now_ns / run->args->interval_ns + 1) * run->args->interval_ns;
 	}
 }
 
@@ -88,12 +88,12 @@ static int start_and_loop(const struct run *run)
 
 	if (err || signals_stop_pending())
 		return err;
-	if (run->pid) {
-		pidfd = (int)syscall(SYS_pidfd_open, run->pid, 0);
+	if (run->args->pid) {
+		pidfd = (int)syscall(SYS_pidfd_open, run->args->pid, 0);
 		if (pidfd < 0)
 			return errno == ESRCH
 				       ? 0
-				       : log_err(-errno, "cannot watch pid %d: %m", run->pid);
+				       : log_err(-errno, "cannot watch pid %d: %m", run->args->pid);
 	}
 	for (size_t i = 0; i < count; i++)
 		watches[i].events = POLLIN;

@@ -5,11 +5,9 @@
 #include "measure/probe.h"
 
 struct run {
+	const struct args *args; /* its `duration`, `interval` and `pid` */
 	struct probes *probes;
 	struct child *child; /* or NULL */
-	pid_t pid; /* a process whose end also ends the run, or 0 */
-	__u64 duration_ns; /* 0: no limit */
-	__u64 interval_ns; /* 0: no intervals */
 	bool quiet; /* no status line */
 	/* Called as each interval but the last ends. */
 	int (*on_interval)(void *context);
