@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from programs import codes
+
 SOURCE = (Path(__file__).parents[1] / "fixtures/where/where.bpf.c").read_text().splitlines()
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -27,10 +29,6 @@ def annotate(name, runs, options="-j", words=""):
 def share(rows, **fields):
     return sum(row["share"] for row in rows
                if all(row[key] == value for key, value in fields.items()))
-
-
-def codes(row):
-    return {note["code"] for note in row["notes"]}
 
 
 @pytest.fixture

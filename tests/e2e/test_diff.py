@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from programs import codes
+
 FORMAT_1 = Path(__file__).parent / "data/format-1.json"
 HOST = {"name": "edge1", "kernel": "6.12.9", "arch": "x86_64", "cpu": "A CPU"}
 
@@ -44,10 +46,6 @@ def diff(m, old, new):
 
 def summary(rows):
     return [(each["target"]["name"], each["old"], each["new"], each["verdict"]) for each in rows]
-
-
-def codes(comparison):
-    return {note["code"] for note in comparison["notes"]}
 
 
 @pytest.mark.parametrize("new, threshold, verdict, status", [

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from programs import codes
+
 
 def profile(name, runs, words, run=None):
     return (f"bpfprof -j prog profile pinned $BPFFS/{name} {words}"
@@ -13,10 +15,6 @@ def profile(name, runs, words, run=None):
 
 def by_name(rows):
     return {row["target"]["name"]: row for row in rows}
-
-
-def codes(row):
-    return {note["code"] for note in row["notes"]}
 
 
 @pytest.fixture
