@@ -129,6 +129,17 @@ static void skip_record(struct ring *ring)
 		release(ring);
 }
 
+static void note_pause(struct ring *ring, bool begins)
+{
+	__u64 time_ns = *(__u64 *)word_at(ring, sizeof(struct perf_event_header));
+
+	/* Either record of a pause can be lost to a full buffer. */
+	if (!begins && ring->paused_at_ns)
+		ring->paused_ns += time_ns - ring->paused_at_ns;
+	ring->paused = begins;
+	ring->paused_at_ns = begins ? time_ns : 0;
+}
+
 /* Moves the tail to the next sample, if there is one. */
 static bool seek_sample(struct rings *rings, struct ring *ring)
 {
@@ -142,7 +153,8 @@ static bool seek_sample(struct rings *rings, struct ring *ring)
 		}
 		if (header->type == PERF_RECORD_LOST)
 			rings->lost += *(__u64 *)word_at(ring, sizeof(*header) + sizeof(__u64));
-		rings->throttles += header->type == PERF_RECORD_THROTTLE;
+		if (header->type == PERF_RECORD_THROTTLE || header->type == PERF_RECORD_UNTHROTTLE)
+			note_pause(ring, header->type == PERF_RECORD_THROTTLE);
 	}
 	return false;
 }
@@ -222,6 +234,37 @@ bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
 	vec_for(ring, &rings->rings)
 		release(ring);
 	return !owing;
+}
+
+bool rings_are_paused(const struct rings *rings)
+{
+	vec_for(ring, &rings->rings) {
+		if (ring->paused)
+			return true;
+	}
+	return false;
+}
+
+void rings_resume(struct rings *rings)
+{
+	vec_for(ring, &rings->rings) {
+		if (!ring->paused)
+			continue;
+		ioctl(ring->fd, PERF_EVENT_IOC_DISABLE, 0);
+		ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0);
+		ring->paused = false;
+	}
+}
+
+__u64 rings_take_paused_ns(struct rings *rings)
+{
+	__u64 most = 0;
+
+	vec_for(ring, &rings->rings) {
+		most = MAX(most, ring->paused_ns);
+		ring->paused_ns = 0;
+	}
+	return most;
 }
 
 /* A buffer tells of its losses only before the next record that fits, so the event is asked. */

@@ -25,6 +25,9 @@ struct ring {
 	__u64 due; /* this pass reads at least to here */
 	__u64 head; /* and at most to here */
 	__u64 next_ns; /* the time of the sample at `tail` */
+	bool paused; /* by the kernel, for firing too often, and not resumed since */
+	__u64 paused_at_ns; /* 0 once the end of that pause has been read */
+	__u64 paused_ns;
 };
 
 struct rings {
@@ -32,7 +35,6 @@ struct rings {
 	int epoll_fd; /* readable when a buffer is filling up */
 	bool kernel_counts_lost;
 	__u64 lost; /* as far as the buffers have told */
-	__u64 throttles; /* times that the kernel paused the event for firing too often */
 	__u64 seen;
 	__u64 latest_ns;
 	__u64 joined[(1 << 16) / sizeof(__u64)]; /* a sample that wraps round its buffer's end */
@@ -57,6 +59,12 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 void rings_enable(struct rings *rings, bool enable);
 /* Passes on the samples that were there at the call. False if the visitor ended the pass. */
 bool rings_drain(struct rings *rings, ring_visitor *visit, void *context);
+/* These go by the records that have been drained. */
+bool rings_are_paused(const struct rings *rings);
+void rings_resume(struct rings *rings);
+/* The most that one CPU spent in the pauses that have ended since the previous call. */
+__u64 rings_take_paused_ns(struct rings *rings);
+
 int rings_totals(const struct rings *rings, struct ring_totals *totals);
 void rings_free(struct rings *rings);
 DEFINE_CLEANUP(struct rings *, rings_free)

@@ -2,9 +2,8 @@
 #include "measure/fentry.h"
 
 #include <errno.h>
-#include <sys/timerfd.h>
 
-#include "base/clock.h"
+#include "base/ticker.h"
 #include "host/signals.h"
 #include "measure/fentry_probe.h"
 #include "measure/fentry_try.h"
@@ -29,10 +28,9 @@ static int fentry_start(struct probe *base)
 static int fentry_service(struct probe *base)
 {
 	struct fentry_probe *probe = fentry_of(base);
-	__u64 ticks;
 
-	if (base->fd >= 0 && read(base->fd, &ticks, sizeof(ticks)) < 0 && errno != EAGAIN)
-		return log_err(-errno, "cannot read the counters' timer: %m");
+	if (base->fd >= 0)
+		ticker_clear(base->fd);
 	fentry_kernel_tend(&probe->kernel);
 	fentry_watch_release(probe);
 	return 0;
@@ -196,14 +194,14 @@ static int attach_all(struct fentry_probe *probe, size_t *attached)
 static int start_turns(struct fentry_probe *probe)
 {
 	__u64 turn_ns = probe->kernel.counters->turn_ns;
-	struct timespec turn = { (time_t)(turn_ns / NS_PER_S), (long)(turn_ns % NS_PER_S) };
+	int fd;
 
 	if (!turn_ns)
 		return 0;
-	probe->probe.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	if (probe->probe.fd < 0 ||
-	    timerfd_settime(probe->probe.fd, 0, &(struct itimerspec){ turn, turn }, NULL))
-		return log_err(-errno, "cannot set a timer for the counters' turns: %m");
+	fd = ticker_open(turn_ns);
+	if (fd < 0)
+		return log_err(fd, "cannot set a timer for the counters' turns: %s", strerror(-fd));
+	probe->probe.fd = fd;
 	return 0;
 }
 

@@ -50,6 +50,7 @@ static int loop(const struct run *run, struct pollfd *watches)
 {
 	__u64 end_ns = run->args->duration_ns ?: NEVER;
 	__u64 interval_end_ns = run->args->interval_ns ?: NEVER;
+	__u64 status_due_ns = 0;
 	__u64 now_ns = 0;
 
 	for (;;) {
@@ -57,7 +58,11 @@ static int loop(const struct run *run, struct pollfd *watches)
 		struct timespec timeout = { .tv_nsec = (long)wait_ns };
 		int err;
 
-		show_status(run, now_ns);
+		/* A probe may wake the loop far more often than a terminal should be written to. */
+		if (now_ns >= status_due_ns) {
+			show_status(run, now_ns);
+			status_due_ns = now_ns + SERVICE_PERIOD_NS;
+		}
 		for (size_t i = 0; i < run->probes->count; i++)
 			watches[WATCH_PROBES + i].fd = run->probes->items[i]->fd;
 		if (ppoll(watches, WATCH_PROBES + run->probes->count, &timeout, NULL) < 0 &&

@@ -8,10 +8,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/ticker.h"
 #include "host/caps.h"
 #include "host/counters.h"
-#include "host/ring.h"
+#include "measure/pauses.h"
 
 /* Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
  */
@@ -55,12 +55,14 @@ struct event {
 	__u64 period;
 	__u64 weight; /* of all samples since the last settling, kept or not */
 	struct ring_totals settled;
+	struct pauses pauses;
 };
 
 struct sampler {
 	sample_visitor *visit;
 	void *context;
 	int epoll_fd;
+	int ticker_fd; /* for ending pauses, or -1 */
 	VEC(struct sampled_code) codes; /* ascending once started */
 	VEC(struct held_prog) progs; /* likewise */
 	struct event events[METRIC_SLOTS]; /* by metric */
@@ -77,6 +79,7 @@ int sampler_new(sample_visitor *visit, void *context, struct sampler **out)
 
 	sampler->visit = visit;
 	sampler->context = context;
+	sampler->ticker_fd = -1;
 	sampler->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (sampler->epoll_fd < 0)
 		return log_err(-errno, "cannot wait for samples: %m");
@@ -92,6 +95,7 @@ void sampler_free(struct sampler *sampler)
 		rings_freep(&sampler->events[i].rings);
 	vec_for(prog, &sampler->progs)
 		fd_close(&prog->fd);
+	fd_close(&sampler->ticker_fd);
 	fd_close(&sampler->epoll_fd);
 	vec_free(&sampler->progs);
 	vec_free(&sampler->codes);
@@ -130,15 +134,11 @@ void sampler_add_code(struct sampler *sampler, const struct prog *prog, size_t f
 	};
 }
 
-/* Half the kernel's own limit, which it lowers by itself where samples take long. */
 static __u64 choose_rate(size_t among)
 {
 	__u64 rate = MIN(CPU_RATE, MACHINE_RATE / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
-	char limit[32];
 
-	if (!file_read_line(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate"))
-		rate = MIN(rate, strtoull(limit, NULL, 10) / 2);
-	return MAX(rate / MAX(among, 1), 1);
+	return MAX(MIN(rate, pauses_safe_rate()) / MAX(among, 1), 1);
 }
 
 /* Where the event's pace is known, a fixed period gives every sample the same weight. */
@@ -205,25 +205,50 @@ char *sampler_try_metric(const struct metric *metric)
 	return fd < 0 ? explain(metric, fd) : NULL;
 }
 
+static int wait_for(const struct sampler *sampler, int fd)
+{
+	struct epoll_event watch = { .events = EPOLLIN };
+
+	if (epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, fd, &watch))
+		return log_err(-errno, "cannot wait for samples: %m");
+	return 0;
+}
+
+static int start_ticker(struct sampler *sampler)
+{
+	int fd;
+
+	if (sampler->ticker_fd >= 0)
+		return 0;
+	fd = ticker_open(pauses_tick_ns());
+	if (fd < 0)
+		return log_err(fd, "cannot set a timer for sampling: %s", strerror(-fd));
+	sampler->ticker_fd = fd;
+	return wait_for(sampler, fd);
+}
+
 int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
 		       size_t among)
 {
 	const struct metric *metric = &metrics->items[index];
 	struct event *event = &sampler->events[index];
-	struct epoll_event watch = { .events = EPOLLIN };
+	__u64 rate = choose_rate(among);
+	struct perf_event_attr attr = sampling_attr(metric, rate);
 	int err;
 
 	*event = (struct event){ .sampler = sampler, .metric = index };
 	event->is_nmi = PMU_RAISES_NMI && metric->on_core_pmu;
-	err = open_event(event, sampling_attr(metric, choose_rate(among)));
+	err = open_event(event, attr);
 	if (err) {
 		AUTO_FREE char *why = explain(metric, err);
 
 		return log_err(err, "cannot sample %s: %s", metric->name, why);
 	}
-	if (epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, event->rings->epoll_fd, &watch))
-		return log_err(-errno, "cannot wait for samples: %m");
-	return 0;
+	if (attr.type == PERF_TYPE_SOFTWARE && !strcmp(metric->unit, "ns")) {
+		event->pauses.clock_rate = rate;
+		err = start_ticker(sampler);
+	}
+	return err ?: wait_for(sampler, event->rings->epoll_fd);
 }
 
 int sampler_fd(const struct sampler *sampler)
@@ -374,8 +399,23 @@ void sampler_start(struct sampler *sampler)
 		prog->first_run_cnt = prog->run_cnt;
 }
 
+static void drain_events(struct sampler *sampler)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		struct event *event = &sampler->events[i];
+
+		if (!event->rings)
+			continue;
+		rings_drain(event->rings, take_sample, event);
+		if (!sampler->stopped && pauses_end(&event->pauses, event->rings))
+			rings_drain(event->rings, take_sample, event);
+	}
+}
+
 void sampler_stop(struct sampler *sampler)
 {
+	/* A pause that is still open would have no length. */
+	drain_events(sampler);
 	enable_events(sampler, false);
 	read_run_counts(sampler);
 	sampler->stopped = true;
@@ -387,10 +427,9 @@ void sampler_service(struct sampler *sampler, bool counts)
 
 	if (renew || (counts && !sampler->stopped))
 		read_run_counts(sampler);
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		if (sampler->events[i].rings)
-			rings_drain(sampler->events[i].rings, take_sample, &sampler->events[i]);
-	}
+	if (sampler->ticker_fd >= 0)
+		ticker_clear(sampler->ticker_fd);
+	drain_events(sampler);
 	if (renew)
 		renew_holds(sampler, false);
 }
@@ -420,13 +459,15 @@ int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *cove
 	int err = rings_totals(event->rings, &event->settled);
 	double seen = (double)(now->seen - before.seen);
 	double running = (double)(now->running_ns - before.running_ns);
+	__u64 enabled_ns = now->enabled_ns - before.enabled_ns;
 
+	pauses_settle(&event->pauses, event->rings, enabled_ns / event->rings->rings.count);
 	*coverage = (struct coverage){ .scale = 1, .period = event->period };
 	if (seen > 0)
 		coverage->scale += (double)(now->lost - before.lost) / seen;
 	coverage->scale = scale_to_count(event, now->count - before.count, coverage->scale);
 	if (running > 0)
-		coverage->scale *= (double)(now->enabled_ns - before.enabled_ns) / running;
+		coverage->scale *= (double)enabled_ns / running;
 	return err;
 }
 
@@ -467,10 +508,10 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 		notes_add(
 			notes, "samples_late",
 			"the PMU gave fewer samples than its count calls for; they are scaled up to that count");
-	if (event->rings->throttles)
+	if (event->pauses.matter)
 		notes_add(
 			notes, "samples_throttled",
-			"the kernel paused sampling, so totals are too low; see kernel.perf_event_max_sample_rate");
+			"the kernel paused sampling, so totals may be too low; raise kernel.perf_event_max_sample_rate");
 }
 
 void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, struct notes *notes)

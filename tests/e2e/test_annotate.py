@@ -14,6 +14,8 @@ from programs import codes
 
 SOURCE = (Path(__file__).parents[1] / "fixtures/where/where.bpf.c").read_text().splitlines()
 SVG = "{http://www.w3.org/2000/svg}"
+# Rightly said whenever the machine holds bpfprof up while a CPU is idle. test_sample.py tests it.
+BY_CHANCE = {"samples_throttled"}
 
 
 def line_of(words):
@@ -48,7 +50,7 @@ def test_two_lines_get_their_parts(loaded):
     assert first["source"] == SOURCE[line_of("three quarters") - 1].strip()
     assert first["file"].endswith("where.bpf.c") and first["function"] == "where_lines"
     assert first["ci95"][0] < first["share"] < first["ci95"][1] < first["ci95"][0] + 0.1
-    assert first["notes"] == []
+    assert codes(first) <= BY_CHANCE
     if loaded.is_guest:
         assert first["metric"] == "cycles"
         assert sum(row["value"] for row in rows) == pytest.approx(2000 * 800000, rel=0.05)
@@ -86,7 +88,7 @@ def test_other_programs_do_not_count(loaded):
     (row,) = loaded.rows("bpfprof -j prog annotate pinned $BPFFS/where_lines"
                          " -- where_run.sh where_calls 100000")
     assert (row["samples"], row["share"], row["value"], row["line"]) == (0, None, None, None)
-    assert codes(row) == {"no_samples"}
+    assert codes(row) - BY_CHANCE == {"no_samples"}
 
 
 @pytest.mark.on("arm64-6.12")
@@ -150,7 +152,7 @@ def test_a_program_without_btf_is_one_row(loaded):
     loaded.sh("bpftool prog load $FIXTURES/where_bare.bpf.o $BPFFS/where_bare")
     (row,) = loaded.rows(annotate("where_bare", 100000))
     assert (row["function"], row["line"], row["share"]) == ("where_bare", None, 1)
-    assert codes(row) == {"no_lines"}
+    assert codes(row) - BY_CHANCE == {"no_lines"}
 
 
 @pytest.mark.on("host", "arm64-6.12")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from programs import codes
+from programs import BACKGROUND, codes
 
 
 def profile(name, runs, words, run=None):
@@ -91,6 +91,38 @@ def test_intervals_add_up(loaded):
     out = loaded.sh(profile("where_lines", 300000, "method sample time interval 100ms")).out
     rows = [row for line in out.splitlines() for row in loaded.validate(json.loads(line))]
     assert len(rows) > 2 and sum(row["run_cnt"] for row in rows) == 300000
+
+
+# The kernel pauses an event after 50 ticks' worth of samples without a tick, as on an idle CPU.
+# The clock of these guests does not run while the host is busy, so bpfprof is never late by chance.
+# The newest one keeps its only CPU ticking, and pauses nothing.
+@pytest.mark.on("arm64-6.1", "arm64-6.12")
+@pytest.mark.parametrize("script, is_noted, part_seen", [
+    ("sleep 3", False, 1),
+    ("kill -STOP $profiler; sleep 3; kill -CONT $profiler", True, 1),
+    # A quarter of bpfprof's rate, which it must not get round.
+    ("echo 500 >$limit", True, 1 / 4),
+], ids=["idle", "stalled", "limit lowered"])
+def test_pauses_are_ended_or_noted(loaded, script, is_noted, part_seen):
+    (row,) = loaded.rows(f"""{BACKGROUND}
+        limit=/proc/sys/kernel/perf_event_max_sample_rate
+        trap "echo $(cat $limit) >$limit" EXIT
+        echo 100000 >$limit
+        begin pinned $BPFFS/where_lines method sample time
+        {script}
+        where_run.sh where_lines 30000
+        finish""")
+    assert ("samples_throttled" in codes(row)) == is_noted
+    # 2,000 instructions, which take a nanosecond each here.
+    assert row["per_run"]["mean"] == pytest.approx(2000 * part_seen, abs=350)
+
+
+# A busy host can make bpfprof late in one try. Left alone, the CPU is paused for long in every try.
+@pytest.mark.on("x86_64-6.12")
+def test_pauses_on_another_cpu_are_ended(loaded):
+    command = ("taskset -c 0 bpfprof -j prog profile pinned $BPFFS/where_lines method sample time"
+               " -- sh -c 'sleep 2; where_run.sh where_lines 1'")
+    assert any("samples_throttled" not in codes(loaded.rows(command)[0]) for _ in range(8))
 
 
 def test_needs_privileges(loaded):

@@ -119,7 +119,7 @@ TEST(a_sample_that_was_overtaken_does_not_turn_time_back)
 	assert_int_equal(seen.times[1], 100);
 }
 
-TEST(losses_and_throttles_are_counted_and_not_passed_on)
+TEST(losses_are_counted_and_not_passed_on)
 {
 	AUTO(drop_ringsp) struct rings *rings = make_rings();
 	struct ring *ring = &rings->rings.items[3];
@@ -132,15 +132,50 @@ TEST(losses_and_throttles_are_counted_and_not_passed_on)
 	put_record(ring, &other.header);
 	put_item(ring, 0, 1, 0);
 	put_record(ring, &other.header);
-	other.header.type = PERF_RECORD_THROTTLE;
-	put_record(ring, &other.header);
 	assert_true(rings_drain(rings, remember, &seen));
 	assert_int_equal(seen.count, 1);
 	assert_int_equal(rings->lost, 82);
-	assert_int_equal(rings->throttles, 1);
 	assert_int_equal(ring->page->data_tail, ring->page->data_head);
+}
+
+static void put_pause(struct ring *ring, __u32 type, __u64 time_ns)
+{
+	struct {
+		struct perf_event_header header;
+		__u64 time_ns, id, stream_id;
+	} record = { { .type = type, .size = sizeof(record) }, .time_ns = time_ns };
+
+	assert_true(put_record(ring, &record.header));
+}
+
+TEST(pauses_add_up_for_each_cpu_and_the_longest_sum_is_taken_once)
+{
+	AUTO(drop_ringsp) struct rings *rings = make_rings();
+	struct ring *twice = &rings->rings.items[1];
+	struct ring *once = &rings->rings.items[4];
+	struct seen seen = { .limit = 10 };
+
+	/* The record of its beginning was lost. */
+	put_pause(once, PERF_RECORD_UNTHROTTLE, 900);
+	put_pause(once, PERF_RECORD_THROTTLE, 1000);
+	put_pause(once, PERF_RECORD_UNTHROTTLE, 1040);
+	put_pause(twice, PERF_RECORD_THROTTLE, 1000);
+	put_pause(twice, PERF_RECORD_UNTHROTTLE, 1030);
+	put_pause(twice, PERF_RECORD_THROTTLE, 2000);
+	/* The kernel still writes the sample that was one too many. */
+	put_item(twice, 0, 2001, 0);
+	rings_drain(rings, remember, &seen);
+	assert_true(rings_are_paused(rings));
+
+	put_pause(twice, PERF_RECORD_UNTHROTTLE, 2025);
+	rings_drain(rings, remember, &seen);
+	assert_false(rings_are_paused(rings));
+	assert_int_equal(seen.count, 1);
+	assert_int_equal(rings_take_paused_ns(rings), 55);
+	assert_int_equal(rings_take_paused_ns(rings), 0);
 }
 
 RUN_TESTS(cmocka_unit_test(every_sample_comes_once_and_in_order_however_passes_end),
 	  cmocka_unit_test(a_sample_that_was_overtaken_does_not_turn_time_back),
-	  cmocka_unit_test(losses_and_throttles_are_counted_and_not_passed_on))
+	  cmocka_unit_test(losses_are_counted_and_not_passed_on),
+	  cmocka_unit_test(pauses_add_up_for_each_cpu_and_the_longest_sum_is_taken_once))
