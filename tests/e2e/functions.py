@@ -18,10 +18,6 @@ def by_name(m: Machine, words: str) -> dict[str, dict[str, Any]]:
     return named
 
 
-def note_codes(row: dict[str, Any]) -> set[str]:
-    return {note["code"] for note in row["notes"]}
-
-
 def site_kinds(target: dict[str, Any]) -> list[str]:
     return sorted(site["kind"] for site in target["sites"])
 

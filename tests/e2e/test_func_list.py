@@ -8,7 +8,8 @@ import struct
 
 import pytest
 
-from functions import by_name, listed, note_codes, one_line_error, site_kinds
+from functions import by_name, listed, one_line_error, site_kinds
+from programs import codes
 
 everywhere = pytest.mark.on("host", "arm64-6.12")
 
@@ -21,13 +22,13 @@ def test_hand_written_code(m):
     assert shapes["shape_falls_through"]["sites"] == shapes["shape_fallen_into"]["sites"]
     assert site_kinds(shapes["shape_conditional_tail"]) == ["ret", "ret", "ret"]
     assert site_kinds(shapes["shape_conditional_stub"]) == ["jump", "ret"]
-    assert note_codes(shapes["shape_conditional_stub"]) == {"excludes_tail_call"}
+    assert codes(shapes["shape_conditional_stub"]) == {"excludes_tail_call"}
     assert m.arch != "arm64" or site_kinds(shapes["shape_veneer"]) == ["ret"]
     # Its data looks like a second `ret`.
     assert site_kinds(shapes["shape_dead_data"]) == ["ret"]
     for name in ("shape_no_size", "shape_own_table"):
         assert (shapes[name]["probe"], shapes[name]["sites"]) == ("count_only", [])
-        assert note_codes(shapes[name]) == {"count_only"}
+        assert codes(shapes[name]) == {"count_only"}
     assert (shapes["shape_refused"]["probe"], shapes["shape_refused"]["entry"]) == ("none", None)
     assert "first instruction" in shapes["shape_refused"]["error"]
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from functions import note_codes
+from programs import codes
 
 LIBC = "$(grep -m1 -o '/.*/libc[.-].*' /proc/self/maps)"
 # For the tests whose result depends on decoding, or on what the architecture's linker does.
@@ -38,7 +38,7 @@ def test_two_static_functions_of_one_name(m):
 def test_inlined_copies_get_a_note(m):
     rows = profile(m, ":mostly_inlined :callee time -- elf_cases")
     assert calls(rows)["mostly_inlined"] == 10
-    assert [row["target"]["name"] for row in rows if "inlined" in note_codes(row)] == [
+    assert [row["target"]["name"] for row in rows if "inlined" in codes(row)] == [
         "mostly_inlined"]
 
 
@@ -56,7 +56,7 @@ def test_tail_jumps_and_jump_tables(m):
     names = ["to_neighbour", "to_library", "switched", "threaded"]
     rows = profile(m, " ".join(f":{name}" for name in names) + " time -- elf_cases")
     assert calls(rows) == dict.fromkeys(names, 48)
-    assert {row["target"]["name"] for row in rows if "excludes_tail_call" in note_codes(row)} == {
+    assert {row["target"]["name"] for row in rows if "excludes_tail_call" in codes(row)} == {
         "to_library", "switched"}
 
 
@@ -79,7 +79,7 @@ def test_an_ifunc_that_was_named_and_never_ran_has_one_row(m):
 def test_an_ifunc_of_the_program(m):
     [row] = profile(m, ":chosen time -- elf_cases")
     assert (row["target"]["name"], row["target"]["symbol"]) == ("chosen", "second_choice")
-    assert row["run_cnt"] == 48 and "ifunc" in note_codes(row)
+    assert row["run_cnt"] == 48 and "ifunc" in codes(row)
 
 
 def test_versions_and_aliases(m):

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from functions import note_codes, one_line_error
+from functions import one_line_error
+from programs import codes
 from uprobes import NAP_NS, by_function, by_metric, counts, note_text, profile
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
@@ -32,7 +33,7 @@ def test_a_library_function_without_the_calls_of_bpfprof_itself(m):
 def test_an_empty_function_costs_nothing(m):
     [row] = profile(m, ":empty time -- calls empty 1000")
     assert counts(row) == (1000, 1000, {})
-    assert row["per_run"]["p50"] == 0 and "near_overhead" in note_codes(row)
+    assert row["per_run"]["p50"] == 0 and "near_overhead" in codes(row)
 
 
 def test_the_probes_own_time_is_taken_off(m):
@@ -146,7 +147,7 @@ def test_exit_fast_only_counts_what_has_no_return_address(m):
     """A return probe on _start would overwrite argc."""
     rows = by_function(m, ":_start :recurse time exit fast -- calls recurse 7")
     assert m.read("out") == "7\n" and counts(rows["recurse"]) == (7, 7, {})
-    assert rows["_start"]["run_cnt"] == 1 and "count_only" in note_codes(rows["_start"])
+    assert rows["_start"]["run_cnt"] == 1 and "count_only" in codes(rows["_start"])
 
 
 @pytest.mark.on("host", "x86_64")
@@ -236,7 +237,7 @@ def test_by_ret_needs_no_metric_but_runs(m):
 def test_by_ret_keeps_a_bounded_number_of_values(m):
     [row] = profile(m, ":identity time by_ret -- calls identity 1000")
     assert [part["ret"] for part in row["by_ret"]] == list(range(64))
-    assert counts(row) == (1000, 1000, {}) and "partial_breakdown" in note_codes(row)
+    assert counts(row) == (1000, 1000, {}) and "partial_breakdown" in codes(row)
 
 
 def test_the_slowdown_names_the_function_to_leave_out(m):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from functions import note_codes
+from programs import codes
 from subjects import finish, start
 from uprobes import counts, note_text, profile
 
@@ -50,7 +50,7 @@ def result(m):
 def test_threads_and_descendants_of_command_count(m, mode):
     [row] = profile(m, f":work time exit {mode} -- calls family 50")
     assert counts(row) == (450, 450, {})
-    assert "late_attach" not in note_codes(row)
+    assert "late_attach" not in codes(row)
 
 
 def test_grandchildren_that_run_other_programs_first(m):
@@ -106,7 +106,7 @@ def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
     intervals = [m.validate(json.loads(line))[0] for line in m.read("run.out").splitlines()]
     assert sum(row["run_cnt"] for row in intervals) == 200
     assert sum(row["measured_cnt"] for row in intervals) == 200
-    assert "late_attach" in note_codes(intervals[-1])
+    assert "late_attach" in codes(intervals[-1])
     assert not any(row["lost"] for row in intervals)
 
 
