@@ -17,6 +17,9 @@ CASES = "$FIXTURES/gate_cases.bpf.o"
 KNOWN = "$FIXTURES/known.bpf.o"
 OLD, NEW = "$FIXTURES/gate_hash_100.bpf.o", "$FIXTURES/gate_hash_110.bpf.o"
 BENCH = "bpfprof -j prog bench duration 10ms"
+# The kernel's own work now and then spoils a median by 2,800 instructions. In 10 ms that is 4 in
+# 1,000; these runs are long enough to stay within 1.
+EXACT = "bpfprof -j prog bench duration 2 instructions"
 everywhere = pytest.mark.on("host", "x86_64", "arm64")
 
 
@@ -52,7 +55,7 @@ def with_pcap(m):
 def test_instruction_counts_are_the_known_ones(m):
     names = [f"{kind}_{count}" for kind in ("xdp", "tc", "socket") for count in (2, 1000)]
     for name in names + ["xdp_0", "tc_3000", "cgroup_50", "rawtp_50"]:
-        row = bench(m, f"{KNOWN}:{name} instructions")
+        row, = m.rows(f"{EXACT} {KNOWN}:{name}")
         known = int(name.split("_")[1])
         assert row["per_run"]["mean"] == pytest.approx(known, abs=1), name
         assert known - 1 <= row["ci95"][0] <= row["ci95"][1] <= known + 1, name
@@ -89,8 +92,7 @@ def test_the_threshold_is_exact_for_instructions(m):
                                             ("tc_3000", 201, 0, "slower"),
                                             ("tc_1000", 0, 0, "unclear"),
                                             ("tc_50", 0, 0, "faster")):
-        result = m.sh(f"{BENCH} {KNOWN}:tc_1000 {KNOWN}:{new} instructions threshold {threshold}%",
-                      check=False)
+        result = m.sh(f"{EXACT} {KNOWN}:tc_1000 {KNOWN}:{new} threshold {threshold}%", check=False)
         row, = m.validate(json.loads(result.out))
         assert (result.status, row["verdict"]) == (status, verdict)
         assert (row["old"], row["new"]) == pytest.approx((1000, int(new[3:])), abs=1)
@@ -98,7 +100,7 @@ def test_the_threshold_is_exact_for_instructions(m):
 
 @pytest.mark.on("arm64")
 def test_saved_benchmarks_can_be_compared(m):
-    m.sh(f"{BENCH} {OLD} instructions -o old; {BENCH} {NEW} instructions -o new")
+    m.sh(f"{EXACT} {OLD} -o old; {EXACT} {NEW} -o new")
     result = m.sh("bpfprof -j diff old new threshold 5%", check=False)
     assert result.status == 3
     assert json.loads(result.out)[0]["change"] == pytest.approx(0.1, abs=0.005)
