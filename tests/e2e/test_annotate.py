@@ -14,6 +14,7 @@ from programs import codes
 
 SOURCE = (Path(__file__).parents[1] / "fixtures/where/where.bpf.c").read_text().splitlines()
 SVG = "{http://www.w3.org/2000/svg}"
+MANY_RUNS = 1800000
 # Rightly said whenever the machine holds bpfprof up while a CPU is idle. test_sample.py tests it.
 BY_CHANCE = {"samples_throttled"}
 
@@ -26,6 +27,15 @@ def line_of(words):
 def annotate(name, runs, options="-j", words=""):
     return (f"bpfprof {options} prog annotate pinned $BPFFS/{name} {words}"
             f" -- where_run.sh {name} {runs}")
+
+
+def annotate_closely(m, name):
+    """Enough samples to put 5 points at four standard deviations. An arm64 guest is exact to the
+    cycle, so one long loop would keep step with the samples."""
+    if not m.is_guest:
+        return m.rows(annotate(name, MANY_RUNS))
+    return m.rows(f"bpfprof -j prog annotate pinned $BPFFS/{name}"
+                  f" -- where_app uneven $BPFFS/{name} {MANY_RUNS}", timeout=180)
 
 
 def share(rows, **fields):
@@ -42,7 +52,7 @@ def loaded(m):
 # Without -icount, QEMU interrupts only between blocks of code, so x86-64 guests blur the lines.
 @pytest.mark.on("host", "arm64")
 def test_two_lines_get_their_parts(loaded):
-    rows = loaded.rows(annotate("where_lines", 800000))
+    rows = annotate_closely(loaded, "where_lines")
     assert share(rows, line=line_of("three quarters")) == pytest.approx(0.75, abs=0.05)
     assert share(rows, line=line_of("one quarter")) == pytest.approx(0.25, abs=0.05)
     assert share(rows) == pytest.approx(1)
@@ -53,7 +63,7 @@ def test_two_lines_get_their_parts(loaded):
     assert codes(first) <= BY_CHANCE
     if loaded.is_guest:
         assert first["metric"] == "cycles"
-        assert sum(row["value"] for row in rows) == pytest.approx(2000 * 800000, rel=0.05)
+        assert sum(row["value"] for row in rows) == pytest.approx(2000 * MANY_RUNS, rel=0.05)
 
 
 @pytest.mark.on("host", "arm64", "x86_64")
@@ -76,7 +86,7 @@ def test_helpers_are_billed_to_the_calling_line_and_named(loaded):
 
 @pytest.mark.on("host", "arm64-6.1")
 def test_subprograms_keep_their_own_lines(loaded):
-    rows = loaded.rows(annotate("where_calls", 800000))
+    rows = annotate_closely(loaded, "where_calls")
     assert share(rows, function="where_heavy") == pytest.approx(0.6, abs=0.05)
     assert share(rows, function="where_light") == pytest.approx(0.2, abs=0.05)
     (call,) = [row for row in rows if row["line"] == line_of("calls heavy")]
