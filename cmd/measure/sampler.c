@@ -507,7 +507,7 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 	if (event->missed_overflows)
 		notes_add(
 			notes, "samples_late",
-			"the PMU gave fewer samples than its count calls for; they are scaled up to that count");
+			"the PMU interrupts late, so samples can miss the code that caused them and the figures can be far off; name time instead");
 	if (event->pauses.matter)
 		notes_add(
 			notes, "samples_throttled",
