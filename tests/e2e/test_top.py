@@ -122,7 +122,9 @@ def test_every_exit_restores_the_terminal(m, way, status):
 
 
 def test_it_ends_with_its_terminal_even_under_nohup(m, prefix):
-    top = Terminal(m, f"env --ignore-signal=HUP bpfprof top name {prefix}")
+    # LeakSanitizer stops the process at exit, and waits for ever if a hang-up continues it.
+    top = Terminal(m, "env --ignore-signal=HUP LSAN_OPTIONS=detect_leaks=0"
+                      f" bpfprof top name {prefix}")
     top.expect("No program yet")
     top.tmux("kill-server")
     until(lambda: not m.sh("cat /proc/$(cat top.pid)/cmdline", check=False).out)
