@@ -136,7 +136,8 @@ def test_poor_terminals(m, prefix):
     top.expect(r"CPU%v(.*\n)*.*#")
     painted = top.tmux("capture-pane -p -e")
     assert painted.isascii() and not re.search(r"\x1b\[(\d+;)*3[0-7]m", painted)
-    top.tmux("kill-server")
+    top.press("q")
+    top.expect("^status 0")
     for term in ("dumb", "unheard-of"):
         out = m.sh(f"TERM={term} fleet_pty 80 24 bpfprof top name {prefix}a duration 0.1").out
         assert "printing plain rows" in out and f"{prefix}a" in out
