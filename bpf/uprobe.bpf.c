@@ -114,6 +114,8 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	__u64 goroutine;
 	__u64 top;
 
+	if (has_go && tracing)
+		thread->record.goroutine = point->flags & POINT_GO ? GOROUTINE(regs) : 0;
 	if (!has_go || !(point->flags & POINT_GO)) {
 		thread->frame = in_process(thread, STACK_POINTER(regs));
 		return &thread->nest;

@@ -14,6 +14,7 @@ int uprobe_resolve(const struct args *args, const struct probe_config *config,
 		.count = args->funcs.count,
 		.pid = args->pid,
 		.command_path = child ? child->path : NULL,
+		.command_argv = args->argv,
 		.pid_all = args->pid_all,
 		.exits = uprobe_needs_exits(config),
 	};

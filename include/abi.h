@@ -52,6 +52,7 @@ struct run_record {
 	__u64 start_ns; /* CLOCK_MONOTONIC */
 	__u64 gap_ns; /* since the start of this target's previous run; 0 for its first */
 	__s64 ret;
+	__u64 goroutine; /* the address of Go's g in that process, or 0 */
 	__u32 target; /* the target's index */
 	__u32 pid;
 	__u32 tid;
@@ -59,4 +60,4 @@ struct run_record {
 	char comm[16];
 	__u64 values[METRIC_SLOTS]; /* corrected costs, in the order of the run's metric set */
 };
-_Static_assert(sizeof(struct run_record) == 56 + 8 * METRIC_SLOTS, "both sides must agree");
+_Static_assert(sizeof(struct run_record) == 64 + 8 * METRIC_SLOTS, "both sides must agree");

@@ -52,6 +52,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		.cpu = cpu,
 		.pid = sample->pid,
 		.tid = sample->tid,
+		.goroutine = sent.goroutine,
 		.valid = sent.valid,
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));

@@ -109,6 +109,7 @@ static int resolve(const struct args *args, const struct child *child, struct ta
 		.count = 1,
 		.pid = args->pid,
 		.command_path = child ? child->path : NULL,
+		.command_argv = args->argv,
 		.pid_all = args->pid_all,
 		.exits = true,
 	};

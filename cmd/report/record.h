@@ -16,6 +16,7 @@ struct record {
 	int cpu;
 	__u32 pid;
 	__u32 tid;
+	__u64 goroutine; /* tells the live goroutines of one process apart; 0 outside Go code */
 	char comm[17];
 	__u32 valid; /* bit i: values[i] was measured */
 	__u64 values[METRIC_SLOTS]; /* in the order of the metric set */

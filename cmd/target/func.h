@@ -63,6 +63,7 @@ struct func_query {
 	size_t count;
 	pid_t pid; /* use the files that this process maps; or 0 */
 	const char *command_path; /* COMMAND's executable, or NULL */
+	char *const *command_argv; /* with command_path: COMMAND's words, for messages */
 	bool pid_all; /* a shared library needs neither of those two */
 	bool exits; /* false for `runs` alone and for `exit fast` */
 };

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The Makefile's way in: python3 -m guest {sysroot ARCH | fetch MACHINE... | shell MACHINE}."""
+"""The Makefile's way in: python3 -m guest {sysroot ARCH | go | fetch MACHINE... | shell NAME}."""
 
 import argparse
 import os
 import subprocess
 import sys
 
-from . import MACHINES, create, parts, start
+from . import MACHINES, create, layout, parts, start
 from .host import Host
 from .packages import DEBIAN_ARCH, FetchError
 from .qemu import Guest
@@ -14,6 +14,11 @@ from .qemu import Guest
 
 def sysroot(args: argparse.Namespace) -> int:
     parts.sysroot(args.arch)
+    return 0
+
+
+def go(args: argparse.Namespace) -> int:
+    print(parts.newest_go(layout.HOST_ARCH))
     return 0
 
 
@@ -48,6 +53,9 @@ def main() -> int:
     command = commands.add_parser("sysroot", help="fetch the libraries for a cross build")
     command.add_argument("arch", choices=DEBIAN_ARCH)
     command.set_defaults(run=sysroot)
+
+    command = commands.add_parser("go", help="fetch the newest Go, and print its command's path")
+    command.set_defaults(run=go)
 
     command = commands.add_parser("fetch", help="fetch the kernels and programs of machines")
     command.add_argument("machines", nargs="+", choices=MACHINES)

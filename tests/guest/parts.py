@@ -48,6 +48,17 @@ def prometheus(arch: str) -> Path:
                   lambda into: archive(BASE_SUITE, arch).unpack(["prometheus"], into)) / "usr/bin"
 
 
+def newest_go(arch: str) -> Path:
+    """The `go` command of the latest Go that Debian has, which needs no shared library."""
+    def fill(into: Path) -> None:
+        suite = archive("trixie-backports", arch)
+        version = suite.newest(r"golang-(1\.\d+)-go")[1]
+        suite.unpack([f"golang-{version}-go", f"golang-{version}-src"], into)
+        (into / "goroot").symlink_to(f"usr/lib/go-{version}")
+
+    return cached(f"go-{arch}", "newest", fill) / "goroot/bin/go"
+
+
 def userland(arch: str) -> Path:
     """A tree that holds PROGRAMS and the libraries that they need."""
     def fill(into: Path) -> None:
