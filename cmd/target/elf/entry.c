@@ -45,16 +45,24 @@ static bool is_restart(const struct image *image, __u64 address, __u64 start)
 /*
  * A Go function whose stack is too small moves to a larger one and starts again. Past the check
  * that decides this, each call comes by once, and before anything is pushed.
+ *
+ * The check has one branch, or two for a large frame, and both go to the same stub. A branch to
+ * anywhere else belongs to the function's body, even if it looks alike: the code that panics on a
+ * bad index is a call that never returns, and it lies just before that stub.
  */
 static void skip_stack_check(const struct image *image, const struct extent *extent,
 			     struct entry *entry)
 {
 	struct entry moved = *entry;
+	__u64 stub = 0;
 
 	while (moved.skipped < STACK_CHECK_MAX_INSNS) {
-		bool checks = moved.insn.flow == FLOW_BRANCH &&
-			      is_restart(image, moved.insn.target, entry->start);
+		bool branches = moved.insn.flow == FLOW_BRANCH;
+		bool checks;
 
+		if (branches && !stub && is_restart(image, moved.insn.target, entry->start))
+			stub = moved.insn.target;
+		checks = branches && stub && moved.insn.target == stub;
 		if ((!checks && moved.insn.flow != FLOW_NEXT) || !advance(image, extent, &moved))
 			return;
 		if (checks) {

@@ -199,7 +199,8 @@ static bool is_redundant(const struct symbol *symbol, const struct symbol *previ
 	static const char *const veneers[] = { "e843419", "e835769", "__CortexA53843419_",
 					       "__erratum_" };
 
-	if (!strcmp(symbol->name, "runtime.text") || !strcmp(symbol->name, "runtime.etext"))
+	if (!strcmp(symbol->name, "runtime.text") || !strcmp(symbol->name, "runtime.etext") ||
+	    !strcmp(symbol->name, "go:textfipsstart") || !strcmp(symbol->name, "go:textfipsend"))
 		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(veneers); i++) {
 		if (!strncmp(symbol->name, veneers[i], strlen(veneers[i])))
@@ -218,8 +219,8 @@ void symbols_read(struct image *image, struct symbols *symbols)
 	read_exports(image, symbols);
 	if (image->binary->is_go) {
 		mark_go_code(image, symbols);
-		if (symbols->stripped)
-			symbols_read_go(image, symbols);
+		vec_sort(symbols, compare_symbols);
+		symbols_read_go(image, symbols);
 	}
 	vec_sort(symbols, compare_symbols);
 	vec_for(symbol, symbols) {

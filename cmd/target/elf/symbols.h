@@ -41,5 +41,8 @@ void symbols_clear(struct symbols *symbols);
  */
 struct symbol *symbols_add(struct symbols *symbols, const struct image *image, const char *name,
 			   __u64 address, __u64 size);
-/* Reads the table that the Go runtime keeps even in a stripped binary. */
+/*
+ * Reads the table that the Go runtime keeps even in a stripped binary. If `symbols`, which must be
+ * in order, has the functions already, it only learns which of them run with a goroutine.
+ */
 void symbols_read_go(struct image *image, struct symbols *symbols);
