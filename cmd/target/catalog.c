@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "target/elf/generics.h"
 #include "target/elf/ifunc.h"
 #include "target/elf/inlined.h"
 #include "target/elf/names.h"
@@ -19,8 +20,7 @@ int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
 	catalog = xcalloc(1, sizeof(*catalog));
 	catalog->image = image;
 	symbols_read(image, &catalog->symbols);
-	vec_for(symbol, &catalog->symbols)
-		names_prepare(symbol);
+	names_prepare(&catalog->symbols, binary->is_go);
 	extents_init(&catalog->extents, image, &catalog->symbols);
 	*out = catalog;
 	return 0;
@@ -156,22 +156,52 @@ static char *explain_miss(struct catalog *catalog, const struct name_pattern *pa
 			 catalog->image->binary->path);
 }
 
-int catalog_select(struct catalog *catalog, const char *glob, size_t selector)
+/* Cuts the version off `glob`, into which the pattern points. */
+static struct name_pattern pattern_of(const struct catalog *catalog, char *glob)
 {
-	AUTO_FREE char *name = xstrdup(glob);
-	char *at = catalog->image->binary->is_go ? NULL : strchr(name, '@');
-	struct name_pattern pattern = { .name = name, .literal = true };
-	AUTO_FREE char *reason = NULL;
+	char *at = catalog->image->binary->is_go ? NULL : strchr(glob, '@');
+	struct name_pattern pattern = { .name = glob };
 
 	if (at) {
 		pattern.version = at + strspn(at, "@");
 		*at = '\0';
 	}
-	/* Names such as `f(char*)` and `main.(*T).M` look like patterns. */
-	if (pick_matches(catalog, &pattern, selector))
-		return 0;
-	pattern.literal = !text_is_glob(name) && !strchr(name, '\\');
-	if (!pattern.literal && pick_matches(catalog, &pattern, selector))
+	pattern.literal = !text_is_glob(glob) && !strchr(glob, '\\');
+	return pattern;
+}
+
+/* Names such as `f(char*)` and `main.(*T).M` look like patterns, so they are tried as names first.
+ */
+static bool pick_name_or_glob(struct catalog *catalog, struct name_pattern pattern, size_t selector)
+{
+	struct name_pattern exact = pattern;
+
+	exact.literal = true;
+	return pick_matches(catalog, &exact, selector) ||
+	       (!pattern.literal && pick_matches(catalog, &pattern, selector));
+}
+
+bool catalog_try(struct catalog *catalog, const char *glob, size_t selector)
+{
+	AUTO_FREE char *name = xstrdup(glob);
+	struct name_pattern pattern = pattern_of(catalog, name);
+	/* Go's stack traces and profiles write every instance as `main.Sum[...]`. */
+	AUTO_FREE char *plain = strstr(name, "[...]") ? generics_plain_name(name, true) : NULL;
+
+	if (pick_name_or_glob(catalog, pattern, selector))
+		return true;
+	pattern.generic = true;
+	pattern.name = plain ?: name;
+	return pick_name_or_glob(catalog, pattern, selector);
+}
+
+int catalog_select(struct catalog *catalog, const char *glob, size_t selector)
+{
+	AUTO_FREE char *name = xstrdup(glob);
+	struct name_pattern pattern = pattern_of(catalog, name);
+	AUTO_FREE char *reason = NULL;
+
+	if (catalog_try(catalog, glob, selector))
 		return 0;
 	reason = explain_miss(catalog, &pattern);
 	return log_err(-ENOENT, "no function in %s matches '%s': %s", catalog->image->binary->path,

@@ -24,6 +24,8 @@ struct catalog {
 };
 
 int catalog_open(struct binary *binary, pid_t pid, struct catalog **out);
-/* Adds to the picks. Logs why if nothing matches. */
+/* Adds to the picks. False if nothing matches. */
+bool catalog_try(struct catalog *catalog, const char *glob, size_t selector);
+/* The same, but logs why nothing matches. */
 int catalog_select(struct catalog *catalog, const char *glob, size_t selector);
 void catalog_free(struct catalog *catalog);

@@ -8,9 +8,11 @@
 #include "target/elf/names.h"
 #include "target/elf/plan.h"
 #include "target/locate.h"
+#include "target/selector.h"
 
 struct resolver {
 	const struct func_query *query;
+	VEC(struct func_selector) selectors; /* the query's, after selector_divide() */
 	VEC(struct catalog *) catalogs;
 	VEC(struct catalog *) by_selector;
 };
@@ -19,6 +21,9 @@ static void resolver_clear(struct resolver *resolver)
 {
 	vec_for(catalog, &resolver->catalogs)
 		catalog_free(*catalog);
+	vec_for(selector, &resolver->selectors)
+		free(selector->binary);
+	vec_free(&resolver->selectors);
 	vec_free(&resolver->catalogs);
 	vec_free(&resolver->by_selector);
 }
@@ -31,7 +36,7 @@ static int open_catalog(struct resolver *resolver, const struct func_selector *s
 	int err;
 
 	for (size_t i = 0; i < resolver->by_selector.count; i++) {
-		if (!strcmp(query->selectors[i].binary ?: "", selector->binary ?: "")) {
+		if (!strcmp(resolver->selectors.items[i].binary ?: "", selector->binary ?: "")) {
 			*out = resolver->by_selector.items[i];
 			return 0;
 		}
@@ -184,11 +189,14 @@ int func_resolve(const struct func_query *query, struct targets *targets)
 	AUTO(resolver_clear) struct resolver resolver = { .query = query };
 
 	for (size_t i = 0; i < query->count; i++) {
+		struct func_selector *selector = vec_push(&resolver.selectors);
 		struct catalog *catalog = NULL;
-		int err = open_catalog(&resolver, &query->selectors[i], &catalog);
+		int err;
 
+		selector_divide(query, &query->selectors[i], selector);
+		err = open_catalog(&resolver, selector, &catalog);
 		if (!err)
-			err = catalog_select(catalog, query->selectors[i].glob, i);
+			err = selector_pick(query, selector, catalog, i);
 		if (err)
 			return err;
 		*vec_push(&resolver.by_selector) = catalog;

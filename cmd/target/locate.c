@@ -5,8 +5,10 @@
 #include <libgen.h>
 
 #include "host/child.h"
+#include "host/launcher.h"
 #include "target/libraries.h"
 #include "target/process_files.h"
+#include "target/python.h"
 
 static int open_failed(int err, const char *path)
 {
@@ -59,6 +61,24 @@ static char *find_on_machine(const char *command_path, const char *name)
 							  find_library(command_path, with_prefix);
 }
 
+/* What COMMAND loads by itself, or through a program that it starts. Sets `*path` if it is found.
+ */
+static int find_through_command(const struct func_query *query, const char *name, char **path)
+{
+	AUTO(launched_clear) struct launched_list programs = { 0 };
+	int err = python_find_module(query->command_path, query->command_argv, name, path);
+
+	launched_find_in_arguments(query->command_argv, &programs);
+	vec_for(program, &programs) {
+		if (err || *path)
+			break;
+		*path = find_on_machine(program->path, name);
+		if (!*path)
+			err = python_find_module(program->path, query->command_argv, name, path);
+	}
+	return err;
+}
+
 static int not_found(const char *name)
 {
 	if (!access(name, F_OK))
@@ -81,6 +101,15 @@ static const struct mapping *mapping_by_name(const struct mappings *mappings, co
 	vec_for(mapping, mappings) {
 		if (library_has_name(mapping->path, name) ||
 		    library_has_name(mapping->path, with_prefix))
+			return mapping;
+	}
+	return NULL;
+}
+
+static const struct mapping *mapping_of_module(const struct mappings *mappings, const char *name)
+{
+	vec_for(mapping, mappings) {
+		if (python_module_has_name(mapping->path, name))
 			return mapping;
 	}
 	return NULL;
@@ -174,13 +203,14 @@ static int locate_in_process(pid_t pid, const char *name, struct binary **out)
 		mapping = mapping_by_name(&mappings, name);
 	if (!mapping) {
 		path = strchr(name, '/') ? xstrdup(name) : find_on_machine(NULL, name);
-		if (!path)
-			return log_err(
-				-ENOENT,
-				"process %d has loaded nothing called %s: see /proc/%d/maps, or give a path",
-				pid, name, pid);
-		mapping = strchr(path, '/') ? mapping_by_path(&mappings, path) : NULL;
+		mapping = path ? mapping_by_path(&mappings, path)
+			       : mapping_of_module(&mappings, name);
 	}
+	if (!mapping && !path)
+		return log_err(
+			-ENOENT,
+			"process %d has loaded nothing called %s: see /proc/%d/maps, or give a path",
+			pid, name, pid);
 	if (!mapping)
 		return open_unmapped(&mappings, pid, path, out);
 	err = mapping_open(mapping, out);
@@ -208,5 +238,11 @@ int locate_binary(const struct func_query *query, const struct func_selector *se
 	if (!name || strchr(name, '/'))
 		return open_path(name ?: query->command_path, out);
 	path = find_on_machine(query->command_path, name);
+	if (!path && query->command_path && query->command_argv) {
+		int err = find_through_command(query, name, &path);
+
+		if (err)
+			return err;
+	}
 	return path ? open_path(path, out) : not_found(name);
 }

@@ -46,6 +46,21 @@ const char *target_kind_name(enum target_kind kind)
 	return names[kind];
 }
 
+const char *target_instance_suffix(const struct target *target)
+{
+	const char *colon = strrchr(target->name, ':');
+	const char *number = strrchr(target->name, '#');
+
+	if (target->kind != TARGET_FUNC)
+		return NULL;
+	if (colon && colon > target->name && !strncmp(colon - 1, "::h", 3) &&
+	    strlen(colon + 2) == 16 && strspn(colon + 2, "0123456789abcdef") == 16)
+		return colon - 1;
+	if (number && strchr(number, '/') && !number[1 + strspn(number + 1, "0123456789/")])
+		return number;
+	return NULL;
+}
+
 const char *target_verdict(const struct target *target, __s64 ret)
 {
 	static const char *const xdp[] = { "XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX",

@@ -49,5 +49,10 @@ struct targets {
 struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name);
 void targets_clear(struct targets *targets);
 const char *target_kind_name(enum target_kind kind);
+/*
+ * Where a function's name ends in what tells it from other instances of one generic function:
+ * Rust's "::h" and a hash, or "#1/2". NULL if it does not.
+ */
+const char *target_instance_suffix(const struct target *target);
 /* What a return value means for this type of program ("XDP_DROP"), or NULL. */
 const char *target_verdict(const struct target *target, __s64 ret);

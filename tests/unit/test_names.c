@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "target/elf/demangler.h"
+#include "target/elf/generics.h"
 #include "target/libraries.h"
+#include "target/python.h"
 #include "unit.h"
 
 static void check(const char *name, bool parameters, const char *expected)
@@ -54,6 +56,49 @@ TEST(libraries_have_short_names)
 	assert_false(library_has_name("/lib/libc.a", "libc"));
 }
 
+TEST(python_modules_have_short_names)
+{
+	assert_true(python_module_has_name("/x/_json.cpython-311-x86_64-linux-gnu.so", "_json"));
+	assert_true(python_module_has_name("_rust.abi3.so", "_rust"));
+	assert_false(python_module_has_name("_json.cpython-311-x86_64-linux-gnu.so", "_js"));
+	assert_false(python_module_has_name("libpython3.11.so.1.0", "libpython3"));
+}
+
+TEST(type_arguments_come_off)
+{
+	static const struct {
+		const char *name;
+		const char *plain;
+		bool is_go;
+	} cases[] = {
+		{ "main.Sum[go.shape.[]map[int]string]", "main.Sum", true },
+		{ "main.(*List[go.shape.int]).Push.func1", "main.(*List).Push.func1", true },
+		{ "type:.eq.[2]string", NULL, true },
+		{ "ns::Box<std::pair<int, int> >::get<((1)>(2))>", "ns::Box::get", false },
+		{ "ns::Box<int>::operator<", "ns::Box::operator<", false },
+		{ "ns::Box<int>::operator->", "ns::Box::operator->", false },
+		{ "ns::operator<< <int>", "ns::operator<<", false },
+		{ "ns::operator<<=<int>", "ns::operator<<=", false },
+		{ "ns::operator><int>", "ns::operator>", false },
+		{ "ns::F::operator()<int>", "ns::F::operator()", false },
+		{ "ns::operator<", NULL, false },
+		{ "tr::total::<fn(u8) -> i32>", "tr::total", false },
+		{ "<tr::Acc<i32>>::add", "tr::Acc::add", false },
+		{ "<tr::Acc<T> as core::fmt::Debug>::fmt", "<tr::Acc as core::fmt::Debug>::fmt",
+		  false },
+		{ "core::str::<impl str>::trim", NULL, false },
+		{ "f<int", NULL, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *plain = generics_plain_name(cases[i].name, cases[i].is_go);
+
+		assert_string_equal(plain ?: "none", cases[i].plain ?: "none");
+	}
+}
+
 RUN_TESTS(cmocka_unit_test(demangles_cpp_and_rust),
 	  cmocka_unit_test(gives_up_on_a_name_that_explodes),
-	  cmocka_unit_test(libraries_have_short_names))
+	  cmocka_unit_test(libraries_have_short_names),
+	  cmocka_unit_test(python_modules_have_short_names),
+	  cmocka_unit_test(type_arguments_come_off))

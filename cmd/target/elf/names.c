@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "target/elf/demangler.h"
+#include "target/elf/generics.h"
 
 static char *demangle(const char *name, bool parameters)
 {
@@ -24,7 +25,7 @@ static void drop_abi_tags(char *name)
 	}
 }
 
-void names_prepare(struct symbol *symbol)
+static void add_spellings(struct symbol *symbol)
 {
 	const char *name = symbol->name;
 
@@ -37,6 +38,18 @@ void names_prepare(struct symbol *symbol)
 		symbol->demangled_stem = demangle(symbol->stem, true);
 	symbol->bare = demangle(symbol->stem ?: name, false);
 	drop_abi_tags(symbol->bare);
+}
+
+void names_prepare(struct symbols *symbols, bool is_go)
+{
+	vec_for(symbol, symbols) {
+		add_spellings(symbol);
+		if (symbol->bare)
+			symbol->generic = generics_plain_name(symbol->bare, false);
+		else if (is_go)
+			symbol->generic = generics_plain_name(symbol->name, true);
+	}
+	generics_name_instances(symbols, is_go);
 }
 
 static bool spells(const struct name_pattern *pattern, const char *spelling)
@@ -52,7 +65,12 @@ enum name_match names_match(const struct symbol *symbol, const struct name_patte
 {
 	if (pattern->version && (!symbol->version || fnmatch(pattern->version, symbol->version, 0)))
 		return MATCH_NONE;
-	if (spells(pattern, symbol->name) || spells(pattern, symbol->demangled))
+	if (pattern->generic && !spells(pattern, symbol->generic))
+		return MATCH_NONE;
+	if (pattern->generic)
+		return symbol->stem ? MATCH_STEM : MATCH_WHOLE;
+	if (spells(pattern, symbol->name) || spells(pattern, symbol->demangled) ||
+	    (pattern->literal && spells(pattern, symbol->instance)))
 		return MATCH_WHOLE;
 	if (spells(pattern, symbol->bare))
 		return symbol->stem ? MATCH_STEM : MATCH_WHOLE;
@@ -63,7 +81,7 @@ enum name_match names_match(const struct symbol *symbol, const struct name_patte
 
 char *names_display(const struct symbol *symbol)
 {
-	const char *name = symbol->demangled ?: symbol->name;
+	const char *name = symbol->instance ?: symbol->demangled ?: symbol->name;
 
 	return symbol->old_version ? xasprintf("%s@%s", name, symbol->version) : xstrdup(name);
 }
@@ -83,7 +101,7 @@ const char *names_nearest(const struct symbols *symbols, const char *word)
 	size_t length = strlen(word);
 
 	vec_for(symbol, symbols) {
-		const char *name = symbol->bare ?: symbol->stem ?: symbol->name;
+		const char *name = symbol->generic ?: symbol->bare ?: symbol->stem ?: symbol->name;
 		size_t skip = strlen(name) - length;
 
 		/* A name without its namespace, module or package is the commonest slip. */

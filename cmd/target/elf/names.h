@@ -14,10 +14,11 @@ struct name_pattern {
 	const char *name;
 	const char *version; /* a glob, or NULL for any */
 	bool literal; /* `*`, `?` and `[` stand for themselves */
+	bool generic; /* it is matched against names without their type arguments */
 };
 
-/* Fills in the other spellings of a symbol. */
-void names_prepare(struct symbol *symbol);
+/* Fills in the other spellings of each symbol. */
+void names_prepare(struct symbols *symbols, bool is_go);
 enum name_match names_match(const struct symbol *symbol, const struct name_pattern *pattern);
 /* The name in results, for the caller to free. */
 char *names_display(const struct symbol *symbol);

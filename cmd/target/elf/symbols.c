@@ -259,6 +259,8 @@ void symbols_clear(struct symbols *symbols)
 		free(symbol->demangled);
 		free(symbol->demangled_stem);
 		free(symbol->bare);
+		free(symbol->generic);
+		free(symbol->instance);
 	}
 	vec_free(symbols);
 }

@@ -22,6 +22,9 @@ struct symbol {
 	char *demangled;
 	char *demangled_stem;
 	char *bare; /* the demangled stem without parameters or ABI tags */
+	char *generic; /* the same, or a Go name, without type arguments either */
+
+	char *instance; /* tells it from other instances of its name; see generics.h. Or NULL. */
 };
 
 /* By address. They last no longer than their image. */
