@@ -9,29 +9,31 @@
 #include "format/json.h"
 #include "host/limits.h"
 #include "host/signals.h"
+#include "overwrite.h"
 
 static const struct {
 	command_fn *run;
 	bool ends_on_signal; /* with a result; the others simply die of it */
+	bool streams; /* it writes as it goes, even without `interval` */
 } handlers[CMD_COUNT] = {
-	[CMD_PROG_LIST] = { cmd_prog_list, false },
-	[CMD_PROG_PROFILE] = { cmd_prog_profile, true },
-	[CMD_PROG_TRACE] = { cmd_prog_trace, true },
-	[CMD_PROG_ANNOTATE] = { cmd_prog_annotate, true },
-	[CMD_PROG_BENCH] = { cmd_prog_bench, true },
-	[CMD_UPROBE_LIST] = { cmd_uprobe_list, false },
-	[CMD_UPROBE_PROFILE] = { cmd_uprobe_profile, true },
-	[CMD_UPROBE_TRACE] = { cmd_uprobe_trace, true },
-	[CMD_DIFF] = { cmd_diff, false },
-	[CMD_TOP] = { cmd_top, true },
+	[CMD_PROG_LIST] = { .run = cmd_prog_list },
+	[CMD_PROG_PROFILE] = { .run = cmd_prog_profile, .ends_on_signal = true },
+	[CMD_PROG_TRACE] = { .run = cmd_prog_trace, .ends_on_signal = true, .streams = true },
+	[CMD_PROG_ANNOTATE] = { .run = cmd_prog_annotate, .ends_on_signal = true },
+	[CMD_PROG_BENCH] = { .run = cmd_prog_bench, .ends_on_signal = true },
+	[CMD_UPROBE_LIST] = { .run = cmd_uprobe_list },
+	[CMD_UPROBE_PROFILE] = { .run = cmd_uprobe_profile, .ends_on_signal = true },
+	[CMD_UPROBE_TRACE] = { .run = cmd_uprobe_trace, .ends_on_signal = true, .streams = true },
+	[CMD_DIFF] = { .run = cmd_diff },
+	[CMD_TOP] = { .run = cmd_top, .ends_on_signal = true, .streams = true },
 #ifdef HAVE_LIBEVENT
-	[CMD_SERVE] = { cmd_serve, true },
+	[CMD_SERVE] = { .run = cmd_serve, .ends_on_signal = true },
 #endif
-	[CMD_FEATURE] = { cmd_feature, false },
-	[CMD_METRIC_LIST] = { cmd_metric_list, false },
-	[CMD_COMPLETION] = { cmd_completion, false },
-	[CMD_VERSION] = { cmd_version, false },
-	[CMD_HELP] = { cmd_help, false },
+	[CMD_FEATURE] = { .run = cmd_feature },
+	[CMD_METRIC_LIST] = { .run = cmd_metric_list },
+	[CMD_COMPLETION] = { .run = cmd_completion },
+	[CMD_VERSION] = { .run = cmd_version },
+	[CMD_HELP] = { .run = cmd_help },
 };
 
 /* libbpf's hints can mislead, as the one about ulimit -l does, so they show only under --debug. */
@@ -68,10 +70,14 @@ static int run(const struct args *args)
 		return log_err(-EUSAGE, "this build has no '%s'; rebuild after 'make deps'", name);
 	if (!handlers[args->command].ends_on_signal)
 		signals_unblock();
-	status = output_open(args->output, &output) ?: handlers[args->command].run(args, output);
+	status = overwrite_check(args) ?: output_open(args->output, &output);
+	if (status)
+		return status;
+	output->grows = handlers[args->command].streams || args->interval_ns;
+	status = handlers[args->command].run(args, output);
 	if (status < 0)
 		return status;
-	return output_flush(output) ?: status;
+	return output_finish(output) ?: status;
 }
 
 /* On stdout even with -o, whose earlier file a failure leaves alone. */

@@ -41,11 +41,11 @@ static int open_draft(struct output *output)
 	return 0;
 }
 
-static bool is_stdout(const struct stat *file)
+static bool is_open_as(int fd, const struct stat *file)
 {
 	struct stat st;
 
-	return !fstat(STDOUT_FILENO, &st) && st.st_dev == file->st_dev && st.st_ino == file->st_ino;
+	return !fstat(fd, &st) && st.st_dev == file->st_dev && st.st_ino == file->st_ino;
 }
 
 static int open_path(struct output *output, const char *path)
@@ -53,7 +53,7 @@ static int open_path(struct output *output, const char *path)
 	struct stat st;
 	bool exists = !stat(path, &st);
 
-	if (exists && is_stdout(&st))
+	if (exists && is_open_as(STDOUT_FILENO, &st))
 		return 0;
 	if (!exists || S_ISREG(st.st_mode)) {
 		/* Through a symbolic link, the file is replaced and the link stays. */
@@ -85,6 +85,37 @@ int output_open(const char *path, struct output **out)
 	return 0;
 }
 
+/* Gives the file at the path a second name. Without hard links, it is moved there instead. */
+static void keep_earlier(struct output *output)
+{
+	AUTO_FREE char *copy = xstrdup(output->path);
+	AUTO_FREE char *hidden = draft_name(dirname(copy));
+	AUTO_FREE char *name = xasprintf("%s.earlier", hidden);
+
+	if (!link(output->path, name) || !rename(output->path, name))
+		output->earlier = take_ptr(name);
+}
+
+static void drop_earlier(struct output *output)
+{
+	if (output->earlier)
+		unlink(output->earlier);
+	free(take_ptr(output->earlier));
+}
+
+/* Not over a file that someone else has put at the path since. */
+static void restore_earlier(struct output *output)
+{
+	struct stat st;
+
+	if (!stat(output->path, &st) && !is_open_as(fileno(output->file), &st))
+		return;
+	if (rename(output->earlier, output->path)) {
+		log_warn("the earlier %s is now %s: %m", output->path, output->earlier);
+		free(take_ptr(output->earlier));
+	}
+}
+
 static int publish(struct output *output)
 {
 	if (fsync(fileno(output->file)) && errno != EINVAL)
@@ -97,6 +128,8 @@ static int publish(struct output *output)
 		if (linkat(AT_FDCWD, self, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW))
 			return -errno;
 	}
+	if (output->grows)
+		keep_earlier(output);
 	if (rename(output->draft, output->path))
 		return -errno;
 	free(take_ptr(output->draft));
@@ -104,9 +137,22 @@ static int publish(struct output *output)
 	return 0;
 }
 
-int output_flush(struct output *output)
+static int write_failed(struct output *output, int err)
 {
 	const char *remedy = "";
+
+	output->failed = true;
+	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)
+		remedy = "; make room, or write elsewhere with -o";
+	else if (err == -EPIPE)
+		remedy = "; its reader has gone";
+	return log_err(err, "cannot write the result to %s: %s%s%s", output->path ?: "stdout",
+		       strerror(-err), output->earlier ? ", so the earlier file stays" : "",
+		       remedy);
+}
+
+int output_flush(struct output *output)
+{
 	int err = 0;
 
 	/* After an earlier failed write with nothing left to flush, errno is still that write's. */
@@ -114,14 +160,17 @@ int output_flush(struct output *output)
 		err = -errno ?: -EIO;
 	else if (output->pending)
 		err = publish(output);
-	if (!err)
-		return 0;
-	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)
-		remedy = "; make room, or write elsewhere with -o";
-	else if (err == -EPIPE)
-		remedy = "; its reader has gone";
-	return log_err(err, "cannot write the result to %s: %s%s", output->path ?: "stdout",
-		       strerror(-err), remedy);
+	return err ? write_failed(output, err) : 0;
+}
+
+int output_finish(struct output *output)
+{
+	int err = output_flush(output);
+
+	/* Some file systems, such as NFS, admit only now that the disk is full. */
+	if (!err && output->earlier && fsync(fileno(output->file)) && errno != EINVAL)
+		return write_failed(output, -errno);
+	return err;
 }
 
 int output_restart(struct output *output)
@@ -133,6 +182,9 @@ int output_restart(struct output *output)
 
 	if (!output->path || fstat(fileno(file), &st) || !S_ISREG(st.st_mode))
 		return 0;
+	/* Each file is whole, so none needs the one before it kept. */
+	output->grows = false;
+	drop_earlier(output);
 	err = open_draft(output);
 	if (!err)
 		old = file;
@@ -141,6 +193,9 @@ int output_restart(struct output *output)
 
 void output_free(struct output *output)
 {
+	if (output->earlier && (output->failed || ferror(output->file)))
+		restore_earlier(output);
+	drop_earlier(output);
 	if (output->file && output->file != stdout)
 		fclose(output->file);
 	if (output->draft)

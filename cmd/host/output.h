@@ -13,15 +13,23 @@ struct output {
 	bool colour;
 	char *path; /* NULL for stdout */
 	char *draft; /* the new file's name until it is published, if it has one */
+	char *earlier; /* the hidden name of the file that was at `path`, while it is kept */
+	bool grows; /* more follows the first flush; set it before that */
+	bool failed; /* a write did */
 	bool pending; /* `file` is not yet at `path` */
 };
 
 /* `path` may be NULL or "-" for stdout. Fails at once if the file cannot be created. */
 int output_open(const char *path, struct output **out);
-/* Writes all out and reports errors. The first call puts the new file in the old one's place. */
+/*
+ * Writes all out and reports errors. The first call puts the new file in the old one's place. If
+ * the output grows, the old one is kept aside until the end, in case a later write fails.
+ */
 int output_flush(struct output *output);
+/* The last flush. */
+int output_finish(struct output *output);
 /* After a flush, starts another file, which the next flush puts in its place. */
 int output_restart(struct output *output);
-/* Drops a file that was never flushed. */
+/* Drops a file that was never flushed. After a failed write, puts the earlier file back. */
 void output_free(struct output *output);
 DEFINE_CLEANUP(struct output *, output_free)
