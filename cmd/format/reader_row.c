@@ -59,6 +59,12 @@ static const char *required_text(const struct fields *fields, const char *key)
 	return text ?: "";
 }
 
+static bool is_number(struct json_object *value)
+{
+	return json_object_is_type(value, json_type_int) ||
+	       json_object_is_type(value, json_type_double);
+}
+
 /* Other tools write large integers as 1e+17, so all numbers are taken as reals. */
 static double as_number(const struct fields *fields, const char *key, struct json_object *value)
 {
@@ -66,9 +72,7 @@ static double as_number(const struct fields *fields, const char *key, struct jso
 
 	if (!value)
 		return NAN;
-	if ((json_object_is_type(value, json_type_int) ||
-	     json_object_is_type(value, json_type_double)) &&
-	    number >= 0 && number <= LARGEST)
+	if (is_number(value) && number >= 0 && number <= LARGEST)
 		return number;
 	complain(fields, key, "a number from 0 to 2^64");
 	return NAN;
@@ -151,12 +155,39 @@ static void read_interval(const struct fields *fields, struct saved_row *row)
 	row->ci95_half = low ? (high - low) / 2 : fmax(high - row->mean, high / 2);
 }
 
+/* The size of a number that may be negative, or 0 if there is none. */
+static double magnitude_of(const struct fields *fields, const char *key)
+{
+	struct json_object *value = member(fields, key);
+	double magnitude = fabs(json_object_get_double(value));
+
+	if (!value || (is_number(value) && magnitude <= LARGEST))
+		return magnitude;
+	complain(fields, key, "a number");
+	return 0;
+}
+
+static bool has_note(const struct fields *row, const char *code)
+{
+	struct json_object *notes = member(row, "notes");
+	size_t count =
+		json_object_is_type(notes, json_type_array) ? json_object_array_length(notes) : 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct json_object *found =
+			json_object_object_get(json_object_array_get_idx(notes, i), "code");
+
+		if (!strcmp(json_object_get_string(found) ?: "", code))
+			return true;
+	}
+	return false;
+}
+
 static void read_own(const struct fields *fields, struct saved_row *row)
 {
 	struct fields cost = fields_of(fields, "per_run", "per_run.");
 	struct fields overhead = fields_of(fields, "overhead", "overhead.");
 	struct json_object *raw = member_of_type(fields, "raw", json_type_boolean, "true or false");
-	double taken_off = fabs(json_object_get_double(member(&overhead, "per_run")));
 
 	if (!cost.object && !has_key(fields, "error"))
 		complain(fields, "per_run", "there");
@@ -165,7 +196,9 @@ static void read_own(const struct fields *fields, struct saved_row *row)
 	row->in_ns = !strcmp(text_of(fields, "unit") ?: "", "ns");
 	row->raw = json_object_get_boolean(raw);
 	row->measured = count_or(fields, "measured_cnt", row->runs);
-	row->overhead = taken_off <= LARGEST ? taken_off : 0;
+	row->overhead = magnitude_of(&overhead, "per_run");
+	row->overhead_spread = magnitude_of(&overhead, "spread");
+	row->near_overhead = has_note(fields, "near_overhead");
 	row->mean = number_of(&cost, "mean");
 	row->min = number_of(&cost, "min");
 	row->p50 = number_of(&cost, "p50");

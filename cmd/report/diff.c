@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "host/metric.h"
+#include "report/instances.h"
 
 /* What makes two targets the same one. Ids and addresses change, so they never count. */
 struct matching {
@@ -223,7 +224,16 @@ static void add_comparison(struct comparisons *out, const struct group *old,
 		row->verdict = old->count ? VERDICT_REMOVED : VERDICT_ADDED;
 	if (!comparison_is_whole(row))
 		return;
-	comparison_judge(row, hypot(before.half_width, after.half_width));
+	/* A wrong correction is no random error, and the two may be wrong in opposite ways. */
+	comparison_judge(row,
+			 hypot(before.half_width, after.half_width) + before.doubt + after.doubt);
+	if (before.near_overhead || after.near_overhead)
+		notes_add(
+			&row->notes, "near_overhead",
+			"%s too small to tell from the probes' own, so only a large change can be clear",
+			!after.near_overhead	? "the old cost is"
+			: !before.near_overhead ? "the new cost is"
+						: "both costs are");
 	if (before.assumed || after.assumed)
 		notes_add(
 			&row->notes, "assumed_noise",
@@ -289,6 +299,7 @@ int diff_saved(struct saved *old, struct saved *new, struct comparisons *out)
 	if (err)
 		return err;
 	compare_machines(out, &old->machine, &new->machine);
+	instances_pool_unmatched(old, new);
 	sort_rows(old, &matching);
 	sort_rows(new, &matching);
 	return merge(old, new, &matching, out);

@@ -120,6 +120,20 @@ static double half_width_between(const struct saved_row *rows, size_t count, dou
 	return student_t95(periods - 1) * sum * sqrt(periods / (periods - 1));
 }
 
+/*
+ * A row is near_overhead if its typical run is within the error of the correction, so that error is
+ * at least as large as that run. A uprobe's trap can also drift by half its cost after calibration.
+ */
+static double doubt_of(const struct saved_row *row)
+{
+	bool drifts = !strcmp(row->method, "uprobe") && !metric_is_steady(row->metric);
+
+	if (!row->near_overhead)
+		return 0;
+	return fmax(fmin(row->p50, row->mean),
+		    fmax(row->overhead_spread, drifts ? row->overhead / 2 : 0));
+}
+
 struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 {
 	const struct allowance *allowance =
@@ -135,6 +149,8 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 			continue;
 		runs += weight_of(row);
 		cost.mean += weight_of(row) * row->mean;
+		cost.doubt += weight_of(row) * doubt_of(row);
+		cost.near_overhead |= row->near_overhead;
 		/* A benchmark runs its baseline in step with the program, so both drift as one. */
 		if (strcmp(row->method, "test_run") != 0)
 			overhead += weight_of(row) * row->overhead;
@@ -142,6 +158,7 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 	if (!runs)
 		return (struct saved_cost){ .mean = NAN, .half_width = NAN };
 	cost.mean /= runs;
+	cost.doubt /= runs;
 	half = half_width_between(rows, count, runs, &cost);
 	if (isnan(half))
 		half = half_width_within(rows, count, runs, allowance, &cost.assumed);

@@ -14,6 +14,7 @@ struct saved_row {
 	char *period; /* the same for the rows of one run or interval, and for no others */
 	bool in_ns;
 	bool raw;
+	bool near_overhead; /* it has that note */
 	double runs; /* 0 if unknown */
 	double measured;
 	double mean;
@@ -24,6 +25,7 @@ struct saved_row {
 	double max;
 	double ci95_half;
 	double overhead; /* what was taken off each run, or 0 */
+	double overhead_spread; /* how much its calibration varied, or 0 */
 };
 
 struct saved {
@@ -39,6 +41,8 @@ void saved_clear(struct saved *saved);
 struct saved_cost {
 	double mean; /* NAN if no row has one */
 	double half_width; /* of the range in which another such measurement should fall */
+	double doubt; /* how far off the mean may be besides, where rows are near_overhead */
+	bool near_overhead;
 	bool assumed; /* the rows say nothing about their noise */
 	bool summed; /* a period has several rows */
 };

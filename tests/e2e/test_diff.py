@@ -208,3 +208,58 @@ def test_what_is_no_result_file(m):
         result = m.sh(f"bpfprof diff good {name}", check=False)
         assert result.status == 1 and words in result.err
     assert m.sh("bpfprof diff - - <good", check=False).status == 2
+
+
+def probed(mean, near, metric="time", overhead=1000, **per_run):
+    """As `uprobe profile` saves it, where nearly all calls cost the same."""
+    notes = [{"code": "near_overhead", "text": "the cost is under half the probes' own"}]
+    figures = dict.fromkeys(("mean", "min", "p50", "p90", "p99", "max"), mean) | per_run
+    return func(mean, "work", "/app") | {
+        "metric": metric, "unit": "ns" if metric == "time" else "count", "method": "uprobe",
+        "overhead": {"per_run": overhead, "spread": 0}, "per_run": figures,
+        "notes": notes if near else []}
+
+
+@pytest.mark.parametrize("old, new, verdict", [
+    (probed(260, True), probed(350, True), "unclear"),
+    (probed(490, True), probed(5, True), "unclear"),
+    (probed(0, True), probed(490, True), "unclear"),
+    # A drift of the probes' cost takes one build from one side of the note's limit to the other.
+    (probed(300, True), probed(700, False), "unclear"),
+    (probed(300, True), probed(1500, False), "slower"),
+    (probed(1500, False), probed(300, True), "faster"),
+    # One call in 20 now takes 1 ms, which leaves the median where it was.
+    (probed(300, True), probed(50300, True, min=300, p50=300, p90=300, p99=1e6, max=1e6), "slower"),
+    # Counts of instructions do not drift.
+    (probed(0, True, "instructions"), probed(20, False, "instructions"), "slower"),
+])
+def test_a_cost_near_the_probes_own_needs_a_large_change(m, old, new, verdict):
+    result = run(m, [old], [new], "-j threshold 5%")
+    comparison, = m.validate(json.loads(result.out))
+    assert (comparison["verdict"], result.status) == (verdict, 3 if verdict == "slower" else 0)
+    assert "near_overhead" in codes(comparison)
+
+
+def test_a_damaged_overhead_is_not_taken_for_none(m):
+    result = run(m, [probed(260, True)], [probed(350, True, overhead="n/a")])
+    assert result.status == 1 and "'overhead.per_run'" in result.err
+
+
+def test_a_mean_alone_has_assumed_noise(m):
+    periods = [row(100, timestamp=f"2026-01-01T12:00:0{second}.000Z") for second in range(3)]
+    assert codes(diff(m, [row(100)], periods)[0]) == {"assumed_noise"}
+    assert codes(diff(m, periods, [row(100)])[0]) == {"assumed_noise"}
+    assert codes(diff(m, periods, periods)[0]) == set()
+    assert codes(diff(m, [probed(900, False)], [probed(900, False)])[0]) == set()
+
+
+@pytest.mark.parametrize("before, after", [
+    (("f::h" + "a" * 16, "f::h" + "b" * 16), ("f::h" + "c" * 16, "f::h" + "d" * 16)),
+    (("f", "f"), ("f::h" + "c" * 16, "f::h" + "d" * 16)),
+    (("f#1/2", "f#2/2"), ("f#1/3", "f#3/3")),
+])
+def test_instances_that_a_build_renamed_are_summed(m, before, after):
+    old = [func(mean, name, "/app", source="unit.0") for name, mean in zip(before, (100, 300))]
+    new = [func(mean, name, "/app") for name, mean in zip(after, (100, 700))]
+    rows = diff(m, old, new)
+    assert summary(rows) == [("f", 200, 400, "slower")] and "copies" in codes(rows[0])
