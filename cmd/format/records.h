@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The formats of `trace`. Each writes a record as it comes, and remembers none. */
+/* The formats of `trace`. Each writes a record as it comes, in bounded memory. */
 #pragma once
 
 #include "args/args.h"

@@ -186,8 +186,8 @@ def test_perfetto_slices_nest(m):
               for event in trace["traceEvents"] if event["ph"] == "X"]
     assert [name for name, _, _ in slices] == ["work", "work", "outer"] * 50
     for first, second, outer in zip(slices[::3], slices[1::3], slices[2::3]):
-        assert outer[1] <= first[1] <= first[1] + first[2] <= second[1]
-        assert second[1] + second[2] <= outer[1] + outer[2]
+        assert outer[1] < first[1] < first[1] + first[2] < second[1]
+        assert second[1] + second[2] < outer[1] + outer[2]
 
 
 def test_a_missing_counter_is_null_and_cannot_filter(m):
