@@ -78,6 +78,54 @@ static __always_inline __u64 note_start(__u64 *gap_ns)
 	return now_ns;
 }
 
+/* Whether the target's caller has disabled migration. The kernel adds one level for this probe. */
+static __always_inline enum fentry_context current_context(void)
+{
+	const char *task = (const char *)bpf_get_current_task_btf();
+
+	return *(const __u16 *)(task + PATCHED(PATCH_MIGRATION_OFFSET)) > 1 ? CONTEXT_BOUND
+									    : CONTEXT_MIGRATABLE;
+}
+
+/*
+ * Picks the calibration that fits the context of the program's first run. Looking at every run
+ * would cost the target more than it corrects. The entry function picks for its subprograms too,
+ * since their probes run inside its measurement and must not vary in length.
+ *
+ * Inlined, this would make every run save more registers. Its caller stays the same in the copies
+ * that skip the work, as it must: calibration runs such a copy.
+ */
+static __noinline void choose_costs(const struct fentry_state *first)
+{
+	__u64 funcs = PATCHED(PATCH_FUNCS);
+	struct fentry_site *site;
+
+	/* The second test hides the rest from the verifier in the copy that is not patched. */
+	if (!funcs || funcs >= FENTRY_PATCH_MARK || first->spilled != FENTRY_FIRST_RUN)
+		return;
+	site = element(&sites, PATCHED(PATCH_SITE));
+	if (!site)
+		return;
+	if (!site->has_context) {
+		site->context = current_context();
+		*(volatile __u32 *)&site->has_context = 1;
+	}
+	if (*(volatile __u32 *)&site->context == CONTEXT_BOUND)
+		return;
+#pragma nounroll
+	for (__u64 func = 0; func < funcs; func++) {
+		__u32 index = PATCHED(PATCH_FIRST_STATE) + func * PATCHED(PATCH_CPU_LIMIT);
+		struct fentry_state *state = element(&states, index + bpf_get_smp_processor_id());
+
+		site = element(&sites, PATCHED(PATCH_SITE) + func);
+		if (!state || !site)
+			return;
+		__builtin_memcpy(state->baseline, site->migratable_baseline,
+				 sizeof(state->baseline));
+		__builtin_memcpy(state->whole, site->migratable_whole, sizeof(state->whole));
+	}
+}
+
 static __always_inline int enter(settings_t set, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
@@ -96,8 +144,13 @@ static __always_inline int enter(settings_t set, void *ctx)
 		start_ns = note_start(&gap_ns);
 	else if (!count)
 		return 0;
-	if (unlikely(frames_in_use(state)))
+	/* User space sends the first run this way, so later ones pay for no further test. */
+	if (unlikely(frames_in_use(state))) {
+		choose_costs(state);
+		/* Or the compiler keeps a pointer to the keys in one more saved register. */
+		core_opaque(state);
 		frames_sweep(set, state, (__u64)ctx);
+	}
 	if (SETTING(nested) && !(nest = element(&nests, cpu)))
 		return 0;
 	if (PATCHED(PATCH_SAMPLED)) {

@@ -12,6 +12,8 @@
 #define FENTRY_RET_BIAS (1ULL << 63)
 /* The threshold at which every run is measured. */
 #define FENTRY_ALWAYS (1ULL << 32)
+/* A value of `spilled` that sends a CPU's first run down the slow path, to find its context. */
+#define FENTRY_FIRST_RUN (FENTRY_FRAMES + 1)
 
 /*
  * Each target runs a copy of the probes, in which user space has replaced these 64-bit constants.
@@ -25,7 +27,20 @@ enum fentry_patch {
 	PATCH_GUARD, /* whether to watch for context switches */
 	PATCH_SAMPLED, /* as in the settings */
 	PATCH_CPU_LIMIT, /* likewise */
+	PATCH_FUNCS, /* the sites, from this one on, whose context it finds; may be 0 */
+	PATCH_MIGRATION_OFFSET, /* of migration_disabled in the kernel's task_struct */
 	PATCH_COUNT,
+};
+
+/*
+ * The kernel keeps a thread on its CPU around each probe, with migrate_disable(). That takes longer
+ * where the target's caller has not done so already, and part of it lies between the two readings.
+ * A program's type does not tell which it is: a test run of XDP has, and real traffic has not.
+ */
+enum fentry_context {
+	CONTEXT_BOUND, /* the caller has disabled migration */
+	CONTEXT_MIGRATABLE,
+	CONTEXT_COUNT,
 };
 
 /* A run's values are its counters, in the order of their groups, and then its clocks. */
@@ -76,7 +91,7 @@ struct fentry_state {
 	__u32 first_cell;
 	__u32 spare_cell; /* for runs that are not recorded */
 	__u32 calibrating;
-	__u32 spilled; /* a frame other than the first may be in use */
+	__u32 spilled; /* a frame other than the first may be in use; or FENTRY_FIRST_RUN */
 	__u32 exits_missed; /* so an open frame may be a stale one */
 	__u64 scratch[2]; /* for the entry and for the exit */
 	__u64 overlaps; /* runs that began while another was open */
@@ -99,9 +114,14 @@ struct fentry_site {
 	__u64 ret_sign; /* the sign bit, or 0 for an unsigned value */
 	__u64 last_start_ns;
 	__u32 target;
-	__u32 padding[9];
+	__u32 context; /* of the first run */
+	__u32 has_context;
+	__u32 padding[3];
+	/* These replace each CPU's `baseline` and `whole` in CONTEXT_MIGRATABLE. */
+	__u64 migratable_baseline[METRIC_SLOTS];
+	__u64 migratable_whole[METRIC_SLOTS];
 };
-_Static_assert(sizeof(struct fentry_site) == 192, "both sides must agree");
+_Static_assert(sizeof(struct fentry_site) == 320, "both sides must agree");
 
 /* Results for one target, some CPUs and one lane. Only value_count of its tallies are allocated. */
 struct fentry_cell {

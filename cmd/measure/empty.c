@@ -23,6 +23,14 @@ static void add_proto(struct btf *btf, int ret_id, __u32 arg_count, int first_id
 		btf__add_func_param(btf, names[i], i ? ret_id : first_id);
 }
 
+/* The verifier trusts an entry function's BTF only if its argument has this name. */
+static const char *context_name(enum bpf_prog_type type)
+{
+	if (type == BPF_PROG_TYPE_RAW_TRACEPOINT)
+		return "bpf_raw_tracepoint_args";
+	return type == BPF_PROG_TYPE_XDP ? "xdp_md" : "__sk_buff";
+}
+
 /* A failed addition shows when the kernel checks the whole. */
 static int load_btf(const struct empty_shape *shape)
 {
@@ -42,7 +50,7 @@ static int load_btf(const struct empty_shape *shape)
 	add_proto(btf, INT, shape->callee ? 1 : shape->arg_count, CONTEXT_POINTER);
 	add_proto(btf, INT, shape->arg_count, INT);
 	btf__add_int(btf, "int", sizeof(int), BTF_INT_SIGNED);
-	btf__add_struct(btf, shape->type == BPF_PROG_TYPE_XDP ? "xdp_md" : "__sk_buff", 0);
+	btf__add_struct(btf, context_name(shape->type), 0);
 	btf__add_ptr(btf, CONTEXT);
 	data = xcheck((void *)btf__raw_data(btf, &size));
 	return bpf_btf_load(data, size, NULL);
@@ -101,4 +109,11 @@ int empty_run(int fd, __u32 repeat, __u32 *mean_ns)
 	if (mean_ns)
 		*mean_ns = options.duration;
 	return err;
+}
+
+int empty_run_without_packet(int fd)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options);
+
+	return bpf_prog_test_run_opts(fd, &options);
 }

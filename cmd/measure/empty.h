@@ -27,3 +27,5 @@ int empty_load(const struct empty_shape *shape);
  * kernel's time for one round of its loop. Never give it a program that somebody else loaded.
  */
 int empty_run(int fd, __u32 repeat, __u32 *mean_ns);
+/* Test-runs a raw tracepoint program once. */
+int empty_run_without_packet(int fd);

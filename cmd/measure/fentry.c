@@ -145,7 +145,8 @@ static int report_uncalibrated(const struct fentry_probe *probe)
 
 	vec_for(costs, &probe->costs) {
 		for (__u32 i = 0; i < settings->value_count; i++) {
-			if (!(*costs)->baseline[i].done)
+			if (!(*costs)->in[CONTEXT_BOUND].baseline[i].done ||
+			    !(*costs)->in[CONTEXT_MIGRATABLE].baseline[i].done)
 				return probe_step_down(
 					probe->config, "cannot count %s: " FENTRY_PMU_TAKEN,
 					probe->config->metrics.items[settings->metrics[i]].name);
@@ -163,8 +164,23 @@ static void describe_site(const struct fentry_probe *probe, const struct fentry_
 	site->ret_mask = func->ret_size ? ~0ULL >> (64 - 8 * func->ret_size) : 0;
 	site->ret_sign = func->ret_signed ? site->ret_mask ^ site->ret_mask >> 1 : 0;
 	if (watch->costs)
-		fentry_set_costs(&probe->kernel, watch->site, watch->costs->baseline,
-				 watch->costs->whole);
+		fentry_set_costs(&probe->kernel, watch->site, watch->costs->in);
+	if (watch->funcs)
+		fentry_ask_context(&probe->kernel, watch->site);
+}
+
+/* A program's subprograms follow its entry function in the list, and run in the same context. */
+static void group_by_program(struct fentry_probe *probe)
+{
+	struct fentry_watch *first = NULL;
+
+	vec_for(watch, &probe->watches) {
+		if (!first || first->target->kind != TARGET_PROG ||
+		    first->target->id != watch->target->id)
+			first = watch;
+		watch->context_site = first->site;
+		first->funcs += probe->kernel.migration_offset != 0;
+	}
 }
 
 static int attach_all(struct fentry_probe *probe, size_t *attached)
@@ -235,6 +251,7 @@ int fentry_probe_open(const struct probe_config *config, struct fentry_counters 
 	}
 	*attached = 0;
 	err = fentry_kernel_open(&probe->kernel, config, counters, count, guard);
+	group_by_program(probe);
 	vec_for(watch, &probe->watches) {
 		if (!err && !config->raw && probe->kernel.settings.value_count)
 			err = calibrate(probe, watch);

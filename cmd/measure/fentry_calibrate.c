@@ -16,6 +16,7 @@
 /* An empty program, and the probes on it and on its subprogram. */
 struct rig {
 	struct fentry_kernel *kernel;
+	enum fentry_context context;
 	int fd;
 	struct fentry_pair caller;
 	struct fentry_pair callee;
@@ -28,15 +29,20 @@ struct readings {
 	__u64 sum;
 };
 
-static struct rig rig_new(struct fentry_kernel *kernel, bool callee, __u32 arg_count)
+static struct rig rig_new(struct fentry_kernel *kernel, enum fentry_context context, bool callee,
+			  __u32 arg_count)
 {
-	/* A socket filter takes no network privileges, and its baseline is that of XDP and tc. */
-	struct empty_shape shape = { .type = BPF_PROG_TYPE_SOCKET_FILTER,
-				     .btf = true,
-				     .callee = callee,
-				     .arg_count = arg_count };
+	/* Types that take no network privileges, and whose test runs have the wanted context. */
+	static const enum bpf_prog_type types[CONTEXT_COUNT] = {
+		[CONTEXT_BOUND] = BPF_PROG_TYPE_SOCKET_FILTER,
+		[CONTEXT_MIGRATABLE] = BPF_PROG_TYPE_RAW_TRACEPOINT,
+	};
+	struct empty_shape shape = {
+		.type = types[context], .btf = true, .callee = callee, .arg_count = arg_count
+	};
 
-	return (struct rig){ kernel, empty_load(&shape), FENTRY_DETACHED, FENTRY_DETACHED };
+	return (struct rig){ kernel, context, empty_load(&shape), FENTRY_DETACHED,
+			     FENTRY_DETACHED };
 }
 
 static void rig_clear(struct rig *rig)
@@ -80,7 +86,8 @@ static int rig_measure(const struct rig *rig, __u32 site, struct calibration *re
 	size_t fewest = 0;
 
 	for (size_t run = 0; fewest < READINGS; run++) {
-		int err = empty_run(rig->fd, 1, NULL);
+		int err = rig->context == CONTEXT_BOUND ? empty_run(rig->fd, 1, NULL)
+							: empty_run_without_packet(rig->fd);
 
 		if (err)
 			return err;
@@ -105,13 +112,14 @@ static int rig_measure(const struct rig *rig, __u32 site, struct calibration *re
 	return 0;
 }
 
-static int measure_baseline(struct fentry_kernel *kernel, struct fentry_costs *costs)
+static int measure_baseline(struct fentry_kernel *kernel, enum fentry_context context,
+			    struct fentry_costs *costs)
 {
 	AUTO(rig_clear)
-	struct rig rig = rig_new(kernel, costs->shape.subprog, costs->shape.arg_count);
+	struct rig rig = rig_new(kernel, context, costs->shape.subprog, costs->shape.arg_count);
 	__u32 site = costs->shape.subprog ? SITE_CALLEE : SITE_CALLER;
 	int err = rig_attach(&rig, site, costs->shape.guard)
-			  ?: rig_measure(&rig, site, costs->baseline);
+			  ?: rig_measure(&rig, site, costs->in[context].baseline);
 
 	costs->stats_on =
 		fentry_hook_info(costs->shape.subprog ? &rig.callee.entry : &rig.caller.entry)
@@ -121,28 +129,40 @@ static int measure_baseline(struct fentry_kernel *kernel, struct fentry_costs *c
 
 /* What a caller's reading grows by when its callee is probed, beyond what that probe times itself.
  */
-static int measure_whole(struct fentry_kernel *kernel, struct fentry_costs *costs)
+static int measure_whole(struct fentry_kernel *kernel, enum fentry_context context,
+			 struct fentry_costs *costs)
 {
-	AUTO(rig_clear) struct rig rig = rig_new(kernel, true, costs->shape.arg_count);
+	AUTO(rig_clear) struct rig rig = rig_new(kernel, context, true, costs->shape.arg_count);
+	struct calibration *whole = costs->in[context].whole;
 	struct calibration alone[METRIC_SLOTS] = {};
 	int err = rig_attach(&rig, SITE_CALLER, false) ?: rig_measure(&rig, SITE_CALLER, alone);
 
 	err = err ?: rig_attach(&rig, SITE_CALLEE, costs->shape.guard);
-	err = err ?: rig_measure(&rig, SITE_CALLER, costs->whole);
+	err = err ?: rig_measure(&rig, SITE_CALLER, whole);
 	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
-		costs->whole[i].per_run = MAX(costs->whole[i].per_run - alone[i].per_run, 0);
-		if (!costs->whole[i].done || !alone[i].done)
-			costs->baseline[i] = costs->whole[i] = (struct calibration){};
+		whole[i].per_run = MAX(whole[i].per_run - alone[i].per_run, 0);
+		if (!whole[i].done || !alone[i].done)
+			costs->in[context].baseline[i] = whole[i] = (struct calibration){};
 	}
 	return err;
 }
 
+static int measure(struct fentry_kernel *kernel, enum fentry_context context,
+		   struct fentry_costs *costs)
+{
+	int err = measure_baseline(kernel, context, costs);
+
+	return err || !kernel->settings.nested ? err : measure_whole(kernel, context, costs);
+}
+
 int fentry_calibrate(struct fentry_kernel *kernel, struct fentry_costs *costs)
 {
-	int err = measure_baseline(kernel, costs);
+	int err = measure(kernel, CONTEXT_BOUND, costs);
 
-	if (!err && kernel->settings.nested)
-		err = measure_whole(kernel, costs);
+	if (!err && kernel->migration_offset)
+		err = measure(kernel, CONTEXT_MIGRATABLE, costs);
+	else
+		costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
 	if (err)
 		return log_err(err,
 			       "cannot calibrate with an empty program: %s; 'raw' goes without",

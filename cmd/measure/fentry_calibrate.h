@@ -11,12 +11,10 @@ struct fentry_shape {
 	__u32 arg_count;
 };
 
-/* By value. One whose counter never got onto the PMU is not `done`. */
 struct fentry_costs {
 	struct fentry_shape shape;
 	bool stats_on; /* run-time statistics, which lengthen the probes */
-	struct calibration baseline[METRIC_SLOTS]; /* between the two readings */
-	struct calibration whole[METRIC_SLOTS]; /* added to a caller, where targets may nest */
+	struct fentry_overhead in[CONTEXT_COUNT];
 };
 
 /* Fills in what follows the shape. */

@@ -2,8 +2,10 @@
 #include "measure/fentry_kernel.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -234,6 +236,26 @@ static void prepare_memory(const struct fentry_kernel *kernel, __u32 every)
 	}
 }
 
+/* Returns 0 on a kernel without BTF of its own, or without that field. */
+static __u32 find_migration_offset(void)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	int id = btf ? btf__find_by_name_kind(btf, "task_struct", BTF_KIND_STRUCT) : -1;
+	const struct btf_type *task = id > 0 ? btf__type_by_id(btf, id) : NULL;
+	__u32 offset = 0;
+
+	for (__u32 i = 0; task && i < btf_vlen(task); i++) {
+		const struct btf_member *member = btf_members(task) + i;
+
+		if (!strcmp(btf__name_by_offset(btf, member->name_off), "migration_disabled") &&
+		    btf__resolve_size(btf, member->type) == sizeof(__u16) &&
+		    !btf_member_bitfield_size(task, i))
+			offset = btf_member_bit_offset(task, i) / CHAR_BIT;
+	}
+	btf__free(btf);
+	return offset;
+}
+
 int fentry_kernel_open(struct fentry_kernel *kernel, const struct probe_config *config,
 		       struct fentry_counters *counters, size_t targets, bool guard)
 {
@@ -260,6 +282,8 @@ int fentry_kernel_open(struct fentry_kernel *kernel, const struct probe_config *
 		return log_err(err, "cannot load the probes: %s; --debug shows the kernel's reason",
 			       strerror(-err));
 	prepare_memory(kernel, config->every);
+	if (!config->raw && kernel->settings.value_count)
+		kernel->migration_offset = find_migration_offset();
 	err = counters_install(counters->metrics, bpf_map__fd(skeleton->maps.events));
 	if (err || !guard)
 		return err;
@@ -314,16 +338,28 @@ void fentry_set_active(const struct fentry_kernel *kernel, __u32 site, bool acti
 }
 
 void fentry_set_costs(const struct fentry_kernel *kernel, __u32 site,
-		      const struct calibration *baseline, const struct calibration *whole)
+		      const struct fentry_overhead in[CONTEXT_COUNT])
 {
+	struct fentry_site *shared = fentry_site_at(kernel, site);
+
 	for (__u32 cpu = 0; cpu < kernel->settings.cpu_limit; cpu++) {
 		struct fentry_state *state = fentry_state_at(kernel, site, cpu);
 
 		for (__u32 i = 0; i < kernel->settings.value_count; i++) {
-			state->baseline[i] = llround(baseline[i].per_run);
-			state->whole[i] = llround(whole[i].per_run);
+			state->baseline[i] = llround(in[CONTEXT_BOUND].baseline[i].per_run);
+			state->whole[i] = llround(in[CONTEXT_BOUND].whole[i].per_run);
+			shared->migratable_baseline[i] =
+				llround(in[CONTEXT_MIGRATABLE].baseline[i].per_run);
+			shared->migratable_whole[i] =
+				llround(in[CONTEXT_MIGRATABLE].whole[i].per_run);
 		}
 	}
+}
+
+void fentry_ask_context(const struct fentry_kernel *kernel, __u32 site)
+{
+	for (__u32 cpu = 0; cpu < kernel->settings.cpu_limit; cpu++)
+		fentry_state_at(kernel, site, cpu)->spilled = FENTRY_FIRST_RUN;
 }
 
 static int load_copy(const struct bpf_program *program, const __u64 *patches,
@@ -354,6 +390,8 @@ static int hook_attach(const struct fentry_kernel *kernel, const struct bpf_prog
 		[PATCH_GUARD] = place->guard,
 		[PATCH_SAMPLED] = kernel->settings.sampled,
 		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
+		[PATCH_FUNCS] = place->funcs,
+		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
 	};
 	AUTO_CLOSE int fd = load_copy(program, patches, place);
 	struct bpf_prog_info info;

@@ -30,6 +30,7 @@ struct fentry_kernel {
 	__u32 shards; /* the sets of cells that a target has; CPUs share them if there are too few
 		       */
 	__u32 lanes; /* the cells in a set */
+	__u32 migration_offset; /* 0 where the probes cannot tell the contexts apart */
 	struct fentry_mapping states;
 	struct fentry_mapping cells;
 	struct fentry_mapping sites;
@@ -56,6 +57,13 @@ struct fentry_place {
 	int target_fd;
 	__u32 btf_id;
 	bool guard; /* other threads may get the CPU during a run */
+	__u32 funcs; /* the sites, from this one on, whose context it finds; may be 0 */
+};
+
+/* The probes' cost in one context, by value. One that never got onto the PMU is not `done`. */
+struct fentry_overhead {
+	struct calibration baseline[METRIC_SLOTS]; /* between the two readings */
+	struct calibration whole[METRIC_SLOTS]; /* added to a caller, where targets may nest */
 };
 
 /* Fills a zeroed `kernel`, which needs clearing even after a failure. */
@@ -71,9 +79,11 @@ struct fentry_cell *fentry_cell_at(const struct fentry_kernel *kernel, __u32 sit
 				   __u32 lane);
 /* Switches counting on or off, on every CPU. */
 void fentry_set_active(const struct fentry_kernel *kernel, __u32 site, bool active);
-/* What is taken off each run, and off its caller's, by value. */
+/* What is taken off each run, and off its caller's, in each context. */
 void fentry_set_costs(const struct fentry_kernel *kernel, __u32 site,
-		      const struct calibration *baseline, const struct calibration *whole);
+		      const struct fentry_overhead in[CONTEXT_COUNT]);
+/* Has the site's first run on each CPU choose between the contexts. Call before it is active. */
+void fentry_ask_context(const struct fentry_kernel *kernel, __u32 site);
 
 /* `pair` must be FENTRY_DETACHED, and stays so after a failure. Nothing is logged. */
 int fentry_attach(const struct fentry_kernel *kernel, const struct fentry_place *place,

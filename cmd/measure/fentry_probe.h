@@ -16,6 +16,8 @@ struct fentry_misses {
 struct fentry_watch {
 	const struct target *target;
 	__u32 site;
+	__u32 context_site; /* the site whose first run shows this target's context */
+	__u32 funcs; /* the targets that have this one as their context_site */
 	struct fentry_shape shape;
 	const struct fentry_costs *costs; /* NULL under `raw` */
 	struct fentry_pair pair;

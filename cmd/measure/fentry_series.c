@@ -105,6 +105,7 @@ static void add_readings(struct assembly *assembly)
 	const struct fentry_kernel *kernel = &assembly->probe->kernel;
 	const struct metric_set *metrics = &assembly->probe->config->metrics;
 	const struct fentry_costs *costs = assembly->watch->costs;
+	__u32 context = READ_ONCE(fentry_site_at(kernel, assembly->watch->context_site)->context);
 
 	for (size_t metric = 0; metric < metrics->count; metric++) {
 		const char *missing = kernel->counters->metrics->missing[metric];
@@ -118,8 +119,8 @@ static void add_readings(struct assembly *assembly)
 			if (kernel->settings.metrics[i] != metric)
 				continue;
 			assembly->readings[i] = assembly->series->readings.count - 1;
-			if (costs && costs->baseline[i].done)
-				reading->overhead = costs->baseline[i];
+			if (costs && costs->in[context].baseline[i].done)
+				reading->overhead = costs->in[context].baseline[i];
 			else if (costs)
 				reading->error = xstrdup(FENTRY_PMU_TAKEN);
 		}

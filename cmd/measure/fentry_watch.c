@@ -27,6 +27,7 @@ int fentry_watch_attach(struct fentry_probe *probe, struct fentry_watch *watch)
 		.target_fd = fd,
 		.btf_id = target_prog_func(watch->target)->btf_id,
 		.guard = watch->shape.guard,
+		.funcs = watch->funcs,
 	};
 
 	watch->misses_seen = (struct fentry_misses){};

@@ -63,19 +63,19 @@ def overhead(m: guest.Machine, table: Table) -> None:
 
 
 def accuracy(m: guest.Machine, table: Table) -> None:
-    for name, slack in [("xdp_0", 0), ("xdp_50", 0), ("xdp_3000", 0), ("tc_2", 0), ("socket_50", 0),
-                        ("cgroup_50", 25), ("lwt_50", 25), ("rawtp_50", 25), ("syscall_50", 25)]:
+    for name in ["xdp_0", "xdp_50", "xdp_3000", "tc_2", "socket_50", "cgroup_50", "lwt_50",
+                 "rawtp_50", "syscall_50"]:
         length = int(name.split("_")[1])
         row = m.rows(f"bpfprof -j prog profile name {name} cycles instructions"
                      f" -- progtool run k/{name} 1000")[1]
         table.add(f"min of {name}", row["per_run"]["min"], "instructions",
-                  at_least=length - slack, at_most=length + slack)
+                  at_least=length, at_most=length)
     run = "instructions -- progtool loop s/call_tree 1000"
     alone, probed = (m.rows(f"bpfprof -j prog profile name call_tree {words} {run}")[0]
                      for words in ("", "func '*'"))
     table.add("change in a caller with 4 probed calls",
               probed["per_run"]["min"] - alone["per_run"]["min"], "instructions",
-              at_least=-10, at_most=10)
+              at_least=0, at_most=0)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 
 import pytest
 
-from programs import adds_up, by_metric, by_name, codes, pinned, profile
+from programs import adds_up, by_metric, by_name, codes, make_veth, pinned, profile
 
 pytestmark = pytest.mark.on("arm64")
 
@@ -50,9 +50,58 @@ def test_ten_thousand_runs_and_their_mean(m):
 def test_other_program_types(m):
     names = ["cgroup_50", "lwt_50", "rawtp_50", "syscall_50"]
     m.sh(f"progtool load known k {' '.join(names)}")
-    rows = profile(m, "all instructions", "\n".join(f"progtool run k/{name} 200" for name in names))
-    assert {name: row["per_run"]["p50"] for name, row in by_name(rows, "instructions").items()} == {
-        name: pytest.approx(50, abs=25) for name in names}
+    runs = {name: f"progtool run k/{name} 200" for name in names}
+    rows = profile(m, "all instructions", "\n".join(runs.values()))
+    for name in names:
+        rows += profile(m, f"name {name} instructions", runs[name])
+    assert sorted(row["target"]["name"] for row in rows) == sorted(2 * names)
+    for row in rows:
+        assert_costs(row, 50)
+
+
+def test_real_traffic_reads_the_same_as_test_runs(m):
+    """A test run of XDP or tc disables migration first, which shortens the probes. Traffic does
+    not."""
+    inside = make_veth(m)
+    m.sh(f"""set -e; progtool load known k xdp_50 tc_50
+        {inside} ip link set far xdp {pinned('k/xdp_50')}
+        {inside} tc qdisc add dev near clsact
+        {inside} tc filter add dev near egress bpf da {pinned('k/tc_50')}""")
+    for words, count in ("name xdp_50", 1), ("name tc_50", 1), ("all by_ret", 2):
+        rows = profile(m, f"{words} instructions", f"{inside} progtool send near 200")
+        assert [row["run_cnt"] for row in rows] == [200] * count
+        for row in rows:
+            assert_costs(row, 50)
+
+
+def test_subprograms_under_real_traffic(m):
+    inside = make_veth(m)
+    m.sh(f"""set -e; progtool load shapes s call_tree
+        {inside} ip link set far xdp {pinned('s/call_tree')}""")
+
+    def least(words, command):
+        rows = by_name(profile(m, f"all instructions {words}", command), "instructions")
+        return {name: row["per_run"]["min"] for name, row in rows.items()}
+
+    tested = least("func '*'", "progtool run s/call_tree 100")
+    assert tested["call_tree"] == least("", "progtool run s/call_tree 100")["call_tree"]
+    assert least("func '*'", f"{inside} progtool send near 100") == tested
+
+
+RENAMES = "for i in $(seq 50); do sleep 0.01; echo name >/proc/$$/comm; done"
+
+
+@pytest.mark.parametrize("name, interrupts_off", [
+    ("raw_rename", False), ("classic_rename", False), ("kprobe_rename", True), ("raw_switch", True),
+    pytest.param("on_rename", False, marks=pytest.mark.on("arm64-6.12", "arm64-newest")),
+])
+def test_programs_on_the_kernels_own_hooks(m, name, interrupts_off):
+    m.sh(f"progtool attach tracers t {name}")
+    row, = profile(m, "all instructions", RENAMES)
+    assert row["run_cnt"] >= 50
+    # Linux 6.1 reads a counter in 8 instructions fewer where interrupts are already off, and no
+    # test run on the calibrating CPU has them off.
+    assert_costs(row, 42 if interrupts_off and m.series == "6.1" else 50)
 
 
 @pytest.mark.on("arm64-6.1")
