@@ -2,15 +2,43 @@
 """`prog profile` by samples: estimates for each run of the entry program."""
 
 import json
+import math
 
 import pytest
 
 from programs import BACKGROUND, codes
 
+# In the arm64 guests an instruction takes one cycle and one nanosecond. The manual gives 2,000
+# samples a second, and for cycles bpfprof takes a second to have three billion.
+PERIODS = {"time": 500_000, "cycles": 1_500_000}
+# The instructions that enter and leave one function of where.bpf.c, at most.
+FRAME = 30
+
 
 def profile(name, runs, words, run=None):
     return (f"bpfprof -j prog profile pinned $BPFFS/{name} {words}"
             f" -- where_run.sh {run or name} {runs}")
+
+
+def profile_unevenly(m, name, runs, metric, prefix=""):
+    """An arm64 guest is exact to the cycle, so one long loop would keep step with the samples."""
+    return by_name(m.rows(f"{prefix} bpfprof -j prog profile pinned $BPFFS/{name} method sample"
+                          f" {metric} -- where_app uneven $BPFFS/{name} {runs}", timeout=300))
+
+
+def deviation(length, runs, period):
+    """The standard deviation of the estimate for code of this length.
+
+    The code gets length * runs / period samples on average. That count is at worst Poisson, so its
+    deviation is its square root.
+    """
+    return length / math.sqrt(length * runs / period)
+
+
+def assert_estimate(estimate, length, runs, period, functions=1):
+    """Chance passes four deviations once in 16,000 tries."""
+    slack = 4 * deviation(length, runs, period)
+    assert length - slack <= estimate <= length + functions * FRAME + slack
 
 
 def by_name(rows):
@@ -20,6 +48,17 @@ def by_name(rows):
 @pytest.fixture
 def loaded(m):
     m.sh("where_load.sh")
+    return m
+
+
+@pytest.fixture
+def busy(m):
+    """Has tc_3000, which keeps the CPU busy between batches.
+
+    A batch of XDP first waits for RCU, and so begins just after a timer tick. That would bias
+    whatever else the kernel does at a tick, such as ending pauses and rotating counters.
+    """
+    m.sh("progtool load known $BPFFS tc_3000")
     return m
 
 
@@ -36,17 +75,88 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
     assert "excludes_tail_call" in codes(entry) and "includes_tail_calls" not in codes(entry)
 
 
-# A cycle is an instruction here. QEMU raises the overflow of `instructions` periods late.
 @pytest.mark.on("arm64")
-@pytest.mark.parametrize("metric", ["cycles", "instructions"])
-def test_estimates_match_the_instructions_in_the_code(loaded, metric):
-    rows = by_name(loaded.rows(profile("where_calls", 400000, f"method sample {metric}")))
-    for name, length in ("where_calls", 2000), ("where_heavy", 1200), ("where_light", 400):
-        low, high = rows[name]["ci95"]
-        # Twice the interval, and the instructions that enter and leave the functions.
-        assert abs(rows[name]["per_run"]["mean"] - length) <= high - low + 60
-        assert high - low < 0.8 * length
-    assert rows["where_calls"]["self_mean"] == pytest.approx(400, abs=250)
+def test_estimates_match_the_instructions_in_the_code(loaded):
+    runs, period = 1800000, PERIODS["cycles"]
+    rows = profile_unevenly(loaded, "where_calls", runs, "cycles")
+    for name, length, functions in [("where_calls", 2000, 3), ("where_heavy", 1200, 1),
+                                    ("where_light", 400, 1)]:
+        row = rows[name]
+        assert_estimate(row["per_run"]["mean"], length, runs, period, functions)
+        assert_estimate(row["samples"] * period / runs, length, runs, period, functions)
+        # The interval grows with the root of the count, which the line above holds to a quarter.
+        low, high = row["ci95"]
+        assert (high - low) / 2 == pytest.approx(1.96 * deviation(length, runs, period), rel=0.13)
+        assert codes(row) <= {"per_entry_run"}
+    assert_estimate(rows["where_calls"]["self_mean"], 400, runs, period)
+
+
+@pytest.mark.on("arm64")
+def test_a_pmu_that_interrupts_late_is_noted(loaded):
+    """QEMU raises the overflow of `instructions` periods late, so no estimate can be asserted."""
+    rows = profile_unevenly(loaded, "where_lines", 100000, "instructions")
+    assert "samples_late" in codes(rows["where_lines"])
+
+
+@pytest.mark.on("arm64")
+def test_samples_from_a_shared_pmu_are_scaled_up(busy):
+    runs = 400000
+    row = profile_unevenly(busy, "tc_3000", runs, "cycles", "progtool hog 12 flexible")["tc_3000"]
+    assert codes(row) == {"samples_multiplexed"}
+    # 13 events take turns on 7 counters, so each is on the PMU for about half of the time.
+    assert 0.3 < row["samples"] / (3000 * runs / PERIODS["cycles"]) < 0.7
+    assert_estimate(row["per_run"]["mean"], 3000, runs, 2 * PERIODS["cycles"])
+
+
+@pytest.mark.on("arm64-6.12")
+def test_samples_that_did_not_fit_are_made_up_for(busy):
+    """With no memory to lock, the buffer is the smallest. bpfprof is stopped while it overflows."""
+    runs = 400000
+    (row,) = busy.rows(f"""{BACKGROUND}
+        limit=/proc/sys/kernel/perf_event_mlock_kb
+        trap "echo $(cat $limit) >$limit" EXIT
+        echo 68 >$limit; ulimit -l 0
+        bpfprof() {{ exec setpriv --bounding-set=-ipc_lock bpfprof "$@"; }}
+        begin pinned $BPFFS/tc_3000 method sample time
+        kill -STOP $profiler
+        where_app uneven $BPFFS/tc_3000 {runs}
+        kill -CONT $profiler
+        finish""", timeout=180)
+    assert "samples_dropped" in codes(row)
+    assert row["samples"] < 3000 * runs / PERIODS["time"] / 3
+    # 64 KiB hold more than 300 samples of this depth, an eighth of the 2,400 that were taken.
+    assert_estimate(row["per_run"]["mean"], 3000, runs, 8 * PERIODS["time"])
+
+
+@pytest.mark.on("host", "arm64-6.1")
+def test_types_that_can_run_with_interrupts_off_are_noted(m):
+    m.sh("progtool load known k rawtp_50 xdp_50")
+    rows = by_name(m.rows("bpfprof -j prog profile pinned /sys/fs/bpf/k/rawtp_50"
+                          " pinned /sys/fs/bpf/k/xdp_50 method sample time"
+                          " -- progtool run k/rawtp_50 100"))
+    assert {name: "interrupts_off" in codes(row) for name, row in rows.items()} == {
+        "rawtp_50": True, "xdp_50": False}
+
+
+@pytest.mark.on("host", "arm64-6.1")
+def test_a_caller_that_comes_later_gives_no_cost_per_run(m):
+    """Nothing leads to chain_tail when the profile begins, so no run of its caller is counted."""
+    m.sh("progtool load chain c chain_head chain_tail")
+    command = ("bpfprof -j prog profile pinned /sys/fs/bpf/c/chain_tail method sample time -- sh -c"
+               " 'progtool tail c/next 0 c/chain_tail; progtool loop c/chain_head"
+               f" {20000 if m.is_guest else 2000000} >/dev/null'")
+    (row,) = m.rows(command)
+    assert "no_entry_runs" in codes(row)
+    assert (row["value"], row["per_run"]["mean"]) == (None, None) and "annotate" in row["error"]
+    (row,) = m.rows(command)
+    assert "no_entry_runs" not in codes(row) and row["value"] > 0
+
+
+@pytest.mark.parametrize("view", ["per_cpu", "by_ret", ""])
+def test_views_that_samples_cannot_give_are_noted(loaded, view):
+    (row,) = loaded.rows(profile("where_lines", 1000, f"method sample time {view}"))
+    assert ("no_split" in codes(row)) == bool(view)
+    assert not row.get("per_cpu") and not row.get("by_ret")
 
 
 def test_subprograms_add_up_to_their_program(loaded):
@@ -103,26 +213,39 @@ def test_intervals_add_up(loaded):
     # A quarter of bpfprof's rate, which it must not get round.
     ("echo 500 >$limit", True, 1 / 4),
 ], ids=["idle", "stalled", "limit lowered"])
-def test_pauses_are_ended_or_noted(loaded, script, is_noted, part_seen):
-    (row,) = loaded.rows(f"""{BACKGROUND}
+def test_pauses_are_ended_or_noted(busy, script, is_noted, part_seen):
+    runs = 200000
+    (row,) = busy.rows(f"""{BACKGROUND}
         limit=/proc/sys/kernel/perf_event_max_sample_rate
         trap "echo $(cat $limit) >$limit" EXIT
         echo 100000 >$limit
-        begin pinned $BPFFS/where_lines method sample time
+        begin pinned $BPFFS/tc_3000 method sample time
         {script}
-        where_run.sh where_lines 30000
-        finish""")
+        where_app uneven $BPFFS/tc_3000 {runs}
+        finish""", timeout=180)
     assert ("samples_throttled" in codes(row)) == is_noted
-    # 2,000 instructions, which take a nanosecond each here.
-    assert row["per_run"]["mean"] == pytest.approx(2000 * part_seen, abs=350)
+    assert_estimate(row["per_run"]["mean"], 3000 * part_seen, runs, PERIODS["time"])
 
 
-# A busy host can make bpfprof late in one try. Left alone, the CPU is paused for long in every try.
 @pytest.mark.on("x86_64-6.12")
 def test_pauses_on_another_cpu_are_ended(loaded):
-    command = ("taskset -c 0 bpfprof -j prog profile pinned $BPFFS/where_lines method sample time"
-               " -- sh -c 'sleep 2; where_run.sh where_lines 1'")
-    assert any("samples_throttled" not in codes(loaded.rows(command)[0]) for _ in range(8))
+    """A busy host can make bpfprof too late to avoid the note, so this watches the kernel instead.
+
+    bpfprof ends a pause by enabling the event anew, and the kernel does that on the event's own
+    CPU. All work stays on CPU 0, so CPU 1 is idle and is paused again and again.
+    """
+    (row,) = loaded.rows(f"""{BACKGROUND}
+        taskset -pc 0 $$ >/dev/null
+        trace=/sys/kernel/tracing
+        enabled_on_cpu_1() {{ grep -c ' enabled:' $trace/per_cpu/cpu1/trace; }}
+        begin pinned $BPFFS/where_lines method sample time
+        echo 'p:pauses/enabled __perf_event_enable' >$trace/kprobe_events
+        trap 'echo 0 >$trace/events/pauses/enable; : >$trace/kprobe_events; : >$trace/trace' EXIT
+        echo 1 >$trace/events/pauses/enable
+        until [ $(enabled_on_cpu_1) -ge 3 ]; do sleep 0.5; done
+        where_run.sh where_lines 1
+        finish""")
+    assert row["run_cnt"] == 1
 
 
 def test_needs_privileges(loaded):
