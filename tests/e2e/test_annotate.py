@@ -81,7 +81,7 @@ def test_helpers_are_billed_to_the_calling_line_and_named(loaded):
     leaf, deep = calls[line_of("leaf helper")], calls[line_of("deep helper")]
     assert leaf["bpf_get_numa_node_id"] > 0 and "bpf_probe_read_kernel" not in leaf
     assert deep["bpf_probe_read_kernel"] > 0 and "bpf_get_numa_node_id" not in deep
-    assert all("no_stack_walk" not in codes(row) for row in rows)
+    assert not any({"no_stack_walk", "no_kernel_names"} & codes(row) for row in rows)
 
 
 @pytest.mark.on("host", "arm64-6.1")
@@ -163,6 +163,21 @@ def test_a_program_without_btf_is_one_row(loaded):
     (row,) = loaded.rows(annotate("where_bare", 100000))
     assert (row["function"], row["line"], row["share"]) == ("where_bare", None, 1)
     assert codes(row) - BY_CHANCE == {"no_lines"}
+
+
+def test_lines_without_their_text_are_noted(loaded):
+    loaded.sh("bpftool prog load $FIXTURES/where_textless.bpf.o $BPFFS/where_textless")
+    row = loaded.rows(annotate("where_textless", 100000))[0]
+    assert row["file"].endswith("elsewhere.c") and row["line"] and not row["source"]
+    assert codes(row) - BY_CHANCE == {"no_source"}
+
+
+@pytest.mark.on("arm64-6.12")
+def test_helpers_have_no_names_without_kallsyms(loaded):
+    rows = loaded.rows("mount --bind /dev/null /proc/kallsyms; "
+                       + annotate("where_helpers", 20000, words="time"))
+    assert "no_kernel_names" in codes(rows[0])
+    assert {call["name"] for row in rows for call in row["calls"]} == {"[unknown]"}
 
 
 @pytest.mark.on("host", "arm64-6.12")

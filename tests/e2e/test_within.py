@@ -3,6 +3,8 @@
 
 import pytest
 
+from programs import codes
+
 PROFILE = "where_load.sh; bpfprof {} prog profile pinned $BPFFS/where_choice within {}"
 
 
@@ -51,6 +53,19 @@ def test_a_running_process(m):
         where_app within $BPFFS/where_choice 7
         echo >go; wait $!""")
     assert (row["run_cnt"], row["per_call"]["calls"]) == (60, 20)
+
+
+@pytest.mark.on("arm64-6.12")
+@pytest.mark.parametrize("function, command, calls, notes", [
+    ("jumpy", "longjmp", 10, {"within_open"}),  # every second call ends in longjmp()
+    ("recurse", "recurse", 80000, {"within_full"}),  # there is room for 65,536 open calls
+    ("recurse", "recurse", 200, set()),
+], ids=["left", "too deep", "neither"])
+def test_calls_that_cannot_be_followed_are_noted(m, function, command, calls, notes):
+    (row,) = m.rows(PROFILE.format("-j -o rows", f":{function} time")
+                    + f" -- calls {command} {calls} >/dev/null && cat rows", timeout=300)
+    assert row["per_call"]["calls"] == calls
+    assert codes(row) & {"within_open", "within_full"} == notes
 
 
 def test_wrong_lines_get_one_line(m):
