@@ -29,6 +29,7 @@ include skel/rules.mk
 include .make/program.mk
 include .make/fixtures.mk
 include .make/test.mk
+include .make/field.mk
 include .make/install.mk
 include .make/lint.mk
 

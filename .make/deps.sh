@@ -12,8 +12,9 @@ groups_for() {
 	static) echo build optional static ;;
 	test | e2e | unit | shell) echo build optional man static test ;;
 	fuzz) echo build optional fuzz ;;
-	bench) echo build optional static test bench ;;
-	lint | format) echo build optional man test lint ;;
+	field) echo build optional static test field ;;
+	bench) echo build optional static test field bench ;;
+	lint | format) echo build optional man test field lint ;;
 	deb) echo build optional man deb ;;
 	*) echo build optional man ;;
 	esac

@@ -17,7 +17,7 @@ LINT_SHELL := $(filter %.sh %.bash .ci/run,$(LINT_FILES))
 LINT_PYTHON := $(filter %.py,$(LINT_FILES))
 LINT_TYPED := $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_RST := $(filter README.rst $(MAN_SOURCES),$(LINT_FILES))
-LINT_CODE := $(LINT_C) $(LINT_SHELL) $(LINT_PYTHON) $(filter %.mk %.rs %.go %.S Makefile,$(LINT_FILES))
+LINT_CODE := $(LINT_C) $(LINT_SHELL) $(LINT_PYTHON) $(filter %.mk %.rs %.go %.lua %.S Makefile,$(LINT_FILES))
 
 # A stamp for each source, so that only what changed is checked again. Fixtures with rules of their
 # own may not compile with the usual flags.

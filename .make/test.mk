@@ -97,8 +97,9 @@ BENCH_WANTED := $(or $(patsubst bench_%,%,$(basename $(notdir $(T)))),$(BENCH_NA
 
 bench:
 	$(call prepare,$(MACHINES))
+	@$(MAKE) $(JOBS) field-files
 	$(Q)status=0; for name in $(BENCH_WANTED); do \
-		PYTHONPATH=tests $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
+		PYTHONPATH=tests:tests/e2e:tests/field $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
 	done; exit $$status
 
 -include $(wildcard $(O)/obj/tests/*/*.d)

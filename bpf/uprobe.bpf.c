@@ -2,11 +2,13 @@
 /* The hooks that measure user functions. One program serves every probed instruction. */
 #include <asm/ptrace.h>
 
+#include "uprobe_family.h"
+#include "uprobe_go.h"
 #include "uprobe_pairing.h"
 
 #define CLONE_THREAD 0x10000
-/* Where the Go runtime keeps the top of a goroutine's stack: g.stack.hi. */
-#define GO_STACK_TOP 8
+/* arm64's x0 to x30. Number 31 reads as zero. */
+#define ARM64_REGISTERS 31
 
 #if defined(__TARGET_ARCH_x86)
 typedef struct pt_regs regs_t;
@@ -26,22 +28,10 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, struct point);
 } points SEC(".maps");
-
-/* The processes whose forks ring the bell. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, FAMILY_LIMIT);
-	__type(key, __u32);
-	__type(value, __u8);
-} family SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} bell SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -86,50 +76,107 @@ static __always_inline __s64 return_value(const regs_t *regs)
 	return value >> 32 ? (__s64)value : (__s32)value;
 }
 
-static __always_inline __u64 in_process(const struct thread *thread, __u64 address)
+static __always_inline bool branch_is_taken(const regs_t *regs, const struct branch_test *test)
 {
-	return mix(mix(address) + thread->process);
+#if defined(__TARGET_ARCH_x86)
+	return test->taken >> x86_flags_index(regs->eflags) & 1;
+#else
+	__u64 value = 0;
+
+	if (!test->mask)
+		return test->taken >> arm64_flags_index(regs->pstate) & 1;
+	/* The verifier allows no variable index into the registers, nor needs a branch here. */
+	repeat(reg, ARM64_REGISTERS)
+		value |= *(const volatile __u64 *)&regs->regs[reg] *
+			 failure_bit((__u64)(test->reg ^ reg) - 1);
+	return test->taken >> ((value & test->mask) != 0) & 1;
+#endif
+}
+
+/*
+ * While the family's link gives way to links for each process, one hit runs both. The kernel runs
+ * the newer link first, so that one leaves word for the other.
+ */
+static __always_inline bool is_second_run(__u32 index, bool by_family_link)
+{
+	struct thread *thread = thread_current();
+	bool handled = thread && thread->handled_point == index + 1ULL;
+
+	if (thread)
+		thread->handled_point = by_family_link ? 0 : index + 1ULL;
+	return handled && by_family_link;
 }
 
 /*
  * The point that was hit, unless the hit does not count. Some kernels choose by address space, and
  * would run a parent's probes as well as its own for a child of vfork().
  */
-static __always_inline const struct point *point_hit(regs_t *regs, const struct thread *thread)
+static __always_inline struct point *point_hit(regs_t *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
 	__u32 wanted_pid = cookie >> COOKIE_PID_SHIFT;
-	__u32 pid = thread ? thread->pid : current_pid();
+	bool by_family_link = has_family && wanted_pid == COOKIE_FAMILY;
+	struct offspring *self = has_family ? offspring_current() : NULL;
+	__u32 pid = current_pid();
 	__u32 index = cookie;
+	struct point *point;
 
-	if (pid && (pid == held_pid || (wanted_pid ? pid != wanted_pid : pid == own_pid)))
+	if (pid && pid == held_pid)
 		return NULL;
-	return bpf_map_lookup_elem(&points, &index);
+	if (by_family_link && !family_has(self, pid)) {
+		count_outsider_hit();
+		return NULL;
+	}
+	/* bpfprof's own links are those of calibration. */
+	if (!counting && wanted_pid != own_pid)
+		return NULL;
+	if (!by_family_link && pid && (wanted_pid ? pid != wanted_pid : pid == own_pid))
+		return NULL;
+	if (has_family && handing_over && is_second_run(index, by_family_link))
+		return NULL;
+	point = bpf_map_lookup_elem(&points, &index);
+	if (point)
+		count_load(self, point->file % FILE_BITS);
+	return point;
 }
 
-/* Sets thread->frame. Go moves stacks, so there a frame is its depth in its goroutine. */
+/* Sets thread->frame, and returns the totals of the thread or goroutine that it belongs to. */
 static __always_inline struct nest *find_frame(const regs_t *regs, struct thread *thread,
 					       const struct point *point)
 {
-	__u64 goroutine;
-	__u64 top;
+	bool is_assembly = has_go && point->flags & POINT_GO_ASSEMBLY;
+	__u64 goroutine = has_go && point->flags & POINT_GO ? GOROUTINE(regs) : 0;
+	__u64 sp = STACK_POINTER(regs);
 
+	if (is_assembly)
+		goroutine = assembly_goroutine(thread, GOROUTINE(regs), sp, point->flags & POINT_OPENS);
+	if (goroutine)
+		thread->frame = goroutine_frame(thread, goroutine, sp);
+	/* A call that came from C or from the kernel may have found its goroutine since. */
+	if (is_assembly && !(point->flags & POINT_OPENS) && chain_slot(thread, point->group, 0) < 0)
+		goroutine = 0;
 	if (has_go && tracing)
-		thread->record.goroutine = point->flags & POINT_GO ? GOROUTINE(regs) : 0;
-	if (!has_go || !(point->flags & POINT_GO)) {
-		thread->frame = in_process(thread, STACK_POINTER(regs));
-		return &thread->nest;
-	}
-	goroutine = in_process(thread, GOROUTINE(regs));
-	bpf_probe_read_user(&top, sizeof(top), (void *)(GOROUTINE(regs) + GO_STACK_TOP));
-	thread->frame = mix(goroutine + top - STACK_POINTER(regs));
-	return goroutine_nest(goroutine, thread);
+		thread->record.goroutine = goroutine;
+	if (goroutine)
+		return goroutine_nest(in_process(thread, goroutine), thread);
+	thread->frame = in_process(thread, sp);
+	return &thread->nest;
 }
 
 static __always_inline void pay_toll(struct nest *nest, const struct point *point)
 {
 	for_each_metric(metric)
 		nest->metrics[metric].tolls += tolls[point->toll % TOLL_KINDS][metric];
+}
+
+/*
+ * The kernel runs some of the other links before ours and the rest after it. Between the two ends
+ * of a call that comes to one pass over all of them, so this is paid after each reading.
+ */
+static __always_inline void pay_for_other_links(struct nest *nest)
+{
+	for_each_metric(metric)
+		nest->metrics[metric].tolls += other_links_toll[metric];
 }
 
 static __always_inline void count_entry(const struct point *point)
@@ -143,37 +190,18 @@ static __always_inline void count_entry(const struct point *point)
 		add(&tab->table_full, 1);
 }
 
-SEC("uprobe")
-int on_point(regs_t *regs)
+static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
+					       const struct point *point, __u32 flags)
 {
-	const struct point *point;
-	struct thread *thread;
+	/* Read before adding this hit's cost, so that it is not billed to the calls that end here. */
+	bool sampled = flags & POINT_EXIT && !(flags & POINT_OPENS);
 	struct nest *nest;
-	bool sampled;
-	__u32 flags;
 
-	keep_own_stack(regs);
-	if (!counting)
-		return 0;
-	thread = metric_count ? thread_current() : NULL;
-	point = point_hit(regs, thread);
-	if (!point)
-		return 0;
-	flags = point->flags;
-	/* Where calls are only counted, just a loop needs to be followed. */
-	if (!metric_count && flags != POINT_ENTRY)
-		thread = thread_current();
-	if (flags & POINT_ENTRY && !(thread && flags & POINT_OPENS))
-		count_entry(point);
-	if (!thread)
-		return 0;
-
-	/* An exit samples first and pays last, so that its toll falls outside the calls it ends. */
-	sampled = flags & POINT_EXIT && !(flags & POINT_OPENS);
 	if (sampled)
 		thread_sample(thread);
 	nest = find_frame(regs, thread, point);
 	thread->caller = flags & POINT_SHARED ? return_address(regs) : 0;
+	thread->ends_at_entry = flags & POINT_EXIT;
 	if (!(flags & POINT_EXIT))
 		pay_toll(nest, point);
 	if (flags & POINT_OPENS)
@@ -181,13 +209,41 @@ int on_point(regs_t *regs)
 	if (flags & POINT_AGAIN)
 		chain_expect_again(thread, point->group);
 	if (!(flags & POINT_EXIT))
-		return 0;
+		return nest;
 	if (!sampled)
 		thread_sample(thread);
 	if (by_ret || tracing)
 		thread->ret = flags & POINT_RETURNS ? return_value(regs) : 0;
 	chain_close(regs, thread, nest, point);
 	pay_toll(nest, point);
+	return nest;
+}
+
+SEC("uprobe")
+int on_point(regs_t *regs)
+{
+	struct thread *thread;
+	struct point *point;
+	struct nest *nest;
+	__u32 flags;
+
+	keep_own_stack(regs);
+	point = point_hit(regs);
+	if (!point)
+		return 0;
+	add(&point->hits, 1);
+	flags = point->flags;
+	/* Where calls are only counted, just a loop needs to be followed. */
+	thread = metric_count || flags != POINT_ENTRY ? thread_current() : NULL;
+	if (flags & POINT_ENTRY && !(thread && flags & POINT_OPENS))
+		count_entry(point);
+	if (!thread)
+		return 0;
+	if (has_conditions && flags & POINT_CONDITIONAL && !branch_is_taken(regs, &point->test))
+		flags &= ~POINT_EXIT;
+	nest = handle_hit(regs, thread, point, flags);
+	if (has_family && point->flags & POINT_CROWDED)
+		pay_for_other_links(nest);
 	return 0;
 }
 
@@ -195,12 +251,12 @@ int on_point(regs_t *regs)
 SEC("uretprobe")
 int on_return(regs_t *regs)
 {
-	struct thread *thread = counting ? thread_current() : NULL;
-	const struct point *entry = thread ? point_hit(regs, thread) : NULL;
+	const struct point *entry = point_hit(regs);
+	struct thread *thread = entry ? thread_current() : NULL;
 	struct point exit = { .flags = POINT_EXIT | POINT_RETURNS };
 
 	keep_own_stack(regs);
-	if (!entry)
+	if (!thread)
 		return 0;
 	thread_sample(thread);
 	thread->frame = in_process(thread, STACK_POINTER(regs) - POPPED_BY_RETURN);
@@ -208,6 +264,8 @@ int on_return(regs_t *regs)
 		thread->ret = return_value(regs);
 	exit.group = entry->target;
 	link_close(regs, thread, &thread->nest, &exit, 0);
+	if (has_family && entry->flags & POINT_CROWDED)
+		pay_for_other_links(&thread->nest);
 	return 0;
 }
 
@@ -231,7 +289,11 @@ static __always_inline void forget_thread(void)
 SEC("raw_tp/sched_process_exit")
 int on_thread_exit(void *ctx)
 {
+	__u64 task = bpf_get_current_task();
+
 	forget_thread();
+	if (has_family)
+		bpf_map_delete_elem(&offspring, &task);
 	return 0;
 }
 
@@ -240,6 +302,8 @@ int on_exec(void *ctx)
 {
 	if (held_pid && held_pid == current_pid())
 		held_pid = 0;
+	if (has_family)
+		family_note_exec();
 	forget_thread();
 	return 0;
 }
@@ -248,14 +312,21 @@ SEC("raw_tp/task_newtask")
 int on_new_task(struct bpf_raw_tracepoint_args *ctx)
 {
 	__u64 task = ctx->args[0];
-	__u32 parent;
 
 	/* The kernel skips on_thread_exit() while a preempted run of it holds that CPU's guard. */
 	bpf_map_delete_elem(&threads, &task);
-	if (!ringing || ctx->args[1] & CLONE_THREAD)
+	if (!has_family || !family_inherit(task) || ctx->args[1] & CLONE_THREAD)
 		return 0;
-	parent = current_pid();
-	if (!parent || bpf_map_lookup_elem(&family, &parent))
-		bpf_ringbuf_output(&bell, &parent, sizeof(parent), 0);
+	add(&forks, 1);
+	if (reports_forks)
+		wake_user_space();
+	return 0;
+}
+
+/* on_new_task() can be skipped in that way too. This runs with interrupts off, so it cannot. */
+SEC("raw_tp/sched_wakeup_new")
+int on_first_wake_up(struct bpf_raw_tracepoint_args *ctx)
+{
+	family_inherit(ctx->args[0]);
 	return 0;
 }

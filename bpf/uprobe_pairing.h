@@ -97,7 +97,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	call->reach = point->reach;
 	call->target = point->target;
 	call->caller = thread->caller;
-	call->window = point->window;
+	call->window = thread->ends_at_entry ? TOLL_RET : point->window;
 	call->again = false;
 	call->task = thread->task;
 	if (per_cpu)
@@ -109,6 +109,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	/* Last, so that little of the probe is in the call's readings. */
 	thread_sample(thread);
 	call->valid = thread->valid;
+	call->missed_switches = thread->missed_switches;
 	for_each_metric(metric) {
 		call->marks[metric] = (struct mark){
 			.value = thread->now[metric].value,
@@ -134,10 +135,8 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 	/* Most frames are empty, and with some mitigations each function call is dear. */
 	if (slot_find(call_tag(thread, entry_group(point), 0)) >= 0)
 		link = chain_next_link(thread, point);
-	if (link == NO_NEW_CALL) {
-		add(&tab->repeats, 1);
+	if (link == NO_NEW_CALL)
 		return 0;
-	}
 	count_run(tab, point->target);
 	if (link < CALL_CHAIN)
 		call = call_at(slot_claim(call_tag(thread, entry_group(point), link)));
@@ -165,7 +164,7 @@ static __always_inline enum loss metric_loss(const struct thread *thread, const 
 		return LOSS_COUNT;
 	if (call->thread_id != thread->id)
 		return LOSS_MIGRATED;
-	if (!call->valid || !thread->valid)
+	if (!call->valid || !thread->valid || call->missed_switches != thread->missed_switches)
 		return LOSS_PREEMPTED;
 	if (gauges[metric].source == SOURCE_CPU_TIME)
 		return LOSS_COUNT;
@@ -225,6 +224,23 @@ static __always_inline bool call_describe(struct thread *thread, const struct ca
 	return above_metric < 0 || record->values[(__u32)above_metric % METRIC_SLOTS] > above_value;
 }
 
+/* The threads of a process wait for each other inside the kernel's probe code. */
+__noinline int count_overlap(const struct thread *thread, __u32 target)
+{
+	struct tab *tab = tab_of(target);
+	__u64 current;
+
+	if (!thread || !tab)
+		return 0;
+	current = (__u64)thread->process << 32 | (__u32)thread->id;
+	if (tab->last_thread != current && tab->last_thread >> 32 == thread->process &&
+	    (__s64)(thread->now_ns - tab->last_end_ns) < (__s64)exit_ns)
+		add(&tab->overlaps, 1);
+	tab->last_thread = current;
+	tab->last_end_ns = thread->now_ns;
+	return 0;
+}
+
 /* Returns whether thread->record is to be sent. */
 __noinline int call_close(struct thread *thread, struct nest *nest, const struct point *point,
 			  __s32 slot)
@@ -237,11 +253,16 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 	if (point->flags & POINT_SHARED &&
 	    (call->caller != thread->caller || !(call->reach >> point->bit % 64 & 1)))
 		return slot_abandon(slot);
+	if (call->nest_id != nest->id)
+		add(&stacks, 1);
+	if (reads_clock)
+		count_overlap(thread, call->target);
 	call_judge(thread, nest, call);
 	outcomes_record(thread, call->target, SLICE_NONE, 0);
 	if (per_cpu || by_ret)
 		slices_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
-	send = tracing && call_describe(thread, call, point->flags & POINT_RETURNS);
+	send = tracing && call->target < target_count &&
+	       call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);
 	return send;
 }
@@ -286,7 +307,7 @@ static __always_inline void link_close(void *ctx, struct thread *thread, struct 
 			: slot_find(call_tag(thread, point->group, 0));
 	__u32 valid;
 
-	if (!call_close(thread, nest, point, slot) || !tracing || calibrating)
+	if (!call_close(thread, nest, point, slot) || !tracing)
 		return;
 	valid = corrects ? send_begin(thread) : 0;
 	core_send(ctx, &records, &thread->record);

@@ -13,6 +13,9 @@ const volatile bool pinned; /* the counters are, since the kernel refuses core_r
 const volatile bool corrects; /* false for `raw` */
 const volatile bool has_chains;
 const volatile bool has_go;
+const volatile bool has_conditions;
+const volatile bool has_family;
+const volatile __u32 target_count; /* the functions beyond are those of calibration */
 const volatile bool per_cpu;
 const volatile bool by_ret;
 const volatile bool tracing;
@@ -25,13 +28,22 @@ const volatile __u64 pid_ns_dev;
 const volatile __u64 pid_ns_inode;
 
 bool counting;
-bool calibrating; /* the calls are bpfprof's own, and no records are sent */
-bool ringing; /* somebody listens for forks */
+bool handing_over; /* a process may have a link of its own besides the family's */
+bool reports_forks;
 __u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
 __s64 windows[TOLL_KINDS][METRIC_SLOTS];
 __u64 tolls[TOLL_KINDS][METRIC_SLOTS];
+/* What a hit costs besides, since the kernel looks at the links of all the other processes. */
+__u64 other_links_toll[METRIC_SLOTS];
+__u64 exit_ns; /* how long a thread stays in the kernel for an exit probe */
+
+/* What the probes count for user space. */
+__u64 forks; /* new processes of the family */
+__u64 loads[FILE_BITS]; /* by file: the programs that it was loaded into, with all its probes */
+__u64 outsider_hits;
+__u64 stacks; /* the threads, goroutines and roaming coroutines that calls were open on */
 
 /* For new map entries. The largest value has to fit. */
 const __u64 zeroes[160];

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "switch_check.h"
 #include "uprobe_settings.h"
 
 #define SAMPLE_ATTEMPTS 3
@@ -32,13 +33,16 @@ struct thread {
 	__u64 id; /* tells it from an earlier thread at the same address */
 	__u64 task;
 	__u32 process; /* as the kernel numbers it */
-	__u32 pid; /* and as current_pid() does */
 	__u64 switches;
+	struct switch_check check;
+	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees */
 
 	/* The current hit. */
 	__u64 frame;
 	__u64 now_ns;
+	__u64 missed_switches; /* as of `now` */
 	__s64 ret;
+	bool ends_at_entry; /* a call that begins here also ends here */
 	__u32 caller;
 	__u32 valid; /* bit i: now[i] was read */
 	struct level now[METRIC_SLOTS];
@@ -62,14 +66,6 @@ struct {
 	__type(value, struct thread);
 } threads SEC(".maps");
 
-/* Goroutines take turns on a thread, and one's probes are no cost of another's calls. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, GOROUTINE_LIMIT);
-	__type(key, __u64);
-	__type(value, struct nest);
-} goroutines SEC(".maps");
-
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
 	__uint(key_size, sizeof(__u32));
@@ -84,21 +80,15 @@ static __always_inline struct thread *thread_current(void)
 	if (thread && !thread->id) {
 		thread->id = thread->nest.id = mix(task) + bpf_ktime_get_ns();
 		thread->task = task;
-		thread->pid = current_pid();
 		thread->process = bpf_get_current_pid_tgid() >> 32;
+		__sync_fetch_and_add(&stacks, 1);
 	}
 	return thread;
 }
 
-static __always_inline struct nest *goroutine_nest(__u64 key, struct thread *thread)
+static __always_inline __u64 in_process(const struct thread *thread, __u64 address)
 {
-	struct nest *nest = find_or_add(&goroutines, &key);
-
-	if (!nest)
-		return &thread->nest;
-	if (!nest->id)
-		nest->id = key + bpf_ktime_get_ns();
-	return nest;
+	return mix(mix(address) + thread->process);
 }
 
 /* A counter of this CPU, or a value for core_failed(). */
@@ -148,11 +138,15 @@ __noinline int thread_read(struct thread *thread)
 /* A probe can be preempted between reading a counter and reading its offset. */
 __noinline int thread_read_unswitched(struct thread *thread)
 {
+	__u32 here = ON_CPU(bpf_get_smp_processor_id());
+
 	if (!thread)
 		return 0;
 	repeat(attempt, SAMPLE_ATTEMPTS) {
 		__u64 switches = *(volatile __u64 *)&thread->switches;
 
+		switch_check_move(&thread->check, here, here);
+		thread->missed_switches = thread->check.missed;
 		thread_read(thread);
 		if (switches == *(volatile __u64 *)&thread->switches)
 			return 0;
@@ -174,9 +168,13 @@ static __always_inline void thread_sample(struct thread *thread)
 static __always_inline void thread_switch(__u64 task, __s64 direction)
 {
 	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	__u32 here;
 
 	if (!thread)
 		return;
+	here = ON_CPU(bpf_get_smp_processor_id());
+	switch_check_move(&thread->check, direction > 0 ? OFF_CPU : here,
+			  direction > 0 ? here : OFF_CPU);
 	thread->switches++;
 	for_each_metric(metric) {
 		struct level level = {};

@@ -14,6 +14,7 @@ struct profile {
 	struct machine machine;
 	struct snapshot previous;
 	bool command_failed;
+	bool gap_logged;
 };
 
 int profile_spawn(const struct args *args, struct child **child)
@@ -93,7 +94,15 @@ static int print_next(void *context)
 	note_missing_views(report, &profile->args->view);
 	if (failure && !report->rows.count)
 		log_warn("%s %s", profile->args->argv[0], failure);
-	if (profile->args->strict && !profile->args->interval_ns)
+	/* JSON and CSV have notes only in their rows. */
+	if (snapshot_gap(&now) && !report->rows.count && !profile->gap_logged &&
+	    !profile->args->strict && profile->args->format != FORMAT_TEXT) {
+		log_warn("%s", snapshot_gap(&now));
+		profile->gap_logged = true;
+	}
+	if (profile->args->strict && snapshot_gap(&now))
+		err = log_err(-ENODATA, "--strict allows no gap: %s", snapshot_gap(&now));
+	else if (profile->args->strict && !profile->args->interval_ns)
 		err = check_strict(report);
 	snapshot_clear(&profile->previous);
 	profile->previous = now;

@@ -7,16 +7,11 @@
 #include "format/format.h"
 #include "host/caps.h"
 #include "host/signals.h"
+#include "host/uprobe_link.h"
 #include "measure/uprobe.h"
+#include "measure/uprobe_builds.h"
 #include "serve/address.h"
 #include "serve/exporter.h"
-#include "target/func.h"
-
-struct functions {
-	struct probe_config config;
-	struct targets targets;
-	struct probes probes;
-};
 
 struct loop {
 	struct event_base *base;
@@ -26,14 +21,9 @@ struct loop {
 	int err;
 };
 
-static void functions_clear(struct functions *functions)
+static int functions_open(const struct args *args, struct probes *functions)
 {
-	probes_clear(&functions->probes);
-	targets_clear(&functions->targets);
-}
-
-static int functions_open(const struct args *args, struct functions *functions)
-{
+	struct probe_config config;
 	struct func_query query = {
 		.selectors = args->funcs.items,
 		.count = args->funcs.count,
@@ -43,11 +33,9 @@ static int functions_open(const struct args *args, struct functions *functions)
 
 	if (!args->funcs.count)
 		return 0;
-	probe_config_init(&functions->config, args, NULL);
-	query.exits = uprobe_needs_exits(&functions->config);
-	return func_resolve(&query, &functions->targets)
-		       ?: uprobe_probes_open(&functions->config, &functions->targets,
-					     &functions->probes);
+	probe_config_init(&config, args, NULL);
+	query.exits = uprobe_needs_exits(&config);
+	return uprobe_builds_open(&config, &query, functions);
 }
 
 static bool follows_programs(const struct args *args)
@@ -91,6 +79,10 @@ static unsigned int lasting_needs(const struct args *args)
 		if (selector->kind == SELECT_PINNED)
 			needs |= NEED_DAC_READ_SEARCH;
 	}
+	/* A new build is read, leased and probed as the first was. */
+	if (args->funcs.count)
+		needs |= NEED_PERFMON | NEED_LEASE | NEED_DAC_READ_SEARCH |
+			 (uprobe_try_multi() ? NEED_SYS_ADMIN : 0);
 	/* Each new child of the process needs probes of its own. */
 	if (args->pid)
 		needs |= NEED_SYS_ADMIN | NEED_PERFMON | NEED_SYS_PTRACE | NEED_DAC_READ_SEARCH;
@@ -171,8 +163,7 @@ static void log_libevent(int severity, const char *message)
 		log_debug("%s", message);
 }
 
-static int serve(const struct args *args, struct exporter *exporter, const struct probes *functions,
-		 const union address *address, int *listen_fd)
+static int serve(const struct args *args, struct exporter *exporter, const union address *address, int *listen_fd)
 {
 	AUTO_FREE char *where = address_format(address);
 	AUTO_CLOSE int signal_fd = signals_open();
@@ -194,10 +185,6 @@ static int serve(const struct args *args, struct exporter *exporter, const struc
 	loop_add(&loop, signal_fd, 0, on_signal);
 	if (pidfd >= 0)
 		loop_add(&loop, pidfd, 0, on_process_end);
-	vec_for(probe, functions) {
-		if ((*probe)->fd >= 0)
-			loop_add(&loop, (*probe)->fd, 0, on_service);
-	}
 	loop.err = loop.err ?: caps_keep_only(lasting_needs(args));
 	if (loop.err)
 		return loop.err;
@@ -222,7 +209,7 @@ static int print_result(const struct args *args, struct exporter *exporter, stru
 
 int cmd_serve(const struct args *args, struct output *output)
 {
-	AUTO(functions_clear) struct functions functions = {};
+	AUTO(probes_clear) struct probes functions = {};
 	AUTO(watch_freep) struct watch *watch = NULL;
 	AUTO(exporter_clear) struct exporter exporter = {};
 	AUTO_CLOSE int listen_fd = -1;
@@ -235,10 +222,10 @@ int cmd_serve(const struct args *args, struct output *output)
 	if (listen_fd < 0)
 		return listen_fd;
 	err = functions_open(args, &functions)
-		      ?: open_watch(args, &watch) ?: watch_adopt(watch, &functions.probes);
+		      ?: open_watch(args, &watch) ?: watch_adopt(watch, &functions);
 	if (err)
 		return err;
 	exporter_init(&exporter, watch, args->pretty);
-	return serve(args, &exporter, &functions.probes, &address, &listen_fd)
+	return serve(args, &exporter, &address, &listen_fd)
 		       ?: print_result(args, &exporter, output);
 }

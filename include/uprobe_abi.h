@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi.h"
+#include "branch_test.h"
 
 /* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
 #define CALL_SET_BITS 12
@@ -13,7 +14,7 @@
 
 #define THREAD_LIMIT 32768
 #define GOROUTINE_LIMIT 16384
-#define FAMILY_LIMIT 32768
+#define FAMILY_LIMIT 65536
 /* by_ret keeps this many different values for each function. */
 #define RET_VALUES 64
 
@@ -21,10 +22,13 @@
  * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
  * first four kinds are those of enum insn_class; the next four add the kernel's return probe.
  */
+#define TOLL_RET 3
 #define TOLL_FAST 4
 #define TOLL_KINDS 8
 /* Tolls are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
 #define TOLL_FRACTION_BITS 8
+
+#define FILE_BITS 32
 
 enum point_flag {
 	POINT_ENTRY = 1 << 0, /* counts a call of `target` */
@@ -36,25 +40,39 @@ enum point_flag {
 	POINT_AGAIN = 1 << 6, /* may branch back to an entry of `group` */
 	POINT_SHARED = 1 << 7, /* `group` has more than one function */
 	POINT_GO = 1 << 8, /* frames are told apart by goroutine and depth */
+	POINT_CONDITIONAL = 1 << 9, /* it is an exit only if its jump is taken */
+	POINT_CROWDED = 1 << 10, /* many processes have a link of their own on it */
+	POINT_GO_ASSEMBLY = 1 << 11, /* in a Go program, with or without its goroutine at hand */
 };
 
 /* One probed instruction. Functions that have an exit in common, by a tail jump, form a group. */
 struct point {
 	__u64 reach; /* the bits of all the exits of `target` */
-	__u32 target;
+	__u32 target; /* whose entry it is, or else the function whose cost its hits are */
 	__u32 group;
 	__u16 flags;
 	__u8 bit; /* of this exit, in the `reach` of the functions that it belongs to */
 	__u8 toll;
-	__u32 window; /* the kind of toll that falls into the target's own readings */
+	__u16 file; /* below FILE_BITS; files beyond so many share a number */
+	__u16 window; /* the kind of toll that falls into the target's own readings */
+	struct branch_test test; /* of a POINT_CONDITIONAL */
+	__u64 hits; /* whether or not they belonged to a call */
 };
-_Static_assert(sizeof(struct point) == 24, "both sides must agree");
+_Static_assert(sizeof(struct point) == 48, "both sides must agree");
 
 /* In run_record.valid: the call ended in a jump, so `ret` is not its return value. */
 #define RECORD_NO_RET (1U << 31)
 
 /* A probe's cookie: the index of its point, and above that the process it is for, or 0 for any. */
 #define COOKIE_PID_SHIFT 32
+/* In place of the process: any of the family. */
+#define COOKIE_FAMILY 0xffffffffU
+
+/* A thread of the family that was started, or has run a new program, under the probes' eyes. */
+struct offspring {
+	__u32 pid; /* 0 until it has run one of our programs */
+	__u32 unmet_files; /* a bit for each file in which it has hit no probe since its exec */
+};
 
 enum source {
 	SOURCE_NONE,
@@ -74,10 +92,12 @@ struct gauge {
 /* One function. */
 struct tab {
 	__u64 runs;
-	__u64 repeats; /* hits of its entry that were no new call */
 	__u64 no_exit; /* calls known to have been left some other way */
 	__u64 table_full;
 	__u64 last_start_ns;
+	__u64 last_end_ns;
+	__u64 last_thread; /* the process and thread of the call that ended then */
+	__u64 overlaps; /* calls that ended while another thread was still in its exit probe */
 	__u64 ret_values;
 	__u64 unsliced; /* runs that are missing from per_cpu or by_ret */
 	__u64 unrecorded[METRIC_SLOTS]; /* runs for whose result there was no page */
@@ -158,5 +178,6 @@ struct call {
 	__u32 valid;
 	__u16 window;
 	__u16 again;
+	__u64 missed_switches;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */
 };

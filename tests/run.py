@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""`make test`: runs the unit tests and every machine's end-to-end tests, and adds them up."""
+"""`make test` and `make field`: runs the unit tests and each machine's, and adds them up."""
 
 import argparse
 import re
@@ -53,11 +53,12 @@ def outcome(case: ElementTree.Element) -> str:
     return "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
 
 
-def run_e2e(machine: str) -> Suite:
+def run_e2e(machine: str, folder: str, select: str) -> Suite:
     with tempfile.TemporaryDirectory() as temp:
         report = Path(temp) / "report.xml"
         status, seconds, log = run([sys.executable, "-m", "pytest", f"--machine={machine}",
-                                    f"--junitxml={report}", str(Path(__file__).with_name("e2e"))])
+                                    f"--junitxml={report}", "-k", select,
+                                    str(Path(__file__).with_name(folder))])
         cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []
     return finish(machine, Counter(map(outcome, cases)), status, seconds, log)
 
@@ -79,12 +80,15 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--unit", nargs="*", default=[], metavar="PROGRAM")
     parser.add_argument("--machines", nargs="*", default=[], metavar="NAME")
+    parser.add_argument("--folder", default="e2e", choices=["e2e", "field"])
+    parser.add_argument("--select", default="", metavar="EXPRESSION")
     args = parser.parse_args()
 
     total: Counter[str] = Counter()
     with ThreadPoolExecutor(args.jobs) as pool:
         jobs = [pool.submit(run_unit, program) for program in args.unit]
-        jobs += [pool.submit(run_e2e, machine) for machine in args.machines]
+        jobs += [pool.submit(run_e2e, machine, args.folder, args.select)
+                 for machine in args.machines]
         try:
             for job in as_completed(jobs):
                 report(job.result())

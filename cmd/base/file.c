@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/mem.h"
 
@@ -46,4 +47,14 @@ int file_read_field(char *value, size_t size, const char *path, const char *key)
 		return 0;
 	}
 	return -ENODATA;
+}
+
+__u64 file_stamp(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status))
+		return 0;
+	return ((31 * status.st_ino + status.st_size) * 31 + status.st_ctim.tv_sec) * 1000000007 +
+	       status.st_ctim.tv_nsec;
 }

@@ -146,7 +146,7 @@ static void add_row(struct ledger *ledger, struct ledger_entry *entry, const str
 
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		lost |= row->lost[loss] != 0;
-	if (row->metric->source == METRIC_RUNS || (!row->has_value && !lost))
+	if (row->metric->source == METRIC_RUNS || (!row->has_raw && !lost))
 		return;
 	cell = cell_for(ledger, entry, row->metric);
 	cell->used = true;

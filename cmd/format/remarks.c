@@ -82,7 +82,12 @@ static void collect_gaps(struct remarks *remarks, const struct row *rows, size_t
 static void collect_notes(struct remarks *remarks, const struct row *row)
 {
 	vec_for(note, &row->notes) {
-		bool of_metric = !strcmp(note->code, "near_overhead");
+		bool of_metric = !strcmp(note->code, "near_overhead") ||
+				 !strcmp(note->code, "few_measured");
+
+		/* The row's error has said it. */
+		if (!strcmp(note->code, "implausible"))
+			continue;
 
 		remark(remarks, row->target, "%s%s%s (%s)", of_metric ? row->metric->name : "",
 		       of_metric ? ": " : "", note->text, note->code);

@@ -83,9 +83,9 @@ static void set_costs(struct json_object *object, const struct report *report,
 	jv_set(object, "measured_cnt", jv_u64(row->measured_cnt));
 	jv_set(object, "value", count_if(row->has_value, row->value));
 	jv_set(object, "value_scaled", count_if(row->has_value, row->value));
-	jv_set(object, "value_raw", count_if(row->has_value, row->value_raw));
-	jv_set(object, "enabled", count_if(row->has_value, report->duration_ns));
-	jv_set(object, "running", count_if(row->has_value, report->duration_ns));
+	jv_set(object, "value_raw", count_if(row->has_raw, row->value_raw));
+	jv_set(object, "enabled", count_if(row->has_raw, report->duration_ns));
+	jv_set(object, "running", count_if(row->has_raw, report->duration_ns));
 	jv_set(object, "per_run", cost_to_json(&row->per_run));
 	if (row->has_self)
 		jv_set(object, "self_mean", jv_real(row->self_mean));

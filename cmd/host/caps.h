@@ -12,6 +12,7 @@ enum caps_need {
 	NEED_SYS_PTRACE = 1 << 4,
 	NEED_DAC_READ_SEARCH = 1 << 5,
 	NEED_SYSLOG = 1 << 6,
+	NEED_LEASE = 1 << 7,
 };
 
 bool caps_have(unsigned int needs);
@@ -19,5 +20,5 @@ bool caps_have(unsigned int needs);
 char *caps_missing(unsigned int needs);
 /* Logs "STEP needs CAP_X", with the remedy, and returns -EPERM if any is missing. */
 int caps_require(unsigned int needs, const char *step);
-/* Gives up every other capability, for good. */
+/* Gives up every other capability, for good, in every thread. */
 int caps_keep_only(unsigned int needs);

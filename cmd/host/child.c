@@ -8,11 +8,13 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/capability.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "host/limits.h"
 #include "host/signals.h"
 
@@ -81,7 +83,7 @@ int child_spawn(char *const *argv, bool divert_stdout, struct child **out)
 	AUTO(child_freep) struct child *child = xcalloc(1, sizeof(*child));
 	int gate[2];
 
-	*child = (struct child){ .path = child_find_program(argv[0]), .pidfd = -1, .gate_fd = -1 };
+	*child = (struct child){ .path = child_find_program(argv[0]), .argv = argv, .pidfd = -1, .gate_fd = -1 };
 	if (!child->path)
 		return log_err(-ENOENT, "cannot run '%s': %s", argv[0],
 			       strchr(argv[0], '/')
@@ -119,10 +121,14 @@ int child_release(struct child *child)
 static bool wait_for_end(struct child *child, int timeout_ms)
 {
 	struct pollfd watch = { .fd = child->pidfd, .events = POLLIN };
+	struct rusage used = {};
 
 	/* Asking the pidfd first leaves ptrace stops to whoever traces the child. */
-	if (!child->ended && poll(&watch, 1, timeout_ms) == 1)
-		child->ended = waitpid(child->pid, &child->status, WNOHANG) != 0;
+	if (child->ended || poll(&watch, 1, timeout_ms) != 1)
+		return child->ended;
+	child->ended = wait4(child->pid, &child->status, WNOHANG, &used) != 0;
+	child->cpu_ns = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * NS_PER_S +
+			(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * NS_PER_US;
 	return child->ended;
 }
 

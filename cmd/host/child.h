@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include <linux/types.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -10,6 +11,7 @@
 
 struct child {
 	char *path; /* the executable, as found on PATH */
+	char *const *argv; /* borrowed */
 	pid_t pid;
 	int pidfd; /* readable once it has ended */
 	int gate_fd;
@@ -17,6 +19,7 @@ struct child {
 	bool ended;
 	bool terminated; /* by child_finish(), which is no failure */
 	int status; /* as waitpid() gives it, once ended */
+	__u64 cpu_ns; /* once ended: its own, and that of the children that it waited for */
 };
 
 /* Where a shell would find `name`, or NULL. The caller frees it. */

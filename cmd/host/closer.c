@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host/closer.h"
 
-#include <pthread.h>
+#include "base/thread.h"
 
 #define MAX_WORKERS 32
-#define WORKER_STACK_BYTES (256UL * 1024)
 
 struct closer {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	pthread_cond_t closed;
 	struct fds queue;
 	VEC(pthread_t) workers;
 	size_t busy;
@@ -21,45 +21,46 @@ struct closer *closer_new(void)
 
 	pthread_mutex_init(&closer->lock, NULL);
 	pthread_cond_init(&closer->changed, NULL);
+	pthread_cond_init(&closer->closed, NULL);
 	return closer;
+}
+
+/* With the lock held, which it lets go of meanwhile. */
+static void close_next(struct closer *closer)
+{
+	int fd = closer->queue.items[--closer->queue.count];
+
+	closer->busy++;
+	pthread_mutex_unlock(&closer->lock);
+	close(fd);
+	pthread_mutex_lock(&closer->lock);
+	closer->busy--;
+	pthread_cond_broadcast(&closer->closed);
 }
 
 static void *work(void *context)
 {
 	struct closer *closer = context;
+	AUTO_LOCK(&closer->lock);
 
-	pthread_mutex_lock(&closer->lock);
-	while (closer->queue.count || !closer->ending) {
-		int fd;
-
-		if (!closer->queue.count) {
+	while (!closer->ending) {
+		if (closer->queue.count)
+			close_next(closer);
+		else
 			pthread_cond_wait(&closer->changed, &closer->lock);
-			continue;
-		}
-		fd = closer->queue.items[--closer->queue.count];
-		closer->busy++;
-		pthread_mutex_unlock(&closer->lock);
-		close(fd);
-		pthread_mutex_lock(&closer->lock);
-		closer->busy--;
 	}
-	pthread_mutex_unlock(&closer->lock);
 	return NULL;
 }
 
-/* Without threads, closer_free() does the work. */
+/* Without threads, closer_wait() does the work. */
 static void hire(struct closer *closer)
 {
-	pthread_attr_t attr;
 	pthread_t worker;
 
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, WORKER_STACK_BYTES);
 	while (closer->workers.count < MAX_WORKERS &&
 	       closer->workers.count < closer->busy + closer->queue.count &&
-	       !pthread_create(&worker, &attr, work, closer))
+	       !thread_start(&worker, work, closer))
 		*vec_push(&closer->workers) = worker;
-	pthread_attr_destroy(&attr);
 }
 
 void closer_take(struct closer *closer, struct fds *fds)
@@ -73,18 +74,31 @@ void closer_take(struct closer *closer, struct fds *fds)
 	vec_free(fds);
 }
 
+void closer_wait(struct closer *closer)
+{
+	AUTO_LOCK(&closer->lock);
+
+	while (closer->queue.count || closer->busy) {
+		if (closer->queue.count)
+			close_next(closer);
+		else
+			pthread_cond_wait(&closer->closed, &closer->lock);
+	}
+}
+
 void closer_free(struct closer *closer)
 {
+	closer_wait(closer);
 	pthread_mutex_lock(&closer->lock);
 	closer->ending = true;
 	pthread_cond_broadcast(&closer->changed);
 	pthread_mutex_unlock(&closer->lock);
-	work(closer);
 	vec_for(worker, &closer->workers)
 		pthread_join(*worker, NULL);
 	vec_free(&closer->workers);
 	vec_free(&closer->queue);
 	pthread_cond_destroy(&closer->changed);
+	pthread_cond_destroy(&closer->closed);
 	pthread_mutex_destroy(&closer->lock);
 	free(closer);
 }

@@ -20,5 +20,6 @@ struct closer;
 struct closer *closer_new(void);
 /* Takes the descriptors, and leaves `fds` empty. Any thread may call it. */
 void closer_take(struct closer *closer, struct fds *fds);
-/* Waits until all are closed. */
+/* Both wait until all are closed. */
+void closer_wait(struct closer *closer);
 void closer_free(struct closer *closer);

@@ -2,13 +2,12 @@
 #include "host/follower.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "base/mem.h"
+#include "base/thread.h"
 
 /* Threads are traced too, since any of them can fork. */
 #define OPTIONS \
@@ -76,6 +75,43 @@ static bool await_event(const struct follower *follower, siginfo_t *info)
 	return false;
 }
 
+/* 1 if it is newly ours. One that has ended, or came with its traced parent, is no failure. */
+static int seize(pid_t tid)
+{
+	struct process thread;
+	int err = ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) ? -errno : 1;
+
+	if (err < 0 && (process_tracer(tid) == gettid() || !process_read(tid, &thread) ||
+			strchr("ZX", thread.state)))
+		return 0;
+	return err;
+}
+
+/* A thread that is not yet seized can start others, so this goes on until a round finds none. */
+static int seize_all(const struct follower_hooks *hooks)
+{
+	int err = 0;
+
+	for (bool found = true; found && !err;) {
+		struct pids processes = {};
+		struct pids threads = {};
+
+		found = false;
+		hooks->list(hooks->context, &processes);
+		vec_for(pid, &processes)
+			process_list_threads(*pid, &threads);
+		vec_for(tid, &threads) {
+			int result = err ?: seize(*tid);
+
+			found |= result > 0;
+			err = result < 0 ? result : 0;
+		}
+		vec_free(&processes);
+		vec_free(&threads);
+	}
+	return err;
+}
+
 static void *follow(void *context)
 {
 	struct follower *follower = context;
@@ -85,9 +121,9 @@ static void *follow(void *context)
 	sigemptyset(&nudge);
 	sigaddset(&nudge, NUDGE);
 	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
-	follower->err = ptrace(PTRACE_SEIZE, follower->root, 0, OPTIONS) ? -errno : 0;
+	follower->err = seize_all(&follower->hooks);
 	sem_post(&follower->seized);
-	while (await_event(follower, &info)) {
+	while (!follower->err && await_event(follower, &info)) {
 		pid_t tid = info.si_pid;
 
 		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
@@ -111,9 +147,9 @@ int follower_start(pid_t pid, const struct follower_hooks *hooks, struct followe
 	follower->root = pid;
 	follower->hooks = *hooks;
 	sem_init(&follower->seized, 0, 0);
-	err = pthread_create(&follower->thread, NULL, follow, follower);
+	err = thread_start(&follower->thread, follow, follower);
 	if (err)
-		return -err;
+		return err;
 	while (sem_wait(&follower->seized) && errno == EINTR)
 		;
 	if (follower->err) {

@@ -6,10 +6,12 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include "host/processes.h"
 
 /* They run on the follower's thread, one at a time. */
 struct follower_hooks {
+	/* Appends the processes that there are already. It is asked again until none is new. */
+	void (*list)(void *context, struct pids *pids);
 	/* The process is stopped. It may have been reported before. */
 	void (*present)(void *context, pid_t pid);
 	/* The process is stopped, and another of its threads has taken the first one's place. */

@@ -39,6 +39,7 @@ void machine_describe(struct machine *machine)
 	struct utsname system = {};
 
 	*machine = (struct machine){ .cpu = "unknown" };
+	machine->cpus = sysconf(_SC_NPROCESSORS_CONF);
 	uname(&system);
 	snprintf(machine->name, sizeof(machine->name), "%s", system.nodename);
 	snprintf(machine->kernel, sizeof(machine->kernel), "%s", system.release);

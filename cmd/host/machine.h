@@ -7,6 +7,7 @@ struct machine {
 	char kernel[65];
 	char arch[65];
 	char cpu[128];
+	unsigned int cpus; /* as many as could ever be online; 0 if unknown */
 };
 
 void machine_describe(struct machine *machine);

@@ -5,43 +5,197 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
+#include "base/file.h"
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+	STAT_STATE = 3,
+	STAT_PARENT,
+	STAT_FLAGS = 9,
+	STAT_CHILDREN_USER = 16,
+	STAT_CHILDREN_SYSTEM,
+	STAT_THREADS = 20,
+};
+
+#define FLAG_KERNEL_THREAD 0x00200000
+
 DEFINE_CLEANUP(DIR *, closedir)
 
+static __u64 ticks_to_ns(__u64 ticks)
+{
+	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+}
+
 /* "PID (NAME) STATE PARENT ...", where the name may hold anything, even a line break. */
-pid_t processes_parse_parent(const char *stat)
+bool process_parse(const char *stat, struct process *process)
 {
 	const char *name_end = strrchr(stat, ')');
-	size_t skip = strlen(") S ");
+	long long fields[STAT_THREADS + 1];
+	const char *next;
 
-	if (!name_end || strlen(name_end) <= skip)
-		return -1;
-	return (pid_t)strtol(name_end + skip, NULL, 10);
+	if (!name_end || strlen(name_end) <= strlen(") S "))
+		return false;
+	next = name_end + strlen(") S");
+	for (int i = STAT_PARENT; i <= STAT_THREADS; i++) {
+		char *end;
+
+		fields[i] = strtoll(next, &end, 10);
+		if (end == next)
+			return false;
+		next = end;
+	}
+	*process = (struct process){
+		.pid = (pid_t)strtol(stat, NULL, 10),
+		.parent = (pid_t)fields[STAT_PARENT],
+		.state = name_end[2],
+		.threads = fields[STAT_THREADS],
+		.reaped_cpu_ns =
+			ticks_to_ns(fields[STAT_CHILDREN_USER] + fields[STAT_CHILDREN_SYSTEM]),
+	};
+	return !(fields[STAT_FLAGS] & FLAG_KERNEL_THREAD);
 }
 
-static pid_t parent_of(int proc_fd, const char *pid)
+bool process_read(pid_t pid, struct process *process)
 {
-	AUTO_FREE char *path = xasprintf("%s/stat", pid);
-	AUTO_CLOSE int fd = openat(proc_fd, path, O_RDONLY | O_CLOEXEC);
-	char stat[128] = "";
+	AUTO_FREE char *path = xasprintf("/proc/%d/stat", pid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char stat[512] = "";
 
-	if (fd < 0 || read(fd, stat, sizeof(stat) - 1) <= 0)
-		return -1;
-	return processes_parse_parent(stat);
+	return fd >= 0 && read(fd, stat, sizeof(stat) - 1) > 0 && process_parse(stat, process);
 }
 
-int processes_list(struct kinships *kinships)
+bool process_has_ended(const struct process *process)
 {
-	AUTO(closedirp) DIR *proc = opendir("/proc");
+	return strchr("ZX", process->state) && process->threads <= 1;
+}
+
+__u64 process_cpu_ns(pid_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+		return 0;
+	return (__u64)used.tv_sec * NS_PER_S + (__u64)used.tv_nsec;
+}
+
+static bool read_status(pid_t pid, const char *key, char *value, size_t size)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", pid);
+
+	return !file_read_field(value, size, path, key);
+}
+
+pid_t process_tracer(pid_t pid)
+{
+	char value[16];
+
+	return read_status(pid, "TracerPid", value, sizeof(value)) ? (pid_t)strtol(value, NULL, 10)
+								   : 0;
+}
+
+bool process_has_shadow_stack(pid_t pid)
+{
+	char value[64];
+
+	return read_status(pid, "x86_Thread_features", value, sizeof(value)) &&
+	       strstr(value, "shstk");
+}
+
+static int list_numbers(const char *path, struct pids *pids)
+{
+	AUTO(closedirp) DIR *folder = opendir(path);
 	const struct dirent *entry;
 
-	if (!proc)
+	if (!folder)
 		return -errno;
-	while ((entry = readdir(proc))) {
+	while ((entry = readdir(folder))) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-		pid_t parent = pid > 0 ? parent_of(dirfd(proc), entry->d_name) : -1;
 
-		if (parent > 0)
-			*vec_push(kinships) = (struct kinship){ .pid = pid, .parent = parent };
+		if (pid > 0)
+			*vec_push(pids) = pid;
 	}
 	return 0;
+}
+
+void process_list_threads(pid_t pid, struct pids *threads)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+
+	list_numbers(path, threads);
+}
+
+static int compare_processes(const void *a, const void *b)
+{
+	return COMPARE(((const struct process *)a)->pid, ((const struct process *)b)->pid);
+}
+
+int processes_list(struct processes *all)
+{
+	struct pids pids = {};
+	int err = list_numbers("/proc", &pids);
+
+	vec_for(pid, &pids) {
+		struct process process;
+
+		if (process_read(*pid, &process))
+			*vec_push(all) = process;
+	}
+	vec_free(&pids);
+	vec_sort(all, compare_processes);
+	return err;
+}
+
+static struct process *find(const struct processes *all, pid_t pid)
+{
+	struct process wanted = { .pid = pid };
+
+	return all->count ? bsearch(&wanted, all->items, all->count, sizeof(wanted),
+				    compare_processes)
+			  : NULL;
+}
+
+void processes_mark(struct processes *all, pid_t pid)
+{
+	struct process *process = find(all, pid);
+
+	if (process)
+		process->marked = true;
+}
+
+void processes_mark_descendants(struct processes *all)
+{
+	pid_t self = getpid();
+
+	/* A child mostly has a higher pid than its parent, so few rounds are needed. */
+	for (bool grew = true; grew;) {
+		grew = false;
+		vec_for(process, all) {
+			const struct process *parent = find(all, process->parent);
+
+			if (!process->marked && process->pid != self && parent && parent->marked)
+				grew = process->marked = true;
+		}
+	}
+}
+
+void processes_clear(struct processes *all)
+{
+	vec_free(all);
+}
+
+/* "cpu USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ..." */
+__u64 machine_busy_ns(void)
+{
+	static const bool is_busy[] = { true, true, true, false, false, true, true, true };
+	char line[256];
+	char *next = line + strlen("cpu");
+	__u64 ticks = 0;
+
+	if (file_read_line(line, sizeof(line), "/proc/stat") || strncmp(line, "cpu ", 4) != 0)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(is_busy); i++)
+		ticks += is_busy[i] * strtoull(next, &next, 10);
+	return ticks_to_ns(ticks);
 }

@@ -1,23 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The processes that /proc shows, and whose children they are. */
+/* The processes that /proc shows. Nothing is logged, and any thread may call. */
 #pragma once
 
+#include <linux/types.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
 
-struct kinship {
+/* The inode of /proc/PID/ns/pid outside any container: the kernel's PROC_PID_INIT_INO. */
+#define INITIAL_PID_NS 0xEFFFFFFCU
+
+struct process {
 	pid_t pid;
 	pid_t parent;
+	char state; /* as ps shows it */
+	bool marked;
+	unsigned int threads;
+	__u64 reaped_cpu_ns; /* of the children that it has waited for, and theirs */
 };
 
-struct kinships {
-	struct kinship *items;
+/* By pid. */
+struct processes {
+	struct process *items;
 	size_t count;
 	size_t room;
 };
 
-/* Appends every process. Nothing is logged. */
-int processes_list(struct kinships *kinships);
-/* The parent in a line of /proc/PID/stat, or -1. */
-pid_t processes_parse_parent(const char *stat);
+struct pids {
+	pid_t *items;
+	size_t count;
+	size_t room;
+};
+
+/* Parses a line of /proc/PID/stat. */
+bool process_parse(const char *stat, struct process *process);
+/* False if it is gone. `pid` may be a thread's id. */
+bool process_read(pid_t pid, struct process *process);
+/* Whether only its status is left. The first thread alone may have ended before the others. */
+bool process_has_ended(const struct process *process);
+/* The CPU time of all its threads, or 0 if it is gone. */
+__u64 process_cpu_ns(pid_t pid);
+/* The thread that traces it, or 0. */
+pid_t process_tracer(pid_t pid);
+bool process_has_shadow_stack(pid_t pid);
+void process_list_threads(pid_t pid, struct pids *threads);
+
+/* Fills an empty list with all processes but the kernel's threads. */
+int processes_list(struct processes *all);
+void processes_mark(struct processes *all, pid_t pid);
+/* Marks the descendants of those that are marked, except for bpfprof and its own. */
+void processes_mark_descendants(struct processes *all);
+void processes_clear(struct processes *all);
+
+/* The time that all CPUs together have spent on anything since boot. */
+__u64 machine_busy_ns(void);

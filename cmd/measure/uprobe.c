@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "host/caps.h"
-#include "measure/uprobe_state.h"
+#include "measure/uprobe_scope.h"
 #include "uprobe.skel.h"
 
 static struct uprobes *uprobes_of(struct probe *probe)
@@ -128,14 +128,24 @@ static int probe_read(struct probe *probe, struct snapshot *snapshot)
 
 static int probe_start(struct probe *probe)
 {
-	uprobes_of(probe)->skel->bss->counting = true;
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	uprobes_price_other_links(uprobes);
+	scope_start(uprobes->scope);
+	uprobes->slowdown.last.taken_ns = clock_now_ns();
+	uprobes->skel->bss->counting = true;
 	return 0;
 }
 
 static int probe_service(struct probe *probe)
 {
-	uprobes_take_turns(uprobes_of(probe));
-	return scope_service(uprobes_of(probe)->scope);
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	uprobes_take_turns(uprobes);
+	scope_service(uprobes->scope);
+	uprobes_check_slowdown(uprobes);
+	uprobes_price_other_links(uprobes);
+	return 0;
 }
 
 static void probe_stop(struct probe *probe)
@@ -145,19 +155,18 @@ static void probe_stop(struct probe *probe)
 	uprobes->skel->bss->counting = false;
 	uprobes->stopped = true;
 	scope_stop(uprobes->scope);
-	closer_take(uprobes->closer, &uprobes->idle_links);
+	closer_take(uprobes->closer, &uprobes->dummy_links);
 }
 
 static void probe_free(struct probe *probe)
 {
 	struct uprobes *uprobes = uprobes_of(probe);
 
+	closer_take(uprobes->closer, &uprobes->dummy_links);
 	if (uprobes->scope)
 		scope_free(uprobes->scope);
-	closer_take(uprobes->closer, &uprobes->idle_links);
-	uprobe_bpf__destroy(uprobes->skel);
-	if (uprobes->counters)
-		counters_free(uprobes->counters);
+	closer_take(uprobes->closer, &uprobes->trial_links);
+	uprobes_unload(uprobes);
 	closer_free(uprobes->closer);
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		free(uprobes->subjects[i].error);
@@ -193,7 +202,7 @@ int uprobe_probes_open(struct probe_config *config, struct targets *targets, str
 	uprobes->measuring = is_measuring(config);
 	uprobes->closer = closer_new();
 	add_subjects(uprobes, targets);
-	err = uprobes_check_fast(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
+	err = uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
 	if (err)
 		probe_free(&uprobes->probe);
 	else

@@ -5,10 +5,12 @@
  */
 #include <bpf/bpf.h>
 #include <math.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "measure/baseline.h"
-#include "measure/uprobe_state.h"
+#include "measure/uprobe_scope.h"
 #include "uprobe.skel.h"
 
 #define USUAL_NS (30 * NS_PER_MS)
@@ -20,6 +22,14 @@
 #define STEADY_ROUNDS 16
 #define STEADY_SHARE 0.01
 #define TIMED_CALLS 2
+/* With fewer processes than this, passing over their links is lost in the noise of a trap. */
+#define FEWEST_OTHER_LINKS 8
+/* What one link adds is measured with as many as there are, within these bounds. */
+#define FEWEST_TRIAL_LINKS 128
+#define FEWEST_CLASSIC_TRIAL_LINKS 16
+#define MOST_TRIAL_LINKS 2048
+#define LINK_ROUNDS 40
+#define MAPPING_ROUNDS 12
 
 struct samples {
 	double *items;
@@ -36,7 +46,7 @@ struct trial {
 struct bench {
 	struct uprobes *uprobes;
 	bool corrects;
-	__u64 task; /* our key in the map of threads */
+	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
 	struct trial trials[TOLL_KINDS];
 };
 
@@ -50,7 +60,7 @@ static bool is_probed(const struct uprobes *uprobes, unsigned int dummy)
 	return uprobes->subjects[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
 }
 
-/* The readings of the call that ended last. Ours is the only thread that has met a probe. */
+/* The readings of the call that ended last. At first ours is the only thread that met a probe. */
 static struct call_readings last_call(struct bench *bench)
 {
 	const struct bpf_map *threads = bench->uprobes->skel->maps.threads;
@@ -58,9 +68,9 @@ static struct call_readings last_call(struct bench *bench)
 	struct call_readings readings;
 	bool found;
 
-	if (!bench->task)
-		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &bench->task);
-	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &bench->task, outcomes);
+	if (!bench->uprobes->own_task)
+		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &bench->uprobes->own_task);
+	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &bench->uprobes->own_task, outcomes);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		bool measured =
 			found && uprobes_reads(bench->uprobes, i) && outcomes[i].loss == LOSS_COUNT;
@@ -93,6 +103,7 @@ static void try_toll(struct bench *bench, unsigned int toll)
 	dummy_call_nested(toll, false);
 	without = last_call(bench);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		bench->ticked[i] |= without.values[i] != 0;
 		add_sample(&trial->windows[i], alone.values[i]);
 		add_sample(&trial->calls[i],
 			   (with.values[i] - without.values[i]) / DUMMY_NESTED_CALLS);
@@ -176,6 +187,7 @@ static void conclude_trial(struct bench *bench, unsigned int toll)
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		struct calibration *window = &tariff->windows[i];
 
+		bench->uprobes->stood_still[i] = bench->corrects && !bench->ticked[i];
 		*window = conclude(&trial->windows[i]);
 		tariff->tolls[i] = conclude(&trial->calls[i]);
 		/* A first instruction is part of its function's cost, whatever its class. */
@@ -204,6 +216,7 @@ static void publish(struct uprobes *uprobes)
 {
 	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
 
+	shared->exit_ns = llround(fmax(uprobes->tariffs[INSN_RET].toll_ns, NS_PER_US));
 	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
 		const struct tariff *tariff = &uprobes->tariffs[toll];
 
@@ -219,22 +232,146 @@ static void publish(struct uprobes *uprobes)
 int uprobes_calibrate(struct uprobes *uprobes)
 {
 	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
-	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
-	int err =
-		uprobes_attach(uprobes, &uprobes->dummy_stretches, getpid(), &uprobes->idle_links);
+	int err = 0;
 
+	vec_for(stretch, &uprobes->dummy_stretches)
+		err = uprobes_attach(uprobes, stretch, getpid(), &uprobes->dummy_links);
 	if (err) {
 		AUTO_FREE char *why = uprobes_explain(uprobes, err);
 
 		return log_err(err, "cannot probe bpfprof's own file to calibrate: %s", why);
 	}
-	shared->counting = shared->calibrating = true;
 	run_rounds(&bench);
-	shared->counting = shared->calibrating = false;
 	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++)
 		conclude_trial(&bench, toll);
 	if (uprobes->measuring)
 		take_off_exits(uprobes);
 	publish(uprobes);
 	return 0;
+}
+
+/* The probed dummy that has a single point, as a stretch; or one of no points. */
+static struct stretch lone_dummy(const struct uprobes *uprobes, unsigned int *toll)
+{
+	vec_for(stretch, &uprobes->dummy_stretches) {
+		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+			const struct point *point = &uprobes->layout.points.items[i];
+
+			*toll = point->toll;
+			if (point->flags & POINT_ENTRY && point->target < uprobes->target_count + TOLL_KINDS &&
+			    (point->flags & (POINT_EXIT | POINT_FAST) || !uprobes->measuring))
+				return (struct stretch){ stretch->binary, i, 1 };
+		}
+	}
+	return (struct stretch){};
+}
+
+/* Adds `weight` times the cost of one call of the dummy. */
+static void weigh_call(struct uprobes *uprobes, unsigned int toll, double weight,
+		       struct other_links *sum)
+{
+	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
+	struct trial *trial = &bench.trials[toll];
+
+	for (int round = 0; round < LINK_ROUNDS; round++)
+		try_toll(&bench, toll);
+	sum->each_ns += weight * conclude(&trial->call_ns).per_run;
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		struct calibration call = conclude(&trial->calls[i]);
+
+		sum->each[i] += call.done ? weight * call.per_run : NAN;
+		vec_free(&trial->windows[i]);
+	}
+}
+
+/* The links are real ones for real processes, since their cost is mostly that of cache misses. */
+static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pids, size_t count)
+{
+	struct other_links *others = &uprobes->other_links;
+	struct other_links sum = {};
+	struct fds links = {};
+	unsigned int toll = 0;
+	struct stretch stretch = lone_dummy(uprobes, &toll);
+	size_t passed = 0;
+
+	others->calibrated_with = count;
+	if (!stretch.count)
+		return;
+	weigh_call(uprobes, toll, -1, &sum);
+	for (size_t i = 0; i < count; i++) {
+		if (!uprobes_attach(uprobes, &stretch, pids->items[i % pids->count], &links))
+			passed += toll < TOLL_FAST ? 1 : 2;
+	}
+	weigh_call(uprobes, toll, 1, &sum);
+	closer_take(uprobes->closer, &links);
+	if (!passed)
+		return;
+	/* fmax() also turns the NAN of a metric that was not read into 0. */
+	others->each_ns = fmax(sum.each_ns, 0) / (double)passed;
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		others->each[i] = fmax(sum.each[i], 0) / (double)passed;
+}
+
+void uprobes_price_other_links(struct uprobes *uprobes)
+{
+	struct other_links *others = &uprobes->other_links;
+	size_t fewest =
+		uprobes->kind == UPROBE_MULTI ? FEWEST_TRIAL_LINKS : FEWEST_CLASSIC_TRIAL_LINKS;
+	struct pids pids = {};
+	size_t wanted;
+
+	scope_list_linked(uprobes->scope, &pids);
+	others->count = pids.count ? pids.count - 1 : 0;
+	others->most = MAX(others->most, others->count);
+	wanted = MIN(MAX(others->count, fewest), MOST_TRIAL_LINKS);
+	if (others->count >= FEWEST_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
+		calibrate_other_links(uprobes, &pids, wanted);
+	vec_free(&pids);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		uprobes->skel->bss->other_links_toll[i] =
+			llround(ldexp((double)others->count * others->each[i], TOLL_FRACTION_BITS));
+}
+
+/* Our own link also puts its breakpoints into each new mapping of our own file. */
+static double time_mapping(const struct uprobes *uprobes, const struct binary *self)
+{
+	size_t page = getpagesize();
+	double times[MAPPING_ROUNDS];
+
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+		__u64 start_ns = clock_now_ns();
+		void *mapped = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE, self->fd,
+				    (off_t)(uprobes->sled_offset / page * page));
+
+		if (mapped != MAP_FAILED)
+			munmap(mapped, 2 * page);
+		times[i] = (double)(clock_now_ns() - start_ns);
+	}
+	return baseline_of(times, ARRAY_SIZE(times)).per_run;
+}
+
+double uprobes_time_breakpoint(struct uprobes *uprobes)
+{
+	const struct binary *self = uprobes->dummy_stretches.items->binary;
+	AUTO_CLOSE int prog_fd = uprobe_load_idle(uprobes->kind);
+	__u64 offsets[DUMMY_SLED_POINTS];
+	struct uprobe_request request = {
+		.kind = uprobes->kind,
+		.prog_fd = prog_fd,
+		.path = self->attach_path,
+		.offsets = offsets,
+		.count = uprobes->kind == UPROBE_MULTI ? DUMMY_SLED_POINTS
+						       : FEWEST_CLASSIC_TRIAL_LINKS,
+		.pid = getpid(),
+	};
+	double without_ns = time_mapping(uprobes, self);
+	double with_ns = without_ns;
+	struct fds links = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+		offsets[i] = uprobes->sled_offset + 4 * i;
+	if (prog_fd >= 0 && !uprobe_attach(&request, &links))
+		with_ns = time_mapping(uprobes, self);
+	closer_take(uprobes->closer, &links);
+	return fmax(with_ns - without_ns, 0) / (double)request.count;
 }

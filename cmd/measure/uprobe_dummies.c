@@ -42,15 +42,18 @@ static const struct shape shapes[INSN_CLASSES + 1] = {
 };
 #endif
 _Static_assert(DUMMY_NESTED_CALLS == 4, "BODY_CALLER makes that many calls");
+_Static_assert(DUMMY_SLED_POINTS == 128, "SLED has that many");
 
 #define FUNCTION(body) PAD "\n" body "\nret\n.balign 64\n"
+/* Never run, only probed. */
+#define SLED ".rept 128; ret; .balign 4; .endr\n"
 #define ROW FUNCTION(BODY_STEPPED) FUNCTION(BODY_EMULATED) FUNCTION(BODY_NOP) FUNCTION("")
 
 __asm__(".pushsection .text\n"
 	".balign 64\n"
 	".globl dummy_code\n"
 	".hidden dummy_code\n"
-	"dummy_code:\n" ROW ROW ROW FUNCTION(BODY_CALLER) ".popsection\n");
+	"dummy_code:\n" ROW ROW ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
 
 extern const char dummy_code[] __attribute__((visibility("hidden")));
 
@@ -149,6 +152,7 @@ int uprobes_plan_dummies(struct uprobes *uprobes)
 
 	if (err)
 		return err;
+	uprobes->sled_offset = offset + CODE_BYTES;
 	vec_for(point, &uprobes->layout.points) {
 		wanted[point->toll] = true;
 		wanted[INSN_RET] |= uprobes->measuring && point->toll < TOLL_FAST;

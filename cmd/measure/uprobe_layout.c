@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-_Static_assert(INSN_CLASSES == TOLL_FAST, "a class of instruction is a kind of toll");
+_Static_assert(INSN_CLASSES == TOLL_FAST && INSN_RET == TOLL_RET, "a class of instruction is a kind of toll");
 
 /* One subject's interest in one instruction. */
 struct claim {
@@ -52,7 +52,8 @@ bool subject_is_instant(const struct subject *subject)
 	if (subject->pairing != PAIR_SITES)
 		return false;
 	vec_for(site, &subject->plan->sites) {
-		if (site->offset == subject->plan->entry && site->kind != SITE_AGAIN)
+		if (site->offset == subject->plan->entry && site->kind != SITE_AGAIN &&
+		    !site->conditional)
 			return true;
 	}
 	return false;
@@ -152,6 +153,13 @@ static __u16 entry_flags(const struct subject *subject)
 	return POINT_ENTRY | POINT_OPENS | (subject->plan->loops ? POINT_LOOPS : 0);
 }
 
+/* A site that several functions share is in the code of the one that starts last before it. */
+static bool is_nearer(const struct claim *claim, const struct subject *one,
+		      const struct subject *other)
+{
+	return claim->offset - one->plan->entry < claim->offset - other->plan->entry;
+}
+
 static void add_claim(struct builder *builder, struct point *point, const struct claim *claim)
 {
 	static const __u16 site_flags[] = {
@@ -168,13 +176,22 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 		point->window = subject_window(subject);
 	} else {
 		point->flags |= site_flags[claim->site->kind];
-		if (!(point->flags & POINT_ENTRY))
+		if (!(point->flags & POINT_ENTRY)) {
 			point->toll = claim->site->insn_class;
+			if (is_nearer(claim, subject, &builder->subjects[point->target]))
+				point->target = claim->subject;
+		}
+		if (claim->site->conditional) {
+			point->flags |= POINT_CONDITIONAL;
+			point->test = claim->site->test;
+		}
 		if (claim->site->kind != SITE_AGAIN)
 			builder->reach[claim->subject] |= 1ULL << point->bit;
 	}
 	if (subject->plan->goroutine)
 		point->flags |= POINT_GO;
+	else if (subject->plan->binary->is_go && subject->pairing == PAIR_SITES)
+		point->flags |= POINT_GO_ASSEMBLY;
 	if (subject->pairing != PAIR_SITES)
 		return;
 	if (point->group == UINT32_MAX)
@@ -197,6 +214,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct s
 			point = vec_push(&layout->points);
 			point->bit = stretch->count++ % 64;
 			point->group = UINT32_MAX;
+			point->target = claim->subject;
+			point->file = (stretches->count - 1) % FILE_BITS;
 			*vec_push(&layout->offsets) = claim->offset;
 		}
 		add_claim(builder, point, claim);

@@ -19,6 +19,7 @@ struct subject {
 	enum pairing pairing;
 	char *error; /* why it is left out, if its target does not say */
 	char *count_only; /* why it is only counted, if its plan does not say */
+	double cost_ns; /* of the hits on its probes, as last counted */
 };
 
 /* Points that are neighbours in the layout, and lie in one file. */

@@ -2,6 +2,7 @@
 /* The kernel side of the uprobe method: its settings, the sizes of its maps, and attaching it. */
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -9,8 +10,6 @@
 #include "measure/uprobe_state.h"
 #include "uprobe.skel.h"
 
-/* The kernel's PROC_PID_INIT_INO. */
-#define INITIAL_PID_NS 0xEFFFFFFCU
 /* Results are allocated as they come, but a hash map's 16-byte buckets exist from the start. */
 #define SLICE_LIMIT (1UL << 17)
 #define PAGE_LIMIT (1UL << 18)
@@ -47,7 +46,7 @@ bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
 	       uprobes->skel->rodata->gauges[metric].source != SOURCE_NONE;
 }
 
-static bool any_point_has(const struct uprobes *uprobes, enum point_flag flag)
+bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
 {
 	vec_for(point, &uprobes->layout.points) {
 		if (point->flags & flag)
@@ -104,8 +103,11 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 
 	set_gauges(uprobes, settings);
 	settings->corrects = !config->raw;
-	settings->has_chains = any_point_has(uprobes, POINT_SHARED);
-	settings->has_go = any_point_has(uprobes, POINT_GO);
+	settings->has_chains = uprobes_any_point_has(uprobes, POINT_SHARED);
+	settings->has_go = uprobes_any_point_has(uprobes, POINT_GO | POINT_GO_ASSEMBLY);
+	settings->has_conditions = uprobes_any_point_has(uprobes, POINT_CONDITIONAL);
+	settings->has_family = config->child || config->pid;
+	settings->target_count = uprobes->target_count;
 	settings->per_cpu = config->per_cpu;
 	settings->by_ret = config->by_ret;
 	settings->tracing = config->trace_fd >= 0;
@@ -130,7 +132,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	size_t slices = MIN(subjects * each, SLICE_LIMIT);
 	size_t pages = MAX(MIN((subjects + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
 			   subjects * metrics * PAGES_A_HISTOGRAM);
-	size_t slots = any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
+	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
 	bpf_map__set_max_entries(skel->maps.tabs, subjects);
@@ -141,9 +143,15 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	bpf_map__set_value_size(skel->maps.calls,
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
 	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->counters->count * cpus, 1));
-	bpf_map__set_max_entries(skel->maps.bell, getpagesize());
-	if (!settings->has_go)
+	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
+	if (!settings->has_family) {
+		bpf_map__set_max_entries(skel->maps.members, 1);
+		bpf_map__set_max_entries(skel->maps.offspring, 1);
+	}
+	if (!settings->has_go) {
 		bpf_map__set_max_entries(skel->maps.goroutines, 1);
+		bpf_map__set_max_entries(skel->maps.assembly_calls, 1);
+	}
 }
 
 static int load_skeleton(struct uprobes *uprobes)
@@ -160,8 +168,9 @@ static int load_skeleton(struct uprobes *uprobes)
 	set_sizes(uprobes, skel);
 	bpf_program__set_expected_attach_type(skel->progs.on_point, attach_type);
 	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
-	bpf_program__set_autoload(skel->progs.on_return, any_point_has(uprobes, POINT_FAST));
+	bpf_program__set_autoload(skel->progs.on_return, uprobes_any_point_has(uprobes, POINT_FAST));
 	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
+	bpf_program__set_autoload(skel->progs.on_first_wake_up, skel->rodata->has_family);
 	if (config->trace_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)
@@ -169,15 +178,31 @@ static int load_skeleton(struct uprobes *uprobes)
 	return err ?: uprobe_bpf__load(skel);
 }
 
-static int install_points(const struct uprobes *uprobes)
+static size_t points_bytes(const struct uprobes *uprobes)
 {
-	__u32 count = uprobes->layout.points.count;
-	AUTO_FREE __u32 *keys = xcalloc(count, sizeof(*keys));
+	return MAX(uprobes->layout.points.count, 1) * sizeof(struct point);
+}
 
-	for (__u32 i = 0; i < count; i++)
-		keys[i] = i;
-	return bpf_map_update_batch(bpf_map__fd(uprobes->skel->maps.points), keys,
-				    uprobes->layout.points.items, &count, NULL);
+static int install_points(struct uprobes *uprobes)
+{
+	void *points = mmap(NULL, points_bytes(uprobes), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(uprobes->skel->maps.points), 0);
+
+	if (points == MAP_FAILED)
+		return -errno;
+	uprobes->points = points;
+	for (size_t i = 0; i < uprobes->layout.points.count; i++)
+		uprobes->points[i] = uprobes->layout.points.items[i];
+	return 0;
+}
+
+void uprobes_unload(struct uprobes *uprobes)
+{
+	if (uprobes->points)
+		munmap(take_ptr(uprobes->points), points_bytes(uprobes));
+	uprobe_bpf__destroy(take_ptr(uprobes->skel));
+	if (uprobes->counters)
+		counters_free(take_ptr(uprobes->counters));
 }
 
 static int refuse_load(const struct uprobes *uprobes, int err)
@@ -193,8 +218,7 @@ static int load_pinned(struct uprobes *uprobes)
 	int err;
 
 	log_debug("trying again with pinned counters");
-	uprobe_bpf__destroy(take_ptr(uprobes->skel));
-	counters_free(take_ptr(uprobes->counters));
+	uprobes_unload(uprobes);
 	err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
 	if (err)
 		return err;
@@ -234,9 +258,12 @@ void uprobes_take_turns(const struct uprobes *uprobes)
 	uprobes->skel->bss->turns++;
 }
 
-static int attach_stretch(const struct uprobes *uprobes, const struct stretch *stretch,
-			  struct uprobe_request request, struct fds *links)
+static int attach_ends(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+		       bool on_return, struct fds *links)
 {
+	struct uprobe_request request = { .kind = uprobes->kind,
+					  .pid = whose == COOKIE_FAMILY ? 0 : (pid_t)whose,
+					  .on_return = on_return };
 	AUTO_FREE __u64 *offsets = xcalloc(stretch->count, sizeof(*offsets));
 	AUTO_FREE __u64 *cookies = xcalloc(stretch->count, sizeof(*cookies));
 
@@ -244,7 +271,7 @@ static int attach_stretch(const struct uprobes *uprobes, const struct stretch *s
 		if (request.on_return && !(uprobes->layout.points.items[i].flags & POINT_FAST))
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
-		cookies[request.count++] = i | (__u64)request.pid << COOKIE_PID_SHIFT;
+		cookies[request.count++] = i | (__u64)whose << COOKIE_PID_SHIFT;
 	}
 	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.on_return
 							    : uprobes->skel->progs.on_point);
@@ -254,18 +281,9 @@ static int attach_stretch(const struct uprobes *uprobes, const struct stretch *s
 	return uprobe_attach(&request, links);
 }
 
-int uprobes_attach(const struct uprobes *uprobes, const struct stretches *stretches, pid_t pid,
+int uprobes_attach(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
 		   struct fds *links)
 {
-	struct uprobe_request on_point = { .kind = uprobes->kind, .pid = pid };
-	struct uprobe_request on_return = { .kind = uprobes->kind, .pid = pid, .on_return = true };
-
-	vec_for(stretch, stretches) {
-		int err = attach_stretch(uprobes, stretch, on_return, links)
-				  ?: attach_stretch(uprobes, stretch, on_point, links);
-
-		if (err)
-			return err;
-	}
-	return 0;
+	return attach_ends(uprobes, stretch, whose, true, links)
+		       ?: attach_ends(uprobes, stretch, whose, false, links);
 }

@@ -4,10 +4,14 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "measure/uprobe_state.h"
 #include "uprobe.skel.h"
 
 #define BATCH 512
+/* A function has the note `contended` once this share of its calls, and so many, have overlapped. */
+#define CONTENDED_SHARE 0.1
+#define CONTENDED_LEAST 20
 
 /* Which return value the pages with a slice's number are for. */
 struct numbering {
@@ -155,6 +159,7 @@ static void add_reading(const struct uprobes *uprobes, const struct subject *sub
 					   subject->count_only ?: subject->plan->count_only);
 		return;
 	}
+	reading->stood_still = uprobes->stood_still[metric];
 	reading->overhead = uprobes->tariffs[subject_window(subject)].windows[metric];
 	if (!reading->overhead.done && !uprobes->config->raw)
 		reading->error = xstrdup(
@@ -248,6 +253,12 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 			&series->notes, "partial_breakdown",
 			"some calls are missing from the breakdown: it keeps %d return values a function, and none for a call that ends in a jump",
 			RET_VALUES);
+	if (tab->overlaps >= CONTENDED_LEAST &&
+	    (double)tab->overlaps > CONTENDED_SHARE * (double)tab->runs)
+		notes_add(
+			&series->notes, "contended",
+			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
+	series->most_at_once = uprobes->skel->bss->stacks;
 	if (!uprobes->measuring || uprobes->subjects[target].pairing < PAIR_SITES)
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
@@ -273,6 +284,19 @@ static int read_maps(struct reader *reader)
 	return err ?: read_map(reader, skel->maps.tabs, visit_tab);
 }
 
+static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
+{
+	const struct other_links *others = &uprobes->other_links;
+	double most_ns = (double)others->most * others->each_ns;
+
+	if (most_ns >= NS_PER_US)
+		notes_add(
+			notes, "many_links",
+			"up to %zu processes had probes of their own, which added about %.0f us to each hit%s; 'pid all' avoids that",
+			others->most + 1, most_ns / NS_PER_US,
+			uprobes->config->raw ? "" : " and is taken off as an estimate");
+}
+
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 {
 	size_t count = uprobes->target_count;
@@ -290,6 +314,7 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 		if (series[i])
 			finish_series(&reader, i, snapshot->series.count - before > 1);
 	}
-	uprobes_note_slowdown(uprobes, tabs, snapshot);
+	note_other_links(uprobes, &snapshot->notes);
+	uprobes_note_slowdown(uprobes, snapshot);
 	return 0;
 }

@@ -237,7 +237,7 @@ static void drop_links(struct vet *vet)
 	struct uprobes *uprobes = vet->uprobes;
 
 	if (uprobes->kind == UPROBE_CLASSIC && vet->links.count > CLOSE_AT_ONCE)
-		uprobes->idle_links = vet->links;
+		uprobes->trial_links = vet->links;
 	else
 		closer_take(uprobes->closer, &vet->links);
 }

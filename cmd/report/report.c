@@ -104,7 +104,7 @@ static double sort_key(const struct row *row, enum sort_field field)
 	case SORT_MAX:
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
-		return row->per_run.has_mean ? (double)row->value : NAN;
+		return row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
 	}
 }
 
@@ -182,7 +182,7 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 		    !shows_although_idle(before, now, series))
 			report->idle++;
 		else
-			rows_add(report, earlier, series);
+			rows_add(report, earlier, series, now->elapsed_ns);
 	}
 	sort_and_cut(report);
 	return report;

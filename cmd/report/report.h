@@ -42,7 +42,8 @@ struct row {
 	const char *method;
 	char *error;
 	bool has_runs; /* false: run_cnt is unknown */
-	bool has_value; /* false: value and value_raw are unknown */
+	bool has_value; /* false: there is no total for all runs */
+	bool has_raw; /* value_raw is known */
 	bool has_self;
 	bool has_ci95;
 	bool has_samples;

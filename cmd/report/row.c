@@ -5,8 +5,13 @@
 #include <sys/param.h>
 
 #include "report/histogram.h"
+#include "report/plausible.h"
 
 #define Z_95 1.96
+/* Where most runs were not measured, a total needs this many that were. */
+#define FEWEST_FOR_TOTAL 10
+/* Runs that are lost for what they did are unlike the rest, so those must be this share of all. */
+#define LEAST_SHARE_FOR_TOTAL 0.1
 
 /* One metric of one target at two times. Before the start, everything is zero. */
 struct span {
@@ -199,6 +204,19 @@ static void note_doubt(struct row *row)
 			"the cost is under half the probes' own, which can drift that far on a busy machine");
 }
 
+/* Whether the measured runs can stand for all. `every` and multiplexing pick them blindly. */
+static bool is_fair_sample(const struct row *row)
+{
+	__u64 eligible = row->measured_cnt;
+
+	if (2 * row->measured_cnt >= row->run_cnt)
+		return true;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
+	return row->measured_cnt >= FEWEST_FOR_TOTAL &&
+	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
+}
+
 static void add_costs(struct row *row, const struct span *span, bool hist)
 {
 	const struct reading *reading = span->reading;
@@ -209,7 +227,7 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	row->measured_cnt = tally.count;
 	row->has_samples = reading->sampled;
 	row->samples = tally.samples;
-	row->has_value = tally.count || !row->run_cnt;
+	row->has_raw = row->has_value = tally.count || !row->run_cnt;
 	row->value_raw = tally.sum;
 	row->value_probes = (__u64)round(probe_cost(&tally, &reading->overhead));
 	if (!row->has_value)
@@ -217,7 +235,12 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	if (!tally.count)
 		return;
 	row->per_run = cost_of(&tally, &reading->overhead);
-	row->value = value_of(span, row);
+	row->has_value = is_fair_sample(row);
+	if (row->has_value)
+		row->value = value_of(span, row);
+	else
+		notes_add(&row->notes, "few_measured",
+			  "too few of its runs were measured to give a total for all");
 	row->has_self = span->now->has_self;
 	row->self_mean =
 		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),
@@ -254,7 +277,7 @@ static void add_row(struct report *report, const struct span *span)
 	if (row->error)
 		return;
 	if (row->metric->source == METRIC_RUNS) {
-		row->has_value = true;
+		row->has_raw = row->has_value = true;
 		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
 		row->per_run = (struct cost){ .has_mean = row->run_cnt != 0, .mean = 1 };
 		return;
@@ -265,7 +288,8 @@ static void add_row(struct report *report, const struct span *span)
 	add_costs(row, span, report->view.hist);
 }
 
-void rows_add(struct report *report, const struct series *before, const struct series *now)
+void rows_add(struct report *report, const struct series *before, const struct series *now,
+	      __u64 elapsed_ns)
 {
 	size_t first = report->rows.count;
 	struct span span = { .before = before ?: &no_series, .now = now };
@@ -289,6 +313,9 @@ void rows_add(struct report *report, const struct series *before, const struct s
 			rows[i - 1] = moved;
 		}
 	}
+	if (report->rows.count > first)
+		rows_check_plausible(&report->rows.items[first], report->rows.count - first, now,
+				     &(struct limits){ elapsed_ns, report->machine.cpus });
 }
 
 void row_clear(struct row *row)

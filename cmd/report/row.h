@@ -5,5 +5,6 @@
 #include "report/report.h"
 
 /* Adds a row for each metric of `now`, in metric order. `before` may be NULL. */
-void rows_add(struct report *report, const struct series *before, const struct series *now);
+void rows_add(struct report *report, const struct series *before, const struct series *now,
+	      __u64 elapsed_ns);
 void row_clear(struct row *row);

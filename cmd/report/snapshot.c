@@ -101,6 +101,16 @@ static void slices_clear(struct slices *slices)
 	vec_free(slices);
 }
 
+const char *snapshot_gap(const struct snapshot *snapshot)
+{
+	vec_for(note, &snapshot->notes) {
+		if (!strcmp(note->code, "late_attach") || !strcmp(note->code, "missed_process") ||
+		    !strcmp(note->code, "file_changed"))
+			return note->text;
+	}
+	return NULL;
+}
+
 void snapshot_clear(struct snapshot *snapshot)
 {
 	vec_for(series, &snapshot->series) {

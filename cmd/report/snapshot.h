@@ -33,6 +33,7 @@ struct reading {
 	struct tally tally;
 	struct calibration overhead;
 	__u64 lost[LOSS_COUNT]; /* for this metric alone */
+	bool stood_still; /* it read 0 during calibration, for code that does run */
 	bool sampled; /* the confidence interval follows from tally.samples */
 	bool has_ci95; /* or the method gives it */
 	double ci95_half;
@@ -59,6 +60,7 @@ struct series {
 	char *error; /* why not even its runs could be counted; owned */
 	__u64 run_cnt;
 	__u64 lost[LOSS_COUNT]; /* for every metric */
+	__u64 most_at_once; /* how many of its runs can overlap without being nested; 0 if unknown */
 	bool has_self; /* tally.callees is kept */
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;
@@ -88,5 +90,7 @@ __u64 tally_bucket(const struct tally *tally, __u32 bucket);
 void tally_merge(struct tally *into, const struct tally *from);
 void tally_clear(struct tally *tally);
 
+/* The text of a note that says that runs are missing from the counts, or NULL. */
+const char *snapshot_gap(const struct snapshot *snapshot);
 void snapshot_clear(struct snapshot *snapshot);
 const char *loss_name(enum loss loss);

@@ -25,9 +25,12 @@ int binary_open(const char *open_path, const char *path, struct binary **out)
 
 	binary = xcalloc(1, sizeof(*binary));
 	binary->path = xstrdup(path);
+	binary->opened_as = xstrdup(open_path);
 	binary->fd = fd;
 	binary->dev = status.st_dev;
 	binary->inode = status.st_ino;
+	binary->size = status.st_size;
+	binary->modified = status.st_mtim;
 	binary->holders = 1;
 	snprintf(binary->attach_path, sizeof(binary->attach_path), "/proc/self/fd/%d", fd);
 	*out = binary;
@@ -46,5 +49,6 @@ void binary_release(struct binary *binary)
 		return;
 	close(binary->fd);
 	free(binary->path);
+	free(binary->opened_as);
 	free(binary);
 }

@@ -4,16 +4,20 @@
 
 #include <stdbool.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "base/mem.h"
 
 /* Within one func_resolve(), one file is one object: its plans can be grouped by address. */
 struct binary {
 	char *path; /* for people; it may name another file by now, or none */
+	char *opened_as; /* the path before symbolic links were resolved, or one in /proc */
 	char attach_path[32]; /* names the file in this process for as long as it is held */
 	int fd; /* read-only, close-on-exec */
 	dev_t dev;
 	ino_t inode;
+	off_t size; /* when it was opened */
+	struct timespec modified;
 	bool is_library;
 	bool is_go; /* the kernel's return probe would crash it */
 	unsigned int holders;

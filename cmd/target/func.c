@@ -169,8 +169,10 @@ static void add_targets(struct catalog *catalog, bool exits, struct targets *tar
 	struct target *target = NULL;
 
 	vec_sort(&catalog->picks, compare_picks);
-	for (size_t i = 0; i < catalog->picks.count; i++)
+	for (size_t i = 0; i < catalog->picks.count; i++) {
 		addresses[i] = catalog->picks.items[i].address;
+		plan_select(&planner, addresses[i]);
+	}
 	inlined_read(catalog->image, addresses, catalog->picks.count, &inlined);
 	vec_for(pick, &catalog->picks) {
 		if (target && pick->address == pick[-1].address) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "args/args.h"
+#include "branch_test.h"
 #include "target/binary.h"
 #include "target/target.h"
 
@@ -17,7 +18,7 @@ enum insn_class {
 
 enum site_kind {
 	SITE_RET,
-	SITE_JUMP, /* an unconditional jump that cannot be followed: the call ends here */
+	SITE_JUMP, /* a jump that is not followed: the call ends here, if it is taken */
 	SITE_AGAIN, /* a branch, perhaps conditional, back to the entry probe */
 };
 
@@ -30,6 +31,8 @@ struct site {
 	__u64 offset; /* in the file */
 	enum site_kind kind;
 	enum insn_class insn_class;
+	bool conditional;
+	struct branch_test test; /* where it is conditional */
 };
 
 /* The `detail` of a TARGET_FUNC. With `error` set on the target, only `binary` is valid. */
@@ -45,6 +48,7 @@ struct func_plan {
 	__u64 entry;
 	unsigned int skipped;
 	enum insn_class entry_class;
+	bool entry_calls; /* the probed instruction is a call */
 
 	/*
 	 * The function branches back to its entry probe, so a hit with the stack pointer of an open

@@ -4,6 +4,7 @@
 import abc
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -18,6 +19,8 @@ from .channel import Channel, ChannelError, Op, Reply
 BOOT_SECONDS = 180
 REQUEST_SECONDS = 60
 CANCEL_SECONDS = 20
+# How each format shows a figure that failed bpfprof's own check.
+IMPLAUSIBLE = re.compile(r'.{0,300}(the figure cannot be right|code="implausible").{0,300}')
 
 
 class MachineError(AssertionError):
@@ -55,6 +58,8 @@ class Machine(abc.ABC):
         self.series = series
         # The scratch directory of the session, as the machine sees it.
         self.dir = ""
+        # A test that provokes an impossible figure sets this. In any other, one is a failure.
+        self.expects_implausible = False
         self._channel: Channel | None = None
         self._running = contextlib.ExitStack()
         self._log = Path()
@@ -83,6 +88,7 @@ class Machine(abc.ABC):
         result = Result(reply.number, decode(reply.first), decode(reply.second))
         if late:
             raise AssertionError(f"{self.name}: not done in {timeout} s: {script}\n{result}")
+        self._check_plausible(result.out + result.err)
         if check and result.status:
             raise AssertionError(f"{self.name}: status {result.status}: {script}\n{result}")
         return result
@@ -111,7 +117,7 @@ class Machine(abc.ABC):
         self.put(name or path.name, path.read_bytes(), path.stat().st_mode & 0o777)
 
     def read(self, name: str) -> str:
-        return decode(self.read_bytes(name))
+        return self._check_plausible(decode(self.read_bytes(name)))
 
     def read_bytes(self, name: str) -> bytes:
         return self._file_request(Op.GET, name).first
@@ -121,6 +127,7 @@ class Machine(abc.ABC):
         """A fresh scratch directory. At the end, what the scripts left running is killed."""
         if not self._channel:
             self._start()
+        self.expects_implausible = False
         self.dir = decode(self._request(Op.BEGIN).first)
         try:
             yield self
@@ -130,6 +137,13 @@ class Machine(abc.ABC):
     def stop(self) -> None:
         self._channel = None
         self._running.close()
+
+    def _check_plausible(self, text: str) -> str:
+        __tracebackhide__ = True
+        if not self.expects_implausible and ("cannot be right" in text or "implausible" in text):
+            found = IMPLAUSIBLE.search(text)
+            assert not found, f"{self.name}: bpfprof found a figure impossible: {found[0]}"
+        return text
 
     def _start(self) -> None:
         temp = Path(self._running.enter_context(tempfile.TemporaryDirectory(prefix="bpfprof-")))

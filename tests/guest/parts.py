@@ -34,6 +34,10 @@ SERIES = {
     "newest": ("trixie-backports", r"linux-binary-unsigned-(\d.+-cloud-{arch})"),
 }
 
+SERVERS = ["postgresql-15", "postgresql-client-15", "redis-server", "redis-tools"]
+# Libraries that they depend on and do not load here, or that must be the machine's own.
+SERVERS_DO_WITHOUT = r"lib(c6|c-|gcc|stdc|llvm|z3|perl|.*-perl)"
+
 MODULES = ["virtio_pci", "virtio_console", "veth", "sch_ingress", "cls_bpf"]
 
 
@@ -46,6 +50,17 @@ def prometheus(arch: str) -> Path:
     """The directory of its programs. Installing the package would start a server on every boot."""
     return cached(f"prometheus-{arch}", "prometheus",
                   lambda into: archive(BASE_SUITE, arch).unpack(["prometheus"], into)) / "usr/bin"
+
+
+def servers(arch: str) -> Path:
+    """A tree that holds SERVERS and their libraries. Installing them would start them."""
+    def fill(into: Path) -> None:
+        suite = archive(BASE_SUITE, arch)
+        libraries = [name for name in suite.with_dependencies(SERVERS)
+                     if name.startswith("lib") and not re.match(SERVERS_DO_WITHOUT, name)]
+        suite.unpack(SERVERS + libraries, into)
+
+    return cached(f"servers-{arch}", SERVERS, fill)
 
 
 def newest_go(arch: str) -> Path:

@@ -15,6 +15,9 @@
 #define NATIVE_MACHINE EM_AARCH64
 #endif
 
+/* A PLT stub loads its pointer within this many instructions. */
+#define STUB_MAX_INSNS 3
+
 /* What is wrong with a file that starts so, to follow its name; or NULL. */
 static const char *header_fault(int fd)
 {
@@ -255,18 +258,22 @@ bool image_decode(const struct image *image, __u64 address, struct registers *re
 	return true;
 }
 
-static void add_relocation(struct image *image, const GElf_Rela *rela, Elf_Data *symbols)
+static void add_relocation(struct image *image, const GElf_Rela *rela, Elf_Scn *symbols)
 {
 	struct relocation *relocation = vec_push(&image->relocations);
 	unsigned int type = GELF_R_TYPE(rela->r_info);
+	GElf_Shdr header;
 	GElf_Sym symbol;
 
 	relocation->address = rela->r_offset;
 	relocation->ifunc = type == (image->is_x86 ? R_X86_64_IRELATIVE : R_AARCH64_IRELATIVE);
-	if (!GELF_R_SYM(rela->r_info))
+	if (!GELF_R_SYM(rela->r_info)) {
 		relocation->value = rela->r_addend;
-	else if (gelf_getsym(symbols, (int)GELF_R_SYM(rela->r_info), &symbol) && symbol.st_shndx)
-		relocation->value = symbol.st_value + rela->r_addend;
+	} else if (gelf_getshdr(symbols, &header) &&
+		   gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(rela->r_info), &symbol)) {
+		relocation->value = symbol.st_shndx ? symbol.st_value + rela->r_addend : 0;
+		relocation->symbol = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+	}
 }
 
 static int compare_relocations(const void *a, const void *b)
@@ -283,7 +290,7 @@ void image_relocate(struct image *image)
 		return;
 	image->relocated = true;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-		Elf_Data *symbols;
+		Elf_Scn *symbols;
 		Elf_Data *data;
 		GElf_Shdr header;
 		GElf_Rela rela;
@@ -292,28 +299,51 @@ void image_relocate(struct image *image)
 		    !(header.sh_flags & SHF_ALLOC))
 			continue;
 		data = elf_getdata(section, NULL);
-		symbols = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
+		symbols = elf_getscn(image->elf, header.sh_link);
 		for (int i = 0; gelf_getrela(data, i, &rela); i++)
 			add_relocation(image, &rela, symbols);
 	}
 	vec_sort(&image->relocations, compare_relocations);
 }
 
-__u64 image_pointer(struct image *image, __u64 address)
+static const struct relocation *relocation_at(struct image *image, __u64 address)
 {
 	const struct relocation wanted = { .address = address };
-	const struct relocation *found = NULL;
+
+	image_relocate(image);
+	if (!image->relocations.count)
+		return NULL;
+	return bsearch(&wanted, image->relocations.items, image->relocations.count, sizeof(wanted),
+		       compare_relocations);
+}
+
+__u64 image_pointer(struct image *image, __u64 address)
+{
+	const struct relocation *found;
 	struct code data = image_data(image, address);
 	__u64 value = 0;
 
 	if (data.size < sizeof(value))
 		return 0;
-	image_relocate(image);
-	if (image->relocations.count)
-		found = bsearch(&wanted, image->relocations.items, image->relocations.count,
-				sizeof(wanted), compare_relocations);
+	found = relocation_at(image, address);
 	if (found)
 		return found->ifunc ? 0 : found->value;
 	memcpy(&value, data.bytes, sizeof(value));
 	return value;
+}
+
+const char *image_import(struct image *image, __u64 address)
+{
+	struct registers registers = { 0 };
+	struct insn insn;
+
+	for (int i = 0; i < STUB_MAX_INSNS && image_decode(image, address, &registers, &insn); i++) {
+		const struct relocation *found =
+			insn.ref_kind == REF_LOAD ? relocation_at(image, insn.ref) : NULL;
+
+		if (found || insn.flow != FLOW_NEXT)
+			return found ? found->symbol : NULL;
+		address += insn.length;
+	}
+	return NULL;
 }

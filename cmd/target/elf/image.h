@@ -10,6 +10,7 @@
 struct relocation {
 	__u64 address;
 	__u64 value; /* the address in this file that is stored there; 0 if it is another's */
+	const char *symbol; /* whose address is stored there, or NULL */
 	bool ifunc; /* what is stored is the result of calling `value` */
 };
 
@@ -57,3 +58,5 @@ bool image_decode(const struct image *image, __u64 address, struct registers *re
 void image_relocate(struct image *image);
 /* The address in this file that the pointer at `address` holds once loaded, or 0. */
 __u64 image_pointer(struct image *image, __u64 address);
+/* The function that the PLT stub, or the jump through the GOT, at `address` leads to; or NULL. */
+const char *image_import(struct image *image, __u64 address);

@@ -5,6 +5,7 @@
 #include "target/func.h"
 
 #define NO_REGISTER (-1)
+#define INSN_MAX_BYTES 15
 
 enum flow {
 	FLOW_NEXT,

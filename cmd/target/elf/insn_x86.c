@@ -8,7 +8,6 @@
 
 #include "target/elf/insn.h"
 
-#define X86_MAX_LENGTH 15
 #define SHAPE_BITS 15
 #define REX_W 8
 #define REX_R 4
@@ -34,7 +33,7 @@ struct x86_decoder {
 };
 
 struct encoding {
-	__u8 bytes[2 * X86_MAX_LENGTH + 2]; /* zero-padded, so that no parse runs off it */
+	__u8 bytes[2 * INSN_MAX_BYTES + 2]; /* zero-padded, so that no parse runs off it */
 	unsigned int operands; /* the index of what follows the opcode */
 	unsigned int map;
 	__u8 opcode;
@@ -116,7 +115,7 @@ static bool parse_opcode(struct encoding *enc)
 	unsigned int at = 0;
 	unsigned int vector_prefix;
 
-	while (at < X86_MAX_LENGTH && take_prefix(enc, bytes[at]))
+	while (at < INSN_MAX_BYTES && take_prefix(enc, bytes[at]))
 		at++;
 	if ((bytes[at] & 0xf0) == 0x40) {
 		enc->rex = bytes[at++];
@@ -195,7 +194,7 @@ static struct shape shape_from_capstone(struct x86_decoder *decoder, const struc
 {
 	const __u8 *bytes = enc->bytes;
 	const cs_insn *found = decoder->scratch;
-	size_t size = X86_MAX_LENGTH;
+	size_t size = INSN_MAX_BYTES;
 	uint64_t address = 0;
 
 	if (!cs_disasm_iter(decoder->capstone, &bytes, &size, &address, decoder->scratch) ||
@@ -252,7 +251,7 @@ static unsigned int decode_branch(const struct encoding *enc, struct insn *insn)
 		return 0;
 	/* Intel and AMD disagree on the length of this one. */
 	if (near && enc->size_prefix && !(enc->rex & REX_W))
-		return X86_MAX_LENGTH + 1;
+		return INSN_MAX_BYTES + 1;
 	insn->target = insn->address + length + (near ? read_s32(operand) : (__s8)*operand);
 	insn->insn_class = loop ? INSN_STEPPED : INSN_EMULATED;
 	insn->refused |= enc->size_prefix;
@@ -424,7 +423,7 @@ static void classify_0f(const struct encoding *enc, struct insn *insn)
 bool x86_decode(struct x86_decoder *decoder, struct code code, struct registers *registers,
 		struct insn *insn)
 {
-	size_t available = MIN(code.size, X86_MAX_LENGTH);
+	size_t available = MIN(code.size, INSN_MAX_BYTES);
 	struct encoding enc = { 0 };
 	struct shape shape;
 

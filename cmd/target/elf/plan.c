@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A call ends at a `ret` of the function or of any code that it jumps to. Sites are paired by the
- * stack pointer, so one too many costs time but is never wrong, and whole regions can be taken.
+ * A call ends at a `ret` of the function, or of code that it jumps to if nothing else runs that
+ * code. Any other jump out of the function ends the call on the spot. Sites are paired by the stack
+ * pointer, so one too many costs time but is never wrong, and whole regions can be taken.
  */
 #include "target/elf/plan.h"
 
+#include "target/elf/branch.h"
 #include "target/elf/entry.h"
+#include "target/elf/names.h"
 #include "target/elf/region.h"
+#include "target/elf/sharing.h"
 
 /* Chains of tail calls are followed through this many functions. */
 #define WALK_MAX_REGIONS 64
 #define PADDING_MAX_BYTES 64
+#define CALLEES_NAMED 4
 
 struct visit {
 	struct extent *extent;
@@ -23,17 +28,9 @@ struct walk {
 	struct extent *own;
 	struct entry entry;
 	VEC(struct visit) visits;
+	VEC(char *) left_out; /* what its jumps lead to, in words */
+	bool can_name_callee; /* some of that could be selected, and would then be followed */
 };
-
-static void add_site(struct walk *walk, __u64 address, enum site_kind kind,
-		     enum insn_class insn_class)
-{
-	*vec_push(&walk->plan->sites) = (struct site){
-		.offset = image_offset(walk->planner->image, address),
-		.kind = kind,
-		.insn_class = insn_class,
-	};
-}
 
 static void give_up(struct walk *walk, const char *what, __u64 address)
 {
@@ -42,12 +39,16 @@ static void give_up(struct walk *walk, const char *what, __u64 address)
 						   image_offset(walk->planner->image, address));
 }
 
-static void add_edge(struct walk *walk, const struct edge *edge, enum site_kind kind)
+static struct site *add_site(struct walk *walk, const struct edge *edge, enum site_kind kind)
 {
+	struct site *site = vec_push(&walk->plan->sites);
+
 	if (edge->refused)
 		give_up(walk, "the kernel cannot probe its exit", edge->address);
-	else
-		add_site(walk, edge->address, kind, edge->insn_class);
+	site->offset = image_offset(walk->planner->image, edge->address);
+	site->kind = kind;
+	site->insn_class = edge->insn_class;
+	return site;
 }
 
 /*
@@ -78,7 +79,10 @@ static bool follow(struct walk *walk, __u64 address)
 	if (image_is_stub(planner->image, address))
 		return false;
 	extent = extents_find(planner->extents, address);
-	if (!extent)
+	if (!extent || !sharing_allows_probes(planner->extents, extent))
+		return false;
+	/* Go's two calling conventions find a call's frame in different ways. */
+	if (extent->symbol && extent != walk->own && extent->symbol->goroutine != walk->plan->goroutine)
 		return false;
 	region = region_of(planner->image, extent);
 	if (region->doubt || !region_has_boundary(extent, address))
@@ -94,23 +98,55 @@ static bool follow(struct walk *walk, __u64 address)
 	return true;
 }
 
-static void end_at_jump(struct walk *walk, const struct edge *edge)
+static char *describe_callee(struct walk *walk, const struct edge *edge)
+{
+	struct image *image = walk->planner->image;
+	bool is_indirect = edge->flow == FLOW_INDIRECT;
+	const struct extent *extent;
+
+	if (is_indirect || image_is_stub(image, edge->target))
+		return xstrdup(image_import(image, is_indirect ? edge->address : edge->target)
+				       ?: "a function behind a pointer");
+	extent = extents_find(walk->planner->extents, edge->target);
+	if (extent && extent->symbol) {
+		walk->can_name_callee |= !extent->selected;
+		return names_display(extent->symbol);
+	}
+	if (!image_code(image, edge->target).size)
+		return xstrdup("code outside the file");
+	return xasprintf("the code at offset %#llx", image_offset(image, edge->target));
+}
+
+static void leave_out_callee(struct walk *walk, const struct edge *edge)
+{
+	AUTO_FREE char *callee = describe_callee(walk, edge);
+
+	vec_for(known, &walk->left_out) {
+		if (!strcmp(*known, callee))
+			return;
+	}
+	if (walk->left_out.count <= CALLEES_NAMED)
+		*vec_push(&walk->left_out) = take_ptr(callee);
+}
+
+/* A conditional jump leaves the function when it is taken, or with `untaken` when it is not. */
+static void end_at_jump(struct walk *walk, const struct edge *edge, bool untaken)
 {
 	const struct image *image = walk->planner->image;
-	const struct extent *extent = extents_find(walk->planner->extents, edge->target);
-	bool is_start =
-		!extent || extent->start == edge->target || image_is_stub(image, edge->target);
+	struct site *site = add_site(walk, edge, SITE_JUMP);
+	struct code code = image_code(image, edge->address);
 	struct registers registers = { 0 };
-	struct insn there;
+	struct insn insn;
 
-	/* A probe on a conditional jump fires either way, so it goes where the jump leads. */
-	if (edge->flow == FLOW_JUMP)
-		add_edge(walk, edge, SITE_JUMP);
-	else if (is_start && image_decode(image, edge->target, &registers, &there) &&
-		 !there.vector && !there.refused)
-		add_site(walk, edge->target, SITE_JUMP, there.insn_class);
-	else
+	leave_out_callee(walk, edge);
+	site->conditional = edge->flow == FLOW_BRANCH;
+	if (!site->conditional || !image_decode(image, edge->address, &registers, &insn))
+		return;
+	code.size = insn.length;
+	if (!(image->is_x86 ? x86_branch_test : arm64_branch_test)(code, &site->test))
 		give_up(walk, "a conditional jump cannot be followed", edge->address);
+	if (untaken)
+		site->test.taken = ~site->test.taken;
 }
 
 /* A jump to the start from another function is a new call; from a part of this one, a loop. */
@@ -122,26 +158,49 @@ static bool is_own_code(const struct walk *walk, const struct extent *extent)
 static void walk_edge(struct walk *walk, const struct extent *extent, const struct edge *edge)
 {
 	if (edge->flow == FLOW_RET) {
-		add_edge(walk, edge, SITE_RET);
+		add_site(walk, edge, SITE_RET);
 	} else if (edge->flow == FLOW_INDIRECT) {
-		add_edge(walk, edge, SITE_JUMP);
+		end_at_jump(walk, edge, false);
 	} else if (is_own_code(walk, extent) && entry_is_repeated_by(&walk->entry, edge->target) &&
 		   (extent != walk->own || edge->address >= walk->entry.start)) {
 		walk->plan->loops = true;
-		add_edge(walk, edge, SITE_AGAIN);
+		add_site(walk, edge, SITE_AGAIN);
 	} else if ((edge->target < extent->start || edge->target >= extent->end) &&
 		   !follow(walk, past_veneer(walk->planner, edge->target))) {
-		end_at_jump(walk, edge);
+		end_at_jump(walk, edge, false);
 	}
 }
 
+/* The call ends at the last instruction of the extent, which stands for a jump to `next`. */
+static void end_before(struct walk *walk, const struct extent *extent, __u64 next)
+{
+	struct registers registers = { 0 };
+	struct insn last;
+
+	if (!image_decode(walk->planner->image, extent->region->last ?: extent->start, &registers,
+			  &last))
+		return;
+	end_at_jump(walk,
+		    &(struct edge){ .address = last.address,
+				    .target = next,
+				    .flow = last.flow,
+				    .insn_class = last.insn_class,
+				    .refused = last.refused || last.vector },
+		    true);
+}
+
 /* Hand-written code can run on into the next function, across its alignment. */
-static void follow_fall_through(struct walk *walk, __u64 end)
+static void follow_fall_through(struct walk *walk, const struct extent *extent)
 {
 	struct registers registers = { 0 };
 	struct insn insn;
 
-	for (__u64 at = end; at < end + PADDING_MAX_BYTES && !follow(walk, at); at += insn.length) {
+	for (__u64 at = extent->end; at < extent->end + PADDING_MAX_BYTES; at += insn.length) {
+		if (extents_find(walk->planner->extents, at)) {
+			if (!follow(walk, at))
+				end_before(walk, extent, at);
+			return;
+		}
 		if (!image_decode(walk->planner->image, at, &registers, &insn) || !insn.padding)
 			return;
 	}
@@ -167,14 +226,14 @@ static void walk_region(struct walk *walk, struct visit visit)
 {
 	const struct extent *extent = visit.extent;
 	const struct region *region = extent->region;
-	bool whole = visit.whole || (extent->symbol && extent->symbol->cold);
+	bool whole = visit.whole || extent_is_cold(extent);
 
 	vec_for(edge, &region->edges) {
 		if (edge->live || whole)
 			walk_edge(walk, extent, edge);
 	}
 	if (region->falls_through)
-		follow_fall_through(walk, extent->end);
+		follow_fall_through(walk, extent);
 	if (region->has_switch && extent->symbol)
 		follow_cold_parts(walk, extent->symbol);
 }
@@ -193,8 +252,12 @@ static void sort_sites(struct func_plan *plan)
 
 	vec_sort(&plan->sites, compare_sites);
 	vec_for(site, &plan->sites) {
-		if (!kept || plan->sites.items[kept - 1].offset != site->offset)
+		struct site *last = kept ? &plan->sites.items[kept - 1] : NULL;
+
+		if (!last || last->offset != site->offset || last->kind != site->kind)
 			plan->sites.items[kept++] = *site;
+		else /* a last instruction can leave both by its jump and by running on */
+			last->test.taken |= site->test.taken;
 	}
 	plan->sites.count = kept;
 }
@@ -221,19 +284,38 @@ static void find_sites(struct walk *walk)
 	sort_sites(plan);
 }
 
-static void explain(const struct func_plan *plan, struct target *target)
+static void explain(const struct walk *walk, struct target *target)
 {
+	const struct func_plan *plan = walk->plan;
+	AUTO_FREE char *callees = NULL;
+	AUTO_FREE char *remedy = NULL;
+
 	if (plan->count_only)
 		notes_add(&target->notes, "count_only", "only its calls are counted: %s",
 			  plan->count_only);
-	vec_for(site, &plan->sites) {
-		if (site->kind == SITE_JUMP) {
-			notes_add(
-				&target->notes, "excludes_tail_call",
-				"it can end in a jump through a pointer or to another file; the cost of what it jumps to is left out");
-			return;
-		}
+	if (plan->count_only || !walk->left_out.count)
+		return;
+	for (size_t i = 0; i < walk->left_out.count; i++) {
+		AUTO_FREE char *earlier = callees;
+
+		callees = xasprintf("%s%s%s", earlier ?: "",
+				    !i ? "" : i + 1 < walk->left_out.count ? ", " : " or ",
+				    i < CALLEES_NAMED ? walk->left_out.items[i] : "others");
 	}
+	remedy = xasprintf("; to include it, %s%s%s",
+			   walk->can_name_callee ? "name the callee too" : "",
+			   walk->can_name_callee && !plan->binary->is_go ? ", or " : "",
+			   plan->binary->is_go ? "" : "use 'exit fast'");
+	notes_add(&target->notes, "excludes_tail_call",
+		  "it can end in a jump to %s, whose cost is left out%s", callees,
+		  walk->can_name_callee || !plan->binary->is_go ? remedy : "");
+}
+
+static void walk_clear(struct walk *walk)
+{
+	vec_for(callee, &walk->left_out)
+		free(*callee);
+	vec_free(&walk->left_out);
 }
 
 static void plan_free(void *detail)
@@ -246,10 +328,18 @@ static void plan_free(void *detail)
 	free(plan);
 }
 
+void plan_select(struct planner *planner, __u64 address)
+{
+	struct extent *extent = extents_find(planner->extents, address);
+
+	if (extent)
+		extent->selected = true;
+}
+
 void plan_function(struct planner *planner, __u64 address, bool goroutine, struct target *target)
 {
 	struct func_plan *plan = xcalloc(1, sizeof(*plan));
-	struct walk walk = { .planner = planner, .plan = plan };
+	AUTO(walk_clear) struct walk walk = { .planner = planner, .plan = plan };
 	struct image *image = planner->image;
 
 	plan->binary = binary_hold(image->binary);
@@ -265,6 +355,7 @@ void plan_function(struct planner *planner, __u64 address, bool goroutine, struc
 	plan->entry = image_offset(image, walk.entry.insn.address);
 	plan->skipped = walk.entry.skipped;
 	plan->entry_class = walk.entry.insn.insn_class;
+	plan->entry_calls = walk.entry.insn.flow == FLOW_CALL;
 
 	find_sites(&walk);
 	if (plan->count_only || (!planner->exits && !plan->loops))
@@ -273,5 +364,5 @@ void plan_function(struct planner *planner, __u64 address, bool goroutine, struc
 		target->error = xasprintf("its calls cannot be told from its loop, because %s",
 					  plan->count_only);
 	else if (planner->exits)
-		explain(plan, target);
+		explain(&walk, target);
 }

@@ -11,5 +11,7 @@ struct planner {
 	unsigned int walks;
 };
 
+/* Call it for every function that is to be planned, before planning the first. */
+void plan_select(struct planner *planner, __u64 address);
 /* Gives the target its plan, with notes or an error. `address` is in executable code. */
 void plan_function(struct planner *planner, __u64 address, bool goroutine, struct target *target);

@@ -218,9 +218,11 @@ static void collect_edges(struct sweep *sweep)
 		const struct insn *insn = &step->insn;
 
 		check_step(sweep, step);
-		if (!insn->padding)
+		if (!insn->padding) {
+			region->last = insn->address;
 			region->falls_through =
 				step->reached && continues(insn) && insn->flow != FLOW_CALL;
+		}
 		if (!is_direct(insn) && insn->flow != FLOW_RET &&
 		    (insn->flow != FLOW_INDIRECT || is_switch(sweep, insn)))
 			continue;

@@ -19,6 +19,7 @@ struct region {
 	VEC(struct edge) edges;
 	bool has_switch;
 	bool falls_through; /* into whatever follows it */
+	__u64 last; /* the address of its last instruction that is no padding, or 0 */
 	__u8 *boundaries; /* a bit for each byte: an instruction starts there */
 
 	/* For the walk over tail jumps. */

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Redis under redis-benchmark, against its own INFO commandstats."""
+
+import pytest
+
+from functions import listed
+from programs import codes
+from software import Redis
+from subjects import finish, start
+from uprobes import note_text
+
+REQUESTS = 300
+# Functions whose names end so too, but which are no command's own: they take a part of the work of
+# one or of many, so commandstats has no line for them.
+NO_COMMANDS = ("Generic", "process", "lookup", "Propagate", "propagate", "after", "ACL", "reject")
+
+
+@pytest.fixture
+def redis(m):
+    return Redis(m)
+
+
+def function_of(command):
+    return "".join(word.capitalize() if i else word
+                   for i, word in enumerate(command.split("|"))) + "Command"
+
+
+def profile_benchmark(m, redis, words):
+    """The rows by name, and how often each command's function was called meanwhile."""
+    before = redis.stats()
+    start(m, f"-j uprobe profile {words} pid {redis.pid}")
+    m.sh(f"{redis.benchmark} -n {REQUESTS} -c 4")
+    assert finish(m, "TERM") == 0
+    calls = {function_of(name): stats.calls - (before[name].calls if name in before else 0)
+             for name, stats in redis.stats().items() if name != "info"}
+    return {row["target"]["name"]: row for row in m.rows("cat run.out")}, calls
+
+
+def test_every_command_counts_as_commandstats_does(m, redis):
+    rows, calls = profile_benchmark(m, redis, "':*Command' time")
+    assert len(calls) > 15 and calls["lrangeCommand"] == 4 * REQUESTS
+    counted = {name: (row["run_cnt"], row["measured_cnt"]) for name, row in rows.items()
+               if not any(part in name for part in NO_COMMANDS)}
+    assert counted == {name: (count, count) for name, count in calls.items()}
+    assert m.sh(f"{redis.cli} llen mylist").out == f"{REQUESTS}\n"
+
+
+def test_commands_that_do_not_run_cause_no_hit(m, redis):
+    ran, _ = profile_benchmark(m, redis, "':*Command' runs")
+    idle = [each["name"] for each in listed(m, f"':*Command' pid {redis.pid}")
+            if each["name"] not in ran]
+    assert len(idle) > 200
+    start(m, f"-j uprobe profile {' '.join(f':{name}' for name in idle)} time pid {redis.pid}")
+    # The kernel's own count of the runs of the probes' program.
+    hits = ("bpftool -j prog show id $(grep -h ^prog_id /proc/$(cat run.pid)/fdinfo/* | cut -f2 |"
+            " xargs -n1 bpftool prog show id | sed -n 's/:.* name on_point .*//p' | sort -u)"
+            " | jq '.run_cnt // 0'")
+    assert m.sh(f"""progtool stats sh -c '{redis.benchmark} -n {REQUESTS} -c 4' >&2
+        {hits}""").out == "0\n"
+    # That count does see a call: one hit at its entry, and one at its exit.
+    assert m.sh(f"progtool stats {redis.cli} dbsize >&2; {hits}").out == "2\n"
+    assert finish(m, "TERM") == 0
+
+
+def test_lrange_names_the_shared_function_that_it_ends_in(m, redis):
+    rows, _ = profile_benchmark(m, redis, ":lrangeCommand time")
+    assert "addListRangeReply" in note_text(rows["lrangeCommand"], "excludes_tail_call")
+    assert "late_attach" not in codes(rows["lrangeCommand"])
