@@ -149,7 +149,8 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	__u64 sp = STACK_POINTER(regs);
 
 	if (is_assembly)
-		goroutine = assembly_goroutine(thread, GOROUTINE(regs), sp, point->flags & POINT_OPENS);
+		goroutine =
+			assembly_goroutine(thread, GOROUTINE(regs), sp, point->flags & POINT_OPENS);
 	if (goroutine)
 		thread->frame = goroutine_frame(thread, goroutine, sp);
 	/* A call that came from C or from the kernel may have found its goroutine since. */
@@ -193,7 +194,8 @@ static __always_inline void count_entry(const struct point *point)
 static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
 					       const struct point *point, __u32 flags)
 {
-	/* Read before adding this hit's cost, so that it is not billed to the calls that end here. */
+	/* Read before adding this hit's cost, so that it is not billed to the calls that end here.
+	 */
 	bool sampled = flags & POINT_EXIT && !(flags & POINT_OPENS);
 	struct nest *nest;
 

@@ -35,7 +35,8 @@ struct thread {
 	__u32 process; /* as the kernel numbers it */
 	__u64 switches;
 	struct switch_check check;
-	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees */
+	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees
+			      */
 
 	/* The current hit. */
 	__u64 frame;

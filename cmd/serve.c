@@ -163,7 +163,8 @@ static void log_libevent(int severity, const char *message)
 		log_debug("%s", message);
 }
 
-static int serve(const struct args *args, struct exporter *exporter, const union address *address, int *listen_fd)
+static int serve(const struct args *args, struct exporter *exporter, const union address *address,
+		 int *listen_fd)
 {
 	AUTO_FREE char *where = address_format(address);
 	AUTO_CLOSE int signal_fd = signals_open();

@@ -201,6 +201,8 @@ static int report_end(struct trace *self, const struct snapshot *snapshot,
 	if (totals->dropped && self->args->strict)
 		return log_err(-ENOBUFS, "--strict allows no gap: %llu records were dropped",
 			       totals->dropped);
+	if (snapshot_gap(snapshot) && self->args->strict)
+		return log_err(-ENODATA, "--strict allows no gap: %s", snapshot_gap(snapshot));
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Small files, as sysfs and procfs have them, and telling that a file has changed. Nothing is logged. */
+/* Small files, as sysfs and procfs have them, and telling that a file has changed. Nothing is
+ * logged. */
 #pragma once
 
 #include <linux/types.h>

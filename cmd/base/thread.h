@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Helper threads. They start with signals blocked, so none acts on a signal that is the process's. */
+/* Helper threads. They start with signals blocked, so none acts on a signal that is the process's.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -21,5 +22,6 @@ static inline pthread_mutex_t *mutex_acquire(pthread_mutex_t *mutex)
 }
 
 /* Holds the mutex to the end of the scope. */
-#define AUTO_LOCK(mutex) \
-	AUTO(mutex_release) __attribute__((unused)) pthread_mutex_t *held_mutex = mutex_acquire(mutex)
+#define AUTO_LOCK(mutex)    \
+	AUTO(mutex_release) \
+	__attribute__((unused)) pthread_mutex_t *held_mutex = mutex_acquire(mutex)

@@ -65,8 +65,9 @@ static void collect_gaps(struct remarks *remarks, const struct row *rows, size_t
 {
 	for (const struct row *row = rows; row < rows + count; row++) {
 		if (row->error)
-			remark(remarks, row->target, "%s not measured: %s",
-			       row->has_runs ? row->metric->name : "runs", row->error);
+			remark(remarks, row->target, "%s %s: %s",
+			       row->has_runs ? row->metric->name : "runs",
+			       row->has_raw ? "has no total" : "not measured", row->error);
 		for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 			struct digits lost = digits_count(grouped, row->lost[loss]);
 			bool alike = lost_alike(rows, count, row, loss);
@@ -82,8 +83,7 @@ static void collect_gaps(struct remarks *remarks, const struct row *rows, size_t
 static void collect_notes(struct remarks *remarks, const struct row *row)
 {
 	vec_for(note, &row->notes) {
-		bool of_metric = !strcmp(note->code, "near_overhead") ||
-				 !strcmp(note->code, "few_measured");
+		bool of_metric = !strcmp(note->code, "near_overhead");
 
 		/* The row's error has said it. */
 		if (!strcmp(note->code, "implausible"))

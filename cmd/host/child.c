@@ -83,7 +83,9 @@ int child_spawn(char *const *argv, bool divert_stdout, struct child **out)
 	AUTO(child_freep) struct child *child = xcalloc(1, sizeof(*child));
 	int gate[2];
 
-	*child = (struct child){ .path = child_find_program(argv[0]), .argv = argv, .pidfd = -1, .gate_fd = -1 };
+	*child = (struct child){
+		.path = child_find_program(argv[0]), .argv = argv, .pidfd = -1, .gate_fd = -1
+	};
 	if (!child->path)
 		return log_err(-ENOENT, "cannot run '%s': %s", argv[0],
 			       strchr(argv[0], '/')

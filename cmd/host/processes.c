@@ -151,9 +151,9 @@ static struct process *find(const struct processes *all, pid_t pid)
 {
 	struct process wanted = { .pid = pid };
 
-	return all->count ? bsearch(&wanted, all->items, all->count, sizeof(wanted),
-				    compare_processes)
-			  : NULL;
+	return all->count
+		       ? bsearch(&wanted, all->items, all->count, sizeof(wanted), compare_processes)
+		       : NULL;
 }
 
 void processes_mark(struct processes *all, pid_t pid)

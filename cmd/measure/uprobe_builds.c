@@ -77,8 +77,9 @@ static void make_room(struct builds *self, const struct build *fresh)
 	}
 	if (staying <= MOST_OLD_BUILDS)
 		return;
-	log_warn("only %d earlier builds keep their probes, so the one that ran longest ago loses them",
-		 MOST_OLD_BUILDS);
+	log_warn(
+		"only %d earlier builds keep their probes, so the one that ran longest ago loses them",
+		MOST_OLD_BUILDS);
 	probes_stop(&idlest->probes);
 	idlest->is_leaving = true;
 }

@@ -258,7 +258,8 @@ static struct stretch lone_dummy(const struct uprobes *uprobes, unsigned int *to
 			const struct point *point = &uprobes->layout.points.items[i];
 
 			*toll = point->toll;
-			if (point->flags & POINT_ENTRY && point->target < uprobes->target_count + TOLL_KINDS &&
+			if (point->flags & POINT_ENTRY &&
+			    point->target < uprobes->target_count + TOLL_KINDS &&
 			    (point->flags & (POINT_EXIT | POINT_FAST) || !uprobes->measuring))
 				return (struct stretch){ stretch->binary, i, 1 };
 		}

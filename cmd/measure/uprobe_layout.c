@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-_Static_assert(INSN_CLASSES == TOLL_FAST && INSN_RET == TOLL_RET, "a class of instruction is a kind of toll");
+_Static_assert(INSN_CLASSES == TOLL_FAST && INSN_RET == TOLL_RET,
+	       "a class of instruction is a kind of toll");
 
 /* One subject's interest in one instruction. */
 struct claim {

@@ -9,7 +9,8 @@ void links_init(struct links *links, struct uprobes *uprobes)
 {
 	*links = (struct links){
 		.uprobes = uprobes,
-		.family = { uprobes->skel, uprobes->closer, .file_count = uprobes->stretches.count },
+		.family = { uprobes->skel, uprobes->closer,
+			    .file_count = uprobes->stretches.count },
 	};
 	vec_for(stretch, &uprobes->stretches)
 		*vec_push(&links->files) =

@@ -168,7 +168,8 @@ static int load_skeleton(struct uprobes *uprobes)
 	set_sizes(uprobes, skel);
 	bpf_program__set_expected_attach_type(skel->progs.on_point, attach_type);
 	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
-	bpf_program__set_autoload(skel->progs.on_return, uprobes_any_point_has(uprobes, POINT_FAST));
+	bpf_program__set_autoload(skel->progs.on_return,
+				  uprobes_any_point_has(uprobes, POINT_FAST));
 	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
 	bpf_program__set_autoload(skel->progs.on_first_wake_up, skel->rodata->has_family);
 	if (config->trace_fd >= 0)

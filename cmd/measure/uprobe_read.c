@@ -9,7 +9,8 @@
 #include "uprobe.skel.h"
 
 #define BATCH 512
-/* A function has the note `contended` once this share of its calls, and so many, have overlapped. */
+/* A function has the note `contended` once this share of its calls, and so many, have overlapped.
+ */
 #define CONTENDED_SHARE 0.1
 #define CONTENDED_LEAST 20
 

@@ -91,7 +91,8 @@ static void on_process_gone(void *context, pid_t pid)
 		family_remove(&scope->links.family, member);
 }
 
-/* The old links still fire for the process, so each call would count twice until they are closed. */
+/* The old links still fire for the process, so each call would count twice until they are closed.
+ */
 static void on_process_renewed(void *context, pid_t pid)
 {
 	struct scope *scope = context;
@@ -122,7 +123,8 @@ static void begin_searching(struct scope *scope)
 
 	scope->uprobes->skel->bss->reports_forks = true;
 	links_add_descendants(&scope->links);
-	scope->late = (struct late_children){ .searching = true, .forks_before = forks_so_far(scope) };
+	scope->late =
+		(struct late_children){ .searching = true, .forks_before = forks_so_far(scope) };
 }
 
 /* Sees to it that new children get links. An error says why those of COMMAND will get them late. */
@@ -157,7 +159,8 @@ static int search_for_children(struct scope *scope)
 	if (!late->searching || forks == late->forks_searched)
 		return KEEPER_PERIOD_MS;
 	if (start_ns < late->next_search_ns)
-		return (int)MIN((late->next_search_ns - start_ns) / NS_PER_MS + 1, KEEPER_PERIOD_MS);
+		return (int)MIN((late->next_search_ns - start_ns) / NS_PER_MS + 1,
+				KEEPER_PERIOD_MS);
 	late->found += links_add_descendants(&scope->links);
 	late->forks_searched = forks;
 	spent_ns = clock_now_ns() - start_ns;
@@ -168,9 +171,9 @@ static int search_for_children(struct scope *scope)
 static void check_files(struct scope *scope)
 {
 	vec_for(file, &scope->links.files) {
-		enum binary_change change =
-			file->change == BINARY_WRITTEN ? file->change
-						       : binary_guard_check(&file->guard);
+		enum binary_change change = file->change == BINARY_WRITTEN
+						    ? file->change
+						    : binary_guard_check(&file->guard);
 
 		if (change == BINARY_WRITTEN && (file->linking || file->guard.leased))
 			links_drop_file(&scope->links, file);
@@ -282,9 +285,10 @@ static int guard_files(struct scope *scope)
 			log_debug("%s gives no lease, so a write is seen only afterwards",
 				  binary->path);
 		if (binary_guard_check(&file->guard) == BINARY_WRITTEN)
-			return log_err(-ETXTBSY,
-				       "%s changed while it was being read; try again when it is complete",
-				       binary->path);
+			return log_err(
+				-ETXTBSY,
+				"%s changed while it was being read; try again when it is complete",
+				binary->path);
 	}
 	return 0;
 }
@@ -409,8 +413,8 @@ __u64 scope_cpu_ns(struct scope *scope)
 static char *describe_change(const struct scope *scope, const struct probed_file *file)
 {
 	const char *path = file->stretch->binary->path;
-	double seconds = (double)(MAX(file->changed_ns, scope->started_ns) - scope->started_ns) /
-			 NS_PER_S;
+	double seconds =
+		(double)(MAX(file->changed_ns, scope->started_ns) - scope->started_ns) / NS_PER_S;
 
 	if (file->change == BINARY_WRITTEN)
 		return xasprintf(
@@ -452,9 +456,10 @@ static void note_late_children(const struct scope *scope, struct notes *notes)
 			"%zu process%s forked during the run and probed only once noticed, so early calls may be missing; %s",
 			late->found, late->found == 1 ? " was" : "es were", remedy);
 	if (late->searching && forks > late->found)
-		notes_add(notes, "missed_process",
-			  "%llu process%s ended before being probed, so all calls there are missing; %s",
-			  forks - late->found, forks - late->found == 1 ? "" : "es", remedy);
+		notes_add(
+			notes, "missed_process",
+			"%llu process%s ended before being probed, so all calls there are missing; %s",
+			forks - late->found, forks - late->found == 1 ? "" : "es", remedy);
 }
 
 void scope_add_notes(struct scope *scope, struct notes *notes)

@@ -44,7 +44,8 @@ static void count_hits(struct uprobes *uprobes)
 			if (hits == seen->hits)
 				continue;
 			if (live->flags & POINT_CROWDED)
-				ns += (live->flags & POINT_FAST ? 2 : 1) * uprobes_other_links_ns(uprobes);
+				ns += (live->flags & POINT_FAST ? 2 : 1) *
+				      uprobes_other_links_ns(uprobes);
 			ns *= (double)(hits - seen->hits);
 			uprobes->subjects[live->target].cost_ns += ns;
 			slowdown->hits_ns += ns;
@@ -103,7 +104,8 @@ static bool put_culprits(FILE *out, const struct uprobes *uprobes, const char *l
 	vec_for(burden, &burdens) {
 		double share = burden->ns / uprobes->slowdown.hits_ns;
 
-		if (named < MOST_NAMED && (always || (burdens.count > 1 && share >= SMALLEST_SHARE)) &&
+		if (named < MOST_NAMED &&
+		    (always || (burdens.count > 1 && share >= SMALLEST_SHARE)) &&
 		    (!named || share >= SMALLEST_SHARE))
 			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, burden->name,
 				100 * share);
@@ -115,13 +117,15 @@ static bool put_culprits(FILE *out, const struct uprobes *uprobes, const char *l
 static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, double cpu_ns)
 {
 	bool has_family = uprobes->config->child || uprobes->config->pid;
-	bool by_new_processes = held_ns > cost_ns || uprobes->slowdown.loads_ns > uprobes->slowdown.hits_ns;
+	bool by_new_processes =
+		held_ns > cost_ns || uprobes->slowdown.loads_ns > uprobes->slowdown.hits_ns;
 	AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *out = xcheck(open_memstream(&text, &size));
 
 	if (by_new_processes) {
-		fprintf(out, "the probes slow the target, since each new process needs all %zu of them; name fewer functions",
+		fprintf(out,
+			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
 			uprobes->layout.points.count);
 		put_culprits(out, uprobes, "; the most hits are in", true);
 	} else {
@@ -152,7 +156,8 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 		return;
 	now.cpu_ns = scope_cpu_ns(uprobes->scope);
 	cpu_ns = fmax((double)now.cpu_ns - (double)last->cpu_ns, 1);
-	/* Nobody knows which part of the machine's time is the target's, so one CPU stands for it. */
+	/* Nobody knows which part of the machine's time is the target's, so one CPU stands for it.
+	 */
 	if (!uprobes->config->child && !uprobes->config->pid)
 		cpu_ns = fmin(fmax(cpu_ns, cost_ns), (double)(now.taken_ns - last->taken_ns));
 	slowdown->warned = cost_ns + held_ns > WARNING_SHARE * cpu_ns;
@@ -166,7 +171,8 @@ static double within_cpu_time(struct uprobes *uprobes, double cost_ns, __u64 ela
 {
 	struct slowdown *slowdown = &uprobes->slowdown;
 	const struct child *child = uprobes->config->child;
-	bool is_whole = !uprobes->skel->bss->forks && (child || process_cpu_ns(uprobes->config->pid));
+	bool is_whole =
+		!uprobes->skel->bss->forks && (child || process_cpu_ns(uprobes->config->pid));
 
 	if (cost_ns > (double)slowdown->known_cpu_ns)
 		slowdown->known_cpu_ns = MAX(slowdown->known_cpu_ns, scope_cpu_ns(uprobes->scope));

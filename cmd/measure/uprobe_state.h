@@ -122,7 +122,8 @@ unsigned int dummy_instructions(unsigned int toll);
 int uprobes_calibrate(struct uprobes *uprobes);
 /* How long the kernel takes to write one breakpoint into a process that maps a file; or 0. */
 double uprobes_time_breakpoint(struct uprobes *uprobes);
-/* Tells the probes what a hit pays for the links of other processes, and calibrates that if need be. */
+/* Tells the probes what a hit pays for the links of other processes, and calibrates that if need
+ * be. */
 void uprobes_price_other_links(struct uprobes *uprobes);
 
 static inline double uprobes_other_links_ns(const struct uprobes *uprobes)

@@ -36,7 +36,8 @@ static double most_at_once(const struct row *row, const struct series *series,
 							  : limits->cpus;
 	if (row->has_samples)
 		return limits->cpus;
-	return row->metric->source != METRIC_TIME || never_waits(row->target) ? 2 * limits->cpus : 0;
+	return row->metric->source != METRIC_TIME || never_waits(row->target) ? 2 * limits->cpus
+									      : 0;
 }
 
 static const char *check_time(const struct row *row, const struct series *series,
@@ -52,8 +53,8 @@ static const char *check_time(const struct row *row, const struct series *series
 		return "one run took longer than the whole measurement";
 	if (at_once && exceeds(own_ns * (double)runs, at_once * elapsed_ns))
 		return "the total is more than the CPUs or threads could do in that time";
-	if (limits->cpus && exceeds(row->overhead.per_run * (double)row->measured_cnt,
-				    limits->cpus * elapsed_ns))
+	if (limits->cpus &&
+	    exceeds(row->overhead.per_run * (double)row->measured_cnt, limits->cpus * elapsed_ns))
 		return "more was taken off for the probes than there was CPU time";
 	return NULL;
 }
@@ -64,8 +65,10 @@ static const char *check_cpu_time(const struct row *row, const struct row *rows,
 	double runs = (double)row->measured_cnt;
 
 	for (const struct row *time = rows; time < rows + count; time++) {
-		if (time->metric->source == METRIC_TIME && time->measured_cnt >= row->measured_cnt &&
-		    row->per_run.mean * runs > MARGIN * (double)time->value_raw + MARGIN_EACH_NS * runs)
+		if (time->metric->source == METRIC_TIME &&
+		    time->measured_cnt >= row->measured_cnt &&
+		    row->per_run.mean * runs >
+			    MARGIN * (double)time->value_raw + MARGIN_EACH_NS * runs)
 			return "the CPU time is more than the elapsed time";
 	}
 	return NULL;

@@ -239,8 +239,8 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	if (row->has_value)
 		row->value = value_of(span, row);
 	else
-		notes_add(&row->notes, "few_measured",
-			  "too few of its runs were measured to give a total for all");
+		row->error = xasprintf("only %llu of its %llu runs could be measured",
+				       row->measured_cnt, row->run_cnt);
 	row->has_self = span->now->has_self;
 	row->self_mean =
 		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),

@@ -58,10 +58,9 @@ static bool is_written(const struct binary_guard *guard)
 		return true;
 	if (guard->inotify_fd >= 0 && read(guard->inotify_fd, event, sizeof(event)) > 0)
 		return true;
-	return !fstat(binary->fd, &status) &&
-	       (status.st_size != binary->size ||
-		status.st_mtim.tv_sec != binary->modified.tv_sec ||
-		status.st_mtim.tv_nsec != binary->modified.tv_nsec);
+	return !fstat(binary->fd, &status) && (status.st_size != binary->size ||
+					       status.st_mtim.tv_sec != binary->modified.tv_sec ||
+					       status.st_mtim.tv_nsec != binary->modified.tv_nsec);
 }
 
 enum binary_change binary_guard_check(const struct binary_guard *guard)

@@ -11,8 +11,8 @@ import pytest
 from fleet import (Exporter, Held, Job, check_with_promtool, is_loaded, run_program, unique_prefix,
                    until)
 
-CAPABILITIES = {"DAC_OVERRIDE": 1, "NET_ADMIN": 12, "SYS_ADMIN": 21, "SYSLOG": 34, "PERFMON": 38,
-                "BPF": 39}
+CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
+                "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
 
 
 @pytest.fixture
@@ -186,7 +186,11 @@ def test_it_keeps_only_the_capabilities_that_it_needs(m, prefix):
                                                                   code="includes_tail_calls")
     m.sh("cp $FIXTURES/fleet_app .")
     exporter, permitted = kept("./fleet_app:fleet_handle")
-    assert permitted == mask("BPF")
+    # It needs the others to probe a new build, and to lease that.
+    # Classic uprobes, as Linux before 6.6 has them, also take CAP_SYS_ADMIN.
+    assert permitted & ~mask("SYS_ADMIN") == mask("BPF", "PERFMON", "LEASE", "DAC_READ_SEARCH")
+    threads = m.sh(f"grep -h CapPrm /proc/{exporter.pid}/task/*/status").out.splitlines()
+    assert len(threads) > 1 and len(set(threads)) == 1
     m.sh("echo 12 | ./fleet_app")
     exporter.await_value("bpfprof_runs_total", 12)
 

@@ -7,37 +7,9 @@ import pytest
 
 from programs import codes
 from subjects import finish, start
-from uprobes import counts, note_text, profile
+from uprobes import Puppet, counts, note_text, profile
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
-
-
-class Puppet:
-    """`calls obey 100`, which makes its calls when it is told to."""
-
-    def __init__(self, m, name):
-        self.m = m
-        self.name = name
-        self.lines = 0
-        m.sh(f"[ -e app ] || cp $FIXTURES/calls app; mkfifo {name}.in; : >{name}.said")
-        self.command = f"./app obey 100 <>{name}.in >{name}.said"
-
-    def launch(self):
-        pid = int(self.m.sh(f"{self.command} 2>/dev/null & echo $!").out)
-        self.answer()
-        return pid
-
-    def answer(self):
-        self.lines += 1
-        return self.m.sh(f"""until [ $(wc -l <{self.name}.said) -ge {self.lines} ]; do
-                sleep 0.02; done; tail -n 1 {self.name}.said""").out.strip()
-
-    def say(self, word):
-        self.m.sh(f"echo {word} >{self.name}.in")
-        return self.answer()
-
-    def is_probed(self):
-        return self.say("?") == "changed"
 
 
 def result(m):
@@ -53,11 +25,16 @@ def test_threads_and_descendants_of_command_count(m, mode):
     assert "late_attach" not in codes(row)
 
 
-def test_grandchildren_that_run_other_programs_first(m):
-    script = "for n in 1 2 3 4; do (env calls work 25; :) & done; wait"
-    [row] = profile(m, f"calls:work time -- sh -c '{script}'")
+@pytest.mark.parametrize("is_shared", [False, True], ids=["own", "shared"])
+def test_grandchildren_that_run_other_programs_first(m, is_shared):
+    """They are held for their probes only where another process runs the file too."""
+    stranger = Puppet(m, "stranger")
+    if is_shared:
+        stranger.launch()
+    script = "for n in 1 2 3 4; do (env ./app work 25; :) & done; wait"
+    [row] = profile(m, f"./app:work time -- sh -c '{script}'")
     assert counts(row) == (100, 100, {})
-    assert "children have waited" in note_text(row, "slowdown")
+    assert ("children have waited" in note_text(row, "slowdown")) == is_shared
 
 
 @pytest.mark.on("host", "x86_64")
@@ -87,6 +64,8 @@ def test_without_a_pid_every_process_counts(m):
 
 @pytest.mark.on("host", "x86_64-6.1")
 def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
+    """Where another process runs the file too."""
+    Puppet(m, "stranger").launch()
     puppet = Puppet(m, "puppet")
     pid = puppet.launch()
     puppet.say("f")
@@ -124,7 +103,8 @@ def test_command_survives_a_sigkill_of_bpfprof(m):
 
 
 @pytest.mark.on("host", "x86_64-6.1")
-def test_signals_and_job_control_work_in_command(m):
+def test_signals_and_job_control_work_in_a_traced_command(m):
+    Puppet(m, "stranger").launch()
     m.put("script", """
         trap 'echo trapped' USR1
         kill -USR1 $$
@@ -137,19 +117,20 @@ def test_signals_and_job_control_work_in_command(m):
         kill -CONT $reader; wait $reader
         sleep 100 & kill -TERM $!; wait $!; echo $?
         sh -c 'exit 7'; echo $?
-        calls work 5""")
-    assert profile(m, "calls:work runs -- sh script")[0]["run_cnt"] == 5
+        ./app work 5""")
+    assert profile(m, "./app:work runs -- sh script")[0]["run_cnt"] == 5
     assert m.read("out").split() == ["trapped", "first", "later", "143", "7"]
 
 
 def test_a_command_that_outlasts_the_run_is_let_go(m):
+    Puppet(m, "stranger").launch()
     m.put("script", """
         trap '' TERM
-        calls work 5
+        ./app work 5
         kill -TERM $PPID
         until grep -q 'TracerPid:.0' /proc/$$/status; do sleep 0.2; done
         calls recurse 3 >after.tmp; mv after.tmp after""")
-    assert profile(m, "calls:work runs -- sh script")[0]["run_cnt"] == 5
+    assert profile(m, "./app:work runs -- sh script")[0]["run_cnt"] == 5
     assert m.sh("until [ -e after ]; do sleep 0.05; done; cat after").out == "3\n"
 
 
@@ -161,9 +142,10 @@ def test_the_status_of_a_failed_command_is_reported(m):
 
 def test_a_command_that_cannot_be_traced_is_still_measured(m):
     """The outer bpfprof is its tracer already."""
-    inner = "bpfprof -j -o rows uprobe profile :work time -- calls work 10"
+    Puppet(m, "stranger").launch()
+    inner = "bpfprof -j -o rows uprobe profile :work time -- ./app work 10"
     outcome = m.sh(f"ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "
-                   f"bpfprof uprobe profile calls:empty runs -- {inner}")
+                   f"bpfprof uprobe profile ./app:empty runs -- {inner}")
     assert "cannot trace" in outcome.err
     assert counts(m.rows("cat rows")[0]) == (10, 10, {})
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What the tests of `uprobe profile` share."""
 
+import re
 from typing import Any
 
 from guest import Machine
@@ -31,3 +32,39 @@ def counts(row: Row) -> tuple[int, int, dict[str, int]]:
 def note_text(row: Row, code: str) -> str:
     [text] = [note["text"] for note in row["notes"] if note["code"] == code]
     return str(text)
+
+
+def slowdown_seconds(row: Row) -> tuple[float, float]:
+    """From the note: the CPU time that the probes cost, and the time that children waited."""
+    scales = {"s": 1, "ms": 1e-3, "us": 1e-6}
+    found = re.findall(r"(?:about|waited) ([\d.]+) (\w+)", note_text(row, "slowdown"))
+    cost, waited, *_ = (*(float(number) * scales[unit] for number, unit in found), 0)
+    return cost, waited
+
+
+class Puppet:
+    """`calls obey 100` from the copy `app`, which makes its calls when it is told to."""
+
+    def __init__(self, m: Machine, name: str) -> None:
+        self.m = m
+        self.name = name
+        self.lines = 0
+        m.sh(f"[ -e app ] || cp $FIXTURES/calls app; mkfifo {name}.in; : >{name}.said")
+        self.command = f"./app obey 100 <>{name}.in >{name}.said"
+
+    def launch(self) -> int:
+        pid = int(self.m.sh(f"{self.command} 2>/dev/null & echo $!").out)
+        self.answer()
+        return pid
+
+    def answer(self) -> str:
+        self.lines += 1
+        return self.m.sh(f"""until [ $(wc -l <{self.name}.said) -ge {self.lines} ]; do
+                sleep 0.02; done; tail -n 1 {self.name}.said""").out.strip()
+
+    def say(self, word: str) -> str:
+        self.m.sh(f"echo {word} >{self.name}.in")
+        return self.answer()
+
+    def is_probed(self) -> bool:
+        return self.say("?") == "changed"

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet import Job, until
 from guest import Machine, layout, parts
 
 BUILT = layout.BUILD / "field"
@@ -83,13 +84,30 @@ class Postgres:
             while [ -e pg/data/postmaster.pid ]; do sleep 0.05; done""")
 
 
+class Agent(Job):
+    """One of libbpf-tools, once it has printed the word `ready`."""
+
+    def __init__(self, m: Machine, tool: str, arguments: str, ready: str) -> None:
+        m.copy(f"/usr/sbin/{tool}")
+        # On a terminal it prints each line at once.
+        super().__init__(m, f"fleet_pty 200 50 ./{tool} {arguments} </dev/null")
+        until(lambda: ready in self.out() or self.ended(), self.out)
+        assert not self.ended(), self.out()
+        self.tool = int(m.sh(f"cat /proc/{self.pid}/task/*/children").out)
+        held = m.sh(f"cat /proc/{self.tool}/fdinfo/*").out
+        self.ids = sorted(set(map(int, re.findall(r"^prog_id:\s*(\d+)", held, re.MULTILINE))))
+        self.selectors = " ".join(f"id {each}" for each in self.ids)
+
+    def out(self) -> str:
+        return super().out().replace("\r", "")
+
+    def interrupt(self) -> str:
+        """Returns all that it has printed."""
+        self.m.sh(f"kill -INT {self.tool}")
+        self.wait()
+        return self.out()
+
+
 def transactions(pgbench_output: str) -> int:
     [count] = re.findall(r"actually processed: (\d+)", pgbench_output)
     return int(count)
-
-
-def slowdown_seconds(text: str) -> list[float]:
-    """From the note: the CPU time that the probes cost, then any time that children waited."""
-    scales = {"s": 1, "ms": 1e-3, "us": 1e-6}
-    return [float(number) * scales[unit]
-            for number, unit in re.findall(r"(?:about|waited) ([\d.]+) (\w+)", text)]

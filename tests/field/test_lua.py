@@ -2,20 +2,31 @@
 """Lua with every function probed, against the calls that callgrind counts."""
 
 import json
-import re
 from collections import Counter
 
 from software import BUILT, SOURCES
 
-COMMAND = "./lua work.lua 2"
+ROUNDS = 2
+COMMAND = f"./lua work.lua {ROUNDS}"
+ERRORS, YIELDS = 7 * ROUNDS, 5 * ROUNDS  # of work.lua
+# The loader jumps to it, and callgrind counts no call of a program's first function.
+ENTRY = "_start"
+# It runs once more for each collision in a table. Lua seeds its hashes from the clock and from
+# addresses, so no two runs agree.
+SEEDED = "mainpositionTV.isra.0"
 
 
 def callgrind_calls(m):
+    """Of Lua's own file, by name. A function without a size is named by its offset."""
     m.sh("valgrind -q --tool=callgrind --compress-strings=no --separate-recs=1"
-         f" --callgrind-out-file=calls {COMMAND} >expected")
+         f" --show-below-main=yes --callgrind-out-file=calls {COMMAND} >expected")
     calls = Counter()
-    for name, count in re.findall(r"^cfn=(.*)\ncalls=(\d+)", m.read("calls"), re.MULTILINE):
-        calls[name] += int(count)
+    fields = {}
+    for line in m.read("calls").splitlines():
+        key, _, value = line.partition("=")
+        fields[key] = value
+        if key == "calls" and fields.pop("cob", fields["ob"]).endswith("/lua"):
+            calls[fields["cfn"]] += int(value.split()[0])
     return calls
 
 
@@ -25,10 +36,16 @@ def test_calls_agree_with_callgrind(m):
     expected = callgrind_calls(m)
     m.sh(f"bpfprof -j -o rows uprobe profile ':*' time zeros -- {COMMAND} >out")
     assert m.read("out") == m.read("expected")
-    rows = json.loads(m.read("rows"))
-    counted = Counter()
-    for row in rows:
-        counted[row["target"]["name"]] += row["run_cnt"]
-    print(len(+counted), sum(counted.values()), {r["target"]["name"]: r["lost"] for r in rows if r["lost"]})
-    assert {name: (count, expected[name]) for name, count in counted.items()
-            if count != expected[name]} == {}
+    rows = {row["target"]["name"]: row for row in json.loads(m.read("rows"))}
+    for name, row in rows.items():
+        expected[name] += expected.pop(f"0x{row['target']['offset']:016x}", 0)
+    counted = Counter({name: row["run_cnt"] for name, row in rows.items()})
+    assert len(+counted) > 300 and counted[ENTRY] == 1 and counted[SEEDED] and expected[SEEDED]
+    assert {name: (counted[name], expected[name]) for name in {*rows, *expected} - {ENTRY, SEEDED}
+            if counted[name] != expected[name]} == {}
+
+    # Errors and yields leave by longjmp.
+    lost = {name: row["lost"] for name, row in rows.items() if row["lost"]}
+    assert lost["luaD_throw"] == {"no_exit": ERRORS + YIELDS}
+    assert (lost["lua_error"], lost["lua_yieldk"]) == ({"no_exit": ERRORS}, {"no_exit": YIELDS})
+    assert all(sum(each.values()) <= 2 * (ERRORS + YIELDS) for each in lost.values())

@@ -4,15 +4,17 @@
 import pytest
 
 from functions import listed
-from programs import codes
 from software import Redis
 from subjects import finish, start
 from uprobes import note_text
 
 REQUESTS = 300
-# Functions whose names end so too, but which are no command's own: they take a part of the work of
-# one or of many, so commandstats has no line for them.
-NO_COMMANDS = ("Generic", "process", "lookup", "Propagate", "propagate", "after", "ACL", "reject")
+# Functions whose names end so too, but which are no command's own. commandstats has no line for
+# them: they do a part of the work of many commands, or of those that are named here.
+SERVE_MANY = ("Generic", "process", "lookup", "Propagate", "propagate", "after", "ACL", "reject",
+              "isInside")
+SERVE_ONE = {"incrDecrCommand": "incrCommand", "zpopMinMaxCommand": "zpopminCommand",
+             "genericZpopCommand": "zpopminCommand"}
 
 
 @pytest.fixture
@@ -40,7 +42,8 @@ def test_every_command_counts_as_commandstats_does(m, redis):
     rows, calls = profile_benchmark(m, redis, "':*Command' time")
     assert len(calls) > 15 and calls["lrangeCommand"] == 4 * REQUESTS
     counted = {name: (row["run_cnt"], row["measured_cnt"]) for name, row in rows.items()
-               if not any(part in name for part in NO_COMMANDS)}
+               if not any(part in name for part in SERVE_MANY)}
+    calls |= {helper: calls[command] for helper, command in SERVE_ONE.items()}
     assert counted == {name: (count, count) for name, count in calls.items()}
     assert m.sh(f"{redis.cli} llen mylist").out == f"{REQUESTS}\n"
 
@@ -62,7 +65,7 @@ def test_commands_that_do_not_run_cause_no_hit(m, redis):
     assert finish(m, "TERM") == 0
 
 
-def test_lrange_names_the_shared_function_that_it_ends_in(m, redis):
-    rows, _ = profile_benchmark(m, redis, ":lrangeCommand time")
-    assert "addListRangeReply" in note_text(rows["lrangeCommand"], "excludes_tail_call")
-    assert "late_attach" not in codes(rows["lrangeCommand"])
+def test_a_command_names_the_shared_function_that_it_ends_in(m, redis):
+    rows, calls = profile_benchmark(m, redis, ":saddCommand time")
+    assert rows["saddCommand"]["measured_cnt"] == calls["saddCommand"] == REQUESTS
+    assert "addReplyLongLong" in note_text(rows["saddCommand"], "excludes_tail_call")

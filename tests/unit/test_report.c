@@ -50,6 +50,31 @@ TEST(what_was_not_measured_is_absent)
 	assert_false(instructions(&scene, NULL)->has_runs);
 }
 
+TEST(no_total_is_made_from_a_sliver_of_the_runs)
+{
+	static const struct {
+		__u64 measured, lost, skipped;
+		bool has_total;
+	} cases[] = {
+		{ 1, 38, 0, false },   { 1, 1, 0, true },     { 50, 950, 0, false },
+		{ 100, 900, 0, true }, { 9, 0, 8991, false }, { 10, 0, 9990, true },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		SCENE scene = {};
+		struct series *series = scene_add(&scene, "a");
+		const struct row *row;
+
+		scene_run(series, cases[i].measured, 70);
+		series->run_cnt += cases[i].lost + cases[i].skipped;
+		series->lost[LOSS_NO_EXIT] = cases[i].lost;
+		row = instructions(&scene, NULL);
+		assert_int_equal(row->has_value, cases[i].has_total);
+		assert_int_equal(!row->error, cases[i].has_total);
+		assert_float_equal(row->per_run.mean, 70, 0);
+	}
+}
+
 TEST(callees_and_their_probes_come_off)
 {
 	SCENE scene = {};
@@ -163,6 +188,7 @@ TEST(targets_are_sorted_cut_and_hidden)
 
 RUN_TESTS(cmocka_unit_test(the_total_covers_runs_that_were_not_measured),
 	  cmocka_unit_test(what_was_not_measured_is_absent),
+	  cmocka_unit_test(no_total_is_made_from_a_sliver_of_the_runs),
 	  cmocka_unit_test(callees_and_their_probes_come_off),
 	  cmocka_unit_test(a_cost_below_the_baseline_is_zero_with_a_note),
 	  cmocka_unit_test(a_functions_time_is_doubted_below_half_the_probe_cost),

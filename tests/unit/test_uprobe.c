@@ -2,6 +2,7 @@
 /* The parts of the uprobe method that need no kernel. */
 #include "host/processes.h"
 #include "measure/uprobe_state.h"
+#include "switch_check.h"
 
 #include "random.h"
 #include "unit.h"
@@ -43,7 +44,7 @@ static struct func_plan *add_function(struct scenario *scenario, int file, __u64
 
 static void add_site(struct func_plan *plan, __u64 offset, enum site_kind kind)
 {
-	*vec_push(&plan->sites) = (struct site){ offset, kind, INSN_RET };
+	*vec_push(&plan->sites) = (struct site){ .offset = offset, .kind = kind, .insn_class = INSN_RET };
 }
 
 static void lay_out(struct scenario *scenario)
@@ -199,10 +200,40 @@ TEST(the_functions_that_a_return_probe_would_break)
 
 TEST(a_process_name_cannot_fake_its_parent)
 {
-	assert_int_equal(processes_parse_parent("7 (sh) S 42 7 7 0"), 42);
-	assert_int_equal(processes_parse_parent("7 (a) S 1\n(b) R 42 7"), 42);
-	assert_int_equal(processes_parse_parent("7 (sh) S "), -1);
-	assert_int_equal(processes_parse_parent("7 (sh"), -1);
+	struct process process;
+
+	assert_true(process_parse("7 (sh) S 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0", &process));
+	assert_true(process.pid == 7 && process.parent == 42 && process.threads == 3);
+	assert_true(
+		process_parse("7 (a) S 1\n(b) R 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0", &process));
+	assert_true(process.parent == 42 && process.state == 'R');
+	assert_false(process_parse("7 (sh) S 42 7", &process));
+	assert_false(process_parse("7 (sh) S ", &process));
+	assert_false(process_parse("7 (sh", &process));
+}
+
+/* A thread sleeps and wakes on any CPU, and the tracepoint misses one of those events. */
+TEST(a_missed_switch_shows_before_the_next_hit_is_over)
+{
+	__u64 seed = 11;
+
+	for (int round = 0; round < 1000; round++) {
+		struct switch_check check = { .place = ON_CPU(0) };
+		__u32 place = ON_CPU(0);
+
+		for (int nap = 0; nap < 20; nap++) {
+			__u64 fate = random_next(&seed) % 6;
+			__u32 before = check.missed;
+
+			if (fate != 0)
+				switch_check_move(&check, place, OFF_CPU);
+			place = ON_CPU(random_next(&seed) % 3);
+			if (fate != 1)
+				switch_check_move(&check, OFF_CPU, place);
+			switch_check_move(&check, place, place);
+			assert_int_equal(check.missed != before, fate <= 1);
+		}
+	}
 }
 
 RUN_TESTS(cmocka_unit_test(an_empty_function_has_one_point_for_both_ends),
@@ -212,4 +243,5 @@ RUN_TESTS(cmocka_unit_test(an_empty_function_has_one_point_for_both_ends),
 	  cmocka_unit_test(every_exit_finds_the_calls_of_its_functions),
 	  cmocka_unit_test(the_releases_whose_return_probe_trips_seccomp),
 	  cmocka_unit_test(the_functions_that_a_return_probe_would_break),
-	  cmocka_unit_test(a_process_name_cannot_fake_its_parent))
+	  cmocka_unit_test(a_process_name_cannot_fake_its_parent),
+	  cmocka_unit_test(a_missed_switch_shows_before_the_next_hit_is_over))

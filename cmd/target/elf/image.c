@@ -270,7 +270,8 @@ static void add_relocation(struct image *image, const GElf_Rela *rela, Elf_Scn *
 	if (!GELF_R_SYM(rela->r_info)) {
 		relocation->value = rela->r_addend;
 	} else if (gelf_getshdr(symbols, &header) &&
-		   gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(rela->r_info), &symbol)) {
+		   gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(rela->r_info),
+			       &symbol)) {
 		relocation->value = symbol.st_shndx ? symbol.st_value + rela->r_addend : 0;
 		relocation->symbol = elf_strptr(image->elf, header.sh_link, symbol.st_name);
 	}
@@ -337,7 +338,8 @@ const char *image_import(struct image *image, __u64 address)
 	struct registers registers = { 0 };
 	struct insn insn;
 
-	for (int i = 0; i < STUB_MAX_INSNS && image_decode(image, address, &registers, &insn); i++) {
+	for (int i = 0; i < STUB_MAX_INSNS && image_decode(image, address, &registers, &insn);
+	     i++) {
 		const struct relocation *found =
 			insn.ref_kind == REF_LOAD ? relocation_at(image, insn.ref) : NULL;
 

@@ -82,7 +82,8 @@ static bool follow(struct walk *walk, __u64 address)
 	if (!extent || !sharing_allows_probes(planner->extents, extent))
 		return false;
 	/* Go's two calling conventions find a call's frame in different ways. */
-	if (extent->symbol && extent != walk->own && extent->symbol->goroutine != walk->plan->goroutine)
+	if (extent->symbol && extent != walk->own &&
+	    extent->symbol->goroutine != walk->plan->goroutine)
 		return false;
 	region = region_of(planner->image, extent);
 	if (region->doubt || !region_has_boundary(extent, address))
@@ -299,7 +300,9 @@ static void explain(const struct walk *walk, struct target *target)
 		AUTO_FREE char *earlier = callees;
 
 		callees = xasprintf("%s%s%s", earlier ?: "",
-				    !i ? "" : i + 1 < walk->left_out.count ? ", " : " or ",
+				    !i				   ? ""
+				    : i + 1 < walk->left_out.count ? ", "
+								   : " or ",
 				    i < CALLEES_NAMED ? walk->left_out.items[i] : "others");
 	}
 	remedy = xasprintf("; to include it, %s%s%s",

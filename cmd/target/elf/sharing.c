@@ -109,7 +109,8 @@ static void scan_sections(struct scan *scan)
 
 static int compare_jumps(const void *a, const void *b)
 {
-	return COMPARE(((const struct jump *)a)->from->start, ((const struct jump *)b)->from->start);
+	return COMPARE(((const struct jump *)a)->from->start,
+		       ((const struct jump *)b)->from->start);
 }
 
 /* Code that nothing seems to lead to is reached in some way that the scan does not see. */
