@@ -75,7 +75,7 @@ NCURSES ?= $(call have,ncursesw)
 LIBEVENT ?= $(call have,libevent)
 LIBPCAP ?= $(if $(STATIC),0,$(call have,libpcap))
 
-PACKAGES := libbpf libcap libpsx json-c libdw libelf capstone
+PACKAGES := libbpf libcap json-c libdw libelf capstone
 FEATURES :=
 LEFT_OUT :=
 

@@ -43,16 +43,15 @@ static bool follows_programs(const struct args *args)
 	return args->progs.count || !args->funcs.count;
 }
 
-/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe. */
-static bool stats_suffice(const struct args *args)
+static bool names_a_counter(const struct args *args)
 {
 	for (size_t i = 0; i < args->metrics.count && !args->metrics.defaulted; i++) {
 		enum metric_source source = args->metrics.items[i].source;
 
 		if (source != METRIC_TIME && source != METRIC_RUNS)
-			return false;
+			return true;
 	}
-	return !args->every;
+	return false;
 }
 
 static int open_watch(const struct args *args, struct watch **watch)
@@ -61,7 +60,9 @@ static int open_watch(const struct args *args, struct watch **watch)
 
 	probe_config_init(&config, args, NULL);
 	config.pid = 0;
-	if (config.method == METHOD_AUTO && stats_suffice(args))
+	/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
+	 */
+	if (config.method == METHOD_AUTO && !args->every && !names_a_counter(args))
 		config.method = METHOD_STATS;
 	return watch_open(args, follows_programs(args) ? &config : NULL, watch);
 }
@@ -81,8 +82,10 @@ static unsigned int lasting_needs(const struct args *args)
 	}
 	/* A new build is read, leased and probed as the first was. */
 	if (args->funcs.count)
-		needs |= NEED_PERFMON | NEED_LEASE | NEED_DAC_READ_SEARCH |
-			 (uprobe_try_multi() ? NEED_SYS_ADMIN : 0);
+		needs |= NEED_PERFMON | NEED_LEASE | NEED_DAC_READ_SEARCH;
+	/* Classic uprobes take this, and so do counters on Debian's kernels. */
+	if (args->funcs.count && (uprobe_try_multi() || names_a_counter(args)))
+		needs |= NEED_SYS_ADMIN;
 	/* Each new child of the process needs probes of its own. */
 	if (args->pid)
 		needs |= NEED_SYS_ADMIN | NEED_PERFMON | NEED_SYS_PTRACE | NEED_DAC_READ_SEARCH;
@@ -186,7 +189,6 @@ static int serve(const struct args *args, struct exporter *exporter, const union
 	loop_add(&loop, signal_fd, 0, on_signal);
 	if (pidfd >= 0)
 		loop_add(&loop, pidfd, 0, on_process_end);
-	loop.err = loop.err ?: caps_keep_only(lasting_needs(args));
 	if (loop.err)
 		return loop.err;
 	log_warn("serving on http://%s/metrics", where);
@@ -222,8 +224,9 @@ int cmd_serve(const struct args *args, struct output *output)
 	listen_fd = address_listen(&address);
 	if (listen_fd < 0)
 		return listen_fd;
-	err = functions_open(args, &functions)
-		      ?: open_watch(args, &watch) ?: watch_adopt(watch, &functions);
+	/* Capabilities belong to a thread, so they go before the functions' probes start any. */
+	err = open_watch(args, &watch) ?: caps_keep_only(lasting_needs(args));
+	err = err ?: functions_open(args, &functions) ?: watch_adopt(watch, &functions);
 	if (err)
 		return err;
 	exporter_init(&exporter, watch, args->pretty);

@@ -13,8 +13,6 @@ int thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
 	int err;
 
 	sigfillset(&blocked);
-	/* With this one, libpsx has every thread give up its capabilities. */
-	sigdelset(&blocked, SIGSYS);
 	pthread_attr_init(&attr);
 	pthread_attr_setstacksize(&attr, STACK_BYTES);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);

@@ -90,11 +90,8 @@ int caps_keep_only(unsigned int needs)
 		cap_set_flag(kept, CAP_PERMITTED, 1, &value, CAP_SET);
 		cap_set_flag(kept, CAP_EFFECTIVE, 1, &value, CAP_SET);
 	}
-	/*
-	 * Without no_new_privs, root would get them all back at an exec. Both belong to a thread,
-	 * and libcap sets them in all threads because the program is linked with libpsx.
-	 */
-	if (cap_prctlw(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0) || cap_set_proc(kept))
+	/* Without no_new_privs, root would get them all back at an exec. */
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || cap_set_proc(kept))
 		return log_err(-errno, "cannot give up capabilities: %m");
 	return 0;
 }

@@ -20,5 +20,5 @@ bool caps_have(unsigned int needs);
 char *caps_missing(unsigned int needs);
 /* Logs "STEP needs CAP_X", with the remedy, and returns -EPERM if any is missing. */
 int caps_require(unsigned int needs, const char *step);
-/* Gives up every other capability, for good, in every thread. */
+/* Gives up every other capability, for good, in this thread and those that it starts. */
 int caps_keep_only(unsigned int needs);

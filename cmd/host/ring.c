@@ -268,6 +268,11 @@ __u64 rings_take_paused_ns(struct rings *rings)
 }
 
 /* A buffer tells of its losses only before the next record that fits, so the event is asked. */
+size_t rings_read_words(const struct rings *rings)
+{
+	return rings->kernel_counts_lost ? 4 : 3;
+}
+
 int rings_totals(const struct rings *rings, struct ring_totals *totals)
 {
 	*totals = (struct ring_totals){

@@ -22,6 +22,9 @@
 #define RENEW_NS (200 * NS_PER_MS)
 #define MAX_DEPTH 128
 #define MISSED_RATIO 1.1
+/* Samples are late once one in UNEVEN_SHARE is off by more than one UNEVEN_PART of the period. */
+#define UNEVEN_SHARE 4
+#define UNEVEN_PART 10
 /* So many samples in JIT code, none with a caller, show that the kernel cannot walk out of it. */
 #define WALK_EVIDENCE 20
 
@@ -52,6 +55,9 @@ struct event {
 	bool is_nmi;
 	bool counts_as_sampled; /* cpu-clock does not: it counts user mode too */
 	bool missed_overflows;
+	VEC(__u64) last_counts; /* by CPU: the counter at its previous sample */
+	__u64 intervals; /* between two samples on one CPU */
+	__u64 uneven; /* those of them that were far from the period */
 	__u64 period;
 	__u64 weight; /* of all samples since the last settling, kept or not */
 	struct ring_totals settled;
@@ -91,8 +97,10 @@ int sampler_new(sample_visitor *visit, void *context, struct sampler **out)
 
 void sampler_free(struct sampler *sampler)
 {
-	for (size_t i = 0; i < METRIC_SLOTS; i++)
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		rings_freep(&sampler->events[i].rings);
+		vec_free(&sampler->events[i].last_counts);
+	}
 	vec_for(prog, &sampler->progs)
 		fd_close(&prog->fd);
 	fd_close(&sampler->ticker_fd);
@@ -156,6 +164,7 @@ static struct perf_event_attr sampling_attr(const struct metric *metric, __u64 r
 	} else if (attr.type == PERF_TYPE_HARDWARE && (attr.config == PERF_COUNT_HW_CPU_CYCLES ||
 						       attr.config == PERF_COUNT_HW_INSTRUCTIONS)) {
 		attr.sample_period = NOMINAL_HZ / rate | 1;
+		attr.sample_type |= PERF_SAMPLE_READ;
 	} else {
 		attr.freq = 1;
 		attr.sample_freq = rate;
@@ -173,7 +182,7 @@ static int open_event(struct event *event, struct perf_event_attr attr)
 	event->has_link_register = with_register.sample_regs_intr &&
 				   !rings_open(with_register, BUFFER_BYTES, &event->rings);
 	event->period = attr.freq ? 1 : attr.sample_period;
-	event->counts_as_sampled = attr.type == PERF_TYPE_HARDWARE && !attr.freq;
+	event->counts_as_sampled = attr.sample_type & PERF_SAMPLE_READ;
 	return event->has_link_register ? 0 : rings_open(attr, BUFFER_BYTES, &event->rings);
 }
 
@@ -320,22 +329,38 @@ static size_t read_frames(const struct sampler *sampler, const __u64 *chain, siz
 	return depth;
 }
 
+/* An interrupt that comes on time finds the counter a whole number of periods further. */
+static void check_interval(struct event *event, int cpu, __u64 count)
+{
+	__u64 beyond;
+
+	while (event->last_counts.count <= (size_t)cpu)
+		*vec_push(&event->last_counts) = 0;
+	beyond = (count - event->last_counts.items[cpu]) % event->period;
+	event->intervals++;
+	event->uneven += MIN(beyond, event->period - beyond) > event->period / UNEVEN_PART;
+	event->last_counts.items[cpu] = count;
+}
+
 static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 {
 	struct event *event = context;
 	struct sampler *sampler = event->sampler;
 	const __u64 *words = (const __u64 *)(raw + 1);
-	const __u64 *chain = words + 2;
-	const __u64 *registers = chain + words[1];
+	const __u64 *depth =
+		words + 1 + (event->counts_as_sampled ? rings_read_words(event->rings) : 0);
+	const __u64 *chain = depth + 1;
+	const __u64 *registers = chain + *depth;
 	/* The top bits may hold a pointer signature. */
 	__u64 link = event->has_link_register && registers[0] ? registers[1] | 0xffffULL << 48 : 0;
 	struct sample_frame frames[MAX_DEPTH];
 	struct sample sample = { .metric = event->metric, .weight = words[0], .frames = frames };
 
-	(void)cpu;
 	event->period = sample.weight;
 	event->weight += sample.weight;
-	sample.depth = read_frames(sampler, chain, words[1], link, frames);
+	if (event->counts_as_sampled)
+		check_interval(event, cpu, words[1]);
+	sample.depth = read_frames(sampler, chain, *depth, link, frames);
 	if (sample.depth && frames[0].code) {
 		sampler->in_code++;
 		sampler->with_caller += sample.depth > 1;
@@ -504,7 +529,7 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 	if (event->settled.running_ns < event->settled.enabled_ns)
 		notes_add(notes, "samples_multiplexed",
 			  "the PMU was shared, so samples cover part of the run and are scaled up");
-	if (event->missed_overflows)
+	if (event->missed_overflows || event->uneven > event->intervals / UNEVEN_SHARE + 1)
 		notes_add(
 			notes, "samples_late",
 			"the PMU interrupts late, so samples can miss the code that caused them and the figures can be far off; name time instead");

@@ -39,9 +39,14 @@ static void build_free(struct build *build)
 }
 DEFINE_CLEANUP(struct build *, build_free)
 
+static struct uprobes *uprobes_in(const struct build *build)
+{
+	return container_of(build->probes.items[0], struct uprobes, probe);
+}
+
 static struct scope *scope_of(const struct build *build)
 {
-	return container_of(build->probes.items[0], struct uprobes, probe)->scope;
+	return uprobes_in(build)->scope;
 }
 
 static struct build *newest(const struct builds *self)
@@ -92,6 +97,11 @@ static int add_build(struct builds *self)
 
 	if (err || (self->list.count && !has_new_file(self, build)))
 		return err;
+	/* Calibration must meet no other build's probes on bpfprof's own functions. */
+	vec_for(old, &self->list) {
+		closer_take(uprobes_in(*old)->closer, &uprobes_in(*old)->dummy_links);
+		closer_wait(uprobes_in(*old)->closer);
+	}
 	build->config = self->config;
 	err = uprobe_probes_open(&build->config, &build->targets, &build->probes);
 	if (err)

@@ -296,7 +296,7 @@ static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pi
 	size_t passed = 0;
 
 	others->calibrated_with = count;
-	if (!stretch.count)
+	if (!stretch.count || !uprobes->dummy_links.count)
 		return;
 	weigh_call(uprobes, toll, -1, &sum);
 	for (size_t i = 0; i < count; i++) {

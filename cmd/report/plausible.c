@@ -91,8 +91,7 @@ static bool stood_still(const struct row *row, const struct series *series)
 		    row->metric->mode != MODE_KERNEL)
 			return true;
 	}
-	return row->metric->mode & MODE_KERNEL && !row->value_raw && row->overhead.done &&
-	       !row->overhead.per_run;
+	return false;
 }
 
 static const char *check(const struct row *row, const struct row *rows, size_t count,

@@ -16,6 +16,8 @@ pytestmark = pytest.mark.on("host", "arm64-6.12")
 CHECKS = ["main.checksSign", "main.checksIndex", "main.checksDivisor", "main.checksInMediumFrame",
           "main.checksInLargeFrame"]
 # A push or a call, a result in the stack pointer, or arm64's store that also moves it.
+# After a preemption, Go repeats the instructions that build a value in arm64's x27.
+RESTARTS = re.compile(r"(mov\w*|adrp|add|sub|orr|ldr)\s+[xw]27,")
 MOVES_STACK = re.compile(r"^(push|call|bl\s)|^(?!cmp).*,%rsp$|^(sub|add|mov)\s+sp,|\[sp.*\]!")
 
 
@@ -44,16 +46,20 @@ def test_every_entry_follows_the_stack_check_and_precedes_the_frame(m, tmp_path,
         body = bodies[target["offset"]]
         skipped = [line.split("\t", 1)[1].strip() for line in
                    body.splitlines()[:target["entry"]["skipped"] if target["entry"] else 0]]
+        if target["entry"]:
+            probed = body.splitlines()[len(skipped)].split("\t", 1)[1].strip()
+            assert not RESTARTS.match(probed), target["name"]
         assert not any(MOVES_STACK.search(insn) for insn in skipped), target["name"]
         if re.search(r"\t(call|bl)\s.*<runtime\.morestack(c|_noctxt)?(\.abi0)?>", body):
-            assert skipped and skipped[-1].split()[0] in ("jbe", "b.ls"), target["name"]
+            check = [insn for insn in skipped if not RESTARTS.match(insn)]
+            assert check and check[-1].split()[0] in ("jbe", "b.ls"), target["name"]
             checked.add(target["name"])
     assert len(checked) > 3000 and "net/http.(*Transport).RoundTrip" in checked
 
 
 def plans(m, program):
     """By offset. The table of an older Go leaves out the types of a generic function."""
-    return {target["offset"]: (re.sub(r"\[.*\]", "[]", target["name"]), target["probe"],
+    return {target["offset"]: (re.sub(r"\[.*\]|#\d+/\d+$", "", target["name"]), target["probe"],
                                target["entry"], target["sites"])
             for target in listed(m, f"'./{program}:*'")}
 

@@ -57,7 +57,7 @@ def test_tail_jumps_and_jump_tables(m):
     rows = profile(m, " ".join(f":{name}" for name in names) + " time -- elf_cases")
     assert calls(rows) == dict.fromkeys(names, 48)
     assert {row["target"]["name"] for row in rows if "excludes_tail_call" in codes(row)} == {
-        "to_library", "switched"}
+        "to_neighbour", "to_library", "switched"}
 
 
 def test_ifuncs_of_libc(m):

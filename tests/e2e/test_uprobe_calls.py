@@ -128,7 +128,9 @@ def test_one_return_ends_a_chain_of_tail_calls(m, mode):
 @pytest.mark.parametrize("names", ["':*_link'", ":first_link :middle_link"])
 def test_a_chain_that_was_left_is_not_ended_by_a_later_call(m, names):
     rows = by_function(m, f"{names} time -- counted broken 100")
-    assert counts(rows["first_link"]) == counts(rows["middle_link"]) == (100, 0, {"no_exit": 100})
+    # Others call last_link too, so unless it is selected, the calls end at the jump to it.
+    expected = (100, 100, {}) if len(rows) == 2 else (100, 0, {"no_exit": 100})
+    assert counts(rows["first_link"]) == counts(rows["middle_link"]) == expected
     assert len(rows) == 2 or counts(rows["last_link"]) == (200, 100, {"no_exit": 100})
 
 

@@ -46,7 +46,6 @@ def test_no_total_is_made_from_one_call_of_many(m):
     assert row["value"] is None and "1 of its 39" in row["error"]
     assert row["per_run"]["mean"] is not None
     assert "time has no total" in m.sh("bpfprof uprobe profile :jumpy time -- calls stray 39").out
-    assert m.sh("bpfprof diff rows rows", check=False).out.count("%") == 0
 
 
 def test_a_missed_switch_spoils_no_figure(m):

@@ -3,7 +3,7 @@
 
 import pytest
 
-from functions import by_name
+from functions import by_name, site_kinds
 from programs import codes
 from uprobes import by_function, counts, note_text, profile
 
@@ -60,6 +60,5 @@ def test_every_kind_of_conditional_jump_is_judged_as_the_processor_does(m):
 
 
 @pytest.mark.on("host")
-def test_list_shows_no_site_outside_the_function(m):
-    listed = by_name(m, "tails:reply")["reply"]
-    assert all(0 <= site["offset"] - listed["offset"] < listed["size"] for site in listed["sites"])
+def test_list_shows_the_jumps_as_the_only_exits(m):
+    assert set(site_kinds(by_name(m, "tails:reply")["reply"])) == {"jump"}

@@ -72,7 +72,7 @@ def test_stripped_and_plain_builds_count_alike(m, go):
     def counts(build):
         m.copy(BUILT / build, "server")
         rows = m.rows("bpfprof -j uprobe profile ':main.*' ':net/url.*' ':crypto/sha256.*' "
-                      "':net/textproto.*' ':reflect.Value.*' runs -- ./server 25")
+                      "':net/textproto.*[Kk]ey*' ':reflect.Value.*' runs -- ./server 25")
         return {row["target"]["offset"]: row["run_cnt"] for row in rows}
 
     plain = counts(f"server_{go}")

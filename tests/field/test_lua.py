@@ -9,8 +9,9 @@ from software import BUILT, SOURCES
 ROUNDS = 2
 COMMAND = f"./lua work.lua {ROUNDS}"
 ERRORS, YIELDS = 7 * ROUNDS, 5 * ROUNDS  # of work.lua
-# The loader jumps to it, and callgrind counts no call of a program's first function.
-ENTRY = "_start"
+# These run once, and callgrind counts no call of them: the first is where the program begins, the
+# next two lie outside .text, and the last is only jumped to, from a function that has no size.
+UNSEEN = ["_start", "_init", "_fini", "register_tm_clones"]
 # It runs once more for each collision in a table. Lua seeds its hashes from the clock and from
 # addresses, so no two runs agree.
 SEEDED = "mainpositionTV.isra.0"
@@ -40,9 +41,9 @@ def test_calls_agree_with_callgrind(m):
     for name, row in rows.items():
         expected[name] += expected.pop(f"0x{row['target']['offset']:016x}", 0)
     counted = Counter({name: row["run_cnt"] for name, row in rows.items()})
-    assert len(+counted) > 300 and counted[ENTRY] == 1 and counted[SEEDED] and expected[SEEDED]
-    assert {name: (counted[name], expected[name]) for name in {*rows, *expected} - {ENTRY, SEEDED}
-            if counted[name] != expected[name]} == {}
+    assert len(+counted) > 300 and counted[SEEDED] and expected[SEEDED]
+    assert {name: (counted[name], expected[name]) for name in {*rows, *expected} - {SEEDED}
+            if counted[name] != expected[name]} == dict.fromkeys(UNSEEN, (1, 0))
 
     # Errors and yields leave by longjmp.
     lost = {name: row["lost"] for name, row in rows.items() if row["lost"]}

@@ -44,7 +44,8 @@ static struct func_plan *add_function(struct scenario *scenario, int file, __u64
 
 static void add_site(struct func_plan *plan, __u64 offset, enum site_kind kind)
 {
-	*vec_push(&plan->sites) = (struct site){ .offset = offset, .kind = kind, .insn_class = INSN_RET };
+	*vec_push(&plan->sites) =
+		(struct site){ .offset = offset, .kind = kind, .insn_class = INSN_RET };
 }
 
 static void lay_out(struct scenario *scenario)

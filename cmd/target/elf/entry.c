@@ -5,6 +5,7 @@
 
 #define STACK_CHECK_MAX_INSNS 8
 #define RESTART_MAX_INSNS 128
+#define GO_ARM64_SCRATCH 27
 
 static bool decode(const struct image *image, __u64 address, struct insn *insn)
 {
@@ -72,6 +73,22 @@ static void skip_stack_check(const struct image *image, const struct extent *ext
 	}
 }
 
+/*
+ * On arm64, Go's assembler builds a large constant or an address in x27 before the instruction that
+ * uses it. A goroutine that is preempted in between starts that sequence again, and would hit a
+ * probe there twice. Only its last instruction runs once.
+ */
+static void skip_restartable(const struct image *image, const struct extent *extent,
+			     struct entry *entry)
+{
+	struct entry moved = *entry;
+
+	while (moved.insn.flow == FLOW_NEXT &&
+	       (image_code(image, moved.insn.address).bytes[0] & 31) == GO_ARM64_SCRATCH &&
+	       advance(image, extent, &moved))
+		*entry = moved;
+}
+
 static bool is_branch_target(const struct region *region, __u64 address)
 {
 	vec_for(edge, &region->edges) {
@@ -106,6 +123,8 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 		return "its first instruction cannot be decoded";
 	if (extent && image->binary->is_go)
 		skip_stack_check(image, extent, entry);
+	if (extent && image->binary->is_go && !image->is_x86)
+		skip_restartable(image, extent, entry);
 	if (certain && entry->insn.landing_pad)
 		skip_landing_pad(image, extent, entry);
 	if (!entry->insn.vector)
