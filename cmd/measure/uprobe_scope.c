@@ -374,7 +374,7 @@ int scope_open(struct uprobes *uprobes)
 	scope->attached = true;
 	pthread_mutex_unlock(&scope->lock);
 	wake_keeper(scope);
-	if (!err)
+	if (!err || !config->child)
 		return 0;
 	return probe_step_down(
 		config,

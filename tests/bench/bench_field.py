@@ -14,7 +14,7 @@ from programs import Row, info, make_veth
 from software import BUILT, SOURCES, Agent, Postgres, Redis, cpu_seconds
 from subjects import finish, start
 from table import Table
-from uprobes import Puppet, profile, slowdown_seconds
+from uprobes import profile, slowdown_seconds
 
 REPEATS = 7
 REQUESTS = 30_000
@@ -117,15 +117,18 @@ def add_forks(table: Table, m: guest.Machine) -> None:
 
 
 def add_idlers(table: Table, m: guest.Machine) -> None:
-    def mean(idlers: int) -> float:
-        return median(float(profile(m, f"./app:work time -- ./app idlers {idlers}")[0]
-                            ["per_run"]["p50"]) for _ in range(3))
+    def add(title: str, idlers: int, within: float | None) -> None:
+        m.put("script", f"for n in $(seq {idlers}); do sleep 600 & all=\"$all $!\"; done\n"
+                        "./stopwatch busy 5000; kill $all 2>/dev/null; wait")
+        pairs = [(profile(m, "./stopwatch:busy time -- sh script")[0]["per_run"]["p50"],
+                  float(m.sh("./stopwatch busy 5000").out)) for _ in range(3)]
+        add_ratio(table, title, pairs, "ns", "its own clock, unprobed", within)
 
-    m.sh("cp $FIXTURES/calls app")
-    table.add("an empty function, alone", mean(0), "ns")
-    table.add("the same beside 1,000 idle descendants", mean(1000), "ns", at_most=2000)
-    Puppet(m, "stranger").launch()
-    table.add("the same where another process runs the file", mean(1000), "ns")
+    m.sh("cp $FIXTURES/stopwatch .")
+    add("a 3 us function, alone", 0, 1 / 3)
+    add("beside 1,000 idle descendants", 1000, 1 / 3)
+    m.sh("./stopwatch busy 10000000 >/dev/null 2>&1 & sleep 0.1; kill -STOP $!")
+    add("the same, and another process runs the file", 1000, None)
 
 
 def add_postgres(table: Table, m: guest.Machine) -> None:

@@ -9,9 +9,9 @@ from software import BUILT, SOURCES
 ROUNDS = 2
 COMMAND = f"./lua work.lua {ROUNDS}"
 ERRORS, YIELDS = 7 * ROUNDS, 5 * ROUNDS  # of work.lua
-# These run once, and callgrind counts no call of them: the first is where the program begins, the
-# next two lie outside .text, and the last is only jumped to, from a function that has no size.
-UNSEEN = ["_start", "_init", "_fini", "register_tm_clones"]
+# These run once, and callgrind counts no call of them: two lie outside .text, and the last is only
+# jumped to, from a function that has no size.
+UNSEEN = ["_init", "_fini", "register_tm_clones"]
 # It runs once more for each collision in a table. Lua seeds its hashes from the clock and from
 # addresses, so no two runs agree.
 SEEDED = "mainpositionTV.isra.0"

@@ -158,16 +158,18 @@ static bool is_own_code(const struct walk *walk, const struct extent *extent)
 
 static void walk_edge(struct walk *walk, const struct extent *extent, const struct edge *edge)
 {
+	bool is_direct = edge->flow != FLOW_INDIRECT;
+	bool leaves = edge->target < extent->start || edge->target >= extent->end;
+
 	if (edge->flow == FLOW_RET) {
 		add_site(walk, edge, SITE_RET);
-	} else if (edge->flow == FLOW_INDIRECT) {
-		end_at_jump(walk, edge, false);
-	} else if (is_own_code(walk, extent) && entry_is_repeated_by(&walk->entry, edge->target) &&
+	} else if (is_direct && is_own_code(walk, extent) &&
+		   entry_is_repeated_by(&walk->entry, edge->target) &&
 		   (extent != walk->own || edge->address >= walk->entry.start)) {
 		walk->plan->loops = true;
 		add_site(walk, edge, SITE_AGAIN);
-	} else if ((edge->target < extent->start || edge->target >= extent->end) &&
-		   !follow(walk, past_veneer(walk->planner, edge->target))) {
+	} else if (!is_direct ||
+		   (leaves && !follow(walk, past_veneer(walk->planner, edge->target)))) {
 		end_at_jump(walk, edge, false);
 	}
 }
