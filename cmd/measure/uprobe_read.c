@@ -229,8 +229,12 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 {
 	struct reading *reading =
 		&reader->series[target]->readings.items[reader->reading_of[metric]];
+	const struct other_links *others = &reader->uprobes->other_links;
 	__u64 ended = reading->tally.count;
 
+	/* Passing the links of other processes is mostly cache misses, which vary by half. */
+	if (reading->overhead.done)
+		reading->overhead.spread += (double)others->most * others->each[metric] / 2;
 	if (ended)
 		reading->overhead.spread += toll_doubt(reader->uprobes, metric) *
 					    (double)reading->tally.nested / (double)ended;
