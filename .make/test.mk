@@ -69,8 +69,10 @@ define prepare
 	$(Q)$(GUEST) fetch $(1)
 endef
 
-# T is a file of tests/e2e, with or without its directory and ::TEST, or else an expression for -k.
-E2E_FILES := $(addprefix tests/e2e/,$(notdir $(T)))
+# T is a file in a folder of tests/e2e, with or without its directory and ::TEST, or else an
+# expression for -k. A name that no folder has is passed on, for pytest to refuse.
+e2e_folder = $(dir $(wildcard tests/e2e/*/$(firstword $(subst ::, ,$(1)))))
+E2E_FILES := $(foreach name,$(notdir $(T)),$(call e2e_folder,$(name))$(name))
 E2E_WANTED := $(if $(findstring .py,$(T)),$(foreach file,$(E2E_FILES),'$(file)'), \
 	tests/e2e $(if $(T),-k '$(T)'))
 
@@ -99,7 +101,7 @@ bench:
 	$(call prepare,$(MACHINES))
 	@$(MAKE) $(JOBS) field-files
 	$(Q)status=0; for name in $(BENCH_WANTED); do \
-		PYTHONPATH=tests:tests/e2e:tests/field $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
+		PYTHONPATH=tests:tests/e2e/lib:tests/field $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
 	done; exit $$status
 
 -include $(wildcard $(O)/obj/tests/*/*.d)

@@ -10,12 +10,9 @@ import sys
 import time
 from pathlib import Path
 
-from table import Table
-
 import guest
-
-sys.path.append(str(Path(__file__).parents[1] / "e2e"))
-from fleet import Exporter, Held, Metrics, unique_prefix  # noqa: E402
+from fleet import Exporter, Held, Metrics, unique_prefix
+from table import Table
 
 QUICK = "--quick" in sys.argv
 SCRAPES = 200 if QUICK else 10_000

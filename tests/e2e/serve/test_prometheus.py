@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 import socket
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -13,8 +12,9 @@ import yaml
 
 from fleet import (Exporter, Held, Job, Metrics, check_with_promtool, fetch, run_program,
                    unique_prefix, until)
+from guest import layout
 
-EXAMPLES = Path(__file__).parents[2] / "Documentation/examples"
+EXAMPLES = layout.SOURCE / "Documentation/examples"
 RULES = yaml.safe_load((EXAMPLES / "alerts.yml").read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((EXAMPLES / "dashboard.json").read_text())
 

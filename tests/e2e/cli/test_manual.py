@@ -3,13 +3,13 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import captures
+from guest import layout
 
-ROOT = Path(__file__).parents[2]
+ROOT = layout.SOURCE
 PAGES = sorted(ROOT.glob("Documentation/bpfprof*.rst"))
 MAIN_PAGE = (ROOT / "Documentation/bpfprof.rst").read_text()
 WITHOUT_PAGE = {"completion", "version", "help"}

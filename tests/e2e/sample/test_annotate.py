@@ -6,13 +6,13 @@ import io
 import json
 import re
 import xml.etree.ElementTree as ElementTree
-from pathlib import Path
 
 import pytest
 
+from guest import layout
 from programs import codes
 
-SOURCE = (Path(__file__).parents[1] / "fixtures/where/where.bpf.c").read_text().splitlines()
+SOURCE = (layout.SOURCE / "tests/fixtures/where/where.bpf.c").read_text().splitlines()
 SVG = "{http://www.w3.org/2000/svg}"
 MANY_RUNS = 1800000
 # Rightly said whenever the machine holds bpfprof up while a CPU is idle. test_sample.py tests it.

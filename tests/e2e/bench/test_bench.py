@@ -6,12 +6,12 @@ import json
 import re
 import struct
 import textwrap
-from pathlib import Path
 
 import pytest
 
 import captures
 from captures import pcap, pcapng, udp
+from guest import layout
 
 CASES = "$FIXTURES/gate_cases.bpf.o"
 KNOWN = "$FIXTURES/known.bpf.o"
@@ -406,7 +406,7 @@ def test_setup_does_not_get_granted_privileges(m):
 
 
 def test_the_gate_in_the_manual_fails_a_slower_build(m):
-    page = (Path(__file__).parents[2] / "Documentation/bpfprof-prog-bench.rst").read_text()
+    page = (layout.SOURCE / "Documentation/bpfprof-prog-bench.rst").read_text()
     m.put("bpf-gate.sh", textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?5%\n", page, re.S)[0]))
     m.put("traffic.pcap", udp(53))
     m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_hash_100.bpf.o $@\n")

@@ -2,11 +2,12 @@
 """-o destroys neither a file that the command needs, nor an earlier result when the disk fills."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-FORMAT_1 = Path(__file__).parent / "data/format-1.json"
+from guest import layout
+
+FORMAT_1 = layout.SOURCE / "tests/e2e/diff/format-1.json"
 
 
 @pytest.mark.parametrize("victim, words", [

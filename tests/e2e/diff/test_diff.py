@@ -4,13 +4,13 @@
 import csv
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
+from guest import layout
 from programs import codes
 
-FORMAT_1 = Path(__file__).parent / "data/format-1.json"
+FORMAT_1 = layout.SOURCE / "tests/e2e/diff/format-1.json"
 HOST = {"name": "edge1", "kernel": "6.12.9", "arch": "x86_64", "cpu": "A CPU"}
 
 
