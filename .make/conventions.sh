@@ -1,13 +1,14 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# conventions.sh FILE... checks what no linter knows: each file names its licence, and the folders
-# of cmd/ include only those below them.
+# conventions.sh FILE... checks what no linter knows: each file names its licence, and a folder of
+# cmd/ includes only those of a lower rank.
 set -eu
 
 awk '
 BEGIN {
-	split("base:1 host:2 args:3 target:4 report:5 measure:6 format:6", layers, " ")
+	split("base:1 host:2 perf:3 cli:4 target:5 result:6 method:7 format:7 engine:8 diff:8 bench:9" \
+		" top:9 serve:9", layers, " ")
 	for (i in layers) {
 		split(layers[i], pair, ":")
 		rank[pair[1]] = pair[2]
@@ -18,7 +19,11 @@ BEGIN {
 
 FNR == 1 {
 	depth = split(FILENAME, path, "/")
-	folder = (depth > 2 && path[1] == "cmd" && path[2] in rank) ? path[2] : ""
+	folder = (depth > 2 && path[1] == "cmd") ? path[2] : ""
+	if (folder && !(folder in rank)) {
+		printf "%s: cmd/%s has no rank in conventions.sh\n", FILENAME, folder
+		failed = 1
+	}
 }
 
 FNR <= 3 && /SPDX-License-Identifier: / {

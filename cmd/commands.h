@@ -2,7 +2,7 @@
 /* The subcommands. Each returns an exit status, or a negative errno after logging why. */
 #pragma once
 
-#include "args/args.h"
+#include "cli/args.h"
 #include "host/output.h"
 
 enum exit_status {

@@ -2,13 +2,13 @@
 /* `completion SHELL` prints a script, and `completion SHELL -- WORDS...` answers it. */
 #include <net/if.h>
 
-#include "args/complete.h"
-#include "args/parse.h"
+#include "cli/complete.h"
+#include "cli/parse.h"
 #include "base/text.h"
 #include "commands.h"
-#include "format/shell.h"
-#include "host/pmu.h"
-#include "target/prog.h"
+#include "cli/shell.h"
+#include "perf/pmu.h"
+#include "target/prog/prog.h"
 
 struct answer {
 	FILE *out;

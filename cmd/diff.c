@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `diff`: compares two saved results. */
-#include "report/diff.h"
+#include "diff/diff.h"
 
-#include "compare.h"
-#include "format/reader.h"
+#include "diff/compare.h"
+#include "diff/reader.h"
 #include "host/input.h"
 
 static int read_result(const char *path, struct saved *saved)

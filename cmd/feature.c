@@ -6,10 +6,10 @@
 #include "format/json.h"
 #include "format/table.h"
 #include "host/caps.h"
-#include "host/counters.h"
-#include "host/uprobe_link.h"
-#include "measure/prog.h"
-#include "measure/sampler.h"
+#include "perf/counters.h"
+#include "method/uprobe/attach/kernel_link.h"
+#include "engine/prog.h"
+#include "method/sample/sampler.h"
 
 #include <bpf/bpf.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `help`, from the grammar's tables. */
-#include "args/grammar.h"
+#include "cli/grammar.h"
 #include "commands.h"
 #include "format/table.h"
 

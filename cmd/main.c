@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <locale.h>
 
-#include "args/grammar.h"
+#include "cli/grammar.h"
 #include "commands.h"
 #include "format/json.h"
 #include "host/limits.h"

@@ -3,8 +3,8 @@
 #include "commands.h"
 #include "format/json.h"
 #include "format/table.h"
-#include "host/counters.h"
-#include "host/pmu.h"
+#include "perf/counters.h"
+#include "perf/pmu.h"
 
 static void add_metric(struct json_object *list, const char *name, const char *summary)
 {

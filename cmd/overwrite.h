@@ -2,7 +2,7 @@
 /* Keeps -o from replacing a file that the command needs. */
 #pragma once
 
-#include "args/args.h"
+#include "cli/args.h"
 
 /* Logs and returns -EUSAGE if -o names such a file, under any of its names. */
 int overwrite_check(const struct args *args);

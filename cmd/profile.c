@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "format/format.h"
-#include "measure/run.h"
+#include "engine/run.h"
 
 struct profile {
 	const struct args *args;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "commands.h"
-#include "measure/probe.h"
+#include "method/method.h"
 
 /* Forks COMMAND, held, with its stdout where the format wants it. NULL if there is none. */
 int profile_spawn(const struct args *args, struct child **child);

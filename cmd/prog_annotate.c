@@ -2,10 +2,10 @@
 /* `prog annotate`: the source lines where the selected programs' cost goes. */
 #include "base/clock.h"
 #include "format/annotation.h"
-#include "measure/run.h"
-#include "measure/sample_tree.h"
+#include "engine/run.h"
+#include "method/sample/tree.h"
 #include "profile.h"
-#include "target/prog_chain.h"
+#include "target/prog/chain.h"
 
 struct annotate {
 	const struct args *args;

@@ -2,14 +2,14 @@
 /* `prog bench`: measures a program in an object file, or compares two. */
 #include <errno.h>
 
-#include "args/grammar.h"
+#include "cli/grammar.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "compare.h"
+#include "diff/compare.h"
 #include "format/format.h"
 #include "host/signals.h"
-#include "measure/test_run.h"
-#include "measure/test_run_call.h"
+#include "bench/runner.h"
+#include "bench/call.h"
 
 #define DEFAULT_LIMIT_NS (3 * NS_PER_S)
 /* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */

@@ -3,8 +3,8 @@
 #include "commands.h"
 #include "format/json.h"
 #include "format/table.h"
-#include "measure/prog.h"
-#include "target/prog.h"
+#include "engine/prog.h"
+#include "target/prog/prog.h"
 
 struct listing {
 	struct prog_survey *survey;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `prog profile`: what a run of each selected program costs. */
-#include "measure/prog.h"
-#include "measure/sample.h"
-#include "measure/within.h"
+#include "engine/prog.h"
+#include "method/sample/sample.h"
+#include "engine/within.h"
 #include "profile.h"
-#include "target/prog.h"
+#include "target/prog/prog.h"
 
 int cmd_prog_profile(const struct args *args, struct output *output)
 {

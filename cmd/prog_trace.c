@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `prog trace`: a record for each run of the selected programs. */
-#include "measure/prog.h"
+#include "engine/prog.h"
 #include "profile.h"
-#include "target/prog.h"
+#include "target/prog/prog.h"
 #include "trace.h"
 
 int cmd_prog_trace(const struct args *args, struct output *output)

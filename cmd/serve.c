@@ -7,9 +7,9 @@
 #include "format/format.h"
 #include "host/caps.h"
 #include "host/signals.h"
-#include "host/uprobe_link.h"
-#include "measure/uprobe.h"
-#include "measure/uprobe_builds.h"
+#include "method/uprobe/attach/kernel_link.h"
+#include "method/uprobe/uprobe.h"
+#include "engine/builds.h"
 #include "serve/address.h"
 #include "serve/exporter.h"
 

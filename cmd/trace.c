@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 
 #include "format/records.h"
-#include "measure/run.h"
-#include "measure/tracer.h"
+#include "engine/run.h"
+#include "engine/tracer.h"
 
 /* A pipe that polls as writable takes PIPE_BUF bytes at once. This leaves room for one more record.
  */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "commands.h"
-#include "measure/probe.h"
+#include "method/method.h"
 
 typedef int probes_opener(struct probe_config *config, struct targets *targets,
 			  struct probes *probes);

@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "format/json.h"
 #include "format/table.h"
-#include "target/func.h"
+#include "target/func/func.h"
 
 static const char *const class_names[INSN_CLASSES] = {
 	[INSN_STEPPED] = "stepped",

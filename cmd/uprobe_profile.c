@@ -2,9 +2,9 @@
 /* bpfprof uprobe profile */
 #include "uprobe_profile.h"
 
-#include "measure/uprobe.h"
+#include "method/uprobe/uprobe.h"
 #include "profile.h"
-#include "target/func.h"
+#include "target/func/func.h"
 
 int uprobe_resolve(const struct args *args, const struct probe_config *config,
 		   const struct child *child, struct targets *targets)

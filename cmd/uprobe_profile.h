@@ -2,7 +2,7 @@
 /* What the commands that take FUNC share. */
 #pragma once
 
-#include "measure/probe.h"
+#include "method/method.h"
 
 /* Appends the functions that the command line names, planned for that configuration. */
 int uprobe_resolve(const struct args *args, const struct probe_config *config,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `uprobe trace`: a record for each call of the selected functions. */
-#include "measure/uprobe.h"
+#include "method/uprobe/uprobe.h"
 #include "profile.h"
 #include "trace.h"
 #include "uprobe_profile.h"

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# bpf/NAME.bpf.c becomes NAME.skel.h, which declares struct NAME_bpf. The objects depend on the
+# bpf/*/NAME.bpf.c becomes NAME.skel.h, which declares struct NAME_bpf. The objects depend on the
 # architecture (struct pt_regs) and on nothing else of a variant, so variants share them.
 
 SKEL := $(BUILD)/skel/$(ARCH)
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-BPF_OBJECTS := $(BPF_SOURCES:bpf/%.bpf.c=$(SKEL)/%.bpf.o)
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+BPF_OBJECTS := $(patsubst %.c,$(SKEL)/%.o,$(notdir $(BPF_SOURCES)))
+vpath %.bpf.c $(dir $(BPF_SOURCES))
 SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 
 # With -target bpf, clang does not know where the architecture's UAPI headers (asm/) are.
@@ -17,7 +18,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fdebug-prefix-map=$(CURDIR
 	$(filter-out -Wmissing-prototypes,$(WARNINGS)) -Wno-unused-parameter
 
 # Stripping drops DWARF and keeps BTF.
-$(BPF_OBJECTS): $(SKEL)/%.bpf.o: bpf/%.bpf.c skel/rules.mk | prerequisites
+$(BPF_OBJECTS): $(SKEL)/%.bpf.o: %.bpf.c skel/rules.mk | prerequisites
 	$(call say,BPF,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_CPPFLAGS) $(BPF_CFLAGS) -MMD -MP -c $< -o $@

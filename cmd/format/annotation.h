@@ -3,7 +3,7 @@
 #pragma once
 
 #include "format/format.h"
-#include "report/annotation.h"
+#include "result/annotation.h"
 
 /* Whether each annotation must hold the whole run, and replaces the one before. */
 bool annotation_is_cumulative(enum format_id format);

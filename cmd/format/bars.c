@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "format/table.h"
-#include "report/histogram.h"
+#include "result/histogram.h"
 
 #define MOST_LINES 20
 #define BAR_COLUMNS 40

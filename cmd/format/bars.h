@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/output.h"
-#include "report/report.h"
+#include "result/report.h"
 
 /* Neighbouring buckets are joined so that the drawing fits a screen. */
 void bars_print(const struct row *row, struct output *output);

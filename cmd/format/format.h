@@ -5,7 +5,7 @@
 #include <json-c/json.h>
 
 #include "host/output.h"
-#include "report/report.h"
+#include "result/report.h"
 
 /* One command's output, over all its reports. */
 struct printer {

@@ -4,7 +4,7 @@
 
 #include <json-c/json.h>
 
-#include "args/args.h"
+#include "cli/args.h"
 #include "host/machine.h"
 #include "host/output.h"
 #include "target/target.h"

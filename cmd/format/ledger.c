@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/histogram.h"
+#include "result/histogram.h"
 
 /* A series outlives its program by this long: enough for a reload, or for a slow scraper. */
 #define KEEP_NS (3600 * NS_PER_S)

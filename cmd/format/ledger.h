@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "report/report.h"
+#include "result/report.h"
 
 #define LEDGER_BOUNDS 10
 

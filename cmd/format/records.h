@@ -2,8 +2,8 @@
 /* The formats of `trace`. Each writes a record as it comes, in bounded memory. */
 #pragma once
 
-#include "args/args.h"
-#include "report/record.h"
+#include "cli/args.h"
+#include "result/record.h"
 
 struct record_writer;
 

@@ -3,6 +3,6 @@
 #pragma once
 
 #include "host/output.h"
-#include "report/report.h"
+#include "result/report.h"
 
 void remarks_print(const struct report *report, struct output *output);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "args/value.h"
+#include "cli/value.h"
 #include "base/mem.h"
 
 static bool parse_host(char *host, __u16 port, union address *address)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "format/ledger.h"
-#include "measure/watch.h"
+#include "engine/watch.h"
 #include "serve/http.h"
 
 struct exporter {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "report/histogram.h"
+#include "result/histogram.h"
 #include "top/columns.h"
 
 #define GAP 2

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "target/prog.h"
+#include "target/prog/prog.h"
 
 static void fail_if(struct detail *detail, int err)
 {

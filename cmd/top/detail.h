@@ -2,8 +2,8 @@
 /* One program and its subprograms, measured by the best method that works for them. */
 #pragma once
 
-#include "measure/prog.h"
-#include "report/report.h"
+#include "engine/prog.h"
+#include "result/report.h"
 
 struct detail {
 	struct probe_config config;

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "report/report.h"
+#include "result/report.h"
 
 #define HISTORY_LENGTH 200
 

@@ -2,7 +2,7 @@
 /* The parser and the completion, on a command line whose words are separated by spaces. */
 #include <stdint.h>
 
-#include "args/complete.h"
+#include "cli/complete.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
-#include "target/func.h"
+#include "target/func/func.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdint.h>
 
-#include "format/comparisons.h"
-#include "format/reader.h"
-#include "report/diff.h"
+#include "diff/print.h"
+#include "diff/reader.h"
+#include "diff/diff.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

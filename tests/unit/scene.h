@@ -2,7 +2,7 @@
 /* Snapshots made of runs whose costs the test chooses. */
 #pragma once
 
-#include "report/report.h"
+#include "result/report.h"
 
 #define SCENE_PROBE_COST 500
 

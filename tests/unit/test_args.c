@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "args/args.h"
+#include "cli/args.h"
 
 #include "base/clock.h"
 #include "unit.h"

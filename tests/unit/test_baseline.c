@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "unit.h"
 
-#include "measure/baseline.h"
+#include "method/baseline.h"
 
 TEST(interrupts_do_not_move_it)
 {

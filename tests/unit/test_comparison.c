@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The statistics behind a verdict. The simulations check how often an interval is right. */
-#include "report/comparison.h"
+#include "diff/comparison.h"
 
 #include <math.h>
 
 #include "random.h"
-#include "report/bench.h"
-#include "report/saved.h"
+#include "bench/findings.h"
+#include "diff/saved.h"
 #include "unit.h"
 
 #define TRIES 2000

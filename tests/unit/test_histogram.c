@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "report/histogram.h"
+#include "result/histogram.h"
 
 #include "base/vec.h"
 #include "random.h"

@@ -2,7 +2,7 @@
 #include <capstone/capstone.h>
 
 #include "random.h"
-#include "target/elf/insn.h"
+#include "target/code/insn.h"
 #include "unit.h"
 
 #define AT 0x10000

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "host/metric.h"
+#include "perf/metric.h"
 
 #include <errno.h>
 
-#include "host/counters.h"
-#include "host/pmu.h"
+#include "perf/counters.h"
+#include "perf/pmu.h"
 #include "unit.h"
 
 /* A sysfs tree with AMD's split event field, and a PMU that a package shares. */

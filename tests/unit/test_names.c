@@ -4,8 +4,8 @@
 
 #include "target/elf/demangler.h"
 #include "target/elf/generics.h"
-#include "target/libraries.h"
-#include "target/python.h"
+#include "target/func/libraries.h"
+#include "target/func/python.h"
 #include "unit.h"
 
 static void check(const char *name, bool parameters, const char *expected)

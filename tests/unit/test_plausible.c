@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "report/plausible.h"
+#include "result/plausible.h"
 
 #include "base/clock.h"
 #include "scene.h"

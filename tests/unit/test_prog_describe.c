@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "unit.h"
 
-#include "target/prog_describe.h"
+#include "target/prog/describe.h"
 
 #define HELPER(number)                                      \
 	{                                                   \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "report/report.h"
+#include "result/report.h"
 
 #include "random.h"
 #include "scene.h"

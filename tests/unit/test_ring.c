@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The reader of perf buffers, on buffers that the test fills as the kernel does. */
-#include "host/ring.h"
+#include "perf/ring.h"
 #include "random.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The parts of the uprobe method that need no kernel. */
 #include "host/processes.h"
-#include "measure/uprobe_state.h"
+#include "method/uprobe/state.h"
 #include "switch_check.h"
 
 #include "random.h"

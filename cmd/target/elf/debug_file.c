@@ -6,7 +6,7 @@
 #include <linux/types.h>
 
 #include "base/vec.h"
-#include "target/process_files.h"
+#include "target/func/process_files.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/elf/ifunc.h"
 
-#include "target/process_files.h"
+#include "target/func/process_files.h"
 
 #define RESOLVER_MAX_BYTES 8192
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "target/elf/extents.h"
+#include "target/code/extents.h"
 
 struct implementations {
 	__u64 *items; /* addresses */

@@ -5,7 +5,7 @@
 #include <elfutils/libdwfl.h>
 #include <gelf.h>
 
-#include "target/elf/insn.h"
+#include "target/code/insn.h"
 
 struct relocation {
 	__u64 address;

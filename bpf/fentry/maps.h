@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The maps and settings of the fentry probes. User space sizes the maps before it loads them. */
+#pragma once
+
+#include "common/core.h"
+#include "fentry_abi.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* The verifier knows `count`, and removes the tests along with the unused rounds. */
+#define FOR_VALUES(i, count) \
+	_Pragma("unroll") for (__u32 i = 0; i < METRIC_SLOTS; i++) if (i < (count))
+
+#define PATCHED(which)                                                                 \
+	({                                                                             \
+		__u64 constant;                                                        \
+		asm("%0 = %1 ll" : "=r"(constant) : "i"(FENTRY_PATCH_MARK + (which))); \
+		constant;                                                              \
+	})
+
+#define MAP(name, map_type, size, flags)  \
+	struct {                          \
+		__uint(type, map_type);   \
+		__uint(key_size, 4);      \
+		__uint(value_size, size); \
+		__uint(max_entries, 1);   \
+		__uint(map_flags, flags); \
+	} name SEC(".maps")
+
+MAP(states, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
+MAP(cells, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
+MAP(sites, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_site), BPF_F_MMAPABLE);
+MAP(nests, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_nest), 0);
+MAP(events, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
+MAP(switches, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
+MAP(records, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
+MAP(open_calls, BPF_MAP_TYPE_HASH, 4, 0);
+
+const volatile struct fentry_settings settings = {};
+
+/* The constant settings of a plain pair of probes, or NULL for those above. Callers name it `set`.
+ */
+typedef const struct fentry_settings *settings_t;
+#define SETTING(field) (set ? set->field : settings.field)
+
+/* Set when a pinned group is found off the PMU; user space then tries to put it back. */
+__u32 starved = 0;
+
+static __always_inline void *element(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}

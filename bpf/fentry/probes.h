@@ -1,0 +1,422 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The probes around a BPF function. Whatever runs between the last reading at entry and the first
+ * at exit is counted as the target's until calibration takes it off, so that path has no branch
+ * that depends on the run.
+ */
+#pragma once
+
+#include "fentry/frames.h"
+
+/* 2^32 divided by the golden ratio: its multiples spread evenly over traffic of any period. */
+#define GOLDEN 0x9e3779b9U
+
+/* One run, at its exit. */
+struct run {
+	struct fentry_state *state;
+	struct fentry_frame *frame;
+	struct fentry_nest *nest;
+	struct fentry_cell *cell;
+	__u64 ret;
+	bool switched;
+	enum loss group_loss; /* of the group whose counters are at hand; LOSS_COUNT for none */
+};
+
+struct end {
+	__u64 reading;
+	__u64 enabled;
+	__u64 running;
+};
+
+static __always_inline bool has_bit(__u32 bits, __u32 i)
+{
+	return bits & 1U << i;
+}
+
+static __always_inline __u64 read_plain(settings_t set, __u32 i, __u32 cpu)
+{
+	if (i >= SETTING(counter_count))
+		return bpf_ktime_get_ns();
+	return core_read(&events, i * PATCHED(PATCH_CPU_LIMIT) + cpu);
+}
+
+static __always_inline __u64 read_value(settings_t set, __u32 i, __u32 cpu, __u64 *enabled,
+					__u64 *running)
+{
+	struct bpf_perf_event_value value;
+	long err;
+
+	if (!has_bit(SETTING(timed), i))
+		return read_plain(set, i, cpu);
+	err = bpf_perf_event_read_value(&events, i * PATCHED(PATCH_CPU_LIMIT) + cpu, &value,
+					sizeof(value));
+	*enabled = value.enabled;
+	*running = value.running;
+	return value.counter | err;
+}
+
+static __always_inline bool counts_now(settings_t set, const struct fentry_state *state)
+{
+	__u32 *calls;
+
+	if (!SETTING(within))
+		return state->active;
+	calls = element(&open_calls, (__u32)bpf_get_current_pid_tgid());
+	return state->active && ((calls && *calls) || state->calibrating);
+}
+
+static __always_inline __u64 note_start(__u64 *gap_ns)
+{
+	struct fentry_site *site = element(&sites, PATCHED(PATCH_SITE));
+	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 last_ns = site ? site->last_start_ns : 0;
+
+	/* Another CPU may have begun a run since the clock was read. */
+	if (site && last_ns < now_ns)
+		site->last_start_ns = now_ns;
+	*gap_ns = last_ns && last_ns < now_ns ? now_ns - last_ns : 0;
+	return now_ns;
+}
+
+/* Whether the target's caller has disabled migration. The kernel adds one level for this probe. */
+static __always_inline enum fentry_context current_context(void)
+{
+	const char *task = (const char *)bpf_get_current_task_btf();
+
+	return *(const __u16 *)(task + PATCHED(PATCH_MIGRATION_OFFSET)) > 1 ? CONTEXT_BOUND
+									    : CONTEXT_MIGRATABLE;
+}
+
+/*
+ * Picks the calibration that fits the context of the program's first run. Looking at every run
+ * would cost the target more than it corrects. The entry function picks for its subprograms too,
+ * since their probes run inside its measurement and must not vary in length.
+ *
+ * Inlined, this would make every run save more registers. Its caller stays the same in the copies
+ * that skip the work, as it must: calibration runs such a copy.
+ */
+static __noinline void choose_costs(const struct fentry_state *first)
+{
+	__u64 funcs = PATCHED(PATCH_FUNCS);
+	struct fentry_site *site;
+
+	/* The second test hides the rest from the verifier in the copy that is not patched. */
+	if (!funcs || funcs >= FENTRY_PATCH_MARK || first->spilled != FENTRY_FIRST_RUN)
+		return;
+	site = element(&sites, PATCHED(PATCH_SITE));
+	if (!site)
+		return;
+	if (!site->has_context) {
+		site->context = current_context();
+		*(volatile __u32 *)&site->has_context = 1;
+	}
+	if (*(volatile __u32 *)&site->context == CONTEXT_BOUND)
+		return;
+#pragma nounroll
+	for (__u64 func = 0; func < funcs; func++) {
+		__u32 index = PATCHED(PATCH_FIRST_STATE) + func * PATCHED(PATCH_CPU_LIMIT);
+		struct fentry_state *state = element(&states, index + bpf_get_smp_processor_id());
+
+		site = element(&sites, PATCHED(PATCH_SITE) + func);
+		if (!state || !site)
+			return;
+		__builtin_memcpy(state->baseline, site->migratable_baseline,
+				 sizeof(state->baseline));
+		__builtin_memcpy(state->whole, site->migratable_whole, sizeof(state->whole));
+	}
+}
+
+static __always_inline int enter(settings_t set, void *ctx)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct fentry_state *state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu);
+	__u64 count = SETTING(value_count);
+	struct fentry_nest *nest = NULL;
+	struct fentry_frame *frame;
+	__u64 start_ns = 0;
+	__u64 gap_ns = 0;
+	__u64 recorded = 1;
+
+	if (!state || !counts_now(set, state))
+		return 0;
+	state->run_cnt++;
+	if (SETTING(trace))
+		start_ns = note_start(&gap_ns);
+	else if (!count)
+		return 0;
+	/* User space sends the first run this way, so later ones pay for no further test. */
+	if (unlikely(frames_in_use(state))) {
+		choose_costs(state);
+		/* Or the compiler keeps a pointer to the keys in one more saved register. */
+		core_opaque(state);
+		frames_sweep(set, state, (__u64)ctx);
+	}
+	if (SETTING(nested) && !(nest = element(&nests, cpu)))
+		return 0;
+	if (PATCHED(PATCH_SAMPLED)) {
+		recorded = (__u32)((__u32)state->run_cnt * GOLDEN) < state->threshold;
+		/* A caller's correction needs every one of its callees measured. */
+		if (!(recorded | (nest ? nest->depth : 0)))
+			return 0;
+	}
+	frame = frame_open(set, state, (__u64)ctx);
+	if (SETTING(trace)) {
+		frame->start_ns = start_ns;
+		frame->gap_ns = gap_ns;
+	}
+	if (nest) {
+		nest->depth++;
+		frame->recorded = recorded;
+		FOR_VALUES(i, count)
+		{
+			frame->values[i].probes = nest->probes[i];
+			frame->values[i].callees = nest->callees[i];
+		}
+	}
+	if (PATCHED(PATCH_GUARD))
+		frame->switches = core_read(&switches, cpu);
+	FOR_VALUES(i, count)
+	{
+		struct fentry_start *start = &frame->values[i];
+
+		start->reading = read_value(set, i, cpu, &start->enabled, &start->running);
+	}
+	return 0;
+}
+
+static __always_inline void add(settings_t set, void *total, __u64 amount)
+{
+	if (SETTING(shared))
+		__sync_fetch_and_add((__u64 *)total, amount);
+	else
+		*(__u64 *)total += amount;
+}
+
+static __always_inline __u64 read_ret(void *ctx, const struct fentry_site *site)
+{
+	__u64 ret = 0;
+
+	bpf_get_func_ret(ctx, &ret);
+	return ((ret & site->ret_mask) ^ site->ret_sign) - site->ret_sign;
+}
+
+/* The first run with a new return value claims a lane for it. */
+static __always_inline __u32 lane_of(struct fentry_site *site, __u64 ret)
+{
+	__u64 key = ret ^ FENTRY_RET_BIAS;
+
+#pragma nounroll
+	for (__u32 lane = 0; key && lane < FENTRY_RET_LANES; lane++) {
+		__u64 *slot = &site->ret_keys[lane & (FENTRY_RET_LANES - 1)];
+		__u64 held = *slot ?: __sync_val_compare_and_swap(slot, 0, key);
+
+		if (!held || held == key)
+			return lane;
+	}
+	return FENTRY_RET_LANES;
+}
+
+/* Finds the cell for the run's return value and counts the run there. */
+static __always_inline struct fentry_cell *cell_of(settings_t set, void *ctx, struct run *run)
+{
+	struct fentry_site *site = NULL;
+	struct fentry_cell *cell;
+
+	if (SETTING(by_ret) || SETTING(trace))
+		site = element(&sites, PATCHED(PATCH_SITE));
+	if (site)
+		run->ret = read_ret(ctx, site);
+	if (!SETTING(by_ret) || !site)
+		return element(&cells, run->state->first_cell);
+	run->state->scratch[1] = run->state->first_cell + lane_of(site, run->ret);
+	cell = element(&cells, *(volatile __u64 *)&run->state->scratch[1]);
+	if (cell)
+		add(set, &cell->run_cnt, 1);
+	return cell;
+}
+
+static __always_inline enum loss
+check_leader(settings_t set, __u32 i, const struct fentry_start *start, const struct end *end)
+{
+	__u64 enabled;
+
+	if (unlikely(core_failed(start->reading) || core_failed(end->reading))) {
+		starved = 1;
+		return core_loss(core_failed(end->reading) ? end->reading : start->reading);
+	}
+	if (!has_bit(SETTING(timed), i))
+		return LOSS_COUNT;
+	enabled = end->enabled - start->enabled;
+	if (enabled != end->running - start->running)
+		return LOSS_MULTIPLEXED;
+	/* An event does not come back with its CPU, and then its times stand still too. */
+	return enabled || end->reading != start->reading ? LOSS_COUNT : LOSS_READ_FAILED;
+}
+
+static __always_inline enum loss check_value(settings_t set, struct run *run, __u32 i,
+					     const struct end *end)
+{
+	const struct fentry_start *start = &run->frame->values[i];
+
+	if (has_bit(SETTING(leaders), i))
+		run->group_loss = check_leader(set, i, start, end);
+	if (i < SETTING(counter_count) && run->group_loss != LOSS_COUNT)
+		return run->group_loss;
+	if (run->switched && i != SETTING(elapsed))
+		return LOSS_PREEMPTED;
+	/* Only a run that took over the frame during this probe can have begun later. */
+	return (__s64)(end->reading - start->reading) < 0 ? LOSS_RECURSION : LOSS_COUNT;
+}
+
+/* Returns the corrected cost. */
+static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 i, __u64 reading)
+{
+	const struct fentry_start *start = &run->frame->values[i];
+	struct fentry_tally *tally = &run->cell->tallies[i];
+	__u64 raw = reading - start->reading;
+	__s64 net = raw - run->state->baseline[i];
+	__u64 bucket;
+	__u64 cost;
+
+	/* After a context switch, the CPU's totals hold other threads' runs. */
+	if (run->nest && !run->switched) {
+		__u64 nested = run->nest->probes[i] - start->probes;
+
+		net -= nested;
+		add(set, &tally->nested, nested);
+		add(set, &tally->callees, run->nest->callees[i] - start->callees);
+		run->nest->callees[i] = start->callees + net;
+	}
+	cost = core_clamp(net);
+	if (unlikely(cost < tally->min))
+		tally->min = cost;
+	if (unlikely(cost > tally->max))
+		tally->max = cost;
+	bucket = fentry_bucket(cost);
+	core_opaque(bucket);
+	if (likely(bucket < HIST_BUCKETS))
+		add(set, &tally->buckets[bucket], 1);
+	add(set, &tally->sum, raw);
+	add(set, &tally->count, 1);
+	return cost;
+}
+
+static __always_inline void keep_cost(settings_t set, volatile struct fentry_state *state, __u32 i,
+				      __u64 cost, bool valid)
+{
+	if (!SETTING(trace))
+		return;
+	state->costs[i] = cost;
+	state->valid = (state->valid & ~(1U << i)) | valid << i;
+}
+
+static __always_inline void send_record(settings_t set, void *ctx, const struct run *run)
+{
+	struct fentry_site *site = element(&sites, PATCHED(PATCH_SITE));
+	struct run_record record = {
+		.start_ns = run->frame->start_ns,
+		.gap_ns = run->frame->gap_ns,
+		.ret = run->ret,
+		.target = site ? site->target : 0,
+	};
+
+	FOR_VALUES(i, SETTING(value_count))
+	{
+		__u64 metric = SETTING(metrics[i]);
+
+		if (i == SETTING(above) && run->state->costs[i] <= SETTING(above_value))
+			return;
+		if (metric >= METRIC_SLOTS)
+			continue;
+		record.values[metric] = run->state->costs[i];
+		record.valid |= (run->state->valid >> i & 1) << metric;
+	}
+	core_send(ctx, &records, &record);
+}
+
+/* Tells the runs that are open around this one what its probes have added to them. */
+static __always_inline void charge_callers(settings_t set, const struct run *run, __u32 cpu,
+					   const struct end *ends)
+{
+	if (likely(run->nest->depth))
+		run->nest->depth--;
+	FOR_VALUES(i, SETTING(value_count))
+	{
+		__u64 now;
+
+		run->nest->probes[i] += run->state->whole[i];
+		if (!SETTING(self_timed))
+			continue;
+		now = read_plain(set, i, cpu);
+		if (!core_failed(now) && !core_failed(ends[i].reading))
+			run->nest->probes[i] += now - ends[i].reading;
+	}
+}
+
+static __always_inline void account(settings_t set, void *ctx, struct run *run, __u32 cpu,
+				    const struct end *ends)
+{
+	bool recorded = true;
+
+	if (SETTING(nested) && !(run->nest = element(&nests, cpu)))
+		return;
+	if (run->nest && PATCHED(PATCH_SAMPLED)) {
+		/* Looked up for every run, since the probe's length must not depend on the run. */
+		struct fentry_cell *spare = element(&cells, run->state->spare_cell);
+
+		recorded = run->frame->recorded;
+		run->cell = recorded ? run->cell : spare;
+		if (!run->cell)
+			return;
+	}
+	FOR_VALUES(i, SETTING(value_count))
+	{
+		__u32 loss = check_value(set, run, i, &ends[i]);
+
+		if (unlikely(loss < LOSS_COUNT)) {
+			run->state->values_lost[i][loss] += recorded;
+			keep_cost(set, run->state, i, 0, false);
+		} else {
+			keep_cost(set, run->state, i, tally_value(set, run, i, ends[i].reading),
+				  true);
+		}
+	}
+	if (SETTING(trace) && recorded && !run->state->calibrating)
+		send_record(set, ctx, run);
+	if (run->nest)
+		charge_callers(set, run, cpu, ends);
+}
+
+static __always_inline int leave(settings_t set, void *ctx)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct run run = { .state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu),
+			   .group_loss = LOSS_COUNT };
+	__u64 count = SETTING(value_count);
+	struct end ends[METRIC_SLOTS];
+	__u64 *held;
+
+	if (!run.state)
+		return 0;
+	if (frames_in_use(run.state)) {
+#pragma unroll
+		for (int i = METRIC_SLOTS - 1; i >= 0; i--) {
+			if ((__u32)i < count)
+				ends[i].reading =
+					read_value(set, i, cpu, &ends[i].enabled, &ends[i].running);
+		}
+		run.frame = frame_find(set, run.state, (__u64)ctx, &held);
+	}
+	if (!run.frame) {
+		if (SETTING(by_ret) && counts_now(set, run.state))
+			cell_of(set, ctx, &run);
+		return 0;
+	}
+	if (PATCHED(PATCH_GUARD))
+		run.switched = core_read(&switches, cpu) != run.frame->switches;
+	run.cell = cell_of(set, ctx, &run);
+	if (run.cell)
+		account(set, ctx, &run, cpu, ends);
+	*held = 0;
+	return 0;
+}

@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The two ends of a call. */
+#pragma once
+
+#include "uprobe/calls.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(int));
+} records SEC(".maps");
+
+#define NO_NEW_CALL (-1)
+
+enum link_state {
+	LINK_FREE,
+	LINK_JUMPED_HERE,
+	LINK_LOOPED,
+};
+
+static __always_inline __u32 entry_group(const struct point *point)
+{
+	return point->flags & POINT_FAST ? point->target : point->group;
+}
+
+/* The slot of the call with that place in the current frame's chain, or -1. */
+__noinline int chain_slot(const struct thread *thread, __u32 group, __u32 link)
+{
+	return thread && link < CALL_CHAIN ? slot_find(call_tag(thread, group, link)) : -1;
+}
+
+__noinline int chain_length(const struct thread *thread, __u32 group)
+{
+	repeat(link, CALL_CHAIN) {
+		if (chain_slot(thread, group, link) < 0)
+			return link;
+	}
+	return CALL_CHAIN;
+}
+
+__noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 from)
+{
+	repeat(i, CALL_CHAIN) {
+		int slot = chain_slot(thread, group, from + i);
+
+		if (slot < 0)
+			break;
+		slot_abandon(slot);
+	}
+	return 0;
+}
+
+/*
+ * What a hit of an entry means for one place in its frame's chain. An open call has jumped here if
+ * it has the same return address and all our exits among its own. Otherwise it was left without
+ * returning, and a new call has reused its stack.
+ */
+__noinline int link_examine(const struct thread *thread, const struct point *point, __u32 link)
+{
+	struct call *call;
+
+	if (!thread || !point)
+		return LINK_FREE;
+	call = call_at(chain_slot(thread, entry_group(point), link));
+	if (!call)
+		return LINK_FREE;
+	if (call->caller == thread->caller && !(point->reach & ~call->reach)) {
+		if (call->target != point->target)
+			return LINK_JUMPED_HERE;
+		if (point->flags & POINT_LOOPS && call->again) {
+			call->again = false;
+			return LINK_LOOPED;
+		}
+	}
+	chain_abandon(thread, entry_group(point), link);
+	return LINK_FREE;
+}
+
+/* The place of a call that begins here, CALL_CHAIN if there is none, or NO_NEW_CALL. */
+__noinline int chain_next_link(const struct thread *thread, const struct point *point)
+{
+	repeat(link, CALL_CHAIN) {
+		int state = link_examine(thread, point, link);
+
+		if (state != LINK_JUMPED_HERE)
+			return state == LINK_FREE ? (int)link : NO_NEW_CALL;
+	}
+	return CALL_CHAIN;
+}
+
+static __always_inline void call_fill(struct call *call, struct thread *thread,
+				      const struct nest *nest, const struct point *point)
+{
+	call->thread_id = thread->id;
+	call->nest_id = nest->id;
+	call->reach = point->reach;
+	call->target = point->target;
+	call->caller = thread->caller;
+	call->window = thread->ends_at_entry ? TOLL_RET : point->window;
+	call->again = false;
+	call->task = thread->task;
+	if (per_cpu)
+		call->cpu = bpf_get_smp_processor_id();
+	if (within) {
+		call->tid = bpf_get_current_pid_tgid();
+		inside_enter(call->tid);
+	}
+	/* Last, so that little of the probe is in the call's readings. */
+	thread_sample(thread);
+	call->valid = thread->valid;
+	call->missed_switches = thread->missed_switches;
+	for_each_metric(metric) {
+		call->marks[metric] = (struct mark){
+			.value = thread->now[metric].value,
+			.off_ns = thread->now[metric].off_ns,
+			.tolls = nest->metrics[metric].tolls,
+			.done = nest->metrics[metric].done,
+		};
+	}
+}
+
+/* Returns whether it has sampled the thread. */
+__noinline int call_open(struct thread *thread, const struct nest *nest, const struct point *point)
+{
+	struct call *call = NULL;
+	struct tab *tab;
+	int link = 0;
+
+	if (!thread || !nest || !point)
+		return 0;
+	tab = tab_of(point->target);
+	if (!tab)
+		return 0;
+	/* Most frames are empty, and with some mitigations each function call is dear. */
+	if (slot_find(call_tag(thread, entry_group(point), 0)) >= 0)
+		link = chain_next_link(thread, point);
+	if (link == NO_NEW_CALL)
+		return 0;
+	count_run(tab, point->target);
+	if (link < CALL_CHAIN)
+		call = call_at(slot_claim(call_tag(thread, entry_group(point), link)));
+	if (!call) {
+		add(&tab->table_full, 1);
+		return 0;
+	}
+	call_fill(call, thread, nest, point);
+	if (tracing) {
+		__u64 last_ns = __sync_lock_test_and_set(&tab->last_start_ns, thread->now_ns);
+
+		call->start_ns = thread->now_ns;
+		call->gap_ns = last_ns ? core_clamp(thread->now_ns - last_ns) : 0;
+	}
+	return 1;
+}
+
+static __always_inline enum loss metric_loss(const struct thread *thread, const struct call *call,
+					     __u32 metric)
+{
+	bool may_multiplex = gauges[metric].may_multiplex;
+	__u32 leader = gauges[metric].leader;
+
+	if (gauges[metric].source == SOURCE_TIME)
+		return LOSS_COUNT;
+	if (call->thread_id != thread->id)
+		return LOSS_MIGRATED;
+	if (!call->valid || !thread->valid || call->missed_switches != thread->missed_switches)
+		return LOSS_PREEMPTED;
+	if (gauges[metric].source == SOURCE_CPU_TIME)
+		return LOSS_COUNT;
+	if (leader >= METRIC_SLOTS ||
+	    ~(call->valid & thread->valid) & (1U << metric | 1U << leader))
+		return pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
+	if (call->marks[leader].off_ns != thread->now[leader].off_ns)
+		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
+	return LOSS_COUNT;
+}
+
+/* Works out thread->outcomes. */
+static __always_inline void call_judge(struct thread *thread, struct nest *nest,
+				       const struct call *call)
+{
+	/* A coroutine that has changed threads cannot tell what its callees cost. */
+	__u64 same_nest = call->nest_id == nest->id ? ~0ULL : 0;
+
+	core_opaque(same_nest);
+	for_each_metric(metric) {
+		struct outcome *outcome = &thread->outcomes[metric];
+		const struct mark *mark = &call->marks[metric];
+		__s64 cost;
+
+		outcome->raw = thread->now[metric].value - mark->value;
+		outcome->nested = (nest->metrics[metric].tolls - mark->tolls) >> TOLL_FRACTION_BITS;
+		outcome->nested &= same_nest;
+		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
+		cost = outcome->raw - outcome->nested - windows[call->window % TOLL_KINDS][metric];
+		outcome->cost = core_clamp(cost);
+		outcome->loss = metric_loss(thread, call, metric);
+		if (outcome->loss == LOSS_COUNT)
+			nest->metrics[metric].done += (cost - outcome->callees) & same_nest;
+	}
+}
+
+/* Fills thread->record, and returns whether it is to be sent. */
+static __always_inline bool call_describe(struct thread *thread, const struct call *call,
+					  bool returned)
+{
+	struct run_record *record = &thread->record;
+
+	record->start_ns = call->start_ns;
+	record->gap_ns = call->gap_ns;
+	record->ret = thread->ret;
+	record->target = call->target;
+	record->valid = returned ? 0 : RECORD_NO_RET;
+	for_each_metric(metric) {
+		/* Of all losses, only LOSS_COUNT makes this negative. */
+		__u32 measured = failure_bit(LOSS_COUNT - 1 - thread->outcomes[metric].loss);
+
+		if (gauges[metric].source == SOURCE_NONE)
+			continue;
+		record->values[metric] = thread->outcomes[metric].cost * measured;
+		record->valid |= measured << metric;
+	}
+	return above_metric < 0 || record->values[(__u32)above_metric % METRIC_SLOTS] > above_value;
+}
+
+/* The threads of a process wait for each other inside the kernel's probe code. */
+__noinline int count_overlap(const struct thread *thread, __u32 target)
+{
+	struct tab *tab = tab_of(target);
+	__u64 current;
+
+	if (!thread || !tab)
+		return 0;
+	current = (__u64)thread->process << 32 | (__u32)thread->id;
+	if (tab->last_thread != current && tab->last_thread >> 32 == thread->process &&
+	    (__s64)(thread->now_ns - tab->last_end_ns) < (__s64)exit_ns)
+		add(&tab->overlaps, 1);
+	tab->last_thread = current;
+	tab->last_end_ns = thread->now_ns;
+	return 0;
+}
+
+/* Returns whether thread->record is to be sent. */
+__noinline int call_close(struct thread *thread, struct nest *nest, const struct point *point,
+			  __s32 slot)
+{
+	struct call *call = call_at(slot);
+	bool send;
+
+	if (!thread || !nest || !point || !call)
+		return 0;
+	if (point->flags & POINT_SHARED &&
+	    (call->caller != thread->caller || !(call->reach >> point->bit % 64 & 1)))
+		return slot_abandon(slot);
+	if (call->nest_id != nest->id)
+		add(&stacks, 1);
+	if (reads_clock)
+		count_overlap(thread, call->target);
+	call_judge(thread, nest, call);
+	outcomes_record(thread, call->target, SLICE_NONE, 0);
+	if (per_cpu || by_ret)
+		slices_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
+	send = tracing && call->target < target_count &&
+	       call_describe(thread, call, point->flags & POINT_RETURNS);
+	slot_release(slot, call);
+	return send;
+}
+
+/* Calibration sends no records, and `above` only some, so what one costs is measured each time. */
+__noinline int send_begin(struct thread *thread)
+{
+	__u32 valid;
+
+	if (!thread)
+		return 0;
+	valid = thread->valid;
+	for_each_metric(metric)
+		thread->sending[metric].at_hit = thread->now[metric].value;
+	thread_sample(thread);
+	for_each_metric(metric)
+		thread->sending[metric].at_start = thread->now[metric].value;
+	return valid & thread->valid;
+}
+
+/* The rest of a chain sees the hit's readings plus that cost, which the toll takes off again. */
+__noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
+{
+	if (!thread || !nest)
+		return 0;
+	thread_sample(thread);
+	thread->valid &= valid;
+	for_each_metric(metric) {
+		__u64 cost = thread->now[metric].value - thread->sending[metric].at_start;
+
+		cost *= thread->valid >> metric & 1;
+		nest->metrics[metric].tolls += cost << TOLL_FRACTION_BITS;
+		thread->now[metric].value = thread->sending[metric].at_hit + cost;
+	}
+	return 0;
+}
+
+static __always_inline void link_close(void *ctx, struct thread *thread, struct nest *nest,
+				       const struct point *point, __u32 link)
+{
+	int slot = link ? chain_slot(thread, point->group, link)
+			: slot_find(call_tag(thread, point->group, 0));
+	__u32 valid;
+
+	if (!call_close(thread, nest, point, slot) || !tracing)
+		return;
+	valid = corrects ? send_begin(thread) : 0;
+	core_send(ctx, &records, &thread->record);
+	if (corrects)
+		send_end(thread, nest, valid);
+}
+
+/* The last function of a chain ends first: it is a callee of the one before it. */
+static __always_inline void chain_close(void *ctx, struct thread *thread, struct nest *nest,
+					const struct point *point)
+{
+	if (has_chains && point->flags & POINT_SHARED) {
+		__u32 length = chain_length(thread, point->group);
+
+		repeat(i, CALL_CHAIN - 1) {
+			if (CALL_CHAIN - 1 - i < length)
+				link_close(ctx, thread, nest, point, CALL_CHAIN - 1 - i);
+		}
+	}
+	link_close(ctx, thread, nest, point, 0);
+}
+
+__noinline int link_expect_again(const struct thread *thread, __u32 group, __u32 link)
+{
+	struct call *call = call_at(chain_slot(thread, group, link));
+
+	if (!call)
+		return 0;
+	call->again = true;
+	return 1;
+}
+
+/* The next hit of an entry in this frame is a loop's, not a new call's. */
+__noinline int chain_expect_again(const struct thread *thread, __u32 group)
+{
+	repeat(link, CALL_CHAIN) {
+		if (!link_expect_again(thread, group, link))
+			break;
+	}
+	return 0;
+}

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Readings that belong to a thread. A CPU's counter less the thread's offset stands still while the
+ * thread is off the CPU, since each switch moves the offset by what the counter shows then.
+ */
+#pragma once
+
+#include "switch_check.h"
+#include "uprobe/settings.h"
+
+#define SAMPLE_ATTEMPTS 3
+
+struct level {
+	__u64 value;
+	__u64 off_ns; /* how long the counter has been off the PMU */
+};
+
+/*
+ * Running totals from which a call learns what happened inside it, by comparing them at its two
+ * ends. No call points at another, so those that never return do no harm.
+ */
+struct nest {
+	__u64 id;
+	struct {
+		__u64 tolls; /* the cost of all hits */
+		__s64 done; /* the corrected cost of the calls that ended, each counted once */
+	} metrics[METRIC_SLOTS];
+};
+
+/* Probes on one thread never interrupt each other, so this is also their scratch space. */
+struct thread {
+	struct outcome outcomes[METRIC_SLOTS];
+	__u64 id; /* tells it from an earlier thread at the same address */
+	__u64 task;
+	__u32 process; /* as the kernel numbers it */
+	__u64 switches;
+	struct switch_check check;
+	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees
+			      */
+
+	/* The current hit. */
+	__u64 frame;
+	__u64 now_ns;
+	__u64 missed_switches; /* as of `now` */
+	__s64 ret;
+	bool ends_at_entry; /* a call that begins here also ends here */
+	__u32 caller;
+	__u32 valid; /* bit i: now[i] was read */
+	struct level now[METRIC_SLOTS];
+
+	struct level offsets[METRIC_SLOTS];
+	struct nest nest;
+	struct run_record record;
+	struct {
+		__u64 at_hit;
+		__u64 at_start;
+	} sending[METRIC_SLOTS];
+};
+_Static_assert(sizeof(struct thread) <= sizeof(zeroes), "a new thread starts as zeroes");
+
+/* By task address: the scheduler's tracepoint gives that without any knowledge of kernel types. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, THREAD_LIMIT);
+	__type(key, __u64);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(int));
+} events SEC(".maps");
+
+static __always_inline struct thread *thread_current(void)
+{
+	__u64 task = bpf_get_current_task();
+	struct thread *thread = find_or_add(&threads, &task);
+
+	if (thread && !thread->id) {
+		thread->id = thread->nest.id = mix(task) + bpf_ktime_get_ns();
+		thread->task = task;
+		thread->process = bpf_get_current_pid_tgid() >> 32;
+		__sync_fetch_and_add(&stacks, 1);
+	}
+	return thread;
+}
+
+static __always_inline __u64 in_process(const struct thread *thread, __u64 address)
+{
+	return mix(mix(address) + thread->process);
+}
+
+/* A counter of this CPU, or a value for core_failed(). */
+static __always_inline struct level counter_level(__u32 metric)
+{
+	__u32 event = gauges[metric].first_event + bpf_get_smp_processor_id();
+	struct level level = { .off_ns = pinned && gauges[metric].may_multiplex ? turns : 0 };
+
+	if (!pinned && gauges[metric].may_multiplex && gauges[metric].leader == metric)
+		level.value = core_read_timed(&events, event, &level.off_ns);
+	else
+		level.value = core_read(&events, event);
+	return level;
+}
+
+/* 1 if the reading failed and else 0, without a branch for the verifier to follow. */
+static __always_inline __u32 failure_bit(__u64 reading)
+{
+	__u64 sign = reading >> 63;
+
+	core_opaque(sign);
+	return sign;
+}
+
+__noinline int thread_read(struct thread *thread)
+{
+	__u64 now_ns = reads_clock ? bpf_ktime_get_ns() : 0;
+	__u32 failed = 0;
+
+	if (!thread)
+		return 0;
+	for_each_metric(metric) {
+		struct level level = { .value = now_ns };
+
+		if (gauges[metric].source == SOURCE_COUNTER) {
+			level = counter_level(metric);
+			failed |= failure_bit(level.value) << metric;
+		}
+		thread->now[metric].value = level.value - thread->offsets[metric].value;
+		thread->now[metric].off_ns = level.off_ns - thread->offsets[metric].off_ns;
+	}
+	thread->now_ns = now_ns;
+	thread->valid = ~failed;
+	return 0;
+}
+
+/* A probe can be preempted between reading a counter and reading its offset. */
+__noinline int thread_read_unswitched(struct thread *thread)
+{
+	__u32 here = ON_CPU(bpf_get_smp_processor_id());
+
+	if (!thread)
+		return 0;
+	repeat(attempt, SAMPLE_ATTEMPTS) {
+		__u64 switches = *(volatile __u64 *)&thread->switches;
+
+		switch_check_move(&thread->check, here, here);
+		thread->missed_switches = thread->check.missed;
+		thread_read(thread);
+		if (switches == *(volatile __u64 *)&thread->switches)
+			return 0;
+	}
+	thread->valid = 0;
+	return 0;
+}
+
+/* Fills thread->now. */
+static __always_inline void thread_sample(struct thread *thread)
+{
+	if (follows_switches)
+		thread_read_unswitched(thread);
+	else
+		thread_read(thread);
+}
+
+/* `direction` is 1 for a thread that gets this CPU, and -1 for one that leaves it. */
+static __always_inline void thread_switch(__u64 task, __s64 direction)
+{
+	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	__u32 here;
+
+	if (!thread)
+		return;
+	here = ON_CPU(bpf_get_smp_processor_id());
+	switch_check_move(&thread->check, direction > 0 ? OFF_CPU : here,
+			  direction > 0 ? here : OFF_CPU);
+	thread->switches++;
+	for_each_metric(metric) {
+		struct level level = {};
+
+		if (gauges[metric].source == SOURCE_CPU_TIME)
+			level.value = bpf_ktime_get_ns();
+		else if (gauges[metric].source == SOURCE_COUNTER)
+			level = counter_level(metric);
+		thread->offsets[metric].value += direction * level.value;
+		/* A counter that cannot be read now is off the PMU for the calls that are open. */
+		thread->offsets[metric].off_ns +=
+			direction * level.off_ns + failure_bit(level.value);
+	}
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One BPF_PROG_TEST_RUN system call. */
+#pragma once
+
+#include <bpf/bpf.h>
+
+#include "bench/packets.h"
+#include "bench/runnable.h"
+
+#define CONTEXT_MAX_BYTES 65535
+
+struct call {
+	const struct runnable *runnable;
+	const struct packets *packets;
+	const struct bytes *context;
+	struct bpf_test_run_opts options;
+	/* Those of the latest input. */
+	unsigned char packet[PACKET_MAX_BYTES];
+	unsigned char packet_out[PACKET_MAX_BYTES];
+	union {
+		unsigned char bytes[CONTEXT_MAX_BYTES];
+		struct __sk_buff skb;
+		struct xdp_md xdp;
+		struct bpf_sk_lookup lookup;
+	} context_in, context_out;
+};
+
+/* Gets ready to run one input `repeat` times. `watch` is for call_changed_input(). */
+void call_prepare(struct call *call, size_t input, __u32 repeat, bool watch);
+/* Nothing is logged. Only for programs that bpfprof loaded. */
+int call_run(struct call *call, int prog_fd);
+bool call_changed_input(const struct call *call);
+/* Logs why call_run() gave `err`, and returns that. */
+int call_explain(const struct call *call, int err);
+
+static inline __s32 call_result(const struct call *call)
+{
+	return (__s32)call->options.retval;
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What a benchmark has found so far. It runs in blocks, each of which gives one independent value
+ * for each cost; the confidence intervals come from how those vary.
+ */
+#pragma once
+
+#include "diff/comparison.h"
+#include "result/estimate.h"
+#include "result/snapshot.h"
+
+#define BENCH_SIDES 2
+#define BENCH_MAX_RETURNS 256
+
+/* The runs that were not discarded, and their cost beyond the empty program's. */
+struct bench_sum {
+	double runs;
+	double cost;
+};
+
+/* The runs with one return value. */
+struct bench_share {
+	__s64 ret;
+	__u64 inputs; /* in the first pass, which runs each once */
+	__u64 runs; /* after it */
+	struct bench_sum sums[METRIC_SLOTS];
+};
+
+/* One program. */
+struct bench_side {
+	const struct target *target;
+	__u64 runs; /* after the first pass */
+	VEC(struct bench_share) shares;
+	bool many_returns; /* more than `shares` takes */
+	double measured[METRIC_SLOTS]; /* runs */
+	struct estimate costs[METRIC_SLOTS];
+	struct estimate untrimmed[METRIC_SLOTS]; /* with no round discarded */
+	struct notes notes;
+};
+
+struct bench {
+	struct metric_set metrics;
+	char *missing[METRIC_SLOTS]; /* why a metric is not measured */
+	struct bench_side sides[BENCH_SIDES];
+	size_t side_count;
+	size_t inputs;
+	bool has_packets;
+	struct estimate baselines[METRIC_SLOTS];
+	struct estimate differences[METRIC_SLOTS]; /* the second side less the first */
+	__u64 elapsed_ns;
+	struct notes notes;
+};
+
+/* One metric in one block. */
+struct bench_block {
+	double runs; /* of each program */
+	double baseline;
+	double costs[BENCH_SIDES];
+	double untrimmed[BENCH_SIDES];
+};
+
+/* Finds or adds it; NULL once there are too many. It moves at the next call. */
+struct bench_share *bench_share_of(struct bench_side *side, __s64 ret);
+void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block);
+/* Drops all that followed the first pass. */
+void bench_forget(struct bench *bench);
+/* Whether more blocks would add nothing that matters. */
+bool bench_is_tight(const struct bench *bench, size_t metric);
+/* Half the width of the interval of the cost, or of the difference between two sides. */
+double bench_half_width(const struct bench *bench, size_t metric);
+
+/* Both point into `bench`. The first is for one side, the second for two. */
+void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot);
+void bench_to_comparisons(const struct bench *bench, struct comparisons *comparisons);
+void bench_clear(struct bench *bench);

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * A keeper process holds the mount namespace. bpfprof itself must stay in its own, where it has the
+ * output file open, and the keeper is there to unmount the pins even if bpfprof gets SIGKILL.
+ */
+#include "bench/setup.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "host/caps.h"
+#include "host/child.h"
+#include "host/signals.h"
+
+#define BPFFS "/sys/fs/bpf"
+#define PINS BPFFS "/bpfprof"
+#define MAPS PINS "/maps"
+#define PROGS PINS "/progs"
+
+/* In a chroot, the root need not be a mount. */
+static bool stop_propagation(void)
+{
+	static const char *const mounts[] = { "/", "/sys", BPFFS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
+		if (!mount(NULL, mounts[i], NULL, MS_REC | MS_SLAVE, NULL))
+			return true;
+	}
+	return false;
+}
+
+/* The outer file system hides the machine's own pins, also after the inner one has gone. */
+static int mount_private(void)
+{
+	if (unshare(CLONE_NEWNS) || !stop_propagation() || mount("bpf", BPFFS, "bpf", 0, NULL) ||
+	    mkdir(PINS, 0755) || mount("bpf", PINS, "bpf", 0, NULL) || mkdir(MAPS, 0755) ||
+	    mkdir(PROGS, 0755))
+		return log_err(-errno, "cannot mount a private " BPFFS " for 'setup': %m; %s",
+			       errno == ENOENT ? "mount /sys"
+					       : "allow mounts in this container or service");
+	return 0;
+}
+
+static int pin_all(const struct pins *pins)
+{
+	vec_for(pin, pins) {
+		AUTO_FREE char *path = xasprintf("%s/%s", pin->is_prog ? PROGS : MAPS, pin->name);
+
+		/* bpffs allows no dot, and a slash would lead out of the directory. */
+		for (char *c = path + strlen(path) - strlen(pin->name); (c = strpbrk(c, "./"));)
+			*c = '_';
+		if (bpf_obj_pin(pin->fd, path))
+			return log_err(-errno, "cannot pin %s for 'setup': %m", pin->name);
+	}
+	return 0;
+}
+
+/* Whether `first` became readable before `second`. */
+static bool comes_first(int first, int second)
+{
+	struct pollfd watch[] = { { .fd = first, .events = POLLIN },
+				  { .fd = second, .events = POLLIN } };
+
+	while (poll(watch, ARRAY_SIZE(watch), -1) < 0 && errno == EINTR)
+		;
+	return watch[0].revents;
+}
+
+static int keep(const char *command, const char *object, const struct pins *pins, int parent_fd)
+{
+	char *const argv[] = { "/bin/sh", "-c", (char *)command, NULL };
+	AUTO(child_freep) struct child *child = NULL;
+	AUTO_FREE char *failure = NULL;
+	int err = mount_private() ?: pin_all(pins);
+
+	if (err)
+		return err;
+	if (setenv("BPFPROF_MAPS", MAPS, 1) || setenv("BPFPROF_PROGS", PROGS, 1) ||
+	    setenv("BPFPROF_OBJECT", object, 1))
+		mem_exhausted();
+	err = child_spawn(argv, true, &child) ?: child_release(child);
+	if (err)
+		return err;
+	if (comes_first(child->pidfd, parent_fd) && child_poll(child))
+		failure = child_failure(child);
+	umount2(PINS, MNT_DETACH);
+	if (failure)
+		return log_err(-ECANCELED, "'setup' %s for %s; its maps are in $BPFPROF_MAPS",
+			       failure, object);
+	return 0;
+}
+
+/* bpfprof reports the error, so that it also reaches the JSON output. */
+static _Noreturn void run_keeper(const char *command, const char *object, const struct pins *pins,
+				 int parent_fd)
+{
+	log_set_level(LOG_SILENT);
+	if (!keep(command, object, pins, parent_fd))
+		_exit(EXIT_SUCCESS);
+	send(parent_fd, log_last_error(), strlen(log_last_error()), MSG_NOSIGNAL);
+	_exit(EXIT_FAILURE);
+}
+
+static int await_keeper(pid_t keeper, int keeper_fd, int signal_fd)
+{
+	char message[1024] = "";
+	bool stopped = false;
+	int status = 0;
+
+	while (!stopped && comes_first(signal_fd, keeper_fd))
+		stopped = signals_drain(signal_fd);
+	shutdown(keeper_fd, SHUT_WR);
+	waitpid(keeper, &status, 0);
+	if (stopped)
+		return log_err(-EINTR, "a signal came during 'setup', so nothing was measured");
+	if (!status)
+		return 0;
+	recv(keeper_fd, message, sizeof(message) - 1, MSG_DONTWAIT);
+	return log_err(-ECANCELED, "%s", *message ? message : "'setup' was killed");
+}
+
+int setup_run(const char *command, const char *object, const struct pins *pins)
+{
+	int err = caps_require(NEED_SYS_ADMIN, "a private bpffs for 'setup'");
+	AUTO_CLOSE int signal_fd = err ?: signals_open();
+	AUTO_CLOSE int keeper_fd = -1;
+	pid_t keeper;
+	int ends[2];
+
+	if (signal_fd < 0)
+		return signal_fd;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return log_err(-errno, "cannot start 'setup': %m; raise the limit (ulimit -n)");
+	keeper_fd = ends[0];
+	keeper = fork();
+	if (!keeper) {
+		close(ends[0]);
+		run_keeper(command, object, pins, ends[1]);
+	}
+	close(ends[1]);
+	if (keeper < 0)
+		return log_err(-errno, "cannot start 'setup': %m; check ulimit -u and free memory");
+	return await_keeper(keeper, keeper_fd, signal_fd);
+}

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/args.h"
+
+#include <errno.h>
+
+#include "cli/parse.h"
+#include "base/text.h"
+
+struct parser {
+	struct args *args;
+	const struct command_spec *command;
+	char *name; /* of the command */
+	const char *const *next;
+	const char *const *end;
+	unsigned int seen; /* keywords */
+};
+
+static int unknown_command(const struct words *words)
+{
+	const char *object = words->items[0];
+	const char *verb = words->count > 1 ? words->items[1] : NULL;
+	struct text_hint object_hint = { .word = object };
+	struct text_hint verb_hint = { .word = verb ?: "" };
+	const char *verbs[CMD_COUNT + 1] = {};
+	AUTO_FREE char *all = NULL;
+	AUTO_FREE char *remedy = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < CMD_COUNT; i++) {
+		text_hint_offer(&object_hint, commands[i].object);
+		if (commands[i].verb && !strcmp(commands[i].object, object)) {
+			verbs[count++] = commands[i].verb;
+			text_hint_offer(&verb_hint, commands[i].verb);
+		}
+	}
+	if (!count)
+		return unknown_word("command", object, object_hint.best, "see 'bpfprof help'");
+	all = grammar_join(verbs, ~0U, ", ");
+	remedy = xasprintf("after '%s' comes one of %s", object, all);
+	if (!verb)
+		return log_err(-EUSAGE, "the command is not complete; %s", remedy);
+	return unknown_word("command", verb, verb_hint.best, remedy);
+}
+
+static int command_of(const char *const *words, size_t count)
+{
+	return count ? grammar_find_command(words[0], count > 1 ? words[1] : NULL) : -1;
+}
+
+static int parse_keyword(struct parser *parser, enum keyword_id id)
+{
+	const struct keyword *keyword = &keywords[id];
+	const char *const *values = parser->next;
+	size_t count = keyword_value_count(keyword);
+
+	if (parser->seen & BIT(id) && !keyword->repeats && count)
+		return log_err(-EUSAGE, "'%s' is given twice; keep one", keyword->word);
+	parser->seen |= BIT(id);
+	if ((size_t)(parser->end - values) < count || (count && !*values[0]))
+		return log_err(-EUSAGE, "'%s' needs a value: %s %s", keyword->word, keyword->word,
+			       keyword->values);
+	parser->next += count;
+	return keyword_apply(id, values, parser->args);
+}
+
+static int add_metric(const struct parser *parser, const struct metric *metric)
+{
+	struct metric_set *set = &parser->args->metrics;
+
+	if (metric_set_add(set, metric) || set->count > parser->command->max_metrics)
+		return log_err(-EUSAGE, "'%s' takes at most %zu metric%s; leave out '%s'",
+			       parser->name, parser->command->max_metrics,
+			       parser->command->max_metrics > 1 ? "s" : "", metric->name);
+	return 0;
+}
+
+static int reject_word(const struct parser *parser, const char *word)
+{
+	const struct command_spec *command = parser->command;
+	AUTO_FREE char *remedy = NULL;
+	struct text_hint hint = { .word = word };
+
+	if (grammar_find_keyword(word) >= 0)
+		return log_err(-EUSAGE, "'%s' does not take '%s'; see 'bpfprof help %s'",
+			       parser->name, word, parser->name);
+	for (size_t i = 0; i < KEY_COUNT; i++) {
+		if (command->keywords & BIT(i))
+			text_hint_offer(&hint, keywords[i].word);
+	}
+	for (const struct metric_def *def = metric_defs; command->max_metrics && def->name; def++)
+		text_hint_offer(&hint, def->name);
+	remedy = xasprintf("%ssee 'bpfprof help %s'%s",
+			   command->funcs ? "write a function as BINARY:FUNCTION, or " : "",
+			   parser->name, command->max_metrics ? " and 'bpfprof metric list'" : "");
+	return unknown_word(command->max_metrics ? "metric or keyword" : "word", word, hint.best,
+			    remedy);
+}
+
+static int parse_word(struct parser *parser)
+{
+	const struct command_spec *command = parser->command;
+	const char *word = *parser->next++;
+	int id = grammar_find_keyword(word);
+	struct metric metric;
+	int err;
+
+	if (id >= 0 && command->keywords & BIT(id))
+		return parse_keyword(parser, id);
+	err = command->max_metrics ? metric_parse(word, &metric) : -ENOENT;
+	if (err != -ENOENT)
+		return err ?: add_metric(parser, &metric);
+	if (command->funcs && strchr(word, ':'))
+		return func_selector_parse(word, vec_push(&parser->args->funcs));
+	if (parser->args->words.count == command->max_words)
+		return reject_word(parser, word);
+	*vec_push(&parser->args->words) = word;
+	return 0;
+}
+
+static int check_operands(const struct parser *parser)
+{
+	const struct command_spec *command = parser->command;
+	const struct args *args = parser->args;
+
+	if (command->needs_prog && !args->progs.count)
+		return log_err(
+			-EUSAGE,
+			"'%s' needs a program: id ID, tag TAG, name GLOB, pinned PATH, type TYPE, dev IFACE or all",
+			parser->name);
+	if (command->funcs == MUST_HAVE && !args->funcs.count)
+		return log_err(-EUSAGE, "'%s' needs a function: BINARY:FUNCTION, as in libc:malloc",
+			       parser->name);
+	if (args->words.count < command->min_words)
+		return log_err(-EUSAGE, "'%s' needs %s", parser->name, command->operands);
+	if (args->argv && !command->takes_command)
+		return log_err(-EUSAGE, "'%s' runs no command; leave out '--' and what follows",
+			       parser->name);
+	if (args->argv && !args->argv[0])
+		return log_err(-EUSAGE, "nothing follows '--'; give a command, or leave it out");
+	if (parser->seen & BIT(KEY_PID) && !args->funcs.count && !args->within.text)
+		return log_err(-EUSAGE,
+			       "'pid' applies to user functions; name one%s, or leave it out",
+			       command->funcs ? "" : " with 'within'");
+	if (!(command->formats & BIT(args->format))) {
+		AUTO_FREE char *names = grammar_join(format_names, command->formats, ", ");
+
+		return log_err(-EUSAGE, "'%s' cannot print %s; its formats are %s", parser->name,
+			       format_names[args->format], names);
+	}
+	return 0;
+}
+
+static int settle_metrics(const struct parser *parser)
+{
+	struct args *args = parser->args;
+	struct metric above;
+
+	if (parser->command->max_metrics)
+		metric_set_default(&args->metrics);
+	if (*args->view.sort_metric && metric_set_find(&args->metrics, args->view.sort_metric) < 0)
+		return log_err(-EUSAGE,
+			       "'sort' needs %s, which is not measured; add it to the metrics",
+			       args->view.sort_metric);
+	if (!*args->above_metric)
+		return 0;
+	return metric_parse(args->above_metric, &above) ?: add_metric(parser, &above);
+}
+
+static int parse_command(const struct words *words, struct args *args)
+{
+	const struct command_spec *command = &commands[args->command];
+	AUTO_FREE char *name = command_name(command);
+	struct parser parser = { .args = args, .command = command, .name = name };
+	int err = 0;
+
+	if (words) {
+		parser.next = words->items + (command->verb ? 2 : 1);
+		parser.end = words->items + words->count;
+	}
+	while (!err && parser.next != parser.end)
+		err = parse_word(&parser);
+	return err ?: check_operands(&parser) ?: settle_metrics(&parser);
+}
+
+/* `help CMD`, `CMD help` and `CMD --help` are one request. */
+static bool parse_help(const struct words *words, struct args *args)
+{
+	size_t count = words->count;
+	bool leads = count && !strcmp(words->items[0], "help");
+	int topic = count ? command_of(words->items + leads, count - leads) : -1;
+	size_t after = topic >= 0 && commands[topic].verb ? 2 : 1;
+	bool follows = count == after + 1 && !strcmp(words->items[after], "help");
+
+	if (args->command != CMD_HELP && !leads && !follows)
+		return false;
+	args->command = CMD_HELP;
+	args->help_for = topic < 0 ? CMD_HELP : topic;
+	return true;
+}
+
+static void words_clear(struct words *words)
+{
+	vec_free(words);
+}
+
+int args_parse(int argc, char **argv, struct args *args)
+{
+	AUTO(words_clear) struct words words = {};
+	int command;
+	int err;
+
+	*args = (struct args){ .command = CMD_COUNT };
+	err = options_parse(argc, argv, args, &words);
+	if (err || parse_help(&words, args) || args->command == CMD_VERSION)
+		return err;
+	if (!words.count)
+		return log_err(-EUSAGE, "no command is given; see 'bpfprof help'");
+	if (bpftool_parse(&words, args))
+		return parse_command(NULL, args);
+	command = command_of(words.items, words.count);
+	if (command < 0)
+		return unknown_command(&words);
+	args->command = command;
+	return parse_command(&words, args);
+}
+
+void args_clear(struct args *args)
+{
+	vec_for(func, &args->funcs)
+		free(func->binary);
+	free(take_ptr(args->within.binary));
+	vec_free(&args->funcs);
+	vec_free(&args->progs);
+	vec_free(&args->subprogs);
+	vec_free(&args->words);
+}

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The command line, parsed. Strings point into argv unless a comment says otherwise. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+#include "perf/metric.h"
+
+enum command_id {
+	CMD_PROG_LIST,
+	CMD_PROG_PROFILE,
+	CMD_PROG_TRACE,
+	CMD_PROG_ANNOTATE,
+	CMD_PROG_BENCH,
+	CMD_UPROBE_LIST,
+	CMD_UPROBE_PROFILE,
+	CMD_UPROBE_TRACE,
+	CMD_DIFF,
+	CMD_TOP,
+	CMD_SERVE,
+	CMD_FEATURE,
+	CMD_METRIC_LIST,
+	CMD_COMPLETION,
+	CMD_VERSION,
+	CMD_HELP,
+	CMD_COUNT,
+};
+
+enum format_id {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_CSV,
+	FORMAT_PROMETHEUS,
+	FORMAT_PERFETTO,
+	FORMAT_FOLDED,
+	FORMAT_SVG,
+};
+
+enum method_id {
+	METHOD_AUTO,
+	METHOD_FENTRY,
+	METHOD_STATS,
+	METHOD_SAMPLE,
+};
+
+enum exit_mode {
+	EXIT_MODE_SAFE,
+	EXIT_MODE_FAST,
+};
+
+enum selector_kind {
+	SELECT_ID,
+	SELECT_TAG,
+	SELECT_NAME,
+	SELECT_PINNED,
+	SELECT_TYPE,
+	SELECT_DEV,
+	SELECT_ALL,
+	SELECT_KINDS,
+};
+
+/* PROG. Those of one kind add up, and different kinds narrow. */
+struct prog_selector {
+	enum selector_kind kind;
+	const char *text; /* the value as typed; NULL for `all` */
+	__u32 id;
+	char tag[17]; /* lower-case hexadecimal */
+};
+
+/* FUNC. */
+struct func_selector {
+	const char *text;
+	char *binary; /* owned; NULL when left out */
+	const char *glob;
+};
+
+enum sort_field {
+	SORT_DEFAULT, /* the total of the first metric that was measured */
+	SORT_TOTAL,
+	SORT_MEAN,
+	SORT_SELF,
+	SORT_P99,
+	SORT_MAX,
+	SORT_RUNS,
+	SORT_NAME,
+};
+
+/* VIEW. */
+struct view {
+	bool hist;
+	bool per_cpu;
+	bool by_ret;
+	bool zeros;
+	bool raw;
+	enum sort_field sort;
+	char sort_metric[METRIC_NAME_SIZE];
+	__u32 limit; /* targets; 0 for all */
+};
+
+struct args {
+	enum command_id command;
+	enum command_id help_for; /* CMD_HELP for the overview */
+	enum format_id format;
+	bool pretty;
+	bool strict;
+	bool debug;
+	const char *output;
+
+	VEC(struct prog_selector) progs;
+	VEC(const char *) subprogs; /* func GLOB */
+	VEC(struct func_selector) funcs;
+	struct func_selector within; /* `text` is NULL without `within` */
+	pid_t pid; /* 0 if not given */
+	bool pid_all;
+
+	enum method_id method;
+	enum exit_mode exit_mode;
+	__u32 every; /* 0 if not given */
+	__u64 duration_ns; /* 0: until something else ends the run */
+	__u64 interval_ns;
+	struct view view;
+	struct metric_set metrics; /* with the defaults, where the user named none */
+	char above_metric[METRIC_NAME_SIZE]; /* "" without `above`; else it is in `metrics` */
+	__u64 above_value;
+	char **argv; /* COMMAND, or NULL */
+
+	VEC(const char *) words; /* the files of `bench` and `diff`; what follows `completion` */
+	const char *data_in;
+	const char *ctx_in;
+	const char *setup;
+	bool has_threshold;
+	double threshold; /* a fraction */
+	const char *listen;
+};
+
+/* Logs and returns -EUSAGE for a wrong line; the options in `args` are set even then. */
+int args_parse(int argc, char **argv, struct args *args);
+void args_clear(struct args *args);

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/grammar.h"
+
+const char *const format_names[] = {
+	[FORMAT_TEXT] = "text",		[FORMAT_JSON] = "json",
+	[FORMAT_CSV] = "csv",		[FORMAT_PROMETHEUS] = "prometheus",
+	[FORMAT_PERFETTO] = "perfetto", [FORMAT_FOLDED] = "folded",
+	[FORMAT_SVG] = "svg",		NULL,
+};
+
+static const char *const method_names[] = {
+	[METHOD_AUTO] = "auto",
+	[METHOD_FENTRY] = "fentry",
+	[METHOD_STATS] = "stats",
+	[METHOD_SAMPLE] = "sample",
+	NULL,
+};
+
+static const char *const exit_names[] = {
+	[EXIT_MODE_SAFE] = "safe", [EXIT_MODE_FAST] = "fast", NULL
+};
+
+const char *const shell_names[] = { "bash", "zsh", "fish", NULL };
+
+const struct keyword keywords[KEY_COUNT] = {
+	[KEY_ID] = { "id", "ID", "the program with this id", VALUE_PROG_ID, true, NULL },
+	[KEY_TAG] = { "tag", "TAG", "programs with this tag", VALUE_PROG_TAG, true, NULL },
+	[KEY_NAME] = { "name", "GLOB", "programs whose name matches", VALUE_PROG_NAME, true, NULL },
+	[KEY_PINNED] = { "pinned", "PATH", "the program pinned here", VALUE_FILE, true, NULL },
+	[KEY_TYPE] = { "type", "TYPE", "programs of this type, such as xdp", VALUE_PROG_TYPE, true,
+		       NULL },
+	[KEY_DEV] = { "dev", "IFACE", "XDP and tc programs on this interface", VALUE_INTERFACE,
+		      true, NULL },
+	[KEY_ALL] = { "all", .summary = "every loaded program", .repeats = true },
+	[KEY_LISTEN] = { "listen", "ADDR:PORT", .summary = "where to serve (127.0.0.1:9789)" },
+	[KEY_FUNC] = { "func", "GLOB", "also the subprograms that match", .repeats = true },
+	[KEY_WITHIN] = { "within", "FUNC", "only runs on a thread inside this user function",
+			 .source = VALUE_FILE },
+	[KEY_PID] = { "pid", "PID", .summary = "only this process and its descendants, or 'all'" },
+	[KEY_METHOD] = { "method", "METHOD", "how to measure", .choices = method_names },
+	[KEY_EXIT] = { "exit", "MODE", "how to see a call end", .choices = exit_names },
+	[KEY_ABOVE] = { "above", "METRIC VALUE",
+			"only runs that cost more, as in 'above time 50us'",
+			.source = VALUE_METRIC },
+	[KEY_EVERY] = { "every", "N", .summary = "count all runs, and measure one in N" },
+	[KEY_DATA_IN] = { "data_in", "FILE", "a raw packet, or a pcap or pcapng capture",
+			  .source = VALUE_FILE },
+	[KEY_CTX_IN] = { "ctx_in", "FILE", "the program's context", .source = VALUE_FILE },
+	[KEY_SETUP] = { "setup", "CMD", "fills the maps, which are pinned in $BPFPROF_MAPS",
+			.source = VALUE_FILE },
+	[KEY_THRESHOLD] = { "threshold", "P%",
+			    .summary = "exit with 3 on a clear slowdown past this" },
+	[KEY_DURATION] = { "duration", "TIME",
+			   .summary = "end after this long: 10 (seconds), 0.5, 500ms, 2m" },
+	[KEY_INTERVAL] = { "interval", "TIME", .summary = "report this often" },
+	[KEY_HIST] = { "hist", .summary = "show the distribution" },
+	[KEY_PER_CPU] = { "per_cpu", .summary = "split by CPU" },
+	[KEY_BY_RET] = { "by_ret", .summary = "split by return value" },
+	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
+	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
+	[KEY_SORT] = { "sort", "KEY", "by runs, name, METRIC, or METRIC.mean, .self, .p99 or .max",
+		       .source = VALUE_METRIC },
+	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets" },
+};
+
+const struct option_spec options[OPTION_COUNT] = {
+	[OPTION_JSON] = { "--json", 'j', NULL, "print JSON" },
+	[OPTION_PRETTY] = { "--pretty", 'p', NULL, "print indented JSON" },
+	[OPTION_FORMAT] = { "--format", 0, "FORMAT", "print in this format" },
+	[OPTION_OUTPUT] = { "--output", 'o', "FILE", "write the result to a file" },
+	[OPTION_STRICT] = { "--strict", 0, NULL, "fail rather than measure less than was asked" },
+	[OPTION_DEBUG] = { "--debug", 'd', NULL, "explain each step, with libbpf's messages" },
+	[OPTION_VERSION] = { "--version", 'V', NULL, "print the version" },
+	[OPTION_HELP] = { "--help", 'h', NULL, "print help" },
+};
+
+#define PLAIN (BIT(FORMAT_TEXT) | BIT(FORMAT_JSON))
+#define TABULAR (PLAIN | BIT(FORMAT_CSV))
+
+const struct command_spec commands[CMD_COUNT] = {
+	[CMD_PROG_LIST] = {
+		"prog", "list", "list BPF programs, and how each can be measured",
+		.keywords = KEYS_PROG,
+		.formats = TABULAR,
+	},
+	[CMD_PROG_PROFILE] = {
+		"prog", "profile", "what one run of a BPF program costs",
+		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_WITHIN) | BIT(KEY_PID) | BIT(KEY_METHOD) |
+			    BIT(KEY_EVERY) | KEYS_RUN | KEYS_VIEW,
+		.formats = TABULAR | BIT(FORMAT_PROMETHEUS),
+		.needs_prog = true,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_PROG_TRACE] = {
+		"prog", "trace", "a record for each run of a BPF program",
+		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_ABOVE) | BIT(KEY_EVERY) | KEYS_RUN,
+		.formats = TABULAR | BIT(FORMAT_PERFETTO),
+		.needs_prog = true,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_PROG_ANNOTATE] = {
+		"prog", "annotate", "the source lines where a BPF program's cost goes",
+		.keywords = KEYS_PROG | KEYS_RUN,
+		.formats = TABULAR | BIT(FORMAT_FOLDED) | BIT(FORMAT_SVG),
+		.needs_prog = true,
+		.max_metrics = 1,
+		.takes_command = true,
+	},
+	[CMD_PROG_BENCH] = {
+		"prog", "bench", "measure a BPF object file, or compare two",
+		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_THRESHOLD) |
+			    BIT(KEY_DURATION),
+		.formats = TABULAR,
+		.max_metrics = METRIC_MAX,
+		.operands = "FILE[:NAME] [FILE[:NAME]]",
+		.min_words = 1,
+		.max_words = 2,
+	},
+	[CMD_UPROBE_LIST] = {
+		"uprobe", "list", "list user functions, and how each would be probed",
+		.keywords = BIT(KEY_PID),
+		.formats = TABULAR,
+		.funcs = MUST_HAVE,
+	},
+	[CMD_UPROBE_PROFILE] = {
+		"uprobe", "profile", "what one call of a user function costs",
+		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | KEYS_RUN | KEYS_VIEW,
+		.formats = TABULAR | BIT(FORMAT_PROMETHEUS),
+		.funcs = MUST_HAVE,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_UPROBE_TRACE] = {
+		"uprobe", "trace", "a record for each call of a user function",
+		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_ABOVE) | KEYS_RUN,
+		.formats = TABULAR | BIT(FORMAT_PERFETTO),
+		.funcs = MUST_HAVE,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_DIFF] = {
+		"diff", NULL, "compare two saved results",
+		.keywords = BIT(KEY_THRESHOLD),
+		.formats = TABULAR,
+		.operands = "OLD NEW",
+		.min_words = 2,
+		.max_words = 2,
+	},
+	[CMD_TOP] = {
+		"top", NULL, "watch every BPF program live",
+		.keywords = KEYS_PROG | KEYS_RUN,
+		.formats = TABULAR,
+	},
+	[CMD_SERVE] = {
+		"serve", NULL, "export to Prometheus",
+		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY),
+		.formats = PLAIN,
+		.funcs = MAY_HAVE,
+		.max_metrics = METRIC_MAX,
+	},
+	[CMD_FEATURE] = { "feature", NULL, "what this kernel and these privileges allow", .formats = TABULAR },
+	[CMD_METRIC_LIST] = { "metric", "list", "what this machine can count", .formats = TABULAR },
+	[CMD_COMPLETION] = {
+		"completion", NULL, "print a shell's completion script",
+		.formats = BIT(FORMAT_TEXT),
+		.takes_command = true,
+		.operands = "{bash|zsh|fish}",
+		.min_words = 1,
+		.max_words = 1,
+	},
+	[CMD_VERSION] = { "version", NULL, "print the version", .formats = PLAIN },
+	[CMD_HELP] = { "help", NULL, "print help, or a command's", .formats = ~0U },
+};
+
+int grammar_find_keyword(const char *word)
+{
+	for (int i = 0; i < KEY_COUNT; i++) {
+		if (!strcmp(keywords[i].word, word))
+			return i;
+	}
+	return -1;
+}
+
+int grammar_find_choice(const char *const *choices, const char *word)
+{
+	for (int i = 0; choices[i]; i++) {
+		if (!strcmp(choices[i], word))
+			return i;
+	}
+	return -1;
+}
+
+int grammar_find_command(const char *object, const char *verb)
+{
+	for (int i = 0; i < CMD_COUNT; i++) {
+		if (!strcmp(commands[i].object, object) &&
+		    (!commands[i].verb || (verb && !strcmp(commands[i].verb, verb))))
+			return i;
+	}
+	return -1;
+}
+
+size_t keyword_value_count(const struct keyword *keyword)
+{
+	if (!keyword->values)
+		return 0;
+	return strchr(keyword->values, ' ') ? 2 : 1;
+}
+
+char *grammar_join(const char *const *choices, unsigned int mask, const char *separator)
+{
+	char *text = xcalloc(1, 1);
+
+	for (unsigned int i = 0; choices[i]; i++) {
+		AUTO_FREE char *earlier = NULL;
+
+		if (!(mask & BIT(i)))
+			continue;
+		earlier = text;
+		text = xasprintf("%s%s%s", earlier, *earlier ? separator : "", choices[i]);
+	}
+	return text;
+}
+
+char *command_name(const struct command_spec *command)
+{
+	return xasprintf("%s%s%s", command->object, command->verb ? " " : "", command->verb ?: "");
+}

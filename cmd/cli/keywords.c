@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What each keyword does to the arguments. */
+#include <errno.h>
+#include <stdint.h>
+
+#include "cli/parse.h"
+#include "cli/value.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define INTERVAL_MIN_NS (10 * NS_PER_MS)
+#define EVERY_MAX 1000000
+
+int unknown_word(const char *kind, const char *word, const char *nearest, const char *remedy)
+{
+	if (nearest)
+		return log_err(-EUSAGE, "unknown %s '%s'; did you mean '%s'?", kind, word, nearest);
+	return log_err(-EUSAGE, "unknown %s '%s'; %s", kind, word, remedy);
+}
+
+int choice_parse(const char *kind, const char *const *choices, const char *word)
+{
+	int index = grammar_find_choice(choices, word);
+	AUTO_FREE char *all = grammar_join(choices, ~0U, ", ");
+	AUTO_FREE char *remedy = xasprintf("use one of %s", all);
+	struct text_hint hint = { .word = word };
+
+	if (index >= 0)
+		return index;
+	while (*choices)
+		text_hint_offer(&hint, *choices++);
+	return unknown_word(kind, word, hint.best, remedy);
+}
+
+int func_selector_parse(const char *word, struct func_selector *selector)
+{
+	const char *colon = strchr(word, ':');
+
+	if (!colon || !colon[1])
+		return log_err(-EUSAGE,
+			       "'%s' names no function; write BINARY:FUNCTION, as in libc:malloc",
+			       word);
+	selector->text = word;
+	selector->binary = colon == word ? NULL : xcheck(strndup(word, colon - word));
+	selector->glob = colon + 1;
+	return 0;
+}
+
+static int bad_value(enum keyword_id id, const char *value, const char *wanted)
+{
+	return log_err(-EUSAGE, "bad %s '%s'; give %s", keywords[id].word, value, wanted);
+}
+
+static int apply_selector(enum keyword_id id, const char *value, struct args *args)
+{
+	struct prog_selector selector = { .kind = (enum selector_kind)id, .text = value };
+	__u64 number = 0;
+
+	/* As bpftool reads it, so that one spelling is one program in every line. */
+	if (id == KEY_ID && !value_number(value, 0, UINT32_MAX, &number))
+		return bad_value(id, value, "a number from 'bpfprof prog list'");
+	if (id == KEY_TAG && !value_tag(value, selector.tag))
+		return bad_value(id, value, "16 hexadecimal digits from 'bpfprof prog list'");
+	selector.id = number;
+	*vec_push(&args->progs) = selector;
+	return 0;
+}
+
+static int read_count(enum keyword_id id, const char *value, __u32 max, __u32 *count)
+{
+	AUTO_FREE char *wanted = xasprintf("a whole number from 1 to %u", max);
+	__u64 number;
+
+	if (!value_number(value, 10, max, &number) || !number)
+		return bad_value(id, value, wanted);
+	*count = number;
+	return 0;
+}
+
+static int read_metric(const char *word, struct metric *metric)
+{
+	struct text_hint hint = { .word = word };
+	int err = metric_parse(word, metric);
+
+	if (err != -ENOENT)
+		return err;
+	for (const struct metric_def *def = metric_defs; def->name; def++)
+		text_hint_offer(&hint, def->name);
+	return unknown_word("metric", word, hint.best, "see 'bpfprof metric list'");
+}
+
+static int apply_sort(const char *value, struct view *view)
+{
+	static const char *const fields[] = { "mean", "self", "p99", "max", NULL };
+	AUTO_FREE char *name = xstrdup(value);
+	char *dot = strrchr(name, '.');
+	struct metric metric;
+	int field = -1;
+	int err;
+
+	if (!strcmp(value, "runs") || !strcmp(value, "name")) {
+		view->sort = *value == 'r' ? SORT_RUNS : SORT_NAME;
+		return 0;
+	}
+	if (dot) {
+		*dot = '\0';
+		field = choice_parse("sort field", fields, dot + 1);
+		if (field < 0)
+			return field;
+	}
+	err = read_metric(name, &metric);
+	if (err)
+		return err;
+	view->sort = SORT_MEAN + field;
+	memcpy(view->sort_metric, metric.name, sizeof(metric.name));
+	return 0;
+}
+_Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 3, "the order of `fields`");
+
+static int apply_above(const char *name, const char *value, struct args *args)
+{
+	struct metric metric;
+	int err = read_metric(name, &metric);
+
+	if (err)
+		return err;
+	if (metric.source == METRIC_RUNS)
+		return bad_value(KEY_ABOVE, name, "a cost, as in 'above time 50us'");
+	if (!strcmp(metric.unit, "ns") ? !value_time(value, 1, &args->above_value)
+				       : !value_number(value, 10, INT64_MAX, &args->above_value))
+		return bad_value(KEY_ABOVE, value,
+				 "a count, or for a time one such as 50us or 2ms");
+	memcpy(args->above_metric, metric.name, sizeof(metric.name));
+	return 0;
+}
+
+static int apply_pid(const char *value, struct args *args)
+{
+	__u64 pid = 0;
+
+	args->pid_all = !strcmp(value, "all");
+	if (!args->pid_all && (!value_number(value, 10, INT32_MAX, &pid) || !pid))
+		return bad_value(KEY_PID, value, "one process id, or 'all'");
+	args->pid = (pid_t)pid;
+	return 0;
+}
+
+static int apply_choice(enum keyword_id id, const char *value, struct args *args)
+{
+	int index = choice_parse(keywords[id].word, keywords[id].choices, value);
+
+	if (index < 0)
+		return index;
+	if (id == KEY_METHOD)
+		args->method = index;
+	else
+		args->exit_mode = index;
+	return 0;
+}
+
+static int apply_time(enum keyword_id id, const char *value, __u64 least_ns, __u64 *ns)
+{
+	if (value_time(value, NS_PER_S, ns) && *ns >= least_ns)
+		return 0;
+	return bad_value(id, value,
+			 id == KEY_INTERVAL
+				 ? "10ms or more, as in 1 (second), 0.5, 500ms or 2m"
+				 : "a time above zero, as in 10 (seconds), 0.5, 500ms or 2m");
+}
+
+int keyword_apply(enum keyword_id id, const char *const *values, struct args *args)
+{
+	const char **const texts[KEY_COUNT] = {
+		[KEY_LISTEN] = &args->listen,
+		[KEY_DATA_IN] = &args->data_in,
+		[KEY_CTX_IN] = &args->ctx_in,
+		[KEY_SETUP] = &args->setup,
+	};
+	bool *const flags[KEY_COUNT] = {
+		[KEY_HIST] = &args->view.hist,	   [KEY_PER_CPU] = &args->view.per_cpu,
+		[KEY_BY_RET] = &args->view.by_ret, [KEY_ZEROS] = &args->view.zeros,
+		[KEY_RAW] = &args->view.raw,
+	};
+
+	switch (id) {
+	case KEY_ID ... KEY_DEV:
+		return apply_selector(id, values[0], args);
+	case KEY_ALL:
+		vec_push(&args->progs)->kind = SELECT_ALL;
+		return 0;
+	case KEY_FUNC:
+		*vec_push(&args->subprogs) = values[0];
+		return 0;
+	case KEY_WITHIN:
+		return func_selector_parse(values[0], &args->within);
+	case KEY_PID:
+		return apply_pid(values[0], args);
+	case KEY_METHOD:
+	case KEY_EXIT:
+		return apply_choice(id, values[0], args);
+	case KEY_ABOVE:
+		return apply_above(values[0], values[1], args);
+	case KEY_EVERY:
+		return read_count(id, values[0], EVERY_MAX, &args->every);
+	case KEY_LIMIT:
+		return read_count(id, values[0], UINT32_MAX, &args->view.limit);
+	case KEY_THRESHOLD:
+		args->has_threshold = value_percent(values[0], &args->threshold);
+		return args->has_threshold ? 0 : bad_value(id, values[0], "a percentage, as in 5%");
+	case KEY_DURATION:
+		return apply_time(id, values[0], 1, &args->duration_ns);
+	case KEY_INTERVAL:
+		return apply_time(id, values[0], INTERVAL_MIN_NS, &args->interval_ns);
+	case KEY_SORT:
+		return apply_sort(values[0], &args->view);
+	default:
+		if (flags[id])
+			*flags[id] = true;
+		if (texts[id])
+			*texts[id] = values[0];
+		return 0;
+	}
+}
+_Static_assert((int)KEY_ALL == (int)SELECT_ALL, "selectors and their keywords share an order");

@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "diff/diff.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "perf/metric.h"
+#include "diff/instances.h"
+
+/* What makes two targets the same one. Ids and addresses change, so they never count. */
+struct matching {
+	bool by_name;
+	enum {
+		ANY_BINARY,
+		BY_FILE_NAME,
+		BY_PATH
+	} binaries;
+};
+
+/* The rows of one metric of one target. */
+struct group {
+	const struct saved_row *rows;
+	size_t count;
+};
+
+static const char *file_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+static int compare_text(const char *a, const char *b)
+{
+	return strcmp(a ?: "", b ?: "");
+}
+
+static int compare_binaries(const struct matching *matching, const char *a, const char *b)
+{
+	if (matching->binaries == BY_PATH)
+		return compare_text(a, b);
+	if (matching->binaries == BY_FILE_NAME)
+		return strcmp(file_name(a ?: ""), file_name(b ?: ""));
+	return 0;
+}
+
+static int compare_targets(const struct matching *matching, const struct target *a,
+			   const struct target *b)
+{
+	if (!matching->by_name)
+		return 0;
+	return strcmp(a->name, b->name)		 ?:
+		       COMPARE(a->kind, b->kind) ?:
+		       compare_text(a->prog, b->prog) ?:
+		       compare_text(a->type, b->type) ?:
+		       compare_binaries(matching, a->binary, b->binary) ?:
+		       compare_text(a->source, b->source);
+}
+
+static size_t metric_rank(const char *name)
+{
+	size_t length = strcspn(name, ":");
+	size_t rank = 0;
+
+	while (metric_defs[rank].name && (strncmp(metric_defs[rank].name, name, length) != 0 ||
+					  metric_defs[rank].name[length]))
+		rank++;
+	return rank;
+}
+
+static int compare_metrics(const char *a, const char *b)
+{
+	int order = strcmp(a, b);
+
+	return order ? COMPARE(metric_rank(a), metric_rank(b)) ?: order : 0;
+}
+
+static int compare_keys(const struct matching *matching, const struct saved_row *a,
+			const struct saved_row *b)
+{
+	return compare_targets(matching, a->target, b->target)
+		       ?: compare_metrics(a->metric, b->metric);
+}
+
+static int compare_rows(const void *left, const void *right, void *matching)
+{
+	const struct saved_row *a = left;
+	const struct saved_row *b = right;
+
+	return compare_keys(matching, a, b) ?:
+		       strcmp(a->period, b->period) ?: COMPARE(a->target->index, b->target->index);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	const char *a = *(const char *const *)left;
+	const char *b = *(const char *const *)right;
+
+	return strcmp(file_name(a), file_name(b)) ?: strcmp(a, b);
+}
+
+/* The least that tells the binaries of one result apart: builds are kept under many paths. */
+static int binaries_needed(const struct saved *saved)
+{
+	VEC(const char *) paths = {};
+	int needed = ANY_BINARY;
+
+	vec_for(row, &saved->rows)
+		*vec_push(&paths) = row->target->binary ?: "";
+	vec_sort(&paths, compare_paths);
+	for (size_t i = 1; i < paths.count && needed != BY_PATH; i++) {
+		const char *a = paths.items[i - 1];
+		const char *b = paths.items[i];
+
+		if (strcmp(a, b) != 0)
+			needed = strcmp(file_name(a), file_name(b)) ? BY_FILE_NAME : BY_PATH;
+	}
+	vec_free(&paths);
+	return needed;
+}
+
+static int check_one_target(const struct saved *saved, const struct saved *nameless,
+			    const struct matching *matching)
+{
+	vec_for(row, &saved->rows) {
+		if (compare_targets(matching, row->target, saved->rows.items->target))
+			return log_err(
+				-EINVAL,
+				"%s is bpftool's and names no program, but %s has several targets; keep one, as with jq 'map(select(.target.name == \"NAME\"))'",
+				nameless->name, saved->name);
+	}
+	return 0;
+}
+
+static int choose_matching(const struct saved *old, const struct saved *new,
+			   struct matching *matching)
+{
+	int for_old = binaries_needed(old);
+	int for_new = binaries_needed(new);
+	int err = 0;
+
+	matching->by_name = true;
+	matching->binaries = for_old > for_new ? for_old : for_new;
+	if (old->nameless)
+		err = check_one_target(new, old, matching);
+	if (new->nameless && !err)
+		err = check_one_target(old, new, matching);
+	matching->by_name = !old->nameless && !new->nameless;
+	return err;
+}
+
+static void warn_if_unlike(struct comparisons *out, const char *code, const char *what,
+			   const char *old, const char *new)
+{
+	if (old && new &&*old &&*new &&strcmp(old, new) != 0)
+		notes_add(&out->warnings, code, "the %s differ: %s, then %s", what, old, new);
+}
+
+static void compare_machines(struct comparisons *out, const struct machine *old,
+			     const struct machine *new)
+{
+	warn_if_unlike(out, "host_differs", "hosts", old->name, new->name);
+	warn_if_unlike(out, "host_differs", "architectures", old->arch, new->arch);
+	warn_if_unlike(out, "host_differs", "CPUs", old->cpu, new->cpu);
+	warn_if_unlike(out, "kernel_differs", "kernels", old->kernel, new->kernel);
+}
+
+/* The rows from `*next` on that have the key of `like`; perhaps none. */
+static struct group take_group(const struct saved *saved, size_t *next,
+			       const struct matching *matching, const struct saved_row *like)
+{
+	struct group group = {};
+
+	for (; *next < saved->rows.count; ++*next, group.count++) {
+		const struct saved_row *row = &saved->rows.items[*next];
+
+		if (compare_keys(matching, row, like))
+			break;
+		group.rows = group.rows ?: row;
+	}
+	return group;
+}
+
+static int check_corrected_alike(const struct saved *saved, const struct group *group,
+				 const struct saved *other, const struct saved_row *like)
+{
+	for (const struct saved_row *row = group->rows; row < group->rows + group->count; row++) {
+		if (row->raw != like->raw)
+			return log_err(
+				-EINVAL,
+				"%s of %s includes the probes' cost in %s and not in %s; measure both with 'raw', or both without",
+				row->metric, (saved->nameless ? like : row)->target->name,
+				(row->raw ? saved : other)->name, (row->raw ? other : saved)->name);
+	}
+	return 0;
+}
+
+static struct saved_cost cost_with_notes(const struct group *group, const char *side,
+					 struct notes *notes)
+{
+	struct saved_cost cost;
+
+	if (!group->count)
+		return (struct saved_cost){ .mean = NAN };
+	cost = saved_cost_of(group->rows, group->count);
+	if (isnan(cost.mean))
+		notes_add(notes, "not_measured", "%s has no figure: %s", side,
+			  group->rows->error ?: "no run was measured");
+	if (cost.summed)
+		notes_add(notes, "copies", "%s has several copies of it, which are summed", side);
+	return cost;
+}
+
+static void add_comparison(struct comparisons *out, const struct group *old,
+			   const struct group *new, const struct saved_row *shown)
+{
+	struct comparison *row = comparisons_add(out, shown->target, shown->metric, shown->in_ns);
+	struct saved_cost before = cost_with_notes(old, "the old result", &row->notes);
+	struct saved_cost after = cost_with_notes(new, "the new result", &row->notes);
+
+	row->old = before.mean;
+	row->new = after.mean;
+	if (!old->count || !new->count)
+		row->verdict = old->count ? VERDICT_REMOVED : VERDICT_ADDED;
+	if (!comparison_is_whole(row))
+		return;
+	/* A wrong correction is no random error, and the two may be wrong in opposite ways. */
+	comparison_judge(row,
+			 hypot(before.half_width, after.half_width) + before.doubt + after.doubt);
+	if (before.near_overhead || after.near_overhead)
+		notes_add(
+			&row->notes, "near_overhead",
+			"%s too small to tell from the probes' own, so only a large change can be clear",
+			!after.near_overhead	? "the old cost is"
+			: !before.near_overhead ? "the new cost is"
+						: "both costs are");
+	if (before.assumed || after.assumed)
+		notes_add(
+			&row->notes, "assumed_noise",
+			"only a mean was saved, so the interval rests on assumed noise; save with 'interval' to measure it");
+}
+
+/* Only for the first pairs that differ: each warning is repeated in every row. */
+static void compare_origins(struct comparisons *out, const struct saved_row *old,
+			    const struct saved_row *new)
+{
+	if (!notes_have(&out->warnings, "method_differs"))
+		warn_if_unlike(out, "method_differs", "methods", old->method, new->method);
+	if (old->target->kind == TARGET_FUNC && !notes_have(&out->warnings, "binary_differs"))
+		warn_if_unlike(out, "binary_differs", "binaries",
+			       file_name(old->target->binary ?: ""),
+			       file_name(new->target->binary ?: ""));
+}
+
+static const struct saved_row *row_at(const struct saved *saved, size_t index)
+{
+	return index < saved->rows.count ? &saved->rows.items[index] : NULL;
+}
+
+static int merge(const struct saved *old, const struct saved *new, const struct matching *matching,
+		 struct comparisons *out)
+{
+	for (size_t i = 0, j = 0;;) {
+		const struct saved_row *a = row_at(old, i);
+		const struct saved_row *b = row_at(new, j);
+		const struct saved_row *first = a && b && compare_keys(matching, b, a) <= 0 ? b : a ?: b;
+		struct group before;
+		struct group after;
+		int err = 0;
+
+		if (!first)
+			return 0;
+		before = take_group(old, &i, matching, first);
+		after = take_group(new, &j, matching, first);
+		if (before.count && after.count) {
+			err = check_corrected_alike(old, &before, new, after.rows)
+				      ?: check_corrected_alike(new, &after, old, before.rows);
+			compare_origins(out, before.rows, after.rows);
+			first = new->nameless ? before.rows : after.rows;
+		}
+		if (err)
+			return err;
+		add_comparison(out, &before, &after, first);
+	}
+}
+
+static void sort_rows(struct saved *saved, struct matching *matching)
+{
+	if (saved->rows.count)
+		qsort_r(saved->rows.items, saved->rows.count, sizeof(*saved->rows.items),
+			compare_rows, matching);
+}
+
+int diff_saved(struct saved *old, struct saved *new, struct comparisons *out)
+{
+	struct matching matching;
+	int err = choose_matching(old, new, &matching);
+
+	if (err)
+		return err;
+	compare_machines(out, &old->machine, &new->machine);
+	instances_pool_unmatched(old, new);
+	sort_rows(old, &matching);
+	sort_rows(new, &matching);
+	return merge(old, new, &matching, out);
+}

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* One saved row, from its JSON object. Fields that `diff` has no use for are not looked at. */
+#include <math.h>
+
+#include "cli/value.h"
+#include "format/json.h"
+#include "diff/reader.h"
+
+/* Counters have 64 bits. */
+#define LARGEST 0x1p64
+
+/* An object's members. The first one that is wrong leaves its complaint in `*wrong`. */
+struct fields {
+	struct json_object *object; /* NULL has no members */
+	const char *path;
+	char **wrong;
+};
+
+static void complain(const struct fields *fields, const char *key, const char *should_be)
+{
+	if (!*fields->wrong)
+		*fields->wrong = xasprintf("'%s%s' of this row should be %s; save the result again",
+					   fields->path, key, should_be);
+}
+
+static struct json_object *member(const struct fields *fields, const char *key)
+{
+	return fields->object ? json_object_object_get(fields->object, key) : NULL;
+}
+
+static struct json_object *member_of_type(const struct fields *fields, const char *key,
+					  enum json_type type, const char *should_be)
+{
+	struct json_object *value = member(fields, key);
+
+	if (!value || json_object_is_type(value, type))
+		return value;
+	complain(fields, key, should_be);
+	return NULL;
+}
+
+static struct fields fields_of(const struct fields *fields, const char *key, const char *path)
+{
+	return (struct fields){ member_of_type(fields, key, json_type_object, "an object"), path,
+				fields->wrong };
+}
+
+static const char *text_of(const struct fields *fields, const char *key)
+{
+	return json_object_get_string(member_of_type(fields, key, json_type_string, "text"));
+}
+
+static const char *required_text(const struct fields *fields, const char *key)
+{
+	const char *text = text_of(fields, key);
+
+	if (!text)
+		complain(fields, key, "there");
+	return text ?: "";
+}
+
+static bool is_number(struct json_object *value)
+{
+	return json_object_is_type(value, json_type_int) ||
+	       json_object_is_type(value, json_type_double);
+}
+
+/* Other tools write large integers as 1e+17, so all numbers are taken as reals. */
+static double as_number(const struct fields *fields, const char *key, struct json_object *value)
+{
+	double number = json_object_get_double(value);
+
+	if (!value)
+		return NAN;
+	if (is_number(value) && number >= 0 && number <= LARGEST)
+		return number;
+	complain(fields, key, "a number from 0 to 2^64");
+	return NAN;
+}
+
+static double number_of(const struct fields *fields, const char *key)
+{
+	return as_number(fields, key, member(fields, key));
+}
+
+static double number_or(const struct fields *fields, const char *key, double otherwise)
+{
+	double number = number_of(fields, key);
+
+	return isnan(number) ? otherwise : number;
+}
+
+static double count_or(const struct fields *fields, const char *key, double otherwise)
+{
+	double count = number_or(fields, key, otherwise);
+
+	if (count != floor(count))
+		complain(fields, key, "a whole number");
+	return count;
+}
+
+static bool has_key(const struct fields *fields, const char *key)
+{
+	return json_object_object_get_ex(fields->object, key, NULL);
+}
+
+static const struct target *read_target(const struct fields *row, struct targets *targets)
+{
+	struct fields fields = fields_of(row, "target", "target.");
+	const char *kind = required_text(&fields, "kind");
+	struct target *target = targets_add(targets, TARGET_PROG, required_text(&fields, "name"));
+	double id = count_or(&fields, "id", 0);
+	double offset = count_or(&fields, "offset", 0);
+
+	while (target->kind < TARGET_FUNC && strcmp(target_kind_name(target->kind), kind) != 0)
+		target->kind++;
+	if (strcmp(target_kind_name(target->kind), kind) != 0)
+		complain(&fields, "kind", "prog, subprog or func");
+	target->id = id <= UINT32_MAX ? (__u32)id : 0;
+	target->offset = offset < LARGEST ? (__u64)offset : 0;
+	if (!value_tag(text_of(&fields, "tag") ?: "", target->tag))
+		*target->tag = '\0';
+	target->type = xstrdup(text_of(&fields, "type"));
+	target->prog = xstrdup(text_of(&fields, "prog"));
+	target->symbol = xstrdup(text_of(&fields, "symbol"));
+	target->binary = xstrdup(text_of(&fields, "binary"));
+	target->build_id = xstrdup(text_of(&fields, "build_id"));
+	target->source = xstrdup(text_of(&fields, "source"));
+	return target;
+}
+
+static void read_machine(const struct fields *row, struct machine *machine)
+{
+	struct fields host = fields_of(row, "host", "host.");
+
+	snprintf(machine->name, sizeof(machine->name), "%s", text_of(&host, "name") ?: "");
+	snprintf(machine->kernel, sizeof(machine->kernel), "%s", text_of(&host, "kernel") ?: "");
+	snprintf(machine->arch, sizeof(machine->arch), "%s", text_of(&host, "arch") ?: "");
+	snprintf(machine->cpu, sizeof(machine->cpu), "%s", text_of(&host, "cpu") ?: "");
+}
+
+static void read_interval(const struct fields *fields, struct saved_row *row)
+{
+	struct json_object *ends = member_of_type(fields, "ci95", json_type_array, "[low, high]");
+	double low;
+	double high;
+
+	if (!ends)
+		return;
+	low = as_number(fields, "ci95", json_object_array_get_idx(ends, 0));
+	high = as_number(fields, "ci95", json_object_array_get_idx(ends, 1));
+	if (low > high)
+		complain(fields, "ci95", "[low, high]");
+	/* The lower end stops at 0. */
+	row->ci95_half = low ? (high - low) / 2 : fmax(high - row->mean, high / 2);
+}
+
+/* The size of a number that may be negative, or 0 if there is none. */
+static double magnitude_of(const struct fields *fields, const char *key)
+{
+	struct json_object *value = member(fields, key);
+	double magnitude = fabs(json_object_get_double(value));
+
+	if (!value || (is_number(value) && magnitude <= LARGEST))
+		return magnitude;
+	complain(fields, key, "a number");
+	return 0;
+}
+
+static bool has_note(const struct fields *row, const char *code)
+{
+	struct json_object *notes = member(row, "notes");
+	size_t count =
+		json_object_is_type(notes, json_type_array) ? json_object_array_length(notes) : 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct json_object *found =
+			json_object_object_get(json_object_array_get_idx(notes, i), "code");
+
+		if (!strcmp(json_object_get_string(found) ?: "", code))
+			return true;
+	}
+	return false;
+}
+
+static void read_own(const struct fields *fields, struct saved_row *row)
+{
+	struct fields cost = fields_of(fields, "per_run", "per_run.");
+	struct fields overhead = fields_of(fields, "overhead", "overhead.");
+	struct json_object *raw = member_of_type(fields, "raw", json_type_boolean, "true or false");
+
+	if (!cost.object && !has_key(fields, "error"))
+		complain(fields, "per_run", "there");
+	row->method = xstrdup(text_of(fields, "method") ?: "");
+	row->error = xstrdup(text_of(fields, "error"));
+	row->in_ns = !strcmp(text_of(fields, "unit") ?: "", "ns");
+	row->raw = json_object_get_boolean(raw);
+	row->measured = count_or(fields, "measured_cnt", row->runs);
+	row->overhead = magnitude_of(&overhead, "per_run");
+	row->overhead_spread = magnitude_of(&overhead, "spread");
+	row->near_overhead = has_note(fields, "near_overhead");
+	row->mean = number_of(&cost, "mean");
+	row->min = number_of(&cost, "min");
+	row->p50 = number_of(&cost, "p50");
+	row->p90 = number_of(&cost, "p90");
+	row->p99 = number_of(&cost, "p99");
+	row->max = number_of(&cost, "max");
+	if (isnan(row->min + row->p50 + row->p90 + row->p99))
+		row->max = NAN;
+	read_interval(fields, row);
+}
+
+/* Its `value` covers only the time in which the counter was on the PMU. */
+static void read_bpftool(const struct fields *fields, struct saved_row *row)
+{
+	double enabled = count_or(fields, "enabled", 1);
+	double running = count_or(fields, "running", enabled);
+	double value = number_of(fields, "value");
+
+	row->method = xstrdup("bpftool");
+	row->raw = true;
+	row->measured = row->runs;
+	if (row->runs && running)
+		row->mean =
+			number_or(fields, "value_scaled", value * enabled / running) / row->runs;
+	else if (row->runs)
+		row->error = xstrdup("the counter never ran");
+}
+
+/* Null if the object may be a row. */
+static char *describe_foreign(const struct fields *fields)
+{
+	const char *error = json_object_get_string(member(fields, "error"));
+	double schema = json_object_get_double(member(fields, "schema"));
+
+	if (schema > SCHEMA_VERSION)
+		return xasprintf(
+			"this is format %g, and this bpfprof reads format %d; use a newer one",
+			schema, SCHEMA_VERSION);
+	if (error && !has_key(fields, "metric"))
+		return xasprintf("this is the error of a run that failed (%.200s); measure again",
+				 error);
+	if (has_key(fields, "verdict") && !has_key(fields, "run_cnt"))
+		return xstrdup(
+			"this is a comparison already; give a result of 'profile', or of 'bench' with one file");
+	if (!has_key(fields, "metric") || !(has_key(fields, "run_cnt") || error) ||
+	    !(has_key(fields, "target") || has_key(fields, "value")))
+		return xstrdup(
+			"this is not a result row, with a metric, its value and run_cnt; give the JSON of 'profile' or 'bench'");
+	return NULL;
+}
+
+char *reader_add_row(struct saved *saved, struct json_object *object, size_t array)
+{
+	char *wrong = NULL;
+	struct fields fields = { object, "", &wrong };
+	bool nameless = !has_key(&fields, "target") && !has_key(&fields, "schema");
+	const char *metric;
+	struct saved_row *row;
+
+	wrong = describe_foreign(&fields);
+	if (!wrong && saved->rows.count && nameless != saved->nameless)
+		wrong = xstrdup("bpftool's rows and bpfprof's are mixed; keep them in two files");
+	metric = required_text(&fields, "metric");
+	/* A run is one run, before and after. */
+	if (wrong || !strcmp(metric, "runs"))
+		return wrong;
+	if (!saved->rows.count)
+		read_machine(&fields, &saved->machine);
+	saved->nameless = nameless;
+	row = vec_push(&saved->rows);
+	*row = (struct saved_row){
+		.metric = xstrdup(metric),
+		.period = xasprintf("%zu %s", array, text_of(&fields, "timestamp") ?: ""),
+		.runs = count_or(&fields, "run_cnt", 0),
+		.mean = NAN,
+		.max = NAN,
+		.ci95_half = NAN,
+	};
+	if (nameless) {
+		row->target = targets_add(&saved->targets, TARGET_PROG, "(unnamed)");
+		read_bpftool(&fields, row);
+	} else {
+		row->target = read_target(&fields, &saved->targets);
+		read_own(&fields, row);
+	}
+	return wrong;
+}

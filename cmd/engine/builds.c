@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/builds.h"
+
+#include "base/clock.h"
+#include "method/uprobe/uprobe.h"
+#include "method/uprobe/attach/scope.h"
+
+/* Processes go on running a file that was replaced, so it keeps its probes, up to this limit. */
+#define MOST_OLD_BUILDS 4
+/* A file that has not changed for this long is taken to be complete. */
+#define SETTLE_NS (500 * NS_PER_MS)
+
+/* What the selectors named at one time. */
+struct build {
+	struct probe_config config;
+	struct targets targets;
+	struct probes probes;
+	__u64 runs;
+	__u64 ran_ns; /* when `runs` last grew */
+	bool is_leaving; /* the next read is its last */
+	bool has_left;
+};
+
+struct builds {
+	struct probe probe;
+	struct probe_config config;
+	struct func_query query;
+	VEC(struct build *) list; /* the newest is last */
+	__u64 stamp; /* of the newest one's files, as last seen */
+	__u64 stamp_ns;
+	__u64 tried_stamp;
+};
+
+static void build_free(struct build *build)
+{
+	probes_clear(&build->probes);
+	targets_clear(&build->targets);
+	free(build);
+}
+DEFINE_CLEANUP(struct build *, build_free)
+
+static struct uprobes *uprobes_in(const struct build *build)
+{
+	return container_of(build->probes.items[0], struct uprobes, probe);
+}
+
+static struct scope *scope_of(const struct build *build)
+{
+	return uprobes_in(build)->scope;
+}
+
+static struct build *newest(const struct builds *self)
+{
+	return self->list.items[self->list.count - 1];
+}
+
+/* The process of `pid` may still run the very files that have probes. */
+static bool has_new_file(const struct builds *self, const struct build *build)
+{
+	vec_for(target, &build->targets) {
+		if (!scope_probes_file(scope_of(newest(self)), func_plan(*target)->binary))
+			return true;
+	}
+	return false;
+}
+
+/* No file may count in two builds. */
+static void make_room(struct builds *self, const struct build *fresh)
+{
+	struct build *idlest = NULL;
+	size_t staying = 0;
+
+	vec_for(old, &self->list) {
+		vec_for(target, &fresh->targets)
+			scope_drop_file(scope_of(*old), func_plan(*target)->binary);
+		(*old)->is_leaving |= !scope_probes_file(scope_of(*old), NULL);
+		if ((*old)->is_leaving)
+			continue;
+		staying++;
+		if (!idlest || (*old)->ran_ns < idlest->ran_ns)
+			idlest = *old;
+	}
+	if (staying <= MOST_OLD_BUILDS)
+		return;
+	log_warn(
+		"only %d earlier builds keep their probes, so the one that ran longest ago loses them",
+		MOST_OLD_BUILDS);
+	probes_stop(&idlest->probes);
+	idlest->is_leaving = true;
+}
+
+/* Returns 1 if it has added one, which does not count yet. */
+static int add_build(struct builds *self)
+{
+	AUTO(build_freep) struct build *build = xcalloc(1, sizeof(*build));
+	int err = func_resolve(&self->query, &build->targets);
+
+	if (err || (self->list.count && !has_new_file(self, build)))
+		return err;
+	/* Calibration must meet no other build's probes on bpfprof's own functions. */
+	vec_for(old, &self->list) {
+		closer_take(uprobes_in(*old)->closer, &uprobes_in(*old)->dummy_links);
+		closer_wait(uprobes_in(*old)->closer);
+	}
+	build->config = self->config;
+	err = uprobe_probes_open(&build->config, &build->targets, &build->probes);
+	if (err)
+		return err;
+	make_room(self, build);
+	*vec_push(&self->list) = take_ptr(build);
+	return 1;
+}
+
+/* A build that cannot be probed has been logged, and is tried again when it changes. */
+static int follow(struct builds *self)
+{
+	__u64 stamp = scope_change_stamp(scope_of(newest(self)));
+	__u64 now_ns = clock_now_ns();
+	int err;
+
+	if (stamp != self->stamp)
+		self->stamp_ns = now_ns;
+	self->stamp = stamp;
+	if (!stamp || stamp == self->tried_stamp || now_ns < self->stamp_ns + SETTLE_NS)
+		return 0;
+	self->tried_stamp = stamp;
+	err = add_build(self);
+	if (err <= 0)
+		return err;
+	self->tried_stamp = 0;
+	err = probes_start(&newest(self)->probes);
+	if (!err)
+		log_warn("the new build is probed");
+	return err;
+}
+
+static int builds_service(struct probe *probe)
+{
+	struct builds *self = container_of(probe, struct builds, probe);
+	int err = 0;
+
+	vec_for(build, &self->list)
+		err = probes_service(&(*build)->probes) ?: err;
+	return follow(self) ?: err;
+}
+
+/* A build's notes are about it alone, so they go to its own series. */
+static int read_build(struct build *build, struct snapshot *snapshot)
+{
+	AUTO(snapshot_clear) struct snapshot own = {};
+	int err = probes_read(&build->probes, &own);
+	__u64 runs = 0;
+
+	vec_for(series, &own.series) {
+		runs += series->run_cnt;
+		notes_merge(&series->notes, &own.notes);
+		*vec_push(&snapshot->series) = *series;
+		*series = (struct series){};
+	}
+	if (runs > build->runs)
+		build->ran_ns = clock_now_ns();
+	build->runs = runs;
+	build->has_left = build->is_leaving && !err;
+	return err;
+}
+
+static int builds_read(struct probe *probe, struct snapshot *snapshot)
+{
+	struct builds *self = container_of(probe, struct builds, probe);
+	size_t kept = 0;
+	int err = 0;
+
+	vec_for(build, &self->list) {
+		if ((*build)->has_left) {
+			build_free(*build);
+			continue;
+		}
+		err = err ?: read_build(*build, snapshot);
+		self->list.items[kept++] = *build;
+	}
+	self->list.count = kept;
+	return err;
+}
+
+static int builds_start(struct probe *probe)
+{
+	return probes_start(&newest(container_of(probe, struct builds, probe))->probes);
+}
+
+static void builds_free(struct probe *probe)
+{
+	struct builds *self = container_of(probe, struct builds, probe);
+
+	vec_for(build, &self->list)
+		build_free(*build);
+	vec_free(&self->list);
+	free(self);
+}
+
+static const struct probe_ops builds_ops = {
+	.read = builds_read,
+	.start = builds_start,
+	.service = builds_service,
+	.free = builds_free,
+};
+
+int uprobe_builds_open(const struct probe_config *config, const struct func_query *query,
+		       struct probes *probes)
+{
+	struct builds *self = xcalloc(1, sizeof(*self));
+	int err;
+
+	*self = (struct builds){ .probe = { &builds_ops, -1 }, .config = *config, .query = *query };
+	err = add_build(self);
+	if (err < 0) {
+		builds_free(&self->probe);
+		return err;
+	}
+	*vec_push(probes) = &self->probe;
+	return 0;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* From the probes' memory to a snapshot. */
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "method/fentry/state.h"
+
+#define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define REREADS 4
+
+/* One target's series while it is put together. */
+struct assembly {
+	const struct fentry_probe *probe;
+	const struct fentry_watch *watch;
+	struct series *series;
+	size_t readings[METRIC_SLOTS]; /* each value's place in the series */
+};
+
+__u64 fentry_run_count(const struct fentry_probe *probe, const struct fentry_watch *watch)
+{
+	__u64 runs = 0;
+
+	for (__u32 cpu = 0; cpu < probe->kernel.settings.cpu_limit; cpu++)
+		runs += READ_ONCE(fentry_state_at(&probe->kernel, watch->site, cpu)->run_cnt);
+	return runs;
+}
+
+static void read_tally(const struct fentry_tally *live, struct tally *tally)
+{
+	/* The probes go on meanwhile, and the sums must belong to the count. */
+	for (int i = 0; i < REREADS && tally->count != READ_ONCE(live->count); i++) {
+		tally->count = __atomic_load_n(&live->count, __ATOMIC_ACQUIRE);
+		tally->sum = READ_ONCE(live->sum);
+		tally->nested = READ_ONCE(live->nested);
+		tally->callees = READ_ONCE(live->callees);
+	}
+	if (!tally->count)
+		return;
+	for (__u32 i = 0; i < HIST_BUCKETS; i++) {
+		if (READ_ONCE(live->buckets[i]))
+			tally_add_bucket(tally, i, READ_ONCE(live->buckets[i]));
+	}
+	tally->max = READ_ONCE(live->max);
+	tally->min = MIN(READ_ONCE(live->min), tally->max);
+}
+
+static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
+{
+	const struct fentry_kernel *kernel = &assembly->probe->kernel;
+	const struct fentry_cell *cell = fentry_cell_at(kernel, assembly->watch->site, shard, lane);
+	const struct fentry_site *site = fentry_site_at(kernel, assembly->watch->site);
+	struct series *series = assembly->series;
+	__u64 runs = __atomic_load_n(&cell->run_cnt, __ATOMIC_ACQUIRE);
+	struct slice *by_ret = NULL;
+
+	if (runs && lane == FENTRY_RET_LANES)
+		notes_add(&series->notes, "many_returns",
+			  "by_ret shows only the first %d values that it returned",
+			  FENTRY_RET_LANES);
+	else if (runs && site->ret_mask)
+		by_ret = slices_get(&series->by_ret,
+				    (__s64)(site->ret_keys[lane] ^ FENTRY_RET_BIAS));
+	if (by_ret)
+		by_ret->run_cnt += runs;
+	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+		AUTO(tally_clear) struct tally tally = {};
+		size_t index = assembly->readings[i];
+
+		read_tally(&cell->tallies[i], &tally);
+		if (!tally.count)
+			continue;
+		tally_merge(&series->readings.items[index].tally, &tally);
+		if (by_ret)
+			tally_merge(&by_ret->tallies[index], &tally);
+		if (assembly->probe->config->per_cpu)
+			tally_merge(&slices_get(&series->per_cpu, shard)->tallies[index], &tally);
+	}
+}
+
+/* Returns the number of runs that began inside another. */
+static __u64 add_state(const struct assembly *assembly, __u32 cpu)
+{
+	const struct fentry_probe *probe = assembly->probe;
+	const struct fentry_state *state =
+		fentry_state_at(&probe->kernel, assembly->watch->site, cpu);
+	struct series *series = assembly->series;
+	__u64 runs = READ_ONCE(state->run_cnt);
+
+	series->run_cnt += runs;
+	if (runs && probe->config->per_cpu)
+		slices_get(&series->per_cpu, cpu)->run_cnt = runs;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		series->lost[loss] += READ_ONCE(state->lost[loss]);
+		for (__u32 i = 0; i < probe->kernel.settings.value_count; i++)
+			series->readings.items[assembly->readings[i]].lost[loss] +=
+				READ_ONCE(state->values_lost[i][loss]);
+	}
+	for (int slot = 0; probe->stopped && slot < FENTRY_FRAMES; slot++)
+		series->lost[LOSS_NO_EXIT] += READ_ONCE(state->keys[slot]) != 0;
+	return READ_ONCE(state->overlaps);
+}
+
+static void add_readings(struct assembly *assembly)
+{
+	const struct fentry_kernel *kernel = &assembly->probe->kernel;
+	const struct metric_set *metrics = &assembly->probe->config->metrics;
+	const struct fentry_costs *costs = assembly->watch->costs;
+	__u32 context = READ_ONCE(fentry_site_at(kernel, assembly->watch->context_site)->context);
+
+	for (size_t metric = 0; metric < metrics->count; metric++) {
+		const char *missing = kernel->counters->metrics->missing[metric];
+		struct reading *reading;
+
+		if (missing && metrics->defaulted)
+			continue;
+		reading = series_add(assembly->series, &metrics->items[metric]);
+		reading->error = xstrdup(missing);
+		for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+			if (kernel->settings.metrics[i] != metric)
+				continue;
+			assembly->readings[i] = assembly->series->readings.count - 1;
+			if (costs && costs->in[context].baseline[i].done)
+				reading->overhead = costs->in[context].baseline[i];
+			else if (costs)
+				reading->error = xstrdup(FENTRY_PMU_TAKEN);
+		}
+	}
+}
+
+static void add_notes(const struct assembly *assembly, __u64 overlaps)
+{
+	const struct fentry_watch *watch = assembly->watch;
+	const struct fentry_kernel *kernel = &assembly->probe->kernel;
+	const struct counters *switches = kernel->counters->switches;
+	struct notes *notes = &assembly->series->notes;
+
+	notes_merge(notes, &watch->notes);
+	if (watch->gaps)
+		notes_add(
+			notes, "gap",
+			"while it was idle, the probes came off to see whether it is still loaded: %llu times, %.1f ms in all",
+			watch->gaps, (double)watch->gaps_ns / NS_PER_MS);
+	if (overlaps && !kernel->settings.nested && !watch->shape.guard)
+		notes_add(
+			notes, "nested",
+			"it ran inside itself, and an outer run's cost includes the inner runs with their probes");
+	if (watch->misses.entry && watch->misses.exit)
+		notes_add(
+			notes, "disturbed",
+			"it interrupted its own probes, so a run may have been paired with another's start");
+	if (watch->shape.guard && switches && !switches->count &&
+	    kernel->settings.elapsed == METRIC_SLOTS)
+		notes_add(notes, "disturbed",
+			  "a run that was preempted includes other threads' work, since %s",
+			  switches->missing[0]);
+}
+
+static void add_series(const struct fentry_probe *probe, const struct fentry_watch *watch,
+		       struct snapshot *snapshot)
+{
+	const struct fentry_kernel *kernel = &probe->kernel;
+	struct series *series = snapshot_add(snapshot, watch->target, "fentry");
+	struct assembly assembly = { .probe = probe, .watch = watch, .series = series };
+	__u64 overlaps = 0;
+
+	series->error = xstrdup(watch->error);
+	add_readings(&assembly);
+	/* In this order, no run is measured that was not counted. */
+	for (__u32 shard = 0; shard < kernel->shards; shard++) {
+		for (__u32 lane = 0; lane < kernel->lanes; lane++)
+			add_cell(&assembly, shard, lane);
+	}
+	for (__u32 cpu = 0; cpu < kernel->settings.cpu_limit; cpu++)
+		overlaps += add_state(&assembly, cpu);
+	/* Whether a skipped run was inside the function of `within` is unknown. */
+	if (!kernel->settings.within)
+		series->run_cnt += watch->misses.entry;
+	series->lost[LOSS_RECURSION] += watch->misses.entry / probe->config->every;
+	add_notes(&assembly, overlaps);
+}
+
+void fentry_add_series(const struct fentry_probe *probe, struct snapshot *snapshot)
+{
+	size_t first = snapshot->series.count;
+	bool calls = false;
+
+	vec_for(watch, &probe->watches) {
+		add_series(probe, watch, snapshot);
+		calls |= watch->target->kind == TARGET_SUBPROG;
+		vec_for(reading, &snapshot->series.items[snapshot->series.count - 1].readings)
+			calls |= reading->tally.callees != 0;
+	}
+	for (size_t i = first; i < snapshot->series.count; i++)
+		snapshot->series.items[i].has_self = calls;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The `sample` method: estimates from stack samples, for each run of the entry program. */
+#pragma once
+
+#include "method/method.h"
+
+/*
+ * For `method sample`: adds the programs that the targets reach by tail call or freplace, and then
+ * the subprograms that `args` selects, or all of them if it has no `func`.
+ */
+int sample_add_targets(const struct args *args, struct targets *targets);
+
+/*
+ * Adds one probe for these programs and subprograms. It finds their entry programs itself, and
+ * turns run-time statistics on to count their runs, so calibrate other methods afterwards.
+ */
+int sample_probe_open(struct probe_config *config, struct target *const *targets, size_t count,
+		      struct probes *probes);

@@ -1,0 +1,554 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/sample/sampler.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/ticker.h"
+#include "host/caps.h"
+#include "perf/counters.h"
+#include "method/sample/pauses.h"
+
+/* Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
+ */
+#define CPU_RATE 1999
+#define MACHINE_RATE 100000
+#define BUFFER_BYTES (1UL << 20)
+#define NOMINAL_HZ (3 * NS_PER_S)
+#define RENEW_NS (200 * NS_PER_MS)
+#define MAX_DEPTH 128
+#define MISSED_RATIO 1.1
+/* Samples are late once one in UNEVEN_SHARE is off by more than one UNEVEN_PART of the period. */
+#define UNEVEN_SHARE 4
+#define UNEVEN_PART 10
+/* So many samples in JIT code, none with a caller, show that the kernel cannot walk out of it. */
+#define WALK_EVIDENCE 20
+
+#ifdef __aarch64__
+#define LINK_REGISTER_MASK (1ULL << 30)
+#define PMU_RAISES_NMI false
+#else
+#define LINK_REGISTER_MASK 0
+#define PMU_RAISES_NMI true
+#endif
+
+/*
+ * A program is held open so that no other code can take its addresses while samples of it wait. It
+ * is let go and looked up again a few times a second, so that its owner can still unload it.
+ */
+struct held_prog {
+	__u32 id;
+	int fd; /* -1 once it is gone */
+	__u64 first_run_cnt;
+	__u64 run_cnt;
+};
+
+struct event {
+	struct sampler *sampler;
+	size_t metric;
+	struct rings *rings;
+	bool has_link_register;
+	bool is_nmi;
+	bool counts_as_sampled; /* cpu-clock does not: it counts user mode too */
+	bool missed_overflows;
+	VEC(__u64) last_counts; /* by CPU: the counter at its previous sample */
+	__u64 intervals; /* between two samples on one CPU */
+	__u64 uneven; /* those of them that were far from the period */
+	__u64 period;
+	__u64 weight; /* of all samples since the last settling, kept or not */
+	struct ring_totals settled;
+	struct pauses pauses;
+};
+
+struct sampler {
+	sample_visitor *visit;
+	void *context;
+	int epoll_fd;
+	int ticker_fd; /* for ending pauses, or -1 */
+	VEC(struct sampled_code) codes; /* ascending once started */
+	VEC(struct held_prog) progs; /* likewise */
+	struct event events[METRIC_SLOTS]; /* by metric */
+	__u64 renewed_ns;
+	bool stopped;
+	__u64 in_code; /* samples whose innermost frame is a program's */
+	__u64 with_caller; /* those of them that have another frame */
+};
+
+int sampler_new(sample_visitor *visit, void *context, struct sampler **out)
+{
+	AUTO(sampler_freep) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+	int err;
+
+	sampler->visit = visit;
+	sampler->context = context;
+	sampler->ticker_fd = -1;
+	sampler->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (sampler->epoll_fd < 0)
+		return log_err(-errno, "cannot wait for samples: %m");
+	err = caps_require(NEED_SYS_ADMIN, "sampling BPF programs");
+	if (!err)
+		*out = take_ptr(sampler);
+	return err;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		rings_freep(&sampler->events[i].rings);
+		vec_free(&sampler->events[i].last_counts);
+	}
+	vec_for(prog, &sampler->progs)
+		fd_close(&prog->fd);
+	fd_close(&sampler->ticker_fd);
+	fd_close(&sampler->epoll_fd);
+	vec_free(&sampler->progs);
+	vec_free(&sampler->codes);
+	free(sampler);
+}
+
+const char *sampler_refusal(const struct prog *prog)
+{
+	if (!prog->jited)
+		return "it has no JIT code to sample; set net.core.bpf_jit_enable to 1 and load it again";
+	if (prog->funcs.items[0].address && prog->funcs.items[0].length)
+		return NULL;
+	if (!caps_have(NEED_SYSLOG))
+		return "the kernel hides the addresses of its code without CAP_SYSLOG; grant that";
+	return "the kernel hides the addresses of its code; set kernel.kptr_restrict to 1";
+}
+
+void sampler_add_prog(struct sampler *sampler, __u32 id)
+{
+	vec_for(prog, &sampler->progs) {
+		if (prog->id == id)
+			return;
+	}
+	*vec_push(&sampler->progs) = (struct held_prog){ .id = id, .fd = -1 };
+}
+
+void sampler_add_code(struct sampler *sampler, const struct prog *prog, size_t func, void *owner)
+{
+	sampler_add_prog(sampler, prog->id);
+	*vec_push(&sampler->codes) = (struct sampled_code){
+		.address = prog->funcs.items[func].address,
+		.length = prog->funcs.items[func].length,
+		.prog = prog,
+		.func = func,
+		.owner = owner,
+	};
+}
+
+static __u64 choose_rate(size_t among)
+{
+	__u64 rate = MIN(CPU_RATE, MACHINE_RATE / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+
+	return MAX(MIN(rate, pauses_safe_rate()) / MAX(among, 1), 1);
+}
+
+/* Where the event's pace is known, a fixed period gives every sample the same weight. */
+static struct perf_event_attr sampling_attr(const struct metric *metric, __u64 rate)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_CPU_CLOCK };
+
+	if (metric->source == METRIC_PERF)
+		attr = counter_attr(metric, MODE_KERNEL);
+	attr.exclude_user = attr.exclude_hv = attr.exclude_callchain_user = 1;
+	attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+	if (!strcmp(metric->unit, "ns")) {
+		attr.sample_period = NS_PER_S / rate | 1;
+	} else if (attr.type == PERF_TYPE_HARDWARE && (attr.config == PERF_COUNT_HW_CPU_CYCLES ||
+						       attr.config == PERF_COUNT_HW_INSTRUCTIONS)) {
+		attr.sample_period = NOMINAL_HZ / rate | 1;
+		attr.sample_type |= PERF_SAMPLE_READ;
+	} else {
+		attr.freq = 1;
+		attr.sample_freq = rate;
+	}
+	return attr;
+}
+
+static int open_event(struct event *event, struct perf_event_attr attr)
+{
+	struct perf_event_attr with_register = attr;
+
+	/* Lockdown refuses registers. */
+	with_register.sample_type |= PERF_SAMPLE_REGS_INTR;
+	with_register.sample_regs_intr = LINK_REGISTER_MASK;
+	event->has_link_register = with_register.sample_regs_intr &&
+				   !rings_open(with_register, BUFFER_BYTES, &event->rings);
+	event->period = attr.freq ? 1 : attr.sample_period;
+	event->counts_as_sampled = attr.sample_type & PERF_SAMPLE_READ;
+	return event->has_link_register ? 0 : rings_open(attr, BUFFER_BYTES, &event->rings);
+}
+
+static char *explain(const struct metric *metric, int err)
+{
+	if (err == -ENOMEM)
+		return xstrdup("no memory can be locked for the samples; raise ulimit -l");
+	if (err == -EINVAL || err == -EOPNOTSUPP)
+		return xstrdup("this machine can count it but not sample it; name time instead");
+	return counter_explain(metric, err);
+}
+
+char *sampler_try_metric(const struct metric *metric)
+{
+	struct perf_event_attr attr = sampling_attr(metric, 1);
+	AUTO_CLOSE int fd = -1;
+	char *missing;
+
+	if (metric->source == METRIC_RUNS)
+		return xstrdup("a count of runs has no place in the code; name cycles or time");
+	if (metric->mode == MODE_USER)
+		return xstrdup("BPF programs run in kernel mode; leave out :u");
+	missing = counter_try(metric, MODE_KERNEL);
+	if (missing)
+		return missing;
+	attr.size = sizeof(attr);
+	attr.disabled = 1;
+	fd = counter_open(&attr, -1, sched_getcpu(), -1);
+	return fd < 0 ? explain(metric, fd) : NULL;
+}
+
+static int wait_for(const struct sampler *sampler, int fd)
+{
+	struct epoll_event watch = { .events = EPOLLIN };
+
+	if (epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, fd, &watch))
+		return log_err(-errno, "cannot wait for samples: %m");
+	return 0;
+}
+
+static int start_ticker(struct sampler *sampler)
+{
+	int fd;
+
+	if (sampler->ticker_fd >= 0)
+		return 0;
+	fd = ticker_open(pauses_tick_ns());
+	if (fd < 0)
+		return log_err(fd, "cannot set a timer for sampling: %s", strerror(-fd));
+	sampler->ticker_fd = fd;
+	return wait_for(sampler, fd);
+}
+
+int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
+		       size_t among)
+{
+	const struct metric *metric = &metrics->items[index];
+	struct event *event = &sampler->events[index];
+	__u64 rate = choose_rate(among);
+	struct perf_event_attr attr = sampling_attr(metric, rate);
+	int err;
+
+	*event = (struct event){ .sampler = sampler, .metric = index };
+	event->is_nmi = PMU_RAISES_NMI && metric->on_core_pmu;
+	err = open_event(event, attr);
+	if (err) {
+		AUTO_FREE char *why = explain(metric, err);
+
+		return log_err(err, "cannot sample %s: %s", metric->name, why);
+	}
+	if (attr.type == PERF_TYPE_SOFTWARE && !strcmp(metric->unit, "ns")) {
+		event->pauses.clock_rate = rate;
+		err = start_ticker(sampler);
+	}
+	return err ?: wait_for(sampler, event->rings->epoll_fd);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+	return sampler->epoll_fd;
+}
+
+static int compare_progs(const void *a, const void *b)
+{
+	return COMPARE(((const struct held_prog *)a)->id, ((const struct held_prog *)b)->id);
+}
+
+static int compare_codes(const void *a, const void *b)
+{
+	return COMPARE(((const struct sampled_code *)a)->address,
+		       ((const struct sampled_code *)b)->address);
+}
+
+static int compare_address(const void *key, const void *item)
+{
+	const struct sampled_code *code = item;
+	__u64 address = *(const __u64 *)key;
+
+	return address < code->address ? -1 : address - code->address >= code->length;
+}
+
+static const struct held_prog *find_prog(const struct sampler *sampler, __u32 id)
+{
+	struct held_prog key = { .id = id };
+
+	return bsearch(&key, sampler->progs.items, sampler->progs.count, sizeof(key),
+		       compare_progs);
+}
+
+static const struct sampled_code *find_code(const struct sampler *sampler, __u64 address)
+{
+	if (!sampler->codes.count)
+		return NULL;
+	return bsearch(&address, sampler->codes.items, sampler->codes.count,
+		       sizeof(*sampler->codes.items), compare_address);
+}
+
+static void add_frame(const struct sampler *sampler, struct sample_frame *frames, size_t *depth,
+		      __u64 address)
+{
+	/* A return address may be the first of the next line, or of the next function. */
+	address -= *depth != 0;
+	if (*depth < MAX_DEPTH)
+		frames[(*depth)++] = (struct sample_frame){ address, find_code(sampler, address) };
+}
+
+/*
+ * arm64 walks frame records, and a leaf function has none, so the walk skips its caller. Outside
+ * BPF code, the link register points into a program only in a function that the program called.
+ */
+static size_t read_frames(const struct sampler *sampler, const __u64 *chain, size_t length,
+			  __u64 link, struct sample_frame *frames)
+{
+	size_t depth = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		if (chain[i] >= PERF_CONTEXT_MAX)
+			continue;
+		if (depth == 1 && link && link != chain[i] && !frames[0].code &&
+		    find_code(sampler, link - 1))
+			add_frame(sampler, frames, &depth, link);
+		add_frame(sampler, frames, &depth, chain[i]);
+	}
+	return depth;
+}
+
+/* An interrupt that comes on time finds the counter a whole number of periods further. */
+static void check_interval(struct event *event, int cpu, __u64 count)
+{
+	__u64 beyond;
+
+	while (event->last_counts.count <= (size_t)cpu)
+		*vec_push(&event->last_counts) = 0;
+	beyond = (count - event->last_counts.items[cpu]) % event->period;
+	event->intervals++;
+	event->uneven += MIN(beyond, event->period - beyond) > event->period / UNEVEN_PART;
+	event->last_counts.items[cpu] = count;
+}
+
+static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
+{
+	struct event *event = context;
+	struct sampler *sampler = event->sampler;
+	const __u64 *words = (const __u64 *)(raw + 1);
+	const __u64 *depth =
+		words + 1 + (event->counts_as_sampled ? rings_read_words(event->rings) : 0);
+	const __u64 *chain = depth + 1;
+	const __u64 *registers = chain + *depth;
+	/* The top bits may hold a pointer signature. */
+	__u64 link = event->has_link_register && registers[0] ? registers[1] | 0xffffULL << 48 : 0;
+	struct sample_frame frames[MAX_DEPTH];
+	struct sample sample = { .metric = event->metric, .weight = words[0], .frames = frames };
+
+	event->period = sample.weight;
+	event->weight += sample.weight;
+	if (event->counts_as_sampled)
+		check_interval(event, cpu, words[1]);
+	sample.depth = read_frames(sampler, chain, *depth, link, frames);
+	if (sample.depth && frames[0].code) {
+		sampler->in_code++;
+		sampler->with_caller += sample.depth > 1;
+	}
+	while (sample.depth && !frames[sample.depth - 1].code)
+		sample.depth--;
+	if (sample.depth)
+		sampler->visit(sampler->context, &sample);
+	return true;
+}
+
+static void read_run_counts(struct sampler *sampler)
+{
+	vec_for(prog, &sampler->progs) {
+		struct bpf_prog_info info = {};
+
+		if (prog->fd >= 0 && !prog_read_info(prog->fd, &info))
+			prog->run_cnt = info.run_cnt;
+	}
+}
+
+static void forget_gone_code(struct sampler *sampler)
+{
+	size_t kept = 0;
+
+	vec_for(code, &sampler->codes) {
+		if (!sampler_is_gone(sampler, code->prog->id))
+			sampler->codes.items[kept++] = *code;
+	}
+	sampler->codes.count = kept;
+}
+
+static void renew_holds(struct sampler *sampler, bool first)
+{
+	vec_for(prog, &sampler->progs) {
+		if (prog->fd < 0 && !first)
+			continue;
+		fd_close(&prog->fd);
+		prog->fd = bpf_prog_get_fd_by_id(prog->id);
+	}
+	forget_gone_code(sampler);
+	sampler->renewed_ns = clock_now_ns();
+}
+
+static void enable_events(struct sampler *sampler, bool enable)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (sampler->events[i].rings)
+			rings_enable(sampler->events[i].rings, enable);
+	}
+}
+
+void sampler_start(struct sampler *sampler)
+{
+	vec_sort(&sampler->codes, compare_codes);
+	vec_sort(&sampler->progs, compare_progs);
+	renew_holds(sampler, true);
+	enable_events(sampler, true);
+	read_run_counts(sampler);
+	vec_for(prog, &sampler->progs)
+		prog->first_run_cnt = prog->run_cnt;
+}
+
+static void drain_events(struct sampler *sampler)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		struct event *event = &sampler->events[i];
+
+		if (!event->rings)
+			continue;
+		rings_drain(event->rings, take_sample, event);
+		if (!sampler->stopped && pauses_end(&event->pauses, event->rings))
+			rings_drain(event->rings, take_sample, event);
+	}
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	/* A pause that is still open would have no length. */
+	drain_events(sampler);
+	enable_events(sampler, false);
+	read_run_counts(sampler);
+	sampler->stopped = true;
+}
+
+void sampler_service(struct sampler *sampler, bool counts)
+{
+	bool renew = !sampler->stopped && clock_now_ns() - sampler->renewed_ns >= RENEW_NS;
+
+	if (renew || (counts && !sampler->stopped))
+		read_run_counts(sampler);
+	if (sampler->ticker_fd >= 0)
+		ticker_clear(sampler->ticker_fd);
+	drain_events(sampler);
+	if (renew)
+		renew_holds(sampler, false);
+}
+
+/*
+ * A virtual PMU may raise its interrupt periods late, and the kernel still gives the sample the
+ * weight of one. The counter shows that, beyond the part of a period that each CPU has begun.
+ */
+static double scale_to_count(struct event *event, __u64 count, double scale)
+{
+	double weight = (double)event->weight;
+	double begun = (double)(event->period * event->rings->rings.count);
+
+	event->weight = 0;
+	if (!event->counts_as_sampled || !weight ||
+	    (double)count <= MISSED_RATIO * scale * weight + begun)
+		return scale;
+	event->missed_overflows = true;
+	return (double)count / weight;
+}
+
+int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage)
+{
+	struct event *event = &sampler->events[metric];
+	struct ring_totals before = event->settled;
+	const struct ring_totals *now = &event->settled;
+	int err = rings_totals(event->rings, &event->settled);
+	double seen = (double)(now->seen - before.seen);
+	double running = (double)(now->running_ns - before.running_ns);
+	__u64 enabled_ns = now->enabled_ns - before.enabled_ns;
+
+	pauses_settle(&event->pauses, event->rings, enabled_ns / event->rings->rings.count);
+	*coverage = (struct coverage){ .scale = 1, .period = event->period };
+	if (seen > 0)
+		coverage->scale += (double)(now->lost - before.lost) / seen;
+	coverage->scale = scale_to_count(event, now->count - before.count, coverage->scale);
+	if (running > 0)
+		coverage->scale *= (double)enabled_ns / running;
+	return err;
+}
+
+__u64 sampler_runs(const struct sampler *sampler, __u32 id)
+{
+	const struct held_prog *prog = find_prog(sampler, id);
+
+	return prog->run_cnt - prog->first_run_cnt;
+}
+
+bool sampler_is_gone(const struct sampler *sampler, __u32 id)
+{
+	return find_prog(sampler, id)->fd < 0;
+}
+
+static bool may_run_with_interrupts_off(enum bpf_prog_type type)
+{
+	return type == BPF_PROG_TYPE_KPROBE || type == BPF_PROG_TYPE_TRACEPOINT ||
+	       type == BPF_PROG_TYPE_PERF_EVENT || type == BPF_PROG_TYPE_RAW_TRACEPOINT ||
+	       type == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE || type == BPF_PROG_TYPE_TRACING ||
+	       type == BPF_PROG_TYPE_STRUCT_OPS;
+}
+
+static void add_event_notes(const struct event *event, const struct prog *prog, struct notes *notes)
+{
+	if (!event->is_nmi && may_run_with_interrupts_off(prog->type))
+		notes_add(
+			notes, "interrupts_off",
+			"this type of program may run with interrupts off, where only an x86 PMU takes samples; that cost is missing");
+	if (event->settled.lost)
+		notes_add(
+			notes, "samples_dropped",
+			"samples were dropped because bpfprof fell behind; the rest are scaled up");
+	if (event->settled.running_ns < event->settled.enabled_ns)
+		notes_add(notes, "samples_multiplexed",
+			  "the PMU was shared, so samples cover part of the run and are scaled up");
+	if (event->missed_overflows || event->uneven > event->intervals / UNEVEN_SHARE + 1)
+		notes_add(
+			notes, "samples_late",
+			"the PMU interrupts late, so samples can miss the code that caused them and the figures can be far off; name time instead");
+	if (event->pauses.matter)
+		notes_add(
+			notes, "samples_throttled",
+			"the kernel paused sampling, so totals may be too low; raise kernel.perf_event_max_sample_rate");
+}
+
+void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, struct notes *notes)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (sampler->events[i].rings)
+			add_event_notes(&sampler->events[i], prog, notes);
+	}
+	if (sampler->in_code >= WALK_EVIDENCE && !sampler->with_caller)
+		notes_add(
+			notes, "no_stack_walk",
+			"the kernel gave no callers for samples in BPF code, so time in helpers and callees may be missing; see kernel.perf_event_max_stack");
+	if (sampler_is_gone(sampler, prog->id))
+		notes_add(notes, "unloaded", "it was unloaded during the run");
+}

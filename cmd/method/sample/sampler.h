@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Samples every CPU's kernel stack, and keeps the samples that hold the code of given programs. It
+ * loads no BPF program: the kernel would skip that one for a sample inside a kprobe or tracepoint.
+ */
+#pragma once
+
+#include "method/method.h"
+#include "target/prog/prog.h"
+
+/* The JIT code of one function. */
+struct sampled_code {
+	__u64 address;
+	__u32 length;
+	const struct prog *prog;
+	size_t func; /* index in prog->funcs */
+	void *owner; /* the caller's */
+};
+
+struct sample_frame {
+	__u64 address; /* in a caller, inside its call instruction */
+	const struct sampled_code *code; /* NULL for any other code */
+};
+
+struct sample {
+	size_t metric; /* index in the metric set */
+	__u64 weight; /* the events since the CPU's previous sample */
+	const struct sample_frame *frames; /* innermost first; the last one has `code` */
+	size_t depth;
+};
+
+/* How much of a metric the samples since the previous sampler_settle() stand for. */
+struct coverage {
+	double scale; /* makes up for samples that could not be taken or kept; 1 if none */
+	__u64 period; /* a typical weight */
+};
+
+struct sampler;
+typedef void sample_visitor(void *context, const struct sample *sample);
+
+int sampler_new(sample_visitor *visit, void *context, struct sampler **out);
+void sampler_free(struct sampler *sampler);
+DEFINE_CLEANUP(struct sampler *, sampler_free)
+
+/* Why a program's code cannot be found in a stack, with the remedy, or NULL. */
+const char *sampler_refusal(const struct prog *prog);
+/* Adds one function. `prog` outlives the sampler. */
+void sampler_add_code(struct sampler *sampler, const struct prog *prog, size_t func, void *owner);
+/* Follows a program's run count, which grows only while run-time statistics are on. */
+void sampler_add_prog(struct sampler *sampler, __u32 id);
+/* NULL if the metric can be sampled, else the cause and the remedy, for the caller to free. */
+char *sampler_try_metric(const struct metric *metric);
+/* Opens a metric's event, as one of `among` that share the sampling rate. */
+int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
+		       size_t among);
+
+int sampler_fd(const struct sampler *sampler);
+void sampler_start(struct sampler *sampler);
+void sampler_stop(struct sampler *sampler);
+/* Visits the samples that wait. With `counts`, the run counts are brought up to the same moment. */
+void sampler_service(struct sampler *sampler, bool counts);
+int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage);
+
+/* The runs since the start, for a program that was added or whose code was. */
+__u64 sampler_runs(const struct sampler *sampler, __u32 id);
+bool sampler_is_gone(const struct sampler *sampler, __u32 id);
+/* Adds what a reader must know about the samples of this program. */
+void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, struct notes *notes);

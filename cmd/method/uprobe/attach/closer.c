@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/uprobe/attach/closer.h"
+
+#include "base/thread.h"
+
+#define MAX_WORKERS 32
+
+struct closer {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	pthread_cond_t closed;
+	struct fds queue;
+	VEC(pthread_t) workers;
+	size_t busy;
+	bool ending;
+};
+
+struct closer *closer_new(void)
+{
+	struct closer *closer = xcalloc(1, sizeof(*closer));
+
+	pthread_mutex_init(&closer->lock, NULL);
+	pthread_cond_init(&closer->changed, NULL);
+	pthread_cond_init(&closer->closed, NULL);
+	return closer;
+}
+
+/* With the lock held, which it lets go of meanwhile. */
+static void close_next(struct closer *closer)
+{
+	int fd = closer->queue.items[--closer->queue.count];
+
+	closer->busy++;
+	pthread_mutex_unlock(&closer->lock);
+	close(fd);
+	pthread_mutex_lock(&closer->lock);
+	closer->busy--;
+	pthread_cond_broadcast(&closer->closed);
+}
+
+static void *work(void *context)
+{
+	struct closer *closer = context;
+	AUTO_LOCK(&closer->lock);
+
+	while (!closer->ending) {
+		if (closer->queue.count)
+			close_next(closer);
+		else
+			pthread_cond_wait(&closer->changed, &closer->lock);
+	}
+	return NULL;
+}
+
+/* Without threads, closer_wait() does the work. */
+static void hire(struct closer *closer)
+{
+	pthread_t worker;
+
+	while (closer->workers.count < MAX_WORKERS &&
+	       closer->workers.count < closer->busy + closer->queue.count &&
+	       !thread_start(&worker, work, closer))
+		*vec_push(&closer->workers) = worker;
+}
+
+void closer_take(struct closer *closer, struct fds *fds)
+{
+	pthread_mutex_lock(&closer->lock);
+	vec_for(fd, fds)
+		*vec_push(&closer->queue) = *fd;
+	hire(closer);
+	pthread_cond_broadcast(&closer->changed);
+	pthread_mutex_unlock(&closer->lock);
+	vec_free(fds);
+}
+
+void closer_wait(struct closer *closer)
+{
+	AUTO_LOCK(&closer->lock);
+
+	while (closer->queue.count || closer->busy) {
+		if (closer->queue.count)
+			close_next(closer);
+		else
+			pthread_cond_wait(&closer->closed, &closer->lock);
+	}
+}
+
+void closer_free(struct closer *closer)
+{
+	closer_wait(closer);
+	pthread_mutex_lock(&closer->lock);
+	closer->ending = true;
+	pthread_cond_broadcast(&closer->changed);
+	pthread_mutex_unlock(&closer->lock);
+	vec_for(worker, &closer->workers)
+		pthread_join(*worker, NULL);
+	vec_free(&closer->workers);
+	vec_free(&closer->queue);
+	pthread_cond_destroy(&closer->changed);
+	pthread_cond_destroy(&closer->closed);
+	pthread_mutex_destroy(&closer->lock);
+	free(closer);
+}

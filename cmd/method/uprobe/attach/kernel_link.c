@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/uprobe/attach/kernel_link.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "perf/counters.h"
+
+/* UAPI that is newer than the headers of Linux 6.1. */
+#define ATTACH_UPROBE_MULTI 48
+#define MULTI_RETURN 1
+
+struct multi_attr {
+	__u32 prog_fd;
+	__u32 target_fd;
+	__u32 attach_type;
+	__u32 link_flags;
+	__u64 path;
+	__u64 offsets;
+	__u64 ref_ctr_offsets;
+	__u64 cookies;
+	__u32 count;
+	__u32 flags;
+	__u32 pid;
+	__u32 padding;
+};
+
+/* The kernel's own ENOTSUPP, which leaks out here. */
+#define KERNEL_ENOTSUPP 524
+#define CLASSIC_RETURN 1
+
+unsigned int uprobe_attach_type(enum uprobe_kind kind)
+{
+	return kind == UPROBE_MULTI ? ATTACH_UPROBE_MULTI : 0;
+}
+
+static int link_multi(const struct uprobe_request *request)
+{
+	struct multi_attr attr = {
+		.prog_fd = request->prog_fd,
+		.attach_type = ATTACH_UPROBE_MULTI,
+		.path = (uintptr_t)request->path,
+		.offsets = (uintptr_t)request->offsets,
+		.cookies = (uintptr_t)request->cookies,
+		.count = request->count,
+		.flags = request->on_return ? MULTI_RETURN : 0,
+		.pid = request->pid,
+	};
+	long fd = syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+static int classic_pmu(void)
+{
+	char line[32];
+
+	if (file_read_line(line, sizeof(line), "/sys/bus/event_source/devices/uprobe/type"))
+		return -ENODEV;
+	return (int)strtol(line, NULL, 10);
+}
+
+static int open_classic(const struct uprobe_request *request, int pmu, __u64 offset)
+{
+	/* BPF runs on a disabled event too, and the scheduler then has no event to switch. */
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = pmu,
+		.config = request->on_return ? CLASSIC_RETURN : 0,
+		.disabled = 1,
+		.uprobe_path = (uintptr_t)request->path,
+		.probe_offset = offset,
+	};
+
+	return counter_open(&attr, request->pid ?: -1, request->pid ? -1 : 0, -1);
+}
+
+static int link_classic(const struct uprobe_request *request, int pmu, size_t index)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options,
+		    .perf_event.bpf_cookie = request->cookies ? request->cookies[index] : 0);
+	AUTO_CLOSE int event_fd = open_classic(request, pmu, request->offsets[index]);
+
+	if (event_fd < 0)
+		return event_fd;
+	return bpf_link_create(request->prog_fd, event_fd, BPF_PERF_EVENT, &options);
+}
+
+static int keep(struct fds *links, int fd)
+{
+	if (fd < 0)
+		return fd;
+	*vec_push(links) = fd;
+	return 0;
+}
+
+int uprobe_attach(const struct uprobe_request *request, struct fds *links)
+{
+	int err = 0;
+	int pmu;
+
+	if (!request->count)
+		return 0;
+	if (request->kind == UPROBE_MULTI)
+		return keep(links, link_multi(request));
+	pmu = classic_pmu();
+	for (size_t i = 0; !err && i < request->count; i++)
+		err = keep(links, pmu < 0 ? pmu : link_classic(request, pmu, i));
+	return err;
+}
+
+bool uprobe_refuses_insn(int err)
+{
+	return err == -KERNEL_ENOTSUPP || err == -EOPNOTSUPP || err == -ENOEXEC || err == -EINVAL ||
+	       err == -EILSEQ;
+}
+
+int uprobe_load_idle(enum uprobe_kind kind)
+{
+	static const struct bpf_insn code[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = uprobe_attach_type(kind));
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "bpfprof_idle", "Dual BSD/GPL", code,
+			     ARRAY_SIZE(code), &options);
+}
+
+/* Both tries name a directory, so that the kernel gets as far as the file and probes nothing. */
+int uprobe_try_multi(void)
+{
+	AUTO_CLOSE int prog_fd = uprobe_load_idle(UPROBE_MULTI);
+	__u64 offset = 0;
+	struct uprobe_request request = {
+		.prog_fd = prog_fd, .path = "/", .offsets = &offset, .count = 1
+	};
+	int err;
+
+	if (prog_fd < 0)
+		return prog_fd;
+	err = link_multi(&request);
+	if (err != -EBADF)
+		return err == -EINVAL ? -EOPNOTSUPP : err;
+	/* The commit that made the filter take whole processes also refused a negative pid. */
+	request.pid = -1;
+	return link_multi(&request) == -EINVAL ? 0 : -EOPNOTSUPP;
+}
+
+int uprobe_try_classic(void)
+{
+	struct uprobe_request request = { .path = "/", .pid = getpid() };
+	AUTO_CLOSE int prog_fd = uprobe_load_idle(UPROBE_CLASSIC);
+	int pmu = classic_pmu();
+	int err;
+
+	if (prog_fd < 0 || pmu < 0)
+		return prog_fd < 0 ? prog_fd : pmu;
+	err = open_classic(&request, pmu, 0);
+	return err == -EINVAL ? 0 : err;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Puts the probes into the processes whose calls count, as those come and go, and takes them out of
+ * a file that is about to change. These functions are for the main thread.
+ */
+#pragma once
+
+#include "method/uprobe/state.h"
+#include "target/func/binary_guard.h"
+
+/* Sets uprobes->scope, which is to be freed even after a failure. */
+int scope_open(struct uprobes *uprobes);
+/* What was forked before this is no gap in the result. */
+void scope_start(struct scope *scope);
+/* Logs what has happened since the last call. */
+void scope_service(struct scope *scope);
+void scope_add_notes(struct scope *scope, struct notes *notes);
+/* Begins to remove the probes. */
+void scope_stop(struct scope *scope);
+void scope_free(struct scope *scope);
+
+/* The processes that have links of their own. */
+void scope_list_linked(struct scope *scope, struct pids *pids);
+/* How long descendants of COMMAND have waited for their probes, in all. */
+__u64 scope_held_ns(struct scope *scope);
+/*
+ * The CPU time of the family since the start, or with `pid all` the machine's. It lacks processes
+ * that have ended without one of the family waiting for them. It reads all of /proc.
+ */
+__u64 scope_cpu_ns(struct scope *scope);
+
+/* 0 while no probed file has changed. Then it changes along with what their paths name. */
+__u64 scope_change_stamp(struct scope *scope);
+/* Whether that very file has probes here, or for NULL, whether any has. */
+bool scope_probes_file(struct scope *scope, const struct binary *binary);
+/* Takes the probes off that very file, if it has any. */
+void scope_drop_file(struct scope *scope, const struct binary *binary);

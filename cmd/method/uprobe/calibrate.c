@@ -1,0 +1,378 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Runs the very programs and counters that will measure the targets around functions that do
+ * nothing. Each round takes every kind of toll in turn, so that a change of pace reaches all alike.
+ */
+#include <bpf/bpf.h>
+#include <math.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "method/baseline.h"
+#include "method/uprobe/attach/scope.h"
+#include "uprobe.skel.h"
+
+#define USUAL_NS (30 * NS_PER_MS)
+/* A slow machine, or a counter that gets only turns on the PMU, may take this long. */
+#define LONGEST_NS (120 * NS_PER_MS)
+#define FEWEST_SAMPLES 9
+#define MOST_ROUNDS 500
+/* More rounds add nothing once so many in a row have taken the same time, within this share. */
+#define STEADY_ROUNDS 16
+#define STEADY_SHARE 0.01
+#define TIMED_CALLS 2
+/* With fewer processes than this, passing over their links is lost in the noise of a trap. */
+#define FEWEST_OTHER_LINKS 8
+/* What one link adds is measured with as many as there are, within these bounds. */
+#define FEWEST_TRIAL_LINKS 128
+#define FEWEST_CLASSIC_TRIAL_LINKS 16
+#define MOST_TRIAL_LINKS 2048
+#define LINK_ROUNDS 40
+#define MAPPING_ROUNDS 12
+
+struct samples {
+	double *items;
+	size_t count;
+	size_t room;
+};
+
+struct trial {
+	struct samples windows[METRIC_SLOTS];
+	struct samples calls[METRIC_SLOTS]; /* what the probes of one call cost its caller */
+	struct samples call_ns;
+};
+
+struct bench {
+	struct uprobes *uprobes;
+	bool corrects;
+	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
+	struct trial trials[TOLL_KINDS];
+};
+
+/* The readings of one call; NAN where it was lost. */
+struct call_readings {
+	double values[METRIC_SLOTS];
+};
+
+static bool is_probed(const struct uprobes *uprobes, unsigned int dummy)
+{
+	return uprobes->subjects[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
+}
+
+/* The readings of the call that ended last. At first ours is the only thread that met a probe. */
+static struct call_readings last_call(struct bench *bench)
+{
+	const struct bpf_map *threads = bench->uprobes->skel->maps.threads;
+	AUTO_FREE struct outcome *outcomes = xcalloc(1, bpf_map__value_size(threads));
+	struct call_readings readings;
+	bool found;
+
+	if (!bench->uprobes->own_task)
+		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &bench->uprobes->own_task);
+	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &bench->uprobes->own_task, outcomes);
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		bool measured =
+			found && uprobes_reads(bench->uprobes, i) && outcomes[i].loss == LOSS_COUNT;
+
+		readings.values[i] = measured ? (double)outcomes[i].raw : NAN;
+	}
+	return readings;
+}
+
+static void add_sample(struct samples *samples, double value)
+{
+	if (!isnan(value))
+		*vec_push(samples) = value;
+}
+
+static void try_toll(struct bench *bench, unsigned int toll)
+{
+	struct trial *trial = &bench->trials[toll];
+	struct call_readings alone, with, without;
+	__u64 start_ns = clock_now_ns();
+
+	for (int i = 0; i < TIMED_CALLS; i++)
+		dummy_call(toll, true);
+	add_sample(&trial->call_ns, (double)(clock_now_ns() - start_ns) / TIMED_CALLS);
+	if (!bench->corrects)
+		return;
+	alone = last_call(bench);
+	dummy_call_nested(toll, true);
+	with = last_call(bench);
+	dummy_call_nested(toll, false);
+	without = last_call(bench);
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		bench->ticked[i] |= without.values[i] != 0;
+		add_sample(&trial->windows[i], alone.values[i]);
+		add_sample(&trial->calls[i],
+			   (with.values[i] - without.values[i]) / DUMMY_NESTED_CALLS);
+	}
+}
+
+static bool has_enough(const struct bench *bench)
+{
+	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
+		const struct trial *trial = &bench->trials[toll];
+
+		for (size_t i = 0; is_probed(bench->uprobes, toll) && i < METRIC_SLOTS; i++) {
+			if (bench->corrects && uprobes_reads(bench->uprobes, i) &&
+			    trial->calls[i].count < FEWEST_SAMPLES)
+				return false;
+		}
+	}
+	return true;
+}
+
+static bool is_steady(const struct bench *bench)
+{
+	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
+		const struct samples *times = &bench->trials[toll].call_ns;
+
+		if (times->count && times->count < STEADY_ROUNDS)
+			return false;
+		for (size_t i = 1; times->count && i < STEADY_ROUNDS; i++) {
+			const double *last = &times->items[times->count - 1];
+
+			if (fabs(*(last - i) - *last) > STEADY_SHARE * *last)
+				return false;
+		}
+	}
+	return true;
+}
+
+static void run_rounds(struct bench *bench)
+{
+	__u64 start_ns = clock_now_ns();
+
+	for (int round = 1;; round++) {
+		__u64 spent_ns;
+
+		for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
+			if (is_probed(bench->uprobes, toll))
+				try_toll(bench, toll);
+		}
+		uprobes_take_turns(bench->uprobes);
+		spent_ns = clock_now_ns() - start_ns;
+		if (round >= FEWEST_SAMPLES && spent_ns >= LONGEST_NS)
+			return;
+		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS || is_steady(bench)) &&
+		    has_enough(bench))
+			return;
+	}
+}
+
+static struct calibration conclude(struct samples *samples)
+{
+	struct calibration result = {};
+
+	if (samples->count)
+		result = baseline_of(samples->items, samples->count);
+	vec_free(samples);
+	return result;
+}
+
+static bool counts_user_instructions(const struct metric *metric)
+{
+	return metric->source == METRIC_PERF && metric->type == PERF_TYPE_HARDWARE &&
+	       metric->config[0] == PERF_COUNT_HW_INSTRUCTIONS && metric->mode != MODE_KERNEL;
+}
+
+static void conclude_trial(struct bench *bench, unsigned int toll)
+{
+	struct tariff *tariff = &bench->uprobes->tariffs[toll];
+	struct trial *trial = &bench->trials[toll];
+
+	tariff->toll_ns = conclude(&trial->call_ns).per_run;
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		struct calibration *window = &tariff->windows[i];
+
+		bench->uprobes->stood_still[i] = bench->corrects && !bench->ticked[i];
+		*window = conclude(&trial->windows[i]);
+		tariff->tolls[i] = conclude(&trial->calls[i]);
+		/* A first instruction is part of its function's cost, whatever its class. */
+		if (counts_user_instructions(&bench->uprobes->config->metrics.items[i]))
+			window->per_run = fmax(window->per_run - dummy_instructions(toll), 0);
+	}
+}
+
+/* A call with a probe on its exit pays two tolls, and the function that only returns shows one. */
+static void take_off_exits(struct uprobes *uprobes)
+{
+	const struct tariff *exit = &uprobes->tariffs[INSN_RET];
+
+	for (unsigned int toll = 0; toll < TOLL_FAST; toll++) {
+		struct tariff *tariff = &uprobes->tariffs[toll];
+
+		if (tariff == exit)
+			continue;
+		tariff->toll_ns = fmax(tariff->toll_ns - exit->toll_ns, 0);
+		for (size_t i = 0; i < METRIC_SLOTS; i++)
+			tariff->tolls[i].per_run -= exit->tolls[i].per_run;
+	}
+}
+
+static void publish(struct uprobes *uprobes)
+{
+	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
+
+	shared->exit_ns = llround(fmax(uprobes->tariffs[INSN_RET].toll_ns, NS_PER_US));
+	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
+		const struct tariff *tariff = &uprobes->tariffs[toll];
+
+		for (size_t i = 0; i < METRIC_SLOTS; i++) {
+			double cost = fmax(tariff->tolls[i].per_run, 0);
+
+			shared->windows[toll][i] = llround(tariff->windows[i].per_run);
+			shared->tolls[toll][i] = llround(ldexp(cost, TOLL_FRACTION_BITS));
+		}
+	}
+}
+
+int uprobes_calibrate(struct uprobes *uprobes)
+{
+	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
+	int err = 0;
+
+	vec_for(stretch, &uprobes->dummy_stretches)
+		err = uprobes_attach(uprobes, stretch, getpid(), &uprobes->dummy_links);
+	if (err) {
+		AUTO_FREE char *why = uprobes_explain(uprobes, err);
+
+		return log_err(err, "cannot probe bpfprof's own file to calibrate: %s", why);
+	}
+	run_rounds(&bench);
+	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++)
+		conclude_trial(&bench, toll);
+	if (uprobes->measuring)
+		take_off_exits(uprobes);
+	publish(uprobes);
+	return 0;
+}
+
+/* The probed dummy that has a single point, as a stretch; or one of no points. */
+static struct stretch lone_dummy(const struct uprobes *uprobes, unsigned int *toll)
+{
+	vec_for(stretch, &uprobes->dummy_stretches) {
+		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+			const struct point *point = &uprobes->layout.points.items[i];
+
+			*toll = point->toll;
+			if (point->flags & POINT_ENTRY &&
+			    point->target < uprobes->target_count + TOLL_KINDS &&
+			    (point->flags & (POINT_EXIT | POINT_FAST) || !uprobes->measuring))
+				return (struct stretch){ stretch->binary, i, 1 };
+		}
+	}
+	return (struct stretch){};
+}
+
+/* Adds `weight` times the cost of one call of the dummy. */
+static void weigh_call(struct uprobes *uprobes, unsigned int toll, double weight,
+		       struct other_links *sum)
+{
+	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
+	struct trial *trial = &bench.trials[toll];
+
+	for (int round = 0; round < LINK_ROUNDS; round++)
+		try_toll(&bench, toll);
+	sum->each_ns += weight * conclude(&trial->call_ns).per_run;
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		struct calibration call = conclude(&trial->calls[i]);
+
+		sum->each[i] += call.done ? weight * call.per_run : NAN;
+		vec_free(&trial->windows[i]);
+	}
+}
+
+/* The links are real ones for real processes, since their cost is mostly that of cache misses. */
+static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pids, size_t count)
+{
+	struct other_links *others = &uprobes->other_links;
+	struct other_links sum = {};
+	struct fds links = {};
+	unsigned int toll = 0;
+	struct stretch stretch = lone_dummy(uprobes, &toll);
+	size_t passed = 0;
+
+	others->calibrated_with = count;
+	if (!stretch.count || !uprobes->dummy_links.count)
+		return;
+	weigh_call(uprobes, toll, -1, &sum);
+	for (size_t i = 0; i < count; i++) {
+		if (!uprobes_attach(uprobes, &stretch, pids->items[i % pids->count], &links))
+			passed += toll < TOLL_FAST ? 1 : 2;
+	}
+	weigh_call(uprobes, toll, 1, &sum);
+	closer_take(uprobes->closer, &links);
+	if (!passed)
+		return;
+	/* fmax() also turns the NAN of a metric that was not read into 0. */
+	others->each_ns = fmax(sum.each_ns, 0) / (double)passed;
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		others->each[i] = fmax(sum.each[i], 0) / (double)passed;
+}
+
+void uprobes_price_other_links(struct uprobes *uprobes)
+{
+	struct other_links *others = &uprobes->other_links;
+	size_t fewest =
+		uprobes->kind == UPROBE_MULTI ? FEWEST_TRIAL_LINKS : FEWEST_CLASSIC_TRIAL_LINKS;
+	struct pids pids = {};
+	size_t wanted;
+
+	scope_list_linked(uprobes->scope, &pids);
+	others->count = pids.count ? pids.count - 1 : 0;
+	others->most = MAX(others->most, others->count);
+	wanted = MIN(MAX(others->count, fewest), MOST_TRIAL_LINKS);
+	if (others->count >= FEWEST_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
+		calibrate_other_links(uprobes, &pids, wanted);
+	vec_free(&pids);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		uprobes->skel->bss->other_links_toll[i] =
+			llround(ldexp((double)others->count * others->each[i], TOLL_FRACTION_BITS));
+}
+
+/* Our own link also puts its breakpoints into each new mapping of our own file. */
+static double time_mapping(const struct uprobes *uprobes, const struct binary *self)
+{
+	size_t page = getpagesize();
+	double times[MAPPING_ROUNDS];
+
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+		__u64 start_ns = clock_now_ns();
+		void *mapped = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE, self->fd,
+				    (off_t)(uprobes->sled_offset / page * page));
+
+		if (mapped != MAP_FAILED)
+			munmap(mapped, 2 * page);
+		times[i] = (double)(clock_now_ns() - start_ns);
+	}
+	return baseline_of(times, ARRAY_SIZE(times)).per_run;
+}
+
+double uprobes_time_breakpoint(struct uprobes *uprobes)
+{
+	const struct binary *self = uprobes->dummy_stretches.items->binary;
+	AUTO_CLOSE int prog_fd = uprobe_load_idle(uprobes->kind);
+	__u64 offsets[DUMMY_SLED_POINTS];
+	struct uprobe_request request = {
+		.kind = uprobes->kind,
+		.prog_fd = prog_fd,
+		.path = self->attach_path,
+		.offsets = offsets,
+		.count = uprobes->kind == UPROBE_MULTI ? DUMMY_SLED_POINTS
+						       : FEWEST_CLASSIC_TRIAL_LINKS,
+		.pid = getpid(),
+	};
+	double without_ns = time_mapping(uprobes, self);
+	double with_ns = without_ns;
+	struct fds links = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+		offsets[i] = uprobes->sled_offset + 4 * i;
+	if (prog_fd >= 0 && !uprobe_attach(&request, &links))
+		with_ns = time_mapping(uprobes, self);
+	closer_take(uprobes->closer, &links);
+	return fmax(with_ns - without_ns, 0) / (double)request.count;
+}

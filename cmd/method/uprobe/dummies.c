@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The functions that calibration probes, in bpfprof's own text: one for each class of instruction.
+ */
+#include <errno.h>
+#include <link.h>
+
+#include "method/uprobe/state.h"
+
+/*
+ * Three rows in the order of enum insn_class: for probes on the exit, for the return probe, and for
+ * no probe. DUMMY_CALLER follows. Each begins with a landing pad for indirect calls.
+ */
+#define STRIDE 64
+#define PAD_BYTES 4
+#define PLAIN_ROW TOLL_KINDS
+#define CALLER_AT (PLAIN_ROW + INSN_CLASSES)
+#define CODE_BYTES ((size_t)(CALLER_AT + 1) * STRIDE)
+
+struct shape {
+	unsigned int ret_at; /* bytes from the entry */
+	unsigned int instructions; /* besides the pad and the return */
+};
+
+#if defined(__x86_64__)
+#define PAD "endbr64"
+#define BODY_STEPPED "lea 1(%rdi), %rax"
+#define BODY_EMULATED "push %rbp; pop %rbp"
+#define BODY_NOP ".byte 0x0f, 0x1f, 0x40, 0x00"
+#define BODY_CALLER "push %rbx; mov %rdi, %rbx; .rept 4; call *%rbx; .endr; pop %rbx"
+static const struct shape shapes[INSN_CLASSES + 1] = {
+	{ 4, 1 }, { 2, 2 }, { 4, 1 }, { 0, 0 }, { 13, 7 },
+};
+#elif defined(__aarch64__)
+#define PAD "hint 34"
+#define BODY_STEPPED "add x0, x0, 1"
+#define BODY_EMULATED "adr x1, ."
+#define BODY_NOP "nop"
+#define BODY_CALLER \
+	"stp x19, x30, [sp, -16]!; mov x19, x0; .rept 4; blr x19; .endr; ldp x19, x30, [sp], 16"
+static const struct shape shapes[INSN_CLASSES + 1] = {
+	{ 4, 1 }, { 4, 1 }, { 4, 1 }, { 0, 0 }, { 28, 7 },
+};
+#endif
+_Static_assert(DUMMY_NESTED_CALLS == 4, "BODY_CALLER makes that many calls");
+_Static_assert(DUMMY_SLED_POINTS == 128, "SLED has that many");
+
+#define FUNCTION(body) PAD "\n" body "\nret\n.balign 64\n"
+/* Never run, only probed. */
+#define SLED ".rept 128; ret; .balign 4; .endr\n"
+#define ROW FUNCTION(BODY_STEPPED) FUNCTION(BODY_EMULATED) FUNCTION(BODY_NOP) FUNCTION("")
+
+__asm__(".pushsection .text\n"
+	".balign 64\n"
+	".globl dummy_code\n"
+	".hidden dummy_code\n"
+	"dummy_code:\n" ROW ROW ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
+
+extern const char dummy_code[] __attribute__((visibility("hidden")));
+
+typedef void dummy_fn(const void *callee);
+
+static const void *code_of(unsigned int toll, bool probed)
+{
+	return dummy_code + (size_t)STRIDE * (probed ? toll : PLAIN_ROW + toll % INSN_CLASSES);
+}
+
+/* The functions have no type information in front of them for the sanitizer to read. */
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+static void
+call(const void *code, const void *callee)
+{
+	((dummy_fn *)code)(callee);
+}
+
+void dummy_call(unsigned int toll, bool probed)
+{
+	call(code_of(toll, probed), NULL);
+}
+
+void dummy_call_nested(unsigned int toll, bool probed)
+{
+	call(code_of(CALLER_AT, true), code_of(toll, probed));
+}
+
+unsigned int dummy_instructions(unsigned int toll)
+{
+	return shapes[toll % INSN_CLASSES].instructions;
+}
+
+/* The first object is the program. */
+static int find_offset(struct dl_phdr_info *info, size_t size, void *offset)
+{
+	uintptr_t address = (uintptr_t)dummy_code - info->dlpi_addr;
+
+	(void)size;
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+			*(__u64 *)offset = address - segment->p_vaddr + segment->p_offset;
+	}
+	return 1;
+}
+
+/* Started through its dynamic loader, the program is not the file that /proc/self/exe names. */
+static int open_self(struct binary **self, __u64 *offset)
+{
+	char code[CODE_BYTES];
+	int err = binary_open("/proc/self/exe", "bpfprof", self);
+
+	if (err)
+		return log_err(err, "cannot open bpfprof's own file to calibrate: %s; mount /proc",
+			       strerror(-err));
+	dl_iterate_phdr(find_offset, offset);
+	if (pread((*self)->fd, code, sizeof(code), (off_t)*offset) != sizeof(code) ||
+	    memcmp(code, dummy_code, sizeof(code)) != 0)
+		return log_err(-ENOEXEC,
+			       "cannot calibrate: /proc/self/exe is not bpfprof; run it directly");
+	return 0;
+}
+
+static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binary *self,
+		       __u64 code_offset)
+{
+	bool is_caller = dummy == DUMMY_CALLER;
+	struct subject *subject = &uprobes->subjects[uprobes->target_count + dummy];
+	struct func_plan *plan = &uprobes->dummy_plans[dummy];
+
+	plan->binary = binary_hold(self);
+	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : dummy) + PAD_BYTES;
+	plan->entry_class = dummy % INSN_CLASSES;
+	*vec_push(&plan->sites) = (struct site){
+		.offset = plan->entry + shapes[is_caller ? INSN_CLASSES : plan->entry_class].ret_at,
+		.kind = SITE_RET,
+		.insn_class = INSN_RET,
+	};
+	subject->plan = plan;
+	if (!uprobes->measuring)
+		subject->pairing = PAIR_NONE;
+	else
+		subject->pairing = dummy < TOLL_FAST || is_caller ? PAIR_SITES : PAIR_RETURN;
+}
+
+int uprobes_plan_dummies(struct uprobes *uprobes)
+{
+	AUTO(binary_releasep) struct binary *self = NULL;
+	bool wanted[DUMMIES] = { [DUMMY_CALLER] = uprobes->measuring && !uprobes->config->raw };
+	__u64 offset = 0;
+	int err = open_self(&self, &offset);
+
+	if (err)
+		return err;
+	uprobes->sled_offset = offset + CODE_BYTES;
+	vec_for(point, &uprobes->layout.points) {
+		wanted[point->toll] = true;
+		wanted[INSN_RET] |= uprobes->measuring && point->toll < TOLL_FAST;
+	}
+	for (unsigned int dummy = 0; dummy < DUMMIES; dummy++) {
+		if (wanted[dummy])
+			plan_dummy(uprobes, dummy, self, offset);
+	}
+	return 0;
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Probes that would harm the target. Most cases concern `exit fast`: the kernel's return probe
+ * replaces a return address on the stack.
+ */
+#include <errno.h>
+#include <fnmatch.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "method/uprobe/state.h"
+
+/*
+ * Linux 6.11 made x86-64's return probe a system call, which seccomp filters did not expect. Commit
+ * cf6cb56ef244 exempted it. Trying would kill a process, so the version has to tell.
+ */
+bool uprobes_release_trips_seccomp(const char *release)
+{
+	char *rest;
+	long major = strtol(release, &rest, 10);
+	long minor = *rest == '.' ? strtol(rest + 1, &rest, 10) : 0;
+	long patch = *rest == '.' ? strtol(rest + 1, &rest, 10) : 0;
+
+	return major == 6 &&
+	       (minor == 11 || (minor == 12 && patch < 14) || (minor == 13 && patch < 3));
+}
+
+bool uprobes_needs_return_address(const char *symbol)
+{
+	static const char *const patterns[] = {
+		/* These are not called, and have other data where a return address would be. */
+		"start",
+		"start_context",
+		"startcontext",
+		"restore_rt",
+		"dl_start_user",
+		"dl_runtime_*",
+		/* These return twice, or on another stack. */
+		"setjmp",
+		"sigsetjmp",
+		"vfork",
+		"libc_vfork",
+		"getcontext",
+		"swapcontext",
+		/* These look at who called them. */
+		"dlopen",
+		"dlmopen",
+		"dlsym",
+		"dlvsym",
+		"backtrace",
+		"mcount",
+		"fentry__",
+		"Unwind_*",
+		"cxa_throw",
+		"cxa_rethrow",
+	};
+	AUTO_FREE char *name = xstrdup(symbol ? symbol + strspn(symbol, "_") : "");
+
+	/* A plain "start" is anybody's function. */
+	if (symbol && !strcmp(symbol, "start"))
+		return false;
+	name[strcspn(name, "@")] = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		if (!fnmatch(patterns[i], name, 0))
+			return true;
+	}
+	return false;
+}
+
+/* Whether a process that will be probed has a shadow stack, or COMMAND is told to turn one on. */
+static bool meets_shadow_stack(const struct probe_config *config)
+{
+	AUTO(processes_clear) struct processes all = {};
+	const char *tunables = getenv("GLIBC_TUNABLES");
+
+	if (config->child) {
+		for (char *const *word = config->child->argv; *word; word++) {
+			if (strstr(*word, "GLIBC_TUNABLES=") && strstr(*word, "SHSTK"))
+				return true;
+		}
+		return tunables && strstr(tunables, "SHSTK") && !strstr(tunables, "-SHSTK");
+	}
+	processes_list(&all);
+	processes_mark(&all, config->pid);
+	processes_mark_descendants(&all);
+	vec_for(process, &all) {
+		if ((process->marked || !config->pid) && process_has_shadow_stack(process->pid))
+			return true;
+	}
+	return false;
+}
+
+static bool offers_shadow_stacks(void)
+{
+	char flags[4096];
+
+	return !file_read_field(flags, sizeof(flags), "/proc/cpuinfo", "flags") &&
+	       strstr(flags, "user_shstk");
+}
+
+/*
+ * The kernel carries out a probed call without pushing on the shadow stack, and the callee's return
+ * then kills the process. Few functions start so, which is why a mere chance is reason enough.
+ */
+static void leave_out_calls(struct uprobes *uprobes)
+{
+	int at_risk = -1;
+
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		struct subject *subject = &uprobes->subjects[i];
+
+		if (subject->pairing == PAIR_LEFT_OUT || !subject->plan->entry_calls)
+			continue;
+		if (at_risk < 0)
+			at_risk = offers_shadow_stacks() || meets_shadow_stack(uprobes->config);
+		if (at_risk)
+			subject_leave_out(
+				subject,
+				xstrdup("its first instruction is a call, and a probe there kills a process that has a shadow stack; build it without -pg -mfentry"));
+	}
+}
+
+static int check_fast(const struct uprobes *uprobes)
+{
+	struct utsname host;
+
+	if (!uprobes->measuring || uprobes->config->exit_mode != EXIT_MODE_FAST)
+		return 0;
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		const struct func_plan *plan = uprobes->subjects[i].plan;
+
+		if (plan && plan->binary->is_go)
+			return log_err(
+				-EOPNOTSUPP,
+				"'exit fast' would crash %s, since Go reads and moves its stacks; use 'exit safe'",
+				plan->binary->path);
+	}
+	if (meets_shadow_stack(uprobes->config))
+		return log_err(
+			-EOPNOTSUPP,
+			"'exit fast' can kill a process that has a shadow stack, as one here does; use 'exit safe'");
+	/* Whatever runs now without a filter may install one later. */
+	if (!uname(&host) && !strcmp(host.machine, "x86_64") &&
+	    uprobes_release_trips_seccomp(host.release))
+		return log_err(
+			-EOPNOTSUPP,
+			"on Linux %s, 'exit fast' kills a target that is or comes under seccomp; use 'exit safe', or Linux 6.12.14, 6.13.3 or later",
+			host.release);
+	return 0;
+}
+
+int uprobes_check_harm(struct uprobes *uprobes)
+{
+	pid_t pid = uprobes->config->pid;
+	pid_t tracer = pid ? process_tracer(pid) : 0;
+
+	if (tracer)
+		log_warn(
+			"process %d is traced by %d: a debugger misses watchpoints on probed instructions, and its breakpoints clash with the probes",
+			pid, tracer);
+	leave_out_calls(uprobes);
+	return check_fast(uprobes);
+}

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The kernel side of the uprobe method: its settings, the sizes of its maps, and attaching it. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "method/missing.h"
+#include "method/uprobe/state.h"
+#include "uprobe.skel.h"
+
+/* Results are allocated as they come, but a hash map's 16-byte buckets exist from the start. */
+#define SLICE_LIMIT (1UL << 17)
+#define PAGE_LIMIT (1UL << 18)
+#define PAGES_A_HISTOGRAM 8
+
+char *uprobes_explain(const struct uprobes *uprobes, int err)
+{
+	size_t points = uprobes->layout.points.count;
+
+	if (err == -EMFILE && uprobes->kind == UPROBE_CLASSIC && points)
+		return xasprintf(
+			"too many open files, since before Linux 6.6 each of the %zu probes takes one in each process; raise the limit (ulimit -Hn), or name fewer functions",
+			points);
+	switch (-err) {
+	case EMFILE:
+	case ENFILE:
+		return xstrdup("too many open files; raise the limit (ulimit -Hn)");
+	case ENOMEM:
+		return xstrdup("the kernel is short of memory; name fewer functions or metrics");
+	case EPERM:
+		return xstrdup("a security policy refuses it; check seccomp, the LSM and lockdown");
+	case EIO:
+		return xstrdup("its file system does not support probes; copy it to another");
+	case ESRCH:
+		return xstrdup("it has ended, or is a thread; give the id of a running process");
+	default:
+		return xasprintf("%s; --debug may show more", strerror(-err));
+	}
+}
+
+bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
+{
+	return metric < uprobes->skel->rodata->metric_count &&
+	       uprobes->skel->rodata->gauges[metric].source != SOURCE_NONE;
+}
+
+bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
+{
+	vec_for(point, &uprobes->layout.points) {
+		if (point->flags & flag)
+			return true;
+	}
+	return false;
+}
+
+static int accept_missing_counters(struct uprobes *uprobes)
+{
+	struct probe_config *config = uprobes->config;
+	char *const *missing = uprobes->counters->missing;
+
+	if (config->above_metric >= 0 && missing[config->above_metric])
+		return log_err(-ENODATA, "cannot count %s, which 'above' needs: %s",
+			       config->metrics.items[config->above_metric].name,
+			       missing[config->above_metric]);
+	return missing_counters_report(config, uprobes->counters);
+}
+
+static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
+{
+	const struct metric_set *metrics = &uprobes->config->metrics;
+	const struct counters *counters = uprobes->counters;
+
+	settings->pinned = counters->pinned;
+	settings->metric_count = uprobes->measuring ? metrics->count : 0;
+	for (size_t i = 0; i < metrics->count; i++) {
+		if (metrics->items[i].source == METRIC_TIME)
+			settings->gauges[i].source = SOURCE_TIME;
+		if (metrics->items[i].source == METRIC_CPU_TIME) {
+			settings->gauges[i].source = SOURCE_CPU_TIME;
+			settings->follows_switches = true;
+		}
+		settings->reads_clock |= settings->gauges[i].source != SOURCE_NONE;
+	}
+	for (size_t i = 0; i < counters->count; i++) {
+		const struct counter *counter = &counters->items[i];
+
+		settings->gauges[counter->metric] = (struct gauge){
+			.source = SOURCE_COUNTER,
+			.first_event = i * counters->cpu_limit,
+			.may_multiplex = counter->may_multiplex,
+			.leader = counters->items[counter->leader].metric,
+		};
+		settings->follows_switches = true;
+	}
+}
+
+static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
+{
+	const struct probe_config *config = uprobes->config;
+	struct stat pid_ns;
+
+	set_gauges(uprobes, settings);
+	settings->corrects = !config->raw;
+	settings->has_chains = uprobes_any_point_has(uprobes, POINT_SHARED);
+	settings->has_go = uprobes_any_point_has(uprobes, POINT_GO | POINT_GO_ASSEMBLY);
+	settings->has_conditions = uprobes_any_point_has(uprobes, POINT_CONDITIONAL);
+	settings->has_family = config->child || config->pid;
+	settings->target_count = uprobes->target_count;
+	settings->per_cpu = config->per_cpu;
+	settings->by_ret = config->by_ret;
+	settings->tracing = config->trace_fd >= 0;
+	settings->reads_clock |= settings->tracing;
+	settings->above_metric = config->above_metric;
+	settings->above_value = config->above_value;
+	settings->within = config->within_fd >= 0;
+	settings->own_pid = getpid();
+	if (!stat("/proc/self/ns/pid", &pid_ns) && pid_ns.st_ino != INITIAL_PID_NS) {
+		settings->pid_ns_dev = pid_ns.st_dev;
+		settings->pid_ns_inode = pid_ns.st_ino;
+	}
+}
+
+static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
+{
+	const struct uprobe_bpf__rodata *settings = skel->rodata;
+	size_t metrics = settings->metric_count;
+	size_t cpus = uprobes->counters->cpu_limit;
+	size_t subjects = uprobes->target_count + DUMMIES;
+	size_t each = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
+	size_t slices = MIN(subjects * each, SLICE_LIMIT);
+	size_t pages = MAX(MIN((subjects + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
+			   subjects * metrics * PAGES_A_HISTOGRAM);
+	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
+
+	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
+	bpf_map__set_max_entries(skel->maps.tabs, subjects);
+	bpf_map__set_max_entries(skel->maps.slices, MAX(slices, 1));
+	bpf_map__set_max_entries(skel->maps.pages, MAX(pages, 1));
+	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
+	bpf_map__set_max_entries(skel->maps.calls, slots);
+	bpf_map__set_value_size(skel->maps.calls,
+				offsetof(struct call, marks) + metrics * sizeof(struct mark));
+	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->counters->count * cpus, 1));
+	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
+	if (!settings->has_family) {
+		bpf_map__set_max_entries(skel->maps.members, 1);
+		bpf_map__set_max_entries(skel->maps.offspring, 1);
+	}
+	if (!settings->has_go) {
+		bpf_map__set_max_entries(skel->maps.goroutines, 1);
+		bpf_map__set_max_entries(skel->maps.assembly_calls, 1);
+	}
+}
+
+static int load_skeleton(struct uprobes *uprobes)
+{
+	const struct probe_config *config = uprobes->config;
+	unsigned int attach_type = uprobe_attach_type(uprobes->kind);
+	struct uprobe_bpf *skel = uprobe_bpf__open();
+	int err = 0;
+
+	if (!skel)
+		return -errno;
+	uprobes->skel = skel;
+	set_settings(uprobes, skel->rodata);
+	set_sizes(uprobes, skel);
+	bpf_program__set_expected_attach_type(skel->progs.on_point, attach_type);
+	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
+	bpf_program__set_autoload(skel->progs.on_return,
+				  uprobes_any_point_has(uprobes, POINT_FAST));
+	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
+	bpf_program__set_autoload(skel->progs.on_first_wake_up, skel->rodata->has_family);
+	if (config->trace_fd >= 0)
+		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
+	if (!err && config->within_fd >= 0)
+		err = bpf_map__reuse_fd(skel->maps.inside, config->within_fd);
+	return err ?: uprobe_bpf__load(skel);
+}
+
+static size_t points_bytes(const struct uprobes *uprobes)
+{
+	return MAX(uprobes->layout.points.count, 1) * sizeof(struct point);
+}
+
+static int install_points(struct uprobes *uprobes)
+{
+	void *points = mmap(NULL, points_bytes(uprobes), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(uprobes->skel->maps.points), 0);
+
+	if (points == MAP_FAILED)
+		return -errno;
+	uprobes->points = points;
+	for (size_t i = 0; i < uprobes->layout.points.count; i++)
+		uprobes->points[i] = uprobes->layout.points.items[i];
+	return 0;
+}
+
+void uprobes_unload(struct uprobes *uprobes)
+{
+	if (uprobes->points)
+		munmap(take_ptr(uprobes->points), points_bytes(uprobes));
+	uprobe_bpf__destroy(take_ptr(uprobes->skel));
+	if (uprobes->counters)
+		counters_free(take_ptr(uprobes->counters));
+}
+
+static int refuse_load(const struct uprobes *uprobes, int err)
+{
+	AUTO_FREE char *why = uprobes_explain(uprobes, err);
+
+	return log_err(err, "cannot load the probes for user functions: %s", why);
+}
+
+/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse to load it. */
+static int load_pinned(struct uprobes *uprobes)
+{
+	int err;
+
+	log_debug("trying again with pinned counters");
+	uprobes_unload(uprobes);
+	err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
+	if (err)
+		return err;
+	err = load_skeleton(uprobes);
+	return err ? refuse_load(uprobes, err) : 0;
+}
+
+static int load_programs(struct uprobes *uprobes)
+{
+	int err = load_skeleton(uprobes);
+
+	if (err == -EINVAL && uprobes->counters->count)
+		return load_pinned(uprobes);
+	return err ? refuse_load(uprobes, err) : 0;
+}
+
+int uprobes_load(struct uprobes *uprobes)
+{
+	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters);
+
+	err = err ?: accept_missing_counters(uprobes) ?: load_programs(uprobes);
+	if (err)
+		return err;
+	err = install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
+	if (err)
+		return refuse_load(uprobes, err);
+	return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
+}
+
+void uprobes_take_turns(const struct uprobes *uprobes)
+{
+	if (!uprobes->counters->pinned || counters_hardware_groups(uprobes->counters) < 2)
+		return;
+	/* A call that is open at any moment of the change is lost. */
+	uprobes->skel->bss->turns++;
+	counters_take_turns(uprobes->counters);
+	uprobes->skel->bss->turns++;
+}
+
+static int attach_ends(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+		       bool on_return, struct fds *links)
+{
+	struct uprobe_request request = { .kind = uprobes->kind,
+					  .pid = whose == COOKIE_FAMILY ? 0 : (pid_t)whose,
+					  .on_return = on_return };
+	AUTO_FREE __u64 *offsets = xcalloc(stretch->count, sizeof(*offsets));
+	AUTO_FREE __u64 *cookies = xcalloc(stretch->count, sizeof(*cookies));
+
+	for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+		if (request.on_return && !(uprobes->layout.points.items[i].flags & POINT_FAST))
+			continue;
+		offsets[request.count] = uprobes->layout.offsets.items[i];
+		cookies[request.count++] = i | (__u64)whose << COOKIE_PID_SHIFT;
+	}
+	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.on_return
+							    : uprobes->skel->progs.on_point);
+	request.path = stretch->binary->attach_path;
+	request.offsets = offsets;
+	request.cookies = cookies;
+	return uprobe_attach(&request, links);
+}
+
+int uprobes_attach(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+		   struct fds *links)
+{
+	return attach_ends(uprobes, stretch, whose, true, links)
+		       ?: attach_ends(uprobes, stretch, whose, false, links);
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* About how much time the probes have taken from the target, and which functions are to blame. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "method/uprobe/attach/scope.h"
+#include "uprobe.skel.h"
+
+#define MOST_NAMED 3
+/* A function with a smaller share of the cost is not worth leaving out. */
+#define SMALLEST_SHARE 0.05
+#define WARNING_SHARE 0.1
+#define CHECK_PERIOD_NS (500 * NS_PER_MS)
+/* CPU time comes in ticks of 10 ms, so a smaller cost cannot be set against it. */
+#define CHECK_LEAST_NS (5.0 * NS_PER_MS)
+/* Writing fewer takes less time than finding out how long it takes. */
+#define FEWEST_BREAKPOINTS 1000
+/* No calibration is so far off that the probes seem to cost this many times all CPU time. */
+#define WORST_CALIBRATION 2
+
+struct burden {
+	const char *name;
+	double ns;
+};
+
+static int compare_burdens(const void *a, const void *b)
+{
+	return COMPARE(((const struct burden *)b)->ns, ((const struct burden *)a)->ns);
+}
+
+/* Adds the cost of the hits since the last call, at today's price, to their functions. */
+static void count_hits(struct uprobes *uprobes)
+{
+	struct slowdown *slowdown = &uprobes->slowdown;
+
+	vec_for(stretch, &uprobes->stretches) {
+		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+			const struct point *live = &uprobes->points[i];
+			struct point *seen = &uprobes->layout.points.items[i];
+			__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
+			double ns = uprobes->tariffs[live->toll].toll_ns;
+
+			if (hits == seen->hits)
+				continue;
+			if (live->flags & POINT_CROWDED)
+				ns += (live->flags & POINT_FAST ? 2 : 1) *
+				      uprobes_other_links_ns(uprobes);
+			ns *= (double)(hits - seen->hits);
+			uprobes->subjects[live->target].cost_ns += ns;
+			slowdown->hits_ns += ns;
+			seen->hits = hits;
+		}
+	}
+}
+
+/* The kernel writes all the breakpoints of a file anew into each program that loads it. */
+static void count_loads(struct uprobes *uprobes)
+{
+	struct slowdown *slowdown = &uprobes->slowdown;
+	double breakpoints = 0;
+
+	for (size_t i = 0; i < uprobes->stretches.count; i++)
+		breakpoints += (double)uprobes->skel->bss->loads[i % FILE_BITS] *
+			       (double)uprobes->stretches.items[i].count;
+	if (breakpoints >= FEWEST_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
+		slowdown->breakpoint_ns = uprobes_time_breakpoint(uprobes);
+		slowdown->knows_breakpoint_ns = true;
+	}
+	slowdown->loads_ns = breakpoints * slowdown->breakpoint_ns;
+}
+
+static double cpu_cost_ns(struct uprobes *uprobes)
+{
+	count_hits(uprobes);
+	count_loads(uprobes);
+	return uprobes->slowdown.hits_ns + uprobes->slowdown.loads_ns;
+}
+
+static void put_duration(FILE *out, double ns)
+{
+	if (ns >= NS_PER_S)
+		fprintf(out, "%.2f s", floor(100 * ns / NS_PER_S) / 100);
+	else if (ns >= NS_PER_MS)
+		fprintf(out, "%.0f ms", floor(ns / NS_PER_MS));
+	else
+		fprintf(out, "%.0f us", floor(ns / NS_PER_US));
+}
+
+/* With `always`, also where only one function ran. Returns whether it has named any. */
+static bool put_culprits(FILE *out, const struct uprobes *uprobes, const char *lead, bool always)
+{
+	VEC(struct burden) burdens = {};
+	size_t named = 0;
+
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		const struct subject *subject = &uprobes->subjects[i];
+
+		if (subject->cost_ns > 0)
+			*vec_push(&burdens) =
+				(struct burden){ subject->target->name, subject->cost_ns };
+	}
+	vec_sort(&burdens, compare_burdens);
+	vec_for(burden, &burdens) {
+		double share = burden->ns / uprobes->slowdown.hits_ns;
+
+		if (named < MOST_NAMED &&
+		    (always || (burdens.count > 1 && share >= SMALLEST_SHARE)) &&
+		    (!named || share >= SMALLEST_SHARE))
+			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, burden->name,
+				100 * share);
+	}
+	vec_free(&burdens);
+	return named;
+}
+
+static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, double cpu_ns)
+{
+	bool has_family = uprobes->config->child || uprobes->config->pid;
+	bool by_new_processes =
+		held_ns > cost_ns || uprobes->slowdown.loads_ns > uprobes->slowdown.hits_ns;
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *out = xcheck(open_memstream(&text, &size));
+
+	if (by_new_processes) {
+		fprintf(out,
+			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
+			uprobes->layout.points.count);
+		put_culprits(out, uprobes, "; the most hits are in", true);
+	} else {
+		fprintf(out, "the probes cost the target about %.0f%% of %s",
+			100 * (has_family ? fmin(cost_ns / cpu_ns, 1) : cost_ns / cpu_ns),
+			has_family ? "its CPU time" : "a CPU while it runs");
+		put_culprits(out, uprobes, "; for less, leave out", true);
+	}
+	fclose(out);
+	log_warn("%s", text);
+}
+
+void uprobes_check_slowdown(struct uprobes *uprobes)
+{
+	struct slowdown *slowdown = &uprobes->slowdown;
+	struct slowdown_reading now = { .taken_ns = clock_now_ns() };
+	const struct slowdown_reading *last = &slowdown->last;
+	double cost_ns, held_ns, cpu_ns;
+
+	if (now.taken_ns < MAX(slowdown->checked_ns, last->taken_ns) + CHECK_PERIOD_NS)
+		return;
+	slowdown->checked_ns = now.taken_ns;
+	now.cost_ns = cpu_cost_ns(uprobes);
+	now.held_ns = scope_held_ns(uprobes->scope);
+	cost_ns = now.cost_ns - last->cost_ns;
+	held_ns = (double)(now.held_ns - last->held_ns);
+	if (slowdown->warned || cost_ns + held_ns < CHECK_LEAST_NS)
+		return;
+	now.cpu_ns = scope_cpu_ns(uprobes->scope);
+	cpu_ns = fmax((double)now.cpu_ns - (double)last->cpu_ns, 1);
+	/* Nobody knows which part of the machine's time is the target's, so one CPU stands for it.
+	 */
+	if (!uprobes->config->child && !uprobes->config->pid)
+		cpu_ns = fmin(fmax(cpu_ns, cost_ns), (double)(now.taken_ns - last->taken_ns));
+	slowdown->warned = cost_ns + held_ns > WARNING_SHARE * cpu_ns;
+	if (slowdown->warned)
+		warn(uprobes, cost_ns, held_ns, cpu_ns);
+	slowdown->last = now;
+}
+
+/* The machine may have been slower during calibration than in the run. */
+static double within_cpu_time(struct uprobes *uprobes, double cost_ns, __u64 elapsed_ns)
+{
+	struct slowdown *slowdown = &uprobes->slowdown;
+	const struct child *child = uprobes->config->child;
+	bool is_whole =
+		!uprobes->skel->bss->forks && (child || process_cpu_ns(uprobes->config->pid));
+
+	if (cost_ns > (double)slowdown->known_cpu_ns)
+		slowdown->known_cpu_ns = MAX(slowdown->known_cpu_ns, scope_cpu_ns(uprobes->scope));
+	/* The rest was used by processes that have ended and that nobody here waited for. */
+	if (!is_whole && cost_ns > WORST_CALIBRATION * (double)slowdown->known_cpu_ns)
+		return fmin(cost_ns, (double)elapsed_ns * (double)sysconf(_SC_NPROCESSORS_ONLN));
+	return fmin(cost_ns, (double)slowdown->known_cpu_ns);
+}
+
+void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
+{
+	double cost_ns = cpu_cost_ns(uprobes);
+	__u64 held_ns = scope_held_ns(uprobes->scope);
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *out;
+
+	if (!uprobes->slowdown.hits_ns && !held_ns)
+		return;
+	out = xcheck(open_memstream(&text, &size));
+	fputs("the probes have cost the target about ", out);
+	put_duration(out, within_cpu_time(uprobes, cost_ns, snapshot->elapsed_ns));
+	fputs(" of CPU time in ", out);
+	put_duration(out, (double)snapshot->elapsed_ns);
+	if (held_ns) {
+		fputs(", and its children have waited ", out);
+		put_duration(out, (double)held_ns);
+		fputs(" for theirs", out);
+	}
+	put_culprits(out, uprobes, "; for less, leave out", false);
+	fclose(out);
+	notes_add(&snapshot->notes, "slowdown", "%s", text);
+}

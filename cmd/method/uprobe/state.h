@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the files of the uprobe method share. Functions that fail have logged why, unless they say.
+ */
+#pragma once
+
+#include "perf/counters.h"
+#include "host/processes.h"
+#include "method/uprobe/attach/kernel_link.h"
+#include "method/method.h"
+#include "method/uprobe/layout.h"
+
+struct uprobe_bpf;
+struct scope;
+
+/* The functions of calibration: one for each kind of toll, and one that calls them. */
+#define DUMMY_CALLER TOLL_KINDS
+#define DUMMIES (TOLL_KINDS + 1)
+
+/* The cost of one kind of hit. */
+struct tariff {
+	struct calibration windows[METRIC_SLOTS]; /* what falls into the function's own readings */
+	struct calibration tolls[METRIC_SLOTS]; /* all of it, as a caller's readings have it */
+	double toll_ns;
+};
+
+/* What a hit costs for each link that the kernel passes over because it is another process's. */
+struct other_links {
+	size_t count; /* how many there are now */
+	size_t most;
+	size_t calibrated_with; /* 0 while the cost is unknown */
+	double each[METRIC_SLOTS];
+	double each_ns;
+};
+
+struct slowdown_reading {
+	__u64 taken_ns;
+	__u64 cpu_ns;
+	__u64 held_ns;
+	double cost_ns;
+};
+
+struct slowdown {
+	double hits_ns;
+	double loads_ns;
+	bool knows_breakpoint_ns;
+	double breakpoint_ns;
+	__u64 known_cpu_ns; /* the target has used at least this much */
+	__u64 checked_ns;
+	struct slowdown_reading last; /* when the cost was last set against the CPU time */
+	bool warned;
+};
+
+struct uprobes {
+	struct probe probe;
+	struct probe_config *config;
+	enum uprobe_kind kind;
+	bool measuring; /* false when nothing needs the end of a call */
+	bool stopped;
+
+	struct subject *subjects; /* by target index, then DUMMIES more */
+	size_t target_count;
+	struct func_plan dummy_plans[DUMMIES];
+	struct layout layout;
+	struct stretches stretches;
+	struct stretches dummy_stretches;
+	__u64 sled_offset;
+	struct tariff tariffs[TOLL_KINDS];
+	bool stood_still[METRIC_SLOTS]; /* the metric read 0 for code that does run */
+	__u64 own_task; /* the main thread's key in the map of threads */
+	struct other_links other_links;
+	struct slowdown slowdown;
+
+	struct uprobe_bpf *skel;
+	struct point *points; /* the kernel's copy of the layout's, mapped */
+	struct counters *counters;
+	struct scope *scope;
+	struct closer *closer;
+	struct fds dummy_links;
+	struct fds trial_links; /* of uprobes_vet(), if closing them at once would be too slow */
+};
+
+/* uprobe_harm.c: refuses, or leaves out, what would crash or mislead the target. */
+int uprobes_check_harm(struct uprobes *uprobes);
+/* Whether that release kills a process under seccomp when a return probe fires. */
+bool uprobes_release_trips_seccomp(const char *release);
+/* Whether the function with that symbol is known to use its return address, or to have none. */
+bool uprobes_needs_return_address(const char *symbol);
+
+/* uprobe_vet.c: demotes the subjects that have an instruction which the kernel will not probe. */
+int uprobes_vet(struct uprobes *uprobes);
+
+/* uprobe_load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
+int uprobes_load(struct uprobes *uprobes);
+/* Where pinned counters do not all fit on the PMU, gives it to the next group. */
+void uprobes_take_turns(const struct uprobes *uprobes);
+/*
+ * Probes the stretch for one process, for all with 0, or for COOKIE_FAMILY. Nothing is logged, and
+ * any thread may call.
+ */
+int uprobes_attach(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+		   struct fds *links);
+void uprobes_unload(struct uprobes *uprobes);
+bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag);
+/* The cause and the remedy for such an error. The caller frees it. */
+char *uprobes_explain(const struct uprobes *uprobes, int err);
+/* Whether the probes read that metric of the set. */
+bool uprobes_reads(const struct uprobes *uprobes, size_t metric);
+
+/* uprobe_dummies.c: sets up the subjects of calibration for the tolls in the layout so far. */
+int uprobes_plan_dummies(struct uprobes *uprobes);
+/* Calls the function of one kind of toll, or its twin without probes. */
+void dummy_call(unsigned int toll, bool probed);
+/* Has DUMMY_CALLER call it DUMMY_NESTED_CALLS times. */
+#define DUMMY_NESTED_CALLS 4
+void dummy_call_nested(unsigned int toll, bool probed);
+/* At uprobes->sled_offset in our own file lie so many instructions, 4 bytes apart. */
+#define DUMMY_SLED_POINTS 128
+/* How many instructions it has that an empty function does not. */
+unsigned int dummy_instructions(unsigned int toll);
+
+/* uprobe_calibrate.c: fills the tariffs, and hands them to the probes. */
+int uprobes_calibrate(struct uprobes *uprobes);
+/* How long the kernel takes to write one breakpoint into a process that maps a file; or 0. */
+double uprobes_time_breakpoint(struct uprobes *uprobes);
+/* Tells the probes what a hit pays for the links of other processes, and calibrates that if need
+ * be. */
+void uprobes_price_other_links(struct uprobes *uprobes);
+
+static inline double uprobes_other_links_ns(const struct uprobes *uprobes)
+{
+	return (double)uprobes->other_links.count * uprobes->other_links.each_ns;
+}
+
+/* uprobe_read.c */
+int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot);
+
+/* uprobe_slowdown.c: the first is called often, and warns once if the probes are costly. */
+void uprobes_check_slowdown(struct uprobes *uprobes);
+void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot);

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/uprobe/uprobe.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "host/caps.h"
+#include "method/uprobe/attach/scope.h"
+#include "uprobe.skel.h"
+
+static struct uprobes *uprobes_of(struct probe *probe)
+{
+	return container_of(probe, struct uprobes, probe);
+}
+
+static bool is_measuring(const struct probe_config *config)
+{
+	return !metric_set_counts_only(&config->metrics) || config->by_ret;
+}
+
+bool uprobe_needs_exits(const struct probe_config *config)
+{
+	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
+}
+
+static void choose_pairing(const struct uprobes *uprobes, struct subject *subject)
+{
+	const struct func_plan *plan = subject->plan;
+
+	if (subject->target->error)
+		return;
+	/* Only its exits tell a loop's hits from calls, and each would stack a return probe. */
+	if (plan->loops || uprobe_needs_exits(uprobes->config)) {
+		subject->pairing = plan->count_only ? PAIR_NONE : PAIR_SITES;
+		if (plan->count_only)
+			subject_count_only(subject, xstrdup(plan->count_only));
+		return;
+	}
+	subject->pairing = uprobes->measuring ? PAIR_RETURN : PAIR_NONE;
+	if (uprobes->measuring && uprobes_needs_return_address(subject->target->symbol))
+		subject_count_only(
+			subject,
+			xstrdup("the kernel's return probe would break it; 'exit safe' does not"));
+}
+
+static void add_subjects(struct uprobes *uprobes, const struct targets *targets)
+{
+	uprobes->target_count = targets->count;
+	uprobes->subjects = xcalloc(targets->count + DUMMIES, sizeof(*uprobes->subjects));
+	for (size_t i = 0; i < targets->count; i++) {
+		struct subject *subject = &uprobes->subjects[i];
+
+		if (targets->items[i]->kind != TARGET_FUNC)
+			continue;
+		subject->target = targets->items[i];
+		subject->plan = func_plan(subject->target);
+		choose_pairing(uprobes, subject);
+	}
+}
+
+static int choose_kind(struct uprobes *uprobes)
+{
+	int err = caps_require(NEED_BPF | NEED_PERFMON, "probing user functions");
+
+	if (err || !uprobe_try_multi())
+		return err;
+	uprobes->kind = UPROBE_CLASSIC;
+	log_debug("this kernel has no usable uprobe_multi, so classic probes are used");
+	err = uprobe_try_classic();
+	if (err == -EACCES || err == -EPERM)
+		return caps_require(NEED_SYS_ADMIN, "probing user functions before Linux 6.6")
+			       ?: log_err(err,
+					  "the kernel refuses uprobes even with these privileges; allow bpf() and perf_event_open() in seccomp or the LSM, and run outside any user namespace");
+	if (err)
+		return log_err(
+			err,
+			"this kernel offers no uprobes to BPF (%s); it needs CONFIG_UPROBE_EVENTS, and /sys mounted",
+			strerror(-err));
+	return 0;
+}
+
+static int lay_out(struct uprobes *uprobes)
+{
+	size_t count = uprobes->target_count;
+	int err;
+
+	layout_add(&uprobes->layout, uprobes->subjects, 0, count, &uprobes->stretches);
+	log_debug("probing %zu instructions", uprobes->layout.points.count);
+	err = uprobes_plan_dummies(uprobes);
+	if (!err)
+		layout_add(&uprobes->layout, uprobes->subjects, count, count + DUMMIES,
+			   &uprobes->dummy_stretches);
+	return err;
+}
+
+static int set_up(struct uprobes *uprobes)
+{
+	static const struct {
+		const char *name;
+		int (*run)(struct uprobes *uprobes);
+	} steps[] = {
+		{ "trying the instructions", uprobes_vet },
+		{ "laying out the probes", lay_out },
+		{ "loading", uprobes_load },
+		{ "calibrating", uprobes_calibrate },
+		{ "attaching", scope_open },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		__u64 start_ns = clock_now_ns();
+		int err = steps[i].run(uprobes);
+
+		if (err)
+			return err;
+		log_debug("%s took %.1f ms", steps[i].name,
+			  (double)(clock_now_ns() - start_ns) / NS_PER_MS);
+	}
+	return 0;
+}
+
+static int probe_read(struct probe *probe, struct snapshot *snapshot)
+{
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	scope_add_notes(uprobes->scope, &snapshot->notes);
+	return uprobes_read(uprobes, snapshot);
+}
+
+static int probe_start(struct probe *probe)
+{
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	uprobes_price_other_links(uprobes);
+	scope_start(uprobes->scope);
+	uprobes->slowdown.last.taken_ns = clock_now_ns();
+	uprobes->skel->bss->counting = true;
+	return 0;
+}
+
+static int probe_service(struct probe *probe)
+{
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	uprobes_take_turns(uprobes);
+	scope_service(uprobes->scope);
+	uprobes_check_slowdown(uprobes);
+	uprobes_price_other_links(uprobes);
+	return 0;
+}
+
+static void probe_stop(struct probe *probe)
+{
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	uprobes->skel->bss->counting = false;
+	uprobes->stopped = true;
+	scope_stop(uprobes->scope);
+	closer_take(uprobes->closer, &uprobes->dummy_links);
+}
+
+static void probe_free(struct probe *probe)
+{
+	struct uprobes *uprobes = uprobes_of(probe);
+
+	closer_take(uprobes->closer, &uprobes->dummy_links);
+	if (uprobes->scope)
+		scope_free(uprobes->scope);
+	closer_take(uprobes->closer, &uprobes->trial_links);
+	uprobes_unload(uprobes);
+	closer_free(uprobes->closer);
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		free(uprobes->subjects[i].error);
+		free(uprobes->subjects[i].count_only);
+	}
+	for (size_t i = 0; i < DUMMIES; i++) {
+		if (uprobes->dummy_plans[i].binary)
+			binary_release(uprobes->dummy_plans[i].binary);
+		vec_free(&uprobes->dummy_plans[i].sites);
+	}
+	free(uprobes->subjects);
+	layout_clear(&uprobes->layout);
+	vec_free(&uprobes->stretches);
+	vec_free(&uprobes->dummy_stretches);
+	free(uprobes);
+}
+
+static const struct probe_ops uprobe_ops = {
+	.read = probe_read,
+	.start = probe_start,
+	.service = probe_service,
+	.stop = probe_stop,
+	.free = probe_free,
+};
+
+int uprobe_probes_open(struct probe_config *config, struct targets *targets, struct probes *probes)
+{
+	struct uprobes *uprobes = xcalloc(1, sizeof(*uprobes));
+	int err;
+
+	uprobes->probe = (struct probe){ .ops = &uprobe_ops, .fd = -1 };
+	uprobes->config = config;
+	uprobes->measuring = is_measuring(config);
+	uprobes->closer = closer_new();
+	add_subjects(uprobes, targets);
+	err = uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
+	if (err)
+		probe_free(&uprobes->probe);
+	else
+		*vec_push(probes) = &uprobes->probe;
+	return err;
+}

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "perf/counters.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "host/caps.h"
+#include "host/cpus.h"
+
+struct perf_event_attr counter_attr(const struct metric *metric, enum metric_mode mode)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = metric->type,
+		.config = metric->config[0],
+		.config1 = metric->config[1],
+		.config2 = metric->config[2],
+	};
+	unsigned int modes = metric->mode;
+
+	if (!modes)
+		modes = metric->on_core_pmu ? mode : MODE_USER | MODE_KERNEL;
+	attr.exclude_user = !(modes & MODE_USER);
+	attr.exclude_kernel = !(modes & MODE_KERNEL);
+	attr.exclude_hv = attr.exclude_kernel;
+	return attr;
+}
+
+int counter_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd)
+{
+	long fd = syscall(SYS_perf_event_open, attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+static bool has_core_pmu(void)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_CPU_CYCLES,
+		.disabled = 1,
+		.exclude_kernel = 1,
+	};
+	AUTO_CLOSE int fd = counter_open(&attr, 0, -1, -1);
+
+	return fd >= 0;
+}
+
+char *counter_explain(const struct metric *metric, int err)
+{
+	if (metric->unusable)
+		return xasprintf("%s; see 'bpfprof metric list'", metric->unusable);
+	switch (-err) {
+	case EACCES:
+	case EPERM:
+		if (!caps_have(NEED_PERFMON))
+			return xstrdup("counters need CAP_PERFMON; run as root");
+		if (!caps_have(NEED_SYS_ADMIN))
+			return xstrdup(
+				"counters need CAP_SYS_ADMIN here; run as root, or set kernel.perf_event_paranoid to 2");
+		return xstrdup(
+			"a security policy refuses perf_event_open; allow it in seccomp or the LSM");
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+	case EOPNOTSUPP:
+	case EINVAL:
+		if (metric->on_core_pmu && !has_core_pmu())
+			return xstrdup(
+				"this machine has no PMU; use bare metal, or turn on the hypervisor's virtual PMU");
+		return xstrdup(
+			metric->mode
+				? "this machine cannot count it in that mode; leave out :u and :k, or see 'bpfprof metric list'"
+				: "this machine has no such event; see 'bpfprof metric list'");
+	case EMFILE:
+	case ENFILE:
+		return xstrdup("too many open files; raise the limit (ulimit -n)");
+	default:
+		return xasprintf("perf_event_open failed: %s", strerror(-err));
+	}
+}
+
+char *counter_try(const struct metric *metric, enum metric_mode mode)
+{
+	struct perf_event_attr attr = counter_attr(metric, mode);
+	AUTO_CLOSE int fd = -1;
+
+	if (metric->source != METRIC_PERF)
+		return NULL;
+	attr.disabled = 1;
+	fd = metric->unusable ? -ENOENT : counter_open(&attr, -1, sched_getcpu(), -1);
+	return fd < 0 ? counter_explain(metric, fd) : NULL;
+}
+
+static void counter_close(struct counter *counter, int cpu_limit)
+{
+	for (int cpu = 0; counter->fds && cpu < cpu_limit; cpu++)
+		fd_close(&counter->fds[cpu]);
+	free(take_ptr(counter->fds));
+}
+
+/* Opens the next counter on every CPU, in the group of counter `leader`. */
+static int open_next(struct counters *counters, struct perf_event_attr attr, size_t leader,
+		     const struct cpus *online)
+{
+	struct counter *counter = &counters->items[counters->count];
+	bool leads = leader == counters->count;
+	int err = -ENODEV;
+
+	counter->leader = leader;
+	counter->fds = xcalloc(counters->cpu_limit, sizeof(int));
+	memset(counter->fds, -1, counters->cpu_limit * sizeof(int));
+	attr.disabled = leads;
+	attr.pinned &= leads;
+	vec_for(cpu, online) {
+		int group_fd = leads ? -1 : counters->items[leader].fds[*cpu];
+		int fd = !leads && group_fd < 0 ? -ENODEV : counter_open(&attr, -1, *cpu, group_fd);
+
+		/* The CPU has gone offline since the list was read. */
+		if (fd == -ENODEV)
+			continue;
+		err = fd < 0 ? fd : 0;
+		if (err)
+			break;
+		counter->fds[*cpu] = fd;
+	}
+	if (err)
+		counter_close(counter, counters->cpu_limit);
+	return err;
+}
+
+static void group_ioctl(const struct counters *counters, size_t leader, unsigned long request)
+{
+	const struct counter *counter = &counters->items[leader];
+
+	for (int cpu = 0; cpu < counters->cpu_limit; cpu++) {
+		if (counter->fds[cpu] >= 0)
+			ioctl(counter->fds[cpu], request, 0);
+	}
+}
+
+static int add_counter(struct counters *counters, const struct metric_set *metrics, size_t index,
+		       struct perf_event_attr attr, const struct cpus *online)
+{
+	const struct metric *metric = &metrics->items[index];
+	size_t leader = counters->count ? counters->items[counters->count - 1].leader : 0;
+	int err = -ENOENT;
+
+	/* Hardware events come first, and the kernel refuses a group that could never fit. */
+	if (!metric->unusable && metric->on_core_pmu && counters->count &&
+	    counters->count - leader < counters->group_limit)
+		err = open_next(counters, attr, leader, online);
+	if (!metric->unusable && err)
+		err = open_next(counters, attr, counters->count, online);
+	if (!err) {
+		counters->items[counters->count].metric = index;
+		counters->items[counters->count++].may_multiplex = metric->on_core_pmu;
+		return 0;
+	}
+	counters->missing[index] = counter_explain(metric, err);
+	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM)
+		return log_err(err, "cannot count %s: %s", metric->name, counters->missing[index]);
+	return 0;
+}
+
+static void start_groups(const struct counters *counters)
+{
+	for (size_t i = 0; i < counters->count; i++) {
+		const struct counter *counter = &counters->items[i];
+
+		if (counter->leader == i && !(i && counter->may_multiplex && counters->pinned))
+			group_ioctl(counters, i, PERF_EVENT_IOC_ENABLE);
+	}
+}
+
+static int open_groups(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
+		       size_t group_limit, struct counters **out)
+{
+	AUTO(counters_freep) struct counters *counters = xcalloc(1, sizeof(*counters));
+	AUTO(cpus_clear) struct cpus possible = {};
+	AUTO(cpus_clear) struct cpus online = {};
+	int err = cpus_possible(&possible) ?: cpus_online(&online);
+
+	if (err)
+		return err;
+	counters->cpu_limit = possible.items[possible.count - 1] + 1;
+	counters->pinned = pinned;
+	counters->group_limit = group_limit;
+	for (int hardware = 1; hardware >= 0; hardware--) {
+		for (size_t i = 0; i < metrics->count; i++) {
+			const struct metric *metric = &metrics->items[i];
+			struct perf_event_attr attr = counter_attr(metric, mode);
+
+			if (metric->source != METRIC_PERF || metric->on_core_pmu != hardware)
+				continue;
+			/* Unpinned, the event of a CPU that was offline would read as frozen. */
+			attr.pinned = pinned || !hardware;
+			err = add_counter(counters, metrics, i, attr, &online);
+			if (err)
+				return err;
+		}
+	}
+	start_groups(counters);
+	*out = take_ptr(counters);
+	return 0;
+}
+
+/* A pinned event that found no place reads as the end of a file. */
+static bool is_starved(int fd)
+{
+	__u64 count;
+
+	return fd >= 0 && !read(fd, &count, sizeof(count));
+}
+
+/* The size of the first group if it is starved on some CPU, else 0. */
+static size_t starved_group_size(const struct counters *counters)
+{
+	bool starved = false;
+	size_t size = 0;
+
+	while (size < counters->count && counters->items[size].may_multiplex &&
+	       !counters->items[size].leader)
+		size++;
+	for (int cpu = 0; size > 1 && !starved && cpu < counters->cpu_limit; cpu++)
+		starved = is_starved(counters->items->fds[cpu]);
+	return starved ? size : 0;
+}
+
+int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
+		  struct counters **out)
+{
+	/* The kernel's check of a group ignores counters that others have pinned, as the watchdog
+	 * has. */
+	for (size_t limit = METRIC_MAX;;) {
+		AUTO(counters_freep) struct counters *trial = NULL;
+		int err = open_groups(metrics, mode, true, limit, &trial);
+		size_t starved = err ? 0 : starved_group_size(trial);
+
+		if (starved) {
+			limit = starved - 1;
+			continue;
+		}
+		if (!err && !pinned && counters_hardware_groups(trial)) {
+			counters_free(take_ptr(trial));
+			err = open_groups(metrics, mode, false, limit, &trial);
+		}
+		*out = take_ptr(trial);
+		return err;
+	}
+}
+
+size_t counters_hardware_groups(const struct counters *counters)
+{
+	size_t groups = 0;
+
+	for (size_t i = 0; i < counters->count; i++)
+		groups += counters->items[i].may_multiplex && counters->items[i].leader == i;
+	return groups;
+}
+
+void counters_take_turns(struct counters *counters)
+{
+	size_t next = counters->turn;
+
+	if (!counters->pinned || !counters_hardware_groups(counters))
+		return;
+	do
+		next = (next + 1) % counters->count;
+	while (!counters->items[next].may_multiplex || counters->items[next].leader != next);
+	if (next != counters->turn)
+		group_ioctl(counters, counters->turn, PERF_EVENT_IOC_DISABLE);
+	group_ioctl(counters, next, PERF_EVENT_IOC_ENABLE);
+	counters->turn = next;
+}
+
+int counters_install(const struct counters *counters, int map_fd)
+{
+	for (size_t i = 0; i < counters->count; i++) {
+		for (int cpu = 0; cpu < counters->cpu_limit; cpu++) {
+			__u32 key = i * counters->cpu_limit + cpu;
+			int fd = counters->items[i].fds[cpu];
+
+			if (fd >= 0 && bpf_map_update_elem(map_fd, &key, &fd, BPF_ANY))
+				return log_err(-errno,
+					       "cannot hand CPU %d's counter to the probes: %m",
+					       cpu);
+		}
+	}
+	return 0;
+}
+
+void counters_free(struct counters *counters)
+{
+	/* A map's reference keeps an event on the PMU for a while, in the way of the next run. */
+	for (size_t i = 0; i < counters->count; i++) {
+		if (counters->items[i].leader == i)
+			group_ioctl(counters, i, PERF_EVENT_IOC_DISABLE);
+	}
+	/* Members go first: without their leader they would count on as groups of their own. */
+	for (size_t i = counters->count; i--;)
+		counter_close(&counters->items[i], counters->cpu_limit);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		free(counters->missing[i]);
+	free(counters);
+}

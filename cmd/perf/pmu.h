@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Events that sysfs describes: "msr/tsc/", "cpu/event=0xc4,umask=0x1/". */
+#pragma once
+
+#include "base/vec.h"
+#include "perf/metric.h"
+
+#define PMU_ROOT "/sys/bus/event_source/devices"
+
+/*
+ * Fills in the event that metric->name spells, with errors as metric_parse() has them. A PMU or an
+ * event that only this machine lacks is no error, since one line may run on many: it is `unusable`.
+ */
+int pmu_parse(const char *root, struct metric *metric);
+
+struct pmu_events {
+	char **items;
+	size_t count;
+	size_t room;
+};
+
+/* Every named event, as "pmu/event/", sorted. */
+void pmu_list(const char *root, struct pmu_events *events);
+void pmu_events_clear(struct pmu_events *events);

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/calltree.h"
+
+#include <math.h>
+#include <stdint.h>
+
+static uintptr_t site_key(const struct call_site *site)
+{
+	return site->line ? (uintptr_t)site->line : (uintptr_t)site->name;
+}
+
+struct call_node *call_enter(struct call_node *parent, struct call_site site, struct tick tick)
+{
+	size_t low = 0;
+	size_t high = parent->children.count;
+	size_t count = high;
+	struct call_node *child;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (site_key(&parent->children.items[middle].site) < site_key(&site))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low == count || site_key(&parent->children.items[low].site) != site_key(&site)) {
+		vec_push(&parent->children);
+		child = &parent->children.items[low];
+		memmove(child + 1, child, (count - low) * sizeof(*child));
+		*child = (struct call_node){ .site = site };
+	}
+	child = &parent->children.items[low];
+	tick_add(&child->total, tick);
+	return child;
+}
+
+struct tick call_self(const struct call_node *node)
+{
+	struct tick self = node->total;
+
+	vec_for(child, &node->children) {
+		self.value -= child->total.value;
+		self.samples -= child->total.samples;
+	}
+	return self;
+}
+
+/* Each node's own part is rounded, so that a parent stays the sum of its parts. */
+static struct tick merge_node(struct call_node *into, const struct call_node *from, double scale)
+{
+	struct tick added = call_self(from);
+
+	added.value = llround((double)added.value * scale);
+	vec_for(child, &from->children)
+		tick_add(&added,
+			 merge_node(call_enter(into, child->site, (struct tick){}), child, scale));
+	tick_add(&into->total, added);
+	return added;
+}
+
+void call_merge(struct call_node *into, const struct call_node *from, double scale)
+{
+	merge_node(into, from, scale);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+	const struct call_site *left = &((const struct call_node *)a)->site;
+	const struct call_site *right = &((const struct call_node *)b)->site;
+
+	/* Siblings are all lines, or none is. */
+	if (!left->line)
+		return strcmp(left->name, right->name);
+	return strcmp(left->line->file ?: "", right->line->file ?: "")
+		       ?: COMPARE(left->line->number, right->line->number);
+}
+
+void call_sort(struct call_node *node)
+{
+	vec_sort(&node->children, compare_nodes);
+	vec_for(child, &node->children)
+		call_sort(child);
+}
+
+void call_clear(struct call_node *node)
+{
+	vec_for(child, &node->children)
+		call_clear(child);
+	vec_free(&node->children);
+	*node = (struct call_node){};
+}

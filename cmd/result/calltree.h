@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Sampled stacks, merged from the outermost BPF function inwards. */
+#pragma once
+
+#include "target/prog/lines.h"
+
+/* Some samples, and the events that they stand for. */
+struct tick {
+	__u64 value;
+	__u64 samples;
+};
+
+/* A BPF frame is a CALL_FUNC with a CALL_LINE below it. */
+enum call_kind {
+	CALL_ROOT,
+	CALL_FUNC,
+	CALL_LINE,
+	CALL_KERNEL,
+};
+
+/* It has a name or a line. Two sites are the same if that pointer is, and it owns neither. */
+struct call_site {
+	enum call_kind kind;
+	const char *name;
+	const struct source_line *line;
+};
+
+/* All zeroes is an empty root. */
+struct call_node {
+	struct call_site site;
+	struct tick total; /* with all below it */
+	VEC(struct call_node) children;
+};
+
+static inline void tick_add(struct tick *into, struct tick tick)
+{
+	into->value += tick.value;
+	into->samples += tick.samples;
+}
+
+/* Adds `tick` to a child, which is made if need be. The result moves when a sibling is made. */
+struct call_node *call_enter(struct call_node *parent, struct call_site site, struct tick tick);
+/* Adds all of `from`, with its values multiplied by `scale`. */
+void call_merge(struct call_node *into, const struct call_node *from, double scale);
+/* What fell in the node itself. */
+struct tick call_self(const struct call_node *node);
+/* Puts children in the order of names and line numbers. The tree then takes no more samples. */
+void call_sort(struct call_node *node);
+void call_clear(struct call_node *node);

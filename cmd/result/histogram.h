@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Reading the buckets that hist_bucket() fills. */
+#pragma once
+
+#include "result/snapshot.h"
+
+__u64 hist_lower(__u32 bucket);
+/* The highest value in the bucket. The last one also holds all that lies above. */
+__u64 hist_upper(__u32 bucket);
+/* The middle of the bucket that holds the nearest rank for `percent`, kept within min and max. */
+__u64 hist_percentile(const struct tally *tally, unsigned int percent);
+/* The runs in the buckets. */
+__u64 hist_total(const struct tally *tally);

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/report.h"
+
+#include <math.h>
+
+#include "result/row.h"
+
+/* The rows of one target, while they are sorted. */
+struct group {
+	size_t first;
+	size_t count;
+	const char *name; /* NULL unless sorting by name */
+	double key;
+};
+
+/* Targets mostly keep their places, so the search starts where the last one ended. */
+static const struct series *find_series(const struct snapshot *snapshot, const struct series *like,
+					size_t *cursor)
+{
+	for (size_t i = 0; snapshot && i < snapshot->series.count; i++) {
+		const struct series *series =
+			&snapshot->series.items[(*cursor)++ % snapshot->series.count];
+
+		if (series->target == like->target && !strcmp(series->method, like->method))
+			return series;
+	}
+	return NULL;
+}
+
+/* Whether the target is known not to have run. One that could not be counted always shows. */
+static bool is_idle(const struct series *before, const struct series *now)
+{
+	if (now->error || now->target->error ||
+	    notes_have(&now->target->notes, "tail_call_target") ||
+	    notes_have(&now->notes, "tail_call_target"))
+		return false;
+	for (size_t i = 0; i < now->readings.count; i++) {
+		bool known = before && i < before->readings.count;
+
+		/* A run that began in one interval may end in the next. */
+		if (now->readings.items[i].tally.count !=
+		    (known ? before->readings.items[i].tally.count : 0))
+			return false;
+	}
+	return now->run_cnt == (before ? before->run_cnt : 0);
+}
+
+/* A name that was asked for shows once: by the alternatives that ran, or else by its first. */
+static bool shows_although_idle(const struct snapshot *before, const struct snapshot *now,
+				const struct series *series)
+{
+	size_t cursor = 0;
+
+	if (!series->target->named || !series->target->alternative)
+		return series->target->named;
+	vec_for(other, &now->series) {
+		if (other->target->alternative &&
+		    !strcmp(other->target->name, series->target->name) &&
+		    (other < series || !is_idle(find_series(before, other, &cursor), other)))
+			return false;
+	}
+	return true;
+}
+
+/* Without `sort`, the first metric that every measured target has, so that like is put by like. */
+static const char *default_sort_metric(const struct report *report)
+{
+	const struct metric *best = NULL;
+	size_t most = 0;
+	VEC(const struct metric *) seen = {};
+
+	vec_for(row, &report->rows) {
+		bool known = false;
+		size_t count = 0;
+
+		vec_for(metric, &seen)
+			known |= !strcmp((*metric)->name, row->metric->name);
+		if (known)
+			continue;
+		*vec_push(&seen) = row->metric;
+		vec_for(other, &report->rows)
+			count += other->per_run.has_mean &&
+				 !strcmp(other->metric->name, row->metric->name);
+		if (count > most) {
+			most = count;
+			best = row->metric;
+		}
+	}
+	vec_free(&seen);
+	return best ? best->name : "";
+}
+
+static double sort_key(const struct row *row, enum sort_field field)
+{
+	switch (field) {
+	case SORT_MEAN:
+		return row->per_run.has_mean ? row->per_run.mean : NAN;
+	case SORT_SELF:
+		if (row->has_self)
+			return row->self_mean;
+		return row->per_run.has_mean ? row->per_run.mean : NAN;
+	case SORT_P99:
+		return row->per_run.has_range ? (double)row->per_run.p99 : NAN;
+	case SORT_MAX:
+		return row->per_run.has_range ? (double)row->per_run.max : NAN;
+	default:
+		return row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
+	}
+}
+
+static struct group group_of(const struct report *report, size_t first, const char *metric)
+{
+	const struct row *rows = &report->rows.items[first];
+	struct group group = { .first = first, .count = report_rows_of_target(report, rows) };
+	double key = NAN;
+
+	if (report->view.sort == SORT_NAME)
+		group.name = rows->target->name;
+	else if (report->view.sort == SORT_RUNS && rows->has_runs)
+		key = (double)rows->run_cnt;
+	for (size_t i = 0; i < group.count && isnan(key); i++) {
+		if (!strcmp(rows[i].metric->name, metric))
+			key = sort_key(&rows[i], report->view.sort);
+	}
+	/* What has no figure goes last, and of that, what ran goes first. */
+	group.key = isnan(key) ? -1 / (1 + (double)rows->run_cnt) : key;
+	return group;
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+	const struct group *a = left;
+	const struct group *b = right;
+
+	return (a->name ? strcmp(a->name, b->name) : COMPARE(b->key, a->key))
+		       ?: COMPARE(a->first, b->first);
+}
+
+static void sort_and_cut(struct report *report)
+{
+	const char *metric = report->view.sort == SORT_DEFAULT ? default_sort_metric(report)
+							       : report->view.sort_metric;
+	AUTO_FREE struct row *rows = NULL;
+	VEC(struct group) groups = {};
+
+	for (size_t i = 0; i < report->rows.count; i += groups.items[groups.count - 1].count)
+		*vec_push(&groups) = group_of(report, i, metric);
+	vec_sort(&groups, compare_groups);
+	rows = report->rows.items;
+	memset(&report->rows, 0, sizeof(report->rows));
+	vec_for(group, &groups) {
+		bool cut = report->view.limit && group - groups.items >= report->view.limit;
+
+		report->cut += cut;
+		for (size_t i = group->first; i < group->first + group->count; i++) {
+			if (cut)
+				row_clear(&rows[i]);
+			else
+				*vec_push(&report->rows) = rows[i];
+		}
+	}
+	vec_free(&groups);
+}
+
+struct report *report_between(const struct snapshot *before, const struct snapshot *now,
+			      const struct view *view, const struct machine *machine)
+{
+	struct report *report = xcalloc(1, sizeof(*report));
+	size_t cursor = 0;
+
+	report->timestamp_ns = now->taken_ns;
+	report->duration_ns = now->elapsed_ns - (before ? before->elapsed_ns : 0);
+	report->machine = *machine;
+	report->view = *view;
+	report->within = now->within;
+	report->within_calls = now->within_calls - (before ? before->within_calls : 0);
+	notes_merge(&report->notes, &now->notes);
+	vec_for(series, &now->series) {
+		const struct series *earlier = find_series(before, series, &cursor);
+
+		if (!view->zeros && is_idle(earlier, series) &&
+		    !shows_although_idle(before, now, series))
+			report->idle++;
+		else
+			rows_add(report, earlier, series, now->elapsed_ns);
+	}
+	sort_and_cut(report);
+	return report;
+}
+
+size_t report_rows_of_target(const struct report *report, const struct row *first)
+{
+	const struct row *end = report->rows.items + report->rows.count;
+	size_t count = 1;
+
+	while (first + count < end && first[count].target == first->target)
+		count++;
+	return count;
+}
+
+void report_free(struct report *report)
+{
+	vec_for(row, &report->rows)
+		row_clear(row);
+	vec_free(&report->rows);
+	notes_clear(&report->notes);
+	free(report);
+}

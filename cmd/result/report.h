@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Rows, as every format prints them. They point into the targets and metrics of their snapshots. */
+#pragma once
+
+#include "cli/args.h"
+#include "host/machine.h"
+#include "result/snapshot.h"
+
+/* The cost of one run. */
+struct cost {
+	bool has_mean;
+	bool has_range; /* min to max */
+	double mean;
+	__u64 min;
+	__u64 p50;
+	__u64 p90;
+	__u64 p99;
+	__u64 max;
+};
+
+struct row_slice {
+	__s64 key;
+	__u64 run_cnt;
+	__u64 packets;
+	struct cost per_run;
+};
+
+struct row_slices {
+	struct row_slice *items;
+	size_t count;
+	size_t room;
+};
+
+struct row_bucket {
+	__u64 upper; /* the highest value in it */
+	__u64 count;
+};
+
+struct row {
+	const struct target *target;
+	const struct metric *metric;
+	const char *method;
+	char *error;
+	bool has_runs; /* false: run_cnt is unknown */
+	bool has_value; /* false: there is no total for all runs */
+	bool has_raw; /* value_raw is known */
+	bool has_self;
+	bool has_ci95;
+	bool has_samples;
+	bool has_packets; /* in by_ret */
+	__u64 run_cnt;
+	__u64 measured_cnt;
+	__u64 value;
+	__u64 value_raw;
+	__u64 value_probes; /* the part of value_raw that calibration puts down to the probes */
+	__u64 samples;
+	struct cost per_run;
+	double self_mean;
+	double ci95[2];
+	struct calibration overhead;
+	__u64 lost[LOSS_COUNT];
+	struct notes notes;
+	VEC(struct row_bucket) histogram; /* with view.hist; buckets that are not empty */
+	struct row_slices per_cpu;
+	struct row_slices by_ret;
+};
+
+struct report {
+	__u64 timestamp_ns; /* CLOCK_REALTIME, at its end */
+	__u64 duration_ns;
+	struct machine machine;
+	struct view view;
+	VEC(struct row) rows; /* a target's rows are neighbours */
+	struct notes notes; /* for every row */
+	size_t idle; /* targets left out because they never ran */
+	size_t cut; /* targets left out by `limit` */
+	const struct target *within;
+	__u64 within_calls;
+};
+
+/* What happened from `before` (NULL: the start) to `now`, sorted and cut as `view` says. */
+struct report *report_between(const struct snapshot *before, const struct snapshot *now,
+			      const struct view *view, const struct machine *machine);
+/* How many rows, from `first` on, belong to its target. */
+size_t report_rows_of_target(const struct report *report, const struct row *first);
+void report_free(struct report *report);
+DEFINE_CLEANUP(struct report *, report_free)

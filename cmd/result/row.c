@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/row.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "result/histogram.h"
+#include "result/plausible.h"
+
+#define Z_95 1.96
+/* Where most runs were not measured, a total needs this many that were. */
+#define FEWEST_FOR_TOTAL 10
+/* Runs that are lost for what they did are unlike the rest, so those must be this share of all. */
+#define LEAST_SHARE_FOR_TOTAL 0.1
+
+/* One metric of one target at two times. Before the start, everything is zero. */
+struct span {
+	const struct series *before;
+	const struct series *now;
+	const struct reading *earlier;
+	const struct reading *reading;
+	size_t index;
+};
+
+static const struct series no_series;
+static const struct reading no_reading;
+static const struct slice no_slice;
+
+/* A few losses are derived from other counts, and may step back while runs are in flight. */
+static __u64 growth(__u64 before, __u64 now)
+{
+	return now > before ? now - before : 0;
+}
+
+/* The extremes are kept for the whole run, so an interval's own are known to a bucket. */
+static void narrow_range(struct tally *tally, const struct tally *before)
+{
+	__u32 first = 0;
+	__u32 last = HIST_BUCKETS - 1;
+
+	while (first < last && !tally_bucket(tally, first))
+		first++;
+	while (last > first && !tally_bucket(tally, last))
+		last--;
+	if (tally->min == before->min)
+		tally->min = MAX(tally->min, hist_lower(first));
+	if (tally->max == before->max && last < HIST_BUCKETS - 1)
+		tally->max = MIN(tally->max, hist_upper(last));
+	tally->min = MIN(tally->min, tally->max);
+}
+
+static struct tally tally_between(const struct tally *before, const struct tally *now)
+{
+	struct tally tally = {
+		.count = growth(before->count, now->count),
+		.sum = growth(before->sum, now->sum),
+		.nested = growth(before->nested, now->nested),
+		.callees = now->callees - before->callees,
+		.samples = growth(before->samples, now->samples),
+		.min = now->min,
+		.max = now->max,
+	};
+
+	for (__u32 i = now->first_bucket; i < now->first_bucket + now->bucket_count; i++)
+		tally_add_bucket(&tally, i, growth(tally_bucket(before, i), tally_bucket(now, i)));
+	if (tally.buckets && before->count)
+		narrow_range(&tally, before);
+	return tally;
+}
+
+static double probe_cost(const struct tally *tally, const struct calibration *overhead)
+{
+	return overhead->done ? (double)tally->nested + overhead->per_run * (double)tally->count
+			      : 0;
+}
+
+/* From the raw sum, so that clamping single runs at zero does not bias it. It may be negative. */
+static double net_mean(const struct tally *tally, const struct calibration *overhead)
+{
+	return ((double)tally->sum - probe_cost(tally, overhead)) / (double)tally->count;
+}
+
+static struct cost cost_of(const struct tally *tally, const struct calibration *overhead)
+{
+	struct cost cost = { .has_mean = tally->count != 0 };
+
+	if (!cost.has_mean)
+		return cost;
+	cost.mean = fmax(net_mean(tally, overhead), 0);
+	if (!hist_total(tally))
+		return cost;
+	cost.has_range = true;
+	cost.min = tally->min;
+	cost.max = tally->max;
+	cost.p50 = hist_percentile(tally, 50);
+	cost.p90 = hist_percentile(tally, 90);
+	cost.p99 = hist_percentile(tally, 99);
+	return cost;
+}
+
+/*
+ * The total for all runs. Intervals take the difference of two such integers, so that they add up
+ * exactly, wherever the two can be told to stand for the same runs.
+ */
+static double total_of(const struct tally *tally, const struct calibration *overhead, __u64 run_cnt)
+{
+	return tally->count ? round(net_mean(tally, overhead) * (double)run_cnt) : 0;
+}
+
+static __u64 value_of(const struct span *span, const struct row *row)
+{
+	const struct calibration *overhead = &span->reading->overhead;
+	double before = total_of(&span->earlier->tally, overhead, span->before->run_cnt);
+	double now = total_of(&span->reading->tally, overhead, span->now->run_cnt);
+	double own = round(row->per_run.mean * (double)row->run_cnt);
+
+	return (__u64)(fabs(now - before - own) <= 1 && now >= before ? now - before : own);
+}
+
+static int compare_slices(const void *a, const void *b)
+{
+	return COMPARE(((const struct row_slice *)a)->key, ((const struct row_slice *)b)->key);
+}
+
+static void add_slices(struct row_slices *out, const struct span *span, const struct slices *before,
+		       const struct slices *now)
+{
+	vec_for(slice, now) {
+		AUTO(tally_clear) struct tally tally = {};
+		const struct slice *earlier = &no_slice;
+
+		vec_for(candidate, before) {
+			if (candidate->key == slice->key)
+				earlier = candidate;
+		}
+		if (slice->run_cnt <= earlier->run_cnt)
+			continue;
+		if (!span->reading->error && span->reading->metric->source != METRIC_RUNS)
+			tally = tally_between(&earlier->tallies[span->index],
+					      &slice->tallies[span->index]);
+		*vec_push(out) = (struct row_slice){
+			.key = slice->key,
+			.run_cnt = slice->run_cnt - earlier->run_cnt,
+			.packets = slice->packets,
+			.per_run = cost_of(&tally, &span->reading->overhead),
+		};
+	}
+	vec_sort(out, compare_slices);
+}
+
+static void add_histogram(struct row *row, const struct tally *tally)
+{
+	for (__u32 i = tally->first_bucket; i < tally->first_bucket + tally->bucket_count; i++) {
+		if (tally_bucket(tally, i))
+			*vec_push(&row->histogram) = (struct row_bucket){
+				.upper = i == HIST_BUCKETS - 1 ? MAX(hist_upper(i), tally->max)
+							       : hist_upper(i),
+				.count = tally_bucket(tally, i),
+			};
+	}
+}
+
+static void add_interval(struct row *row, const struct reading *reading, const struct tally *tally)
+{
+	double half = reading->ci95_half;
+
+	/* The number of samples that hit a target is Poisson. */
+	if (reading->sampled && tally->samples)
+		half = row->per_run.mean * Z_95 / sqrt((double)tally->samples);
+	row->has_ci95 = half > 0 || reading->has_ci95;
+	row->ci95[0] = fmax(row->per_run.mean - half, 0);
+	row->ci95[1] = row->per_run.mean + half;
+}
+
+static char *why_unmeasured(const struct row *row)
+{
+	enum loss most = 0;
+
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		if (row->lost[loss] > row->lost[most])
+			most = loss;
+	}
+	if (row->lost[most])
+		return xasprintf("no run was measured; most were lost as %s", loss_name(most));
+	return xstrdup("no run was measured from its beginning to its end");
+}
+
+/*
+ * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
+ * calibration, whose own spread shows none of that.
+ */
+static void note_doubt(struct row *row)
+{
+	const struct cost *cost = &row->per_run;
+	double typical = cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
+
+	if (typical < row->overhead.spread || (!typical && row->overhead.per_run > 0))
+		notes_add(&row->notes, "near_overhead",
+			  "the cost is too small to tell from the probes' own");
+	else if (!strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns") &&
+		 typical < row->overhead.per_run / 2)
+		notes_add(
+			&row->notes, "near_overhead",
+			"the cost is under half the probes' own, which can drift that far on a busy machine");
+}
+
+/* Whether the measured runs can stand for all. `every` and multiplexing pick them blindly. */
+static bool is_fair_sample(const struct row *row)
+{
+	__u64 eligible = row->measured_cnt;
+
+	if (2 * row->measured_cnt >= row->run_cnt)
+		return true;
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
+	return row->measured_cnt >= FEWEST_FOR_TOTAL &&
+	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
+}
+
+static void add_costs(struct row *row, const struct span *span, bool hist)
+{
+	const struct reading *reading = span->reading;
+	AUTO(tally_clear)
+	struct tally tally = tally_between(&span->earlier->tally, &reading->tally);
+
+	row->overhead = reading->overhead;
+	row->measured_cnt = tally.count;
+	row->has_samples = reading->sampled;
+	row->samples = tally.samples;
+	row->has_raw = row->has_value = tally.count || !row->run_cnt;
+	row->value_raw = tally.sum;
+	row->value_probes = (__u64)round(probe_cost(&tally, &reading->overhead));
+	if (!row->has_value)
+		row->error = why_unmeasured(row);
+	if (!tally.count)
+		return;
+	row->per_run = cost_of(&tally, &reading->overhead);
+	row->has_value = is_fair_sample(row);
+	if (row->has_value)
+		row->value = value_of(span, row);
+	else
+		row->error = xasprintf("only %llu of its %llu runs could be measured",
+				       row->measured_cnt, row->run_cnt);
+	row->has_self = span->now->has_self;
+	row->self_mean =
+		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),
+		     row->per_run.mean);
+	add_interval(row, reading, &tally);
+	if (hist)
+		add_histogram(row, &tally);
+	if (row->overhead.done)
+		note_doubt(row);
+}
+
+static void add_row(struct report *report, const struct span *span)
+{
+	const struct series *now = span->now;
+	struct row *row = vec_push(&report->rows);
+	const char *uncounted = now->error ?: now->target->error;
+
+	row->target = now->target;
+	row->metric = span->reading->metric;
+	row->method = now->method;
+	row->error = xstrdup(uncounted ?: span->reading->error);
+	notes_merge(&row->notes, &now->target->notes);
+	notes_merge(&row->notes, &now->notes);
+	if (uncounted)
+		return;
+	row->has_runs = true;
+	row->run_cnt = growth(span->before->run_cnt, now->run_cnt);
+	if (report->view.per_cpu)
+		add_slices(&row->per_cpu, span, &span->before->per_cpu, &now->per_cpu);
+	if (report->view.by_ret)
+		add_slices(&row->by_ret, span, &span->before->by_ret, &now->by_ret);
+	vec_for(slice, &row->by_ret)
+		row->has_packets |= slice->packets != 0;
+	if (row->error)
+		return;
+	if (row->metric->source == METRIC_RUNS) {
+		row->has_raw = row->has_value = true;
+		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
+		row->per_run = (struct cost){ .has_mean = row->run_cnt != 0, .mean = 1 };
+		return;
+	}
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		row->lost[loss] = growth(span->before->lost[loss] + span->earlier->lost[loss],
+					 now->lost[loss] + span->reading->lost[loss]);
+	add_costs(row, span, report->view.hist);
+}
+
+void rows_add(struct report *report, const struct series *before, const struct series *now,
+	      __u64 elapsed_ns)
+{
+	size_t first = report->rows.count;
+	struct span span = { .before = before ?: &no_series, .now = now };
+
+	for (; span.index < now->readings.count; span.index++) {
+		struct row *rows;
+
+		span.reading = &now->readings.items[span.index];
+		span.earlier = span.index < span.before->readings.count
+				       ? &span.before->readings.items[span.index]
+				       : &no_reading;
+		add_row(report, &span);
+
+		/* An insertion sort keeps events of equal order as the user named them. */
+		rows = report->rows.items;
+		for (size_t i = report->rows.count - 1;
+		     i > first && rows[i].metric->order < rows[i - 1].metric->order; i--) {
+			struct row moved = rows[i];
+
+			rows[i] = rows[i - 1];
+			rows[i - 1] = moved;
+		}
+	}
+	if (report->rows.count > first)
+		rows_check_plausible(&report->rows.items[first], report->rows.count - first, now,
+				     &(struct limits){ elapsed_ns, report->machine.cpus });
+}
+
+void row_clear(struct row *row)
+{
+	free(row->error);
+	notes_clear(&row->notes);
+	vec_free(&row->histogram);
+	vec_free(&row->per_cpu);
+	vec_free(&row->by_ret);
+}

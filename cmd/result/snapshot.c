@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/snapshot.h"
+
+#include <sys/param.h>
+
+struct series *snapshot_add(struct snapshot *snapshot, const struct target *target,
+			    const char *method)
+{
+	struct series *series = vec_push(&snapshot->series);
+
+	series->target = target;
+	series->method = method;
+	return series;
+}
+
+struct reading *series_add(struct series *series, const struct metric *metric)
+{
+	struct reading *reading = vec_push(&series->readings);
+
+	reading->metric = metric;
+	return reading;
+}
+
+struct slice *slices_get(struct slices *slices, __s64 key)
+{
+	struct slice *added;
+
+	vec_for(slice, slices) {
+		if (slice->key == key)
+			return slice;
+	}
+	added = vec_push(slices);
+	added->key = key;
+	return added;
+}
+
+static void cover_buckets(struct tally *tally, __u32 first, __u32 end)
+{
+	__u64 *wider;
+
+	if (tally->buckets) {
+		first = MIN(first, tally->first_bucket);
+		end = MAX(end, tally->first_bucket + tally->bucket_count);
+		if (end - first == tally->bucket_count)
+			return;
+	}
+	wider = xcalloc(end - first, sizeof(*wider));
+	if (tally->buckets)
+		memcpy(wider + (tally->first_bucket - first), tally->buckets,
+		       tally->bucket_count * sizeof(*wider));
+	free(tally->buckets);
+	tally->buckets = wider;
+	tally->first_bucket = first;
+	tally->bucket_count = end - first;
+}
+
+void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count)
+{
+	__u32 first = bucket / HIST_STEPS * HIST_STEPS;
+
+	if (!count)
+		return;
+	cover_buckets(tally, first, first + HIST_STEPS);
+	tally->buckets[bucket - tally->first_bucket] += count;
+}
+
+__u64 tally_bucket(const struct tally *tally, __u32 bucket)
+{
+	__u32 index = bucket - tally->first_bucket;
+
+	return index < tally->bucket_count ? tally->buckets[index] : 0;
+}
+
+void tally_merge(struct tally *into, const struct tally *from)
+{
+	if (from->count) {
+		into->min = into->count ? MIN(into->min, from->min) : from->min;
+		into->max = MAX(into->max, from->max);
+	}
+	into->count += from->count;
+	into->sum += from->sum;
+	into->nested += from->nested;
+	into->callees += from->callees;
+	into->samples += from->samples;
+	for (__u32 i = 0; i < from->bucket_count; i++)
+		tally_add_bucket(into, from->first_bucket + i, from->buckets[i]);
+}
+
+void tally_clear(struct tally *tally)
+{
+	free(tally->buckets);
+	*tally = (struct tally){};
+}
+
+static void slices_clear(struct slices *slices)
+{
+	vec_for(slice, slices) {
+		for (size_t i = 0; i < METRIC_SLOTS; i++)
+			tally_clear(&slice->tallies[i]);
+	}
+	vec_free(slices);
+}
+
+const char *snapshot_gap(const struct snapshot *snapshot)
+{
+	vec_for(note, &snapshot->notes) {
+		if (!strcmp(note->code, "late_attach") || !strcmp(note->code, "missed_process") ||
+		    !strcmp(note->code, "file_changed"))
+			return note->text;
+	}
+	return NULL;
+}
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+	vec_for(series, &snapshot->series) {
+		vec_for(reading, &series->readings) {
+			free(reading->error);
+			tally_clear(&reading->tally);
+		}
+		vec_free(&series->readings);
+		slices_clear(&series->per_cpu);
+		slices_clear(&series->by_ret);
+		notes_clear(&series->notes);
+		free(series->error);
+	}
+	vec_free(&snapshot->series);
+	notes_clear(&snapshot->notes);
+	*snapshot = (struct snapshot){};
+}
+
+const char *loss_name(enum loss loss)
+{
+	static const char *const names[LOSS_COUNT] = {
+		[LOSS_MULTIPLEXED] = "multiplexed", [LOSS_NO_EXIT] = "no_exit",
+		[LOSS_TABLE_FULL] = "table_full",   [LOSS_READ_FAILED] = "read_failed",
+		[LOSS_MIGRATED] = "migrated",	    [LOSS_PREEMPTED] = "preempted",
+		[LOSS_RECURSION] = "recursion",
+	};
+
+	return names[loss];
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the methods hand over: raw integers, cumulative since the probes began. */
+#pragma once
+
+#include "perf/metric.h"
+#include "target/target.h"
+
+/* One metric over some runs. */
+struct tally {
+	__u64 count; /* the runs that were measured */
+	__u64 sum; /* their readings, with all probe cost in them */
+	__u64 nested; /* the part of `sum` that is the probe cost of profiled callees */
+	__s64 callees; /* the corrected cost of the profiled callees in these runs */
+	__u64 samples; /* behind `sum`, where the method samples */
+	/* Corrected costs, clamped at 0. `buckets` is NULL where the method sees no single runs. */
+	__u64 min;
+	__u64 max;
+	__u64 *buckets; /* owned; only the span that is in use, since targets are many */
+	__u32 first_bucket;
+	__u32 bucket_count;
+};
+
+struct calibration {
+	bool done; /* false under `raw`: nothing is taken off */
+	double per_run;
+	double spread;
+};
+
+/* One metric of one target. */
+struct reading {
+	const struct metric *metric;
+	char *error; /* why it was not measured; owned */
+	struct tally tally;
+	struct calibration overhead;
+	__u64 lost[LOSS_COUNT]; /* for this metric alone */
+	bool stood_still; /* it read 0 during calibration, for code that does run */
+	bool sampled; /* the confidence interval follows from tally.samples */
+	bool has_ci95; /* or the method gives it */
+	double ci95_half;
+};
+
+/* The runs on one CPU, or with one return value. */
+struct slice {
+	__s64 key;
+	__u64 run_cnt;
+	__u64 packets; /* `prog bench`: those of its input that got this return value */
+	struct tally tallies[METRIC_SLOTS]; /* in the order of the readings */
+};
+
+struct slices {
+	struct slice *items;
+	size_t count;
+	size_t room;
+};
+
+/* One target. Its readings keep their order from one snapshot to the next. */
+struct series {
+	const struct target *target;
+	const char *method;
+	char *error; /* why not even its runs could be counted; owned */
+	__u64 run_cnt;
+	__u64 lost[LOSS_COUNT]; /* for every metric */
+	__u64 most_at_once; /* how many of its runs can overlap without being nested; 0 if unknown
+			     */
+	bool has_self; /* tally.callees is kept */
+	struct notes notes; /* besides the target's own */
+	VEC(struct reading) readings;
+	struct slices per_cpu;
+	struct slices by_ret;
+};
+
+struct snapshot {
+	__u64 taken_ns; /* CLOCK_REALTIME */
+	__u64 elapsed_ns; /* since the probes began */
+	VEC(struct series) series;
+	struct notes notes; /* for every row */
+	const struct target *within; /* the function of `within`, or NULL */
+	__u64 within_calls;
+};
+
+/* The results move at the next call of the same function. */
+struct series *snapshot_add(struct snapshot *snapshot, const struct target *target,
+			    const char *method);
+struct reading *series_add(struct series *series, const struct metric *metric);
+/* Finds the slice with that key, or adds it. */
+struct slice *slices_get(struct slices *slices, __s64 key);
+
+void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count);
+__u64 tally_bucket(const struct tally *tally, __u32 bucket);
+/* Adds `from` to `into`, as when CPUs are summed. */
+void tally_merge(struct tally *into, const struct tally *from);
+void tally_clear(struct tally *tally);
+
+/* The text of a note that says that runs are missing from the counts, or NULL. */
+const char *snapshot_gap(const struct snapshot *snapshot);
+void snapshot_clear(struct snapshot *snapshot);
+const char *loss_name(enum loss loss);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Choosing the instruction that takes a function's entry probe. */
+#pragma once
+
+#include "target/code/extents.h"
+
+struct entry {
+	__u64 start; /* of the function */
+	struct insn insn; /* the probed one */
+	unsigned int skipped;
+	bool after_stack_check;
+};
+
+/* `extent` holds `start`, or is NULL. Returns why there is no safe place, or NULL. */
+const char *entry_choose(struct image *image, struct extent *extent, __u64 start,
+			 struct entry *entry);
+/* Whether a branch to `target` leads to the probe a second time in one call. */
+bool entry_is_repeated_by(const struct entry *entry, __u64 target);

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/code/extents.h"
+
+#include <dwarf.h>
+#include <sys/param.h>
+
+#include "target/code/region.h"
+
+void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols)
+{
+	struct extent *last = NULL;
+
+	*extents = (struct extents){ .image = image };
+	vec_for(symbol, symbols) {
+		if (symbol->cold)
+			*vec_push(&extents->cold_parts) = symbol;
+		if (!symbol->size)
+			continue;
+		if (!last || last->start != symbol->address) {
+			last = vec_push(&extents->named);
+			*last = (struct extent){ .start = symbol->address, .symbol = symbol };
+		}
+		last->end = MAX(last->end, symbol->address + symbol->size);
+	}
+}
+
+static size_t encoded_size(unsigned int encoding)
+{
+	static const size_t sizes[8] = { [DW_EH_PE_absptr] = 8,
+					 [DW_EH_PE_udata2] = 2,
+					 [DW_EH_PE_udata4] = 4,
+					 [DW_EH_PE_udata8] = 8 };
+
+	return sizes[encoding & 7];
+}
+
+/* How the records of a CIE give their range: the operand of `R` in its augmentation. */
+static unsigned int range_encoding(const Dwarf_CIE *cie)
+{
+	size_t at = 0;
+
+	if (cie->augmentation[0] != 'z')
+		return DW_EH_PE_omit;
+	for (const char *letter = cie->augmentation + 1; at < cie->augmentation_data_size;
+	     letter++) {
+		unsigned int operand = cie->augmentation_data[at];
+
+		if (*letter == 'R')
+			return operand;
+		if (*letter == 'L')
+			at++;
+		else if (*letter == 'P' && encoded_size(operand))
+			at += 1 + encoded_size(operand);
+		else
+			break;
+	}
+	return DW_EH_PE_omit;
+}
+
+/* Every toolchain for these two architectures writes ranges as two relative 32-bit numbers. */
+static void add_record(struct extents *extents, Elf_Data *data, __u64 data_address,
+		       const Dwarf_FDE *fde)
+{
+	const unsigned char *ident = extents->image->bytes;
+	Dwarf_CFI_Entry cie;
+	__s32 range[2];
+	Dwarf_Off next;
+	__u64 start;
+
+	if (fde->end - fde->start < (ptrdiff_t)sizeof(range) ||
+	    dwarf_next_cfi(ident, data, true, fde->CIE_pointer, &next, &cie) ||
+	    !dwarf_cfi_cie_p(&cie) ||
+	    range_encoding(&cie.cie) != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+		return;
+	/* The record of a signal trampoline starts a byte early, not at an instruction. */
+	if (strchr(cie.cie.augmentation, 'S'))
+		return;
+	memcpy(range, fde->start, sizeof(range));
+	start = data_address + (fde->start - (const __u8 *)data->d_buf) + range[0];
+	if (range[1] > 0 && (size_t)range[1] <= image_code(extents->image, start).size)
+		*vec_push(&extents->unwound) =
+			(struct extent){ .start = start, .end = start + range[1] };
+}
+
+static int compare_extents(const void *a, const void *b)
+{
+	const struct extent *left = a;
+	const struct extent *right = b;
+
+	return COMPARE(left->start, right->start) ?: COMPARE(left->end, right->end);
+}
+
+static void read_unwind_records(struct extents *extents)
+{
+	const struct image *image = extents->image;
+	GElf_Shdr header;
+	Elf_Data *data = elf_rawdata(image_section(image->elf, ".eh_frame", &header), NULL);
+	Dwarf_CFI_Entry entry;
+	Dwarf_Off next;
+
+	extents->unwound_read = true;
+	if (!data || !data->d_buf)
+		return;
+	for (Dwarf_Off at = 0; !dwarf_next_cfi(image->bytes, data, true, at, &next, &entry);
+	     at = next) {
+		if (!dwarf_cfi_cie_p(&entry))
+			add_record(extents, data, header.sh_addr, &entry.fde);
+	}
+	vec_sort(&extents->unwound, compare_extents);
+}
+
+static struct extent *list_find(const struct extent_list *list, __u64 address)
+{
+	size_t low = 0;
+
+	for (size_t high = list->count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (list->items[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && address < list->items[low - 1].end ? &list->items[low - 1] : NULL;
+}
+
+struct extent *extents_find(struct extents *extents, __u64 address)
+{
+	struct extent *named = list_find(&extents->named, address);
+
+	if (named)
+		return named;
+	if (!extents->unwound_read)
+		read_unwind_records(extents);
+	return list_find(&extents->unwound, address);
+}
+
+static void list_clear(struct extent_list *list)
+{
+	vec_for(extent, list)
+		region_free(extent->region);
+	vec_free(list);
+}
+
+void extents_clear(struct extents *extents)
+{
+	list_clear(&extents->named);
+	list_clear(&extents->unwound);
+	vec_free(&extents->cold_parts);
+}

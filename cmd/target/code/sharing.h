@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Which code of a file runs only as the tail of a selected function. A probe anywhere else outside
+ * the selected functions would slow callers that nobody asked about.
+ */
+#pragma once
+
+#include "target/code/extents.h"
+
+/*
+ * Whether the extent is selected, or nothing but jumps from such code lead to it. In doubt it is
+ * not. Mark every selected extent before the first call, which may read the whole file.
+ */
+bool sharing_allows_probes(struct extents *extents, const struct extent *extent);

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/func/catalog.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "target/elf/generics.h"
+#include "target/elf/ifunc.h"
+#include "target/elf/inlined.h"
+#include "target/elf/names.h"
+
+int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
+{
+	struct catalog *catalog;
+	struct image *image;
+	int err = image_open(binary, pid, &image);
+
+	if (err)
+		return err;
+	catalog = xcalloc(1, sizeof(*catalog));
+	catalog->image = image;
+	symbols_read(image, &catalog->symbols);
+	names_prepare(&catalog->symbols, binary->is_go);
+	extents_init(&catalog->extents, image, &catalog->symbols);
+	*out = catalog;
+	return 0;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	vec_free(&catalog->picks);
+	extents_clear(&catalog->extents);
+	symbols_clear(&catalog->symbols);
+	image_free(catalog->image);
+	free(catalog);
+}
+
+static void pick_implementations(struct catalog *catalog, struct pick pick)
+{
+	struct implementations found;
+
+	ifunc_find(&catalog->extents, pick.address, &found);
+	pick.error = found.error;
+	pick.chosen = found.chosen;
+	pick.alternative = found.count > 1;
+	if (found.error)
+		*vec_push(&catalog->picks) = pick;
+	vec_for(address, &found) {
+		pick.address = *address;
+		*vec_push(&catalog->picks) = pick;
+	}
+	vec_free(&found);
+}
+
+/* How closely a symbol fits an exact name. Only the closest are shown when they never ran. */
+static int closeness(const struct symbol *symbol, const struct name_pattern *pattern)
+{
+	enum name_match match = symbol->cold ? MATCH_NONE : names_match(symbol, pattern);
+
+	return match == MATCH_NONE ? 0 : 2 * (int)match + !symbol->old_version;
+}
+
+static bool pick_matches(struct catalog *catalog, const struct name_pattern *pattern,
+			 size_t selector)
+{
+	VEC(const struct symbol *) matches = { 0 };
+	int closest = 0;
+
+	vec_for(symbol, &catalog->symbols) {
+		int fit = closeness(symbol, pattern);
+
+		if (fit)
+			*vec_push(&matches) = symbol;
+		if (fit > closest)
+			closest = fit;
+	}
+	vec_for(match, &matches) {
+		struct pick pick = {
+			.symbol = *match,
+			.address = (*match)->address,
+			.selector = selector,
+			.named = pattern->literal && closeness(*match, pattern) == closest,
+		};
+
+		if (pick.symbol->ifunc)
+			pick_implementations(catalog, pick);
+		else
+			*vec_push(&catalog->picks) = pick;
+	}
+	vec_free(&matches);
+	return closest;
+}
+
+/* Why a name that is in the symbol table was not picked, or NULL. */
+static char *explain_near_miss(const struct catalog *catalog, const struct name_pattern *pattern)
+{
+	struct name_pattern any_version = *pattern;
+
+	any_version.version = NULL;
+	vec_for(symbol, &catalog->symbols) {
+		if (names_match(symbol, &any_version) != MATCH_WHOLE)
+			continue;
+		if (symbol->cold)
+			return xasprintf("%s is never called, but is a part of %s", symbol->name,
+					 symbol->bare ?: symbol->stem);
+		if (symbol->version)
+			return xasprintf("did you mean '%s@%s'?", symbol->name, symbol->version);
+		return xasprintf("%s has no version", symbol->name);
+	}
+	return NULL;
+}
+
+static bool is_imported(const struct image *image, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Data *table = elf_getdata(image_section(image->elf, ".dynsym", &header), NULL);
+	GElf_Sym entry;
+
+	for (int i = 1; gelf_getsym(table, i, &entry); i++) {
+		const char *found = elf_strptr(image->elf, header.sh_link, entry.st_name);
+
+		if (entry.st_shndx == SHN_UNDEF && found && !strcmp(found, name))
+			return true;
+	}
+	return false;
+}
+
+static bool is_always_inlined(struct image *image, const char *name)
+{
+	AUTO(inlined_clear) struct inlined inlined;
+
+	inlined_read(image, NULL, 0, &inlined);
+	return inlined_has_name(&inlined, name);
+}
+
+static char *explain_miss(struct catalog *catalog, const struct name_pattern *pattern)
+{
+	char *near_miss = explain_near_miss(catalog, pattern);
+	const char *nearest;
+
+	if (near_miss)
+		return near_miss;
+	if (is_imported(catalog->image, pattern->name))
+		return xasprintf("it comes from a library, so name that, as in libc:%s",
+				 pattern->name);
+	if (pattern->literal && is_always_inlined(catalog->image, pattern->name))
+		return xstrdup(
+			"every call of it was inlined, so mark it noinline or name a caller");
+	nearest = pattern->literal ? names_nearest(&catalog->symbols, pattern->name) : NULL;
+	if (nearest)
+		return xasprintf("did you mean '%s'?", nearest);
+	if (catalog->symbols.stripped)
+		return xstrdup(
+			"the file is stripped, so install its debug symbols or use a build that has them");
+	return xasprintf("'bpfprof uprobe list' with %s:'*' shows them all",
+			 catalog->image->binary->path);
+}
+
+/* Cuts the version off `glob`, into which the pattern points. */
+static struct name_pattern pattern_of(const struct catalog *catalog, char *glob)
+{
+	char *at = catalog->image->binary->is_go ? NULL : strchr(glob, '@');
+	struct name_pattern pattern = { .name = glob };
+
+	if (at) {
+		pattern.version = at + strspn(at, "@");
+		*at = '\0';
+	}
+	pattern.literal = !text_is_glob(glob) && !strchr(glob, '\\');
+	return pattern;
+}
+
+/* Names such as `f(char*)` and `main.(*T).M` look like patterns, so they are tried as names first.
+ */
+static bool pick_name_or_glob(struct catalog *catalog, struct name_pattern pattern, size_t selector)
+{
+	struct name_pattern exact = pattern;
+
+	exact.literal = true;
+	return pick_matches(catalog, &exact, selector) ||
+	       (!pattern.literal && pick_matches(catalog, &pattern, selector));
+}
+
+bool catalog_try(struct catalog *catalog, const char *glob, size_t selector)
+{
+	AUTO_FREE char *name = xstrdup(glob);
+	struct name_pattern pattern = pattern_of(catalog, name);
+	/* Go's stack traces and profiles write every instance as `main.Sum[...]`. */
+	AUTO_FREE char *plain = strstr(name, "[...]") ? generics_plain_name(name, true) : NULL;
+
+	if (pick_name_or_glob(catalog, pattern, selector))
+		return true;
+	pattern.generic = true;
+	pattern.name = plain ?: name;
+	return pick_name_or_glob(catalog, pattern, selector);
+}
+
+int catalog_select(struct catalog *catalog, const char *glob, size_t selector)
+{
+	AUTO_FREE char *name = xstrdup(glob);
+	struct name_pattern pattern = pattern_of(catalog, name);
+	AUTO_FREE char *reason = NULL;
+
+	if (catalog_try(catalog, glob, selector))
+		return 0;
+	reason = explain_miss(catalog, &pattern);
+	return log_err(-ENOENT, "no function in %s matches '%s': %s", catalog->image->binary->path,
+		       glob, reason);
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/func/process_files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#define PROC_PATH_SIZE 96
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+static void drop_deleted_mark(char *path)
+{
+	static const char mark[] = " (deleted)";
+	size_t length = strlen(path);
+
+	if (length > strlen(mark) && !strcmp(path + length - strlen(mark), mark))
+		path[length - strlen(mark)] = '\0';
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
+static void parse_mapping(char *line, pid_t thread, struct mappings *mappings)
+{
+	struct mapping mapping = { .thread = thread };
+	char *fields[5];
+
+	line[strcspn(line, "\n")] = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		fields[i] = strsep(&line, " ");
+	if (!line || !strchr(fields[1], 'x'))
+		return;
+	line += strspn(line, " ");
+	if (*line != '/')
+		return;
+	drop_deleted_mark(line);
+	mapping.start = strtoull(fields[0], &fields[0], 16);
+	mapping.end = strtoull(fields[0] + 1, NULL, 16);
+	mapping.offset = strtoull(fields[2], NULL, 16);
+	mapping.inode = strtoull(fields[4], NULL, 10);
+	mapping.path = xstrdup(line);
+	*vec_push(mappings) = mapping;
+}
+
+static int read_thread_mappings(pid_t thread, struct mappings *mappings)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/maps", thread);
+	AUTO(fclosep) FILE *file = fopen(path, "re");
+	AUTO_FREE char *line = NULL;
+	size_t size = 0;
+
+	if (!file)
+		return errno == ENOENT ? -ESRCH : -errno;
+	while (getline(&line, &size, file) > 0)
+		parse_mapping(line, thread, mappings);
+	return mappings->count ? 0 : -ESRCH;
+}
+
+int process_read_mappings(pid_t pid, struct mappings *mappings)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+	AUTO(closedirp) DIR *threads = NULL;
+	int err = read_thread_mappings(pid, mappings);
+
+	/* Once the main thread has exited, only the others show the memory. */
+	if (err == -ESRCH)
+		threads = opendir(path);
+	for (struct dirent *entry; err == -ESRCH && threads && (entry = readdir(threads));)
+		err = read_thread_mappings((pid_t)strtol(entry->d_name, NULL, 10), mappings);
+	return err;
+}
+
+void mappings_clear(struct mappings *mappings)
+{
+	vec_for(mapping, mappings)
+		free(mapping->path);
+	vec_free(mappings);
+}
+
+/* Opens what a link in /proc leads to, under the name that the link gives. */
+static int open_link(const char *link, struct binary **out)
+{
+	char path[PATH_MAX];
+	ssize_t length = readlink(link, path, sizeof(path) - 1);
+
+	if (length < 0)
+		return -errno;
+	path[length] = '\0';
+	drop_deleted_mark(path);
+	return binary_open(link, path, out);
+}
+
+int process_open_executable(pid_t thread, struct binary **out)
+{
+	char link[PROC_PATH_SIZE];
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", thread);
+	return open_link(link, out);
+}
+
+int process_open_file(pid_t pid, const char *path, struct binary **out)
+{
+	/* Symbolic links must not lead out of the process's root. */
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	AUTO_CLOSE int root = -1;
+	AUTO_CLOSE int file = -1;
+	char link[PROC_PATH_SIZE];
+
+	if (!pid) {
+		AUTO_FREE char *real = realpath(path, NULL);
+
+		return binary_open(path, real ?: path, out);
+	}
+	snprintf(link, sizeof(link), "/proc/%d/root", pid);
+	root = open(link, O_PATH | O_CLOEXEC);
+	if (root < 0)
+		return -errno;
+	file = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	if (file < 0)
+		return -errno;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", file);
+	return open_link(link, out);
+}
+
+const char *process_own_path(pid_t pid, const char *path)
+{
+	char link[PROC_PATH_SIZE];
+	char root[PATH_MAX];
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/%d/root", pid);
+	length = readlink(link, root, sizeof(root));
+	return length > 0 && !strncmp(path, root, length) && path[length] == '/' ? path + length
+										 : path;
+}
+
+static bool keep_if_mapped(const struct mapping *mapping, struct binary **binary)
+{
+	if (*binary && (*binary)->inode == mapping->inode &&
+	    !strcmp((*binary)->path, mapping->path))
+		return true;
+	binary_release(take_ptr(*binary));
+	return false;
+}
+
+int mapping_open(const struct mapping *mapping, struct binary **out)
+{
+	char link[PROC_PATH_SIZE];
+	int err;
+
+	snprintf(link, sizeof(link), "/proc/%d/map_files/%llx-%llx", mapping->thread,
+		 mapping->start, mapping->end);
+	err = binary_open(link, mapping->path, out);
+	if (!err)
+		return 0;
+	/* That takes CAP_SYS_ADMIN, but most files can be reached by name. */
+	if (!process_open_executable(mapping->thread, out) && keep_if_mapped(mapping, out))
+		return 0;
+	if (!process_open_file(mapping->thread, mapping->path, out) && keep_if_mapped(mapping, out))
+		return 0;
+	if (!process_open_file(0, mapping->path, out) && keep_if_mapped(mapping, out))
+		return 0;
+	return err;
+}
+
+int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, __u64 *address)
+{
+	AUTO(mappings_clear) struct mappings mappings = { 0 };
+	int err = process_read_mappings(pid, &mappings);
+
+	vec_for(mapping, &mappings) {
+		if (mapping->inode == binary->inode && !strcmp(mapping->path, binary->path) &&
+		    offset - mapping->offset < mapping->end - mapping->start) {
+			*address = mapping->start + offset - mapping->offset;
+			return 0;
+		}
+	}
+	return err ?: -ENOENT;
+}
+
+int process_read_word(pid_t pid, __u64 address, __u64 *word)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	return pread(fd, word, sizeof(*word), (off_t)address) == sizeof(*word) ? 0 : -EFAULT;
+}

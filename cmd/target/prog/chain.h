@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which programs hand their runs on to which others, by tail call or freplace. */
+#pragma once
+
+#include "target/prog/prog.h"
+
+struct prog_chain;
+
+/* Looks at every program on the machine. What vanishes meanwhile is left out. */
+struct prog_chain *prog_chain_new(struct prog_survey *survey);
+void prog_chain_free(struct prog_chain *chain);
+DEFINE_CLEANUP(struct prog_chain *, prog_chain_free)
+
+/* Every program whose runs can lead to `id`, itself among them, ascending. Free with vec_free(). */
+void prog_chain_callers(const struct prog_chain *chain, __u32 id, struct prog_ids *ids);
+
+/* Adds a target for each program that the runs of a TARGET_PROG in the list can pass on to. */
+int prog_chain_add_callees(struct targets *targets);

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/prog/prog.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <net/if.h>
+
+#include "base/text.h"
+#include "host/caps.h"
+#include "target/prog/describe.h"
+#include "target/prog/select.h"
+
+static void detail_free(void *data)
+{
+	struct prog_detail *detail = data;
+
+	prog_release(detail->prog);
+	free(detail);
+}
+
+static struct target *add_target(struct targets *targets, struct prog *prog, size_t index)
+{
+	const struct prog_func *func = &prog->funcs.items[index];
+	struct target *target =
+		targets_add(targets, index ? TARGET_SUBPROG : TARGET_PROG, func->name);
+	struct prog_detail detail = { .prog = prog, .func = index };
+
+	prog->users++;
+	target->detail = xmemdup(&detail, sizeof(detail));
+	target->detail_free = detail_free;
+	target->id = prog->id;
+	target->type = xstrdup(prog_type_name(prog->type));
+	target->prog = index ? xstrdup(prog->name) : NULL;
+	memcpy(target->tag, prog->tag, sizeof(target->tag));
+	/* An freplace program that takes only the context stands for a whole program. */
+	if (prog->extends && func->arg_count == 1)
+		target->verdict_type = prog_type_name(prog->extends);
+	if (prog->offloaded)
+		target->error = xstrdup("it runs on a network card, so it costs no CPU time");
+	if (func->makes_tail_calls)
+		notes_add(&target->notes, "includes_tail_calls",
+			  "its cost includes the programs that it tail-calls");
+	if (!index && prog->tail_call_target)
+		notes_add(
+			&target->notes, "tail_call_target",
+			"it sits in a program array, and neither fentry nor stats sees a run that a tail call begins; only sampling does");
+	return target;
+}
+
+static int add_match(struct prog_survey *survey, const struct prog_match *match,
+		     struct targets *targets)
+{
+	AUTO_CLOSE int fd = prog_open(&(struct prog){ .id = match->id, .pin = (char *)match->pin });
+	AUTO(prog_releasep) struct prog *prog = NULL;
+	int err = fd < 0 ? fd : prog_describe(survey, fd, &prog);
+
+	if (err == -ENOENT)
+		return err;
+	if (err)
+		return log_err(err, "cannot look at program %u: %s", match->id, strerror(-err));
+	prog->pin = xstrdup(match->pin);
+	add_target(targets, prog, 0)->named = match->named;
+	return 0;
+}
+
+int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *targets)
+{
+	return add_match(survey, &(struct prog_match){ .id = id }, targets);
+}
+
+static struct target *find_target(const struct targets *targets, __u32 id, size_t func)
+{
+	/* It is most likely among the latest. */
+	for (size_t i = targets->count; i--;) {
+		struct target *target = targets->items[i];
+
+		if (target->id == id && target->detail_free == detail_free &&
+		    ((struct prog_detail *)target->detail)->func == func)
+			return target;
+	}
+	return NULL;
+}
+
+size_t prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets)
+{
+	struct prog *prog = ((struct prog_detail *)parent->detail)->prog;
+	size_t matched = 0;
+
+	for (size_t i = 1; i < prog->funcs.count; i++) {
+		struct target *target;
+
+		if (fnmatch(glob, prog->funcs.items[i].name, 0))
+			continue;
+		target = find_target(targets, prog->id, i) ?: add_target(targets, prog, i);
+		target->named |= !text_is_glob(glob);
+		matched++;
+	}
+	return matched;
+}
+
+/* A function that an freplace program has taken over never runs, and cannot be probed. */
+static int follow_replacements(struct prog_survey *survey, struct targets *targets, bool keep_entry)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < targets->count; i++) {
+		struct target *old = targets->items[i];
+		__u32 id = target_prog_func(old)->replaced_by;
+		int err = id && !find_target(targets, id, 0) ? prog_add_target(survey, id, targets)
+							     : 0;
+		struct target *new = id ? find_target(targets, id, 0) : NULL;
+
+		if (err && err != -ENOENT)
+			return err;
+		if (!new)
+			continue;
+		new->named |= old->named;
+		notes_add(&new->notes, "replacement", "it runs in place of %s in program %u",
+			  old->name, old->id);
+	}
+	vec_for(slot, targets) {
+		struct target *target = *slot;
+
+		if (target_prog_func(target)->replaced_by &&
+		    !(keep_entry && target->kind == TARGET_PROG)) {
+			targets_clear(&(struct targets){ .items = xmemdup(slot, sizeof(void *)),
+							 .count = 1 });
+			continue;
+		}
+		target->index = kept;
+		targets->items[kept++] = target;
+	}
+	targets->count = kept;
+	return 0;
+}
+
+static int explain_no_subprog(const char *glob)
+{
+	return caps_require(NEED_SYS_ADMIN, "reading the names of subprograms")
+		       ?: log_err(-ENOENT,
+				  "no subprogram of the selected programs matches '%s'; an inlined function has none, and 'bpfprof prog list' shows the rest",
+				  glob);
+}
+
+static int add_matches(struct prog_survey *survey, const struct args *args,
+		       const struct prog_matches *matches, struct targets *targets)
+{
+	AUTO_FREE size_t *matched = xcalloc(args->subprogs.count + 1, sizeof(*matched));
+
+	vec_for(match, matches) {
+		int err = add_match(survey, match, targets);
+		const struct target *parent = err ? NULL : targets->items[targets->count - 1];
+
+		if (err && err != -ENOENT)
+			return err;
+		for (size_t i = 0; parent && i < args->subprogs.count; i++) {
+			const char *glob = args->subprogs.items[i];
+
+			matched[i] += prog_add_subprogs(parent, glob, targets) +
+				      !fnmatch(glob, parent->name, 0);
+		}
+	}
+	if (!targets->count)
+		return log_err(-ENOENT,
+			       "the program was unloaded just now; see 'bpfprof prog list'");
+	for (size_t i = 0; i < args->subprogs.count; i++) {
+		if (!matched[i])
+			return explain_no_subprog(args->subprogs.items[i]);
+	}
+	return 0;
+}
+
+int prog_resolve(const struct args *args, struct targets *targets)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_matches_clear) struct prog_matches matches = {};
+	int err = prog_select(survey, args, true, &matches)
+			  ?: add_matches(survey, args, &matches, targets);
+
+	/* The kernel's statistics stay with the program that was called. */
+	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
+}
+
+int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
+			   struct targets *targets)
+{
+	AUTO(prog_matches_clear) struct prog_matches matches = {};
+	bool demanding = false;
+	int err;
+
+	vec_for(selector, &args->progs)
+		demanding |= prog_selector_is_exact(selector) ||
+			     (selector->kind == SELECT_DEV && !if_nametoindex(selector->text));
+	err = prog_select(survey, args, demanding, &matches);
+	for (size_t i = 0; !err && i < matches.count; i++) {
+		err = add_match(survey, &matches.items[i], targets);
+		if (!err)
+			prog_add_subprogs(targets->items[targets->count - 1], "*", targets);
+		err = err == -ENOENT ? 0 : err;
+	}
+	return err;
+}
+
+bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole)
+{
+	if (link->replaces || link->target_id != target->id)
+		return false;
+	vec_for(func, &target_prog(target)->funcs) {
+		if (func->btf_id == link->target_btf_id)
+			return whole || func == target_prog_func(target);
+	}
+	return false;
+}
