@@ -64,10 +64,10 @@ static void note_missing_views(struct report *report, const struct view *view)
 
 		if (row->run_cnt && !row->error &&
 		    ((view->hist && costs && !row->per_run.has_range) ||
-		     (view->per_cpu && !row->per_cpu.count) ||
-		     (view->by_ret && !row->by_ret.count)))
+		     (view->by[BY_CPU] && !row->by[BY_CPU].count) ||
+		     (view->by[BY_RET] && !row->by[BY_RET].count)))
 			notes_add(
-				&row->notes, "no_breakdown",
+				&row->notes, NOTE_NO_BREAKDOWN,
 				"the %s method did not see single runs, which hist, per_cpu and by_ret need",
 				row->method);
 	}
@@ -86,7 +86,8 @@ static int print_next(void *context)
 	if (err)
 		return err;
 	if (failure) {
-		notes_add(&now.notes, "command_failed", "%s %s", profile->args->argv[0], failure);
+		notes_add(&now.notes, NOTE_COMMAND_FAILED, "%s %s", profile->args->argv[0],
+			  failure);
 		profile->command_failed = true;
 	}
 	view.hist |= profile->args->format == FORMAT_PROMETHEUS;

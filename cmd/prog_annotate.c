@@ -29,7 +29,7 @@ static int print_next(void *context)
 	if (err)
 		return err;
 	if (failure) {
-		notes_add(&annotation.notes, "command_failed", "%s %s", self->args->argv[0],
+		notes_add(&annotation.notes, NOTE_COMMAND_FAILED, "%s %s", self->args->argv[0],
 			  failure);
 		self->command_failed = true;
 	}

@@ -105,7 +105,7 @@ static int print_one(const struct args *args, const struct bench *bench, struct 
 
 	machine_describe(&machine);
 	bench_to_snapshot(bench, &snapshot);
-	report = report_between(NULL, &snapshot, &(struct view){ .by_ret = true }, &machine);
+	report = report_between(NULL, &snapshot, &(struct view){ .by[BY_RET] = true }, &machine);
 	return printer_write(&printer, report);
 }
 

@@ -49,7 +49,7 @@ static size_t footnote(struct notes *footnotes, const char *text)
 {
 	size_t number = 1;
 
-	notes_add(footnotes, "", "%s", text);
+	notes_add(footnotes, NOTE_FALLBACK, "%s", text);
 	while (strcmp(footnotes->items[number - 1].text, text) != 0)
 		number++;
 	return number;

@@ -164,8 +164,8 @@ static __u64 runs_sent(const struct trace *self, const struct series *series)
 	__u64 lost = 0;
 
 	if (self->config.above_metric >= 0 || self->config.every > 1 ||
-	    notes_have(&series->notes, "count_only") ||
-	    notes_have(&series->target->notes, "count_only"))
+	    notes_have(&series->notes, NOTE_COUNT_ONLY) ||
+	    notes_have(&series->target->notes, NOTE_COUNT_ONLY))
 		return 0;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		lost += series->lost[loss];

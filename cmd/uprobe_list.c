@@ -89,10 +89,10 @@ static char *describe(const struct target *target)
 		separator = "; ";
 	}
 	vec_for(note, &target->notes) {
-		fprintf(out, "%s%s", separator, note->code);
-		if (!strcmp(note->code, "count_only"))
+		fprintf(out, "%s%s", separator, note_code(note->id));
+		if (note->id == NOTE_COUNT_ONLY)
 			fprintf(out, ": %s", plan->count_only);
-		else if (!strcmp(note->code, "ifunc") && strcmp(target->symbol, target->name) != 0)
+		else if (note->id == NOTE_IFUNC && strcmp(target->symbol, target->name) != 0)
 			fprintf(out, ": %s", target->symbol);
 		separator = "; ";
 	}

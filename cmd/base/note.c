@@ -1,7 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "base/note.h"
 
-void notes_add(struct notes *notes, const char *code, const char *format, ...)
+static const struct {
+	const char *code;
+	unsigned int traits;
+} table[] = {
+#define NOTE(id, code, traits) [id] = { code, traits },
+#include "base/note_table.h"
+};
+
+const char *note_code(enum note_id id)
+{
+	return table[id].code;
+}
+
+bool note_has_trait(enum note_id id, enum note_trait trait)
+{
+	return table[id].traits & trait;
+}
+
+void notes_add(struct notes *notes, enum note_id id, const char *format, ...)
 {
 	va_list list;
 	char *text;
@@ -10,24 +28,24 @@ void notes_add(struct notes *notes, const char *code, const char *format, ...)
 	text = xvasprintf(format, list);
 	va_end(list);
 	vec_for(note, notes) {
-		if (!strcmp(note->code, code) && !strcmp(note->text, text)) {
+		if (note->id == id && !strcmp(note->text, text)) {
 			free(text);
 			return;
 		}
 	}
-	*vec_push(notes) = (struct note){ .code = code, .text = text };
+	*vec_push(notes) = (struct note){ .id = id, .text = text };
 }
 
 void notes_merge(struct notes *into, const struct notes *from)
 {
 	vec_for(note, from)
-		notes_add(into, note->code, "%s", note->text);
+		notes_add(into, note->id, "%s", note->text);
 }
 
-bool notes_have(const struct notes *notes, const char *code)
+bool notes_have(const struct notes *notes, enum note_id id)
 {
 	vec_for(note, notes) {
-		if (!strcmp(note->code, code))
+		if (note->id == id)
 			return true;
 	}
 	return false;

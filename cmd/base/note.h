@@ -6,8 +6,20 @@
 
 #include "base/vec.h"
 
+enum note_id {
+	NOTE_NONE,
+#define NOTE(id, ...) id,
+#include "base/note_table.h"
+	NOTE_COUNT,
+};
+
+/* What code elsewhere needs to know about a kind of note. */
+enum note_trait {
+	TRAIT_GAP = 1, /* runs are missing from the counts, so --strict fails */
+};
+
 struct note {
-	const char *code; /* a literal; scripts match on it */
+	enum note_id id;
 	char *text;
 };
 
@@ -17,8 +29,12 @@ struct notes {
 	size_t room;
 };
 
+/* Its name in results, on which scripts match. */
+const char *note_code(enum note_id id);
+bool note_has_trait(enum note_id id, enum note_trait trait);
+
 /* A note that is already there, word for word, is not added again. */
-void notes_add(struct notes *notes, const char *code, const char *format, ...) PRINTF(3, 4);
+void notes_add(struct notes *notes, enum note_id id, const char *format, ...) PRINTF(3, 4);
 void notes_merge(struct notes *into, const struct notes *from);
-bool notes_have(const struct notes *notes, const char *code);
+bool notes_have(const struct notes *notes, enum note_id id);
 void notes_clear(struct notes *notes);

@@ -104,7 +104,7 @@ static void note_outliers(const struct bench *bench, const struct bench_side *si
 	if (untrimmed->mean - estimate_half_width(untrimmed) - resolution(bench, metric) >
 	    fabs(cost) * (1 + (steady ? NOTABLE_STEADY_OUTLIERS : NOTABLE_OUTLIERS)))
 		notes_add(
-			notes, "outliers",
+			notes, NOTE_OUTLIERS,
 			"%s%s is %.1f with outliers left in: the machine is busy, or rare runs cost much more",
 			who, bench->metrics.items[metric].name, untrimmed->mean);
 }
@@ -136,10 +136,10 @@ static void add_reading(const struct bench *bench, size_t metric, struct series 
 		 * counts. */
 		reading->overhead.spread = fmin(estimate_deviation(baseline), half);
 	}
-	for (size_t i = 0; i < series->by_ret.count; i++) {
+	for (size_t i = 0; i < series->by[BY_RET].count; i++) {
 		const struct bench_sum *sum = &side->shares.items[i].sums[metric];
 
-		series->by_ret.items[i].tallies[series->readings.count - 1] =
+		series->by[BY_RET].items[i].tallies[series->readings.count - 1] =
 			tally_of(sum->runs, sum->cost, baseline->mean);
 	}
 	note_outliers(bench, side, metric, "", &series->notes);
@@ -155,12 +155,12 @@ void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
 	notes_merge(&series->notes, &side->notes);
 	series->run_cnt = bench->inputs + side->runs;
 	if (side->many_returns)
-		notes_add(&series->notes, "many_returns",
+		notes_add(&series->notes, NOTE_MANY_RETURNS,
 			  "the program returns more than %d different values, which are not listed",
 			  BENCH_MAX_RETURNS);
 	for (size_t i = 0; !side->many_returns && i < side->shares.count; i++) {
 		const struct bench_share *share = &side->shares.items[i];
-		struct slice *slice = slices_get(&series->by_ret, share->ret);
+		struct slice *slice = slices_get(&series->by[BY_RET], share->ret);
 
 		slice->run_cnt = share->inputs + share->runs;
 		slice->packets = bench->has_packets ? share->inputs : 0;
@@ -174,7 +174,7 @@ void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
 static void add_side_notes(const struct notes *from, const char *who, struct notes *notes)
 {
 	vec_for(note, from)
-		notes_add(notes, note->code, "%s%s", who, note->text);
+		notes_add(notes, note->id, "%s%s", who, note->text);
 }
 
 static void add_comparison(const struct bench *bench, size_t metric,
@@ -191,7 +191,7 @@ static void add_comparison(const struct bench *bench, size_t metric,
 		add_side_notes(&bench->sides[i].notes, who[i], &row->notes);
 	}
 	if (!is_measured(bench, metric)) {
-		notes_add(&row->notes, "not_measured", "%s",
+		notes_add(&row->notes, NOTE_NOT_MEASURED, "%s",
 			  bench->missing[metric] ?: "nothing ran");
 		return;
 	}

@@ -156,18 +156,19 @@ static const char *were(size_t count)
 void packets_add_notes(const struct packets *packets, struct notes *notes)
 {
 	if (packets->padded)
-		notes_add(notes, "packets_padded", "%zu %s captured in part, and padded with zeros",
-			  packets->padded, were(packets->padded));
+		notes_add(notes, NOTE_PACKETS_PADDED,
+			  "%zu %s captured in part, and padded with zeros", packets->padded,
+			  were(packets->padded));
 	if (packets->cut)
-		notes_add(notes, "packets_cut", "%zu %s cut to %zu bytes, to fit a test run",
+		notes_add(notes, NOTE_PACKETS_CUT, "%zu %s cut to %zu bytes, to fit a test run",
 			  packets->cut, were(packets->cut), packets->max_size);
 	if (packets->skipped)
 		notes_add(
-			notes, "packets_skipped",
+			notes, NOTE_PACKETS_SKIPPED,
 			"%zu %s left out, as too short or of a kind that a test run does not take",
 			packets->skipped, were(packets->skipped));
 	if (packets->ends_early)
-		notes_add(notes, "capture_cut",
+		notes_add(notes, NOTE_CAPTURE_CUT,
 			  "the capture ends inside a packet, so only those before it were used");
 }
 

@@ -24,11 +24,11 @@ bool rig_needs_fresh(struct rig *rig, size_t side, size_t input)
 
 	if (call_changed_input(&rig->call))
 		notes_add(
-			notes, "rewrites_packet",
+			notes, NOTE_REWRITES_PACKET,
 			"the program changes the packet or its context, so each run got fresh input");
 	else if (call_result(&rig->call) != rig->first_results[side][input])
 		notes_add(
-			notes, "verdict_varies",
+			notes, NOTE_VERDICT_VARIES,
 			"one input gets different verdicts over time, so each run was made alone");
 	else
 		return false;
@@ -83,7 +83,7 @@ static void compare_results(struct rig *rig)
 	for (size_t input = 0; input < rig->bench->inputs; input++)
 		differing += rig->first_results[0][input] != rig->first_results[1][input];
 	if (differing)
-		notes_add(&rig->bench->notes, "verdicts_differ",
+		notes_add(&rig->bench->notes, NOTE_VERDICTS_DIFFER,
 			  "the two programs return different values for %zu of %zu inputs",
 			  differing, rig->bench->inputs);
 }

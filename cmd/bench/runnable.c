@@ -50,27 +50,28 @@ static const struct {
 	"the program can print to the machine's trace buffer, and overwrite what others put there"
 #define FILLS "nothing reads the program's ring buffer, so runs are measured with it full"
 
-/* One without a note's code is refused. */
+/* One without a note is refused. */
 static const struct helper {
 	enum bpf_func_id id;
 	const char *name;
-	const char *code;
+	enum note_id note;
 	const char *effect;
 } helpers[] = {
-	{ BPF_FUNC_sys_bpf, "bpf_sys_bpf", NULL, "can change the machine's maps and programs" },
-	{ BPF_FUNC_sys_close, "bpf_sys_close", NULL, "closes bpfprof's own descriptors" },
-	{ BPF_FUNC_probe_write_user, "bpf_probe_write_user", NULL,
+	{ BPF_FUNC_sys_bpf, "bpf_sys_bpf", NOTE_NONE,
+	  "can change the machine's maps and programs" },
+	{ BPF_FUNC_sys_close, "bpf_sys_close", NOTE_NONE, "closes bpfprof's own descriptors" },
+	{ BPF_FUNC_probe_write_user, "bpf_probe_write_user", NOTE_NONE,
 	  "writes to bpfprof's own memory" },
-	{ BPF_FUNC_send_signal, "bpf_send_signal", NULL, SIGNALS },
-	{ BPF_FUNC_send_signal_thread, "bpf_send_signal_thread", NULL, SIGNALS },
+	{ BPF_FUNC_send_signal, "bpf_send_signal", NOTE_NONE, SIGNALS },
+	{ BPF_FUNC_send_signal_thread, "bpf_send_signal_thread", NOTE_NONE, SIGNALS },
 	/* It follows the packet's route, and a test packet has none. */
-	{ BPF_FUNC_lwt_push_encap, "bpf_lwt_push_encap", NULL,
+	{ BPF_FUNC_lwt_push_encap, "bpf_lwt_push_encap", NOTE_NONE,
 	  "crashes some kernels in a test run" },
-	{ BPF_FUNC_trace_printk, NULL, "prints", PRINTS },
-	{ BPF_FUNC_trace_vprintk, NULL, "prints", PRINTS },
-	{ BPF_FUNC_ringbuf_output, NULL, "ring_buffer_full", FILLS },
-	{ BPF_FUNC_ringbuf_reserve, NULL, "ring_buffer_full", FILLS },
-	{ BPF_FUNC_ringbuf_reserve_dynptr, NULL, "ring_buffer_full", FILLS },
+	{ BPF_FUNC_trace_printk, NULL, NOTE_PRINTS, PRINTS },
+	{ BPF_FUNC_trace_vprintk, NULL, NOTE_PRINTS, PRINTS },
+	{ BPF_FUNC_ringbuf_output, NULL, NOTE_RING_BUFFER_FULL, FILLS },
+	{ BPF_FUNC_ringbuf_reserve, NULL, NOTE_RING_BUFFER_FULL, FILLS },
+	{ BPF_FUNC_ringbuf_reserve_dynptr, NULL, NOTE_RING_BUFFER_FULL, FILLS },
 };
 
 static const struct {
@@ -127,9 +128,9 @@ static int check_program(const struct bpf_program *program, const char *path, st
 		for (const struct helper *at = helpers; at < helpers + ARRAY_SIZE(helpers); at++) {
 			if (insns[i].imm != (int)at->id)
 				continue;
-			if (!at->code)
+			if (!at->note)
 				return refuse(path, at->name, at->effect);
-			notes_add(notes, at->code, "%s", at->effect);
+			notes_add(notes, at->note, "%s", at->effect);
 		}
 	}
 	return 0;

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/vec.h"
+#include "dimension.h"
 #include "perf/metric.h"
 
 enum command_id {
@@ -89,8 +90,7 @@ enum sort_field {
 /* VIEW. */
 struct view {
 	bool hist;
-	bool per_cpu;
-	bool by_ret;
+	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
 	bool zeros;
 	bool raw;
 	enum sort_field sort;

@@ -177,8 +177,8 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		[KEY_SETUP] = &args->setup,
 	};
 	bool *const flags[KEY_COUNT] = {
-		[KEY_HIST] = &args->view.hist,	   [KEY_PER_CPU] = &args->view.per_cpu,
-		[KEY_BY_RET] = &args->view.by_ret, [KEY_ZEROS] = &args->view.zeros,
+		[KEY_HIST] = &args->view.hist,	       [KEY_PER_CPU] = &args->view.by[BY_CPU],
+		[KEY_BY_RET] = &args->view.by[BY_RET], [KEY_ZEROS] = &args->view.zeros,
 		[KEY_RAW] = &args->view.raw,
 	};
 

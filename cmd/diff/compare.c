@@ -14,7 +14,7 @@ static int check_compared(const struct args *args, const struct comparisons *com
 	vec_for(row, &comparisons->rows) {
 		compared |= comparison_is_whole(row);
 		vec_for(note, &row->notes) {
-			if (args->strict && !strcmp(note->code, "not_measured"))
+			if (args->strict && note->id == NOTE_NOT_MEASURED)
 				return log_err(-ENODATA, "--strict allows no gap: %s of %s: %s",
 					       row->metric, row->target->name, note->text);
 		}
@@ -62,7 +62,7 @@ int compare_finish(const struct args *args, struct comparisons *comparisons, str
 	vec_for(row, &comparisons->rows) {
 		if (args->has_threshold && row->verdict == VERDICT_UNCLEAR &&
 		    row->change > args->threshold)
-			notes_add(&row->notes, "inconclusive",
+			notes_add(&row->notes, NOTE_INCONCLUSIVE,
 				  "the change is past the threshold, but within the noise");
 	}
 	comparisons_print(comparisons, args->format, args->pretty, output);

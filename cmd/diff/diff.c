@@ -149,20 +149,20 @@ static int choose_matching(const struct saved *old, const struct saved *new,
 	return err;
 }
 
-static void warn_if_unlike(struct comparisons *out, const char *code, const char *what,
+static void warn_if_unlike(struct comparisons *out, enum note_id note, const char *what,
 			   const char *old, const char *new)
 {
 	if (old && new &&*old &&*new &&strcmp(old, new) != 0)
-		notes_add(&out->warnings, code, "the %s differ: %s, then %s", what, old, new);
+		notes_add(&out->warnings, note, "the %s differ: %s, then %s", what, old, new);
 }
 
 static void compare_machines(struct comparisons *out, const struct machine *old,
 			     const struct machine *new)
 {
-	warn_if_unlike(out, "host_differs", "hosts", old->name, new->name);
-	warn_if_unlike(out, "host_differs", "architectures", old->arch, new->arch);
-	warn_if_unlike(out, "host_differs", "CPUs", old->cpu, new->cpu);
-	warn_if_unlike(out, "kernel_differs", "kernels", old->kernel, new->kernel);
+	warn_if_unlike(out, NOTE_HOST_DIFFERS, "hosts", old->name, new->name);
+	warn_if_unlike(out, NOTE_HOST_DIFFERS, "architectures", old->arch, new->arch);
+	warn_if_unlike(out, NOTE_HOST_DIFFERS, "CPUs", old->cpu, new->cpu);
+	warn_if_unlike(out, NOTE_KERNEL_DIFFERS, "kernels", old->kernel, new->kernel);
 }
 
 /* The rows from `*next` on that have the key of `like`; perhaps none. */
@@ -204,10 +204,11 @@ static struct saved_cost cost_with_notes(const struct group *group, const char *
 		return (struct saved_cost){ .mean = NAN };
 	cost = saved_cost_of(group->rows, group->count);
 	if (isnan(cost.mean))
-		notes_add(notes, "not_measured", "%s has no figure: %s", side,
+		notes_add(notes, NOTE_NOT_MEASURED, "%s has no figure: %s", side,
 			  group->rows->error ?: "no run was measured");
 	if (cost.summed)
-		notes_add(notes, "copies", "%s has several copies of it, which are summed", side);
+		notes_add(notes, NOTE_COPIES, "%s has several copies of it, which are summed",
+			  side);
 	return cost;
 }
 
@@ -229,14 +230,14 @@ static void add_comparison(struct comparisons *out, const struct group *old,
 			 hypot(before.half_width, after.half_width) + before.doubt + after.doubt);
 	if (before.near_overhead || after.near_overhead)
 		notes_add(
-			&row->notes, "near_overhead",
+			&row->notes, NOTE_NEAR_OVERHEAD,
 			"%s too small to tell from the probes' own, so only a large change can be clear",
 			!after.near_overhead	? "the old cost is"
 			: !before.near_overhead ? "the new cost is"
 						: "both costs are");
 	if (before.assumed || after.assumed)
 		notes_add(
-			&row->notes, "assumed_noise",
+			&row->notes, NOTE_ASSUMED_NOISE,
 			"only a mean was saved, so the interval rests on assumed noise; save with 'interval' to measure it");
 }
 
@@ -244,10 +245,10 @@ static void add_comparison(struct comparisons *out, const struct group *old,
 static void compare_origins(struct comparisons *out, const struct saved_row *old,
 			    const struct saved_row *new)
 {
-	if (!notes_have(&out->warnings, "method_differs"))
-		warn_if_unlike(out, "method_differs", "methods", old->method, new->method);
-	if (old->target->kind == TARGET_FUNC && !notes_have(&out->warnings, "binary_differs"))
-		warn_if_unlike(out, "binary_differs", "binaries",
+	if (!notes_have(&out->warnings, NOTE_METHOD_DIFFERS))
+		warn_if_unlike(out, NOTE_METHOD_DIFFERS, "methods", old->method, new->method);
+	if (old->target->kind == TARGET_FUNC && !notes_have(&out->warnings, NOTE_BINARY_DIFFERS))
+		warn_if_unlike(out, NOTE_BINARY_DIFFERS, "binaries",
 			       file_name(old->target->binary ?: ""),
 			       file_name(new->target->binary ?: ""));
 }

@@ -123,7 +123,7 @@ static void print_remark(const struct remark *remark, size_t rows, FILE *out)
 		fputs(": ", out);
 	}
 	text_put(out, remark->note->text);
-	fprintf(out, " (%s)\n", remark->note->code);
+	fprintf(out, " (%s)\n", note_code(remark->note->id));
 }
 
 static void print_notes(const struct comparisons *all, FILE *out)

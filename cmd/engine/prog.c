@@ -44,9 +44,9 @@ static char *beyond_stats(const struct probe_config *config)
 		if (metric->source != METRIC_TIME && metric->source != METRIC_RUNS)
 			append_word(&list, metric->name);
 	}
-	if (config->per_cpu)
+	if (config->by[BY_CPU])
 		append_word(&list, "per_cpu");
-	if (config->by_ret)
+	if (config->by[BY_RET])
 		append_word(&list, "by_ret");
 	if (config->every > 1)
 		append_word(&list, "every");
@@ -81,7 +81,7 @@ static int report_choice(const struct plan *plan, size_t index)
 	AUTO_FREE char *names = NULL;
 
 	if (why)
-		notes_add(&plan->methods->said, method, "%s", why);
+		notes_add(&plan->methods->said, NOTE_FALLBACK, "%s: %s", method, why);
 	if (plan->methods->said.count == said)
 		return 0;
 	names = name_alike(plan, index);
@@ -176,7 +176,7 @@ static int open_sample(struct plan *plan)
 			continue;
 		*vec_push(&targets) = target;
 		if (choice->why)
-			notes_add(&target->notes, "fallback", "estimated from samples: %s",
+			notes_add(&target->notes, NOTE_FALLBACK, "estimated from samples: %s",
 				  choice->why);
 	}
 	if (targets.count)

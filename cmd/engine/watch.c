@@ -113,10 +113,10 @@ static void note_tail_call_targets(struct watch *watch, struct prog_survey *surv
 		return;
 	vec_for(batch, &watch->batches) {
 		vec_for(target, &(*batch)->targets) {
-			if (!notes_have(&(*target)->notes, "tail_call_target") &&
+			if (!notes_have(&(*target)->notes, NOTE_TAIL_CALL_TARGET) &&
 			    prog_survey_in_array(survey, (*target)->id))
 				notes_add(
-					&(*target)->notes, "tail_call_target",
+					&(*target)->notes, NOTE_TAIL_CALL_TARGET,
 					"it was put in a program array; runs entered by tail call are billed to the caller");
 		}
 	}

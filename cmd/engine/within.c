@@ -24,12 +24,12 @@ static void note_losses(const struct series *series, struct snapshot *snapshot)
 {
 	if (series->lost[LOSS_NO_EXIT])
 		notes_add(
-			&snapshot->notes, "within_open",
+			&snapshot->notes, NOTE_WITHIN_OPEN,
 			"the end of some calls of %s was not seen, so later runs on their threads may count as inside",
 			series->target->name);
 	if (series->lost[LOSS_TABLE_FULL])
 		notes_add(
-			&snapshot->notes, "within_full",
+			&snapshot->notes, NOTE_WITHIN_FULL,
 			"too many calls of %s were open at once, so the runs inside some are missing",
 			series->target->name);
 }
@@ -38,7 +38,7 @@ static void pass_on_notes(const struct target *target, const struct notes *notes
 			  struct snapshot *snapshot)
 {
 	vec_for(note, notes)
-		notes_add(&snapshot->notes, note->code, "%s: %s", target->name, note->text);
+		notes_add(&snapshot->notes, note->id, "%s: %s", target->name, note->text);
 }
 
 static int within_read(struct probe *probe, struct snapshot *snapshot)
@@ -161,7 +161,7 @@ static int open_probe(const struct args *args, struct probe_config *config, stru
 	metric_set_ensure(&self->config.metrics, "time");
 	self->config.every = 1;
 	self->config.raw = true;
-	self->config.per_cpu = self->config.by_ret = false;
+	memset(self->config.by, 0, sizeof(self->config.by));
 	self->all = (struct target){ .kind = TARGET_FUNC, .name = xstrdup(args->within.glob) };
 	err = resolve(args, config->child, &self->targets) ?: make_map(&self->config);
 	err = err ?: uprobe_probes_open(&self->config, &self->targets, &self->inner);

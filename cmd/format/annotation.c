@@ -184,7 +184,7 @@ static void print_notes(const struct notes *notes, FILE *out)
 	vec_for(note, notes) {
 		fputs("note: ", out);
 		text_put(out, note->text);
-		fprintf(out, " (%s)\n", note->code);
+		fprintf(out, " (%s)\n", note_code(note->id));
 	}
 }
 

@@ -121,7 +121,7 @@ struct json_object *jv_notes(const struct notes *notes)
 	vec_for(note, notes) {
 		struct json_object *object = jv_append(array, jv_object());
 
-		jv_set(object, "code", jv_text(note->code));
+		jv_set(object, "code", jv_text(note_code(note->id)));
 		jv_set(object, "text", jv_text(note->text));
 	}
 	return array;

@@ -249,18 +249,18 @@ static void add_notes(struct label_sets *sets, const struct ledger_entry *entry,
 	size_t count = report_rows_of_target(report, first);
 
 	vec_for(note, &report->notes)
-		notes_add(&codes, note->code, "-");
+		notes_add(&codes, note->id, "-");
 	for (const struct row *row = first; row < first + count; row++) {
 		vec_for(note, &row->notes)
-			notes_add(&codes, note->code, "-");
+			notes_add(&codes, note->id, "-");
 		if (row->error)
-			notes_add(&codes, "not_measured", "-");
+			notes_add(&codes, NOTE_NOT_MEASURED, "-");
 	}
 	vec_for(note, &codes) {
 		char **labels = vec_push(sets);
 
 		*labels = xstrdup(entry->labels);
-		labels_append(labels, "code", note->code);
+		labels_append(labels, "code", note_code(note->id));
 	}
 }
 

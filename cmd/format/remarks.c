@@ -83,14 +83,14 @@ static void collect_gaps(struct remarks *remarks, const struct row *rows, size_t
 static void collect_notes(struct remarks *remarks, const struct row *row)
 {
 	vec_for(note, &row->notes) {
-		bool of_metric = !strcmp(note->code, "near_overhead");
+		bool of_metric = note->id == NOTE_NEAR_OVERHEAD;
 
 		/* The row's error has said it. */
-		if (!strcmp(note->code, "implausible"))
+		if (note->id == NOTE_IMPLAUSIBLE)
 			continue;
 
 		remark(remarks, row->target, "%s%s%s (%s)", of_metric ? row->metric->name : "",
-		       of_metric ? ": " : "", note->text, note->code);
+		       of_metric ? ": " : "", note->text, note_code(note->id));
 	}
 }
 
@@ -171,7 +171,7 @@ void remarks_print(const struct report *report, struct output *output)
 	vec_for(note, &report->notes) {
 		fputs("note: ", out);
 		text_put(out, note->text);
-		fprintf(out, " (%s)\n", note->code);
+		fprintf(out, " (%s)\n", note_code(note->id));
 	}
 	if (report->cut)
 		fprintf(out, "%zu more past the limit\n", report->cut);

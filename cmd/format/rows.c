@@ -145,7 +145,7 @@ static struct json_object *slices_to_json(const struct row *row, const struct ro
 	vec_for(slice, slices) {
 		struct json_object *object = jv_append(array, jv_object());
 
-		if (slices == &row->by_ret) {
+		if (slices == &row->by[BY_RET]) {
 			jv_set(object, "ret", jv_s64(slice->key));
 			jv_set(object, "name", jv_text(target_verdict(row->target, slice->key)));
 			if (row->has_packets)
@@ -183,10 +183,10 @@ static struct json_object *row_to_json(const struct report *report, const struct
 		jv_set(object, "error", jv_text(row->error));
 	if (report->view.hist)
 		jv_set(object, "histogram", has_histogram ? histogram_to_json(row) : NULL);
-	if (report->view.per_cpu)
-		jv_set(object, "per_cpu", slices_to_json(row, &row->per_cpu));
-	if (report->view.by_ret || row->by_ret.count)
-		jv_set(object, "by_ret", slices_to_json(row, &row->by_ret));
+	if (report->view.by[BY_CPU])
+		jv_set(object, "per_cpu", slices_to_json(row, &row->by[BY_CPU]));
+	if (report->view.by[BY_RET] || row->by[BY_RET].count)
+		jv_set(object, "by_ret", slices_to_json(row, &row->by[BY_RET]));
 	return object;
 }
 

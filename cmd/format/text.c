@@ -131,7 +131,8 @@ static void comment_cell(struct table *table, const struct row *rows, size_t cou
 		for (const struct row *other = rows; other < rows + count; other++) {
 			if (!strcmp(row->metric->name, ratio->numerator) && row->per_run.has_mean &&
 			    !strcmp(other->metric->name, ratio->denominator) &&
-			    other->per_run.mean > 0 && !notes_have(&other->notes, "near_overhead"))
+			    other->per_run.mean > 0 &&
+			    !notes_have(&other->notes, NOTE_NEAR_OVERHEAD))
 				table_left(table, " # %.2f %s",
 					   ratio->scale * row->per_run.mean / other->per_run.mean,
 					   ratio->words);
@@ -244,7 +245,7 @@ static void print_slices(const struct report *report, const struct row *row,
 			 const struct row_slices *slices, struct output *output)
 {
 	struct layout layout = { .range = row->per_run.has_range };
-	bool by_ret = slices == &row->by_ret;
+	bool by_ret = slices == &row->by[BY_RET];
 	struct table table = {};
 
 	if (!slices->count || (row->error && row->has_runs && report->rows.count > 1))
@@ -295,8 +296,8 @@ void text_write(const struct printer *printer, const struct report *report)
 	else
 		print_many(report, &layout, output);
 	vec_for(row, &report->rows) {
-		print_slices(report, row, &row->by_ret, output);
-		print_slices(report, row, &row->per_cpu, output);
+		print_slices(report, row, &row->by[BY_RET], output);
+		print_slices(report, row, &row->by[BY_CPU], output);
 		if (row->histogram.count) {
 			print_caption(row, "per run", output->file);
 			bars_print(row, output);

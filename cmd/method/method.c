@@ -13,8 +13,6 @@ void probe_config_init(struct probe_config *config, const struct args *args, str
 		.exit_mode = args->exit_mode,
 		.every = args->every ?: 1,
 		.raw = args->view.raw,
-		.per_cpu = args->view.per_cpu,
-		.by_ret = args->view.by_ret,
 		.strict = args->strict,
 		.pid = args->pid,
 		.child = args->pid || args->pid_all ? NULL : child,
@@ -23,6 +21,7 @@ void probe_config_init(struct probe_config *config, const struct args *args, str
 		.above_value = args->above_value,
 		.within_fd = -1,
 	};
+	memcpy(config->by, args->view.by, sizeof(config->by));
 }
 
 int probe_step_down(const struct probe_config *config, const char *format, ...)

@@ -13,8 +13,7 @@ struct probe_config {
 	enum exit_mode exit_mode;
 	__u32 every; /* at least 1 */
 	bool raw;
-	bool per_cpu;
-	bool by_ret;
+	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
 	bool strict;
 
 	/* Whose calls of user functions count. With neither, everybody's. */

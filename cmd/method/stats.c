@@ -245,22 +245,22 @@ static void add_notes(const struct watch *watch, struct series *series)
 	__u64 skipped = watch->latest.skipped - watch->first.skipped;
 
 	if (watch->why)
-		notes_add(&series->notes, "fallback", "measured by stats: %s", watch->why);
+		notes_add(&series->notes, NOTE_FALLBACK, "measured by stats: %s", watch->why);
 	if (watch->gone)
-		notes_add(&series->notes, "unloaded", "it was unloaded during the run%s",
+		notes_add(&series->notes, NOTE_UNLOADED, "it was unloaded during the run%s",
 			  watch->ended_unseen ? "; the runs of its last second may be missing"
 					      : "");
 	if (watch->traced)
-		notes_add(&series->notes, "disturbed", PROG_TRACED_NOTE);
+		notes_add(&series->notes, NOTE_DISTURBED, PROG_TRACED_NOTE);
 	if (skipped)
 		notes_add(
-			&series->notes, "skipped",
+			&series->notes, NOTE_SKIPPED,
 			"the kernel skipped runs of it that would have nested; they are not counted");
 	if (target_prog(watch->target)->type != BPF_PROG_TYPE_EXT)
 		return;
 	series->error = xstrdup("the kernel keeps no statistics for an freplace program");
 	notes_add(
-		&series->notes, "billed_to_caller",
+		&series->notes, NOTE_BILLED_TO_CALLER,
 		"its runs and time are in those of the program that it extends; only fentry tells them apart");
 }
 

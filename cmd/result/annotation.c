@@ -118,7 +118,7 @@ void annotation_sum_up(struct annotation *annotation)
 		vec_sort(&prog->lines, compare_lines);
 		if (!prog->lines.count && !prog->error)
 			notes_add(
-				&prog->notes, "no_samples",
+				&prog->notes, NOTE_NO_SAMPLES,
 				"no sample fell in it: it did not run, or too little for so short a time");
 	}
 	vec_sort(&annotation->progs, compare_progs);

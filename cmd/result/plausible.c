@@ -113,14 +113,14 @@ static const char *check(const struct row *row, const struct row *rows, size_t c
 static void withdraw(struct row *row, const char *why)
 {
 	row->error = xasprintf("the figure cannot be right: %s", why);
-	notes_add(&row->notes, "implausible", "%s", row->error);
+	notes_add(&row->notes, NOTE_IMPLAUSIBLE, "%s", row->error);
 	row->has_value = row->has_raw = row->has_self = row->has_ci95 = false;
 	row->measured_cnt = row->value = row->value_raw = row->value_probes = 0;
 	row->per_run = (struct cost){};
 	vec_free(&row->histogram);
-	vec_for(slice, &row->per_cpu)
+	vec_for(slice, &row->by[BY_CPU])
 		slice->per_run = (struct cost){};
-	vec_for(slice, &row->by_ret)
+	vec_for(slice, &row->by[BY_RET])
 		slice->per_run = (struct cost){};
 }
 

@@ -61,8 +61,7 @@ struct row {
 	__u64 lost[LOSS_COUNT];
 	struct notes notes;
 	VEC(struct row_bucket) histogram; /* with view.hist; buckets that are not empty */
-	struct row_slices per_cpu;
-	struct row_slices by_ret;
+	struct row_slices by[DIMENSION_COUNT];
 };
 
 struct report {

@@ -195,12 +195,12 @@ static void note_doubt(struct row *row)
 	double typical = cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
 
 	if (typical < row->overhead.spread || (!typical && row->overhead.per_run > 0))
-		notes_add(&row->notes, "near_overhead",
+		notes_add(&row->notes, NOTE_NEAR_OVERHEAD,
 			  "the cost is too small to tell from the probes' own");
 	else if (!strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns") &&
 		 typical < row->overhead.per_run / 2)
 		notes_add(
-			&row->notes, "near_overhead",
+			&row->notes, NOTE_NEAR_OVERHEAD,
 			"the cost is under half the probes' own, which can drift that far on a busy machine");
 }
 
@@ -268,11 +268,11 @@ static void add_row(struct report *report, const struct span *span)
 		return;
 	row->has_runs = true;
 	row->run_cnt = growth(span->before->run_cnt, now->run_cnt);
-	if (report->view.per_cpu)
-		add_slices(&row->per_cpu, span, &span->before->per_cpu, &now->per_cpu);
-	if (report->view.by_ret)
-		add_slices(&row->by_ret, span, &span->before->by_ret, &now->by_ret);
-	vec_for(slice, &row->by_ret)
+	if (report->view.by[BY_CPU])
+		add_slices(&row->by[BY_CPU], span, &span->before->by[BY_CPU], &now->by[BY_CPU]);
+	if (report->view.by[BY_RET])
+		add_slices(&row->by[BY_RET], span, &span->before->by[BY_RET], &now->by[BY_RET]);
+	vec_for(slice, &row->by[BY_RET])
 		row->has_packets |= slice->packets != 0;
 	if (row->error)
 		return;
@@ -323,6 +323,6 @@ void row_clear(struct row *row)
 	free(row->error);
 	notes_clear(&row->notes);
 	vec_free(&row->histogram);
-	vec_free(&row->per_cpu);
-	vec_free(&row->by_ret);
+	vec_free(&row->by[BY_CPU]);
+	vec_free(&row->by[BY_RET]);
 }

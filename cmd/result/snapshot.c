@@ -97,6 +97,7 @@ static void slices_clear(struct slices *slices)
 	vec_for(slice, slices) {
 		for (size_t i = 0; i < METRIC_SLOTS; i++)
 			tally_clear(&slice->tallies[i]);
+		free(slice->name);
 	}
 	vec_free(slices);
 }
@@ -104,8 +105,7 @@ static void slices_clear(struct slices *slices)
 const char *snapshot_gap(const struct snapshot *snapshot)
 {
 	vec_for(note, &snapshot->notes) {
-		if (!strcmp(note->code, "late_attach") || !strcmp(note->code, "missed_process") ||
-		    !strcmp(note->code, "file_changed"))
+		if (note_has_trait(note->id, TRAIT_GAP))
 			return note->text;
 	}
 	return NULL;
@@ -119,8 +119,8 @@ void snapshot_clear(struct snapshot *snapshot)
 			tally_clear(&reading->tally);
 		}
 		vec_free(&series->readings);
-		slices_clear(&series->per_cpu);
-		slices_clear(&series->by_ret);
+		slices_clear(&series->by[BY_CPU]);
+		slices_clear(&series->by[BY_RET]);
 		notes_clear(&series->notes);
 		free(series->error);
 	}

@@ -2,6 +2,9 @@
 /* What the methods hand over: raw integers, cumulative since the probes began. */
 #pragma once
 
+#include <stdint.h>
+
+#include "dimension.h"
 #include "perf/metric.h"
 #include "target/target.h"
 
@@ -39,9 +42,13 @@ struct reading {
 	double ci95_half;
 };
 
-/* The runs on one CPU, or with one return value. */
+/* The key of the runs whose own keys found no room. */
+#define SLICE_OTHER INT64_MIN
+
+/* The runs that have one key in one dimension, such as those on one CPU. */
 struct slice {
-	__s64 key;
+	__s64 key; /* or SLICE_OTHER */
+	char *name; /* where the method knows one for the key; owned */
 	__u64 run_cnt;
 	__u64 packets; /* `prog bench`: those of its input that got this return value */
 	struct tally tallies[METRIC_SLOTS]; /* in the order of the readings */
@@ -65,8 +72,7 @@ struct series {
 	bool has_self; /* tally.callees is kept */
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;
-	struct slices per_cpu;
-	struct slices by_ret;
+	struct slices by[DIMENSION_COUNT];
 };
 
 struct snapshot {

@@ -132,7 +132,7 @@ const char *entry_caveat(const struct entry *entry)
 {
 	vec_for(note, &entry->notes) {
 		/* A cost near zero says so itself. */
-		if (strcmp(note->code, "near_overhead") != 0)
+		if (note->id != NOTE_NEAR_OVERHEAD)
 			return note->text;
 	}
 	return entry->error;

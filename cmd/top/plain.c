@@ -41,7 +41,7 @@ static char *note_codes(const struct entry *entry)
 	vec_for(note, &entry->notes) {
 		AUTO_FREE char *earlier = codes;
 
-		codes = xasprintf("%s%s%s", earlier, *earlier ? "," : "", note->code);
+		codes = xasprintf("%s%s%s", earlier, *earlier ? "," : "", note_code(note->id));
 	}
 	return codes;
 }

@@ -211,7 +211,8 @@ TEST(rare_costly_runs_that_the_median_hides_are_noted)
 			bench_add_block(&bench, 0, &block);
 		bench_to_snapshot(&bench, &snapshot);
 		assert_int_equal(snapshot.series.items->readings.items->tally.sum, 3 * 1400);
-		assert_int_equal(notes_have(&snapshot.series.items->notes, "outliers"), hidden > 0);
+		assert_int_equal(notes_have(&snapshot.series.items->notes, NOTE_OUTLIERS),
+				 hidden > 0);
 	}
 }
 

@@ -38,7 +38,7 @@ static bool is_withdrawn(const struct scene *scene, const char *name)
 	struct report *report = report_between(NULL, &scene->snapshot, &scene->view, &machine);
 
 	vec_for(row, &report->rows) {
-		bool noted = notes_have(&row->notes, "implausible");
+		bool noted = notes_have(&row->notes, NOTE_IMPLAUSIBLE);
 
 		if (strcmp(row->metric->name, name) != 0)
 			continue;

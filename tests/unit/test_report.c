@@ -101,7 +101,7 @@ TEST(a_cost_below_the_baseline_is_zero_with_a_note)
 	series->readings.items[0].tally.sum -= 30;
 	row = instructions(&scene, NULL);
 	assert_int_equal(row->value, 0);
-	assert_true(notes_have(&row->notes, "near_overhead"));
+	assert_true(notes_have(&row->notes, NOTE_NEAR_OVERHEAD));
 }
 
 TEST(a_functions_time_is_doubted_below_half_the_probe_cost)

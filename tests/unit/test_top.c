@@ -147,7 +147,7 @@ TEST(any_keys_on_any_screen_stay_inside_it)
 
 		tally_add_bucket(&series->readings.items[0].tally, random_bits(&seed, 10), 5);
 		if (i % 3)
-			notes_add(&series->notes, "disturbed", "%s and %s", names[4], names[4]);
+			notes_add(&series->notes, NOTE_DISTURBED, "%s and %s", names[4], names[4]);
 	}
 	scene_report(&scene, NULL);
 	detail = (struct detail){ .targets = scene.targets, .report = scene.report };

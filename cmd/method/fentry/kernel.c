@@ -64,20 +64,20 @@ static void plan(struct fentry_kernel *kernel, const struct probe_config *config
 	settings->frame_size = FENTRY_FRAME_SIZE(settings->value_count);
 	settings->above_value = config->above_value;
 	settings->sampled = config->every > 1;
-	settings->by_ret = config->by_ret;
+	settings->by_ret = config->by[BY_RET];
 	settings->trace = config->trace_fd >= 0;
 	settings->within = config->within_fd >= 0;
 	settings->nested = targets > 1 && settings->value_count;
 	settings->self_timed =
 		settings->nested && !config->raw && (settings->trace || settings->by_ret);
 
-	kernel->lanes = config->by_ret ? FENTRY_RET_LANES + 1 : 1;
+	kernel->lanes = config->by[BY_RET] ? FENTRY_RET_LANES + 1 : 1;
 	kernel->cells.stride = roundup(offsetof(struct fentry_cell, tallies) +
 					       settings->value_count * sizeof(struct fentry_tally),
 				       CACHE_LINE);
 	affordable = CELL_BUDGET_BYTES / kernel->cells.stride / kernel->lanes / targets;
-	kernel->shards = config->per_cpu ? settings->cpu_limit
-					 : MIN(MAX(affordable, 1), settings->cpu_limit);
+	kernel->shards = config->by[BY_CPU] ? settings->cpu_limit
+					    : MIN(MAX(affordable, 1), settings->cpu_limit);
 	settings->shared = kernel->shards < settings->cpu_limit;
 	kernel->cells.count = (SITE_FIRST_TARGET + targets * kernel->shards) * kernel->lanes +
 			      spare_cells(kernel);

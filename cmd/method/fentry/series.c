@@ -54,11 +54,11 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 	struct slice *by_ret = NULL;
 
 	if (runs && lane == FENTRY_RET_LANES)
-		notes_add(&series->notes, "many_returns",
+		notes_add(&series->notes, NOTE_MANY_RETURNS,
 			  "by_ret shows only the first %d values that it returned",
 			  FENTRY_RET_LANES);
 	else if (runs && site->ret_mask)
-		by_ret = slices_get(&series->by_ret,
+		by_ret = slices_get(&series->by[BY_RET],
 				    (__s64)(site->ret_keys[lane] ^ FENTRY_RET_BIAS));
 	if (by_ret)
 		by_ret->run_cnt += runs;
@@ -72,8 +72,9 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 		tally_merge(&series->readings.items[index].tally, &tally);
 		if (by_ret)
 			tally_merge(&by_ret->tallies[index], &tally);
-		if (assembly->probe->config->per_cpu)
-			tally_merge(&slices_get(&series->per_cpu, shard)->tallies[index], &tally);
+		if (assembly->probe->config->by[BY_CPU])
+			tally_merge(&slices_get(&series->by[BY_CPU], shard)->tallies[index],
+				    &tally);
 	}
 }
 
@@ -87,8 +88,8 @@ static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 	__u64 runs = READ_ONCE(state->run_cnt);
 
 	series->run_cnt += runs;
-	if (runs && probe->config->per_cpu)
-		slices_get(&series->per_cpu, cpu)->run_cnt = runs;
+	if (runs && probe->config->by[BY_CPU])
+		slices_get(&series->by[BY_CPU], cpu)->run_cnt = runs;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 		series->lost[loss] += READ_ONCE(state->lost[loss]);
 		for (__u32 i = 0; i < probe->kernel.settings.value_count; i++)
@@ -137,20 +138,20 @@ static void add_notes(const struct assembly *assembly, __u64 overlaps)
 	notes_merge(notes, &watch->notes);
 	if (watch->gaps)
 		notes_add(
-			notes, "gap",
+			notes, NOTE_GAP,
 			"while it was idle, the probes came off to see whether it is still loaded: %llu times, %.1f ms in all",
 			watch->gaps, (double)watch->gaps_ns / NS_PER_MS);
 	if (overlaps && !kernel->settings.nested && !watch->shape.guard)
 		notes_add(
-			notes, "nested",
+			notes, NOTE_NESTED,
 			"it ran inside itself, and an outer run's cost includes the inner runs with their probes");
 	if (watch->misses.entry && watch->misses.exit)
 		notes_add(
-			notes, "disturbed",
+			notes, NOTE_DISTURBED,
 			"it interrupted its own probes, so a run may have been paired with another's start");
 	if (watch->shape.guard && switches && !switches->count &&
 	    kernel->settings.elapsed == METRIC_SLOTS)
-		notes_add(notes, "disturbed",
+		notes_add(notes, NOTE_DISTURBED,
 			  "a run that was preempted includes other threads' work, since %s",
 			  switches->missing[0]);
 }

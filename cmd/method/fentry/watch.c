@@ -52,7 +52,7 @@ static void refresh_counts(const struct fentry_probe *probe, struct fentry_watch
 	if (watch->costs &&
 	    (on ? entry.run_cnt + probe->kernel.settings.cpu_limit < runs : entry.run_cnt))
 		notes_add(
-			&watch->notes, "disturbed",
+			&watch->notes, NOTE_DISTURBED,
 			"run-time statistics were switched %s after calibration, so costs read too %s",
 			on ? "off" : "on", on ? "low" : "high");
 }
@@ -76,7 +76,7 @@ void fentry_watch_refresh(struct fentry_probe *probe)
 		vec_for(watch, &probe->watches) {
 			if (prog_link_traces(link, watch->target,
 					     watch->target->kind == TARGET_PROG))
-				notes_add(&watch->notes, "disturbed", PROG_TRACED_NOTE);
+				notes_add(&watch->notes, NOTE_DISTURBED, PROG_TRACED_NOTE);
 		}
 	}
 }
@@ -131,7 +131,7 @@ static void detach(struct fentry_probe *probe, struct fentry_watch *first, struc
 
 static void note_unloaded(struct fentry_watch *watch)
 {
-	notes_add(&watch->notes, "unloaded", "it was unloaded or replaced during the run");
+	notes_add(&watch->notes, NOTE_UNLOADED, "it was unloaded or replaced during the run");
 }
 
 /* Without its reference count, the only way to learn whether a program has an owner is to let go.
@@ -152,7 +152,7 @@ static void detach_for_a_moment(struct fentry_probe *probe, struct fentry_watch 
 		if (err == -ENOENT)
 			note_unloaded(watch);
 		else if (err)
-			notes_add(&watch->notes, "detached", "it was not probed to the end: %s",
+			notes_add(&watch->notes, NOTE_DETACHED, "it was not probed to the end: %s",
 				  why);
 	}
 }

@@ -157,15 +157,16 @@ static void note_entries(const struct sample_probe *self, const struct sampled *
 					     : caller_name(self, busiest);
 	if (count > 1)
 		notes_add(
-			notes, "per_entry_run",
+			notes, NOTE_PER_ENTRY_RUN,
 			"runs are those of %zu entry programs together, most of them of %s (id %u)",
 			count, name ?: "a program", busiest);
 	else if (count && (busiest != target->id || target->kind == TARGET_SUBPROG))
-		notes_add(notes, "per_entry_run", "runs are those of the entry program, %s (id %u)",
-			  name ?: "a program", busiest);
+		notes_add(notes, NOTE_PER_ENTRY_RUN,
+			  "runs are those of the entry program, %s (id %u)", name ?: "a program",
+			  busiest);
 	if (sampled->ended && !sampler_is_gone(self->sampler, target->id))
 		notes_add(
-			notes, "unloaded",
+			notes, NOTE_UNLOADED,
 			"an entry program was unloaded during the run, and the result ends there");
 }
 
@@ -190,10 +191,10 @@ static void add_reading(const struct sample_probe *self, const struct sampled *s
 	if (!sampled->run_cnt && share->tally.samples && !series->error) {
 		series->error = xstrdup(
 			"it ran, but no run of an entry program was counted; 'prog annotate' needs none");
-		notes_add(&series->notes, "no_entry_runs", "%s", series->error);
+		notes_add(&series->notes, NOTE_NO_ENTRY_RUNS, "%s", series->error);
 	}
 	if (sampled->run_cnt && share->tally.samples < FEW_SAMPLES)
-		notes_add(&series->notes, "few_samples",
+		notes_add(&series->notes, NOTE_FEW_SAMPLES,
 			  "few samples of %s fell here, so the estimate is rough; run for longer",
 			  reading->metric->name);
 }
@@ -213,8 +214,8 @@ static void add_series(const struct sample_probe *self, const struct sampled *sa
 		return;
 	note_entries(self, sampled, &series->notes);
 	sampler_add_notes(self->sampler, target_prog(sampled->target), &series->notes);
-	if (config->per_cpu || config->by_ret)
-		notes_add(&series->notes, "no_split",
+	if (config->by[BY_CPU] || config->by[BY_RET])
+		notes_add(&series->notes, NOTE_NO_SPLIT,
 			  "samples cannot split runs by CPU or by return value");
 }
 
@@ -327,16 +328,16 @@ static void restate_notes(struct target *target)
 
 	target->notes = (struct notes){};
 	vec_for(note, &stated) {
-		if (!strcmp(note->code, "includes_tail_calls"))
+		if (note->id == NOTE_INCLUDES_TAIL_CALLS)
 			notes_add(
-				&target->notes, "excludes_tail_call",
+				&target->notes, NOTE_EXCLUDES_TAIL_CALL,
 				"the function that makes a tail call leaves the stack, so its cost leaves out the program that it calls");
-		else if (!strcmp(note->code, "tail_call_target"))
+		else if (note->id == NOTE_TAIL_CALL_TARGET)
 			notes_add(
-				&target->notes, note->code,
+				&target->notes, note->id,
 				"it sits in a program array, and the kernel does not count the runs that enter it by tail call");
 		else
-			notes_add(&target->notes, note->code, "%s", note->text);
+			notes_add(&target->notes, note->id, "%s", note->text);
 	}
 }
 

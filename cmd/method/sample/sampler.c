@@ -520,22 +520,22 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 {
 	if (!event->is_nmi && may_run_with_interrupts_off(prog->type))
 		notes_add(
-			notes, "interrupts_off",
+			notes, NOTE_INTERRUPTS_OFF,
 			"this type of program may run with interrupts off, where only an x86 PMU takes samples; that cost is missing");
 	if (event->settled.lost)
 		notes_add(
-			notes, "samples_dropped",
+			notes, NOTE_SAMPLES_DROPPED,
 			"samples were dropped because bpfprof fell behind; the rest are scaled up");
 	if (event->settled.running_ns < event->settled.enabled_ns)
-		notes_add(notes, "samples_multiplexed",
+		notes_add(notes, NOTE_SAMPLES_MULTIPLEXED,
 			  "the PMU was shared, so samples cover part of the run and are scaled up");
 	if (event->missed_overflows || event->uneven > event->intervals / UNEVEN_SHARE + 1)
 		notes_add(
-			notes, "samples_late",
+			notes, NOTE_SAMPLES_LATE,
 			"the PMU interrupts late, so samples can miss the code that caused them and the figures can be far off; name time instead");
 	if (event->pauses.matter)
 		notes_add(
-			notes, "samples_throttled",
+			notes, NOTE_SAMPLES_THROTTLED,
 			"the kernel paused sampling, so totals may be too low; raise kernel.perf_event_max_sample_rate");
 }
 
@@ -547,8 +547,8 @@ void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, s
 	}
 	if (sampler->in_code >= WALK_EVIDENCE && !sampler->with_caller)
 		notes_add(
-			notes, "no_stack_walk",
+			notes, NOTE_NO_STACK_WALK,
 			"the kernel gave no callers for samples in BPF code, so time in helpers and callees may be missing; see kernel.perf_event_max_stack");
 	if (sampler_is_gone(sampler, prog->id))
-		notes_add(notes, "unloaded", "it was unloaded during the run");
+		notes_add(notes, NOTE_UNLOADED, "it was unloaded during the run");
 }

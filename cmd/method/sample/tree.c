@@ -64,11 +64,11 @@ static void add_program(const struct sample_tree *self, const struct annotated *
 		return;
 	sampler_add_notes(self->sampler, target_prog(prog->target), &added->notes);
 	if (!prog->lines.has_places)
-		notes_add(&added->notes, "no_lines",
+		notes_add(&added->notes, NOTE_NO_LINES,
 			  "it has no line information; build it with -g, and keep its BTF");
 	else if (!prog->lines.has_text)
 		notes_add(
-			&added->notes, "no_source",
+			&added->notes, NOTE_NO_SOURCE,
 			"its BTF has line numbers but no text, as after -fdebug-prefix-map; look them up in its source");
 }
 
@@ -167,7 +167,7 @@ static int choose_metric(struct sample_tree *self, struct probe_config *config)
 
 		if (err)
 			return err;
-		notes_add(&self->notes, "fallback", "%s cannot be sampled: %s",
+		notes_add(&self->notes, NOTE_FALLBACK, "%s cannot be sampled: %s",
 			  metrics->items[0].name, missing);
 	}
 	self->metric_index = missing ? metric_set_ensure(metrics, "time") : 0;
@@ -220,7 +220,7 @@ int sample_tree_open(struct probe_config *config, const struct targets *targets,
 	if (err)
 		return err;
 	if (ksyms_read(KSYMS_PATH, &self->ksyms) || !self->ksyms.count)
-		notes_add(&self->notes, "no_kernel_names",
+		notes_add(&self->notes, NOTE_NO_KERNEL_NAMES,
 			  "kernel functions have no names, since " KSYMS_PATH " gives none");
 	probe->fd = sampler_fd(self->sampler);
 	*vec_push(probes) = take_ptr(probe);

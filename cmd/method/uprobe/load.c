@@ -108,8 +108,8 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->has_conditions = uprobes_any_point_has(uprobes, POINT_CONDITIONAL);
 	settings->has_family = config->child || config->pid;
 	settings->target_count = uprobes->target_count;
-	settings->per_cpu = config->per_cpu;
-	settings->by_ret = config->by_ret;
+	settings->per_cpu = config->by[BY_CPU];
+	settings->by_ret = config->by[BY_RET];
 	settings->tracing = config->trace_fd >= 0;
 	settings->reads_clock |= settings->tracing;
 	settings->above_metric = config->above_metric;

@@ -76,10 +76,10 @@ static void visit_slice(struct reader *reader, const void *raw_key, const void *
 	if (!series)
 		return;
 	if (key->slicing == SLICE_CPU) {
-		slices_get(&series->per_cpu, key->value)->run_cnt = head->runs;
+		slices_get(&series->by[BY_CPU], key->value)->run_cnt = head->runs;
 		return;
 	}
-	slices_get(&series->by_ret, key->value)->run_cnt = head->runs;
+	slices_get(&series->by[BY_RET], key->value)->run_cnt = head->runs;
 	*vec_push(&reader->numberings) =
 		(struct numbering){ key->target, head->number, key->value };
 }
@@ -95,11 +95,11 @@ static struct tally *tally_of(const struct reader *reader, struct series *series
 	if (key->slicing == SLICE_NONE)
 		return &series->readings.items[index].tally;
 	if (key->slicing == SLICE_CPU)
-		return &slices_get(&series->per_cpu, key->slice)->tallies[index];
+		return &slices_get(&series->by[BY_CPU], key->slice)->tallies[index];
 	if (reader->numberings.count)
 		found = bsearch(&wanted, reader->numberings.items, reader->numberings.count,
 				sizeof(wanted), compare_numberings);
-	return found ? &slices_get(&series->by_ret, found->ret)->tallies[index] : NULL;
+	return found ? &slices_get(&series->by[BY_RET], found->ret)->tallies[index] : NULL;
 }
 
 static void add_page(struct tally *tally, const struct result_page *page, __u32 first_bucket)
@@ -179,9 +179,9 @@ static void add_series(struct reader *reader, const struct subject *subject,
 			add_reading(uprobes, subject, series, i);
 	}
 	if (subject->count_only)
-		notes_add(&series->notes, "count_only", "%s", subject->count_only);
+		notes_add(&series->notes, NOTE_COUNT_ONLY, "%s", subject->count_only);
 	if (uprobes->measuring && subject_is_instant(subject))
-		notes_add(&series->notes, "near_overhead",
+		notes_add(&series->notes, NOTE_NEAR_OVERHEAD,
 			  "the cost is too small to tell from the probes' own");
 }
 
@@ -255,13 +255,13 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 	series->has_self |= has_self;
 	if (tab->unsliced)
 		notes_add(
-			&series->notes, "partial_breakdown",
+			&series->notes, NOTE_PARTIAL_BREAKDOWN,
 			"some calls are missing from the breakdown: it keeps %d return values a function, and none for a call that ends in a jump",
 			RET_VALUES);
 	if (tab->overlaps >= CONTENDED_LEAST &&
 	    (double)tab->overlaps > CONTENDED_SHARE * (double)tab->runs)
 		notes_add(
-			&series->notes, "contended",
+			&series->notes, NOTE_CONTENDED,
 			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
 	series->most_at_once = uprobes->skel->bss->stacks;
 	if (!uprobes->measuring || uprobes->subjects[target].pairing < PAIR_SITES)
@@ -296,7 +296,7 @@ static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
 
 	if (most_ns >= NS_PER_US)
 		notes_add(
-			notes, "many_links",
+			notes, NOTE_MANY_LINKS,
 			"up to %zu processes had probes of their own, which added about %.0f us to each hit%s; 'pid all' avoids that",
 			others->most + 1, most_ns / NS_PER_US,
 			uprobes->config->raw ? "" : " and is taken off as an estimate");

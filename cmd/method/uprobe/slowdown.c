@@ -204,5 +204,5 @@ void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
 	}
 	put_culprits(out, uprobes, "; for less, leave out", false);
 	fclose(out);
-	notes_add(&snapshot->notes, "slowdown", "%s", text);
+	notes_add(&snapshot->notes, NOTE_SLOWDOWN, "%s", text);
 }

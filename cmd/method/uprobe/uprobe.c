@@ -15,7 +15,7 @@ static struct uprobes *uprobes_of(struct probe *probe)
 
 static bool is_measuring(const struct probe_config *config)
 {
-	return !metric_set_counts_only(&config->metrics) || config->by_ret;
+	return !metric_set_counts_only(&config->metrics) || config->by[BY_RET];
 }
 
 bool uprobe_needs_exits(const struct probe_config *config)

@@ -294,7 +294,7 @@ static void explain(const struct walk *walk, struct target *target)
 	AUTO_FREE char *remedy = NULL;
 
 	if (plan->count_only)
-		notes_add(&target->notes, "count_only", "only its calls are counted: %s",
+		notes_add(&target->notes, NOTE_COUNT_ONLY, "only its calls are counted: %s",
 			  plan->count_only);
 	if (plan->count_only || !walk->left_out.count)
 		return;
@@ -311,7 +311,7 @@ static void explain(const struct walk *walk, struct target *target)
 			   walk->can_name_callee ? "name the callee too" : "",
 			   walk->can_name_callee && !plan->binary->is_go ? ", or " : "",
 			   plan->binary->is_go ? "" : "use 'exit fast'");
-	notes_add(&target->notes, "excludes_tail_call",
+	notes_add(&target->notes, NOTE_EXCLUDES_TAIL_CALL,
 		  "it can end in a jump to %s, whose cost is left out%s", callees,
 		  walk->can_name_callee || !plan->binary->is_go ? remedy : "");
 }

@@ -101,7 +101,7 @@ static struct target *add_target(const struct catalog *catalog, const struct pic
 	if (symbol->ifunc && !pick->error) {
 		symbol = implementation_symbol(&catalog->symbols, pick->address) ?: symbol;
 		notes_add(
-			&target->notes, "ifunc",
+			&target->notes, NOTE_IFUNC,
 			"%s implementation that the loader %s; calls under other names that share it count too",
 			pick->chosen ? "this is the" : "this is one",
 			pick->chosen ? "chose" : "can choose");
@@ -123,14 +123,14 @@ static void note_alias(struct target *target, const struct pick *alias)
 	AUTO_FREE char *name = names_display(alias->symbol);
 
 	if (alias->named && strcmp(name, target->name) != 0)
-		notes_add(&target->notes, "alias", "%s is the same code, and is counted here",
+		notes_add(&target->notes, NOTE_ALIAS, "%s is the same code, and is counted here",
 			  name);
 }
 
 static void note_inlining(struct target *target, size_t copies)
 {
 	if (copies)
-		notes_add(&target->notes, "inlined",
+		notes_add(&target->notes, NOTE_INLINED,
 			  "it is also inlined in %zu place%s, where its calls are not seen", copies,
 			  copies == 1 ? "" : "s");
 }

@@ -38,11 +38,11 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	if (prog->offloaded)
 		target->error = xstrdup("it runs on a network card, so it costs no CPU time");
 	if (func->makes_tail_calls)
-		notes_add(&target->notes, "includes_tail_calls",
+		notes_add(&target->notes, NOTE_INCLUDES_TAIL_CALLS,
 			  "its cost includes the programs that it tail-calls");
 	if (!index && prog->tail_call_target)
 		notes_add(
-			&target->notes, "tail_call_target",
+			&target->notes, NOTE_TAIL_CALL_TARGET,
 			"it sits in a program array, and neither fentry nor stats sees a run that a tail call begins; only sampling does");
 	return target;
 }
@@ -115,7 +115,7 @@ static int follow_replacements(struct prog_survey *survey, struct targets *targe
 		if (!new)
 			continue;
 		new->named |= old->named;
-		notes_add(&new->notes, "replacement", "it runs in place of %s in program %u",
+		notes_add(&new->notes, NOTE_REPLACEMENT, "it runs in place of %s in program %u",
 			  old->name, old->id);
 	}
 	vec_for(slot, targets) {

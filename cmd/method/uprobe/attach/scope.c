@@ -452,12 +452,12 @@ static void note_late_children(const struct scope *scope, struct notes *notes)
 
 	if (late->found)
 		notes_add(
-			notes, "late_attach",
+			notes, NOTE_LATE_ATTACH,
 			"%zu process%s forked during the run and probed only once noticed, so early calls may be missing; %s",
 			late->found, late->found == 1 ? " was" : "es were", remedy);
 	if (late->searching && forks > late->found)
 		notes_add(
-			notes, "missed_process",
+			notes, NOTE_MISSED_PROCESS,
 			"%llu process%s ended before being probed, so all calls there are missing; %s",
 			forks - late->found, forks - late->found == 1 ? "" : "es", remedy);
 }
@@ -471,7 +471,7 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 		AUTO_FREE char *why = uprobes_explain(scope->uprobes, scope->links.failed_err);
 
 		notes_add(
-			notes, "missed_process",
+			notes, NOTE_MISSED_PROCESS,
 			"the calls of %zu child processes are missing, since they could not be probed: %s",
 			scope->links.failed, why);
 	}
@@ -479,7 +479,7 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 		AUTO_FREE char *text = file->change ? describe_change(scope, file) : NULL;
 
 		if (text)
-			notes_add(notes, "file_changed", "%s", text);
+			notes_add(notes, NOTE_FILE_CHANGED, "%s", text);
 	}
 }
 
