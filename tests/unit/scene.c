@@ -45,7 +45,7 @@ void scene_run(struct series *series, __u64 runs, __u64 instructions)
 
 const struct report *scene_report(struct scene *scene, const struct snapshot *before)
 {
-	static const struct machine machine = { "edge1", "6.12.9", "aarch64", "Cortex-A57", 2 };
+	static const struct machine machine = { "edge1", "6.12.9", "aarch64", "Cortex-A57", 0 };
 
 	report_freep(&scene->report);
 	scene->report = report_between(before, &scene->snapshot, &scene->view, &machine);
