@@ -14,6 +14,7 @@ PLACES = {*guest.MACHINES, *(name.split("-")[0] for name in guest.GUESTS)}
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--machine", default="host", choices=guest.MACHINES)
     parser.addoption("--sanitized", action="store_true", help="use the ASan and UBSan build")
+    parser.addoption("--update-golden", action="store_true", help="write the golden files anew")
 
 
 def runs_on(item: pytest.Item, machine: str) -> bool:
