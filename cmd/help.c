@@ -6,12 +6,12 @@
 
 static const struct {
 	const char *name;
-	unsigned int keywords;
+	__u64 keywords;
 } groups[] = { { "RUN", KEYS_RUN }, { "VIEW", KEYS_VIEW } };
 
 static void print_usage(const struct command_spec *command, const char *name, FILE *out)
 {
-	unsigned int rest = command->keywords & ~KEYS_PROG;
+	__u64 rest = command->keywords & ~KEYS_PROG;
 
 	fprintf(out, "Usage: bpfprof [OPTIONS] %s", name);
 	if (command->operands)
@@ -36,7 +36,7 @@ static void print_usage(const struct command_spec *command, const char *name, FI
 	fputs(command->takes_command && command->keywords ? " [-- COMMAND...]\n" : "\n", out);
 }
 
-static void print_keywords(const char *title, unsigned int mask, struct output *output)
+static void print_keywords(const char *title, __u64 mask, struct output *output)
 {
 	struct table table = { .headless = true };
 
@@ -60,7 +60,7 @@ static void print_command(const struct command_spec *command, struct output *out
 {
 	AUTO_FREE char *formats = grammar_join(format_names, command->formats, ", ");
 	AUTO_FREE char *name = command_name(command);
-	unsigned int rest = command->keywords & ~KEYS_PROG;
+	__u64 rest = command->keywords & ~KEYS_PROG;
 	bool has_page = command->keywords || command->formats & BIT(FORMAT_CSV);
 
 	print_usage(command, name, output->file);

@@ -57,22 +57,6 @@ static int check_strict(const struct report *report)
 	return 0;
 }
 
-static void note_missing_views(struct report *report, const struct view *view)
-{
-	vec_for(row, &report->rows) {
-		bool costs = row->metric->source != METRIC_RUNS;
-
-		if (row->run_cnt && !row->error &&
-		    ((view->hist && costs && !row->per_run.has_range) ||
-		     (view->by[BY_CPU] && !row->by[BY_CPU].count) ||
-		     (view->by[BY_RET] && !row->by[BY_RET].count)))
-			notes_add(
-				&row->notes, NOTE_NO_BREAKDOWN,
-				"the %s method did not see single runs, which hist, per_cpu and by_ret need",
-				row->method);
-	}
-}
-
 static int print_next(void *context)
 {
 	struct profile *profile = context;
@@ -92,7 +76,7 @@ static int print_next(void *context)
 	}
 	view.hist |= profile->args->format == FORMAT_PROMETHEUS;
 	report = report_between(whole ? NULL : &profile->previous, &now, &view, &profile->machine);
-	note_missing_views(report, &profile->args->view);
+	report_note_missing_views(report, &profile->args->view);
 	if (failure && !report->rows.count)
 		log_warn("%s %s", profile->args->argv[0], failure);
 	/* JSON and CSV have notes only in their rows. */

@@ -12,7 +12,7 @@ struct parser {
 	char *name; /* of the command */
 	const char *const *next;
 	const char *const *end;
-	unsigned int seen; /* keywords */
+	__u64 seen; /* keywords */
 };
 
 static int unknown_command(const struct words *words)

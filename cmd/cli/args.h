@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
+#include "base/dimensions.h"
 #include "base/vec.h"
-#include "dimension.h"
 #include "perf/metric.h"
 
 enum command_id {

@@ -9,7 +9,7 @@ struct position {
 	const struct option_spec *option; /* whose value is next */
 	const struct keyword *keyword; /* likewise */
 	size_t values_left;
-	unsigned int seen;
+	__u64 seen;
 };
 
 static void offer(struct completion *completion, const char *word, const char *summary)

@@ -54,8 +54,8 @@ const struct keyword keywords[KEY_COUNT] = {
 			   .summary = "end after this long: 10 (seconds), 0.5, 500ms, 2m" },
 	[KEY_INTERVAL] = { "interval", "TIME", .summary = "report this often" },
 	[KEY_HIST] = { "hist", .summary = "show the distribution" },
-	[KEY_PER_CPU] = { "per_cpu", .summary = "split by CPU" },
-	[KEY_BY_RET] = { "by_ret", .summary = "split by return value" },
+#define DIMENSION(id, word, help, ...) [KEY_BY + (id)] = { word, .summary = help },
+#include "base/dimension_table.h"
 	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
 	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
 	[KEY_SORT] = { "sort", "KEY", "by runs, name, METRIC, or METRIC.mean, .self, .p99 or .max",

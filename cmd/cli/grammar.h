@@ -4,7 +4,7 @@
 
 #include "cli/args.h"
 
-#define BIT(n) (1U << (n))
+#define BIT(n) (1ULL << (n))
 
 /* The selectors come first, in the order of enum selector_kind. */
 enum keyword_id {
@@ -30,14 +30,15 @@ enum keyword_id {
 	KEY_DURATION,
 	KEY_INTERVAL,
 	KEY_HIST,
-	KEY_PER_CPU,
-	KEY_BY_RET,
+	KEY_BY, /* one for each dimension */
+	KEY_BY_LAST = KEY_BY + DIMENSION_COUNT - 1,
 	KEY_ZEROS,
 	KEY_RAW,
 	KEY_SORT,
 	KEY_LIMIT,
 	KEY_COUNT,
 };
+_Static_assert(KEY_COUNT < 64, "a set of keywords is the bits of a __u64");
 
 #define KEYS_PROG (BIT(KEY_ALL + 1) - 1)
 #define KEYS_RUN (BIT(KEY_DURATION) | BIT(KEY_INTERVAL))
@@ -94,7 +95,7 @@ struct command_spec {
 	const char *object; /* the first word */
 	const char *verb; /* the second, or NULL */
 	const char *summary;
-	unsigned int keywords; /* BIT(enum keyword_id) */
+	__u64 keywords; /* BIT(enum keyword_id) */
 	unsigned int formats; /* BIT(enum format_id) */
 	bool needs_prog;
 	enum need funcs;

@@ -177,8 +177,8 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		[KEY_SETUP] = &args->setup,
 	};
 	bool *const flags[KEY_COUNT] = {
-		[KEY_HIST] = &args->view.hist,	       [KEY_PER_CPU] = &args->view.by[BY_CPU],
-		[KEY_BY_RET] = &args->view.by[BY_RET], [KEY_ZEROS] = &args->view.zeros,
+		[KEY_HIST] = &args->view.hist,
+		[KEY_ZEROS] = &args->view.zeros,
 		[KEY_RAW] = &args->view.raw,
 	};
 
@@ -211,6 +211,9 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return apply_time(id, values[0], 1, &args->duration_ns);
 	case KEY_INTERVAL:
 		return apply_time(id, values[0], INTERVAL_MIN_NS, &args->interval_ns);
+	case KEY_BY ... KEY_BY_LAST:
+		args->view.by[id - KEY_BY] = true;
+		return 0;
 	case KEY_SORT:
 		return apply_sort(values[0], &args->view);
 	default:

@@ -85,26 +85,29 @@ static bool is_full(const struct ledger *ledger)
 	return ledger->limit && ledger->entries.count >= ledger->limit;
 }
 
-static struct ledger_entry *entry_for(struct ledger *ledger, const struct target *target)
+static struct ledger_entry *find_or_add(struct ledger *ledger, const char *labels)
 {
-	AUTO_FREE char *labels = labels_of(target);
 	size_t place;
 	struct ledger_entry *entry = search(ledger, labels, &place);
 
-	if (!entry && is_full(ledger)) {
-		free(labels);
-		labels = labels_of(&(struct target){ .kind = target->kind, .name = "(other)" });
-		entry = search(ledger, labels, &place);
-	}
 	if (entry)
 		return entry;
 	entry = xcalloc(1, sizeof(*entry));
-	entry->labels = take_ptr(labels);
+	entry->labels = xstrdup(labels);
 	vec_push(&ledger->entries);
 	memmove(&ledger->entries.items[place + 1], &ledger->entries.items[place],
 		(ledger->entries.count - 1 - place) * sizeof(entry));
 	ledger->entries.items[place] = entry;
 	return entry;
+}
+
+static struct ledger_entry *entry_for(struct ledger *ledger, const struct target *target)
+{
+	const struct target other = { .kind = target->kind, .name = "(other)" };
+	bool has_room = !is_full(ledger) || ledger_find(ledger, target);
+	AUTO_FREE char *labels = labels_of(has_room ? target : &other);
+
+	return find_or_add(ledger, labels);
 }
 
 static struct ledger_cell *cell_for(struct ledger *ledger, struct ledger_entry *entry,
@@ -172,6 +175,32 @@ void ledger_add(struct ledger *ledger, const struct report *report, __u64 now_ns
 			entry->runs += row->run_cnt;
 		}
 		add_row(ledger, entry, row, report->view.raw);
+	}
+}
+
+void ledger_add_breakdown(struct ledger *ledger, const struct report *report, enum dimension by)
+{
+	vec_for(row, &report->rows) {
+		bool first_of_target = row == report->rows.items || row->target != row[-1].target;
+
+		vec_for(slice, &row->by[by]) {
+			AUTO_FREE char *labels = labels_of(row->target);
+			AUTO_FREE char *key = slice->has_key ? xasprintf("%lld", slice->key) : NULL;
+			const struct row part = { .metric = row->metric,
+						  .has_raw = row->has_raw,
+						  .measured_cnt = slice->measured_cnt,
+						  .value_raw = slice->value_raw,
+						  .value_probes = slice->value_probes };
+			struct ledger_entry *entry;
+
+			labels_append(&labels, dimensions[by].key, key);
+			if (dimensions[by].name_label)
+				labels_append(&labels, dimensions[by].name_label, slice->name);
+			entry = find_or_add(ledger, labels);
+			entry->has_runs |= slice->has_runs;
+			entry->runs += first_of_target ? slice->run_cnt : 0;
+			add_row(ledger, entry, &part, report->view.raw);
+		}
 	}
 }
 

@@ -39,6 +39,8 @@ struct ledger {
 
 /* Adds what the report holds: the whole run, or what is new since the last call. */
 void ledger_add(struct ledger *ledger, const struct report *report, __u64 now_ns);
+/* The same for one breakdown, with an entry for each target and key. */
+void ledger_add_breakdown(struct ledger *ledger, const struct report *report, enum dimension by);
 /* Drops the entries that have had no target for long. `present` has those that exist now. */
 void ledger_expire(struct ledger *ledger, const struct report *present, __u64 now_ns);
 /* NULL if the target has no entry of its own. */

@@ -122,11 +122,11 @@ static const struct metric_def *definition_of(const struct metric *metric)
 	return NULL;
 }
 
-static void put_part(FILE *out, const struct ledger *ledger, const struct group *group,
-		     enum part part)
+static void put_part(FILE *out, const char *prefix, const struct ledger *ledger,
+		     const struct group *group, enum part part)
 {
 	AUTO_FREE char *name = xasprintf(
-		"bpfprof_%s%s%s%s%s", parts[part].prefix, group->stem, parts[part].infix,
+		"%s_%s%s%s%s%s", prefix, parts[part].prefix, group->stem, parts[part].infix,
 		group->seconds && part != PART_MEASURED ? "_seconds" : "", parts[part].suffix);
 	AUTO_FREE char *help = xasprintf("%s: %s.", parts[part].help, group->summary);
 	struct family family = { out, name, parts[part].type, help, group->seconds, false };
@@ -139,7 +139,8 @@ static void put_part(FILE *out, const struct ledger *ledger, const struct group 
 		vec_for(entry, &ledger->entries) {
 			AUTO_FREE char *labels = NULL;
 
-			if (i >= (*entry)->cells.count || !(*entry)->cells.items[i].used)
+			if (i >= (*entry)->cells.count || !(*entry)->cells.items[i].used ||
+			    (part == PART_MEASURED && !(*entry)->has_runs))
 				continue;
 			labels = xstrdup((*entry)->labels);
 			labels_append(&labels, "event", group->events ? metric->name : NULL);
@@ -148,7 +149,7 @@ static void put_part(FILE *out, const struct ledger *ledger, const struct group 
 	}
 }
 
-static void put_metrics(FILE *out, const struct ledger *ledger)
+static void put_metrics(FILE *out, const char *prefix, const struct ledger *ledger)
 {
 	/* The last round is for the events without a name of their own. */
 	for (size_t i = 0; i <= ledger->metrics.count; i++) {
@@ -164,13 +165,14 @@ static void put_metrics(FILE *out, const struct ledger *ledger)
 						!strcmp(metric->unit, "ns"), i, false };
 		}
 		for (enum part part = 0; part < PART_COUNT; part++)
-			put_part(out, ledger, &group, part);
+			put_part(out, prefix, ledger, &group, part);
 	}
 }
 
-static void put_runs(FILE *out, const struct ledger *ledger)
+static void put_runs(FILE *out, const char *prefix, const struct ledger *ledger)
 {
-	struct family family = { out, "bpfprof_runs_total", "counter",
+	AUTO_FREE char *name = xasprintf("%s_runs_total", prefix);
+	struct family family = { out, name, "counter",
 				 .help = "Runs that began, measured or not." };
 
 	vec_for(entry, &ledger->entries) {
@@ -291,10 +293,21 @@ static void put_targets(FILE *out, const struct ledger *ledger, const struct rep
 
 void prometheus_put(FILE *out, const struct ledger *ledger, const struct report *present)
 {
-	put_runs(out, ledger);
-	put_metrics(out, ledger);
+	put_runs(out, "bpfprof", ledger);
+	put_metrics(out, "bpfprof", ledger);
 	put_losses(out, ledger);
 	put_targets(out, ledger, present);
+}
+
+/* In families of its own, such as bpfprof_by_ret_runs_total, so that no sum counts a run twice. */
+static void put_breakdown(FILE *out, const struct report *report, enum dimension by)
+{
+	AUTO_FREE char *prefix = xasprintf("bpfprof_%s", dimensions[by].keyword);
+	AUTO(ledger_clear) struct ledger ledger = {};
+
+	ledger_add_breakdown(&ledger, report, by);
+	put_runs(out, prefix, &ledger);
+	put_metrics(out, prefix, &ledger);
 }
 
 /* Every sample has a target's labels, so that a textfile collector can join several files. */
@@ -309,4 +322,6 @@ void prometheus_write(const struct printer *printer, const struct report *report
 	prometheus_put(printer->output->file, &ledger, report);
 	vec_for(entry, &ledger.entries)
 		put_amount(&duration, "", (*entry)->labels, report->duration_ns);
+	for_each_dimension(by)
+		put_breakdown(printer->output->file, report, by);
 }

@@ -50,8 +50,8 @@ static const char *const columns[] = {
 	"per_call.runs",
 	"per_call.value",
 	"histogram",
-	"per_cpu",
-	"by_ret",
+#define DIMENSION(id, word, ...) word,
+#include "base/dimension_table.h"
 	NULL,
 };
 
@@ -136,25 +136,22 @@ static struct json_object *histogram_to_json(const struct row *row)
 	return array;
 }
 
-/* Null where the target ran and the method cannot tell its runs apart. */
-static struct json_object *slices_to_json(const struct row *row, const struct row_slices *slices)
+static struct json_object *slices_to_json(const struct row_slices *slices,
+					  const struct dimension_spec *dimension)
 {
-	struct json_object *array =
-		slices->count || (row->has_runs && !row->run_cnt) ? jv_array() : NULL;
+	struct json_object *array = slices->known ? jv_array() : NULL;
 
 	vec_for(slice, slices) {
 		struct json_object *object = jv_append(array, jv_object());
 
-		if (slices == &row->by[BY_RET]) {
-			jv_set(object, "ret", jv_s64(slice->key));
-			jv_set(object, "name", jv_text(target_verdict(row->target, slice->key)));
-			if (row->has_packets)
-				jv_set(object, "packets", jv_u64(slice->packets));
-		} else {
-			jv_set(object, "cpu", jv_s64(slice->key));
-		}
-		jv_set(object, "run_cnt", jv_u64(slice->run_cnt));
+		jv_set(object, dimension->key, slice->has_key ? jv_s64(slice->key) : NULL);
+		if (dimension->name_label)
+			jv_set(object, "name", jv_text(slice->name));
+		if (slices->has_packets)
+			jv_set(object, "packets", jv_u64(slice->packets));
+		jv_set(object, "run_cnt", count_if(slice->has_runs, slice->run_cnt));
 		jv_set(object, "per_run", cost_to_json(&slice->per_run));
+		jv_set(object, "value", count_if(slice->has_value, slice->value));
 	}
 	return array;
 }
@@ -183,10 +180,11 @@ static struct json_object *row_to_json(const struct report *report, const struct
 		jv_set(object, "error", jv_text(row->error));
 	if (report->view.hist)
 		jv_set(object, "histogram", has_histogram ? histogram_to_json(row) : NULL);
-	if (report->view.by[BY_CPU])
-		jv_set(object, "per_cpu", slices_to_json(row, &row->by[BY_CPU]));
-	if (report->view.by[BY_RET] || row->by[BY_RET].count)
-		jv_set(object, "by_ret", slices_to_json(row, &row->by[BY_RET]));
+	for_each_dimension(by) {
+		if (report->view.by[by])
+			jv_set(object, dimensions[by].keyword,
+			       slices_to_json(&row->by[by], &dimensions[by]));
+	}
 	return object;
 }
 

@@ -241,32 +241,40 @@ static void print_caption(const struct row *row, const char *what, FILE *out)
 	fprintf(out, "%s %s\n", unit_suffix(row), what);
 }
 
-static void print_slices(const struct report *report, const struct row *row,
-			 const struct row_slices *slices, struct output *output)
+static void print_slices(const struct report *report, const struct row *row, enum dimension by,
+			 struct output *output)
 {
-	struct layout layout = { .range = row->per_run.has_range };
-	bool by_ret = slices == &row->by[BY_RET];
+	const struct dimension_spec *dimension = &dimensions[by];
+	const struct row_slices *slices = &row->by[by];
+	struct layout layout = {};
 	struct table table = {};
 
 	if (!slices->count || (row->error && row->has_runs && report->rows.count > 1))
 		return;
-	print_caption(row, by_ret ? "by return value" : "by CPU", output->file);
-	table_right(&table, "%s", by_ret ? "  ret" : "  cpu");
-	if (row->has_packets)
+	vec_for(slice, slices)
+		layout.range |= row->per_run.has_range && slice->per_run.has_range;
+	print_caption(row, dimension->heading, output->file);
+	table_right(&table, "  %s", dimension->key);
+	if (slices->has_packets)
 		table_right(&table, "packets");
 	table_right(&table, "runs");
+	if (dimension->ranked)
+		table_right(&table, "total");
 	cost_heading(&table, &layout);
 	vec_for(slice, slices) {
-		const char *verdict = by_ret ? target_verdict(row->target, slice->key) : NULL;
-
 		table_end_line(&table);
-		table_right(&table, "%lld", slice->key);
-		if (row->has_packets)
+		if (slice->has_key)
+			table_right(&table, "%lld", slice->key);
+		else
+			table_right(&table, "-");
+		if (slices->has_packets)
 			table_count(&table, output, slice->packets);
-		table_count(&table, output, slice->run_cnt);
+		count_cell(&table, output, slice->has_runs, slice->run_cnt);
+		if (dimension->ranked)
+			count_cell(&table, output, slice->has_value, slice->value);
 		cost_cells(&table, output, &layout, report,
 			   &(struct row){ .per_run = slice->per_run });
-		table_left(&table, "%s", verdict ?: "");
+		table_left(&table, "%s", slice->name ?: "");
 	}
 	table_print(&table, output);
 }
@@ -296,8 +304,8 @@ void text_write(const struct printer *printer, const struct report *report)
 	else
 		print_many(report, &layout, output);
 	vec_for(row, &report->rows) {
-		print_slices(report, row, &row->by[BY_RET], output);
-		print_slices(report, row, &row->by[BY_CPU], output);
+		for_each_dimension(by)
+			print_slices(report, row, DIMENSION_COUNT - 1 - by, output);
 		if (row->histogram.count) {
 			print_caption(row, "per run", output->file);
 			bars_print(row, output);

@@ -118,10 +118,12 @@ static void withdraw(struct row *row, const char *why)
 	row->measured_cnt = row->value = row->value_raw = row->value_probes = 0;
 	row->per_run = (struct cost){};
 	vec_free(&row->histogram);
-	vec_for(slice, &row->by[BY_CPU])
-		slice->per_run = (struct cost){};
-	vec_for(slice, &row->by[BY_RET])
-		slice->per_run = (struct cost){};
+	for_each_dimension(by) {
+		vec_for(slice, &row->by[by]) {
+			slice->has_value = false;
+			slice->per_run = (struct cost){};
+		}
+	}
 }
 
 void rows_check_plausible(struct row *rows, size_t count, const struct series *series,

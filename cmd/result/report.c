@@ -188,6 +188,42 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 	return report;
 }
 
+/* "hist, per_cpu and by_ret" */
+static char *views_that_need_runs(const struct view *asked)
+{
+	AUTO_FREE char *list = xstrdup("hist");
+	const char *last = NULL;
+
+	for_each_dimension(by) {
+		if (!dimensions[by].needs_runs && !asked->by[by])
+			continue;
+		if (last) {
+			AUTO_FREE char *earlier = list;
+
+			list = xasprintf("%s, %s", earlier, last);
+		}
+		last = dimensions[by].keyword;
+	}
+	return xasprintf("%s and %s", list, last);
+}
+
+void report_note_missing_views(struct report *report, const struct view *asked)
+{
+	AUTO_FREE char *views = views_that_need_runs(asked);
+
+	vec_for(row, &report->rows) {
+		bool missing = asked->hist && row->metric->source != METRIC_RUNS &&
+			       !row->per_run.has_range;
+
+		for_each_dimension(by)
+			missing |= asked->by[by] && !row->by[by].known;
+		if (missing && row->run_cnt && !row->error)
+			notes_add(&row->notes, NOTE_NO_BREAKDOWN,
+				  "the %s method did not see single runs, which %s need",
+				  row->method, views);
+	}
+}
+
 size_t report_rows_of_target(const struct report *report, const struct row *first)
 {
 	const struct row *end = report->rows.items + report->rows.count;

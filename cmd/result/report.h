@@ -18,9 +18,18 @@ struct cost {
 	__u64 max;
 };
 
+/* The part of a row that has one key. The members mean what those of struct row do. */
 struct row_slice {
+	bool has_key; /* false for "(other)" and "(softirq)" */
+	bool has_runs;
+	bool has_value;
 	__s64 key;
+	char *name; /* owned; may be NULL, and may hold any bytes */
 	__u64 run_cnt;
+	__u64 measured_cnt;
+	__u64 value;
+	__u64 value_raw;
+	__u64 value_probes;
 	__u64 packets;
 	struct cost per_run;
 };
@@ -29,6 +38,8 @@ struct row_slices {
 	struct row_slice *items;
 	size_t count;
 	size_t room;
+	bool known; /* false where the target ran and the method cannot tell its runs apart */
+	bool has_packets;
 };
 
 struct row_bucket {
@@ -47,7 +58,6 @@ struct row {
 	bool has_self;
 	bool has_ci95;
 	bool has_samples;
-	bool has_packets; /* in by_ret */
 	__u64 run_cnt;
 	__u64 measured_cnt;
 	__u64 value;
@@ -80,6 +90,8 @@ struct report {
 /* What happened from `before` (NULL: the start) to `now`, sorted and cut as `view` says. */
 struct report *report_between(const struct snapshot *before, const struct snapshot *now,
 			      const struct view *view, const struct machine *machine);
+/* Adds no_breakdown to the rows that lack a histogram or a breakdown that `asked` names. */
+void report_note_missing_views(struct report *report, const struct view *asked);
 /* How many rows, from `first` on, belong to its target. */
 size_t report_rows_of_target(const struct report *report, const struct row *first);
 void report_free(struct report *report);

@@ -117,35 +117,100 @@ static __u64 value_of(const struct span *span, const struct row *row)
 	return (__u64)(fabs(now - before - own) <= 1 && now >= before ? now - before : own);
 }
 
-static int compare_slices(const void *a, const void *b)
+static int compare_keys(const void *a, const void *b)
 {
 	return COMPARE(((const struct row_slice *)a)->key, ((const struct row_slice *)b)->key);
 }
 
-static void add_slices(struct row_slices *out, const struct span *span, const struct slices *before,
-		       const struct slices *now)
+/* The most costly first, and "(other)" last whatever it cost. */
+static int compare_ranks(const void *left, const void *right)
 {
-	vec_for(slice, now) {
-		AUTO(tally_clear) struct tally tally = {};
-		const struct slice *earlier = &no_slice;
+	const struct row_slice *a = left;
+	const struct row_slice *b = right;
 
-		vec_for(candidate, before) {
-			if (candidate->key == slice->key)
-				earlier = candidate;
-		}
-		if (slice->run_cnt <= earlier->run_cnt)
-			continue;
-		if (!span->reading->error && span->reading->metric->source != METRIC_RUNS)
-			tally = tally_between(&earlier->tallies[span->index],
-					      &slice->tallies[span->index]);
-		*vec_push(out) = (struct row_slice){
-			.key = slice->key,
-			.run_cnt = slice->run_cnt - earlier->run_cnt,
-			.packets = slice->packets,
-			.per_run = cost_of(&tally, &span->reading->overhead),
-		};
+	return COMPARE(a->key == SLICE_OTHER, b->key == SLICE_OTHER) ?: COMPARE(b->value, a->value) ?: COMPARE(b->run_cnt, a->run_cnt) ?: compare_keys(a, b);
+}
+
+/* Keys mostly keep their places, so the search starts where the last one ended. */
+static const struct slice *find_slice(const struct slices *slices, __s64 key, size_t *cursor)
+{
+	for (size_t i = 0; i < slices->count; i++) {
+		const struct slice *slice = &slices->items[(*cursor)++ % slices->count];
+
+		if (slice->key == key)
+			return slice;
 	}
-	vec_sort(out, compare_slices);
+	return &no_slice;
+}
+
+static void name_slice(struct row_slice *out, const struct slice *slice,
+		       const struct target *target, enum dimension by)
+{
+	const char *name = slice->name;
+
+	out->key = slice->key;
+	out->has_key = dimensions[by].return_values ||
+		       (slice->key != SLICE_OTHER && slice->key != SLICE_SOFTIRQ);
+	if (dimensions[by].return_values)
+		name = target_verdict(target, slice->key);
+	else if (!out->has_key)
+		name = slice->key == SLICE_OTHER ? "(other)" : "(softirq)";
+	out->name = xstrdup(name);
+}
+
+static struct row_slice slice_between(const struct row *row, const struct span *span,
+				      const struct slice *before, const struct slice *now,
+				      bool sampled)
+{
+	struct row_slice slice = { .has_runs = !sampled, .packets = now->packets };
+	AUTO(tally_clear) struct tally tally = {};
+
+	slice.run_cnt = sampled ? 0 : growth(before->run_cnt, now->run_cnt);
+	if (row->metric->source == METRIC_RUNS) {
+		slice.has_value = row->has_value && !sampled;
+		slice.value = slice.run_cnt;
+	}
+	if (row->metric->source == METRIC_RUNS || span->reading->error)
+		return slice;
+	tally = tally_between(&before->tallies[span->index], &now->tallies[span->index]);
+	slice.value_raw = tally.sum;
+	if (sampled) {
+		/* The key gets the same share of the row's total as it has of the samples. */
+		slice.has_value = row->has_value && row->value_raw;
+		if (slice.has_value)
+			slice.value = (__u64)round((double)tally.sum / (double)row->value_raw *
+						   (double)row->value);
+		return slice;
+	}
+	slice.measured_cnt = tally.count;
+	slice.value_probes = (__u64)round(probe_cost(&tally, &span->reading->overhead));
+	slice.per_run = cost_of(&tally, &span->reading->overhead);
+	slice.has_value = row->has_value && slice.per_run.has_mean;
+	if (slice.has_value)
+		slice.value = (__u64)round(slice.per_run.mean * (double)slice.run_cnt);
+	return slice;
+}
+
+static void add_slices(struct row *row, const struct span *span, enum dimension by)
+{
+	const struct slices *now = &span->now->by[by];
+	struct row_slices *out = &row->by[by];
+	size_t cursor = 0;
+
+	vec_for(slice, now) {
+		const struct slice *earlier =
+			find_slice(&span->before->by[by], slice->key, &cursor);
+		struct row_slice part = slice_between(row, span, earlier, slice, now->sampled);
+
+		if (now->sampled ? !part.value_raw : !part.run_cnt)
+			continue;
+		name_slice(&part, slice, row->target, by);
+		out->has_packets |= part.packets != 0;
+		*vec_push(out) = part;
+	}
+	vec_sort(out, dimensions[by].ranked ? compare_ranks : compare_keys);
+	out->known = out->count || !row->run_cnt ||
+		     (now->sampled && row->has_value && row->metric->source != METRIC_RUNS);
 }
 
 static void add_histogram(struct row *row, const struct tally *tally)
@@ -223,6 +288,9 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	AUTO(tally_clear)
 	struct tally tally = tally_between(&span->earlier->tally, &reading->tally);
 
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+		row->lost[loss] = growth(span->before->lost[loss] + span->earlier->lost[loss],
+					 span->now->lost[loss] + reading->lost[loss]);
 	row->overhead = reading->overhead;
 	row->measured_cnt = tally.count;
 	row->has_samples = reading->sampled;
@@ -268,24 +336,17 @@ static void add_row(struct report *report, const struct span *span)
 		return;
 	row->has_runs = true;
 	row->run_cnt = growth(span->before->run_cnt, now->run_cnt);
-	if (report->view.by[BY_CPU])
-		add_slices(&row->by[BY_CPU], span, &span->before->by[BY_CPU], &now->by[BY_CPU]);
-	if (report->view.by[BY_RET])
-		add_slices(&row->by[BY_RET], span, &span->before->by[BY_RET], &now->by[BY_RET]);
-	vec_for(slice, &row->by[BY_RET])
-		row->has_packets |= slice->packets != 0;
-	if (row->error)
-		return;
-	if (row->metric->source == METRIC_RUNS) {
+	if (!row->error && row->metric->source == METRIC_RUNS) {
 		row->has_raw = row->has_value = true;
 		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
 		row->per_run = (struct cost){ .has_mean = row->run_cnt != 0, .mean = 1 };
-		return;
+	} else if (!row->error) {
+		add_costs(row, span, report->view.hist);
 	}
-	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
-		row->lost[loss] = growth(span->before->lost[loss] + span->earlier->lost[loss],
-					 now->lost[loss] + span->reading->lost[loss]);
-	add_costs(row, span, report->view.hist);
+	for_each_dimension(by) {
+		if (report->view.by[by])
+			add_slices(row, span, by);
+	}
 }
 
 void rows_add(struct report *report, const struct series *before, const struct series *now,
@@ -323,6 +384,9 @@ void row_clear(struct row *row)
 	free(row->error);
 	notes_clear(&row->notes);
 	vec_free(&row->histogram);
-	vec_free(&row->by[BY_CPU]);
-	vec_free(&row->by[BY_RET]);
+	for_each_dimension(by) {
+		vec_for(slice, &row->by[by])
+			free(slice->name);
+		vec_free(&row->by[by]);
+	}
 }

@@ -119,8 +119,8 @@ void snapshot_clear(struct snapshot *snapshot)
 			tally_clear(&reading->tally);
 		}
 		vec_free(&series->readings);
-		slices_clear(&series->by[BY_CPU]);
-		slices_clear(&series->by[BY_RET]);
+		for_each_dimension(by)
+			slices_clear(&series->by[by]);
 		notes_clear(&series->notes);
 		free(series->error);
 	}

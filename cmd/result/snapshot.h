@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "dimension.h"
+#include "base/dimensions.h"
 #include "perf/metric.h"
 #include "target/target.h"
 
@@ -44,10 +44,12 @@ struct reading {
 
 /* The key of the runs whose own keys found no room. */
 #define SLICE_OTHER INT64_MIN
+/* The key of work in an interrupt, which belongs to no process. */
+#define SLICE_SOFTIRQ (INT64_MIN + 1)
 
 /* The runs that have one key in one dimension, such as those on one CPU. */
 struct slice {
-	__s64 key; /* or SLICE_OTHER */
+	__s64 key; /* or one of those two */
 	char *name; /* where the method knows one for the key; owned */
 	__u64 run_cnt;
 	__u64 packets; /* `prog bench`: those of its input that got this return value */
@@ -58,6 +60,7 @@ struct slices {
 	struct slice *items;
 	size_t count;
 	size_t room;
+	bool sampled; /* no single runs were seen: only each tally's `sum` is known */
 };
 
 /* One target. Its readings keep their order from one snapshot to the next. */

@@ -2,6 +2,8 @@
 #include "scene.h"
 
 #include "base/clock.h"
+#include "format/format.h"
+#include "unit.h"
 
 struct series *scene_add(struct scene *scene, const char *name)
 {
@@ -50,6 +52,18 @@ const struct report *scene_report(struct scene *scene, const struct snapshot *be
 	report_freep(&scene->report);
 	scene->report = report_between(before, &scene->snapshot, &scene->view, &machine);
 	return scene->report;
+}
+
+char *scene_print(struct scene *scene, enum format_id format, bool terminal)
+{
+	char *text = NULL;
+	size_t size;
+	struct output output = { .file = open_memstream(&text, &size), .terminal = terminal };
+	struct printer printer = { .output = &output, .format = format };
+
+	assert_int_equal(printer_write(&printer, scene_report(scene, NULL)), 0);
+	fclose(output.file);
+	return text;
 }
 
 void scene_clear(struct scene *scene)

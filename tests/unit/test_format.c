@@ -8,18 +8,6 @@
 #include "scene.h"
 #include "unit.h"
 
-static char *render(struct scene *scene, enum format_id format, bool terminal)
-{
-	char *text = NULL;
-	size_t size;
-	struct output output = { .file = open_memstream(&text, &size), .terminal = terminal };
-	struct printer printer = { .output = &output, .format = format };
-
-	assert_int_equal(printer_write(&printer, scene_report(scene, NULL)), 0);
-	fclose(output.file);
-	return text;
-}
-
 TEST(one_target_is_a_block_with_bpftools_columns_first)
 {
 	SCENE scene = { .view.hist = true };
@@ -29,7 +17,7 @@ TEST(one_target_is_a_block_with_bpftools_columns_first)
 	scene_run(series, 9000, 10);
 	scene_run(series, 1000, 30);
 	series->readings.items[1].error = xstrdup("no such event");
-	text = render(&scene, FORMAT_TEXT, true);
+	text = scene_print(&scene, FORMAT_TEXT, true);
 	assert_string_equal(text, "filter  id 7  xdp  10.0 s  fentry\n"
 				  "\n"
 				  "     total                per run  p50  p99  max\n"
@@ -56,7 +44,7 @@ TEST(many_targets_are_one_table)
 	scene_run(scene_add(&scene, "dear"), 1000, 20);
 	scene.snapshot.series.items[1].lost[LOSS_NO_EXIT] = 3;
 	scene_add(&scene, "idle");
-	text = render(&scene, FORMAT_TEXT, false);
+	text = scene_print(&scene, FORMAT_TEXT, false);
 	assert_string_equal(
 		text, "2 targets  10.0 s  fentry\n"
 		      "\n"
@@ -87,7 +75,7 @@ TEST(json_keeps_big_numbers_and_odd_names)
 	AUTO_FREE char *text = NULL;
 
 	series->run_cnt = ~0ULL;
-	text = render(&scene, FORMAT_JSON, false);
+	text = scene_print(&scene, FORMAT_JSON, false);
 	rows = json_tokener_parse(text);
 	assert_string_equal(json_at(rows, "/0/run_cnt"), "18446744073709551615");
 	assert_string_equal(json_at(rows, "/0/value"), "null");
@@ -123,7 +111,7 @@ TEST(csv_text_is_never_a_formula)
 TEST(csv_has_a_column_for_every_loss)
 {
 	SCENE scene = {};
-	AUTO_FREE char *text = render(&scene, FORMAT_CSV, false);
+	AUTO_FREE char *text = scene_print(&scene, FORMAT_CSV, false);
 
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 		AUTO_FREE char *column = xasprintf(",lost.%s,", loss_name(loss));

@@ -113,7 +113,7 @@ TEST(a_functions_time_is_doubted_below_half_the_probe_cost)
 		series->method = "uprobe";
 		scene.metrics.items[0].unit = "ns";
 		scene_run(series, 10, cost);
-		assert_int_equal(notes_have(&instructions(&scene, NULL)->notes, "near_overhead"),
+		assert_int_equal(notes_have(&instructions(&scene, NULL)->notes, NOTE_NEAR_OVERHEAD),
 				 cost < SCENE_PROBE_COST / 2);
 	}
 }
