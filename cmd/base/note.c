@@ -5,7 +5,7 @@ static const struct {
 	const char *code;
 	unsigned int traits;
 } table[] = {
-#define NOTE(id, code, traits) [id] = { code, traits },
+#define NOTE(id, code, traits, meaning) [id] = { code, traits },
 #include "base/note_table.h"
 };
 
@@ -46,6 +46,15 @@ bool notes_have(const struct notes *notes, enum note_id id)
 {
 	vec_for(note, notes) {
 		if (note->id == id)
+			return true;
+	}
+	return false;
+}
+
+bool notes_have_trait(const struct notes *notes, enum note_trait trait)
+{
+	vec_for(note, notes) {
+		if (note_has_trait(note->id, trait))
 			return true;
 	}
 	return false;

@@ -16,6 +16,9 @@ enum note_id {
 /* What code elsewhere needs to know about a kind of note. */
 enum note_trait {
 	TRAIT_GAP = 1, /* runs are missing from the counts, so --strict fails */
+	TRAIT_OF_METRIC = 2, /* it is about one figure, and not about the whole target */
+	TRAIT_REPEATS_ERROR = 4, /* the row's error has the same text */
+	TRAIT_UNSEEN_RUNS = 8, /* the target may have run although no run was counted */
 };
 
 struct note {
@@ -37,4 +40,5 @@ bool note_has_trait(enum note_id id, enum note_trait trait);
 void notes_add(struct notes *notes, enum note_id id, const char *format, ...) PRINTF(3, 4);
 void notes_merge(struct notes *into, const struct notes *from);
 bool notes_have(const struct notes *notes, enum note_id id);
+bool notes_have_trait(const struct notes *notes, enum note_trait trait);
 void notes_clear(struct notes *notes);

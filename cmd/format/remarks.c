@@ -83,12 +83,10 @@ static void collect_gaps(struct remarks *remarks, const struct row *rows, size_t
 static void collect_notes(struct remarks *remarks, const struct row *row)
 {
 	vec_for(note, &row->notes) {
-		bool of_metric = note->id == NOTE_NEAR_OVERHEAD;
+		bool of_metric = note_has_trait(note->id, TRAIT_OF_METRIC);
 
-		/* The row's error has said it. */
-		if (note->id == NOTE_IMPLAUSIBLE)
+		if (note_has_trait(note->id, TRAIT_REPEATS_ERROR))
 			continue;
-
 		remark(remarks, row->target, "%s%s%s (%s)", of_metric ? row->metric->name : "",
 		       of_metric ? ": " : "", note->text, note_code(note->id));
 	}

@@ -31,8 +31,8 @@ static const struct series *find_series(const struct snapshot *snapshot, const s
 static bool is_idle(const struct series *before, const struct series *now)
 {
 	if (now->error || now->target->error ||
-	    notes_have(&now->target->notes, NOTE_TAIL_CALL_TARGET) ||
-	    notes_have(&now->notes, NOTE_TAIL_CALL_TARGET))
+	    notes_have_trait(&now->target->notes, TRAIT_UNSEEN_RUNS) ||
+	    notes_have_trait(&now->notes, TRAIT_UNSEEN_RUNS))
 		return false;
 	for (size_t i = 0; i < now->readings.count; i++) {
 		bool known = before && i < before->readings.count;

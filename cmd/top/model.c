@@ -131,8 +131,7 @@ void entry_history(const struct entry *entry, enum gauge gauge, double *values, 
 const char *entry_caveat(const struct entry *entry)
 {
 	vec_for(note, &entry->notes) {
-		/* A cost near zero says so itself. */
-		if (note->id != NOTE_NEAR_OVERHEAD)
+		if (!note_has_trait(note->id, TRAIT_OF_METRIC))
 			return note->text;
 	}
 	return entry->error;

@@ -55,5 +55,5 @@ void model_clear(struct model *model);
 
 /* Fills `values` with the latest `count` samples, oldest first. Those before the first are NAN. */
 void entry_history(const struct entry *entry, enum gauge gauge, double *values, size_t count);
-/* What must be known to read its figures, or NULL. */
+/* The text of its first note about the whole program, or else its error, or NULL. */
 const char *entry_caveat(const struct entry *entry);
