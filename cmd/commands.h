@@ -32,3 +32,9 @@ command_fn cmd_metric_list;
 command_fn cmd_completion;
 command_fn cmd_version;
 command_fn cmd_help;
+
+/* What the commands that list things print. */
+extern const struct row_kind prog_list_rows;
+extern const struct row_kind uprobe_list_rows;
+extern const struct row_kind metric_list_rows;
+extern const struct row_kind feature_rows;

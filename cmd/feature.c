@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "commands.h"
-#include "format/json.h"
+#include "format/format.h"
 #include "format/table.h"
 #include "host/caps.h"
 #include "perf/counters.h"
@@ -93,30 +93,55 @@ static char *try_feature(const struct feature *feature)
 	return missing ? xasprintf("it needs %s; run as root", missing) : feature->try();
 }
 
-int cmd_feature(const struct args *args, struct output *output)
+struct feature_row {
+	struct feature feature;
+	bool available;
+	char *reason;
+};
+
+static const struct field fields[] = {
+	{ "feature", AT(feature_row, feature.name) },
+	{ "available", AT(feature_row, available) },
+	{ "description", AT(feature_row, feature.summary) },
+	{ "reason", AT(feature_row, reason) },
+	{},
+};
+
+static void list_rows(const void *reasons, const struct row_writer *writer)
 {
-	AUTO_JSON struct json_object *list = jv_array();
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		char *reason = ((char *const *)reasons)[i];
+
+		row_put(writer, &(struct feature_row){ features[i], !reason, reason });
+	}
+}
+
+static void write_text(const struct printer *printer, const void *reasons)
+{
 	struct table table = { .headless = true };
 
-	for (const struct feature *feature = features; feature < features + ARRAY_SIZE(features);
-	     feature++) {
-		AUTO_FREE char *reason = try_feature(feature);
-		struct json_object *object = jv_append(list, jv_object());
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		const char *reason = ((char *const *)reasons)[i];
 
-		jv_set(object, "feature", jv_text(feature->name));
-		jv_set(object, "available", jv_bool(!reason));
-		jv_set(object, "description", jv_text(feature->summary));
-		jv_set(object, "reason", jv_text(reason));
-		if (args->format != FORMAT_TEXT)
-			continue;
-		table_left(&table, "%s", feature->name);
+		table_left(&table, "%s", features[i].name);
 		table_left(&table, "%s", reason ? "no" : "yes");
-		table_left(&table, "%s%s%s", feature->summary, reason ? ": " : "", reason ?: "");
+		table_left(&table, "%s%s%s", features[i].summary, reason ? ": " : "", reason ?: "");
 		table_end_line(&table);
 	}
-	if (args->format == FORMAT_TEXT)
-		table_print(&table, output);
-	else
-		jv_print_list(args, output, list);
-	return STATUS_OK;
+	table_print(&table, printer->output);
+}
+
+const struct row_kind feature_rows = { fields, list_rows, .write_text = write_text };
+
+int cmd_feature(const struct args *args, struct output *output)
+{
+	char *reasons[ARRAY_SIZE(features)];
+	int err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		reasons[i] = try_feature(&features[i]);
+	err = printer_put_once(args, output, &feature_rows, reasons);
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		free(reasons[i]);
+	return err;
 }

@@ -58,10 +58,10 @@ static void print_keywords(const char *title, __u64 mask, struct output *output)
 
 static void print_command(const struct command_spec *command, struct output *output)
 {
-	AUTO_FREE char *formats = grammar_join(format_names, command->formats, ", ");
+	AUTO_FREE char *formats = grammar_join(format_names, command_formats(command), ", ");
 	AUTO_FREE char *name = command_name(command);
 	__u64 rest = command->keywords & ~KEYS_PROG;
-	bool has_page = command->keywords || command->formats & BIT(FORMAT_CSV);
+	bool has_page = command->keywords || command_formats(command) & BIT(FORMAT_CSV);
 
 	print_usage(command, name, output->file);
 	fprintf(output->file, "\n%s: %s.\n", name, command->summary);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `prog list`: the loaded programs, their subprograms, and the method that each would get. */
 #include "commands.h"
-#include "format/json.h"
+#include "format/common_fields.h"
+#include "format/format.h"
 #include "format/table.h"
 #include "engine/prog.h"
 #include "target/prog/prog.h"
@@ -9,16 +10,41 @@
 struct listing {
 	struct prog_survey *survey;
 	struct prog_methods *methods;
-	struct json_object *objects; /* subprograms follow their program */
+	struct targets *targets; /* subprograms follow their program */
 };
 
-static void add_object(const struct listing *listing, const struct target *target)
+struct prog_row {
+	struct target target;
+	const char *method;
+	char *reason; /* owned */
+	bool btf;
+	__u32 jited_bytes;
+	bool has_owner;
+	pid_t pid;
+	const char *comm;
+	__u32 replaced_by;
+	__u32 replaces;
+};
+
+static const struct field fields[] = {
+	{ AT(prog_row, target), .members = target_fields },
+	{ "method", AT(prog_row, method) },
+	{ "reason", AT(prog_row, reason) },
+	{ "btf", AT(prog_row, btf) },
+	{ "jited_bytes", AT(prog_row, jited_bytes), .zero_is_null = true },
+	{ "pid", AT(prog_row, pid), KNOWN_IF(prog_row, has_owner) },
+	{ "comm", AT(prog_row, comm) },
+	{ "replaced_by", AT(prog_row, replaced_by), IF_SET },
+	{ "replaces", AT(prog_row, replaces), IF_SET },
+	{ "notes", AT(prog_row, target.notes) },
+	{},
+};
+
+static struct prog_row row_of(const struct listing *listing, const struct target *target)
 {
 	const struct prog_owner *owner = prog_survey_owner(listing->survey, target->id);
-	struct json_object *object = jv_append(listing->objects, jv_target(target));
 	const struct prog_func *func = target_prog_func(target);
-	const struct prog *prog = target_prog(target);
-	AUTO_FREE char *why = NULL;
+	char *why = NULL;
 	enum method_id method = METHOD_AUTO;
 
 	if (func->replaced_by)
@@ -26,22 +52,30 @@ static void add_object(const struct listing *listing, const struct target *targe
 				func->replaced_by);
 	else
 		method = prog_methods_choose(listing->methods, target, &why);
-	jv_set(object, "method", jv_text(method == METHOD_AUTO ? NULL : prog_method_name(method)));
-	jv_set(object, "reason", jv_text(why));
-	jv_set(object, "btf", jv_bool(func->btf_id));
-	jv_set(object, "jited_bytes", func->length ? jv_u64(func->length) : NULL);
-	jv_set(object, "pid", owner ? jv_u64(owner->pid) : NULL);
-	jv_set(object, "comm", jv_text(owner ? owner->comm : NULL));
-	if (func->replaced_by)
-		jv_set(object, "replaced_by", jv_u64(func->replaced_by));
-	if (prog->replaces && target->kind == TARGET_PROG)
-		jv_set(object, "replaces", jv_u64(prog->replaces));
-	jv_set(object, "notes", jv_notes(&target->notes));
+	return (struct prog_row){
+		.target = *target,
+		.method = method == METHOD_AUTO ? NULL : prog_method_name(method),
+		.reason = why,
+		.btf = func->btf_id,
+		.jited_bytes = func->length,
+		.has_owner = owner != NULL,
+		.pid = owner ? owner->pid : 0,
+		.comm = owner ? owner->comm : NULL,
+		.replaced_by = func->replaced_by,
+		.replaces = target->kind == TARGET_PROG ? target_prog(target)->replaces : 0,
+	};
 }
 
-static const char *field(struct json_object *object, const char *key)
+static void list_rows(const void *result, const struct row_writer *writer)
 {
-	return json_object_get_string(json_object_object_get(object, key));
+	const struct listing *listing = result;
+
+	vec_for(target, listing->targets) {
+		struct prog_row row = row_of(listing, *target);
+
+		row_put(writer, &row);
+		free(row.reason);
+	}
 }
 
 /* A reason often holds for many programs, so each is printed once, under a number. */
@@ -55,27 +89,29 @@ static size_t footnote(struct notes *footnotes, const char *text)
 	return number;
 }
 
-static void add_line(struct table *table, struct notes *footnotes, struct json_object *object)
+static void add_line(struct table *table, struct notes *footnotes, const struct prog_row *row)
 {
-	bool subprog = field(object, "prog");
-	const char *method = field(object, "method") ?: "none";
+	bool subprog = row->target.kind == TARGET_SUBPROG;
 
 	table_end_line(table);
-	table_right(table, "%s", subprog ? "" : field(object, "id"));
-	table_left(table, "%s", subprog ? "" : field(object, "type"));
-	table_left(table, "%s%s", subprog ? "  " : "", field(object, "name"));
-	if (field(object, "pid") && !subprog)
-		table_left(table, "%s(%s)", field(object, "comm"), field(object, "pid"));
+	table_right(table, "%s", subprog ? "" : digits_count(false, row->target.id).text);
+	table_left(table, "%s", subprog ? "" : row->target.type);
+	table_left(table, "%s%s", subprog ? "  " : "", row->target.name);
+	if (row->has_owner && !subprog)
+		table_left(table, "%s(%d)", row->comm, row->pid);
 	else
 		table_left(table, "%s", subprog ? "" : "-");
-	if (field(object, "reason"))
-		table_left(table, "%s [%zu]", method, footnote(footnotes, field(object, "reason")));
+	if (row->reason)
+		table_left(table, "%s [%zu]", row->method ?: "none",
+			   footnote(footnotes, row->reason));
 	else
-		table_left(table, "%s", method);
+		table_left(table, "%s", row->method ?: "none");
 }
 
-static void print_text(struct json_object *objects, struct output *output)
+static void write_text(const struct printer *printer, const void *result)
 {
+	const struct listing *listing = result;
+	struct output *output = printer->output;
 	AUTO(notes_clear) struct notes footnotes = {};
 	struct table table = {};
 
@@ -84,30 +120,27 @@ static void print_text(struct json_object *objects, struct output *output)
 	table_left(&table, "name");
 	table_left(&table, "held by");
 	table_left(&table, "method");
-	for (size_t i = 0; i < json_object_array_length(objects); i++)
-		add_line(&table, &footnotes, json_object_array_get_idx(objects, i));
+	vec_for(target, listing->targets) {
+		struct prog_row row = row_of(listing, *target);
+
+		add_line(&table, &footnotes, &row);
+		free(row.reason);
+	}
 	table_print(&table, output);
 	for (size_t i = 0; i < footnotes.count; i++)
 		fprintf(output->file, "%s[%zu] %s\n", i ? "" : "\n", i + 1,
 			footnotes.items[i].text);
 }
 
+const struct row_kind prog_list_rows = { fields, list_rows, write_text, .columns_from_rows = true };
+
 int cmd_prog_list(const struct args *args, struct output *output)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_methods_freep) struct prog_methods *methods = prog_methods_new();
 	AUTO(targets_clear) struct targets targets = {};
-	AUTO_JSON struct json_object *objects = jv_array();
-	struct listing listing = { .survey = survey, .methods = methods, .objects = objects };
-	int err = prog_resolve_all_funcs(survey, args, &targets);
+	struct listing listing = { .survey = survey, .methods = methods, .targets = &targets };
 
-	if (err)
-		return err;
-	vec_for(target, &targets)
-		add_object(&listing, *target);
-	if (args->format == FORMAT_TEXT)
-		print_text(objects, output);
-	else
-		jv_print_list(args, output, objects);
-	return STATUS_OK;
+	return prog_resolve_all_funcs(survey, args, &targets)
+		       ?: printer_put_once(args, output, &prog_list_rows, &listing);
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `uprobe list`: what `uprobe profile` would probe, and how. It loads nothing. */
 #include "commands.h"
-#include "format/json.h"
+#include "format/common_fields.h"
+#include "format/format.h"
 #include "format/table.h"
 #include "target/func/func.h"
 
@@ -18,42 +19,55 @@ static const char *const site_names[] = {
 	[SITE_AGAIN] = "loop",
 };
 
-static const char *probe_name(const struct target *target)
+struct func_row {
+	struct target target;
+	const char *probe;
+	bool has_entry;
+	struct func_plan plan;
+	const char *entry_class;
+};
+
+static struct json_object *sites_to_json(const void *plan)
 {
-	if (target->error)
-		return "none";
-	return func_plan(target)->count_only ? "count_only" : "full";
-}
+	struct json_object *array = jv_array();
 
-static struct json_object *entry_to_json(const struct func_plan *plan)
-{
-	struct json_object *entry = jv_object();
+	vec_for(site, &((const struct func_plan *)plan)->sites) {
+		struct json_object *object = jv_append(array, jv_object());
 
-	jv_set(entry, "offset", jv_u64(plan->entry));
-	jv_set(entry, "class", jv_text(class_names[plan->entry_class]));
-	jv_set(entry, "skipped", jv_u64(plan->skipped));
-	return entry;
-}
-
-static struct json_object *target_to_json(const struct target *target)
-{
-	const struct func_plan *plan = func_plan(target);
-	struct json_object *object = jv_target(target);
-	struct json_object *sites;
-
-	jv_set(object, "probe", jv_text(probe_name(target)));
-	jv_set(object, "entry", target->error ? NULL : entry_to_json(plan));
-	sites = jv_set(object, "sites", jv_array());
-	vec_for(site, &plan->sites) {
-		struct json_object *item = jv_append(sites, jv_object());
-
-		jv_set(item, "offset", jv_u64(site->offset));
-		jv_set(item, "kind", jv_text(site_names[site->kind]));
+		jv_set(object, "offset", jv_u64(site->offset));
+		jv_set(object, "kind", jv_text(site_names[site->kind]));
 	}
-	jv_set(object, "notes", jv_notes(&target->notes));
-	if (target->error)
-		jv_set(object, "error", jv_text(target->error));
-	return object;
+	return array;
+}
+
+static const struct field entry_fields[] = {
+	{ "offset", AT(func_row, plan.entry) },
+	{ "class", AT(func_row, entry_class) },
+	{ "skipped", AT(func_row, plan.skipped) },
+	{},
+};
+
+static const struct field fields[] = {
+	{ AT(func_row, target), .members = target_fields },
+	{ "probe", AT(func_row, probe) },
+	{ "entry", KNOWN_IF(func_row, has_entry), .members = entry_fields },
+	{ "sites", AT(func_row, plan), .to_json = sites_to_json },
+	{ "notes", AT(func_row, target.notes) },
+	{ "error", AT(func_row, target.error), .optional = true },
+	{},
+};
+
+static void list_rows(const void *targets, const struct row_writer *writer)
+{
+	vec_for(item, (const struct targets *)targets) {
+		const struct target *target = *item;
+		const struct func_plan *plan = func_plan(target);
+		const char *probe = plan->count_only ? "count_only" : "full";
+
+		row_put(writer,
+			&(struct func_row){ *target, target->error ? "none" : probe, !target->error,
+					    *plan, class_names[plan->entry_class] });
+	}
 }
 
 static void put_site_count(struct table *table, const struct target *target, enum site_kind kind)
@@ -149,10 +163,20 @@ static size_t print_binary(const struct targets *targets, size_t first, struct o
 	return count;
 }
 
+static void write_text(const struct printer *printer, const void *result)
+{
+	const struct targets *targets = result;
+
+	for (size_t first = 0; first < targets->count;)
+		first += print_binary(targets, first, printer->output);
+}
+
+const struct row_kind uprobe_list_rows = { fields, list_rows, write_text,
+					   .columns_from_rows = true };
+
 int cmd_uprobe_list(const struct args *args, struct output *output)
 {
 	AUTO(targets_clear) struct targets targets = { 0 };
-	AUTO_JSON struct json_object *array = NULL;
 	const struct func_query query = {
 		.selectors = args->funcs.items,
 		.count = args->funcs.count,
@@ -160,18 +184,7 @@ int cmd_uprobe_list(const struct args *args, struct output *output)
 		.pid_all = true,
 		.exits = true,
 	};
-	int err = func_resolve(&query, &targets);
 
-	if (err)
-		return err;
-	if (args->format == FORMAT_TEXT) {
-		for (size_t first = 0; first < targets.count;)
-			first += print_binary(&targets, first, output);
-		return STATUS_OK;
-	}
-	array = jv_array();
-	vec_for(target, &targets)
-		jv_append(array, target_to_json(*target));
-	jv_print_list(args, output, array);
-	return STATUS_OK;
+	return func_resolve(&query, &targets)
+		       ?: printer_put_once(args, output, &uprobe_list_rows, &targets);
 }

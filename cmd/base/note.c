@@ -42,6 +42,15 @@ void notes_merge(struct notes *into, const struct notes *from)
 		notes_add(into, note->id, "%s", note->text);
 }
 
+struct notes notes_joined(const struct notes *first, const struct notes *second)
+{
+	struct notes both = {};
+
+	notes_merge(&both, first);
+	notes_merge(&both, second);
+	return both;
+}
+
 bool notes_have(const struct notes *notes, enum note_id id)
 {
 	vec_for(note, notes) {

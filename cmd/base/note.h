@@ -39,6 +39,8 @@ bool note_has_trait(enum note_id id, enum note_trait trait);
 /* A note that is already there, word for word, is not added again. */
 void notes_add(struct notes *notes, enum note_id id, const char *format, ...) PRINTF(3, 4);
 void notes_merge(struct notes *into, const struct notes *from);
+/* Both lists in a new one, which the caller clears. */
+struct notes notes_joined(const struct notes *first, const struct notes *second);
 bool notes_have(const struct notes *notes, enum note_id id);
 bool notes_have_trait(const struct notes *notes, enum note_trait trait);
 void notes_clear(struct notes *notes);

@@ -103,6 +103,13 @@ size_t text_width(const char *text)
 	return width;
 }
 
+void text_append(char **list, const char *separator, const char *item)
+{
+	AUTO_FREE char *earlier = *list;
+
+	*list = earlier ? xasprintf("%s%s%s", earlier, separator, item) : xstrdup(item);
+}
+
 bool text_is_glob(const char *text)
 {
 	return strpbrk(text, "*?[") != NULL;

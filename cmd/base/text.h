@@ -17,6 +17,9 @@ void text_put(FILE *out, const char *text);
 /* The terminal columns that printable text takes. */
 size_t text_width(const char *text);
 
+/* Adds an item to a list in allocated text, which may be NULL, after `separator` unless it is. */
+void text_append(char **list, const char *separator, const char *item);
+
 bool text_is_glob(const char *text);
 
 /* Finds the word that a misspelt one was meant to be. Offer every candidate, then read `best`. */

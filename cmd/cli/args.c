@@ -141,8 +141,8 @@ static int check_operands(const struct parser *parser)
 		return log_err(-EUSAGE,
 			       "'pid' applies to user functions; name one%s, or leave it out",
 			       command->funcs ? "" : " with 'within'");
-	if (!(command->formats & BIT(args->format))) {
-		AUTO_FREE char *names = grammar_join(format_names, command->formats, ", ");
+	if (!(command_formats(command) & BIT(args->format))) {
+		AUTO_FREE char *names = grammar_join(format_names, command_formats(command), ", ");
 
 		return log_err(-EUSAGE, "'%s' cannot print %s; its formats are %s", parser->name,
 			       format_names[args->format], names);

@@ -29,13 +29,8 @@ enum command_id {
 };
 
 enum format_id {
-	FORMAT_TEXT,
-	FORMAT_JSON,
-	FORMAT_CSV,
-	FORMAT_PROMETHEUS,
-	FORMAT_PERFETTO,
-	FORMAT_FOLDED,
-	FORMAT_SVG,
+#define FORMAT(id, ...) id,
+#include "cli/format_table.h"
 };
 
 enum method_id {

@@ -120,7 +120,7 @@ void complete_line(char *const *words, size_t count, const char *partial,
 	}
 	if (at.option == &options[OPTION_FORMAT]) {
 		offer_choices(completion, format_names,
-			      at.command < 0 ? ~0U : commands[at.command].formats);
+			      at.command < 0 ? ~0U : command_formats(&commands[at.command]));
 	} else if (at.option) {
 		completion->more = VALUE_FILE;
 	} else if (*partial == '-') {

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cli/grammar.h"
 
+#include "base/text.h"
+
 const char *const format_names[] = {
-	[FORMAT_TEXT] = "text",		[FORMAT_JSON] = "json",
-	[FORMAT_CSV] = "csv",		[FORMAT_PROMETHEUS] = "prometheus",
-	[FORMAT_PERFETTO] = "perfetto", [FORMAT_FOLDED] = "folded",
-	[FORMAT_SVG] = "svg",		NULL,
+#define FORMAT(id, name, commands) [id] = #name,
+#include "cli/format_table.h"
+	NULL,
 };
 
 static const char *const method_names[] = {
@@ -74,20 +75,15 @@ const struct option_spec options[OPTION_COUNT] = {
 	[OPTION_HELP] = { "--help", 'h', NULL, "print help" },
 };
 
-#define PLAIN (BIT(FORMAT_TEXT) | BIT(FORMAT_JSON))
-#define TABULAR (PLAIN | BIT(FORMAT_CSV))
-
 const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_LIST] = {
 		"prog", "list", "list BPF programs, and how each can be measured",
 		.keywords = KEYS_PROG,
-		.formats = TABULAR,
 	},
 	[CMD_PROG_PROFILE] = {
 		"prog", "profile", "what one run of a BPF program costs",
 		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_WITHIN) | BIT(KEY_PID) | BIT(KEY_METHOD) |
 			    BIT(KEY_EVERY) | KEYS_RUN | KEYS_VIEW,
-		.formats = TABULAR | BIT(FORMAT_PROMETHEUS),
 		.needs_prog = true,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -95,7 +91,6 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_TRACE] = {
 		"prog", "trace", "a record for each run of a BPF program",
 		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_ABOVE) | BIT(KEY_EVERY) | KEYS_RUN,
-		.formats = TABULAR | BIT(FORMAT_PERFETTO),
 		.needs_prog = true,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -103,7 +98,6 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_ANNOTATE] = {
 		"prog", "annotate", "the source lines where a BPF program's cost goes",
 		.keywords = KEYS_PROG | KEYS_RUN,
-		.formats = TABULAR | BIT(FORMAT_FOLDED) | BIT(FORMAT_SVG),
 		.needs_prog = true,
 		.max_metrics = 1,
 		.takes_command = true,
@@ -112,7 +106,6 @@ const struct command_spec commands[CMD_COUNT] = {
 		"prog", "bench", "measure a BPF object file, or compare two",
 		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_THRESHOLD) |
 			    BIT(KEY_DURATION),
-		.formats = TABULAR,
 		.max_metrics = METRIC_MAX,
 		.operands = "FILE[:NAME] [FILE[:NAME]]",
 		.min_words = 1,
@@ -121,13 +114,11 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_LIST] = {
 		"uprobe", "list", "list user functions, and how each would be probed",
 		.keywords = BIT(KEY_PID),
-		.formats = TABULAR,
 		.funcs = MUST_HAVE,
 	},
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
 		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | KEYS_RUN | KEYS_VIEW,
-		.formats = TABULAR | BIT(FORMAT_PROMETHEUS),
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -135,7 +126,6 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_TRACE] = {
 		"uprobe", "trace", "a record for each call of a user function",
 		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_ABOVE) | KEYS_RUN,
-		.formats = TABULAR | BIT(FORMAT_PERFETTO),
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -143,7 +133,6 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_DIFF] = {
 		"diff", NULL, "compare two saved results",
 		.keywords = BIT(KEY_THRESHOLD),
-		.formats = TABULAR,
 		.operands = "OLD NEW",
 		.min_words = 2,
 		.max_words = 2,
@@ -151,27 +140,24 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_TOP] = {
 		"top", NULL, "watch every BPF program live",
 		.keywords = KEYS_PROG | KEYS_RUN,
-		.formats = TABULAR,
 	},
 	[CMD_SERVE] = {
 		"serve", NULL, "export to Prometheus",
 		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY),
-		.formats = PLAIN,
 		.funcs = MAY_HAVE,
 		.max_metrics = METRIC_MAX,
 	},
-	[CMD_FEATURE] = { "feature", NULL, "what this kernel and these privileges allow", .formats = TABULAR },
-	[CMD_METRIC_LIST] = { "metric", "list", "what this machine can count", .formats = TABULAR },
+	[CMD_FEATURE] = { "feature", NULL, "what this kernel and these privileges allow" },
+	[CMD_METRIC_LIST] = { "metric", "list", "what this machine can count" },
 	[CMD_COMPLETION] = {
 		"completion", NULL, "print a shell's completion script",
-		.formats = BIT(FORMAT_TEXT),
 		.takes_command = true,
 		.operands = "{bash|zsh|fish}",
 		.min_words = 1,
 		.max_words = 1,
 	},
-	[CMD_VERSION] = { "version", NULL, "print the version", .formats = PLAIN },
-	[CMD_HELP] = { "help", NULL, "print help, or a command's", .formats = ~0U },
+	[CMD_VERSION] = { "version", NULL, "print the version" },
+	[CMD_HELP] = { "help", NULL, "print help, or a command's" },
 };
 
 int grammar_find_keyword(const char *word)
@@ -211,17 +197,31 @@ size_t keyword_value_count(const struct keyword *keyword)
 
 char *grammar_join(const char *const *choices, unsigned int mask, const char *separator)
 {
-	char *text = xcalloc(1, 1);
+	char *text = NULL;
 
 	for (unsigned int i = 0; choices[i]; i++) {
-		AUTO_FREE char *earlier = NULL;
-
-		if (!(mask & BIT(i)))
-			continue;
-		earlier = text;
-		text = xasprintf("%s%s%s", earlier, *earlier ? separator : "", choices[i]);
+		if (mask & BIT(i))
+			text_append(&text, separator, choices[i]);
 	}
-	return text;
+	return text ?: xstrdup("");
+}
+
+#define CMDS_ALL (BIT(CMD_COUNT) - 1)
+#define CMDS_WITH_ROWS (CMDS_ALL & ~(BIT(CMD_SERVE) | BIT(CMD_COMPLETION) | BIT(CMD_VERSION)))
+#define CMDS_PROFILE (BIT(CMD_PROG_PROFILE) | BIT(CMD_UPROBE_PROFILE))
+#define CMDS_TRACE (BIT(CMD_PROG_TRACE) | BIT(CMD_UPROBE_TRACE))
+
+unsigned int command_formats(const struct command_spec *command)
+{
+	static const __u64 offered_by[] = {
+#define FORMAT(id, name, commands) [id] = (commands) | BIT(CMD_HELP),
+#include "cli/format_table.h"
+	};
+	unsigned int formats = 0;
+
+	for (size_t id = 0; id < ARRAY_SIZE(offered_by); id++)
+		formats |= offered_by[id] & BIT(command - commands) ? BIT(id) : 0;
+	return formats;
 }
 
 char *command_name(const struct command_spec *command)

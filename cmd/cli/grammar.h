@@ -96,7 +96,6 @@ struct command_spec {
 	const char *verb; /* the second, or NULL */
 	const char *summary;
 	__u64 keywords; /* BIT(enum keyword_id) */
-	unsigned int formats; /* BIT(enum format_id) */
 	bool needs_prog;
 	enum need funcs;
 	size_t max_metrics;
@@ -121,5 +120,7 @@ int grammar_find_command(const char *object, const char *verb);
 size_t keyword_value_count(const struct keyword *keyword);
 /* The choices whose bits are set in `mask`, between separators. The caller frees it. */
 char *grammar_join(const char *const *choices, unsigned int mask, const char *separator);
+/* BIT(enum format_id) for each format that it offers. */
+unsigned int command_formats(const struct command_spec *command);
 /* "prog profile". The caller frees it. */
 char *command_name(const struct command_spec *command);

@@ -65,7 +65,6 @@ int compare_finish(const struct args *args, struct comparisons *comparisons, str
 			notes_add(&row->notes, NOTE_INCONCLUSIVE,
 				  "the change is past the threshold, but within the noise");
 	}
-	comparisons_print(comparisons, args->format, args->pretty, output);
-	err = output_flush(output);
+	err = printer_put_once(args, output, &comparison_rows, comparisons);
 	return err || !args->has_threshold ? err : apply_threshold(comparisons, args->threshold);
 }

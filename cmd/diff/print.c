@@ -3,67 +3,44 @@
 
 #include <math.h>
 
-#include "base/text.h"
-#include "format/csv.h"
-#include "format/json.h"
+#include "format/common_fields.h"
+#include "format/notes.h"
 #include "format/table.h"
 
-#define MOST_NOTES 30
+static struct json_object *unit_to_json(const void *in_ns)
+{
+	return jv_text(*(const bool *)in_ns ? "ns" : "count");
+}
 
-/* New ones go at the end. */
-static const char *const columns[] = {
-	"schema", CSV_TARGET_COLUMNS, "metric", "unit", "old", "new", "change",
-	"ci95",	  "verdict",	      "notes",	NULL,
+static struct json_object *verdict_to_json(const void *verdict)
+{
+	return jv_text(verdict_name(*(const enum verdict *)verdict));
+}
+
+static const struct field fields[] = {
+	{ .members = schema_fields },
+	{ "target", VIA(comparison, target, target_fields) },
+	{ "metric", AT(comparison, metric) },
+	{ "unit", AT(comparison, in_ns), .to_json = unit_to_json },
+	{ "old", AT(comparison, old) },
+	{ "new", AT(comparison, new) },
+	{ "change", AT(comparison, change) },
+	{ "ci95", AT(comparison, ci95), .to_json = interval_to_json },
+	{ "verdict", AT(comparison, verdict), .to_json = verdict_to_json },
+	{ "notes", AT(comparison, notes) },
+	{},
 };
 
-static bool has_interval(const struct comparison *row)
+static void list_rows(const void *result, const struct row_writer *writer)
 {
-	return isfinite(row->ci95[0]) && isfinite(row->ci95[1]);
-}
+	const struct comparisons *all = result;
 
-static struct json_object *to_json(const struct comparisons *all, const struct comparison *row)
-{
-	AUTO(notes_clear) struct notes notes = {};
-	struct json_object *object = jv_object();
-	struct json_object *interval = has_interval(row) ? jv_array() : NULL;
-
-	notes_merge(&notes, &row->notes);
-	notes_merge(&notes, &all->warnings);
-	jv_set(object, "schema", jv_u64(SCHEMA_VERSION));
-	jv_set(object, "target", jv_target(row->target));
-	jv_set(object, "metric", jv_text(row->metric));
-	jv_set(object, "unit", jv_text(row->in_ns ? "ns" : "count"));
-	jv_set(object, "old", jv_real(row->old));
-	jv_set(object, "new", jv_real(row->new));
-	jv_set(object, "change", jv_real(row->change));
-	if (jv_set(object, "ci95", interval)) {
-		jv_append(interval, jv_real(row->ci95[0]));
-		jv_append(interval, jv_real(row->ci95[1]));
-	}
-	jv_set(object, "verdict", jv_text(verdict_name(row->verdict)));
-	jv_set(object, "notes", jv_notes(&notes));
-	return object;
-}
-
-static void print_json(const struct comparisons *all, bool pretty, FILE *out)
-{
-	fputc('[', out);
 	vec_for(row, &all->rows) {
-		AUTO_JSON struct json_object *object = to_json(all, row);
+		struct comparison whole = *row;
 
-		fprintf(out, "%s%s%s", row == all->rows.items ? "" : ",", pretty ? "\n" : "",
-			jv_serialize(object, pretty));
-	}
-	fputs(pretty && all->rows.count ? "\n]\n" : "]\n", out);
-}
-
-static void print_csv(const struct comparisons *all, FILE *out)
-{
-	csv_put_header(out, columns);
-	vec_for(row, &all->rows) {
-		AUTO_JSON struct json_object *object = to_json(all, row);
-
-		csv_put_object(out, columns, object);
+		whole.notes = notes_joined(&row->notes, &all->warnings);
+		row_put(writer, &whole);
+		notes_clear(&whole.notes);
 	}
 }
 
@@ -94,7 +71,7 @@ static void add_line(struct table *table, const struct output *output, const str
 		table_right(table, "%+.1f%%", 100 * row->change);
 	else
 		table_right(table, "-");
-	if (has_interval(row))
+	if (isfinite(row->ci95[0]) && isfinite(row->ci95[1]))
 		table_right(table, "%+.1f%% to %+.1f%%", 100 * row->ci95[0], 100 * row->ci95[1]);
 	else
 		table_right(table, "-");
@@ -104,57 +81,24 @@ static void add_line(struct table *table, const struct output *output, const str
 		   target->source ?: "", place ? "  in " : "", place ?: "");
 }
 
-/* A note, the first row that has it, and how many do. */
-struct remark {
-	const struct note *note;
-	const struct comparison *row;
-	size_t count;
-};
-
-static void print_remark(const struct remark *remark, size_t rows, FILE *out)
-{
-	fputs("note: ", out);
-	if (remark->count < rows) {
-		text_put(out, remark->row->metric);
-		fputs(" of ", out);
-		text_put(out, remark->row->target->name);
-		if (remark->count > 1)
-			fprintf(out, " and %zu more", remark->count - 1);
-		fputs(": ", out);
-	}
-	text_put(out, remark->note->text);
-	fprintf(out, " (%s)\n", note_code(remark->note->id));
-}
-
 static void print_notes(const struct comparisons *all, FILE *out)
 {
-	struct remark remarks[MOST_NOTES];
-	size_t left_out = 0;
-	size_t count = 0;
+	struct note_list list = { .names_shown = 1 };
 
 	vec_for(row, &all->rows) {
-		vec_for(note, &row->notes) {
-			size_t i = 0;
+		AUTO_FREE char *name = xasprintf("%s of %s", row->metric, row->target->name);
 
-			while (i < count && strcmp(remarks[i].note->text, note->text) != 0)
-				i++;
-			if (i < count)
-				remarks[i].count++;
-			else if (count < MOST_NOTES)
-				remarks[count++] = (struct remark){ note, row, 1 };
-			else
-				left_out++;
-		}
+		vec_for(note, &row->notes)
+			note_list_add(&list, row, name, "%s (%s)", note->text, note_code(note->id));
 	}
-	fputs(count ? "\n" : "", out);
-	for (size_t i = 0; i < count; i++)
-		print_remark(&remarks[i], all->rows.count, out);
-	if (left_out)
-		fprintf(out, "note: %zu more notes are in the JSON output (-j)\n", left_out);
+	fputs(list.lines.count ? "\n" : "", out);
+	note_list_print(&list, all->rows.count, out);
 }
 
-static void print_text(const struct comparisons *all, struct output *output)
+static void write_text(const struct printer *printer, const void *result)
 {
+	const struct comparisons *all = result;
+	struct output *output = printer->output;
 	struct table table = {};
 
 	if (!all->rows.count) {
@@ -174,13 +118,4 @@ static void print_text(const struct comparisons *all, struct output *output)
 	print_notes(all, output->file);
 }
 
-void comparisons_print(const struct comparisons *comparisons, enum format_id format, bool pretty,
-		       struct output *output)
-{
-	if (format == FORMAT_JSON)
-		print_json(comparisons, pretty, output->file);
-	else if (format == FORMAT_CSV)
-		print_csv(comparisons, output->file);
-	else
-		print_text(comparisons, output);
-}
+const struct row_kind comparison_rows = { fields, list_rows, .write_text = write_text };

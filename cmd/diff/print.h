@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Comparisons as text, JSON or CSV. */
+/* The rows of a comparison. */
 #pragma once
 
-#include "cli/args.h"
-#include "host/output.h"
 #include "diff/comparison.h"
+#include "format/format.h"
 
-/* In text, comparisons->warnings are left to the caller. */
-void comparisons_print(const struct comparisons *comparisons, enum format_id format, bool pretty,
-		       struct output *output);
+/* Of a struct comparisons. In text, its warnings are left to the caller. */
+extern const struct row_kind comparison_rows;

@@ -3,18 +3,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "format/csv.h"
-#include "format/json.h"
+#include "format/common_fields.h"
+#include "format/notes.h"
 #include "format/table.h"
-
-/* Fixed, so that every interval has the same columns. New ones go at the end. */
-static const char *const columns[] = {
-	"schema",   "timestamp",   "duration_ns", "host.name", "host.kernel", "host.arch",
-	"host.cpu", "target.kind", "target.name", "target.id", "target.tag",  "target.type",
-	"metric",   "unit",	   "method",	  "function",  "file",	      "line",
-	"source",   "samples",	   "value",	  "share",     "ci95",	      "total_share",
-	"calls",    "notes",	   "error",	  NULL,
-};
 
 char *annotation_place(const struct source_line *line)
 {
@@ -25,97 +16,104 @@ char *annotation_place(const struct source_line *line)
 	return xasprintf("%s:%u", slash ? slash + 1 : line->file, line->number);
 }
 
-static void set_cost(struct json_object *object, const struct annotation *annotation,
-		     struct tick cost, bool known)
-{
-	jv_set(object, "samples", jv_u64(cost.samples));
-	jv_set(object, "value", known ? jv_u64(cost.value) : NULL);
-	jv_set(object, "share", known ? jv_real(annotation_share(annotation, cost)) : NULL);
-}
+/* The cost of a line, or of one of its calls. */
+struct cost_share {
+	const char *name; /* of the call */
+	bool known;
+	struct tick cost;
+	double share;
+};
 
-static struct json_object *calls_to_json(const struct annotation *annotation,
-					 const struct annotated_line *line)
+static const struct field share_fields[] = {
+	{ "samples", AT(cost_share, cost.samples) },
+	{ "value", AT(cost_share, cost.value), KNOWN_IF(cost_share, known) },
+	{ "share", AT(cost_share, share), KNOWN_IF(cost_share, known) },
+	{},
+};
+
+struct line_row {
+	struct period period;
+	const struct annotation *annotation;
+	const struct annotated_line *line;
+	struct annotated_prog prog; /* borrowed, but for `notes`, which has the annotation's too */
+	const struct metric *metric;
+	const char *method;
+	struct source_line source;
+	struct cost_share own;
+	double ci95[2];
+	double total_share;
+};
+
+static struct json_object *calls_to_json(const void *member)
 {
+	static const struct field fields[] = { { "name", AT(cost_share, name) },
+					       { .members = share_fields },
+					       {} };
+	const struct line_row *row = member;
 	struct json_object *array = jv_array();
 
-	vec_for(call, &line->calls) {
-		struct json_object *object = jv_append(array, jv_object());
+	vec_for(call, &row->line->calls) {
+		struct cost_share share = { call->name, true, call->cost,
+					    annotation_share(row->annotation, call->cost) };
 
-		jv_set(object, "name", jv_text(call->name));
-		set_cost(object, annotation, call->cost, true);
+		jv_append(array, fields_to_json(fields, &share));
 	}
 	return array;
 }
 
-static struct json_object *line_to_json(const struct annotation *annotation,
-					const struct annotated_prog *prog,
-					const struct annotated_line *line)
-{
-	AUTO(notes_clear) struct notes notes = {};
-	struct json_object *object = jv_object();
-	bool known = !prog->error && annotation->root.total.samples;
-	struct json_object *interval = known ? jv_array() : NULL;
-	double ci95[2];
+static const struct field line_fields[] = {
+	{ AT(line_row, period), .members = period_fields },
+	{ "target", VIA(line_row, prog.target, prog_fields) },
+	{ VIA(line_row, metric, metric_fields) },
+	{ "method", AT(line_row, method) },
+	{ "function", AT(line_row, source.function) },
+	{ "file", AT(line_row, source.file) },
+	{ "line", AT(line_row, source.number), .zero_is_null = true },
+	{ "source", AT(line_row, source.text) },
+	{ AT(line_row, own), .members = share_fields },
+	{ "ci95", AT(line_row, ci95), KNOWN_IF(line_row, own.known), .to_json = interval_to_json },
+	{ "total_share", AT(line_row, total_share), KNOWN_IF(line_row, own.known) },
+	{ "calls", .to_json = calls_to_json },
+	{ "notes", AT(line_row, prog.notes) },
+	{ "error", AT(line_row, prog.error), .optional = true },
+	{},
+};
 
-	jv_set(object, "schema", jv_u64(SCHEMA_VERSION));
-	jv_set(object, "timestamp", jv_timestamp(annotation->timestamp_ns));
-	jv_set(object, "duration_ns", jv_u64(annotation->duration_ns));
-	jv_set(object, "host", jv_machine(&annotation->machine));
-	jv_set(object, "target", jv_target(prog->target));
-	jv_set(object, "metric", jv_text(annotation->metric->name));
-	jv_set(object, "unit", jv_text(annotation->metric->unit));
-	jv_set(object, "method", jv_text("sample"));
-	jv_set(object, "function", jv_text(line->line->function));
-	jv_set(object, "file", jv_text(line->line->file));
-	jv_set(object, "line", line->line->number ? jv_u64(line->line->number) : NULL);
-	jv_set(object, "source", jv_text(line->line->text));
-	set_cost(object, annotation, line->cost, known);
-	annotation_ci95(annotation, line->cost, ci95);
-	if (jv_set(object, "ci95", interval)) {
-		jv_append(interval, jv_real(ci95[0]));
-		jv_append(interval, jv_real(ci95[1]));
-	}
-	jv_set(object, "total_share",
-	       known ? jv_real(annotation_share(annotation, line->total)) : NULL);
-	jv_set(object, "calls", calls_to_json(annotation, line));
-	notes_merge(&notes, &prog->notes);
-	notes_merge(&notes, &annotation->notes);
-	jv_set(object, "notes", jv_notes(&notes));
-	if (prog->error)
-		jv_set(object, "error", jv_text(prog->error));
-	return object;
+static void put_line(const struct row_writer *writer, const struct annotation *annotation,
+		     const struct annotated_prog *prog, const struct annotated_line *line)
+{
+	struct line_row row = {
+		.period = { annotation->timestamp_ns, annotation->duration_ns,
+			    &annotation->machine },
+		.annotation = annotation,
+		.line = line,
+		.prog = *prog,
+		.metric = annotation->metric,
+		.method = "sample",
+		.source = *line->line,
+		.own = { NULL, !prog->error && annotation->root.total.samples, line->cost,
+			 annotation_share(annotation, line->cost) },
+		.total_share = annotation_share(annotation, line->total),
+	};
+
+	annotation_ci95(annotation, line->cost, row.ci95);
+	row.prog.notes = notes_joined(&prog->notes, &annotation->notes);
+	row_put(writer, &row);
+	notes_clear(&row.prog.notes);
 }
 
-static struct json_object *lines_to_json(const struct annotation *annotation)
+static void list_lines(const void *result, const struct row_writer *writer)
 {
 	static const struct source_line nowhere;
-	static const struct annotated_line no_line = { .line = &nowhere };
-	struct json_object *array = jv_array();
+	const struct annotation *annotation = result;
 
 	vec_for(prog, &annotation->progs) {
 		if (!prog->lines.count && annotation_shows(prog))
-			jv_append(array, line_to_json(annotation, prog, &no_line));
+			put_line(writer, annotation, prog,
+				 &(struct annotated_line){ .line = &nowhere });
 		vec_for(line, &prog->lines)
-			jv_append(array, line_to_json(annotation, prog, line));
+			put_line(writer, annotation, prog, line);
 	}
-	return array;
-}
-
-static void write_json(const struct printer *printer, const struct annotation *annotation)
-{
-	AUTO_JSON struct json_object *array = lines_to_json(annotation);
-
-	jv_print(printer->output->file, array, printer->pretty && !printer->intervals);
-}
-
-static void write_csv(const struct printer *printer, const struct annotation *annotation)
-{
-	AUTO_JSON struct json_object *array = lines_to_json(annotation);
-
-	if (!printer->printed)
-		csv_put_header(printer->output->file, columns);
-	for (size_t i = 0; i < json_object_array_length(array); i++)
-		csv_put_object(printer->output->file, columns, json_object_array_get_idx(array, i));
 }
 
 static void add_share(struct table *table, const struct annotation *annotation, struct tick tick)
@@ -179,15 +177,6 @@ static void print_lines(const struct annotation *annotation, const struct annota
 	table_print(&table, output);
 }
 
-static void print_notes(const struct notes *notes, FILE *out)
-{
-	vec_for(note, notes) {
-		fputs("note: ", out);
-		text_put(out, note->text);
-		fprintf(out, " (%s)\n", note_code(note->id));
-	}
-}
-
 static void print_prog(const struct annotation *annotation, const struct annotated_prog *prog,
 		       struct output *output)
 {
@@ -198,7 +187,8 @@ static void print_prog(const struct annotation *annotation, const struct annotat
 	fprintf(output->file, "%s  id %u  %s  %.1f s", name, prog->target->id, prog->target->type,
 		(double)annotation->duration_ns / NS_PER_S);
 	if (prog->error) {
-		fprintf(output->file, "\nnote: not sampled: %s\n", prog->error);
+		fputc('\n', output->file);
+		note_print(output->file, "not sampled: %s", prog->error);
 		return;
 	}
 	fprintf(output->file, "  %s sample%s of %s", samples.text,
@@ -208,11 +198,12 @@ static void print_prog(const struct annotation *annotation, const struct annotat
 	fputc('\n', output->file);
 	if (prog->lines.count)
 		print_lines(annotation, prog, output);
-	print_notes(&prog->notes, output->file);
+	notes_print(&prog->notes, output->file);
 }
 
-static void write_text(const struct printer *printer, const struct annotation *annotation)
+static void write_text(const struct printer *printer, const void *result)
 {
+	const struct annotation *annotation = result;
 	FILE *out = printer->output->file;
 	size_t shown = 0;
 	size_t hidden;
@@ -224,27 +215,17 @@ static void write_text(const struct printer *printer, const struct annotation *a
 			fputc('\n', out);
 		print_prog(annotation, prog, printer->output);
 	}
-	print_notes(&annotation->notes, out);
+	notes_print(&annotation->notes, out);
 	hidden = annotation->progs.count - shown;
 	if (hidden)
 		fprintf(out, "%zu program%s had no samples\n", hidden, hidden > 1 ? "s" : "");
 }
 
-static const struct {
-	void (*write)(const struct printer *printer, const struct annotation *annotation);
-	bool cumulative;
-	bool lacks_notes;
-} formats[] = {
-	[FORMAT_TEXT] = { .write = write_text },
-	[FORMAT_JSON] = { .write = write_json },
-	[FORMAT_CSV] = { .write = write_csv },
-	[FORMAT_FOLDED] = { .write = flame_write_folded, .lacks_notes = true },
-	[FORMAT_SVG] = { .write = flame_write_svg, .cumulative = true, .lacks_notes = true },
-};
+const struct row_kind annotation_rows = { line_fields, list_lines, .write_text = write_text };
 
 bool annotation_is_cumulative(enum format_id format)
 {
-	return formats[format].cumulative;
+	return formats[format]->cumulative;
 }
 
 static void warn_of_notes(const struct annotation *annotation)
@@ -272,19 +253,12 @@ int annotation_write(struct printer *printer, const struct annotation *annotatio
 {
 	/* Rows carry the notes, so without rows those go to stderr too. */
 	bool empty = printer->format != FORMAT_TEXT && !shows_any(annotation);
+	int err = printer_put(printer, &annotation_rows, annotation);
 
-	if (formats[printer->format].cumulative && printer->printed) {
-		int err = output_restart(printer->output);
-
-		if (err)
-			return err;
-	}
-	formats[printer->format].write(printer, annotation);
 	if (empty && !printer->intervals)
 		log_warn(
 			"no sample fell in the selected programs; give them work, or run for longer");
-	if (empty || formats[printer->format].lacks_notes)
+	if (empty || formats[printer->format]->lacks_notes)
 		warn_of_notes(annotation);
-	printer->printed++;
-	return output_flush(printer->output);
+	return err;
 }

@@ -5,6 +5,8 @@
 #include "format/format.h"
 #include "result/annotation.h"
 
+extern const struct row_kind annotation_rows; /* of a struct annotation */
+
 /* Whether each annotation must hold the whole run, and replaces the one before. */
 bool annotation_is_cumulative(enum format_id format);
 /* Writes the annotation and flushes it. */
@@ -12,6 +14,3 @@ int annotation_write(struct printer *printer, const struct annotation *annotatio
 
 /* "filter.c:12", without the directory, for the caller to free. */
 char *annotation_place(const struct source_line *line);
-
-void flame_write_folded(const struct printer *printer, const struct annotation *annotation);
-void flame_write_svg(const struct printer *printer, const struct annotation *annotation);

@@ -2,13 +2,8 @@
 #include "format/csv.h"
 
 #include "base/text.h"
-#include "format/json.h"
-
-struct columns {
-	char **items;
-	size_t count;
-	size_t room;
-};
+#include "format/format.h"
+#include "format/records.h"
 
 void csv_put_text(FILE *out, const char *text)
 {
@@ -28,89 +23,70 @@ void csv_put_text(FILE *out, const char *text)
 		fputc('"', out);
 }
 
-void csv_put_header(FILE *out, const char *const *columns)
+void csv_put_value(FILE *out, struct json_object *value)
 {
-	for (; *columns; columns++) {
-		csv_put_text(out, *columns);
-		fputc(columns[1] ? ',' : '\n', out);
-	}
-}
-
-/* A key may itself hold a dot, as a PMU event's name can, so the whole rest is tried first. */
-static struct json_object *follow(struct json_object *object, const char *path)
-{
-	struct json_object *value;
-
-	while (json_object_is_type(object, json_type_object)) {
-		const char *dot = strchr(path, '.');
-		AUTO_FREE char *key = NULL;
-
-		if (json_object_object_get_ex(object, path, &value))
-			return value;
-		if (!dot)
-			break;
-		key = xcheck(strndup(path, dot - path));
-		object = json_object_object_get(object, key);
-		path = dot + 1;
-	}
-	return NULL;
-}
-
-static void put_value(FILE *out, struct json_object *value)
-{
-	switch (json_object_get_type(value)) {
-	case json_type_null:
-		break;
-	case json_type_string:
+	if (json_object_is_type(value, json_type_string))
 		csv_put_text(out, json_object_get_string(value));
-		break;
-	case json_type_array:
-	case json_type_object:
+	else if (json_object_is_type(value, json_type_array))
 		csv_put_text(out, jv_serialize(value, false));
-		break;
-	default:
+	else if (value)
 		fputs(jv_serialize(value, false), out);
+}
+
+void csv_put_cells(FILE *out, const struct columns *columns, struct json_object *row)
+{
+	vec_for(column, columns) {
+		fputs(column == columns->items ? "" : ",", out);
+		if (row)
+			csv_put_value(out, column_value(row, *column));
+		else
+			csv_put_text(out, *column);
 	}
 }
 
-void csv_put_object(FILE *out, const char *const *columns, struct json_object *object)
+struct sheet {
+	FILE *out;
+	struct columns columns;
+	VEC(struct json_object *) held; /* rows that wait until all columns are known */
+};
+
+static void put_line(void *context, struct json_object *row)
 {
-	for (; *columns; columns++) {
-		put_value(out, follow(object, *columns));
-		fputc(columns[1] ? ',' : '\n', out);
+	struct sheet *sheet = context;
+
+	csv_put_cells(sheet->out, &sheet->columns, row);
+	fputs(sheet->columns.count ? "\n" : "", sheet->out);
+}
+
+static void hold_row(void *context, struct json_object *row)
+{
+	struct sheet *sheet = context;
+
+	columns_add_object(&sheet->columns, row);
+	*vec_push(&sheet->held) = json_object_get(row);
+}
+
+static void write_rows(const struct printer *printer, const struct row_kind *kind,
+		       const void *result)
+{
+	struct sheet sheet = { .out = printer->output->file };
+
+	if (kind->columns_from_rows)
+		kind->list(result, &(struct row_writer){ kind->fields, hold_row, &sheet });
+	else if (kind->columns)
+		columns_add_names(&sheet.columns, kind->columns);
+	else
+		columns_add_fields(&sheet.columns, kind->fields);
+	if (!printer->printed)
+		put_line(&sheet, NULL);
+	if (!kind->columns_from_rows)
+		kind->list(result, &(struct row_writer){ kind->fields, put_line, &sheet });
+	vec_for(row, &sheet.held) {
+		put_line(&sheet, *row);
+		json_object_put(*row);
 	}
+	vec_free(&sheet.held);
+	columns_clear(&sheet.columns);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as bpfprof's own objects
-static void collect_columns(struct columns *columns, const char *prefix, struct json_object *object)
-{
-	json_object_object_foreach(object, key, value) {
-		bool nested = json_object_is_type(value, json_type_object);
-		AUTO_FREE char *path = xasprintf("%s%s%s", prefix, key, nested ? "." : "");
-		bool known = nested;
-
-		if (nested)
-			collect_columns(columns, path, value);
-		vec_for(column, columns)
-			known |= !strcmp(*column, path);
-		if (!known)
-			*vec_push(columns) = take_ptr(path);
-	}
-}
-
-void csv_put_array(FILE *out, struct json_object *array)
-{
-	size_t count = json_object_array_length(array);
-	struct columns columns = {};
-
-	for (size_t i = 0; i < count; i++)
-		collect_columns(&columns, "", json_object_array_get_idx(array, i));
-	*vec_push(&columns) = NULL;
-	csv_put_header(out, (const char *const *)columns.items);
-	for (size_t i = 0; i < count; i++)
-		csv_put_object(out, (const char *const *)columns.items,
-			       json_object_array_get_idx(array, i));
-	vec_for(column, &columns)
-		free(*column);
-	vec_free(&columns);
-}
+const struct format format_csv = { .write = write_rows, .records = &records_csv };

@@ -55,10 +55,13 @@ static void fold(const struct call_node *node, const struct trail *outer, FILE *
 		fold(child, &trail, out);
 }
 
-void flame_write_folded(const struct printer *printer, const struct annotation *annotation)
+static void write_folded(const struct printer *printer,
+			 const struct row_kind *kind __attribute__((unused)), const void *result)
 {
-	fold(&annotation->root, NULL, printer->output->file);
+	fold(&((const struct annotation *)result)->root, NULL, printer->output->file);
 }
+
+const struct format format_folded = { .write = write_folded, .lacks_notes = true };
 
 static void put_xml(FILE *out, const char *text)
 {
@@ -204,8 +207,10 @@ static void draw_heading(const struct annotation *annotation, FILE *out)
 	fputs("</text>\n", out);
 }
 
-void flame_write_svg(const struct printer *printer, const struct annotation *annotation)
+static void write_svg(const struct printer *printer,
+		      const struct row_kind *kind __attribute__((unused)), const void *result)
 {
+	const struct annotation *annotation = result;
 	FILE *out = printer->output->file;
 	int bottom = HEAD_HEIGHT + depth_of(&annotation->root) * ROW_HEIGHT;
 
@@ -220,3 +225,5 @@ void flame_write_svg(const struct printer *printer, const struct annotation *ann
 	fputs(script, out);
 	fputs("</svg>\n", out);
 }
+
+const struct format format_svg = { .write = write_svg, .cumulative = true, .lacks_notes = true };

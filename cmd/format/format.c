@@ -1,29 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "format/format.h"
 
-static const struct format formats[] = {
-	[FORMAT_TEXT] = { .write = text_write },
-	[FORMAT_JSON] = { .write = rows_write_json },
-	[FORMAT_CSV] = { .write = rows_write_csv },
-	[FORMAT_PROMETHEUS] = { .write = prometheus_write, .cumulative = true },
+#include "format/report_rows.h"
+
+const struct format *const formats[] = {
+#define FORMAT(id, name, commands) [id] = &format_##name,
+#include "cli/format_table.h"
 };
+
+void row_put(const struct row_writer *writer, const void *row)
+{
+	AUTO_JSON struct json_object *object = fields_to_json(writer->fields, row);
+
+	writer->put(writer->context, object);
+}
 
 bool printer_is_cumulative(const struct printer *printer)
 {
-	return formats[printer->format].cumulative;
+	return formats[printer->format]->cumulative;
 }
 
-int printer_write(struct printer *printer, const struct report *report)
+int printer_put(struct printer *printer, const struct row_kind *kind, const void *result)
 {
-	const struct format *format = &formats[printer->format];
-
-	if (format->cumulative && printer->printed) {
+	if (printer_is_cumulative(printer) && printer->printed) {
 		int err = output_restart(printer->output);
 
 		if (err)
 			return err;
 	}
-	format->write(printer, report);
+	formats[printer->format]->write(printer, kind, result);
 	printer->printed++;
 	return output_flush(printer->output);
+}
+
+int printer_put_once(const struct args *args, struct output *output, const struct row_kind *kind,
+		     const void *result)
+{
+	struct printer printer = { .output = output,
+				   .format = args->format,
+				   .pretty = args->pretty };
+
+	return printer_put(&printer, kind, result);
+}
+
+int printer_write(struct printer *printer, const struct report *report)
+{
+	return printer_put(printer, &report_rows, report);
+}
+
+void rows_write_json(const struct printer *printer, const struct report *report)
+{
+	format_json.write(printer, &report_rows, report);
 }

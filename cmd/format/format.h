@@ -1,34 +1,64 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The formats of a report. */
+/* The output formats, and the printer that hands a command's result to the chosen one. */
 #pragma once
 
-#include <json-c/json.h>
-
+#include "cli/args.h"
+#include "format/fields.h"
 #include "host/output.h"
 #include "result/report.h"
 
-/* One command's output, over all its reports. */
+/* One command's output, over all its results. */
 struct printer {
 	struct output *output;
 	enum format_id format;
 	bool pretty;
-	bool intervals; /* more reports may follow */
+	bool intervals; /* more results may follow */
 	size_t printed;
 };
 
-struct format {
-	void (*write)(const struct printer *printer, const struct report *report);
-	bool cumulative; /* each report holds the whole run, and replaces the one before */
+/* Passes each row to a format, as a JSON object that lasts for the call. */
+struct row_writer {
+	const struct field *fields;
+	void (*put)(void *context, struct json_object *row);
+	void *context;
 };
 
-/* Writes the report and flushes it. */
-int printer_write(struct printer *printer, const struct report *report);
+/* What a command's result is made of. Each kind says what type its `result` has. */
+struct row_kind {
+	const struct field *fields;
+	/* Calls row_put() for each row. */
+	void (*list)(const void *result, const struct row_writer *writer);
+	void (*write_text)(const struct printer *printer, const void *result);
+	/* A table has a column for every field, unless one of these is set. */
+	const char *columns; /* only these, separated by commas */
+	bool columns_from_rows; /* only those that some row has, in the order of their first use */
+};
+
+/* cli/format_table.h lists these, with the commands whose results each can be given. */
+struct format {
+	void (*write)(const struct printer *printer, const struct row_kind *kind,
+		      const void *result);
+	const struct record_format *records; /* for `trace` */
+	bool cumulative; /* each result holds the whole run, and replaces the one before */
+	bool lacks_notes; /* so they go to stderr */
+};
+
+#define FORMAT(id, name, commands) extern const struct format format_##name;
+#include "cli/format_table.h"
+
+extern const struct format *const formats[];
+
+/* `row` is the structure that the writer's fields describe. */
+void row_put(const struct row_writer *writer, const void *row);
+
+/* Writes the result and flushes it. */
+int printer_put(struct printer *printer, const struct row_kind *kind, const void *result);
+/* The same, for a command that has only one result. */
+int printer_put_once(const struct args *args, struct output *output, const struct row_kind *kind,
+		     const void *result);
 bool printer_is_cumulative(const struct printer *printer);
 
-void text_write(const struct printer *printer, const struct report *report);
+/* printer_put() for a report. */
+int printer_write(struct printer *printer, const struct report *report);
+/* JSON whatever the printer's format, and with no flush. */
 void rows_write_json(const struct printer *printer, const struct report *report);
-void rows_write_csv(const struct printer *printer, const struct report *report);
-void prometheus_write(const struct printer *printer, const struct report *report);
-
-/* The rows as a JSON array, which the caller puts. */
-struct json_object *rows_to_json(const struct report *report);

@@ -3,11 +3,10 @@
 #pragma once
 
 #include <json-c/json.h>
+#include <linux/types.h>
+#include <stdbool.h>
 
-#include "cli/args.h"
-#include "host/machine.h"
-#include "host/output.h"
-#include "target/target.h"
+#include "base/mem.h"
 
 #define SCHEMA_VERSION 1
 
@@ -23,11 +22,6 @@ struct json_object *jv_s64(__s64 value);
 struct json_object *jv_bool(bool value);
 /* Null unless finite. */
 struct json_object *jv_real(double value);
-struct json_object *jv_target(const struct target *target);
-struct json_object *jv_machine(const struct machine *machine);
-/* From CLOCK_REALTIME. */
-struct json_object *jv_timestamp(__u64 timestamp_ns);
-struct json_object *jv_notes(const struct notes *notes);
 
 /* These take over `value`, and return it. `key` is a literal. */
 struct json_object *jv_set(struct json_object *object, const char *key, struct json_object *value);
@@ -36,5 +30,3 @@ struct json_object *jv_append(struct json_object *array, struct json_object *val
 /* One line, unless `pretty`. The text lives as long as the value. */
 const char *jv_serialize(struct json_object *value, bool pretty);
 void jv_print(FILE *out, struct json_object *value, bool pretty);
-/* Prints an array of objects as JSON or as CSV, as args->format says. */
-void jv_print_list(const struct args *args, struct output *output, struct json_object *array);

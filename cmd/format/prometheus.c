@@ -311,8 +311,10 @@ static void put_breakdown(FILE *out, const struct report *report, enum dimension
 }
 
 /* Every sample has a target's labels, so that a textfile collector can join several files. */
-void prometheus_write(const struct printer *printer, const struct report *report)
+static void write_report(const struct printer *printer,
+			 const struct row_kind *kind __attribute__((unused)), const void *result)
 {
+	const struct report *report = result;
 	AUTO(ledger_clear) struct ledger ledger = {};
 	struct family duration = { printer->output->file, "bpfprof_profile_duration_seconds",
 				   "gauge", "How long the profile behind the counters has run.",
@@ -325,3 +327,5 @@ void prometheus_write(const struct printer *printer, const struct report *report
 	for_each_dimension(by)
 		put_breakdown(printer->output->file, report, by);
 }
+
+const struct format format_prometheus = { .write = write_report, .cumulative = true };

@@ -3,9 +3,15 @@
 #pragma once
 
 #include "cli/args.h"
+#include "format/fields.h"
 #include "result/record.h"
 
 struct record_writer;
+
+extern const struct field record_fields[];
+extern const struct record_format records_text;
+extern const struct record_format records_json;
+extern const struct record_format records_csv;
 
 /*
  * Writes what precedes the records. `shown` has bit i set for each metric i that gets a column, and

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A report for people: a block for one target, or a table for many. */
+/* The format `text`, and a report in it: a block for one target, or a table for many. */
 #include "base/text.h"
 
 #include <math.h>
 
 #include "base/clock.h"
 #include "format/bars.h"
-#include "format/format.h"
-#include "format/remarks.h"
+#include "format/footer.h"
+#include "format/records.h"
+#include "format/report_rows.h"
 #include "format/table.h"
 
 static const struct ratio {
@@ -97,11 +98,6 @@ static void count_cell(struct table *table, const struct output *output, bool kn
 		table_right(table, "-");
 }
 
-static double per_call(const struct report *report, bool known, __u64 total)
-{
-	return known && report->within_calls ? (double)total / (double)report->within_calls : NAN;
-}
-
 static void cost_cells(struct table *table, const struct output *output,
 		       const struct layout *layout, const struct report *report,
 		       const struct row *row)
@@ -119,7 +115,7 @@ static void cost_cells(struct table *table, const struct output *output,
 		count_cell(table, output, cost->has_range, cost->max);
 	}
 	if (layout->per_call)
-		table_real(table, output, per_call(report, row->has_value, row->value), 1);
+		table_real(table, output, per_call_of(report, row).value, 1);
 }
 
 static void comment_cell(struct table *table, const struct row *rows, size_t count,
@@ -159,7 +155,7 @@ static void print_one(const struct report *report, const struct layout *layout,
 	if (layout->per_call) {
 		for (int i = 0; i < 1 + layout->ci95 + layout->self + 3 * layout->range; i++)
 			table_left(&table, "%s", "");
-		table_real(&table, output, per_call(report, rows->has_runs, rows->run_cnt), 1);
+		table_real(&table, output, per_call_of(report, rows).runs, 1);
 	}
 	vec_for(row, &report->rows) {
 		if (row->metric->source == METRIC_RUNS)
@@ -209,8 +205,7 @@ static void print_many(const struct report *report, const struct layout *layout,
 		if (first)
 			count_cell(&table, output, row->has_runs, row->run_cnt);
 		if (first && layout->per_call)
-			table_real(&table, output, per_call(report, row->has_runs, row->run_cnt),
-				   1);
+			table_real(&table, output, per_call_of(report, row).runs, 1);
 		for (int i = 0; !first && i <= layout->per_call; i++)
 			table_left(&table, "%s", "");
 		if (costs) {
@@ -289,8 +284,9 @@ static void print_time_of_day(const struct printer *printer, const struct report
 	fprintf(printer->output->file, "%s%s  ", printer->printed ? "\n" : "", text);
 }
 
-void text_write(const struct printer *printer, const struct report *report)
+void report_write_text(const struct printer *printer, const void *result)
 {
+	const struct report *report = result;
 	struct layout layout = layout_of(report);
 	struct output *output = printer->output;
 
@@ -318,5 +314,14 @@ void text_write(const struct printer *printer, const struct report *report)
 		text_put(output->file, report->within->name);
 		fputc('\n', output->file);
 	}
-	remarks_print(report, output);
+	footer_print(report, output);
 }
+
+/* Each kind of row has a layout of its own. */
+static void write_text(const struct printer *printer, const struct row_kind *kind,
+		       const void *result)
+{
+	kind->write_text(printer, result);
+}
+
+const struct format format_text = { .write = write_text, .records = &records_text };

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "result/row.h"
 
 /* The rows of one target, while they are sorted. */
@@ -197,11 +198,8 @@ static char *views_that_need_runs(const struct view *asked)
 	for_each_dimension(by) {
 		if (!dimensions[by].needs_runs && !asked->by[by])
 			continue;
-		if (last) {
-			AUTO_FREE char *earlier = list;
-
-			list = xasprintf("%s, %s", earlier, last);
-		}
+		if (last)
+			text_append(&list, ", ", last);
 		last = dimensions[by].keyword;
 	}
 	return xasprintf("%s and %s", list, last);

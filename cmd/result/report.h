@@ -38,6 +38,7 @@ struct row_slices {
 	struct row_slice *items;
 	size_t count;
 	size_t room;
+	const struct dimension_spec *dimension; /* NULL unless it was asked for */
 	bool known; /* false where the target ran and the method cannot tell its runs apart */
 	bool has_packets;
 };

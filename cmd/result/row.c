@@ -332,6 +332,8 @@ static void add_row(struct report *report, const struct span *span)
 	row->error = xstrdup(uncounted ?: span->reading->error);
 	notes_merge(&row->notes, &now->target->notes);
 	notes_merge(&row->notes, &now->notes);
+	for_each_dimension(by)
+		row->by[by].dimension = report->view.by[by] ? &dimensions[by] : NULL;
 	if (uncounted)
 		return;
 	row->has_runs = true;

@@ -2,54 +2,21 @@
 #include "top/plain.h"
 
 #include "base/clock.h"
-#include "format/csv.h"
-#include "format/json.h"
+#include "base/text.h"
+#include "format/report_rows.h"
 #include "top/columns.h"
 
-/* New ones go at the end. */
-static const char *const csv_columns[] = {
-	"schema",
-	"timestamp",
-	"duration_ns",
-	"host.name",
-	"target.kind",
-	"target.name",
-	"target.id",
-	"target.tag",
-	"target.type",
-	"owner.pid",
-	"owner.comm",
-	"metric",
-	"unit",
-	"method",
-	"run_cnt",
-	"value",
-	"value_raw",
-	"per_run.mean",
-	"overhead.per_run",
-	"runs_per_second",
-	"cpu_share",
-	"notes",
-	"error",
-	NULL,
+struct interval {
+	const struct model *model;
+	const struct report *report;
 };
-
-static char *note_codes(const struct entry *entry)
-{
-	char *codes = xstrdup(entry->error ? "not_measured" : "");
-
-	vec_for(note, &entry->notes) {
-		AUTO_FREE char *earlier = codes;
-
-		codes = xasprintf("%s%s%s", earlier, *earlier ? "," : "", note_code(note->id));
-	}
-	return codes;
-}
 
 static void add_line(struct table *table, const struct output *output, const struct entry *entry)
 {
-	AUTO_FREE char *codes = note_codes(entry);
+	AUTO_FREE char *codes = entry->error ? xstrdup(note_code(NOTE_NOT_MEASURED)) : NULL;
 
+	vec_for(note, &entry->notes)
+		text_append(&codes, ",", note_code(note->id));
 	for (const struct column *column = columns; column < columns + COLUMN_COUNT; column++) {
 		if (column->text)
 			table_left(table, "%s", column->text(entry) ?: "-");
@@ -59,13 +26,14 @@ static void add_line(struct table *table, const struct output *output, const str
 						column->number(entry), column->decimals)
 					    .text);
 	}
-	table_left(table, "%s", codes);
+	table_left(table, "%s", codes ?: "");
 	table_end_line(table);
 }
 
-static void write_text(const struct printer *printer, const struct model *model,
-		       const struct report *report)
+static void write_text(const struct printer *printer, const void *result)
 {
+	const struct model *model = ((const struct interval *)result)->model;
+	const struct report *report = ((const struct interval *)result)->report;
 	time_t seconds = (time_t)(report->timestamp_ns / NS_PER_S);
 	struct output *output = printer->output;
 	struct entries sorted = {};
@@ -92,40 +60,56 @@ static void write_text(const struct printer *printer, const struct model *model,
 	table_print(&table, output);
 }
 
-static void add_fields(struct json_object *object, const struct entry *entry)
-{
-	struct json_object *owner = jv_set(object, "owner", entry->owner_pid ? jv_object() : NULL);
+struct top_row {
+	struct report_row base;
+	const struct entry *entry;
+	const struct entry *owned; /* the same, or NULL if no process is known to hold it */
+};
 
-	if (owner) {
-		jv_set(owner, "pid", jv_s64(entry->owner_pid));
-		jv_set(owner, "comm", jv_text(entry->owner));
+static const struct field owner_fields[] = {
+	{ "pid", AT(entry, owner_pid) },
+	{ "comm", AT(entry, owner) },
+	{},
+};
+
+static const struct field rate_fields[] = {
+	{ "runs_per_second", AT(entry, gauges[GAUGE_RATE]) },
+	{ "cpu_share", AT(entry, gauges[GAUGE_SHARE]) },
+	{},
+};
+
+static const struct field fields[] = {
+	{ AT(top_row, base), .members = report_row_fields },
+	{ "owner", VIA(top_row, owned, owner_fields) },
+	{ VIA(top_row, entry, rate_fields) },
+	{},
+};
+
+static void list_rows(const void *result, const struct row_writer *writer)
+{
+	const struct interval *interval = result;
+
+	vec_for(row, &interval->report->rows) {
+		const struct entry *entry = model_find(interval->model, row->target->id);
+		struct top_row whole = { report_row_of(interval->report, row), entry,
+					 entry->owner_pid ? entry : NULL };
+
+		row_put(writer, &whole);
+		notes_clear(&whole.base.row.notes);
 	}
-	jv_set(object, "runs_per_second", jv_real(entry->gauges[GAUGE_RATE]));
-	jv_set(object, "cpu_share", jv_real(entry->gauges[GAUGE_SHARE]));
 }
 
-static void write_rows(const struct printer *printer, const struct model *model,
-		       const struct report *report)
-{
-	AUTO_JSON struct json_object *array = rows_to_json(report);
-	FILE *out = printer->output->file;
-
-	if (printer->format == FORMAT_CSV && !printer->printed)
-		csv_put_header(out, csv_columns);
-	for (size_t i = 0; i < report->rows.count; i++) {
-		struct json_object *object = json_object_array_get_idx(array, i);
-
-		add_fields(object, model_find(model, report->rows.items[i].target->id));
-		if (printer->format == FORMAT_CSV)
-			csv_put_object(out, csv_columns, object);
-	}
-	if (printer->format == FORMAT_JSON)
-		jv_print(out, array, false);
-}
+const struct row_kind top_rows = {
+	fields,
+	list_rows,
+	write_text,
+	/* Those that the kernel's statistics can fill. New ones go at the end. */
+	.columns = "schema,timestamp,duration_ns,host.name,target.kind,target.name,target.id,"
+		   "target.tag,target.type,owner.pid,owner.comm,metric,unit,method,run_cnt,value,"
+		   "value_raw,per_run.mean,overhead.per_run,runs_per_second,cpu_share,notes,error",
+};
 
 int plain_write(struct printer *printer, const struct model *model, const struct report *report)
 {
-	(printer->format == FORMAT_TEXT ? write_text : write_rows)(printer, model, report);
-	printer->printed++;
-	return output_flush(printer->output);
+	return printer_put(printer, &top_rows, &(struct interval){ model, report });
 }

@@ -5,5 +5,7 @@
 #include "format/format.h"
 #include "top/model.h"
 
+extern const struct row_kind top_rows;
+
 /* Writes and flushes the report that the model has just taken. */
 int plain_write(struct printer *printer, const struct model *model, const struct report *report);

@@ -41,6 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	vec_for(row, &comparisons.rows)
 		check(row, !gap);
 	for (enum format_id format = FORMAT_TEXT; format <= FORMAT_CSV; format++)
-		comparisons_print(&comparisons, format, size & 1, &(struct output){ .file = sink });
+		printer_put_once(&(struct args){ .format = format, .pretty = size & 1 },
+				 &(struct output){ .file = sink }, &comparison_rows, &comparisons);
 	return 0;
 }

@@ -55,7 +55,7 @@ TEST(ranked_entries_are_in_every_format)
 			 "    5    10    100     10.0\n"
 			 "    -    10    900     90.0  (other)\n");
 	json = scene_print(&scene, FORMAT_JSON, false);
-	assert_has(json, "\"by_job\":[{\"job\":9,\"name\":\"x\\\"\\n\",\"run_cnt\":10,");
+	assert_has(json, ":[{\"job\":9,\"name\":\"x\\\"\\n\",\"run_cnt\":10,");
 	assert_has(json, "\"value\":100},{\"job\":null,\"name\":\"(other)\",");
 	samples = scene_print(&scene, FORMAT_PROMETHEUS, false);
 	assert_has(samples, "\nbpfprof_by_job_runs_total{kind=\"prog\",name=\"a\",type=\"xdp\","

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Random programs, whose calls must come out strictly nested on every track. */
 #include "base/vec.h"
-#include "format/timeline.h"
+#include "format/trace/timeline.h"
 #include "random.h"
 #include "unit.h"
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "format/records.h"
-#include "format/timeline.h"
+#include "format/trace/timeline.h"
 
-/* Threads that share a place only cost some work twice. */
+/* The size of the cache of quoted thread names. Two threads may share a place, and take turns. */
 #define THREAD_PLACES 1024
 
 struct thread {
@@ -41,8 +41,8 @@ struct record_writer {
 	struct thread threads[THREAD_PLACES];
 };
 
-extern const struct record_format record_format_perfetto;
-
+/* What the format's quote() made of the thread's name. */
+const char *record_comm(struct record_writer *writer, const struct record *record);
 /* What the format's describe() made of the target. */
 const char *record_description(struct record_writer *writer, const struct target *target);
 /* A JSON string, for the caller to free. */

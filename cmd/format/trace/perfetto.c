@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Records as slices in the Trace Event Format, which Perfetto reads. Its times are microseconds. */
 #include "base/clock.h"
-#include "format/record_format.h"
+#include "format/format.h"
+#include "format/trace/writer.h"
 
 /* Every CPU has an idle thread with id 0. Those, and threads without ids, get a track by CPU. */
 #define FIRST_CPU_TRACK (1U << 30)
@@ -69,7 +70,9 @@ static void put_record(struct record_writer *writer, const struct record *record
 	}
 	if (owner.goroutine)
 		owner.tid = 0;
-	/* The corrected time. The timeline stretches it over callees, which their probes delayed.
+	/*
+	 * A slice lasts for the run's time without the probes' cost. Its callees began late by that
+	 * cost, so timeline_add() may have to make it longer to enclose them.
 	 */
 	if (record->valid >> writer->time_index & 1)
 		end_ns = record->start_ns + record->values[writer->time_index];
@@ -100,5 +103,5 @@ static void end(struct record_writer *writer, const struct record_totals *totals
 		totals->written, totals->dropped);
 }
 
-const struct record_format record_format_perfetto = { record_json_quote, describe, begin,
-						      put_record, end };
+static const struct record_format records = { record_json_quote, describe, begin, put_record, end };
+const struct format format_perfetto = { .records = &records };

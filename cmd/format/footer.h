@@ -5,4 +5,4 @@
 #include "host/output.h"
 #include "result/report.h"
 
-void remarks_print(const struct report *report, struct output *output);
+void footer_print(const struct report *report, struct output *output);

@@ -6,7 +6,7 @@
  * To bound memory, old slices are merged and idle owners are forgotten. Both only make a track look
  * fuller than it is: the worst result is a slice on a track of its own.
  */
-#include "format/timeline.h"
+#include "format/trace/timeline.h"
 
 #include <stdint.h>
 #include <sys/param.h>

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/common_fields.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "perf/metric.h"
+#include "target/target.h"
+
+static struct json_object *version_to_json(const void *row __attribute__((unused)))
+{
+	return jv_u64(SCHEMA_VERSION);
+}
+
+const struct field schema_fields[] = { { "schema", .to_json = version_to_json }, {} };
+
+static struct json_object *timestamp_to_json(const void *member)
+{
+	__u64 ns = *(const __u64 *)member;
+	time_t seconds = (time_t)(ns / NS_PER_S);
+	struct tm utc;
+	char text[64];
+	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
+
+	snprintf(text + length, sizeof(text) - length, ".%03lluZ", ns % NS_PER_S / NS_PER_MS);
+	return jv_text(text);
+}
+
+static const struct field host_fields[] = {
+	{ "name", AT(machine, name) },
+	{ "kernel", AT(machine, kernel) },
+	{ "arch", AT(machine, arch) },
+	{ "cpu", AT(machine, cpu) },
+	{},
+};
+
+const struct field period_fields[] = {
+	{ .members = schema_fields },
+	{ "timestamp", AT(period, timestamp_ns), .to_json = timestamp_to_json },
+	{ "duration_ns", AT(period, duration_ns) },
+	{ "host", VIA(period, machine, host_fields) },
+	{},
+};
+
+const struct field metric_fields[] = { { "metric", AT(metric, name) },
+				       { "unit", AT(metric, unit) },
+				       {} };
+
+static struct json_object *kind_to_json(const void *target)
+{
+	return jv_text(target_kind_name(((const struct target *)target)->kind));
+}
+
+static bool is_func(const void *target)
+{
+	return ((const struct target *)target)->kind == TARGET_FUNC;
+}
+
+const struct field prog_fields[] = {
+	{ "kind", .to_json = kind_to_json },  { "name", AT(target, name) },
+	{ "id", AT(target, id), IF_SET },     { "tag", AT(target, tag), IF_SET },
+	{ "type", AT(target, type), IF_SET }, {},
+};
+
+static const struct field func_fields[] = {
+	{ "offset", AT(target, offset) },
+	{ "build_id", AT(target, build_id) },
+	{},
+};
+
+const struct field target_fields[] = {
+	{ .members = prog_fields },
+	{ "prog", AT(target, prog), IF_SET },
+	{ "symbol", AT(target, symbol), IF_SET },
+	{ "binary", AT(target, binary), IF_SET },
+	{ .members = func_fields, .shown = is_func },
+	{ "source", AT(target, source), IF_SET },
+	{},
+};
+
+struct json_object *interval_to_json(const void *ends)
+{
+	const double *end = ends;
+	struct json_object *array = isfinite(end[0]) && isfinite(end[1]) ? jv_array() : NULL;
+
+	for (size_t i = 0; array && i < 2; i++)
+		jv_append(array, jv_real(end[i]));
+	return array;
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/footer.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "format/notes.h"
+#include "format/table.h"
+
+/* Whether every row of the target that can lose runs lost as many. */
+static bool lost_alike(const struct row *rows, size_t count, const struct row *row, enum loss loss)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (rows[i].lost[loss] != row->lost[loss] && !rows[i].error &&
+		    rows[i].metric->source != METRIC_RUNS)
+			return false;
+	}
+	return true;
+}
+
+static void collect_gaps(struct note_list *list, const struct row *rows, size_t count, bool grouped)
+{
+	for (const struct row *row = rows; row < rows + count; row++) {
+		if (row->error)
+			note_list_add(list, row->target, row->target->name, "%s %s: %s",
+				      row->has_runs ? row->metric->name : "runs",
+				      row->has_raw ? "has no total" : "not measured", row->error);
+		for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+			struct digits lost = digits_count(grouped, row->lost[loss]);
+			bool alike = lost_alike(rows, count, row, loss);
+
+			if (row->lost[loss])
+				note_list_add(list, row->target, row->target->name,
+					      "%s run%s lost%s%s (%s)", lost.text,
+					      row->lost[loss] > 1 ? "s" : "", alike ? "" : " for ",
+					      alike ? "" : row->metric->name, loss_name(loss));
+		}
+	}
+}
+
+static void collect_notes(struct note_list *list, const struct row *row)
+{
+	vec_for(note, &row->notes) {
+		bool of_metric = note_has_trait(note->id, TRAIT_OF_METRIC);
+
+		if (note_has_trait(note->id, TRAIT_REPEATS_ERROR))
+			continue;
+		note_list_add(list, row->target, row->target->name, "%s%s%s (%s)",
+			      of_metric ? row->metric->name : "", of_metric ? ": " : "", note->text,
+			      note_code(note->id));
+	}
+}
+
+/* A range for each metric, where the targets' calibrations differ. */
+static void print_overhead(const struct report *report, struct output *output)
+{
+	const char *lead = "probe cost removed from each run: ";
+	VEC(const char *) done = {};
+
+	vec_for(row, &report->rows) {
+		double low = row->overhead.per_run;
+		double high = low;
+		bool known = !row->overhead.done;
+		struct digits digits;
+
+		vec_for(name, &done)
+			known |= !strcmp(*name, row->metric->name);
+		if (known)
+			continue;
+		*vec_push(&done) = row->metric->name;
+		vec_for(other, &report->rows) {
+			if (other->overhead.done &&
+			    !strcmp(other->metric->name, row->metric->name)) {
+				low = fmin(low, other->overhead.per_run);
+				high = fmax(high, other->overhead.per_run);
+			}
+		}
+		digits = digits_real(output->terminal, low, 0);
+		fprintf(output->file, "%s%s", done.count == 1 ? lead : ", ", digits.text);
+		digits = digits_real(output->terminal, high, 0);
+		if (round(low) != round(high))
+			fprintf(output->file, " to %s", digits.text);
+		fputs(strcmp(row->metric->unit, "ns") ? " " : " ns of ", output->file);
+		text_put(output->file, row->metric->name);
+	}
+	if (done.count)
+		fputc('\n', output->file);
+	else if (report->view.raw)
+		fputs("raw: the probes' own cost is in these figures\n", output->file);
+	vec_free(&done);
+}
+
+void footer_print(const struct report *report, struct output *output)
+{
+	struct note_list list = { .names_shown = 3 };
+	FILE *out = output->file;
+	size_t targets = 0;
+
+	for (size_t i = 0, count; i < report->rows.count; i += count, targets++) {
+		count = report_rows_of_target(report, &report->rows.items[i]);
+		collect_gaps(&list, &report->rows.items[i], count, output->terminal);
+	}
+	vec_for(row, &report->rows)
+		collect_notes(&list, row);
+	print_overhead(report, output);
+	note_list_print(&list, targets, out);
+	notes_print(&report->notes, out);
+	if (report->cut)
+		fprintf(out, "%zu more past the limit\n", report->cut);
+	if (report->idle)
+		fprintf(out, "%zu target%s did not run; 'zeros' lists %s\n", report->idle,
+			report->idle > 1 ? "s" : "", report->idle > 1 ? "them" : "it");
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "format/report_rows.h"
+
+#include <math.h>
+
+static const struct field cost_fields[] = {
+	{ "mean", AT(cost, mean), KNOWN_IF(cost, has_mean) },
+	{ "min", AT(cost, min), KNOWN_IF(cost, has_range) },
+	{ "p50", AT(cost, p50), KNOWN_IF(cost, has_range) },
+	{ "p90", AT(cost, p90), KNOWN_IF(cost, has_range) },
+	{ "p99", AT(cost, p99), KNOWN_IF(cost, has_range) },
+	{ "max", AT(cost, max), KNOWN_IF(cost, has_range) },
+	{},
+};
+
+static const struct field overhead_fields[] = {
+	{ "per_run", AT(calibration, per_run) },
+	{ "spread", AT(calibration, spread) },
+	{},
+};
+
+static const struct field lost_fields[] = {
+	{ "multiplexed", AT(row, lost[LOSS_MULTIPLEXED]), IF_SET },
+	{ "no_exit", AT(row, lost[LOSS_NO_EXIT]), IF_SET },
+	{ "table_full", AT(row, lost[LOSS_TABLE_FULL]), IF_SET },
+	{ "read_failed", AT(row, lost[LOSS_READ_FAILED]), IF_SET },
+	{ "migrated", AT(row, lost[LOSS_MIGRATED]), IF_SET },
+	{ "preempted", AT(row, lost[LOSS_PREEMPTED]), IF_SET },
+	{ "recursion", AT(row, lost[LOSS_RECURSION]), IF_SET },
+	{},
+};
+
+static const struct field per_call_fields[] = {
+	{ "function", AT(per_call, function) },
+	{ "calls", AT(per_call, calls) },
+	{ "runs", AT(per_call, runs) },
+	{ "value", AT(per_call, value) },
+	{},
+};
+
+static bool histogram_asked(const void *row)
+{
+	return ((const struct report_row *)row)->view.hist;
+}
+
+static struct json_object *histogram_to_json(const void *member)
+{
+	const struct row *row = &((const struct report_row *)member)->row;
+	bool known = row->per_run.has_range || (row->has_value && !row->run_cnt);
+	struct json_object *array = known ? jv_array() : NULL;
+
+	vec_for(bucket, &row->histogram) {
+		struct json_object *pair = jv_append(array, jv_array());
+
+		jv_append(pair, jv_u64(bucket->upper));
+		jv_append(pair, jv_u64(bucket->count));
+	}
+	return array;
+}
+
+static bool slices_asked(const void *slices)
+{
+	return ((const struct row_slices *)slices)->dimension != NULL;
+}
+
+static struct json_object *slices_to_json(const void *member)
+{
+	const struct row_slices *slices = member;
+	struct json_object *array = slices->known ? jv_array() : NULL;
+
+	vec_for(slice, slices) {
+		struct json_object *entry = jv_append(array, jv_object());
+
+		jv_set(entry, slices->dimension->key, slice->has_key ? jv_s64(slice->key) : NULL);
+		if (slices->dimension->name_label)
+			jv_set(entry, "name", jv_text(slice->name));
+		if (slices->has_packets)
+			jv_set(entry, "packets", jv_u64(slice->packets));
+		jv_set(entry, "run_cnt", slice->has_runs ? jv_u64(slice->run_cnt) : NULL);
+		jv_set(entry, "per_run", fields_to_json(cost_fields, &slice->per_run));
+		jv_set(entry, "value", slice->has_value ? jv_u64(slice->value) : NULL);
+	}
+	return array;
+}
+
+#define ROW(member) AT(report_row, row.member)
+#define ROW_HAS(flag) KNOWN_IF(report_row, row.flag)
+
+const struct field report_row_fields[] = {
+	{ AT(report_row, period), .members = period_fields },
+	{ "target", VIA(report_row, row.target, target_fields) },
+	{ VIA(report_row, row.metric, metric_fields) },
+	{ "method", ROW(method) },
+	{ "run_cnt", ROW(run_cnt), ROW_HAS(has_runs) },
+	{ "measured_cnt", ROW(measured_cnt) },
+	{ "value", ROW(value), ROW_HAS(has_value) },
+	{ "value_scaled", ROW(value), ROW_HAS(has_value) },
+	{ "value_raw", ROW(value_raw), ROW_HAS(has_raw) },
+	{ "enabled", AT(report_row, period.duration_ns), ROW_HAS(has_raw) },
+	{ "running", AT(report_row, period.duration_ns), ROW_HAS(has_raw) },
+	{ "per_run", ROW(per_run), .members = cost_fields },
+	{ "self_mean", ROW(self_mean), ROW_HAS(has_self), .optional = true },
+	{ "raw", AT(report_row, view.raw) },
+	{ "overhead", ROW(overhead), ROW_HAS(overhead.done), .members = overhead_fields },
+	{ "lost", AT(report_row, row), .members = lost_fields },
+	{ "ci95", ROW(ci95), ROW_HAS(has_ci95), .optional = true, .late = true,
+	  .to_json = interval_to_json },
+	{ "samples", ROW(samples), ROW_HAS(has_samples), .optional = true, .late = true },
+	{ "per_call", AT(report_row, per_call), KNOWN_IF(report_row, has_per_call),
+	  .optional = true, .late = true, .members = per_call_fields },
+	{ "notes", ROW(notes) },
+	{ "error", ROW(error), .optional = true },
+	{ "histogram", .late = true, .to_json = histogram_to_json, .shown = histogram_asked },
+#define DIMENSION(id, keyword, ...) \
+	{ keyword, ROW(by[id]), .late = true, .to_json = slices_to_json, .shown = slices_asked },
+#include "base/dimension_table.h"
+	{},
+};
+
+struct per_call per_call_of(const struct report *report, const struct row *row)
+{
+	double calls = report->within_calls ? (double)report->within_calls : NAN;
+
+	return (struct per_call){
+		.function = report->within ? report->within->name : NULL,
+		.calls = report->within_calls,
+		.runs = row->has_runs ? (double)row->run_cnt / calls : NAN,
+		.value = row->has_value ? (double)row->value / calls : NAN,
+	};
+}
+
+struct report_row report_row_of(const struct report *report, const struct row *row)
+{
+	struct report_row whole = {
+		.period = { report->timestamp_ns, report->duration_ns, &report->machine },
+		.row = *row,
+		.view = report->view,
+		.has_per_call = report->within != NULL,
+		.per_call = per_call_of(report, row),
+	};
+
+	whole.row.notes = notes_joined(&row->notes, &report->notes);
+	return whole;
+}
+
+static void list_rows(const void *result, const struct row_writer *writer)
+{
+	const struct report *report = result;
+
+	vec_for(row, &report->rows) {
+		struct report_row whole = report_row_of(report, row);
+
+		row_put(writer, &whole);
+		notes_clear(&whole.row.notes);
+	}
+}
+
+const struct row_kind report_rows = { report_row_fields, list_rows,
+				      .write_text = report_write_text };

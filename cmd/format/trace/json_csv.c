@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Records as JSON and CSV. A json-c object for each record takes ten times as long as this code:
+ * most of a CPU at 100,000 records a second. So the library escapes each name once, and integers
+ * are written without it.
+ */
+#include "format/common_fields.h"
+#include "format/csv.h"
+#include "format/trace/writer.h"
+
+const struct field record_fields[] = {
+	{ "timestamp_ns", AT(record, end_ns) },
+	{ "start_ns", AT(record, start_ns) },
+	{ "cpu", AT(record, cpu) },
+	{ "pid", AT(record, pid), KNOWN_IF(record, has_thread) },
+	{ "tid", AT(record, tid), KNOWN_IF(record, has_thread) },
+	{ "comm", AT(record, comm) },
+	{ "target", VIA(record, target, target_fields) },
+	{ "ret", AT(record, ret), KNOWN_IF(record, has_ret) },
+	{ "gap_ns", AT(record, gap_ns), .zero_is_null = true },
+	{}, /* "metrics" follows, whose members are those of the run */
+};
+
+static void put_field(struct record_writer *writer, const struct record *record,
+		      const struct field *field, bool json)
+{
+	if (field_is_integer(field)) {
+		bool negative;
+		__u64 size;
+		bool known = field_read_integer(field, record, &negative, &size);
+
+		put_count_or(writer, known && negative ? "-" : "", known, size, json ? "null" : "");
+	} else if (field->offset == offsetof(struct record, comm)) {
+		put_text(writer, record_comm(writer, record));
+	} else if (field->members == target_fields) {
+		put_text(writer, record_description(writer, record->target));
+	} else {
+		AUTO_JSON struct json_object *value = field_to_json(field, record);
+
+		if (json)
+			put_text(writer, jv_serialize(value, false));
+		else
+			csv_put_value(writer->out, value);
+	}
+}
+
+char *record_json_quote(const char *text)
+{
+	AUTO_JSON struct json_object *value = jv_text(text);
+
+	return xstrdup(jv_serialize(value, false));
+}
+
+static char *json_describe(const struct target *target)
+{
+	AUTO_JSON struct json_object *value = fields_to_json(target_fields, target);
+
+	return xstrdup(jv_serialize(value, false));
+}
+
+void record_json_put_metrics(const struct record_writer *writer, const struct record *record,
+			     const char *before)
+{
+	vec_for(column, &writer->columns) {
+		put_text(writer, column == writer->columns.items ? before : ",");
+		put_text(writer, column->label);
+		put_value(writer, ":", record, column, "null");
+	}
+}
+
+static void json_put_record(struct record_writer *writer, const struct record *record)
+{
+	for (const struct field *field = record_fields; field->name; field++) {
+		put_text(writer, field == record_fields ? "{\"" : ",\"");
+		put_text(writer, field->name);
+		put_text(writer, "\":");
+		put_field(writer, record, field, true);
+	}
+	put_text(writer, ",\"metrics\":{");
+	record_json_put_metrics(writer, record, "");
+	put_text(writer, "}}\n");
+}
+
+const struct record_format records_json = { record_json_quote, json_describe,
+					    .put = json_put_record };
+
+static char *csv_quote(const char *text)
+{
+	char *quoted = NULL;
+	size_t size;
+	FILE *memory = xcheck(open_memstream(&quoted, &size));
+
+	csv_put_text(memory, text);
+	return xcheck(fclose(memory) ? NULL : quoted);
+}
+
+static char *csv_describe(const struct target *target)
+{
+	AUTO_JSON struct json_object *object = fields_to_json(target_fields, target);
+	AUTO(columns_clear) struct columns columns = {};
+	char *cells = NULL;
+	size_t size;
+	FILE *memory = xcheck(open_memstream(&cells, &size));
+
+	columns_add_fields(&columns, target_fields);
+	csv_put_cells(memory, &columns, object);
+	return xcheck(fclose(memory) ? NULL : cells);
+}
+
+static void csv_begin(struct record_writer *writer)
+{
+	AUTO(columns_clear) struct columns columns = {};
+
+	columns_add_fields(&columns, record_fields);
+	vec_for(column, &writer->columns)
+		*vec_push(&columns) = xasprintf("metrics.%s", column->metric->name);
+	csv_put_cells(writer->out, &columns, NULL);
+	put_text(writer, "\n");
+}
+
+static void csv_put_record(struct record_writer *writer, const struct record *record)
+{
+	for (const struct field *field = record_fields; field->name; field++) {
+		put_text(writer, field == record_fields ? "" : ",");
+		put_field(writer, record, field, false);
+	}
+	vec_for(column, &writer->columns)
+		put_value(writer, ",", record, column, "");
+	put_text(writer, "\n");
+}
+
+const struct record_format records_csv = { csv_quote, csv_describe, csv_begin,
+					   .put = csv_put_record };
