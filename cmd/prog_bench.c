@@ -8,14 +8,14 @@
 #include "diff/compare.h"
 #include "format/format.h"
 #include "host/signals.h"
-#include "bench/runner.h"
+#include "bench/bench.h"
 #include "bench/call.h"
 
 #define DEFAULT_LIMIT_NS (3 * NS_PER_S)
 /* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
 #define LINEAR_PACKET_BYTES 3072
 
-static void config_clear(struct test_run_config *config)
+static void config_clear(struct bench_config *config)
 {
 	for (size_t i = 0; i < BENCH_SIDES; i++)
 		object_clear(&config->objects[i]);
@@ -42,7 +42,7 @@ static int check_misspelt(const char *word)
 		       hint.best);
 }
 
-static int open_objects(const struct args *args, struct test_run_config *config,
+static int open_objects(const struct args *args, struct bench_config *config,
 			struct targets *targets)
 {
 	struct object *objects = config->objects;
@@ -62,7 +62,7 @@ static int open_objects(const struct args *args, struct test_run_config *config,
 	return err;
 }
 
-static size_t longest_packet(const struct test_run_config *config)
+static size_t longest_packet(const struct bench_config *config)
 {
 	for (size_t i = 0; i < config->count; i++) {
 		if (strcmp(bpf_program__section_name(config->objects[i].program), "xdp.frags") != 0)
@@ -71,7 +71,7 @@ static size_t longest_packet(const struct test_run_config *config)
 	return PACKET_MAX_BYTES;
 }
 
-static int read_inputs(const struct args *args, struct test_run_config *config)
+static int read_inputs(const struct args *args, struct bench_config *config)
 {
 	int err = args->ctx_in ? input_read(args->ctx_in, CONTEXT_MAX_BYTES, &config->context) : 0;
 
@@ -121,7 +121,7 @@ int cmd_prog_bench(const struct args *args, struct output *output)
 {
 	AUTO(targets_clear) struct targets targets = {};
 	AUTO(config_clear)
-	struct test_run_config config = {
+	struct bench_config config = {
 		.setup = args->setup,
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
 	};
@@ -135,7 +135,7 @@ int cmd_prog_bench(const struct args *args, struct output *output)
 	signals_unblock();
 	err = open_objects(args, &config, &targets) ?: read_inputs(args, &config);
 	signals_block();
-	err = err ?: test_run_measure(&config, &bench);
+	err = err ?: bench_measure(&config, &bench);
 	if (err)
 		return err;
 	return config.count > 1 ? print_pair(args, &bench, output)

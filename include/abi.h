@@ -18,6 +18,7 @@ enum loss {
 	LOSS_PREEMPTED, /* other work shared the counter during the run */
 	LOSS_RECURSION, /* the kernel skipped a probe that had interrupted itself */
 	LOSS_COUNT,
+	LOSS_NONE, /* the run was measured; never an index */
 };
 
 /*

@@ -24,7 +24,7 @@
 enum fentry_patch {
 	PATCH_SITE, /* its index in `sites` */
 	PATCH_FIRST_STATE, /* its index in `states` on CPU 0 */
-	PATCH_GUARD, /* whether to watch for context switches */
+	PATCH_GUARD, /* whether to check for context switches */
 	PATCH_SAMPLED, /* as in the settings */
 	PATCH_CPU_LIMIT, /* likewise */
 	PATCH_FUNCS, /* the sites, from this one on, whose context it finds; may be 0 */

@@ -22,11 +22,11 @@
  * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
  * first four kinds are those of enum insn_class; the next four add the kernel's return probe.
  */
-#define TOLL_RET 3
-#define TOLL_FAST 4
-#define TOLL_KINDS 8
-/* Tolls are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
-#define TOLL_FRACTION_BITS 8
+#define HIT_RET 3
+#define HIT_FAST 4
+#define HIT_KINDS 8
+/* The costs of hits are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
+#define COST_FRACTION_BITS 8
 
 #define FILE_BITS 32
 
@@ -52,9 +52,9 @@ struct point {
 	__u32 group;
 	__u16 flags;
 	__u8 bit; /* of this exit, in the `reach` of the functions that it belongs to */
-	__u8 toll;
+	__u8 hit_kind;
 	__u16 file; /* below FILE_BITS; files beyond so many share a number */
-	__u16 window; /* the kind of toll that falls into the target's own readings */
+	__u16 window; /* the kind of hit that falls into the target's own readings */
 	struct branch_test test; /* of a POINT_CONDITIONAL */
 	__u64 hits; /* whether or not they belonged to a call */
 };
@@ -82,7 +82,7 @@ enum source {
 };
 
 /* How one metric is read. */
-struct gauge {
+struct metric_setup {
 	__u32 source;
 	__u32 first_event; /* in the perf event array; the CPU is added */
 	__u32 may_multiplex;
@@ -90,7 +90,7 @@ struct gauge {
 };
 
 /* One function. */
-struct tab {
+struct func_counts {
 	__u64 runs;
 	__u64 no_exit; /* calls known to have been left some other way */
 	__u64 table_full;
@@ -153,14 +153,14 @@ struct outcome {
 	__u64 nested;
 	__s64 callees;
 	__u64 cost;
-	__u64 loss; /* LOSS_COUNT if it was measured */
+	__u64 loss; /* LOSS_NONE if it was measured */
 };
 
 /* One metric of a thread at the entry of a call. */
 struct mark {
 	__u64 value;
 	__u64 off_ns;
-	__u64 tolls;
+	__u64 hit_costs;
 	__s64 done;
 };
 

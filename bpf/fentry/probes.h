@@ -19,7 +19,7 @@ struct run {
 	struct fentry_cell *cell;
 	__u64 ret;
 	bool switched;
-	enum loss group_loss; /* of the group whose counters are at hand; LOSS_COUNT for none */
+	enum loss group_loss; /* of the group whose counters are at hand; or LOSS_NONE */
 };
 
 struct end {
@@ -245,12 +245,12 @@ check_leader(settings_t set, __u32 i, const struct fentry_start *start, const st
 		return core_loss(core_failed(end->reading) ? end->reading : start->reading);
 	}
 	if (!has_bit(SETTING(timed), i))
-		return LOSS_COUNT;
+		return LOSS_NONE;
 	enabled = end->enabled - start->enabled;
 	if (enabled != end->running - start->running)
 		return LOSS_MULTIPLEXED;
 	/* An event does not come back with its CPU, and then its times stand still too. */
-	return enabled || end->reading != start->reading ? LOSS_COUNT : LOSS_READ_FAILED;
+	return enabled || end->reading != start->reading ? LOSS_NONE : LOSS_READ_FAILED;
 }
 
 static __always_inline enum loss check_value(settings_t set, struct run *run, __u32 i,
@@ -260,12 +260,12 @@ static __always_inline enum loss check_value(settings_t set, struct run *run, __
 
 	if (has_bit(SETTING(leaders), i))
 		run->group_loss = check_leader(set, i, start, end);
-	if (i < SETTING(counter_count) && run->group_loss != LOSS_COUNT)
+	if (i < SETTING(counter_count) && run->group_loss != LOSS_NONE)
 		return run->group_loss;
 	if (run->switched && i != SETTING(elapsed))
 		return LOSS_PREEMPTED;
 	/* Only a run that took over the frame during this probe can have begun later. */
-	return (__s64)(end->reading - start->reading) < 0 ? LOSS_RECURSION : LOSS_COUNT;
+	return (__s64)(end->reading - start->reading) < 0 ? LOSS_RECURSION : LOSS_NONE;
 }
 
 /* Returns the corrected cost. */
@@ -391,7 +391,7 @@ static __always_inline int leave(settings_t set, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct run run = { .state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu),
-			   .group_loss = LOSS_COUNT };
+			   .group_loss = LOSS_NONE };
 	__u64 count = SETTING(value_count);
 	struct end ends[METRIC_SLOTS];
 	__u64 *held;

@@ -67,14 +67,14 @@ static __always_inline int slot_find(__u64 tag)
 
 static __always_inline void count_no_exit(const struct call *call)
 {
-	struct tab *tab = tab_of(call->target);
+	struct func_counts *counts = counts_of(call->target);
 
-	if (tab)
-		add(&tab->no_exit, 1);
+	if (counts)
+		add(&counts->no_exit, 1);
 }
 
 /* Takes the slot from a call whose thread has ended. Returns whether it did. */
-__noinline int slot_inherit(__s32 slot)
+__noinline int slot_reclaim(__s32 slot)
 {
 	struct call *call = call_at(slot);
 	struct thread *owner;
@@ -104,7 +104,7 @@ __noinline int slot_claim(__u64 tag)
 			return index * CALL_WAYS + way;
 	}
 	repeat(way, CALL_WAYS) {
-		if (slot_inherit(index * CALL_WAYS + way)) {
+		if (slot_reclaim(index * CALL_WAYS + way)) {
 			set->tags[way] = tag;
 			return index * CALL_WAYS + way;
 		}

@@ -97,7 +97,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	call->reach = point->reach;
 	call->target = point->target;
 	call->caller = thread->caller;
-	call->window = thread->ends_at_entry ? TOLL_RET : point->window;
+	call->window = thread->ends_at_entry ? HIT_RET : point->window;
 	call->again = false;
 	call->task = thread->task;
 	if (per_cpu)
@@ -114,7 +114,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 		call->marks[metric] = (struct mark){
 			.value = thread->now[metric].value,
 			.off_ns = thread->now[metric].off_ns,
-			.tolls = nest->metrics[metric].tolls,
+			.hit_costs = nest->metrics[metric].hit_costs,
 			.done = nest->metrics[metric].done,
 		};
 	}
@@ -124,29 +124,29 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 __noinline int call_open(struct thread *thread, const struct nest *nest, const struct point *point)
 {
 	struct call *call = NULL;
-	struct tab *tab;
+	struct func_counts *counts;
 	int link = 0;
 
 	if (!thread || !nest || !point)
 		return 0;
-	tab = tab_of(point->target);
-	if (!tab)
+	counts = counts_of(point->target);
+	if (!counts)
 		return 0;
 	/* Most frames are empty, and with some mitigations each function call is dear. */
 	if (slot_find(call_tag(thread, entry_group(point), 0)) >= 0)
 		link = chain_next_link(thread, point);
 	if (link == NO_NEW_CALL)
 		return 0;
-	count_run(tab, point->target);
+	count_run(counts, point->target);
 	if (link < CALL_CHAIN)
 		call = call_at(slot_claim(call_tag(thread, entry_group(point), link)));
 	if (!call) {
-		add(&tab->table_full, 1);
+		add(&counts->table_full, 1);
 		return 0;
 	}
 	call_fill(call, thread, nest, point);
 	if (tracing) {
-		__u64 last_ns = __sync_lock_test_and_set(&tab->last_start_ns, thread->now_ns);
+		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);
 
 		call->start_ns = thread->now_ns;
 		call->gap_ns = last_ns ? core_clamp(thread->now_ns - last_ns) : 0;
@@ -157,28 +157,28 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 static __always_inline enum loss metric_loss(const struct thread *thread, const struct call *call,
 					     __u32 metric)
 {
-	bool may_multiplex = gauges[metric].may_multiplex;
-	__u32 leader = gauges[metric].leader;
+	bool may_multiplex = metric_setups[metric].may_multiplex;
+	__u32 leader = metric_setups[metric].leader;
 
-	if (gauges[metric].source == SOURCE_TIME)
-		return LOSS_COUNT;
+	if (metric_setups[metric].source == SOURCE_TIME)
+		return LOSS_NONE;
 	if (call->thread_id != thread->id)
 		return LOSS_MIGRATED;
 	if (!call->valid || !thread->valid || call->missed_switches != thread->missed_switches)
 		return LOSS_PREEMPTED;
-	if (gauges[metric].source == SOURCE_CPU_TIME)
-		return LOSS_COUNT;
+	if (metric_setups[metric].source == SOURCE_CPU_TIME)
+		return LOSS_NONE;
 	if (leader >= METRIC_SLOTS ||
 	    ~(call->valid & thread->valid) & (1U << metric | 1U << leader))
 		return pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
 	if (call->marks[leader].off_ns != thread->now[leader].off_ns)
 		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
-	return LOSS_COUNT;
+	return LOSS_NONE;
 }
 
 /* Works out thread->outcomes. */
-static __always_inline void call_judge(struct thread *thread, struct nest *nest,
-				       const struct call *call)
+static __always_inline void call_compute(struct thread *thread, struct nest *nest,
+					 const struct call *call)
 {
 	/* A coroutine that has changed threads cannot tell what its callees cost. */
 	__u64 same_nest = call->nest_id == nest->id ? ~0ULL : 0;
@@ -190,13 +190,14 @@ static __always_inline void call_judge(struct thread *thread, struct nest *nest,
 		__s64 cost;
 
 		outcome->raw = thread->now[metric].value - mark->value;
-		outcome->nested = (nest->metrics[metric].tolls - mark->tolls) >> TOLL_FRACTION_BITS;
+		outcome->nested =
+			(nest->metrics[metric].hit_costs - mark->hit_costs) >> COST_FRACTION_BITS;
 		outcome->nested &= same_nest;
 		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
-		cost = outcome->raw - outcome->nested - windows[call->window % TOLL_KINDS][metric];
+		cost = outcome->raw - outcome->nested - windows[call->window % HIT_KINDS][metric];
 		outcome->cost = core_clamp(cost);
 		outcome->loss = metric_loss(thread, call, metric);
-		if (outcome->loss == LOSS_COUNT)
+		if (outcome->loss == LOSS_NONE)
 			nest->metrics[metric].done += (cost - outcome->callees) & same_nest;
 	}
 }
@@ -213,10 +214,10 @@ static __always_inline bool call_describe(struct thread *thread, const struct ca
 	record->target = call->target;
 	record->valid = returned ? 0 : RECORD_NO_RET;
 	for_each_metric(metric) {
-		/* Of all losses, only LOSS_COUNT makes this negative. */
-		__u32 measured = failure_bit(LOSS_COUNT - 1 - thread->outcomes[metric].loss);
+		/* Only LOSS_NONE makes this negative. A comparison would be a branch. */
+		__u32 measured = failure_bit(LOSS_NONE - 1 - thread->outcomes[metric].loss);
 
-		if (gauges[metric].source == SOURCE_NONE)
+		if (metric_setups[metric].source == SOURCE_NONE)
 			continue;
 		record->values[metric] = thread->outcomes[metric].cost * measured;
 		record->valid |= measured << metric;
@@ -227,17 +228,17 @@ static __always_inline bool call_describe(struct thread *thread, const struct ca
 /* The threads of a process wait for each other inside the kernel's probe code. */
 __noinline int count_overlap(const struct thread *thread, __u32 target)
 {
-	struct tab *tab = tab_of(target);
+	struct func_counts *counts = counts_of(target);
 	__u64 current;
 
-	if (!thread || !tab)
+	if (!thread || !counts)
 		return 0;
 	current = (__u64)thread->process << 32 | (__u32)thread->id;
-	if (tab->last_thread != current && tab->last_thread >> 32 == thread->process &&
-	    (__s64)(thread->now_ns - tab->last_end_ns) < (__s64)exit_ns)
-		add(&tab->overlaps, 1);
-	tab->last_thread = current;
-	tab->last_end_ns = thread->now_ns;
+	if (counts->last_thread != current && counts->last_thread >> 32 == thread->process &&
+	    (__s64)(thread->now_ns - counts->last_end_ns) < (__s64)exit_ns)
+		add(&counts->overlaps, 1);
+	counts->last_thread = current;
+	counts->last_end_ns = thread->now_ns;
 	return 0;
 }
 
@@ -257,7 +258,7 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 		add(&stacks, 1);
 	if (reads_clock)
 		count_overlap(thread, call->target);
-	call_judge(thread, nest, call);
+	call_compute(thread, nest, call);
 	outcomes_record(thread, call->target, SLICE_NONE, 0);
 	if (per_cpu || by_ret)
 		slices_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
@@ -283,7 +284,10 @@ __noinline int send_begin(struct thread *thread)
 	return valid & thread->valid;
 }
 
-/* The rest of a chain sees the hit's readings plus that cost, which the toll takes off again. */
+/*
+ * Adds what sending cost to the cost of this hit. The other calls that end here get the hit's
+ * readings plus that cost, which is then subtracted from them like that of any probe.
+ */
 __noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
 {
 	if (!thread || !nest)
@@ -294,7 +298,7 @@ __noinline int send_end(struct thread *thread, struct nest *nest, __u32 valid)
 		__u64 cost = thread->now[metric].value - thread->sending[metric].at_start;
 
 		cost *= thread->valid >> metric & 1;
-		nest->metrics[metric].tolls += cost << TOLL_FRACTION_BITS;
+		nest->metrics[metric].hit_costs += cost << COST_FRACTION_BITS;
 		thread->now[metric].value = thread->sending[metric].at_hit + cost;
 	}
 	return 0;

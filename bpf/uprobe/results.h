@@ -9,8 +9,8 @@
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
-	__type(value, struct tab);
-} tabs SEC(".maps");
+	__type(value, struct func_counts);
+} func_counts SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -26,9 +26,9 @@ struct {
 	__type(value, struct result_page);
 } pages SEC(".maps");
 
-static __always_inline struct tab *tab_of(__u32 target)
+static __always_inline struct func_counts *counts_of(__u32 target)
 {
-	return bpf_map_lookup_elem(&tabs, &target);
+	return bpf_map_lookup_elem(&func_counts, &target);
 }
 
 static __always_inline void add(__u64 *counter, __u64 amount)
@@ -48,12 +48,12 @@ static __always_inline void raise_to(__u64 *highest, __u64 value)
 
 static __always_inline void count_unrecorded(struct page_key key)
 {
-	struct tab *tab = tab_of(key.target);
+	struct func_counts *counts = counts_of(key.target);
 	__u32 metric = key.metric;
 
 	core_opaque(metric);
-	if (tab && metric < METRIC_SLOTS)
-		add(key.slicing == SLICE_NONE ? &tab->unrecorded[metric] : &tab->unsliced, 1);
+	if (counts && metric < METRIC_SLOTS)
+		add(key.slicing == SLICE_NONE ? &counts->unrecorded[metric] : &counts->unsliced, 1);
 }
 
 /* A global function is verified once, however many metrics and slices call it. */
@@ -66,15 +66,15 @@ __noinline int outcome_record(const struct outcome *outcome, __u32 target, __u32
 
 	if (!outcome)
 		return 0;
-	bucket = outcome->loss == LOSS_COUNT ? hist_bucket(outcome->cost)
-					     : LOSS_PAGE * HIST_STEPS + outcome->loss;
+	bucket = outcome->loss == LOSS_NONE ? hist_bucket(outcome->cost)
+					    : LOSS_PAGE * HIST_STEPS + outcome->loss;
 	key.page = bucket / HIST_STEPS;
 	page = find_or_add(&pages, &key);
 	if (!page) {
 		count_unrecorded(key);
 		return 0;
 	}
-	if (outcome->loss == LOSS_COUNT) {
+	if (outcome->loss == LOSS_NONE) {
 		raise_to(&page->inverted_min, ~outcome->cost);
 		raise_to(&page->max, outcome->cost);
 		add(&page->sum, outcome->raw);
@@ -91,7 +91,7 @@ static __always_inline void outcomes_record(const struct thread *thread, __u32 t
 					    enum slicing slicing, __u32 slice)
 {
 	for_each_metric(metric) {
-		if (gauges[metric].source != SOURCE_NONE)
+		if (metric_setups[metric].source != SOURCE_NONE)
 			outcome_record(&thread->outcomes[metric], target, slicing, slice, metric);
 	}
 }
@@ -104,27 +104,27 @@ static __always_inline struct slice_head *slice_add(const struct slice_key *key,
 	return bpf_map_lookup_elem(&slices, key);
 }
 
-static __always_inline void count_run(struct tab *tab, __u32 target)
+static __always_inline void count_run(struct func_counts *counts, __u32 target)
 {
 	struct slice_key key = { .target = target, .slicing = SLICE_CPU };
 	struct slice_head *slice;
 
-	add(&tab->runs, 1);
+	add(&counts->runs, 1);
 	if (!per_cpu)
 		return;
 	key.value = bpf_get_smp_processor_id();
 	slice = bpf_map_lookup_elem(&slices, &key) ?: slice_add(&key, key.value);
-	add(slice ? &slice->runs : &tab->unsliced, 1);
+	add(slice ? &slice->runs : &counts->unsliced, 1);
 }
 
 /* Files thread->outcomes again, by CPU and, if it is known, by thread->ret. */
 __noinline int slices_record(const struct thread *thread, __u32 target, __u32 cpu, __u32 returned)
 {
 	struct slice_key key = { .target = target, .slicing = SLICE_RET };
-	struct tab *tab = tab_of(target);
+	struct func_counts *counts = counts_of(target);
 	struct slice_head *slice;
 
-	if (!thread || !tab)
+	if (!thread || !counts)
 		return 0;
 	if (per_cpu)
 		outcomes_record(thread, target, SLICE_CPU, cpu);
@@ -133,9 +133,9 @@ __noinline int slices_record(const struct thread *thread, __u32 target, __u32 cp
 	key.value = thread->ret;
 	slice = returned ? bpf_map_lookup_elem(&slices, &key) : NULL;
 	/* A function that returns pointers would fill the maps, at the expense of all others. */
-	if (returned && !slice && tab->ret_values < RET_VALUES)
-		slice = slice_add(&key, __sync_fetch_and_add(&tab->ret_values, 1));
-	add(slice ? &slice->runs : &tab->unsliced, 1);
+	if (returned && !slice && counts->ret_values < RET_VALUES)
+		slice = slice_add(&key, __sync_fetch_and_add(&counts->ret_values, 1));
+	add(slice ? &slice->runs : &counts->unsliced, 1);
 	if (slice)
 		outcomes_record(thread, target, SLICE_RET, slice->number);
 	return 0;

@@ -6,7 +6,7 @@
 #include "uprobe_abi.h"
 
 const volatile __u32 metric_count;
-const volatile struct gauge gauges[METRIC_SLOTS];
+const volatile struct metric_setup metric_setups[METRIC_SLOTS];
 const volatile bool reads_clock;
 const volatile bool follows_switches; /* some metric belongs to the thread */
 const volatile bool pinned; /* the counters are, since the kernel refuses core_read_timed() */
@@ -33,10 +33,10 @@ bool reports_forks;
 __u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
-__s64 windows[TOLL_KINDS][METRIC_SLOTS];
-__u64 tolls[TOLL_KINDS][METRIC_SLOTS];
+__s64 windows[HIT_KINDS][METRIC_SLOTS];
+__u64 hit_costs[HIT_KINDS][METRIC_SLOTS];
 /* What a hit costs besides, since the kernel looks at the links of all the other processes. */
-__u64 other_links_toll[METRIC_SLOTS];
+__u64 other_links_cost[METRIC_SLOTS];
 __u64 exit_ns; /* how long a thread stays in the kernel for an exit probe */
 
 /* What the probes count for user space. */

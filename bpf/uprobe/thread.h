@@ -22,7 +22,7 @@ struct level {
 struct nest {
 	__u64 id;
 	struct {
-		__u64 tolls; /* the cost of all hits */
+		__u64 hit_costs; /* the cost of all hits */
 		__s64 done; /* the corrected cost of the calls that ended, each counted once */
 	} metrics[METRIC_SLOTS];
 };
@@ -95,10 +95,12 @@ static __always_inline __u64 in_process(const struct thread *thread, __u64 addre
 /* A counter of this CPU, or a value for core_failed(). */
 static __always_inline struct level counter_level(__u32 metric)
 {
-	__u32 event = gauges[metric].first_event + bpf_get_smp_processor_id();
-	struct level level = { .off_ns = pinned && gauges[metric].may_multiplex ? turns : 0 };
+	__u32 event = metric_setups[metric].first_event + bpf_get_smp_processor_id();
+	struct level level = { .off_ns =
+				       pinned && metric_setups[metric].may_multiplex ? turns : 0 };
 
-	if (!pinned && gauges[metric].may_multiplex && gauges[metric].leader == metric)
+	if (!pinned && metric_setups[metric].may_multiplex &&
+	    metric_setups[metric].leader == metric)
 		level.value = core_read_timed(&events, event, &level.off_ns);
 	else
 		level.value = core_read(&events, event);
@@ -124,7 +126,7 @@ __noinline int thread_read(struct thread *thread)
 	for_each_metric(metric) {
 		struct level level = { .value = now_ns };
 
-		if (gauges[metric].source == SOURCE_COUNTER) {
+		if (metric_setups[metric].source == SOURCE_COUNTER) {
 			level = counter_level(metric);
 			failed |= failure_bit(level.value) << metric;
 		}
@@ -180,9 +182,9 @@ static __always_inline void thread_switch(__u64 task, __s64 direction)
 	for_each_metric(metric) {
 		struct level level = {};
 
-		if (gauges[metric].source == SOURCE_CPU_TIME)
+		if (metric_setups[metric].source == SOURCE_CPU_TIME)
 			level.value = bpf_ktime_get_ns();
-		else if (gauges[metric].source == SOURCE_COUNTER)
+		else if (metric_setups[metric].source == SOURCE_COUNTER)
 			level = counter_level(metric);
 		thread->offsets[metric].value += direction * level.value;
 		/* A counter that cannot be read now is off the PMU for the calls that are open. */

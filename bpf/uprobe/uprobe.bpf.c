@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The hooks that measure user functions. One program serves every probed instruction. */
+/*
+ * The programs that measure user functions. One of them serves every probed instruction. Their
+ * names begin with PROG_OWN_PREFIX, so that another bpfprof does not take them for targets.
+ */
 #include <asm/ptrace.h>
 
 #include "uprobe/family.h"
@@ -164,31 +167,31 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	return &thread->nest;
 }
 
-static __always_inline void pay_toll(struct nest *nest, const struct point *point)
+static __always_inline void add_hit_cost(struct nest *nest, const struct point *point)
 {
 	for_each_metric(metric)
-		nest->metrics[metric].tolls += tolls[point->toll % TOLL_KINDS][metric];
+		nest->metrics[metric].hit_costs += hit_costs[point->hit_kind % HIT_KINDS][metric];
 }
 
 /*
  * The kernel runs some of the other links before ours and the rest after it. Between the two ends
  * of a call that comes to one pass over all of them, so this is paid after each reading.
  */
-static __always_inline void pay_for_other_links(struct nest *nest)
+static __always_inline void add_other_links_cost(struct nest *nest)
 {
 	for_each_metric(metric)
-		nest->metrics[metric].tolls += other_links_toll[metric];
+		nest->metrics[metric].hit_costs += other_links_cost[metric];
 }
 
 static __always_inline void count_entry(const struct point *point)
 {
-	struct tab *tab = tab_of(point->target);
+	struct func_counts *counts = counts_of(point->target);
 
-	if (!tab)
+	if (!counts)
 		return;
-	count_run(tab, point->target);
+	count_run(counts, point->target);
 	if (point->flags & POINT_OPENS)
-		add(&tab->table_full, 1);
+		add(&counts->table_full, 1);
 }
 
 static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
@@ -205,7 +208,7 @@ static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thre
 	thread->caller = flags & POINT_SHARED ? return_address(regs) : 0;
 	thread->ends_at_entry = flags & POINT_EXIT;
 	if (!(flags & POINT_EXIT))
-		pay_toll(nest, point);
+		add_hit_cost(nest, point);
 	if (flags & POINT_OPENS)
 		sampled = call_open(thread, nest, point);
 	if (flags & POINT_AGAIN)
@@ -217,12 +220,12 @@ static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thre
 	if (by_ret || tracing)
 		thread->ret = flags & POINT_RETURNS ? return_value(regs) : 0;
 	chain_close(regs, thread, nest, point);
-	pay_toll(nest, point);
+	add_hit_cost(nest, point);
 	return nest;
 }
 
 SEC("uprobe")
-int on_point(regs_t *regs)
+int bpfprof__point(regs_t *regs)
 {
 	struct thread *thread;
 	struct point *point;
@@ -245,13 +248,13 @@ int on_point(regs_t *regs)
 		flags &= ~POINT_EXIT;
 	nest = handle_hit(regs, thread, point, flags);
 	if (has_family && point->flags & POINT_CROWDED)
-		pay_for_other_links(nest);
+		add_other_links_cost(nest);
 	return 0;
 }
 
-/* The kernel's return probe. The entry has paid the toll for both. */
+/* The kernel's return probe. The entry probe has already added the cost of both hits. */
 SEC("uretprobe")
-int on_return(regs_t *regs)
+int bpfprof__return(regs_t *regs)
 {
 	const struct point *entry = point_hit(regs);
 	struct thread *thread = entry ? thread_current() : NULL;
@@ -267,12 +270,12 @@ int on_return(regs_t *regs)
 	exit.group = entry->target;
 	link_close(regs, thread, &thread->nest, &exit, 0);
 	if (has_family && entry->flags & POINT_CROWDED)
-		pay_for_other_links(&thread->nest);
+		add_other_links_cost(&thread->nest);
 	return 0;
 }
 
 SEC("raw_tp/sched_switch")
-int on_switch(struct bpf_raw_tracepoint_args *ctx)
+int bpfprof__switch(struct bpf_raw_tracepoint_args *ctx)
 {
 	thread_switch(ctx->args[1], -1);
 	thread_switch(ctx->args[2], 1);
@@ -289,7 +292,7 @@ static __always_inline void forget_thread(void)
 }
 
 SEC("raw_tp/sched_process_exit")
-int on_thread_exit(void *ctx)
+int bpfprof__exit(void *ctx)
 {
 	__u64 task = bpf_get_current_task();
 
@@ -300,7 +303,7 @@ int on_thread_exit(void *ctx)
 }
 
 SEC("raw_tp/sched_process_exec")
-int on_exec(void *ctx)
+int bpfprof__exec(void *ctx)
 {
 	if (held_pid && held_pid == current_pid())
 		held_pid = 0;
@@ -311,11 +314,11 @@ int on_exec(void *ctx)
 }
 
 SEC("raw_tp/task_newtask")
-int on_new_task(struct bpf_raw_tracepoint_args *ctx)
+int bpfprof__fork(struct bpf_raw_tracepoint_args *ctx)
 {
 	__u64 task = ctx->args[0];
 
-	/* The kernel skips on_thread_exit() while a preempted run of it holds that CPU's guard. */
+	/* The kernel skips bpfprof__exit() while a preempted run of it holds that CPU's guard. */
 	bpf_map_delete_elem(&threads, &task);
 	if (!has_family || !family_inherit(task) || ctx->args[1] & CLONE_THREAD)
 		return 0;
@@ -325,9 +328,9 @@ int on_new_task(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
-/* on_new_task() can be skipped in that way too. This runs with interrupts off, so it cannot. */
+/* bpfprof__fork() can be skipped in that way too. This runs with interrupts off, so it cannot. */
 SEC("raw_tp/sched_wakeup_new")
-int on_first_wake_up(struct bpf_raw_tracepoint_args *ctx)
+int bpfprof__wakeup(struct bpf_raw_tracepoint_args *ctx)
 {
 	family_inherit(ctx->args[0]);
 	return 0;

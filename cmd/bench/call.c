@@ -65,7 +65,7 @@ static void prepare_context(struct call *call)
 	}
 }
 
-void call_prepare(struct call *call, size_t input, __u32 repeat, bool watch)
+void call_prepare(struct call *call, size_t input, __u32 repeat, bool copy_out)
 {
 	struct bpf_test_run_opts *options = &call->options;
 
@@ -79,7 +79,7 @@ void call_prepare(struct call *call, size_t input, __u32 repeat, bool watch)
 		options->data_in = call->packet;
 		options->data_size_in = packet->size;
 	}
-	if (watch && (takes_skb(call) || call->runnable->input == INPUT_XDP)) {
+	if (copy_out && (takes_skb(call) || call->runnable->input == INPUT_XDP)) {
 		options->data_out = call->packet_out;
 		options->data_size_out = sizeof(call->packet_out);
 	}

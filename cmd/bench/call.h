@@ -25,8 +25,8 @@ struct call {
 	} context_in, context_out;
 };
 
-/* Gets ready to run one input `repeat` times. `watch` is for call_changed_input(). */
-void call_prepare(struct call *call, size_t input, __u32 repeat, bool watch);
+/* Gets ready to run one input `repeat` times. `copy_out` is for call_changed_input(). */
+void call_prepare(struct call *call, size_t input, __u32 repeat, bool copy_out);
 /* Nothing is logged. Only for programs that bpfprof loaded. */
 int call_run(struct call *call, int prog_fd);
 bool call_changed_input(const struct call *call);

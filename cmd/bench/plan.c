@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "bench/netns.h"
 #include "host/signals.h"
-#include "bench/rig.h"
+#include "bench/state.h"
 
 /* Most rounds of this length meet no timer tick and no other task. */
 #define ROUND_NS 250e3
@@ -18,34 +18,34 @@
 #define TRIAL_REPEAT 9
 #define TRIALS 3
 
-bool rig_needs_fresh(struct rig *rig, size_t side, size_t input)
+bool runner_needs_fresh(struct runner *runner, size_t side, size_t input)
 {
-	struct notes *notes = &rig->bench->sides[side].notes;
+	struct notes *notes = &runner->bench->sides[side].notes;
 
-	if (call_changed_input(&rig->call))
+	if (call_changed_input(&runner->call))
 		notes_add(
 			notes, NOTE_REWRITES_PACKET,
 			"the program changes the packet or its context, so each run got fresh input");
-	else if (call_result(&rig->call) != rig->first_results[side][input])
+	else if (call_result(&runner->call) != runner->first_results[side][input])
 		notes_add(
 			notes, NOTE_VERDICT_VARIES,
 			"one input gets different verdicts over time, so each run was made alone");
 	else
 		return false;
-	rig->fresh = true;
+	runner->fresh = true;
 	return true;
 }
 
 /* The first side's pass finds the packets that the kernel refuses, which never reach the program.
  */
-static int pass_of_side(struct rig *rig, size_t side)
+static int pass_of_side(struct runner *runner, size_t side)
 {
-	struct packets *packets = &rig->config->packets;
-	struct bench *bench = rig->bench;
+	struct packets *packets = &runner->config->packets;
+	struct bench *bench = runner->bench;
 	size_t kept = 0;
 	int err = 0;
 
-	rig->first_results[side] = xcalloc(bench->inputs, sizeof(__s32));
+	runner->first_results[side] = xcalloc(bench->inputs, sizeof(__s32));
 	for (size_t input = 0; input < bench->inputs; input++) {
 		struct bench_share *share;
 
@@ -54,55 +54,55 @@ static int pass_of_side(struct rig *rig, size_t side)
 				return -EINTR;
 			log_status("packet %zu of %zu", input + 1, bench->inputs);
 		}
-		call_prepare(&rig->call, input, 1, true);
-		err = call_run(&rig->call, rig->subjects[side].prog_fd);
+		call_prepare(&runner->call, input, 1, true);
+		err = call_run(&runner->call, runner->progs[side].prog_fd);
 		if (err == -EINVAL && !side && bench->has_packets)
 			continue;
 		if (err)
-			return call_explain(&rig->call, err);
+			return call_explain(&runner->call, err);
 		if (bench->has_packets)
 			packets->list.items[kept] = packets->list.items[input];
-		rig->first_results[side][kept] = call_result(&rig->call);
-		rig_needs_fresh(rig, side, kept++);
-		share = bench_share_of(&bench->sides[side], call_result(&rig->call));
+		runner->first_results[side][kept] = call_result(&runner->call);
+		runner_needs_fresh(runner, side, kept++);
+		share = bench_share_of(&bench->sides[side], call_result(&runner->call));
 		if (share)
 			share->inputs++;
 	}
 	if (!kept)
-		return call_explain(&rig->call, err);
+		return call_explain(&runner->call, err);
 	packets->skipped += bench->inputs - kept;
 	packets->list.count -= bench->inputs - kept;
 	bench->inputs = kept;
 	return 0;
 }
 
-static void compare_results(struct rig *rig)
+static void compare_results(struct runner *runner)
 {
 	size_t differing = 0;
 
-	for (size_t input = 0; input < rig->bench->inputs; input++)
-		differing += rig->first_results[0][input] != rig->first_results[1][input];
+	for (size_t input = 0; input < runner->bench->inputs; input++)
+		differing += runner->first_results[0][input] != runner->first_results[1][input];
 	if (differing)
-		notes_add(&rig->bench->notes, NOTE_VERDICTS_DIFFER,
+		notes_add(&runner->bench->notes, NOTE_VERDICTS_DIFFER,
 			  "the two programs return different values for %zu of %zu inputs",
-			  differing, rig->bench->inputs);
+			  differing, runner->bench->inputs);
 }
 
-int rig_first_pass(struct rig *rig)
+int runner_first_pass(struct runner *runner)
 {
-	struct bench *bench = rig->bench;
+	struct bench *bench = runner->bench;
 
-	bench->has_packets = rig->call.runnable->input != INPUT_CONTEXT;
-	bench->inputs = bench->has_packets ? rig->config->packets.list.count : 1;
+	bench->has_packets = runner->call.runnable->input != INPUT_CONTEXT;
+	bench->inputs = bench->has_packets ? runner->config->packets.list.count : 1;
 	for (size_t side = 0; side < bench->side_count; side++) {
-		int err = netns_enter(rig->subjects[side].netns_fd) ?: pass_of_side(rig, side);
+		int err = netns_enter(runner->progs[side].netns_fd) ?: pass_of_side(runner, side);
 
 		if (err)
 			return err;
 	}
 	if (bench->side_count > 1)
-		compare_results(rig);
-	packets_add_notes(&rig->config->packets, &bench->notes);
+		compare_results(runner);
+	packets_add_notes(&runner->config->packets, &bench->notes);
 	return 0;
 }
 
@@ -112,10 +112,10 @@ struct pace {
 };
 
 /* The mean over some inputs of the fastest of a few calls. */
-static int try_pace(struct rig *rig, size_t side, __u32 repeat, struct pace *pace)
+static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pace *pace)
 {
-	size_t count = MIN(rig->bench->inputs, TRIAL_INPUTS);
-	int err = netns_enter(rig->subjects[side].netns_fd);
+	size_t count = MIN(runner->bench->inputs, TRIAL_INPUTS);
+	int err = netns_enter(runner->progs[side].netns_fd);
 
 	for (size_t i = 0; !err && i < count; i++) {
 		struct pace best = { INFINITY, INFINITY };
@@ -123,13 +123,14 @@ static int try_pace(struct rig *rig, size_t side, __u32 repeat, struct pace *pac
 		for (int trial = 0; trial < TRIALS; trial++) {
 			__u64 start;
 
-			call_prepare(&rig->call, i * rig->bench->inputs / count, repeat, false);
+			call_prepare(&runner->call, i * runner->bench->inputs / count, repeat,
+				     false);
 			start = clock_now_ns();
-			err = call_run(&rig->call, rig->subjects[side].prog_fd);
+			err = call_run(&runner->call, runner->progs[side].prog_fd);
 			if (err)
-				return call_explain(&rig->call, err);
+				return call_explain(&runner->call, err);
 			best.call_ns = fmin(best.call_ns, (double)(clock_now_ns() - start));
-			best.run_ns = fmin(best.run_ns, rig->call.options.duration);
+			best.run_ns = fmin(best.run_ns, runner->call.options.duration);
 		}
 		pace->call_ns += best.call_ns / (double)count;
 		pace->run_ns += best.run_ns / (double)count;
@@ -137,33 +138,33 @@ static int try_pace(struct rig *rig, size_t side, __u32 repeat, struct pace *pac
 	return err;
 }
 
-int rig_plan(struct rig *rig)
+int runner_plan(struct runner *runner)
 {
-	__u32 tried = rig->fresh ? 1 : TRIAL_REPEAT;
+	__u32 tried = runner->fresh ? 1 : TRIAL_REPEAT;
 	struct pace slowest = { 1, 1 };
 	size_t calls_in_pass = 0;
 	double call_ns;
 
-	for (size_t side = 0; side < rig->bench->side_count; side++) {
+	for (size_t side = 0; side < runner->bench->side_count; side++) {
 		struct pace pace = {};
-		int err = try_pace(rig, side, tried, &pace);
+		int err = try_pace(runner, side, tried, &pace);
 
 		if (err)
 			return err;
 		slowest.call_ns = fmax(slowest.call_ns, pace.call_ns);
 		slowest.run_ns = fmax(slowest.run_ns, pace.run_ns);
 	}
-	for (size_t metric = 0; metric < rig->bench->metrics.count; metric++) {
-		if (rig_measures(rig, metric))
-			calls_in_pass += RIG_ROUNDS * rig->subject_count *
-					 MIN(rig->bench->inputs, RIG_MAX_INPUTS);
+	for (size_t metric = 0; metric < runner->bench->metrics.count; metric++) {
+		if (runner_measures(runner, metric))
+			calls_in_pass += RUNNER_ROUNDS * runner->prog_count *
+					 MIN(runner->bench->inputs, RUNNER_MAX_INPUTS);
 	}
 	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, SHORTEST_CALL_NS), ROUND_NS);
 	/* An odd count, so that a change which undoes itself still shows. */
-	rig->repeat = rig->fresh ? 1 : (__u32)(call_ns / slowest.run_ns) | 1;
-	call_ns = slowest.call_ns + ((double)rig->repeat - tried) * slowest.run_ns;
-	rig->round_calls = (size_t)fmin(fmax(ROUND_NS / fmax(call_ns, 1), 1), RIG_MAX_CALLS);
-	rig->passes = 0;
-	log_debug("a round has up to %zu calls of %u runs", rig->round_calls, rig->repeat);
+	runner->repeat = runner->fresh ? 1 : (__u32)(call_ns / slowest.run_ns) | 1;
+	call_ns = slowest.call_ns + ((double)runner->repeat - tried) * slowest.run_ns;
+	runner->round_calls = (size_t)fmin(fmax(ROUND_NS / fmax(call_ns, 1), 1), RUNNER_MAX_CALLS);
+	runner->passes = 0;
+	log_debug("a round has up to %zu calls of %u runs", runner->round_calls, runner->repeat);
 	return 0;
 }

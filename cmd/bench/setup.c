@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A keeper process holds the mount namespace. bpfprof itself must stay in its own, where it has the
- * output file open, and the keeper is there to unmount the pins even if bpfprof gets SIGKILL.
+ * A helper process holds the mount namespace. bpfprof itself must stay in its own, where it has the
+ * output file open, and the helper is there to unmount the pins even if bpfprof gets SIGKILL.
  */
 #include "bench/setup.h"
 
@@ -64,12 +64,12 @@ static int pin_all(const struct pins *pins)
 /* Whether `first` became readable before `second`. */
 static bool comes_first(int first, int second)
 {
-	struct pollfd watch[] = { { .fd = first, .events = POLLIN },
-				  { .fd = second, .events = POLLIN } };
+	struct pollfd copy_out[] = { { .fd = first, .events = POLLIN },
+				     { .fd = second, .events = POLLIN } };
 
-	while (poll(watch, ARRAY_SIZE(watch), -1) < 0 && errno == EINTR)
+	while (poll(copy_out, ARRAY_SIZE(copy_out), -1) < 0 && errno == EINTR)
 		;
-	return watch[0].revents;
+	return copy_out[0].revents;
 }
 
 static int keep(const char *command, const char *object, const struct pins *pins, int parent_fd)
@@ -97,7 +97,7 @@ static int keep(const char *command, const char *object, const struct pins *pins
 }
 
 /* bpfprof reports the error, so that it also reaches the JSON output. */
-static _Noreturn void run_keeper(const char *command, const char *object, const struct pins *pins,
+static _Noreturn void run_helper(const char *command, const char *object, const struct pins *pins,
 				 int parent_fd)
 {
 	log_set_level(LOG_SILENT);
@@ -107,21 +107,21 @@ static _Noreturn void run_keeper(const char *command, const char *object, const 
 	_exit(EXIT_FAILURE);
 }
 
-static int await_keeper(pid_t keeper, int keeper_fd, int signal_fd)
+static int await_helper(pid_t helper, int helper_fd, int signal_fd)
 {
 	char message[1024] = "";
 	bool stopped = false;
 	int status = 0;
 
-	while (!stopped && comes_first(signal_fd, keeper_fd))
+	while (!stopped && comes_first(signal_fd, helper_fd))
 		stopped = signals_drain(signal_fd);
-	shutdown(keeper_fd, SHUT_WR);
-	waitpid(keeper, &status, 0);
+	shutdown(helper_fd, SHUT_WR);
+	waitpid(helper, &status, 0);
 	if (stopped)
 		return log_err(-EINTR, "a signal came during 'setup', so nothing was measured");
 	if (!status)
 		return 0;
-	recv(keeper_fd, message, sizeof(message) - 1, MSG_DONTWAIT);
+	recv(helper_fd, message, sizeof(message) - 1, MSG_DONTWAIT);
 	return log_err(-ECANCELED, "%s", *message ? message : "'setup' was killed");
 }
 
@@ -129,22 +129,22 @@ int setup_run(const char *command, const char *object, const struct pins *pins)
 {
 	int err = caps_require(NEED_SYS_ADMIN, "a private bpffs for 'setup'");
 	AUTO_CLOSE int signal_fd = err ?: signals_open();
-	AUTO_CLOSE int keeper_fd = -1;
-	pid_t keeper;
+	AUTO_CLOSE int helper_fd = -1;
+	pid_t helper;
 	int ends[2];
 
 	if (signal_fd < 0)
 		return signal_fd;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return log_err(-errno, "cannot start 'setup': %m; raise the limit (ulimit -n)");
-	keeper_fd = ends[0];
-	keeper = fork();
-	if (!keeper) {
+	helper_fd = ends[0];
+	helper = fork();
+	if (!helper) {
 		close(ends[0]);
-		run_keeper(command, object, pins, ends[1]);
+		run_helper(command, object, pins, ends[1]);
 	}
 	close(ends[1]);
-	if (keeper < 0)
+	if (helper < 0)
 		return log_err(-errno, "cannot start 'setup': %m; check ulimit -u and free memory");
-	return await_keeper(keeper, keeper_fd, signal_fd);
+	return await_helper(helper, helper_fd, signal_fd);
 }

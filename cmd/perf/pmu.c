@@ -19,19 +19,19 @@ static bool has_file(const struct pmu *pmu, const char *name)
 	return !access(path, F_OK);
 }
 
-/* Spreads `value` over the bits that a layout such as "config:0-7,32-35" names. */
-static int place(const char *layout, __u64 value, __u64 config[3])
+/* Spreads `value` over the bits that a format such as "config:0-7,32-35" names. */
+static int place(const char *format, __u64 value, __u64 config[3])
 {
 	static const char *const words[] = { "config:", "config1:", "config2:" };
 	size_t word = 0;
 	char *next;
 
-	while (strncmp(layout, words[word], strlen(words[word])) != 0) {
+	while (strncmp(format, words[word], strlen(words[word])) != 0) {
 		if (++word == ARRAY_SIZE(words))
 			return -EOPNOTSUPP;
 	}
-	for (layout += strlen(words[word]);; layout = next + 1) {
-		unsigned long bit = strtoul(layout, &next, 10);
+	for (format += strlen(words[word]);; format = next + 1) {
+		unsigned long bit = strtoul(format, &next, 10);
 		unsigned long last = *next == '-' ? strtoul(next + 1, &next, 10) : bit;
 
 		if (last > 63)
@@ -48,7 +48,7 @@ static int set_field(const struct pmu *pmu, char *term)
 {
 	const char *field = strsep(&term, "=");
 	__u64 value = 1;
-	char layout[128];
+	char format[128];
 	char *end;
 	int err;
 
@@ -60,13 +60,13 @@ static int set_field(const struct pmu *pmu, char *term)
 				       pmu->metric->name, field, field);
 	}
 	if (!strncmp(field, "config", strlen("config")))
-		snprintf(layout, sizeof(layout), "%s:0-63", field);
-	else if (file_read_line(layout, sizeof(layout), "%s/format/%s", pmu->directory, field))
+		snprintf(format, sizeof(format), "%s:0-63", field);
+	else if (file_read_line(format, sizeof(format), "%s/format/%s", pmu->directory, field))
 		return -ENOENT;
-	err = place(layout, value, pmu->metric->config);
+	err = place(format, value, pmu->metric->config);
 	if (err == -ERANGE)
 		return log_err(-EUSAGE, "%s: the value of %s does not fit its bits (%s)",
-			       pmu->metric->name, field, layout);
+			       pmu->metric->name, field, format);
 	return err ? -ENOENT : 0;
 }
 

@@ -36,7 +36,7 @@ static void close_all(struct rings *rings)
 
 static int add_ring(struct rings *rings, struct perf_event_attr attr, int cpu, size_t size)
 {
-	struct epoll_event watch = { .events = EPOLLIN };
+	struct epoll_event readable = { .events = EPOLLIN };
 	struct ring *ring;
 	void *mapped;
 	int fd;
@@ -54,7 +54,7 @@ static int add_ring(struct rings *rings, struct perf_event_attr attr, int cpu, s
 		return errno == EPERM ? -ENOMEM : -errno;
 	ring->page = mapped;
 	ring->data = (char *)mapped + page_bytes();
-	return epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &watch) ? -errno : 0;
+	return epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? -errno : 0;
 }
 
 static int add_rings(struct rings *rings, const struct perf_event_attr *attr,

@@ -56,7 +56,7 @@ def test_commands_that_do_not_run_cause_no_hit(m, redis):
     start(m, f"-j uprobe profile {' '.join(f':{name}' for name in idle)} time pid {redis.pid}")
     # The kernel's own count of the runs of the probes' program.
     hits = ("bpftool -j prog show id $(grep -h ^prog_id /proc/$(cat run.pid)/fdinfo/* | cut -f2 |"
-            " xargs -n1 bpftool prog show id | sed -n 's/:.* name on_point .*//p' | sort -u)"
+            " xargs -n1 bpftool prog show id | sed -n 's/:.* name bpfprof__point .*//p' | sort -u)"
             " | jq '.run_cnt // 0'")
     assert m.sh(f"""progtool stats sh -c '{redis.benchmark} -n {REQUESTS} -c 4' >&2
         {hits}""").out == "0\n"

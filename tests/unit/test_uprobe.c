@@ -13,21 +13,21 @@ struct scenario {
 	struct binary files[2];
 	struct target target;
 	struct func_plan plans[MOST_SUBJECTS];
-	struct subject subjects[MOST_SUBJECTS];
+	struct probed_func funcs[MOST_SUBJECTS];
 	size_t count;
 	struct layout layout;
-	struct stretches stretches;
+	struct point_ranges ranges;
 };
 
 static void scenario_clear(struct scenario *scenario)
 {
 	for (size_t i = 0; i < scenario->count; i++) {
 		vec_free(&scenario->plans[i].sites);
-		free(scenario->subjects[i].error);
-		free(scenario->subjects[i].count_only);
+		free(scenario->funcs[i].error);
+		free(scenario->funcs[i].count_only);
 	}
 	layout_clear(&scenario->layout);
-	vec_free(&scenario->stretches);
+	vec_free(&scenario->ranges);
 }
 
 static struct func_plan *add_function(struct scenario *scenario, int file, __u64 entry,
@@ -37,8 +37,9 @@ static struct func_plan *add_function(struct scenario *scenario, int file, __u64
 
 	scenario->target.name = "f";
 	*plan = (struct func_plan){ .binary = &scenario->files[file], .entry = entry };
-	scenario->subjects[scenario->count++] =
-		(struct subject){ .target = &scenario->target, .plan = plan, .pairing = pairing };
+	scenario->funcs[scenario->count++] = (struct probed_func){ .target = &scenario->target,
+								   .plan = plan,
+								   .pairing = pairing };
 	return plan;
 }
 
@@ -50,7 +51,7 @@ static void add_site(struct func_plan *plan, __u64 offset, enum site_kind kind)
 
 static void lay_out(struct scenario *scenario)
 {
-	layout_add(&scenario->layout, scenario->subjects, 0, scenario->count, &scenario->stretches);
+	layout_add(&scenario->layout, scenario->funcs, 0, scenario->count, &scenario->ranges);
 }
 
 /* There must be exactly one. */
@@ -60,10 +61,9 @@ static const struct point *point_at(const struct scenario *scenario, const struc
 	size_t matches = 0;
 	size_t found = 0;
 
-	vec_for(stretch, &scenario->stretches) {
-		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
-			if (stretch->binary == file &&
-			    scenario->layout.offsets.items[i] == offset) {
+	vec_for(range, &scenario->ranges) {
+		for (size_t i = range->first; i < range->first + range->count; i++) {
+			if (range->binary == file && scenario->layout.offsets.items[i] == offset) {
 				found = i;
 				matches++;
 			}
@@ -82,7 +82,7 @@ TEST(an_empty_function_has_one_point_for_both_ends)
 	assert_int_equal(scenario.layout.points.count, 1);
 	assert_int_equal(point_at(&scenario, scenario.files, 16)->flags,
 			 POINT_ENTRY | POINT_OPENS | POINT_EXIT | POINT_RETURNS);
-	assert_true(subject_is_instant(scenario.subjects));
+	assert_true(probed_func_is_instant(scenario.funcs));
 }
 
 TEST(only_functions_with_an_exit_in_common_share_a_group)
@@ -109,7 +109,7 @@ TEST(of_two_functions_with_one_entry_the_second_is_left_out)
 	lay_out(&scenario);
 	assert_int_equal(scenario.layout.points.count, 1);
 	assert_int_equal(point_at(&scenario, scenario.files, 16)->target, 0);
-	assert_non_null(scenario.subjects[1].error);
+	assert_non_null(scenario.funcs[1].error);
 }
 
 TEST(a_loop_cannot_be_counted_without_its_exits)
@@ -119,25 +119,25 @@ TEST(a_loop_cannot_be_counted_without_its_exits)
 	add_function(&scenario, 0, 16, PAIR_SITES);
 	add_function(&scenario, 0, 32, PAIR_SITES)->loops = true;
 	for (size_t i = 0; i < scenario.count; i++)
-		subject_count_only(&scenario.subjects[i], xstrdup("why"));
-	assert_int_equal(scenario.subjects[0].pairing, PAIR_NONE);
-	assert_int_equal(scenario.subjects[1].pairing, PAIR_LEFT_OUT);
+		probed_func_count_only(&scenario.funcs[i], xstrdup("why"));
+	assert_int_equal(scenario.funcs[0].pairing, PAIR_NONE);
+	assert_int_equal(scenario.funcs[1].pairing, PAIR_LEFT_OUT);
 }
 
 static void check_subject(const struct scenario *scenario, size_t index)
 {
-	const struct subject *subject = &scenario->subjects[index];
-	const struct point *entry = point_at(scenario, subject->plan->binary, subject->plan->entry);
+	const struct probed_func *func = &scenario->funcs[index];
+	const struct point *entry = point_at(scenario, func->plan->binary, func->plan->entry);
 
 	assert_int_equal(entry->target, index);
-	assert_int_equal(!!(entry->flags & POINT_OPENS), subject->pairing != PAIR_NONE);
-	assert_int_equal(!!(entry->flags & POINT_FAST), subject->pairing == PAIR_RETURN);
-	if (subject->pairing != PAIR_SITES)
+	assert_int_equal(!!(entry->flags & POINT_OPENS), func->pairing != PAIR_NONE);
+	assert_int_equal(!!(entry->flags & POINT_FAST), func->pairing == PAIR_RETURN);
+	if (func->pairing != PAIR_SITES)
 		return;
 	/* The return probe uses a function's own index as its group. */
-	assert_int_equal(scenario->subjects[entry->group].pairing, PAIR_SITES);
-	vec_for(site, &subject->plan->sites) {
-		const struct point *exit = point_at(scenario, subject->plan->binary, site->offset);
+	assert_int_equal(scenario->funcs[entry->group].pairing, PAIR_SITES);
+	vec_for(site, &func->plan->sites) {
+		const struct point *exit = point_at(scenario, func->plan->binary, site->offset);
 
 		assert_true(exit->flags & POINT_EXIT);
 		assert_int_equal(exit->group, entry->group);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Runs the very programs and counters that will measure the targets around functions that do
- * nothing. Each round takes every kind of toll in turn, so that a change of pace reaches all alike.
+ * nothing. Each round takes every kind of hit in turn, so that a change of pace reaches all alike.
  */
 #include <bpf/bpf.h>
 #include <math.h>
@@ -43,11 +43,11 @@ struct trial {
 	struct samples call_ns;
 };
 
-struct bench {
+struct calibrator {
 	struct uprobes *uprobes;
 	bool corrects;
 	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
-	struct trial trials[TOLL_KINDS];
+	struct trial trials[HIT_KINDS];
 };
 
 /* The readings of one call; NAN where it was lost. */
@@ -57,23 +57,24 @@ struct call_readings {
 
 static bool is_probed(const struct uprobes *uprobes, unsigned int dummy)
 {
-	return uprobes->subjects[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
+	return uprobes->funcs[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
 }
 
 /* The readings of the call that ended last. At first ours is the only thread that met a probe. */
-static struct call_readings last_call(struct bench *bench)
+static struct call_readings last_call(struct calibrator *calibrator)
 {
-	const struct bpf_map *threads = bench->uprobes->skel->maps.threads;
+	const struct bpf_map *threads = calibrator->uprobes->skel->maps.threads;
 	AUTO_FREE struct outcome *outcomes = xcalloc(1, bpf_map__value_size(threads));
 	struct call_readings readings;
 	bool found;
 
-	if (!bench->uprobes->own_task)
-		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &bench->uprobes->own_task);
-	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &bench->uprobes->own_task, outcomes);
+	if (!calibrator->uprobes->own_task)
+		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &calibrator->uprobes->own_task);
+	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &calibrator->uprobes->own_task,
+				     outcomes);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		bool measured =
-			found && uprobes_reads(bench->uprobes, i) && outcomes[i].loss == LOSS_COUNT;
+		bool measured = found && uprobes_reads(calibrator->uprobes, i) &&
+				outcomes[i].loss == LOSS_NONE;
 
 		readings.values[i] = measured ? (double)outcomes[i].raw : NAN;
 	}
@@ -86,37 +87,38 @@ static void add_sample(struct samples *samples, double value)
 		*vec_push(samples) = value;
 }
 
-static void try_toll(struct bench *bench, unsigned int toll)
+static void try_hit_kind(struct calibrator *calibrator, unsigned int hit_kind)
 {
-	struct trial *trial = &bench->trials[toll];
+	struct trial *trial = &calibrator->trials[hit_kind];
 	struct call_readings alone, with, without;
 	__u64 start_ns = clock_now_ns();
 
 	for (int i = 0; i < TIMED_CALLS; i++)
-		dummy_call(toll, true);
+		dummy_call(hit_kind, true);
 	add_sample(&trial->call_ns, (double)(clock_now_ns() - start_ns) / TIMED_CALLS);
-	if (!bench->corrects)
+	if (!calibrator->corrects)
 		return;
-	alone = last_call(bench);
-	dummy_call_nested(toll, true);
-	with = last_call(bench);
-	dummy_call_nested(toll, false);
-	without = last_call(bench);
+	alone = last_call(calibrator);
+	dummy_call_nested(hit_kind, true);
+	with = last_call(calibrator);
+	dummy_call_nested(hit_kind, false);
+	without = last_call(calibrator);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		bench->ticked[i] |= without.values[i] != 0;
+		calibrator->ticked[i] |= without.values[i] != 0;
 		add_sample(&trial->windows[i], alone.values[i]);
 		add_sample(&trial->calls[i],
 			   (with.values[i] - without.values[i]) / DUMMY_NESTED_CALLS);
 	}
 }
 
-static bool has_enough(const struct bench *bench)
+static bool has_enough(const struct calibrator *calibrator)
 {
-	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
-		const struct trial *trial = &bench->trials[toll];
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		const struct trial *trial = &calibrator->trials[hit_kind];
 
-		for (size_t i = 0; is_probed(bench->uprobes, toll) && i < METRIC_SLOTS; i++) {
-			if (bench->corrects && uprobes_reads(bench->uprobes, i) &&
+		for (size_t i = 0; is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS;
+		     i++) {
+			if (calibrator->corrects && uprobes_reads(calibrator->uprobes, i) &&
 			    trial->calls[i].count < FEWEST_SAMPLES)
 				return false;
 		}
@@ -124,10 +126,10 @@ static bool has_enough(const struct bench *bench)
 	return true;
 }
 
-static bool is_steady(const struct bench *bench)
+static bool is_steady(const struct calibrator *calibrator)
 {
-	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
-		const struct samples *times = &bench->trials[toll].call_ns;
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		const struct samples *times = &calibrator->trials[hit_kind].call_ns;
 
 		if (times->count && times->count < STEADY_ROUNDS)
 			return false;
@@ -141,23 +143,23 @@ static bool is_steady(const struct bench *bench)
 	return true;
 }
 
-static void run_rounds(struct bench *bench)
+static void run_rounds(struct calibrator *calibrator)
 {
 	__u64 start_ns = clock_now_ns();
 
 	for (int round = 1;; round++) {
 		__u64 spent_ns;
 
-		for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
-			if (is_probed(bench->uprobes, toll))
-				try_toll(bench, toll);
+		for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+			if (is_probed(calibrator->uprobes, hit_kind))
+				try_hit_kind(calibrator, hit_kind);
 		}
-		uprobes_take_turns(bench->uprobes);
+		uprobes_take_turns(calibrator->uprobes);
 		spent_ns = clock_now_ns() - start_ns;
 		if (round >= FEWEST_SAMPLES && spent_ns >= LONGEST_NS)
 			return;
-		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS || is_steady(bench)) &&
-		    has_enough(bench))
+		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS || is_steady(calibrator)) &&
+		    has_enough(calibrator))
 			return;
 	}
 }
@@ -178,37 +180,39 @@ static bool counts_user_instructions(const struct metric *metric)
 	       metric->config[0] == PERF_COUNT_HW_INSTRUCTIONS && metric->mode != MODE_KERNEL;
 }
 
-static void conclude_trial(struct bench *bench, unsigned int toll)
+static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 {
-	struct tariff *tariff = &bench->uprobes->tariffs[toll];
-	struct trial *trial = &bench->trials[toll];
+	struct hit_cost *hit_cost = &calibrator->uprobes->hit_costs[hit_kind];
+	struct trial *trial = &calibrator->trials[hit_kind];
 
-	tariff->toll_ns = conclude(&trial->call_ns).per_run;
+	hit_cost->hit_ns = conclude(&trial->call_ns).per_run;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		struct calibration *window = &tariff->windows[i];
+		struct calibration *window = &hit_cost->windows[i];
 
-		bench->uprobes->stood_still[i] = bench->corrects && !bench->ticked[i];
+		calibrator->uprobes->stood_still[i] =
+			calibrator->corrects && !calibrator->ticked[i];
 		*window = conclude(&trial->windows[i]);
-		tariff->tolls[i] = conclude(&trial->calls[i]);
+		hit_cost->whole[i] = conclude(&trial->calls[i]);
 		/* A first instruction is part of its function's cost, whatever its class. */
-		if (counts_user_instructions(&bench->uprobes->config->metrics.items[i]))
-			window->per_run = fmax(window->per_run - dummy_instructions(toll), 0);
+		if (counts_user_instructions(&calibrator->uprobes->config->metrics.items[i]))
+			window->per_run = fmax(window->per_run - dummy_instructions(hit_kind), 0);
 	}
 }
 
-/* A call with a probe on its exit pays two tolls, and the function that only returns shows one. */
+/* A timed call has two hits. Subtracting the exit's, known from a lone `ret`, leaves the entry's.
+ */
 static void take_off_exits(struct uprobes *uprobes)
 {
-	const struct tariff *exit = &uprobes->tariffs[INSN_RET];
+	const struct hit_cost *exit = &uprobes->hit_costs[INSN_RET];
 
-	for (unsigned int toll = 0; toll < TOLL_FAST; toll++) {
-		struct tariff *tariff = &uprobes->tariffs[toll];
+	for (unsigned int hit_kind = 0; hit_kind < HIT_FAST; hit_kind++) {
+		struct hit_cost *hit_cost = &uprobes->hit_costs[hit_kind];
 
-		if (tariff == exit)
+		if (hit_cost == exit)
 			continue;
-		tariff->toll_ns = fmax(tariff->toll_ns - exit->toll_ns, 0);
+		hit_cost->hit_ns = fmax(hit_cost->hit_ns - exit->hit_ns, 0);
 		for (size_t i = 0; i < METRIC_SLOTS; i++)
-			tariff->tolls[i].per_run -= exit->tolls[i].per_run;
+			hit_cost->whole[i].per_run -= exit->whole[i].per_run;
 	}
 }
 
@@ -216,66 +220,68 @@ static void publish(struct uprobes *uprobes)
 {
 	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
 
-	shared->exit_ns = llround(fmax(uprobes->tariffs[INSN_RET].toll_ns, NS_PER_US));
-	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
-		const struct tariff *tariff = &uprobes->tariffs[toll];
+	shared->exit_ns = llround(fmax(uprobes->hit_costs[INSN_RET].hit_ns, NS_PER_US));
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		const struct hit_cost *hit_cost = &uprobes->hit_costs[hit_kind];
 
 		for (size_t i = 0; i < METRIC_SLOTS; i++) {
-			double cost = fmax(tariff->tolls[i].per_run, 0);
+			double cost = fmax(hit_cost->whole[i].per_run, 0);
 
-			shared->windows[toll][i] = llround(tariff->windows[i].per_run);
-			shared->tolls[toll][i] = llround(ldexp(cost, TOLL_FRACTION_BITS));
+			shared->windows[hit_kind][i] = llround(hit_cost->windows[i].per_run);
+			shared->hit_costs[hit_kind][i] = llround(ldexp(cost, COST_FRACTION_BITS));
 		}
 	}
 }
 
 int uprobes_calibrate(struct uprobes *uprobes)
 {
-	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
+	struct calibrator calibrator = { .uprobes = uprobes,
+					 .corrects = is_probed(uprobes, DUMMY_CALLER) };
 	int err = 0;
 
-	vec_for(stretch, &uprobes->dummy_stretches)
-		err = uprobes_attach(uprobes, stretch, getpid(), &uprobes->dummy_links);
+	vec_for(range, &uprobes->dummy_ranges)
+		err = uprobes_attach(uprobes, range, getpid(), &uprobes->dummy_links);
 	if (err) {
 		AUTO_FREE char *why = uprobes_explain(uprobes, err);
 
 		return log_err(err, "cannot probe bpfprof's own file to calibrate: %s", why);
 	}
-	run_rounds(&bench);
-	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++)
-		conclude_trial(&bench, toll);
+	run_rounds(&calibrator);
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
+		conclude_trial(&calibrator, hit_kind);
 	if (uprobes->measuring)
 		take_off_exits(uprobes);
 	publish(uprobes);
 	return 0;
 }
 
-/* The probed dummy that has a single point, as a stretch; or one of no points. */
-static struct stretch lone_dummy(const struct uprobes *uprobes, unsigned int *toll)
+/* The probed dummy that has a single point, as a range; or one of no points. */
+static struct point_range lone_dummy(const struct uprobes *uprobes, unsigned int *hit_kind)
 {
-	vec_for(stretch, &uprobes->dummy_stretches) {
-		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+	vec_for(range, &uprobes->dummy_ranges) {
+		for (size_t i = range->first; i < range->first + range->count; i++) {
 			const struct point *point = &uprobes->layout.points.items[i];
 
-			*toll = point->toll;
+			*hit_kind = point->hit_kind;
 			if (point->flags & POINT_ENTRY &&
-			    point->target < uprobes->target_count + TOLL_KINDS &&
+			    point->target < uprobes->target_count + HIT_KINDS &&
 			    (point->flags & (POINT_EXIT | POINT_FAST) || !uprobes->measuring))
-				return (struct stretch){ stretch->binary, i, 1 };
+				return (struct point_range){ range->binary, i, 1 };
 		}
 	}
-	return (struct stretch){};
+	return (struct point_range){};
 }
 
 /* Adds `weight` times the cost of one call of the dummy. */
-static void weigh_call(struct uprobes *uprobes, unsigned int toll, double weight,
+static void weigh_call(struct uprobes *uprobes, unsigned int hit_kind, double weight,
 		       struct other_links *sum)
 {
-	struct bench bench = { .uprobes = uprobes, .corrects = is_probed(uprobes, DUMMY_CALLER) };
-	struct trial *trial = &bench.trials[toll];
+	struct calibrator calibrator = { .uprobes = uprobes,
+					 .corrects = is_probed(uprobes, DUMMY_CALLER) };
+	struct trial *trial = &calibrator.trials[hit_kind];
 
 	for (int round = 0; round < LINK_ROUNDS; round++)
-		try_toll(&bench, toll);
+		try_hit_kind(&calibrator, hit_kind);
 	sum->each_ns += weight * conclude(&trial->call_ns).per_run;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		struct calibration call = conclude(&trial->calls[i]);
@@ -291,19 +297,19 @@ static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pi
 	struct other_links *others = &uprobes->other_links;
 	struct other_links sum = {};
 	struct fds links = {};
-	unsigned int toll = 0;
-	struct stretch stretch = lone_dummy(uprobes, &toll);
+	unsigned int hit_kind = 0;
+	struct point_range range = lone_dummy(uprobes, &hit_kind);
 	size_t passed = 0;
 
 	others->calibrated_with = count;
-	if (!stretch.count || !uprobes->dummy_links.count)
+	if (!range.count || !uprobes->dummy_links.count)
 		return;
-	weigh_call(uprobes, toll, -1, &sum);
+	weigh_call(uprobes, hit_kind, -1, &sum);
 	for (size_t i = 0; i < count; i++) {
-		if (!uprobes_attach(uprobes, &stretch, pids->items[i % pids->count], &links))
-			passed += toll < TOLL_FAST ? 1 : 2;
+		if (!uprobes_attach(uprobes, &range, pids->items[i % pids->count], &links))
+			passed += hit_kind < HIT_FAST ? 1 : 2;
 	}
-	weigh_call(uprobes, toll, 1, &sum);
+	weigh_call(uprobes, hit_kind, 1, &sum);
 	closer_take(uprobes->closer, &links);
 	if (!passed)
 		return;
@@ -313,7 +319,7 @@ static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pi
 		others->each[i] = fmax(sum.each[i], 0) / (double)passed;
 }
 
-void uprobes_price_other_links(struct uprobes *uprobes)
+void uprobes_update_other_links(struct uprobes *uprobes)
 {
 	struct other_links *others = &uprobes->other_links;
 	size_t fewest =
@@ -329,8 +335,8 @@ void uprobes_price_other_links(struct uprobes *uprobes)
 		calibrate_other_links(uprobes, &pids, wanted);
 	vec_free(&pids);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		uprobes->skel->bss->other_links_toll[i] =
-			llround(ldexp((double)others->count * others->each[i], TOLL_FRACTION_BITS));
+		uprobes->skel->bss->other_links_cost[i] =
+			llround(ldexp((double)others->count * others->each[i], COST_FRACTION_BITS));
 }
 
 /* Our own link also puts its breakpoints into each new mapping of our own file. */
@@ -353,7 +359,7 @@ static double time_mapping(const struct uprobes *uprobes, const struct binary *s
 
 double uprobes_time_breakpoint(struct uprobes *uprobes)
 {
-	const struct binary *self = uprobes->dummy_stretches.items->binary;
+	const struct binary *self = uprobes->dummy_ranges.items->binary;
 	AUTO_CLOSE int prog_fd = uprobe_load_idle(uprobes->kind);
 	__u64 offsets[DUMMY_SLED_POINTS];
 	struct uprobe_request request = {

@@ -12,7 +12,7 @@
  */
 #define STRIDE 64
 #define PAD_BYTES 4
-#define PLAIN_ROW TOLL_KINDS
+#define PLAIN_ROW HIT_KINDS
 #define CALLER_AT (PLAIN_ROW + INSN_CLASSES)
 #define CODE_BYTES ((size_t)(CALLER_AT + 1) * STRIDE)
 
@@ -59,9 +59,10 @@ extern const char dummy_code[] __attribute__((visibility("hidden")));
 
 typedef void dummy_fn(const void *callee);
 
-static const void *code_of(unsigned int toll, bool probed)
+static const void *code_of(unsigned int hit_kind, bool probed)
 {
-	return dummy_code + (size_t)STRIDE * (probed ? toll : PLAIN_ROW + toll % INSN_CLASSES);
+	return dummy_code +
+	       (size_t)STRIDE * (probed ? hit_kind : PLAIN_ROW + hit_kind % INSN_CLASSES);
 }
 
 /* The functions have no type information in front of them for the sanitizer to read. */
@@ -74,19 +75,19 @@ call(const void *code, const void *callee)
 	((dummy_fn *)code)(callee);
 }
 
-void dummy_call(unsigned int toll, bool probed)
+void dummy_call(unsigned int hit_kind, bool probed)
 {
-	call(code_of(toll, probed), NULL);
+	call(code_of(hit_kind, probed), NULL);
 }
 
-void dummy_call_nested(unsigned int toll, bool probed)
+void dummy_call_nested(unsigned int hit_kind, bool probed)
 {
-	call(code_of(CALLER_AT, true), code_of(toll, probed));
+	call(code_of(CALLER_AT, true), code_of(hit_kind, probed));
 }
 
-unsigned int dummy_instructions(unsigned int toll)
+unsigned int dummy_instructions(unsigned int hit_kind)
 {
-	return shapes[toll % INSN_CLASSES].instructions;
+	return shapes[hit_kind % INSN_CLASSES].instructions;
 }
 
 /* The first object is the program. */
@@ -125,7 +126,7 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 		       __u64 code_offset)
 {
 	bool is_caller = dummy == DUMMY_CALLER;
-	struct subject *subject = &uprobes->subjects[uprobes->target_count + dummy];
+	struct probed_func *func = &uprobes->funcs[uprobes->target_count + dummy];
 	struct func_plan *plan = &uprobes->dummy_plans[dummy];
 
 	plan->binary = binary_hold(self);
@@ -136,11 +137,11 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 		.kind = SITE_RET,
 		.insn_class = INSN_RET,
 	};
-	subject->plan = plan;
+	func->plan = plan;
 	if (!uprobes->measuring)
-		subject->pairing = PAIR_NONE;
+		func->pairing = PAIR_NONE;
 	else
-		subject->pairing = dummy < TOLL_FAST || is_caller ? PAIR_SITES : PAIR_RETURN;
+		func->pairing = dummy < HIT_FAST || is_caller ? PAIR_SITES : PAIR_RETURN;
 }
 
 int uprobes_plan_dummies(struct uprobes *uprobes)
@@ -154,8 +155,8 @@ int uprobes_plan_dummies(struct uprobes *uprobes)
 		return err;
 	uprobes->sled_offset = offset + CODE_BYTES;
 	vec_for(point, &uprobes->layout.points) {
-		wanted[point->toll] = true;
-		wanted[INSN_RET] |= uprobes->measuring && point->toll < TOLL_FAST;
+		wanted[point->hit_kind] = true;
+		wanted[INSN_RET] |= uprobes->measuring && point->hit_kind < HIT_FAST;
 	}
 	for (unsigned int dummy = 0; dummy < DUMMIES; dummy++) {
 		if (wanted[dummy])

@@ -107,15 +107,15 @@ static void leave_out_calls(struct uprobes *uprobes)
 	int at_risk = -1;
 
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		struct subject *subject = &uprobes->subjects[i];
+		struct probed_func *func = &uprobes->funcs[i];
 
-		if (subject->pairing == PAIR_LEFT_OUT || !subject->plan->entry_calls)
+		if (func->pairing == PAIR_LEFT_OUT || !func->plan->entry_calls)
 			continue;
 		if (at_risk < 0)
 			at_risk = offers_shadow_stacks() || meets_shadow_stack(uprobes->config);
 		if (at_risk)
-			subject_leave_out(
-				subject,
+			probed_func_leave_out(
+				func,
 				xstrdup("its first instruction is a call, and a probe there kills a process that has a shadow stack; build it without -pg -mfentry"));
 	}
 }
@@ -127,7 +127,7 @@ static int check_fast(const struct uprobes *uprobes)
 	if (!uprobes->measuring || uprobes->config->exit_mode != EXIT_MODE_FAST)
 		return 0;
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		const struct func_plan *plan = uprobes->subjects[i].plan;
+		const struct func_plan *plan = uprobes->funcs[i].plan;
 
 		if (plan && plan->binary->is_go)
 			return log_err(

@@ -3,71 +3,71 @@
 
 #include <stdint.h>
 
-_Static_assert(INSN_CLASSES == TOLL_FAST && INSN_RET == TOLL_RET,
-	       "a class of instruction is a kind of toll");
+_Static_assert(INSN_CLASSES == HIT_FAST && INSN_RET == HIT_RET,
+	       "a class of instruction is a kind of hit");
 
-/* One subject's interest in one instruction. */
+/* One function's need for a probe on one instruction. */
 struct claim {
 	const struct binary *binary;
 	__u64 offset;
-	__u32 subject;
+	__u32 func;
 	const struct site *site; /* NULL for the entry */
 };
 
 struct builder {
-	struct subject *subjects;
+	struct probed_func *funcs;
 	VEC(struct claim) claims;
-	/* By subject. */
+	/* By function. */
 	__u32 *parent; /* a union-find forest of groups */
 	bool *shared; /* for the root of a group */
 	__u64 *reach;
 };
 
-void subject_leave_out(struct subject *subject, char *why)
+void probed_func_leave_out(struct probed_func *func, char *why)
 {
-	subject->pairing = PAIR_LEFT_OUT;
-	if (subject->error)
+	func->pairing = PAIR_LEFT_OUT;
+	if (func->error)
 		free(why);
 	else
-		subject->error = why;
+		func->error = why;
 }
 
-void subject_count_only(struct subject *subject, char *why)
+void probed_func_count_only(struct probed_func *func, char *why)
 {
 	AUTO_FREE char *reason = why;
 
-	if (subject->plan->loops) {
-		subject_leave_out(
-			subject,
+	if (func->plan->loops) {
+		probed_func_leave_out(
+			func,
 			xasprintf(
 				"it branches back to its entry, so its calls cannot be counted without its exits, and %s",
 				reason));
-	} else if (subject->pairing > PAIR_NONE) {
-		subject->pairing = PAIR_NONE;
-		subject->count_only = take_ptr(reason);
+	} else if (func->pairing > PAIR_NONE) {
+		func->pairing = PAIR_NONE;
+		func->count_only = take_ptr(reason);
 	}
 }
 
-bool subject_is_instant(const struct subject *subject)
+bool probed_func_is_instant(const struct probed_func *func)
 {
-	if (subject->pairing != PAIR_SITES)
+	if (func->pairing != PAIR_SITES)
 		return false;
-	vec_for(site, &subject->plan->sites) {
-		if (site->offset == subject->plan->entry && site->kind != SITE_AGAIN &&
+	vec_for(site, &func->plan->sites) {
+		if (site->offset == func->plan->entry && site->kind != SITE_AGAIN &&
 		    !site->conditional)
 			return true;
 	}
 	return false;
 }
 
-unsigned int subject_toll(const struct subject *subject)
+unsigned int probed_func_hit_kind(const struct probed_func *func)
 {
-	return subject->plan->entry_class + (subject->pairing == PAIR_RETURN ? TOLL_FAST : 0);
+	return func->plan->entry_class + (func->pairing == PAIR_RETURN ? HIT_FAST : 0);
 }
 
-unsigned int subject_window(const struct subject *subject)
+unsigned int probed_func_window(const struct probed_func *func)
 {
-	return subject_is_instant(subject) ? INSN_RET : subject_toll(subject);
+	return probed_func_is_instant(func) ? INSN_RET : probed_func_hit_kind(func);
 }
 
 static int compare_claims(const void *left, const void *right)
@@ -77,7 +77,7 @@ static int compare_claims(const void *left, const void *right)
 
 	return COMPARE((uintptr_t)a->binary, (uintptr_t)b->binary)
 		       ?: COMPARE(a->offset, b->offset)
-		       ?: COMPARE(a->subject, b->subject);
+		       ?: COMPARE(a->func, b->func);
 }
 
 static bool same_place(const struct claim *a, const struct claim *b)
@@ -90,9 +90,9 @@ static void claim_entries(struct builder *builder, size_t first, size_t end)
 	size_t kept = 0;
 
 	for (size_t i = first; i < end; i++) {
-		const struct func_plan *plan = builder->subjects[i].plan;
+		const struct func_plan *plan = builder->funcs[i].plan;
 
-		if (builder->subjects[i].pairing != PAIR_LEFT_OUT)
+		if (builder->funcs[i].pairing != PAIR_LEFT_OUT)
 			*vec_push(&builder->claims) =
 				(struct claim){ plan->binary, plan->entry, i, NULL };
 	}
@@ -101,11 +101,11 @@ static void claim_entries(struct builder *builder, size_t first, size_t end)
 		const struct claim *earlier = kept ? &builder->claims.items[kept - 1] : NULL;
 
 		if (earlier && same_place(earlier, claim))
-			subject_leave_out(
-				&builder->subjects[claim->subject],
+			probed_func_leave_out(
+				&builder->funcs[claim->func],
 				xasprintf(
 					"it has its first probe in common with %s, whose row counts the calls of both",
-					builder->subjects[earlier->subject].target->name));
+					builder->funcs[earlier->func].target->name));
 		else
 			builder->claims.items[kept++] = *claim;
 	}
@@ -115,9 +115,9 @@ static void claim_entries(struct builder *builder, size_t first, size_t end)
 static void claim_sites(struct builder *builder, size_t first, size_t end)
 {
 	for (size_t i = first; i < end; i++) {
-		const struct func_plan *plan = builder->subjects[i].plan;
+		const struct func_plan *plan = builder->funcs[i].plan;
 
-		if (builder->subjects[i].pairing != PAIR_SITES)
+		if (builder->funcs[i].pairing != PAIR_SITES)
 			continue;
 		vec_for(site, &plan->sites)
 			*vec_push(&builder->claims) =
@@ -126,13 +126,13 @@ static void claim_sites(struct builder *builder, size_t first, size_t end)
 	vec_sort(&builder->claims, compare_claims);
 }
 
-static __u32 group_of(struct builder *builder, __u32 subject)
+static __u32 group_of(struct builder *builder, __u32 func)
 {
-	while (builder->parent[subject] != subject) {
-		builder->parent[subject] = builder->parent[builder->parent[subject]];
-		subject = builder->parent[subject];
+	while (builder->parent[func] != func) {
+		builder->parent[func] = builder->parent[builder->parent[func]];
+		func = builder->parent[func];
 	}
-	return subject;
+	return func;
 }
 
 static void join_groups(struct builder *builder, __u32 one, __u32 other)
@@ -145,18 +145,18 @@ static void join_groups(struct builder *builder, __u32 one, __u32 other)
 	builder->shared[one] = true;
 }
 
-static __u16 entry_flags(const struct subject *subject)
+static __u16 entry_flags(const struct probed_func *func)
 {
-	if (subject->pairing == PAIR_NONE)
+	if (func->pairing == PAIR_NONE)
 		return POINT_ENTRY;
-	if (subject->pairing == PAIR_RETURN)
+	if (func->pairing == PAIR_RETURN)
 		return POINT_ENTRY | POINT_OPENS | POINT_FAST;
-	return POINT_ENTRY | POINT_OPENS | (subject->plan->loops ? POINT_LOOPS : 0);
+	return POINT_ENTRY | POINT_OPENS | (func->plan->loops ? POINT_LOOPS : 0);
 }
 
 /* A site that several functions share is in the code of the one that starts last before it. */
-static bool is_nearer(const struct claim *claim, const struct subject *one,
-		      const struct subject *other)
+static bool is_nearer(const struct claim *claim, const struct probed_func *one,
+		      const struct probed_func *other)
 {
 	return claim->offset - one->plan->entry < claim->offset - other->plan->entry;
 }
@@ -168,55 +168,55 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 		[SITE_JUMP] = POINT_EXIT,
 		[SITE_AGAIN] = POINT_AGAIN,
 	};
-	const struct subject *subject = &builder->subjects[claim->subject];
+	const struct probed_func *func = &builder->funcs[claim->func];
 
 	if (!claim->site) {
-		point->flags |= entry_flags(subject);
-		point->target = claim->subject;
-		point->toll = subject_toll(subject);
-		point->window = subject_window(subject);
+		point->flags |= entry_flags(func);
+		point->target = claim->func;
+		point->hit_kind = probed_func_hit_kind(func);
+		point->window = probed_func_window(func);
 	} else {
 		point->flags |= site_flags[claim->site->kind];
 		if (!(point->flags & POINT_ENTRY)) {
-			point->toll = claim->site->insn_class;
-			if (is_nearer(claim, subject, &builder->subjects[point->target]))
-				point->target = claim->subject;
+			point->hit_kind = claim->site->insn_class;
+			if (is_nearer(claim, func, &builder->funcs[point->target]))
+				point->target = claim->func;
 		}
 		if (claim->site->conditional) {
 			point->flags |= POINT_CONDITIONAL;
 			point->test = claim->site->test;
 		}
 		if (claim->site->kind != SITE_AGAIN)
-			builder->reach[claim->subject] |= 1ULL << point->bit;
+			builder->reach[claim->func] |= 1ULL << point->bit;
 	}
-	if (subject->plan->goroutine)
+	if (func->plan->goroutine)
 		point->flags |= POINT_GO;
-	else if (subject->plan->binary->is_go && subject->pairing == PAIR_SITES)
+	else if (func->plan->binary->is_go && func->pairing == PAIR_SITES)
 		point->flags |= POINT_GO_ASSEMBLY;
-	if (subject->pairing != PAIR_SITES)
+	if (func->pairing != PAIR_SITES)
 		return;
 	if (point->group == UINT32_MAX)
-		point->group = claim->subject;
-	join_groups(builder, point->group, claim->subject);
+		point->group = claim->func;
+	join_groups(builder, point->group, claim->func);
 }
 
-static void make_points(struct builder *builder, struct layout *layout, struct stretches *stretches)
+static void make_points(struct builder *builder, struct layout *layout, struct point_ranges *ranges)
 {
 	const struct claim *previous = NULL;
-	struct stretch *stretch = NULL;
+	struct point_range *range = NULL;
 	struct point *point = NULL;
 
 	vec_for(claim, &builder->claims) {
 		if (!previous || previous->binary != claim->binary) {
-			stretch = vec_push(stretches);
-			*stretch = (struct stretch){ claim->binary, layout->points.count, 0 };
+			range = vec_push(ranges);
+			*range = (struct point_range){ claim->binary, layout->points.count, 0 };
 		}
 		if (!previous || !same_place(previous, claim)) {
 			point = vec_push(&layout->points);
-			point->bit = stretch->count++ % 64;
+			point->bit = range->count++ % 64;
 			point->group = UINT32_MAX;
-			point->target = claim->subject;
-			point->file = (stretches->count - 1) % FILE_BITS;
+			point->target = claim->func;
+			point->file = (ranges->count - 1) % FILE_BITS;
 			*vec_push(&layout->offsets) = claim->offset;
 		}
 		add_claim(builder, point, claim);
@@ -236,14 +236,14 @@ static void finish_point(struct builder *builder, struct point *point)
 		point->flags |= POINT_SHARED;
 }
 
-void layout_add(struct layout *layout, struct subject *subjects, size_t first, size_t end,
-		struct stretches *stretches)
+void layout_add(struct layout *layout, struct probed_func *funcs, size_t first, size_t end,
+		struct point_ranges *ranges)
 {
 	AUTO_FREE __u32 *parent = xcalloc(end, sizeof(*parent));
 	AUTO_FREE bool *shared = xcalloc(end, sizeof(*shared));
 	AUTO_FREE __u64 *reach = xcalloc(end, sizeof(*reach));
 	struct builder builder = {
-		.subjects = subjects, .parent = parent, .shared = shared, .reach = reach
+		.funcs = funcs, .parent = parent, .shared = shared, .reach = reach
 	};
 	size_t first_point = layout->points.count;
 
@@ -251,7 +251,7 @@ void layout_add(struct layout *layout, struct subject *subjects, size_t first, s
 		parent[i] = i;
 	claim_entries(&builder, first, end);
 	claim_sites(&builder, first, end);
-	make_points(&builder, layout, stretches);
+	make_points(&builder, layout, ranges);
 	for (size_t i = first_point; i < layout->points.count; i++)
 		finish_point(&builder, &layout->points.items[i]);
 	vec_free(&builder.claims);

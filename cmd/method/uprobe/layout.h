@@ -13,7 +13,7 @@ enum pairing {
 };
 
 /* A function, and what is done with it. */
-struct subject {
+struct probed_func {
 	const struct target *target; /* NULL for those of calibration */
 	const struct func_plan *plan;
 	enum pairing pairing;
@@ -23,14 +23,14 @@ struct subject {
 };
 
 /* Points that are neighbours in the layout, and lie in one file. */
-struct stretch {
+struct point_range {
 	const struct binary *binary;
 	size_t first;
 	size_t count;
 };
 
-struct stretches {
-	struct stretch *items;
+struct point_ranges {
+	struct point_range *items;
 	size_t count;
 	size_t room;
 };
@@ -41,18 +41,18 @@ struct layout {
 };
 
 /* Leaves it out, or only counts its calls. Both take `why`, and keep the first reason given. */
-void subject_leave_out(struct subject *subject, char *why);
-void subject_count_only(struct subject *subject, char *why);
+void probed_func_leave_out(struct probed_func *func, char *why);
+void probed_func_count_only(struct probed_func *func, char *why);
 /* Whether its first probed instruction ends the call, so that one hit serves both ends. */
-bool subject_is_instant(const struct subject *subject);
-/* The kinds of toll that its entry costs, and that falls into its own readings. */
-unsigned int subject_toll(const struct subject *subject);
-unsigned int subject_window(const struct subject *subject);
+bool probed_func_is_instant(const struct probed_func *func);
+/* The kind of hit at its entry, and the kind whose cost falls into its own readings. */
+unsigned int probed_func_hit_kind(const struct probed_func *func);
+unsigned int probed_func_window(const struct probed_func *func);
 
 /*
- * Appends the points of subjects[first] to subjects[end - 1], and a stretch for each file. A point
- * names a subject by its index. Of two subjects with one entry, the second is left out.
+ * Appends the points of funcs[first] to funcs[end - 1], and a range for each file. A point
+ * names a function by its index. Of two with one entry, the second is left out.
  */
-void layout_add(struct layout *layout, struct subject *subjects, size_t first, size_t end,
-		struct stretches *stretches);
+void layout_add(struct layout *layout, struct probed_func *funcs, size_t first, size_t end,
+		struct point_ranges *ranges);
 void layout_clear(struct layout *layout);

@@ -43,7 +43,7 @@ char *uprobes_explain(const struct uprobes *uprobes, int err)
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
 {
 	return metric < uprobes->skel->rodata->metric_count &&
-	       uprobes->skel->rodata->gauges[metric].source != SOURCE_NONE;
+	       uprobes->skel->rodata->metric_setups[metric].source != SOURCE_NONE;
 }
 
 bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
@@ -67,7 +67,7 @@ static int accept_missing_counters(struct uprobes *uprobes)
 	return missing_counters_report(config, uprobes->counters);
 }
 
-static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
+static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
 {
 	const struct metric_set *metrics = &uprobes->config->metrics;
 	const struct counters *counters = uprobes->counters;
@@ -76,17 +76,17 @@ static void set_gauges(const struct uprobes *uprobes, struct uprobe_bpf__rodata 
 	settings->metric_count = uprobes->measuring ? metrics->count : 0;
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (metrics->items[i].source == METRIC_TIME)
-			settings->gauges[i].source = SOURCE_TIME;
+			settings->metric_setups[i].source = SOURCE_TIME;
 		if (metrics->items[i].source == METRIC_CPU_TIME) {
-			settings->gauges[i].source = SOURCE_CPU_TIME;
+			settings->metric_setups[i].source = SOURCE_CPU_TIME;
 			settings->follows_switches = true;
 		}
-		settings->reads_clock |= settings->gauges[i].source != SOURCE_NONE;
+		settings->reads_clock |= settings->metric_setups[i].source != SOURCE_NONE;
 	}
 	for (size_t i = 0; i < counters->count; i++) {
 		const struct counter *counter = &counters->items[i];
 
-		settings->gauges[counter->metric] = (struct gauge){
+		settings->metric_setups[counter->metric] = (struct metric_setup){
 			.source = SOURCE_COUNTER,
 			.first_event = i * counters->cpu_limit,
 			.may_multiplex = counter->may_multiplex,
@@ -101,7 +101,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	const struct probe_config *config = uprobes->config;
 	struct stat pid_ns;
 
-	set_gauges(uprobes, settings);
+	set_metric_setups(uprobes, settings);
 	settings->corrects = !config->raw;
 	settings->has_chains = uprobes_any_point_has(uprobes, POINT_SHARED);
 	settings->has_go = uprobes_any_point_has(uprobes, POINT_GO | POINT_GO_ASSEMBLY);
@@ -127,15 +127,15 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
 	size_t metrics = settings->metric_count;
 	size_t cpus = uprobes->counters->cpu_limit;
-	size_t subjects = uprobes->target_count + DUMMIES;
+	size_t funcs = uprobes->target_count + DUMMIES;
 	size_t each = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
-	size_t slices = MIN(subjects * each, SLICE_LIMIT);
-	size_t pages = MAX(MIN((subjects + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
-			   subjects * metrics * PAGES_A_HISTOGRAM);
+	size_t slices = MIN(funcs * each, SLICE_LIMIT);
+	size_t pages = MAX(MIN((funcs + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
+			   funcs * metrics * PAGES_A_HISTOGRAM);
 	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
-	bpf_map__set_max_entries(skel->maps.tabs, subjects);
+	bpf_map__set_max_entries(skel->maps.func_counts, funcs);
 	bpf_map__set_max_entries(skel->maps.slices, MAX(slices, 1));
 	bpf_map__set_max_entries(skel->maps.pages, MAX(pages, 1));
 	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
@@ -166,12 +166,12 @@ static int load_skeleton(struct uprobes *uprobes)
 	uprobes->skel = skel;
 	set_settings(uprobes, skel->rodata);
 	set_sizes(uprobes, skel);
-	bpf_program__set_expected_attach_type(skel->progs.on_point, attach_type);
-	bpf_program__set_expected_attach_type(skel->progs.on_return, attach_type);
-	bpf_program__set_autoload(skel->progs.on_return,
+	bpf_program__set_expected_attach_type(skel->progs.bpfprof__point, attach_type);
+	bpf_program__set_expected_attach_type(skel->progs.bpfprof__return, attach_type);
+	bpf_program__set_autoload(skel->progs.bpfprof__return,
 				  uprobes_any_point_has(uprobes, POINT_FAST));
-	bpf_program__set_autoload(skel->progs.on_switch, skel->rodata->follows_switches);
-	bpf_program__set_autoload(skel->progs.on_first_wake_up, skel->rodata->has_family);
+	bpf_program__set_autoload(skel->progs.bpfprof__switch, skel->rodata->follows_switches);
+	bpf_program__set_autoload(skel->progs.bpfprof__wakeup, skel->rodata->has_family);
 	if (config->trace_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)
@@ -259,32 +259,32 @@ void uprobes_take_turns(const struct uprobes *uprobes)
 	uprobes->skel->bss->turns++;
 }
 
-static int attach_ends(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+static int attach_ends(const struct uprobes *uprobes, const struct point_range *range, __u32 whose,
 		       bool on_return, struct fds *links)
 {
 	struct uprobe_request request = { .kind = uprobes->kind,
 					  .pid = whose == COOKIE_FAMILY ? 0 : (pid_t)whose,
 					  .on_return = on_return };
-	AUTO_FREE __u64 *offsets = xcalloc(stretch->count, sizeof(*offsets));
-	AUTO_FREE __u64 *cookies = xcalloc(stretch->count, sizeof(*cookies));
+	AUTO_FREE __u64 *offsets = xcalloc(range->count, sizeof(*offsets));
+	AUTO_FREE __u64 *cookies = xcalloc(range->count, sizeof(*cookies));
 
-	for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+	for (size_t i = range->first; i < range->first + range->count; i++) {
 		if (request.on_return && !(uprobes->layout.points.items[i].flags & POINT_FAST))
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
 		cookies[request.count++] = i | (__u64)whose << COOKIE_PID_SHIFT;
 	}
-	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.on_return
-							    : uprobes->skel->progs.on_point);
-	request.path = stretch->binary->attach_path;
+	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.bpfprof__return
+							    : uprobes->skel->progs.bpfprof__point);
+	request.path = range->binary->attach_path;
 	request.offsets = offsets;
 	request.cookies = cookies;
 	return uprobe_attach(&request, links);
 }
 
-int uprobes_attach(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+int uprobes_attach(const struct uprobes *uprobes, const struct point_range *range, __u32 whose,
 		   struct fds *links)
 {
-	return attach_ends(uprobes, stretch, whose, true, links)
-		       ?: attach_ends(uprobes, stretch, whose, false, links);
+	return attach_ends(uprobes, range, whose, true, links)
+		       ?: attach_ends(uprobes, range, whose, false, links);
 }

@@ -24,7 +24,7 @@ struct numbering {
 struct reader {
 	const struct uprobes *uprobes;
 	struct series **series; /* by target; NULL for one that is no function */
-	struct tab *tabs;
+	struct func_counts *func_counts;
 	VEC(struct numbering) numberings;
 	int reading_of[METRIC_SLOTS]; /* by metric; -1 for one that gets no row */
 };
@@ -139,48 +139,48 @@ static void visit_page(struct reader *reader, const void *raw_key, const void *v
 		       LOSS_COUNT * sizeof(*page->counts));
 }
 
-static void visit_tab(struct reader *reader, const void *key, const void *value)
+static void visit_counts(struct reader *reader, const void *key, const void *value)
 {
 	__u32 target = *(const __u32 *)key;
 
 	if (target < reader->uprobes->target_count)
-		reader->tabs[target] = *(const struct tab *)value;
+		reader->func_counts[target] = *(const struct func_counts *)value;
 }
 
-static void add_reading(const struct uprobes *uprobes, const struct subject *subject,
+static void add_reading(const struct uprobes *uprobes, const struct probed_func *func,
 			struct series *series, size_t metric)
 {
 	struct reading *reading = series_add(series, &uprobes->config->metrics.items[metric]);
 
 	reading->error = xstrdup(uprobes->counters->missing[metric]);
-	if (!uprobes_reads(uprobes, metric) || subject->pairing == PAIR_LEFT_OUT)
+	if (!uprobes_reads(uprobes, metric) || func->pairing == PAIR_LEFT_OUT)
 		return;
-	if (subject->pairing == PAIR_NONE) {
+	if (func->pairing == PAIR_NONE) {
 		reading->error = xasprintf("its calls are only counted: %s",
-					   subject->count_only ?: subject->plan->count_only);
+					   func->count_only ?: func->plan->count_only);
 		return;
 	}
 	reading->stood_still = uprobes->stood_still[metric];
-	reading->overhead = uprobes->tariffs[subject_window(subject)].windows[metric];
+	reading->overhead = uprobes->hit_costs[probed_func_window(func)].windows[metric];
 	if (!reading->overhead.done && !uprobes->config->raw)
 		reading->error = xstrdup(
 			"the counter never had a place on the PMU during calibration; ask for fewer metrics, or add 'raw'");
 }
 
-static void add_series(struct reader *reader, const struct subject *subject,
+static void add_series(struct reader *reader, const struct probed_func *func,
 		       struct snapshot *snapshot)
 {
 	const struct uprobes *uprobes = reader->uprobes;
-	struct series *series = snapshot_add(snapshot, subject->target, "uprobe");
+	struct series *series = snapshot_add(snapshot, func->target, "uprobe");
 
-	series->error = xstrdup(subject->error);
+	series->error = xstrdup(func->error);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (reader->reading_of[i] >= 0)
-			add_reading(uprobes, subject, series, i);
+			add_reading(uprobes, func, series, i);
 	}
-	if (subject->count_only)
-		notes_add(&series->notes, NOTE_COUNT_ONLY, "%s", subject->count_only);
-	if (uprobes->measuring && subject_is_instant(subject))
+	if (func->count_only)
+		notes_add(&series->notes, NOTE_COUNT_ONLY, "%s", func->count_only);
+	if (uprobes->measuring && probed_func_is_instant(func))
 		notes_add(&series->notes, NOTE_NEAR_OVERHEAD,
 			  "the cost is too small to tell from the probes' own");
 }
@@ -198,23 +198,23 @@ static void prepare_series(struct reader *reader, struct snapshot *snapshot)
 		reader->reading_of[i] = i < metrics->count && !dropped ? readings++ : -1;
 	}
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (uprobes->subjects[i].target)
-			add_series(reader, &uprobes->subjects[i], snapshot);
+		if (uprobes->funcs[i].target)
+			add_series(reader, &uprobes->funcs[i], snapshot);
 	}
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (uprobes->subjects[i].target)
+		if (uprobes->funcs[i].target)
 			reader->series[i] = &snapshot->series.items[next++];
 	}
 }
 
-/* How far a toll may be off, as a share of it. */
-static double toll_doubt(const struct uprobes *uprobes, size_t metric)
+/* How far the cost of a hit may be off, as a share of it. */
+static double hit_cost_doubt(const struct uprobes *uprobes, size_t metric)
 {
 	double spread = 0;
 	double cost = 0;
 
-	for (unsigned int toll = 0; toll < TOLL_KINDS; toll++) {
-		const struct calibration *known = &uprobes->tariffs[toll].tolls[metric];
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		const struct calibration *known = &uprobes->hit_costs[hit_kind].whole[metric];
 
 		if (known->done) {
 			spread += known->spread;
@@ -236,9 +236,9 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 	if (reading->overhead.done)
 		reading->overhead.spread += (double)others->most * others->each[metric] / 2;
 	if (ended)
-		reading->overhead.spread += toll_doubt(reader->uprobes, metric) *
+		reading->overhead.spread += hit_cost_doubt(reader->uprobes, metric) *
 					    (double)reading->tally.nested / (double)ended;
-	reading->lost[LOSS_TABLE_FULL] += reader->tabs[target].unrecorded[metric];
+	reading->lost[LOSS_TABLE_FULL] += reader->func_counts[target].unrecorded[metric];
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		ended += reading->lost[loss];
 	return ended;
@@ -247,34 +247,34 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 static void finish_series(const struct reader *reader, size_t target, bool has_self)
 {
 	const struct uprobes *uprobes = reader->uprobes;
-	const struct tab *tab = &reader->tabs[target];
+	const struct func_counts *counts = &reader->func_counts[target];
 	struct series *series = reader->series[target];
 	__u64 settled = 0;
 
-	series->run_cnt = tab->runs;
+	series->run_cnt = counts->runs;
 	series->has_self |= has_self;
-	if (tab->unsliced)
+	if (counts->unsliced)
 		notes_add(
 			&series->notes, NOTE_PARTIAL_BREAKDOWN,
 			"some calls are missing from the breakdown: it keeps %d return values a function, and none for a call that ends in a jump",
 			RET_VALUES);
-	if (tab->overlaps >= CONTENDED_LEAST &&
-	    (double)tab->overlaps > CONTENDED_SHARE * (double)tab->runs)
+	if (counts->overlaps >= CONTENDED_LEAST &&
+	    (double)counts->overlaps > CONTENDED_SHARE * (double)counts->runs)
 		notes_add(
 			&series->notes, NOTE_CONTENDED,
 			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
 	series->most_at_once = uprobes->skel->bss->stacks;
-	if (!uprobes->measuring || uprobes->subjects[target].pairing < PAIR_SITES)
+	if (!uprobes->measuring || uprobes->funcs[target].pairing < PAIR_SITES)
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (uprobes_reads(uprobes, i))
-			settled = finish_reading(reader, target, i) + tab->table_full;
+			settled = finish_reading(reader, target, i) + counts->table_full;
 	}
-	series->lost[LOSS_TABLE_FULL] = tab->table_full;
-	series->lost[LOSS_NO_EXIT] = tab->no_exit;
+	series->lost[LOSS_TABLE_FULL] = counts->table_full;
+	series->lost[LOSS_NO_EXIT] = counts->no_exit;
 	/* Until the run is over, a call that is open may yet end. */
-	if (uprobes->stopped && tab->runs > settled)
-		series->lost[LOSS_NO_EXIT] = MAX(tab->runs - settled, tab->no_exit);
+	if (uprobes->stopped && counts->runs > settled)
+		series->lost[LOSS_NO_EXIT] = MAX(counts->runs - settled, counts->no_exit);
 }
 
 /* Entries are read last, so that no more calls have ended than have begun. */
@@ -286,7 +286,7 @@ static int read_maps(struct reader *reader)
 	vec_sort(&reader->numberings, compare_numberings);
 	err = err ?: read_map(reader, skel->maps.pages, visit_page);
 	vec_free(&reader->numberings);
-	return err ?: read_map(reader, skel->maps.tabs, visit_tab);
+	return err ?: read_map(reader, skel->maps.func_counts, visit_counts);
 }
 
 static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
@@ -306,8 +306,8 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 {
 	size_t count = uprobes->target_count;
 	AUTO_FREE struct series **series = xcalloc(count, sizeof(struct series *));
-	AUTO_FREE struct tab *tabs = xcalloc(count, sizeof(*tabs));
-	struct reader reader = { .uprobes = uprobes, .series = series, .tabs = tabs };
+	AUTO_FREE struct func_counts *func_counts = xcalloc(count, sizeof(*func_counts));
+	struct reader reader = { .uprobes = uprobes, .series = series, .func_counts = func_counts };
 	size_t before = snapshot->series.count;
 	int err;
 

@@ -19,14 +19,14 @@
 /* No calibration is so far off that the probes seem to cost this many times all CPU time. */
 #define WORST_CALIBRATION 2
 
-struct burden {
+struct func_cost {
 	const char *name;
 	double ns;
 };
 
-static int compare_burdens(const void *a, const void *b)
+static int compare_costs(const void *a, const void *b)
 {
-	return COMPARE(((const struct burden *)b)->ns, ((const struct burden *)a)->ns);
+	return COMPARE(((const struct func_cost *)b)->ns, ((const struct func_cost *)a)->ns);
 }
 
 /* Adds the cost of the hits since the last call, at today's price, to their functions. */
@@ -34,12 +34,12 @@ static void count_hits(struct uprobes *uprobes)
 {
 	struct slowdown *slowdown = &uprobes->slowdown;
 
-	vec_for(stretch, &uprobes->stretches) {
-		for (size_t i = stretch->first; i < stretch->first + stretch->count; i++) {
+	vec_for(range, &uprobes->ranges) {
+		for (size_t i = range->first; i < range->first + range->count; i++) {
 			const struct point *live = &uprobes->points[i];
 			struct point *seen = &uprobes->layout.points.items[i];
 			__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
-			double ns = uprobes->tariffs[live->toll].toll_ns;
+			double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
 
 			if (hits == seen->hits)
 				continue;
@@ -47,7 +47,7 @@ static void count_hits(struct uprobes *uprobes)
 				ns += (live->flags & POINT_FAST ? 2 : 1) *
 				      uprobes_other_links_ns(uprobes);
 			ns *= (double)(hits - seen->hits);
-			uprobes->subjects[live->target].cost_ns += ns;
+			uprobes->funcs[live->target].cost_ns += ns;
 			slowdown->hits_ns += ns;
 			seen->hits = hits;
 		}
@@ -60,9 +60,9 @@ static void count_loads(struct uprobes *uprobes)
 	struct slowdown *slowdown = &uprobes->slowdown;
 	double breakpoints = 0;
 
-	for (size_t i = 0; i < uprobes->stretches.count; i++)
+	for (size_t i = 0; i < uprobes->ranges.count; i++)
 		breakpoints += (double)uprobes->skel->bss->loads[i % FILE_BITS] *
-			       (double)uprobes->stretches.items[i].count;
+			       (double)uprobes->ranges.items[i].count;
 	if (breakpoints >= FEWEST_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
 		slowdown->breakpoint_ns = uprobes_time_breakpoint(uprobes);
 		slowdown->knows_breakpoint_ns = true;
@@ -88,29 +88,28 @@ static void put_duration(FILE *out, double ns)
 }
 
 /* With `always`, also where only one function ran. Returns whether it has named any. */
-static bool put_culprits(FILE *out, const struct uprobes *uprobes, const char *lead, bool always)
+static bool put_costliest(FILE *out, const struct uprobes *uprobes, const char *lead, bool always)
 {
-	VEC(struct burden) burdens = {};
+	VEC(struct func_cost) costs = {};
 	size_t named = 0;
 
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		const struct subject *subject = &uprobes->subjects[i];
+		const struct probed_func *func = &uprobes->funcs[i];
 
-		if (subject->cost_ns > 0)
-			*vec_push(&burdens) =
-				(struct burden){ subject->target->name, subject->cost_ns };
+		if (func->cost_ns > 0)
+			*vec_push(&costs) = (struct func_cost){ func->target->name, func->cost_ns };
 	}
-	vec_sort(&burdens, compare_burdens);
-	vec_for(burden, &burdens) {
-		double share = burden->ns / uprobes->slowdown.hits_ns;
+	vec_sort(&costs, compare_costs);
+	vec_for(cost, &costs) {
+		double share = cost->ns / uprobes->slowdown.hits_ns;
 
 		if (named < MOST_NAMED &&
-		    (always || (burdens.count > 1 && share >= SMALLEST_SHARE)) &&
+		    (always || (costs.count > 1 && share >= SMALLEST_SHARE)) &&
 		    (!named || share >= SMALLEST_SHARE))
-			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, burden->name,
+			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, cost->name,
 				100 * share);
 	}
-	vec_free(&burdens);
+	vec_free(&costs);
 	return named;
 }
 
@@ -127,12 +126,12 @@ static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, 
 		fprintf(out,
 			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
 			uprobes->layout.points.count);
-		put_culprits(out, uprobes, "; the most hits are in", true);
+		put_costliest(out, uprobes, "; the most hits are in", true);
 	} else {
 		fprintf(out, "the probes cost the target about %.0f%% of %s",
 			100 * (has_family ? fmin(cost_ns / cpu_ns, 1) : cost_ns / cpu_ns),
 			has_family ? "its CPU time" : "a CPU while it runs");
-		put_culprits(out, uprobes, "; for less, leave out", true);
+		put_costliest(out, uprobes, "; for less, leave out", true);
 	}
 	fclose(out);
 	log_warn("%s", text);
@@ -202,7 +201,7 @@ void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
 		put_duration(out, (double)held_ns);
 		fputs(" for theirs", out);
 	}
-	put_culprits(out, uprobes, "; for less, leave out", false);
+	put_costliest(out, uprobes, "; for less, leave out", false);
 	fclose(out);
 	notes_add(&snapshot->notes, NOTE_SLOWDOWN, "%s", text);
 }

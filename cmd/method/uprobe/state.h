@@ -12,15 +12,15 @@
 struct uprobe_bpf;
 struct scope;
 
-/* The functions of calibration: one for each kind of toll, and one that calls them. */
-#define DUMMY_CALLER TOLL_KINDS
-#define DUMMIES (TOLL_KINDS + 1)
+/* The functions of calibration: one for each kind of hit, and one that calls them. */
+#define DUMMY_CALLER HIT_KINDS
+#define DUMMIES (HIT_KINDS + 1)
 
 /* The cost of one kind of hit. */
-struct tariff {
+struct hit_cost {
 	struct calibration windows[METRIC_SLOTS]; /* what falls into the function's own readings */
-	struct calibration tolls[METRIC_SLOTS]; /* all of it, as a caller's readings have it */
-	double toll_ns;
+	struct calibration whole[METRIC_SLOTS]; /* all of it, as a caller's readings have it */
+	double hit_ns;
 };
 
 /* What a hit costs for each link that the kernel passes over because it is another process's. */
@@ -57,14 +57,14 @@ struct uprobes {
 	bool measuring; /* false when nothing needs the end of a call */
 	bool stopped;
 
-	struct subject *subjects; /* by target index, then DUMMIES more */
+	struct probed_func *funcs; /* by target index, then DUMMIES more */
 	size_t target_count;
 	struct func_plan dummy_plans[DUMMIES];
 	struct layout layout;
-	struct stretches stretches;
-	struct stretches dummy_stretches;
+	struct point_ranges ranges;
+	struct point_ranges dummy_ranges;
 	__u64 sled_offset;
-	struct tariff tariffs[TOLL_KINDS];
+	struct hit_cost hit_costs[HIT_KINDS];
 	bool stood_still[METRIC_SLOTS]; /* the metric read 0 for code that does run */
 	__u64 own_task; /* the main thread's key in the map of threads */
 	struct other_links other_links;
@@ -76,28 +76,29 @@ struct uprobes {
 	struct scope *scope;
 	struct closer *closer;
 	struct fds dummy_links;
-	struct fds trial_links; /* of uprobes_vet(), if closing them at once would be too slow */
+	struct fds
+		trial_links; /* of uprobes_preflight(), if closing them at once would be too slow */
 };
 
-/* uprobe_harm.c: refuses, or leaves out, what would crash or mislead the target. */
+/* harm.c: refuses, or leaves out, what would crash or mislead the target. */
 int uprobes_check_harm(struct uprobes *uprobes);
 /* Whether that release kills a process under seccomp when a return probe fires. */
 bool uprobes_release_trips_seccomp(const char *release);
 /* Whether the function with that symbol is known to use its return address, or to have none. */
 bool uprobes_needs_return_address(const char *symbol);
 
-/* uprobe_vet.c: demotes the subjects that have an instruction which the kernel will not probe. */
-int uprobes_vet(struct uprobes *uprobes);
+/* preflight.c: leaves out, or only counts, functions with an instruction that cannot be probed. */
+int uprobes_preflight(struct uprobes *uprobes);
 
-/* uprobe_load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
+/* load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
 int uprobes_load(struct uprobes *uprobes);
 /* Where pinned counters do not all fit on the PMU, gives it to the next group. */
 void uprobes_take_turns(const struct uprobes *uprobes);
 /*
- * Probes the stretch for one process, for all with 0, or for COOKIE_FAMILY. Nothing is logged, and
+ * Probes the range for one process, for all with 0, or for COOKIE_FAMILY. Nothing is logged, and
  * any thread may call.
  */
-int uprobes_attach(const struct uprobes *uprobes, const struct stretch *stretch, __u32 whose,
+int uprobes_attach(const struct uprobes *uprobes, const struct point_range *range, __u32 whose,
 		   struct fds *links);
 void uprobes_unload(struct uprobes *uprobes);
 bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag);
@@ -106,34 +107,34 @@ char *uprobes_explain(const struct uprobes *uprobes, int err);
 /* Whether the probes read that metric of the set. */
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric);
 
-/* uprobe_dummies.c: sets up the subjects of calibration for the tolls in the layout so far. */
+/* dummies.c: sets up the functions of calibration for the kinds of hit in the layout so far. */
 int uprobes_plan_dummies(struct uprobes *uprobes);
-/* Calls the function of one kind of toll, or its twin without probes. */
-void dummy_call(unsigned int toll, bool probed);
+/* Calls the function of one kind of hit, or its twin without probes. */
+void dummy_call(unsigned int hit_kind, bool probed);
 /* Has DUMMY_CALLER call it DUMMY_NESTED_CALLS times. */
 #define DUMMY_NESTED_CALLS 4
-void dummy_call_nested(unsigned int toll, bool probed);
+void dummy_call_nested(unsigned int hit_kind, bool probed);
 /* At uprobes->sled_offset in our own file lie so many instructions, 4 bytes apart. */
 #define DUMMY_SLED_POINTS 128
 /* How many instructions it has that an empty function does not. */
-unsigned int dummy_instructions(unsigned int toll);
+unsigned int dummy_instructions(unsigned int hit_kind);
 
-/* uprobe_calibrate.c: fills the tariffs, and hands them to the probes. */
+/* calibrate.c: fills hit_costs, and hands them to the probes. */
 int uprobes_calibrate(struct uprobes *uprobes);
 /* How long the kernel takes to write one breakpoint into a process that maps a file; or 0. */
 double uprobes_time_breakpoint(struct uprobes *uprobes);
 /* Tells the probes what a hit pays for the links of other processes, and calibrates that if need
  * be. */
-void uprobes_price_other_links(struct uprobes *uprobes);
+void uprobes_update_other_links(struct uprobes *uprobes);
 
 static inline double uprobes_other_links_ns(const struct uprobes *uprobes)
 {
 	return (double)uprobes->other_links.count * uprobes->other_links.each_ns;
 }
 
-/* uprobe_read.c */
+/* read.c */
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot);
 
-/* uprobe_slowdown.c: the first is called often, and warns once if the probes are costly. */
+/* slowdown.c: the first is called often, and warns once if the probes are costly. */
 void uprobes_check_slowdown(struct uprobes *uprobes);
 void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot);

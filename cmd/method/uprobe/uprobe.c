@@ -23,38 +23,38 @@ bool uprobe_needs_exits(const struct probe_config *config)
 	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
 }
 
-static void choose_pairing(const struct uprobes *uprobes, struct subject *subject)
+static void choose_pairing(const struct uprobes *uprobes, struct probed_func *func)
 {
-	const struct func_plan *plan = subject->plan;
+	const struct func_plan *plan = func->plan;
 
-	if (subject->target->error)
+	if (func->target->error)
 		return;
 	/* Only its exits tell a loop's hits from calls, and each would stack a return probe. */
 	if (plan->loops || uprobe_needs_exits(uprobes->config)) {
-		subject->pairing = plan->count_only ? PAIR_NONE : PAIR_SITES;
+		func->pairing = plan->count_only ? PAIR_NONE : PAIR_SITES;
 		if (plan->count_only)
-			subject_count_only(subject, xstrdup(plan->count_only));
+			probed_func_count_only(func, xstrdup(plan->count_only));
 		return;
 	}
-	subject->pairing = uprobes->measuring ? PAIR_RETURN : PAIR_NONE;
-	if (uprobes->measuring && uprobes_needs_return_address(subject->target->symbol))
-		subject_count_only(
-			subject,
+	func->pairing = uprobes->measuring ? PAIR_RETURN : PAIR_NONE;
+	if (uprobes->measuring && uprobes_needs_return_address(func->target->symbol))
+		probed_func_count_only(
+			func,
 			xstrdup("the kernel's return probe would break it; 'exit safe' does not"));
 }
 
-static void add_subjects(struct uprobes *uprobes, const struct targets *targets)
+static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 {
 	uprobes->target_count = targets->count;
-	uprobes->subjects = xcalloc(targets->count + DUMMIES, sizeof(*uprobes->subjects));
+	uprobes->funcs = xcalloc(targets->count + DUMMIES, sizeof(*uprobes->funcs));
 	for (size_t i = 0; i < targets->count; i++) {
-		struct subject *subject = &uprobes->subjects[i];
+		struct probed_func *func = &uprobes->funcs[i];
 
 		if (targets->items[i]->kind != TARGET_FUNC)
 			continue;
-		subject->target = targets->items[i];
-		subject->plan = func_plan(subject->target);
-		choose_pairing(uprobes, subject);
+		func->target = targets->items[i];
+		func->plan = func_plan(func->target);
+		choose_pairing(uprobes, func);
 	}
 }
 
@@ -84,12 +84,12 @@ static int lay_out(struct uprobes *uprobes)
 	size_t count = uprobes->target_count;
 	int err;
 
-	layout_add(&uprobes->layout, uprobes->subjects, 0, count, &uprobes->stretches);
+	layout_add(&uprobes->layout, uprobes->funcs, 0, count, &uprobes->ranges);
 	log_debug("probing %zu instructions", uprobes->layout.points.count);
 	err = uprobes_plan_dummies(uprobes);
 	if (!err)
-		layout_add(&uprobes->layout, uprobes->subjects, count, count + DUMMIES,
-			   &uprobes->dummy_stretches);
+		layout_add(&uprobes->layout, uprobes->funcs, count, count + DUMMIES,
+			   &uprobes->dummy_ranges);
 	return err;
 }
 
@@ -99,7 +99,7 @@ static int set_up(struct uprobes *uprobes)
 		const char *name;
 		int (*run)(struct uprobes *uprobes);
 	} steps[] = {
-		{ "trying the instructions", uprobes_vet },
+		{ "trying the instructions", uprobes_preflight },
 		{ "laying out the probes", lay_out },
 		{ "loading", uprobes_load },
 		{ "calibrating", uprobes_calibrate },
@@ -130,7 +130,7 @@ static int probe_start(struct probe *probe)
 {
 	struct uprobes *uprobes = uprobes_of(probe);
 
-	uprobes_price_other_links(uprobes);
+	uprobes_update_other_links(uprobes);
 	scope_start(uprobes->scope);
 	uprobes->slowdown.last.taken_ns = clock_now_ns();
 	uprobes->skel->bss->counting = true;
@@ -144,7 +144,7 @@ static int probe_service(struct probe *probe)
 	uprobes_take_turns(uprobes);
 	scope_service(uprobes->scope);
 	uprobes_check_slowdown(uprobes);
-	uprobes_price_other_links(uprobes);
+	uprobes_update_other_links(uprobes);
 	return 0;
 }
 
@@ -169,18 +169,18 @@ static void probe_free(struct probe *probe)
 	uprobes_unload(uprobes);
 	closer_free(uprobes->closer);
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		free(uprobes->subjects[i].error);
-		free(uprobes->subjects[i].count_only);
+		free(uprobes->funcs[i].error);
+		free(uprobes->funcs[i].count_only);
 	}
 	for (size_t i = 0; i < DUMMIES; i++) {
 		if (uprobes->dummy_plans[i].binary)
 			binary_release(uprobes->dummy_plans[i].binary);
 		vec_free(&uprobes->dummy_plans[i].sites);
 	}
-	free(uprobes->subjects);
+	free(uprobes->funcs);
 	layout_clear(&uprobes->layout);
-	vec_free(&uprobes->stretches);
-	vec_free(&uprobes->dummy_stretches);
+	vec_free(&uprobes->ranges);
+	vec_free(&uprobes->dummy_ranges);
 	free(uprobes);
 }
 
@@ -201,7 +201,7 @@ int uprobe_probes_open(struct probe_config *config, struct targets *targets, str
 	uprobes->config = config;
 	uprobes->measuring = is_measuring(config);
 	uprobes->closer = closer_new();
-	add_subjects(uprobes, targets);
+	add_funcs(uprobes, targets);
 	err = uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
 	if (err)
 		probe_free(&uprobes->probe);

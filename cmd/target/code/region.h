@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* One stretch of code, decoded from end to end: where control can leave it or turn back. */
+/* One range of code, decoded from end to end: where control can leave it or turn back. */
 #pragma once
 
 #include "target/code/extents.h"

@@ -5,8 +5,8 @@
 #include <bpf/btf.h>
 #include <ctype.h>
 
-/* What the kernel says of one stretch of JIT code. */
-struct stretch {
+/* What the kernel says of one line in JIT code. */
+struct place {
 	size_t func;
 	__u32 file_off;
 	__u32 number;
@@ -14,21 +14,21 @@ struct stretch {
 	__u64 address;
 };
 
-struct stretches {
-	struct stretch *items;
+struct places {
+	struct place *items;
 	size_t count;
 	size_t room;
 };
 
-static void add_stretch(struct stretches *stretches, const struct prog *prog,
-			const struct bpf_line_info *record, __u64 address)
+static void add_place(struct places *places, const struct prog *prog,
+		      const struct bpf_line_info *record, __u64 address)
 {
 	/* Line 0 is code that the compiler made up or merged. It joins the line before it. */
 	if (!BPF_LINE_INFO_LINE_NUM(record->line_col))
 		return;
 	vec_for(func, &prog->funcs) {
 		if (address - func->address < func->length)
-			*vec_push(stretches) = (struct stretch){
+			*vec_push(places) = (struct place){
 				.func = func - prog->funcs.items,
 				.file_off = record->file_name_off,
 				.number = BPF_LINE_INFO_LINE_NUM(record->line_col),
@@ -38,7 +38,7 @@ static void add_stretch(struct stretches *stretches, const struct prog *prog,
 	}
 }
 
-static void read_stretches(const struct prog *prog, struct stretches *stretches)
+static void read_places(const struct prog *prog, struct places *places)
 {
 	AUTO_CLOSE int fd = prog_open(prog);
 	AUTO_FREE struct bpf_line_info *records = NULL;
@@ -67,14 +67,14 @@ static void read_stretches(const struct prog *prog, struct stretches *stretches)
 		/* An instruction may turn into no code at all, and then the next one has its
 		 * address. */
 		if (i + 1 == count || addresses[i + 1] != addresses[i])
-			add_stretch(stretches, prog, &records[i], addresses[i]);
+			add_place(places, prog, &records[i], addresses[i]);
 	}
 }
 
-static int compare_stretches(const void *a, const void *b)
+static int compare_places(const void *a, const void *b)
 {
-	const struct stretch *left = a;
-	const struct stretch *right = b;
+	const struct place *left = a;
+	const struct place *right = b;
 
 	if (left->func != right->func)
 		return COMPARE(left->func, right->func);
@@ -104,13 +104,13 @@ static char *tidy_source(const char *source)
 	return length ? take_ptr(text) : NULL;
 }
 
-static void describe(struct source_line *line, const struct stretch *stretch, const struct btf *btf)
+static void describe(struct source_line *line, const struct place *place, const struct btf *btf)
 {
-	if (!stretch->number)
+	if (!place->number)
 		return;
-	line->number = stretch->number;
-	line->file = xstrdup(btf__name_by_offset(btf, stretch->file_off) ?: "");
-	line->text = tidy_source(btf__name_by_offset(btf, stretch->text_off) ?: "");
+	line->number = place->number;
+	line->file = xstrdup(btf__name_by_offset(btf, place->file_off) ?: "");
+	line->text = tidy_source(btf__name_by_offset(btf, place->text_off) ?: "");
 }
 
 void prog_lines_read(struct prog_survey *survey, const struct target *target,
@@ -118,29 +118,29 @@ void prog_lines_read(struct prog_survey *survey, const struct target *target,
 {
 	const struct prog *prog = target_prog(target);
 	const struct btf *btf = prog->btf_id ? prog_survey_btf(survey, prog->btf_id) : NULL;
-	struct stretches stretches = {};
+	struct places places = {};
 	struct source_line *line = NULL;
 
 	if (btf)
-		read_stretches(prog, &stretches);
-	*lines = (struct prog_lines){ .has_places = stretches.count != 0 };
+		read_places(prog, &places);
+	*lines = (struct prog_lines){ .has_places = places.count != 0 };
 	for (size_t i = 0; i < prog->funcs.count; i++)
-		*vec_push(&stretches) =
-			(struct stretch){ .func = i, .address = prog->funcs.items[i].address };
-	vec_sort(&stretches, compare_stretches);
-	lines->lines = xcalloc(stretches.count, sizeof(*lines->lines));
-	vec_for(stretch, &stretches) {
-		if (!line || compare_stretches(stretch - 1, stretch)) {
+		*vec_push(&places) =
+			(struct place){ .func = i, .address = prog->funcs.items[i].address };
+	vec_sort(&places, compare_places);
+	lines->lines = xcalloc(places.count, sizeof(*lines->lines));
+	vec_for(place, &places) {
+		if (!line || compare_places(place - 1, place)) {
 			line = &lines->lines[lines->line_count++];
 			line->target = target;
-			line->function = prog->funcs.items[stretch->func].name;
-			describe(line, stretch, btf);
+			line->function = prog->funcs.items[place->func].name;
+			describe(line, place, btf);
 			lines->has_text |= line->text != NULL;
 		}
-		*vec_push(&lines->spans) = (struct line_span){ stretch->address, line };
+		*vec_push(&lines->spans) = (struct line_span){ place->address, line };
 	}
 	vec_sort(&lines->spans, compare_spans);
-	vec_free(&stretches);
+	vec_free(&places);
 }
 
 const struct source_line *prog_lines_find(const struct prog_lines *lines, __u64 address)

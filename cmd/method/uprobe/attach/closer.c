@@ -53,7 +53,7 @@ static void *work(void *context)
 }
 
 /* Without threads, closer_wait() does the work. */
-static void hire(struct closer *closer)
+static void add_workers(struct closer *closer)
 {
 	pthread_t worker;
 
@@ -68,7 +68,7 @@ void closer_take(struct closer *closer, struct fds *fds)
 	pthread_mutex_lock(&closer->lock);
 	vec_for(fd, fds)
 		*vec_push(&closer->queue) = *fd;
-	hire(closer);
+	add_workers(closer);
 	pthread_cond_broadcast(&closer->changed);
 	pthread_mutex_unlock(&closer->lock);
 	vec_free(fds);

@@ -48,14 +48,14 @@ void family_remove(struct family *family, struct member *member)
 void family_remove_ended(struct family *family)
 {
 	size_t count = family->members.count;
-	AUTO_FREE struct pollfd *watches = xcalloc(count, sizeof(*watches));
+	AUTO_FREE struct pollfd *polls = xcalloc(count, sizeof(*polls));
 
 	for (size_t i = 0; i < count; i++)
-		watches[i] = (struct pollfd){ family->members.items[i].pidfd, POLLIN, 0 };
-	if (poll(watches, count, 0) <= 0)
+		polls[i] = (struct pollfd){ family->members.items[i].pidfd, POLLIN, 0 };
+	if (poll(polls, count, 0) <= 0)
 		return;
 	while (count--) {
-		if (watches[count].revents)
+		if (polls[count].revents)
 			family_remove(family, &family->members.items[count]);
 	}
 }

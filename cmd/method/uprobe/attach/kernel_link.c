@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "perf/counters.h"
+#include "target/prog/select.h"
 
 /* UAPI that is newer than the headers of Linux 6.1. */
 #define ATTACH_UPROBE_MULTI 48
@@ -125,7 +126,7 @@ int uprobe_load_idle(enum uprobe_kind kind)
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = uprobe_attach_type(kind));
 
-	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "bpfprof_idle", "Dual BSD/GPL", code,
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, PROG_OWN_PREFIX "idle", "Dual BSD/GPL", code,
 			     ARRAY_SIZE(code), &options);
 }
 

@@ -9,12 +9,11 @@ void links_init(struct links *links, struct uprobes *uprobes)
 {
 	*links = (struct links){
 		.uprobes = uprobes,
-		.family = { uprobes->skel, uprobes->closer,
-			    .file_count = uprobes->stretches.count },
+		.family = { uprobes->skel, uprobes->closer, .file_count = uprobes->ranges.count },
 	};
-	vec_for(stretch, &uprobes->stretches)
+	vec_for(range, &uprobes->ranges)
 		*vec_push(&links->files) =
-			(struct probed_file){ .stretch = stretch, .guard.inotify_fd = -1 };
+			(struct probed_file){ .range = range, .guard.inotify_fd = -1 };
 }
 
 const struct probed_file *links_find(const struct links *links, enum linking linking)
@@ -36,7 +35,7 @@ static int attach_member(struct links *links, const struct member *member,
 			 const struct probed_file *file)
 {
 	struct fds *fds = links_of(links, member, file);
-	int err = uprobes_attach(links->uprobes, file->stretch, member->pid, fds);
+	int err = uprobes_attach(links->uprobes, file->range, member->pid, fds);
 
 	if (err)
 		closer_take(links->uprobes->closer, fds);
@@ -53,11 +52,11 @@ static void count_failure(struct links *links, int err)
 
 static int attach_members(struct links *links, struct probed_file *file)
 {
-	struct point *points = &links->uprobes->points[file->stretch->first];
+	struct point *points = &links->uprobes->points[file->range->first];
 	int first_err = 0;
 
 	file->linking = LINKS_EACH;
-	for (size_t i = 0; i < file->stretch->count; i++)
+	for (size_t i = 0; i < file->range->count; i++)
 		points[i].flags |= POINT_CROWDED;
 	vec_for(member, &links->family.members) {
 		int err = attach_member(links, member, file);
@@ -74,7 +73,7 @@ int links_attach_file(struct links *links, struct probed_file *file, enum linkin
 	if (linking == LINKS_EACH)
 		return attach_members(links, file);
 	file->linking = linking;
-	return uprobes_attach(links->uprobes, file->stretch,
+	return uprobes_attach(links->uprobes, file->range,
 			      linking == LINKS_FAMILY ? COOKIE_FAMILY : 0, &file->untied);
 }
 

@@ -19,7 +19,7 @@ enum linking {
 };
 
 struct probed_file {
-	const struct stretch *stretch;
+	const struct point_range *range;
 	enum linking linking;
 	struct fds untied; /* the links that are tied to no process */
 	struct binary_guard guard;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Others wait for what happens here: a writer for the probes to come off, an outsider for the
- * family's link to go. So it runs on a thread of its own, the keeper, which never waits for output.
+ * family's link to go. So it runs on a thread of its own, the monitor, which never waits for
+ * output.
  */
 #include "method/uprobe/attach/scope.h"
 
@@ -21,7 +22,7 @@
 #include "method/uprobe/attach/links.h"
 #include "uprobe.skel.h"
 
-#define KEEPER_PERIOD_MS 250
+#define MONITOR_PERIOD_MS 250
 /* Searching /proc for new children may take one part in this many of the time. */
 #define SEARCH_SHARE 10
 #define SEARCH_FREE_NS (2 * NS_PER_MS)
@@ -29,7 +30,7 @@
 #define FIRST_SEARCHES 3
 
 enum {
-	WAIT_SIGIO, /* a writer waits, or the keeper is to end */
+	WAIT_SIGIO, /* a writer waits, or the monitor is to end */
 	WAIT_PROBES,
 	WAIT_JOB_CONTROL,
 	WAIT_FILES,
@@ -53,11 +54,11 @@ struct scope {
 	struct ring_buffer *wake_ups;
 	int sigio_fd;
 	int job_control_fd;
-	pthread_t keeper;
-	pid_t keeper_tid;
-	sem_t keeper_ready;
+	pthread_t monitor;
+	pid_t monitor_tid;
+	sem_t monitor_ready;
 
-	pthread_mutex_t lock; /* of what follows, against the keeper and the follower */
+	pthread_mutex_t lock; /* of what follows, against the monitor and the follower */
 	struct links links;
 	struct late_children late;
 	bool attached;
@@ -157,15 +158,15 @@ static int search_for_children(struct scope *scope)
 	__u64 spent_ns;
 
 	if (!late->searching || forks == late->forks_searched)
-		return KEEPER_PERIOD_MS;
+		return MONITOR_PERIOD_MS;
 	if (start_ns < late->next_search_ns)
 		return (int)MIN((late->next_search_ns - start_ns) / NS_PER_MS + 1,
-				KEEPER_PERIOD_MS);
+				MONITOR_PERIOD_MS);
 	late->found += links_add_descendants(&scope->links);
 	late->forks_searched = forks;
 	spent_ns = clock_now_ns() - start_ns;
 	late->next_search_ns = spent_ns < SEARCH_FREE_NS ? 0 : start_ns + SEARCH_SHARE * spent_ns;
-	return KEEPER_PERIOD_MS;
+	return MONITOR_PERIOD_MS;
 }
 
 static void check_files(struct scope *scope)
@@ -189,7 +190,7 @@ static bool keep_up(struct scope *scope, struct pollfd *waits, int *timeout_ms)
 {
 	AUTO_LOCK(&scope->lock);
 
-	*timeout_ms = KEEPER_PERIOD_MS;
+	*timeout_ms = MONITOR_PERIOD_MS;
 	if (!scope->attached)
 		return false;
 	check_files(scope);
@@ -221,15 +222,15 @@ static void *keep(void *context)
 	size_t count = WAIT_FILES + scope->links.files.count;
 	AUTO_FREE struct pollfd *waits = xcalloc(count, sizeof(*waits));
 	struct signalfd_siginfo signal;
-	int timeout_ms = KEEPER_PERIOD_MS;
+	int timeout_ms = MONITOR_PERIOD_MS;
 
 	for (size_t i = 0; i < count; i++)
 		waits[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
 	waits[WAIT_SIGIO].fd = scope->sigio_fd;
 	waits[WAIT_PROBES].fd = ring_buffer__epoll_fd(scope->wake_ups);
 	waits[WAIT_JOB_CONTROL].fd = scope->job_control_fd;
-	scope->keeper_tid = gettid();
-	sem_post(&scope->keeper_ready);
+	scope->monitor_tid = gettid();
+	sem_post(&scope->monitor_ready);
 	while (!__atomic_load_n(&scope->ending, __ATOMIC_ACQUIRE)) {
 		if (keep_up(scope, waits, &timeout_ms))
 			finish_handover(scope);
@@ -249,7 +250,7 @@ static int ignore_wake_up(void *context, void *data, size_t size)
 	return 0;
 }
 
-static int start_keeper(struct scope *scope)
+static int start_monitor(struct scope *scope)
 {
 	sigset_t sigio;
 	int err;
@@ -268,8 +269,8 @@ static int start_keeper(struct scope *scope)
 		if (scope->job_control_fd < 0)
 			return scope->job_control_fd;
 	}
-	err = thread_start(&scope->keeper, keep, scope);
-	while (!err && sem_wait(&scope->keeper_ready) && errno == EINTR)
+	err = thread_start(&scope->monitor, keep, scope);
+	while (!err && sem_wait(&scope->monitor_ready) && errno == EINTR)
 		;
 	return err;
 }
@@ -277,10 +278,10 @@ static int start_keeper(struct scope *scope)
 static int guard_files(struct scope *scope)
 {
 	vec_for(file, &scope->links.files) {
-		const struct binary *binary = file->stretch->binary;
+		const struct binary *binary = file->range->binary;
 
 		binary_guard_open(&file->guard, binary, scope->uprobes->config->pid,
-				  scope->keeper_tid);
+				  scope->monitor_tid);
 		if (!file->guard.leased)
 			log_debug("%s gives no lease, so a write is seen only afterwards",
 				  binary->path);
@@ -336,18 +337,18 @@ static int attach_files(struct scope *scope)
 		return err;
 	err = scope->root ? gather_family(scope, &all) : 0;
 	vec_for(file, &scope->links.files) {
-		enum linking linking = choose_linking(scope, &all, file->stretch->binary);
+		enum linking linking = choose_linking(scope, &all, file->range->binary);
 
-		log_debug("%s gets %s", file->stretch->binary->path,
+		log_debug("%s gets %s", file->range->binary->path,
 			  linking == LINKS_EACH ? "a link for each process" : "one link");
 		err = err ?: links_attach_file(&scope->links, file, linking);
 	}
 	return err ? refuse_attach(scope, err) : 0;
 }
 
-static void wake_keeper(const struct scope *scope)
+static void wake_monitor(const struct scope *scope)
 {
-	pthread_kill(scope->keeper, SIGIO);
+	pthread_kill(scope->monitor, SIGIO);
 }
 
 int scope_open(struct uprobes *uprobes)
@@ -361,10 +362,10 @@ int scope_open(struct uprobes *uprobes)
 	scope->root = config->child ? config->child->pid : config->pid;
 	scope->sigio_fd = scope->job_control_fd = -1;
 	pthread_mutex_init(&scope->lock, NULL);
-	sem_init(&scope->keeper_ready, 0, 0);
+	sem_init(&scope->monitor_ready, 0, 0);
 	links_init(&scope->links, uprobes);
 	uprobes->skel->bss->held_pid = config->child ? scope->root : 0;
-	err = start_keeper(scope);
+	err = start_monitor(scope);
 	err = err ? refuse_attach(scope, err) : attach_files(scope);
 	if (err)
 		return err;
@@ -373,7 +374,7 @@ int scope_open(struct uprobes *uprobes)
 	pthread_mutex_lock(&scope->lock);
 	scope->attached = true;
 	pthread_mutex_unlock(&scope->lock);
-	wake_keeper(scope);
+	wake_monitor(scope);
 	if (!err || !config->child)
 		return 0;
 	return probe_step_down(
@@ -412,7 +413,7 @@ __u64 scope_cpu_ns(struct scope *scope)
 
 static char *describe_change(const struct scope *scope, const struct probed_file *file)
 {
-	const char *path = file->stretch->binary->path;
+	const char *path = file->range->binary->path;
 	double seconds =
 		(double)(MAX(file->changed_ns, scope->started_ns) - scope->started_ns) / NS_PER_S;
 
@@ -429,7 +430,7 @@ void scope_service(struct scope *scope)
 {
 	struct notes news = {};
 
-	/* The keeper must not wait for stderr. */
+	/* The monitor must not wait for stderr. */
 	pthread_mutex_lock(&scope->lock);
 	vec_for(file, &scope->links.files) {
 		if (file->logged != file->change)
@@ -518,7 +519,7 @@ __u64 scope_change_stamp(struct scope *scope)
 static struct probed_file *find_probed(const struct scope *scope, const struct binary *binary)
 {
 	vec_for(file, &scope->links.files) {
-		const struct binary *probed = file->stretch->binary;
+		const struct binary *probed = file->range->binary;
 
 		if (file->linking &&
 		    (!binary || (probed->dev == binary->dev && probed->inode == binary->inode)))
@@ -558,10 +559,10 @@ void scope_stop(struct scope *scope)
 void scope_free(struct scope *scope)
 {
 	scope_stop(scope);
-	if (scope->keeper_tid) {
+	if (scope->monitor_tid) {
 		__atomic_store_n(&scope->ending, true, __ATOMIC_RELEASE);
-		wake_keeper(scope);
-		pthread_join(scope->keeper, NULL);
+		wake_monitor(scope);
+		pthread_join(scope->monitor, NULL);
 	}
 	if (scope->follower)
 		follower_free(scope->follower);
@@ -571,7 +572,7 @@ void scope_free(struct scope *scope)
 	ring_buffer__free(scope->wake_ups);
 	fd_close(&scope->sigio_fd);
 	fd_close(&scope->job_control_fd);
-	sem_destroy(&scope->keeper_ready);
+	sem_destroy(&scope->monitor_ready);
 	pthread_mutex_destroy(&scope->lock);
 	free(scope);
 }

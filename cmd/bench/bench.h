@@ -7,7 +7,7 @@
 #include "bench/findings.h"
 #include "bench/object.h"
 
-struct test_run_config {
+struct bench_config {
 	struct probe_config probe; /* its metrics and `strict` */
 	struct object objects[BENCH_SIDES]; /* selected, of one type, and not yet loaded */
 	size_t count;
@@ -21,4 +21,4 @@ struct test_run_config {
  * Loads and measures the objects, into a zeroed `bench`. It leaves the process in a private network
  * namespace, and on one CPU.
  */
-int test_run_measure(struct test_run_config *config, struct bench *bench);
+int bench_measure(struct bench_config *config, struct bench *bench);

@@ -4,7 +4,7 @@
 
 #include "bench/object.h"
 
-struct subject {
+struct loaded_prog {
 	struct object *object; /* NULL for the empty program */
 	int netns_fd;
 	int prog_fd; /* owned only by the empty program */
@@ -13,13 +13,13 @@ struct subject {
 	bool cannot_copy;
 };
 
-#define SUBJECT_INIT ((struct subject){ .netns_fd = -1, .prog_fd = -1, .link_fd = -1 })
+#define LOADED_INIT ((struct loaded_prog){ .netns_fd = -1, .prog_fd = -1, .link_fd = -1 })
 
 /* Loads the object and runs `setup`, which may be NULL. */
-int subject_open(struct subject *subject, struct object *object, const char *setup);
-int subject_open_empty(struct subject *subject, const struct object *like);
+int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup);
+int loaded_open_empty(struct loaded_prog *prog, const struct object *like);
 /* Makes calls with a repeat count cheap. False if they are not. */
-bool subject_allow_repeats(struct subject *subject);
+bool loaded_allow_repeats(struct loaded_prog *prog);
 /* Goes on with a newly loaded copy of the program, if one can be had. */
-void subject_renew(struct subject *subject);
-void subject_clear(struct subject *subject);
+void loaded_renew(struct loaded_prog *prog);
+void loaded_clear(struct loaded_prog *prog);

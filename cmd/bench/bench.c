@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bench/bench.h"
+
+#include <errno.h>
+#include <math.h>
+#include <sched.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "bench/state.h"
+
+#define FEWEST_BLOCKS 3
+#define BLOCKS_IN_LIMIT 64
+#define LONGEST_BLOCK_NS (250 * NS_PER_MS)
+
+static void runner_free(struct runner *runner)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		meter_close(&runner->meters[i]);
+	for (size_t i = 0; i < RUNNER_PROGS; i++)
+		loaded_clear(&runner->progs[i]);
+	for (size_t i = 0; i < BENCH_SIDES; i++)
+		free(runner->first_results[i]);
+	free(runner);
+}
+
+DEFINE_CLEANUP(struct runner *, runner_free)
+
+static struct runner *runner_new(struct bench_config *config, struct bench *bench)
+{
+	struct runner *runner = xcalloc(1, sizeof(*runner));
+
+	runner->config = config;
+	runner->bench = bench;
+	runner->prog_count = config->count + 1;
+	runner->call.runnable = config->objects->runnable;
+	runner->call.packets = &config->packets;
+	runner->call.context = &config->context;
+	runner->fresh = !runner->call.runnable->repeats;
+	runner->block_ns = MIN(config->limit_ns / BLOCKS_IN_LIMIT, LONGEST_BLOCK_NS);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		runner->meters[i].fd = -1;
+	for (size_t i = 0; i < RUNNER_PROGS; i++)
+		runner->progs[i] = LOADED_INIT;
+	bench->metrics = config->probe.metrics;
+	bench->side_count = config->count;
+	for (size_t i = 0; i < config->count; i++)
+		bench->sides[i].target = config->objects[i].target;
+	return runner;
+}
+
+static int open_progs(struct runner *runner)
+{
+	struct bench_config *config = runner->config;
+
+	for (size_t i = 0; i < config->count; i++) {
+		int err = loaded_open(&runner->progs[i], &config->objects[i], config->setup);
+
+		if (err)
+			return err;
+	}
+	return loaded_open_empty(&runner->progs[config->count], config->objects);
+}
+
+/* After `setup`, which would inherit it. */
+static int stay_on_this_cpu(const struct runner *runner)
+{
+	int cpu = MAX(sched_getcpu(), 0);
+	size_t size = CPU_ALLOC_SIZE(cpu + 1);
+	AUTO_FREE cpu_set_t *set = xcalloc(1, size);
+
+	CPU_SET_S(cpu, size, set);
+	if (sched_setaffinity(0, size, set))
+		return probe_step_down(
+			&runner->config->probe,
+			"cannot stay on one CPU, so expect more noise: %m; allow sched_setaffinity");
+	return 0;
+}
+
+static int open_meters(struct runner *runner)
+{
+	struct bench *bench = runner->bench;
+	struct metric_set *metrics = &bench->metrics;
+	const char *told = "";
+
+	if (bench->side_count > 1 && metric_set_counts_only(metrics))
+		metric_set_ensure(metrics, "time");
+	for (size_t i = 0; i < metrics->count; i++) {
+		int err = 0;
+
+		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i]);
+		if (!bench->missing[i] || metrics->defaulted)
+			continue;
+		if (strcmp(told, bench->missing[i]) != 0)
+			err = probe_step_down(&runner->config->probe, "cannot count %s: %s",
+					      metrics->items[i].name, bench->missing[i]);
+		if (err)
+			return err;
+		told = bench->missing[i];
+		metric_set_ensure(metrics, "time");
+	}
+	return 0;
+}
+
+/* The first metric that is being measured, or -1. */
+static int first_measured(const struct runner *runner)
+{
+	for (size_t i = 0; i < runner->bench->metrics.count; i++) {
+		if (runner_measures(runner, i))
+			return (int)i;
+	}
+	return -1;
+}
+
+static int drop_failed_meters(struct runner *runner)
+{
+	for (size_t i = 0; i < runner->bench->metrics.count; i++) {
+		const char *name = runner->bench->metrics.items[i].name;
+		char **why = &runner->bench->missing[i];
+		int err;
+
+		if (!runner_measures(runner, i) || !runner->meters[i].failed)
+			continue;
+		*why = meter_explain();
+		if (first_measured(runner) < 0)
+			return log_err(-EBUSY, "cannot count %s: %s", name, *why);
+		err = probe_step_down(&runner->config->probe, "cannot count %s: %s", name, *why);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static size_t blocks_done(const struct runner *runner)
+{
+	return runner->bench->baselines[first_measured(runner)].count;
+}
+
+static bool is_tight(const struct runner *runner)
+{
+	for (size_t i = 0; i < runner->bench->metrics.count; i++) {
+		if (runner_measures(runner, i) && !bench_is_tight(runner->bench, i))
+			return false;
+	}
+	return true;
+}
+
+static void show_progress(const struct runner *runner, __u64 elapsed_ns)
+{
+	const struct bench *bench = runner->bench;
+	int metric = first_measured(runner);
+	bool pair = bench->side_count > 1;
+	double half = bench_half_width(bench, metric);
+
+	if (!isnan(half))
+		log_status(
+			"%.1f s of at most %.1f s: %s %s %.1f +/- %.1f",
+			(double)elapsed_ns / NS_PER_S, (double)runner->config->limit_ns / NS_PER_S,
+			bench->metrics.items[metric].name, pair ? "differs by" : "per run",
+			pair ? bench->differences[metric].mean : bench->sides->costs[metric].mean,
+			half);
+}
+
+/*
+ * Where its code lands in memory changes a program's speed by more than many a regression does, and
+ * would never show as noise. A new copy for each block makes it noise, which the interval covers.
+ */
+static void renew_progs(struct runner *runner)
+{
+	size_t count = runner->bench->side_count;
+	size_t first = (size_t)nrand48(runner->random) % count;
+
+	for (size_t i = 0; i < count; i++)
+		loaded_renew(&runner->progs[(first + i) % count]);
+}
+
+static int run_blocks(struct runner *runner, __u64 start_ns)
+{
+	__u64 loading_ns = 0;
+	/* The first block only warms up, and finds how many passes fill one. */
+	int err = runner_plan(runner) ?: runner_block(runner);
+
+	bench_forget(runner->bench);
+	while (!err) {
+		__u64 now = clock_now_ns();
+		__u64 elapsed_ns = now - start_ns;
+
+		if (is_tight(runner) || (elapsed_ns >= runner->config->limit_ns &&
+					 blocks_done(runner) >= FEWEST_BLOCKS))
+			break;
+		show_progress(runner, elapsed_ns);
+		if (loading_ns < elapsed_ns / 2) {
+			renew_progs(runner);
+			loading_ns += clock_now_ns() - now;
+		}
+		err = runner_block(runner);
+		if (!err || err == -EINTR)
+			err = drop_failed_meters(runner) ?: err;
+	}
+	return err;
+}
+
+static int measure(struct runner *runner, __u64 start_ns)
+{
+	int err;
+
+	for (size_t i = 0; runner->call.runnable->input == INPUT_XDP && i < runner->prog_count; i++)
+		runner->fresh = runner->fresh || !loaded_allow_repeats(&runner->progs[i]);
+	err = run_blocks(runner, start_ns);
+	if (err == -EAGAIN && runner->fresh)
+		err = run_blocks(runner, start_ns);
+	return err == -EINTR && blocks_done(runner) > 1 ? 0 : err;
+}
+
+int bench_measure(struct bench_config *config, struct bench *bench)
+{
+	AUTO(runner_freep) struct runner *runner = runner_new(config, bench);
+	int err = open_progs(runner) ?: stay_on_this_cpu(runner) ?: open_meters(runner);
+	__u64 start_ns = clock_now_ns();
+
+	if (err)
+		return err;
+	err = runner_first_pass(runner);
+	if (!err && first_measured(runner) >= 0)
+		err = measure(runner, clock_now_ns());
+	bench->elapsed_ns = clock_now_ns() - start_ns;
+	log_status_clear();
+	if (err == -EINTR)
+		return log_err(err, "a signal came before anything was measured");
+	return err;
+}

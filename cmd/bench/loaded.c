@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bench/loaded.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/if_link.h>
+
+#include "bench/netns.h"
+#include "method/empty.h"
+
+int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup)
+{
+	struct pins pins = {};
+	int err;
+
+	prog->object = object;
+	prog->netns_fd = netns_enter_new();
+	err = prog->netns_fd < 0 ? prog->netns_fd : object_load(object);
+	if (err)
+		return err;
+	prog->prog_fd = bpf_program__fd(object->program);
+	if (!setup)
+		return 0;
+	object_list_pins(object, &pins);
+	err = setup_run(setup, object->path, &pins);
+	vec_free(&pins);
+	return err;
+}
+
+int loaded_open_empty(struct loaded_prog *prog, const struct object *like)
+{
+	struct empty_shape shape = { .type = bpf_program__type(like->program),
+				     .attach_type =
+					     bpf_program__expected_attach_type(like->program) };
+
+	prog->netns_fd = netns_enter_new();
+	if (prog->netns_fd < 0)
+		return prog->netns_fd;
+	prog->prog_fd = empty_load(&shape);
+	if (prog->prog_fd < 0)
+		return log_err(prog->prog_fd, "cannot load an empty %s program as the baseline: %s",
+			       like->target->type, strerror(-prog->prog_fd));
+	return 0;
+}
+
+/*
+ * For each call that repeats, the kernel adds an XDP program to the machine's XDP dispatcher and
+ * takes it out again. That patches kernel text and waits for RCU twice, for 12 ms or more. A
+ * program that is attached stays in the dispatcher, so each goes on its namespace's loopback, where
+ * nothing arrives.
+ */
+bool loaded_allow_repeats(struct loaded_prog *prog)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_SKB_MODE);
+
+	if (netns_enter(prog->netns_fd))
+		return false;
+	prog->link_fd = bpf_link_create(prog->prog_fd, LOOPBACK_IFINDEX, BPF_XDP, &options);
+	if (prog->link_fd < 0)
+		log_debug("cannot attach to the private loopback: %s", strerror(-prog->link_fd));
+	return prog->link_fd >= 0;
+}
+
+void loaded_renew(struct loaded_prog *prog)
+{
+	AUTO(bpf_object__closep) struct bpf_object *copy = NULL;
+	int fd;
+
+	if (prog->cannot_copy)
+		return;
+	fd = object_load_copy(prog->object, &copy);
+	if (fd >= 0 && prog->link_fd >= 0)
+		fd = bpf_link_update(prog->link_fd, fd, NULL) ?: fd;
+	if (fd < 0) {
+		log_debug("%s stays where it was loaded: %s", prog->object->path, strerror(-fd));
+		prog->cannot_copy = true;
+		return;
+	}
+	bpf_object__close(prog->copy);
+	prog->copy = take_ptr(copy);
+	prog->prog_fd = fd;
+}
+
+void loaded_clear(struct loaded_prog *prog)
+{
+	fd_close(&prog->link_fd);
+	if (!prog->object)
+		fd_close(&prog->prog_fd);
+	bpf_object__close(take_ptr(prog->copy));
+	fd_close(&prog->netns_fd);
+}
