@@ -27,7 +27,8 @@ void csv_put_value(FILE *out, struct json_object *value)
 {
 	if (json_object_is_type(value, json_type_string))
 		csv_put_text(out, json_object_get_string(value));
-	else if (json_object_is_type(value, json_type_array))
+	else if (json_object_is_type(value, json_type_array) ||
+		 json_object_is_type(value, json_type_object))
 		csv_put_text(out, jv_serialize(value, false));
 	else if (value)
 		fputs(jv_serialize(value, false), out);

@@ -108,6 +108,17 @@ TEST(csv_text_is_never_a_formula)
 	}
 }
 
+TEST(an_object_is_one_csv_field)
+{
+	AUTO_JSON struct json_object *object = json_tokener_parse("{\"a\":1,\"b\":2}");
+	char text[64] = "";
+	FILE *out = fmemopen(text, sizeof(text), "w");
+
+	csv_put_value(out, object);
+	fclose(out);
+	assert_string_equal(text, "\"{\"\"a\"\":1,\"\"b\"\":2}\"");
+}
+
 TEST(csv_has_a_column_for_every_loss)
 {
 	SCENE scene = {};
@@ -124,4 +135,5 @@ RUN_TESTS(cmocka_unit_test(one_target_is_a_block_with_bpftools_columns_first),
 	  cmocka_unit_test(many_targets_are_one_table),
 	  cmocka_unit_test(json_keeps_big_numbers_and_odd_names),
 	  cmocka_unit_test(csv_text_is_never_a_formula),
+	  cmocka_unit_test(an_object_is_one_csv_field),
 	  cmocka_unit_test(csv_has_a_column_for_every_loss))
