@@ -17,13 +17,11 @@ enum exit_status {
 typedef int command_fn(const struct args *args, struct output *output);
 
 command_fn cmd_prog_list;
-command_fn cmd_prog_profile;
-command_fn cmd_prog_trace;
 command_fn cmd_prog_annotate;
 command_fn cmd_prog_bench;
 command_fn cmd_uprobe_list;
-command_fn cmd_uprobe_profile;
-command_fn cmd_uprobe_trace;
+command_fn cmd_profile;
+command_fn cmd_trace;
 command_fn cmd_diff;
 command_fn cmd_top;
 command_fn cmd_serve;

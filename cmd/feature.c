@@ -8,7 +8,8 @@
 #include "host/caps.h"
 #include "perf/counters.h"
 #include "method/uprobe/attach/kernel_link.h"
-#include "engine/prog.h"
+#include "method/fentry/try.h"
+#include "method/stats.h"
 #include "method/sample/sampler.h"
 
 #include <bpf/bpf.h>
@@ -76,10 +77,10 @@ static const struct feature {
 	char *(*try)(void); /* NULL if it works, else the cause and the remedy */
 } features[] = {
 	{ "prog_ids", "finding loaded programs", NEED_SYS_ADMIN, try_prog_ids },
-	{ "fentry", "probes around a BPF program", NEED_TRACING, prog_try_fentry },
+	{ "fentry", "probes around a BPF program", NEED_TRACING, fentry_try },
 	{ "read_value", "reading a counter with its running time", NEED_TRACING,
-	  prog_try_read_value },
-	{ "stats", "the kernel's run-time statistics", NEED_SYS_ADMIN, prog_try_stats },
+	  fentry_try_read_value },
+	{ "stats", "the kernel's run-time statistics", NEED_SYS_ADMIN, stats_try },
 	{ "sample", "sampling kernel stacks", NEED_SYS_ADMIN | NEED_SYSLOG, try_sample },
 	{ "pmu", "hardware counters", NEED_PERFMON, try_pmu },
 	{ "uprobe_multi", "uprobes on many functions at once", NEED_TRACING, try_uprobe_multi },

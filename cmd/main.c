@@ -17,13 +17,13 @@ static const struct {
 	bool streams; /* it writes as it goes, even without `interval` */
 } handlers[CMD_COUNT] = {
 	[CMD_PROG_LIST] = { .run = cmd_prog_list },
-	[CMD_PROG_PROFILE] = { .run = cmd_prog_profile, .ends_on_signal = true },
-	[CMD_PROG_TRACE] = { .run = cmd_prog_trace, .ends_on_signal = true, .streams = true },
+	[CMD_PROG_PROFILE] = { .run = cmd_profile, .ends_on_signal = true },
+	[CMD_PROG_TRACE] = { .run = cmd_trace, .ends_on_signal = true, .streams = true },
 	[CMD_PROG_ANNOTATE] = { .run = cmd_prog_annotate, .ends_on_signal = true },
 	[CMD_PROG_BENCH] = { .run = cmd_prog_bench, .ends_on_signal = true },
 	[CMD_UPROBE_LIST] = { .run = cmd_uprobe_list },
-	[CMD_UPROBE_PROFILE] = { .run = cmd_uprobe_profile, .ends_on_signal = true },
-	[CMD_UPROBE_TRACE] = { .run = cmd_uprobe_trace, .ends_on_signal = true, .streams = true },
+	[CMD_UPROBE_PROFILE] = { .run = cmd_profile, .ends_on_signal = true },
+	[CMD_UPROBE_TRACE] = { .run = cmd_trace, .ends_on_signal = true, .streams = true },
 	[CMD_DIFF] = { .run = cmd_diff },
 	[CMD_TOP] = { .run = cmd_top, .ends_on_signal = true, .streams = true },
 #ifdef HAVE_LIBEVENT
@@ -60,38 +60,37 @@ static void occupy_standard_descriptors(void)
 	fd_close(&fd);
 }
 
-static int run(const struct args *args)
+static int run(const struct args *args, struct output **output)
 {
-	AUTO(output_freep) struct output *output = NULL;
 	AUTO_FREE char *name = command_name(&commands[args->command]);
+	bool ends_on_signal = handlers[args->command].ends_on_signal;
 	int status;
 
 	if (!handlers[args->command].run)
 		return log_err(-EUSAGE, "this build has no '%s'; rebuild after 'make deps'", name);
-	if (!handlers[args->command].ends_on_signal)
+	if (!ends_on_signal)
 		signals_unblock();
-	status = overwrite_check(args) ?: output_open(args->output, &output);
+	status = overwrite_check(args) ?: output_open(args->output, ends_on_signal, output);
 	if (status)
 		return status;
-	output->grows = handlers[args->command].streams || args->interval_ns;
-	status = handlers[args->command].run(args, output);
-	if (status < 0)
-		return status;
-	return output_finish(output) ?: status;
+	(*output)->grows = handlers[args->command].streams || args->interval_ns;
+	status = handlers[args->command].run(args, *output);
+	return status < 0 ? status : output_finish(*output) ?: status;
 }
 
 /* On stdout even with -o, whose earlier file a failure leaves alone. */
-static void print_json_error(const struct args *args)
+static void print_json_error(const struct args *args, const struct output *output)
 {
 	AUTO_JSON struct json_object *object = jv_object();
 
 	jv_set(object, "error", jv_text(log_last_error()));
-	jv_print(stdout, object, args->pretty);
+	jv_print(output && !output->path ? output->file : stdout, object, args->pretty);
 }
 
 int main(int argc, char **argv)
 {
 	AUTO(args_clear) struct args args = {};
+	AUTO(output_freep) struct output *output = NULL;
 	int status;
 
 	signals_block();
@@ -105,10 +104,10 @@ int main(int argc, char **argv)
 	status = args_parse(argc, argv, &args);
 	if (args.debug)
 		log_set_level(LOG_VERBOSE);
-	status = status ?: run(&args);
+	status = status ?: run(&args, &output);
 	if (status >= 0)
 		return status;
 	if (args.format == FORMAT_JSON)
-		print_json_error(&args);
+		print_json_error(&args, output);
 	return status == -EUSAGE ? STATUS_USAGE : STATUS_FAILED;
 }

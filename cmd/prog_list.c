@@ -4,12 +4,12 @@
 #include "format/common_fields.h"
 #include "format/format.h"
 #include "format/table.h"
-#include "engine/prog.h"
+#include "engine/choice.h"
 #include "target/prog/prog.h"
 
 struct listing {
 	struct prog_survey *survey;
-	struct prog_methods *methods;
+	struct chooser *chooser;
 	struct targets *targets; /* subprograms follow their program */
 };
 
@@ -44,18 +44,17 @@ static struct prog_row row_of(const struct listing *listing, const struct target
 {
 	const struct prog_owner *owner = prog_survey_owner(listing->survey, target->id);
 	const struct prog_func *func = target_prog_func(target);
-	char *why = NULL;
-	enum method_id method = METHOD_AUTO;
+	struct choice choice = {};
 
 	if (func->replaced_by)
-		why = xasprintf("program %u runs in its place, and is profiled instead",
-				func->replaced_by);
+		choice.why = xasprintf("program %u runs in its place, and is profiled instead",
+				       func->replaced_by);
 	else
-		method = prog_methods_choose(listing->methods, target, &why);
+		choice = choose_method(listing->chooser, target, METHOD_AUTO);
 	return (struct prog_row){
 		.target = *target,
-		.method = method == METHOD_AUTO ? NULL : prog_method_name(method),
-		.reason = why,
+		.method = choice.method ? choice.method->name : NULL,
+		.reason = choice.why,
 		.btf = func->btf_id,
 		.jited_bytes = func->length,
 		.has_owner = owner != NULL,
@@ -137,9 +136,9 @@ const struct row_kind prog_list_rows = { fields, list_rows, write_text, .columns
 int cmd_prog_list(const struct args *args, struct output *output)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
-	AUTO(prog_methods_freep) struct prog_methods *methods = prog_methods_new();
+	AUTO(chooser_clear) struct chooser chooser = {};
 	AUTO(targets_clear) struct targets targets = {};
-	struct listing listing = { .survey = survey, .methods = methods, .targets = &targets };
+	struct listing listing = { .survey = survey, .chooser = &chooser, .targets = &targets };
 
 	return prog_resolve_all_funcs(survey, args, &targets)
 		       ?: printer_put_once(args, output, &prog_list_rows, &listing);

@@ -1,42 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `serve`: the Prometheus exporter. */
 #include <errno.h>
-#include <sys/syscall.h>
 
 #include "commands.h"
+#include "engine/builds.h"
 #include "format/format.h"
 #include "host/caps.h"
-#include "host/signals.h"
 #include "method/uprobe/attach/kernel_link.h"
-#include "method/uprobe/uprobe.h"
-#include "engine/builds.h"
 #include "serve/address.h"
 #include "serve/exporter.h"
 
-struct loop {
+struct serve {
+	struct engine engine;
+	struct exporter exporter;
 	struct event_base *base;
-	struct exporter *exporter;
-	VEC(struct event *) events;
-	bool strict;
-	int err;
+	struct http *http;
 };
-
-static int functions_open(const struct args *args, struct probes *functions)
-{
-	struct probe_config config;
-	struct func_query query = {
-		.selectors = args->funcs.items,
-		.count = args->funcs.count,
-		.pid = args->pid,
-		.pid_all = args->pid_all,
-	};
-
-	if (!args->funcs.count)
-		return 0;
-	probe_config_init(&config, args, NULL);
-	query.exits = uprobe_needs_exits(&config);
-	return uprobe_builds_open(&config, &query, functions);
-}
 
 static bool follows_programs(const struct args *args)
 {
@@ -52,19 +31,6 @@ static bool names_a_counter(const struct args *args)
 			return true;
 	}
 	return false;
-}
-
-static int open_watch(const struct args *args, struct watch **watch)
-{
-	struct probe_config config;
-
-	probe_config_init(&config, args, NULL);
-	config.pid = 0;
-	/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
-	 */
-	if (config.method == METHOD_AUTO && !args->every && !names_a_counter(args))
-		config.method = METHOD_STATS;
-	return watch_open(args, follows_programs(args) ? &config : NULL, watch);
 }
 
 static unsigned int lasting_needs(const struct args *args)
@@ -92,70 +58,59 @@ static unsigned int lasting_needs(const struct args *args)
 	return needs;
 }
 
-#define CALLBACK(name)                                               \
-	static void name(evutil_socket_t fd __attribute__((unused)), \
-			 short what __attribute__((unused)), void *context)
-
-static void end_if_failed(struct loop *loop, int err)
+static int open_targets(struct engine *engine)
 {
-	if (!err)
-		return;
-	loop->err = err;
-	event_base_loopbreak(loop->base);
+	const struct args *args = engine->args;
+	int err;
+
+	engine->config.pid = 0;
+	/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
+	 */
+	if (args->method == METHOD_AUTO && !args->every && !names_a_counter(args))
+		engine->config.method = METHOD_STATS;
+	err = follows_programs(args) ? engine_follow(engine) : 0;
+	/* Capabilities belong to a thread, so they go before the functions' probes start any. */
+	err = err ?: caps_keep_only(lasting_needs(args));
+	return err ?: args->funcs.count ? builds_open(engine) : 0;
 }
 
-CALLBACK(on_service)
+static int on_wake(void *context)
 {
-	struct loop *loop = context;
+	struct serve *self = context;
 	enum log_level level = log_set_level(LOG_SILENT);
 	int err;
 
 	/* What fails here fails in the update too, which says so once. */
-	if (!loop->exporter->failure)
+	if (!self->exporter.failure)
 		log_set_level(level);
-	err = watch_service(loop->exporter->watch);
+	err = engine_service(&self->engine);
 	log_set_level(level);
-	end_if_failed(loop, loop->strict ? err : 0);
+	return self->engine.args->strict ? err : 0;
 }
 
-CALLBACK(on_follow)
+static int on_second(void *context)
 {
-	struct loop *loop = context;
-	int err = exporter_update(loop->exporter);
+	struct serve *self = context;
+	int err = exporter_update(&self->exporter);
 
-	end_if_failed(loop, loop->strict ? err : 0);
+	return self->engine.args->strict ? err : 0;
 }
 
-CALLBACK(on_signal)
+static void end_wait(evutil_socket_t fd, short what, void *base)
 {
-	if (signals_drain(fd))
-		event_base_loopbreak(((struct loop *)context)->base);
+	(void)fd, (void)what;
+	event_base_loopbreak(base);
 }
 
-CALLBACK(on_process_end)
+/* Requests are answered while the engine has nothing to do. */
+static void answer_requests(void *context, int fd, int timeout_ms)
 {
-	log_warn("the process has ended");
-	event_base_loopbreak(((struct loop *)context)->base);
-}
+	struct event_base *base = ((struct serve *)context)->base;
+	struct timeval timeout = { .tv_usec = 1000L * timeout_ms };
 
-static void loop_add(struct loop *loop, int fd, long period_ms, event_callback_fn callback)
-{
-	struct timeval period = { period_ms / 1000, period_ms % 1000 * 1000 };
-	struct event *event = xcheck(
-		event_new(loop->base, fd, EV_PERSIST | (fd < 0 ? 0 : EV_READ), callback, loop));
-
-	*vec_push(&loop->events) = event;
-	if (event_add(event, period_ms ? &period : NULL))
-		loop->err = log_err(-errno, "cannot wait for an event: %m");
-}
-
-static void loop_clear(struct loop *loop)
-{
-	vec_for(event, &loop->events)
-		event_free(*event);
-	vec_free(&loop->events);
-	if (loop->base)
-		event_base_free(loop->base);
+	if (event_base_once(base, fd, EV_READ, end_wait, base, &timeout))
+		mem_exhausted();
+	event_base_dispatch(base);
 }
 
 static void log_libevent(int severity, const char *message)
@@ -166,35 +121,24 @@ static void log_libevent(int severity, const char *message)
 		log_debug("%s", message);
 }
 
-static int serve(const struct args *args, struct exporter *exporter, const union address *address,
-		 int *listen_fd)
+static int run(struct serve *self, const union address *address, int *listen_fd)
 {
 	AUTO_FREE char *where = address_format(address);
-	AUTO_CLOSE int signal_fd = signals_open();
-	AUTO_CLOSE int pidfd = args->pid ? (int)syscall(SYS_pidfd_open, args->pid, 0) : -1;
-	AUTO(loop_clear) struct loop loop = { .exporter = exporter, .strict = args->strict };
-	AUTO(http_freep) struct http *http = NULL;
+	struct consumer consumer = {
+		.context = self, .on_wake = on_wake, .on_second = on_second, .wait = answer_requests
+	};
+	int err = open_targets(&self->engine) ?: engine_start(&self->engine);
 
-	if (signal_fd < 0)
-		return signal_fd;
-	if (args->pid && pidfd < 0)
-		return log_err(-errno, "cannot watch pid %d: %m", args->pid);
+	if (err)
+		return err;
+	exporter_init(&self->exporter, &self->engine);
 	event_set_log_callback(log_libevent);
-	loop.base = event_base_new();
-	if (!loop.base)
+	self->base = event_base_new();
+	if (!self->base)
 		return log_err(-EMFILE, "cannot make an event loop; raise the limit (ulimit -n)");
-	http = http_new(loop.base, take_fd(*listen_fd), exporter_pages, exporter);
-	loop_add(&loop, -1, WATCH_SERVICE_MS, on_service);
-	loop_add(&loop, -1, WATCH_FOLLOW_MS, on_follow);
-	loop_add(&loop, signal_fd, 0, on_signal);
-	if (pidfd >= 0)
-		loop_add(&loop, pidfd, 0, on_process_end);
-	if (loop.err)
-		return loop.err;
+	self->http = http_new(self->base, take_fd(*listen_fd), exporter_pages, &self->exporter);
 	log_warn("serving on http://%s/metrics", where);
-	if (event_base_dispatch(loop.base) < 0)
-		return log_err(-EIO, "the event loop failed: %m");
-	return loop.err;
+	return engine_run(&self->engine, &consumer);
 }
 
 /* Only where it was asked for: a service's journal has no use for it. */
@@ -210,11 +154,18 @@ static int print_result(const struct args *args, struct exporter *exporter, stru
 	return exporter_report(exporter, &args->view, &report) ?: printer_write(&printer, report);
 }
 
+static void serve_clear(struct serve *self)
+{
+	http_freep(&self->http);
+	if (self->base)
+		event_base_free(self->base);
+	exporter_clear(&self->exporter);
+	engine_clear(&self->engine);
+}
+
 int cmd_serve(const struct args *args, struct output *output)
 {
-	AUTO(probes_clear) struct probes functions = {};
-	AUTO(watch_freep) struct watch *watch = NULL;
-	AUTO(exporter_clear) struct exporter exporter = {};
+	AUTO(serve_clear) struct serve self = {};
 	AUTO_CLOSE int listen_fd = -1;
 	union address address;
 	int err = address_parse(args->listen ?: ADDRESS_DEFAULT, &address);
@@ -222,14 +173,6 @@ int cmd_serve(const struct args *args, struct output *output)
 	if (err)
 		return err;
 	listen_fd = address_listen(&address);
-	if (listen_fd < 0)
-		return listen_fd;
-	/* Capabilities belong to a thread, so they go before the functions' probes start any. */
-	err = open_watch(args, &watch) ?: caps_keep_only(lasting_needs(args));
-	err = err ?: functions_open(args, &functions) ?: watch_adopt(watch, &functions);
-	if (err)
-		return err;
-	exporter_init(&exporter, watch, args->pretty);
-	return serve(args, &exporter, &address, &listen_fd)
-		       ?: print_result(args, &exporter, output);
+	err = listen_fd < 0 ? listen_fd : engine_open(&self.engine, args, output);
+	return err ?: run(&self, &address, &listen_fd) ?: print_result(args, &self.exporter, output);
 }

@@ -34,6 +34,11 @@
 		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
 		 : (void)0)
 
+/* Takes out the item that `item` points at, and keeps the others in order. */
+#define vec_erase(vec, item)      \
+	memmove(item, (item) + 1, \
+		((vec)->items + --(vec)->count - (item)) * sizeof(__typeof__(*(item))))
+
 #define vec_free(vec) (free((vec)->items), (void)memset(vec, 0, sizeof(*(vec))))
 
 /* For comparison functions: -1, 0 or 1. */

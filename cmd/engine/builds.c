@@ -14,7 +14,7 @@
 struct build {
 	struct probe_config config;
 	struct targets targets;
-	struct probes probes;
+	struct method *method;
 	__u64 runs;
 	__u64 ran_ns; /* when `runs` last grew */
 	bool is_leaving; /* the next read is its last */
@@ -22,7 +22,7 @@ struct build {
 };
 
 struct builds {
-	struct probe probe;
+	struct method method;
 	struct probe_config config;
 	struct func_query query;
 	VEC(struct build *) list; /* the newest is last */
@@ -33,7 +33,7 @@ struct builds {
 
 static void build_free(struct build *build)
 {
-	probes_clear(&build->probes);
+	method_freep(&build->method);
 	targets_clear(&build->targets);
 	free(build);
 }
@@ -41,7 +41,7 @@ DEFINE_CLEANUP(struct build *, build_free)
 
 static struct uprobes *uprobes_in(const struct build *build)
 {
-	return container_of(build->probes.items[0], struct uprobes, probe);
+	return (struct uprobes *)build->method;
 }
 
 static struct scope *scope_of(const struct build *build)
@@ -85,7 +85,7 @@ static void make_room(struct builds *self, const struct build *fresh)
 	log_warn(
 		"only %d earlier builds keep their probes, so the one that ran longest ago loses them",
 		MOST_OLD_BUILDS);
-	probes_stop(&idlest->probes);
+	uprobe_method.stop(idlest->method);
 	idlest->is_leaving = true;
 }
 
@@ -103,7 +103,7 @@ static int add_build(struct builds *self)
 		closer_wait(uprobes_in(*old)->closer);
 	}
 	build->config = self->config;
-	err = uprobe_probes_open(&build->config, &build->targets, &build->probes);
+	err = method_open_on(&uprobe_method, &build->config, &build->targets, &build->method);
 	if (err)
 		return err;
 	make_room(self, build);
@@ -128,27 +128,27 @@ static int follow(struct builds *self)
 	if (err <= 0)
 		return err;
 	self->tried_stamp = 0;
-	err = probes_start(&newest(self)->probes);
+	err = method_call(newest(self)->method, start);
 	if (!err)
 		log_warn("the new build is probed");
 	return err;
 }
 
-static int builds_service(struct probe *probe)
+static int builds_service(struct method *method)
 {
-	struct builds *self = container_of(probe, struct builds, probe);
+	struct builds *self = (struct builds *)method;
 	int err = 0;
 
 	vec_for(build, &self->list)
-		err = probes_service(&(*build)->probes) ?: err;
+		err = method_call((*build)->method, service) ?: err;
 	return follow(self) ?: err;
 }
 
 /* A build's notes are about it alone, so they go to its own series. */
 static int read_build(struct build *build, struct snapshot *snapshot)
 {
-	AUTO(snapshot_clear) struct snapshot own = {};
-	int err = probes_read(&build->probes, &own);
+	AUTO(snapshot_clear) struct snapshot own = { .elapsed_ns = snapshot->elapsed_ns };
+	int err = method_call(build->method, read, &own);
 	__u64 runs = 0;
 
 	vec_for(series, &own.series) {
@@ -164,9 +164,9 @@ static int read_build(struct build *build, struct snapshot *snapshot)
 	return err;
 }
 
-static int builds_read(struct probe *probe, struct snapshot *snapshot)
+static int builds_read(struct method *method, struct snapshot *snapshot)
 {
-	struct builds *self = container_of(probe, struct builds, probe);
+	struct builds *self = (struct builds *)method;
 	size_t kept = 0;
 	int err = 0;
 
@@ -182,40 +182,40 @@ static int builds_read(struct probe *probe, struct snapshot *snapshot)
 	return err;
 }
 
-static int builds_start(struct probe *probe)
+static int builds_start(struct method *method)
 {
-	return probes_start(&newest(container_of(probe, struct builds, probe))->probes);
+	return method_call(newest((struct builds *)method)->method, start);
 }
 
-static void builds_free(struct probe *probe)
+static void builds_clear(struct method *method)
 {
-	struct builds *self = container_of(probe, struct builds, probe);
+	struct builds *self = (struct builds *)method;
 
 	vec_for(build, &self->list)
 		build_free(*build);
 	vec_free(&self->list);
-	free(self);
 }
 
-static const struct probe_ops builds_ops = {
-	.read = builds_read,
-	.start = builds_start,
-	.service = builds_service,
-	.free = builds_free,
-};
-
-int uprobe_builds_open(const struct probe_config *config, const struct func_query *query,
-		       struct probes *probes)
+int builds_open(struct engine *engine)
 {
-	struct builds *self = xcalloc(1, sizeof(*self));
-	int err;
+	static const struct method_ops ops = {
+		.name = "uprobe",
+		.size = sizeof(struct builds),
+		.start = builds_start,
+		.service = builds_service,
+		.read = builds_read,
+		.clear = builds_clear,
+	};
+	struct method *method;
+	struct builds *self;
+	int err = method_set_open(&engine->methods, &ops, &method);
 
-	*self = (struct builds){ .probe = { &builds_ops, -1 }, .config = *config, .query = *query };
-	err = add_build(self);
-	if (err < 0) {
-		builds_free(&self->probe);
+	if (err)
 		return err;
-	}
-	*vec_push(probes) = &self->probe;
-	return 0;
+	self = (struct builds *)method;
+	probe_config_init(&self->config, engine->args, NULL);
+	self->query = engine_func_query(engine);
+	self->query.exits = uprobe_needs_exits(&self->config);
+	err = add_build(self);
+	return err < 0 ? err : 0;
 }

@@ -2,12 +2,10 @@
 /* For `serve`, which outlives deployments: probes on user functions that follow new builds. */
 #pragma once
 
-#include "method/method.h"
-#include "target/func/func.h"
+#include "engine/engine.h"
 
 /*
- * Resolves the query, and adds one probe to `probes`, which owns its targets. Whenever a probed
- * file changes, it does so again. A target is freed at the first read that no longer has it.
+ * Probes the functions that the command line names, and does so again whenever a probed file
+ * changes. A target is freed at the first read that no longer has it.
  */
-int uprobe_builds_open(const struct probe_config *config, const struct func_query *query,
-		       struct probes *probes);
+int builds_open(struct engine *engine);

@@ -15,9 +15,10 @@
 #define BUFFER_BYTES (8UL << 20)
 
 struct tracer {
-	struct probe probe;
+	struct method method;
 	const struct targets *targets;
-	struct record_sink sink;
+	record_sink *take;
+	void *context;
 	struct rings *rings;
 	int map_fd;
 };
@@ -57,61 +58,24 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));
 	memcpy(record.values, sent.values, sizeof(sent.values));
-	return self->sink.take(self->sink.context, &record);
+	return self->take(self->context, &record);
 }
 
-static int tracer_read(struct probe *probe, struct snapshot *snapshot)
+static int tracer_start(struct method *method)
 {
-	(void)probe;
-	(void)snapshot;
+	rings_enable(((struct tracer *)method)->rings, true);
 	return 0;
 }
 
-static int tracer_start(struct probe *probe)
+static void tracer_clear(struct method *method)
 {
-	rings_enable(container_of(probe, struct tracer, probe)->rings, true);
-	return 0;
+	fd_close(&((struct tracer *)method)->map_fd);
+	rings_freep(&((struct tracer *)method)->rings);
 }
 
-static int tracer_service(struct probe *probe)
+void tracer_drain(struct tracer *tracer)
 {
-	struct tracer *self = container_of(probe, struct tracer, probe);
-
-	rings_drain(self->rings, take_sample, self);
-	return self->sink.flush(self->sink.context);
-}
-
-static void tracer_free(struct probe *probe)
-{
-	struct tracer *self = container_of(probe, struct tracer, probe);
-
-	fd_close(&self->map_fd);
-	rings_freep(&self->rings);
-	free(self);
-}
-DEFINE_CLEANUP(struct probe *, tracer_free)
-
-static const struct probe_ops tracer_ops = {
-	.read = tracer_read,
-	.start = tracer_start,
-	.service = tracer_service,
-	.free = tracer_free,
-};
-
-bool tracer_finish(struct tracer *tracer)
-{
-	rings_enable(tracer->rings, false);
-	return rings_drain(tracer->rings, take_sample, tracer);
-}
-
-void tracer_close_others(struct tracer *tracer, struct probes *probes)
-{
-	vec_for(probe, probes) {
-		if (*probe != &tracer->probe)
-			(*probe)->ops->free(*probe);
-	}
-	probes->items[0] = &tracer->probe;
-	probes->count = 1;
+	rings_drain(tracer->rings, take_sample, tracer);
 }
 
 int tracer_totals(const struct tracer *tracer, struct record_totals *totals)
@@ -161,23 +125,24 @@ static int make_map(struct tracer *self)
 	return 0;
 }
 
-int tracer_open(struct probe_config *config, const struct targets *targets, struct record_sink sink,
-		struct probes *probes, struct tracer **out)
+int tracer_open(struct engine *engine, record_sink *take, void *context, struct tracer **out)
 {
-	struct tracer *self = xcalloc(1, sizeof(*self));
-	AUTO(tracer_freep) struct probe *probe = &self->probe;
-	int err;
-
-	*self = (struct tracer){
-		.probe.ops = &tracer_ops, .targets = targets, .sink = sink, .map_fd = -1
+	static const struct method_ops ops = {
+		.name = "trace",
+		.size = sizeof(struct tracer),
+		.start = tracer_start,
+		.clear = tracer_clear,
 	};
-	err = caps_require(NEED_BPF | NEED_PERFMON, "tracing") ?: open_buffers(self);
-	err = err ?: make_map(self);
+	struct method *method;
+	struct tracer *self;
+	int err = caps_require(NEED_BPF | NEED_PERFMON, "tracing")
+			  ?: method_set_open(&engine->methods, &ops, &method);
+
 	if (err)
 		return err;
-	config->trace_fd = self->map_fd;
-	probe->fd = self->rings->epoll_fd;
-	*vec_push(probes) = take_ptr(probe);
-	*out = self;
-	return 0;
+	self = *out = (struct tracer *)method;
+	*self = (struct tracer){ *method, &engine->targets, take, context, .map_fd = -1 };
+	err = open_buffers(self) ?: make_map(self);
+	engine->config.trace_fd = self->map_fd;
+	return err ?: engine_wake_on(engine, self->rings->epoll_fd);
 }

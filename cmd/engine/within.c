@@ -6,17 +6,16 @@
 
 #include "host/caps.h"
 #include "method/uprobe/uprobe.h"
-#include "target/func/func.h"
 
 /* Threads that can be inside the function at once. */
 #define MOST_THREADS 16384
 
-/* It wraps the function's probe, whose own series are no part of the result. */
+/* It wraps the uprobe method, whose own series are no part of the result. */
 struct within {
-	struct probe probe;
+	struct method method;
 	struct probe_config config;
 	struct targets targets;
-	struct probes inner;
+	struct method *inner;
 	struct target all; /* stands for several functions */
 };
 
@@ -41,15 +40,15 @@ static void pass_on_notes(const struct target *target, const struct notes *notes
 		notes_add(&snapshot->notes, note->id, "%s: %s", target->name, note->text);
 }
 
-static int within_read(struct probe *probe, struct snapshot *snapshot)
+static int within_read(struct method *method, struct snapshot *snapshot)
 {
-	struct within *self = container_of(probe, struct within, probe);
-	AUTO(snapshot_clear) struct snapshot calls = {};
-	int err = probes_read(&self->inner, &calls);
+	struct within *self = (struct within *)method;
+	AUTO(snapshot_clear) struct snapshot calls = { .elapsed_ns = snapshot->elapsed_ns };
+	int err = method_call(self->inner, read, &calls);
 
 	snapshot->within = self->targets.count == 1 ? self->targets.items[0] : &self->all;
 	vec_for(series, &calls.series) {
-		const char *failure = series->error ?: series->target->error;
+		const char *failure = series_failure(series);
 
 		if (failure)
 			return log_err(-ENODATA, "'within' cannot probe %s: %s",
@@ -63,58 +62,50 @@ static int within_read(struct probe *probe, struct snapshot *snapshot)
 	return err;
 }
 
-static int within_start(struct probe *probe)
+static int within_start(struct method *method)
 {
-	return probes_start(&container_of(probe, struct within, probe)->inner);
+	return method_call(((struct within *)method)->inner, start);
 }
 
-static int within_service(struct probe *probe)
+static int within_service(struct method *method)
 {
-	struct within *self = container_of(probe, struct within, probe);
-	int err = probes_service(&self->inner);
-
-	probe->fd = self->inner.items[0]->fd;
-	return err;
+	return method_call(((struct within *)method)->inner, service);
 }
 
-static void within_stop(struct probe *probe)
+static void within_stop(struct method *method)
 {
-	probes_stop(&container_of(probe, struct within, probe)->inner);
+	uprobe_method.stop(((struct within *)method)->inner);
 }
 
-static void within_free(struct probe *probe)
+static void within_clear(struct method *method)
 {
-	struct within *self = container_of(probe, struct within, probe);
+	struct within *self = (struct within *)method;
 
-	probes_clear(&self->inner);
+	method_freep(&self->inner);
 	targets_clear(&self->targets);
 	fd_close(&self->config.within_fd);
 	free(self->all.name);
-	free(self);
 }
-DEFINE_CLEANUP(struct probe *, within_free)
 
-static const struct probe_ops within_ops = {
-	.read = within_read,
+static const struct method_ops within_method = {
+	.name = "within",
+	.size = sizeof(struct within),
 	.start = within_start,
 	.service = within_service,
 	.stop = within_stop,
-	.free = within_free,
+	.read = within_read,
+	.clear = within_clear,
 };
 
-static int resolve(const struct args *args, const struct child *child, struct targets *targets)
+static int resolve(const struct engine *engine, struct targets *targets)
 {
-	struct func_query query = {
-		.selectors = &args->within,
-		.count = 1,
-		.pid = args->pid,
-		.command_path = child ? child->path : NULL,
-		.command_argv = args->argv,
-		.pid_all = args->pid_all,
-		.exits = true,
-	};
-	int err = func_resolve(&query, targets);
+	struct func_query query = engine_func_query(engine);
+	int err;
 
+	query.selectors = &engine->args->within;
+	query.count = 1;
+	query.exits = true;
+	err = func_resolve(&query, targets);
 	vec_for(target, targets) {
 		const char *why = err ? NULL : (*target)->error ?: func_plan(*target)->count_only;
 
@@ -141,47 +132,34 @@ static int make_map(struct probe_config *config)
 	return 0;
 }
 
-/* Fails now for a function that the kernel refuses, and not after COMMAND has run. */
-static int check_probed(struct within *self)
+int within_open(struct engine *engine)
 {
-	AUTO(snapshot_clear) struct snapshot snapshot = {};
-
-	return within_read(&self->probe, &snapshot);
-}
-
-static int open_probe(const struct args *args, struct probe_config *config, struct probes *probes)
-{
-	struct within *self = xcalloc(1, sizeof(*self));
-	AUTO(within_freep) struct probe *probe = &self->probe;
+	AUTO(snapshot_clear) struct snapshot trial = {};
+	const struct args *args = engine->args;
+	struct method *method;
+	struct within *self;
 	int err;
 
-	probe->ops = &within_ops;
-	probe_config_init(&self->config, args, config->child);
+	if (!args->within.text)
+		return 0;
+	if (!(method_named(args->method)->abilities & ABILITY_SINGLE_RUNS))
+		return log_err(
+			-EUSAGE,
+			"only fentry can tell which thread a run is on; with 'within', leave out 'method'");
+	err = method_set_open(&engine->methods, &within_method, &method);
+	if (err)
+		return err;
+	self = (struct within *)method;
+	self->config = engine->config;
 	self->config.metrics = (struct metric_set){};
 	metric_set_ensure(&self->config.metrics, "time");
 	self->config.every = 1;
 	self->config.raw = true;
 	memset(self->config.by, 0, sizeof(self->config.by));
 	self->all = (struct target){ .kind = TARGET_FUNC, .name = xstrdup(args->within.glob) };
-	err = resolve(args, config->child, &self->targets) ?: make_map(&self->config);
-	err = err ?: uprobe_probes_open(&self->config, &self->targets, &self->inner);
-	err = err ?: check_probed(self);
-	if (err)
-		return err;
-	config->within_fd = self->config.within_fd;
-	config->method = METHOD_FENTRY;
-	probe->fd = self->inner.items[0]->fd;
-	*vec_push(probes) = take_ptr(probe);
-	return 0;
-}
-
-int within_open(const struct args *args, struct probe_config *config, struct probes *probes)
-{
-	if (!args->within.text)
-		return 0;
-	if (args->method != METHOD_AUTO && args->method != METHOD_FENTRY)
-		return log_err(
-			-EUSAGE,
-			"only fentry can tell which thread a run is on; with 'within', leave out 'method'");
-	return open_probe(args, config, probes);
+	err = resolve(engine, &self->targets) ?: make_map(&self->config);
+	err = err ?: method_open_on(&uprobe_method, &self->config, &self->targets, &self->inner);
+	engine->config.within_fd = self->config.within_fd;
+	/* A function that the kernel refuses fails now, and not after COMMAND has run. */
+	return err ?: within_read(method, &trial);
 }

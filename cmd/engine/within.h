@@ -2,10 +2,10 @@
 /* `within FUNC`: probes on a user function keep a map of the threads that are inside it. */
 #pragma once
 
-#include "method/method.h"
+#include "engine/engine.h"
 
 /*
- * Does nothing without `within`. Else it adds a probe that gives snapshots their `within` and
- * `within_calls`, and sets config->within_fd, so it comes before the probes on programs.
+ * Does nothing without `within`. Else snapshots get their `within` and `within_calls`. It sets
+ * config.within_fd, so it comes before engine_attach().
  */
-int within_open(const struct args *args, struct probe_config *config, struct probes *probes);
+int within_open(struct engine *engine);

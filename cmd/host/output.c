@@ -6,8 +6,11 @@
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
+
+#define NULL_DEVICE makedev(1, 3)
 
 /* Hidden, and without the result's suffix, so that a collector's *.prom never matches it. */
 static char *draft_name(const char *directory)
@@ -48,7 +51,48 @@ static bool is_open_as(int fd, const struct stat *file)
 	return !fstat(fd, &st) && st.st_dev == file->st_dev && st.st_ino == file->st_ino;
 }
 
-static int open_path(struct output *output, const char *path)
+static bool can_stall(int fd)
+{
+	struct stat st;
+
+	return !fstat(fd, &st) && !S_ISREG(st.st_mode) && st.st_rdev != NULL_DEVICE;
+}
+
+/* Messages that go where the result goes share its queue, which keeps the two in order. */
+static void spool_streams(struct output *output, int fd, const char *fifo)
+{
+	struct stat st;
+
+	if (fd < 0 || can_stall(fd))
+		output->spool = spool_new(fd, fifo);
+	if (output->spool) {
+		output->file = spool_stream(output->spool);
+		setvbuf(output->file, NULL, _IOFBF, 0);
+	}
+	if (output->spool && !fstat(fd, &st) && is_open_as(STDERR_FILENO, &st))
+		output->log_spool = output->spool;
+	else if (can_stall(STDERR_FILENO))
+		output->log_spool = spool_new(STDERR_FILENO, NULL);
+	if (output->log_spool) {
+		stderr = spool_stream(output->log_spool);
+		setvbuf(stderr, NULL, _IOLBF, 0);
+	}
+}
+
+/* A FIFO without a reader is left for later, since opening it would wait for one. */
+static int open_device(struct output *output, const char *path, bool spooled)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | (spooled ? O_NONBLOCK : 0));
+	struct stat st;
+
+	output->path = xstrdup(path);
+	output->file = fd < 0 ? NULL : xcheck(fdopen(fd, "w"));
+	if (fd >= 0 || (errno == ENXIO && !stat(path, &st) && S_ISFIFO(st.st_mode)))
+		return 0;
+	return log_err(-errno, "cannot write to %s: %m; give -o a file", path);
+}
+
+static int open_path(struct output *output, const char *path, bool spooled)
 {
 	struct stat st;
 	bool exists = !stat(path, &st);
@@ -61,28 +105,38 @@ static int open_path(struct output *output, const char *path)
 		output->file = NULL;
 		return open_draft(output);
 	}
-	output->path = xstrdup(path);
-	output->file = fopen(path, "we");
-	return output->file ? 0 : log_err(-errno, "cannot write to %s: %m; give -o a file", path);
+	return open_device(output, path, spooled);
 }
 
-int output_open(const char *path, struct output **out)
+int output_open(const char *path, bool spooled, struct output **out)
 {
 	AUTO(output_freep) struct output *output = xcalloc(1, sizeof(*output));
 	const char *no_colour = getenv("NO_COLOR");
+	int fd;
 
 	output->file = stdout;
 	if (path && strcmp(path, "-") != 0) {
-		int err = open_path(output, path);
+		int err = open_path(output, path, spooled);
 
 		if (err)
 			return err;
 	}
-	output->terminal = isatty(fileno(output->file));
+	fd = output->file ? fileno(output->file) : -1;
+	output->terminal = isatty(fd);
 	output->colour = output->terminal && !(no_colour && *no_colour) &&
 			 strcmp(getenv("TERM") ?: "", "dumb") != 0;
+	if (spooled)
+		spool_streams(output, fd, path);
+	if (!output->file)
+		return log_err(-EAGAIN, "cannot start a thread to write to %s; check ulimit -u",
+			       path);
 	*out = take_ptr(output);
 	return 0;
+}
+
+bool output_has_room(const struct output *output, int wait_ms)
+{
+	return !output->spool || spool_has_room(output->spool, wait_ms);
 }
 
 /* Gives the file at the path a second name. Without hard links, it is moved there instead. */
@@ -141,11 +195,15 @@ static int write_failed(struct output *output, int err)
 {
 	const char *remedy = "";
 
+	/* A reader such as head(1) has had all that it wants. */
+	output->unread = err == -EPIPE;
+	if (output->unread)
+		return 0;
 	output->failed = true;
 	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)
 		remedy = "; make room, or write elsewhere with -o";
-	else if (err == -EPIPE)
-		remedy = "; its reader has gone";
+	else if (err == -ETIMEDOUT)
+		remedy = "; its reader has stopped reading";
 	return log_err(err, "cannot write the result to %s: %s%s%s", output->path ?: "stdout",
 		       strerror(-err), output->earlier ? ", so the earlier file stays" : "",
 		       remedy);
@@ -158,6 +216,8 @@ int output_flush(struct output *output)
 	/* After an earlier failed write with nothing left to flush, errno is still that write's. */
 	if (fflush(output->file) || ferror(output->file))
 		err = -errno ?: -EIO;
+	else if (output->spool)
+		err = spool_error(output->spool);
 	else if (output->pending)
 		err = publish(output);
 	return err ? write_failed(output, err) : 0;
@@ -167,6 +227,8 @@ int output_finish(struct output *output)
 {
 	int err = output_flush(output);
 
+	if (!err && output->spool && spool_drain(output->spool))
+		return write_failed(output, spool_error(output->spool));
 	/* Some file systems, such as NFS, admit only now that the disk is full. */
 	if (!err && output->earlier && fsync(fileno(output->file)) && errno != EINVAL)
 		return write_failed(output, -errno);
@@ -198,6 +260,10 @@ void output_free(struct output *output)
 	drop_earlier(output);
 	if (output->file && output->file != stdout)
 		fclose(output->file);
+	if (output->spool)
+		spool_drain(output->spool);
+	if (output->log_spool)
+		spool_drain(output->log_spool);
 	if (output->draft)
 		unlink(output->draft);
 	free(output->draft);

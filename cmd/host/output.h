@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "host/spool.h"
 
 struct output {
 	FILE *file;
@@ -16,11 +17,19 @@ struct output {
 	char *earlier; /* the hidden name of the file that was at `path`, while it is kept */
 	bool grows; /* more follows the first flush; set it before that */
 	bool failed; /* a write did */
+	bool unread; /* its reader has gone, which is no failure */
+	struct spool *spool; /* behind `file`, or NULL */
+	struct spool *log_spool; /* behind stderr, or NULL */
 	bool pending; /* `file` is not yet at `path` */
 };
 
-/* `path` may be NULL or "-" for stdout. Fails at once if the file cannot be created. */
-int output_open(const char *path, struct output **out);
+/*
+ * `path` may be NULL or "-" for stdout. Fails at once if the file cannot be created. With
+ * `spooled`, no write to it or to stderr waits for a reader; output_finish() and output_free() do.
+ */
+int output_open(const char *path, bool spooled, struct output **out);
+/* False while its reader lags far behind, even after `wait_ms`. More output should wait then. */
+bool output_has_room(const struct output *output, int wait_ms);
 /*
  * Writes all out and reports errors. The first call puts the new file in the old one's place. If
  * the output grows, the old one is kept aside until the end, in case a later write fails.

@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
-
 void probe_config_init(struct probe_config *config, const struct args *args, struct child *child)
 {
 	*config = (struct probe_config){
@@ -38,70 +36,37 @@ int probe_step_down(const struct probe_config *config, const char *format, ...)
 	return 0;
 }
 
-int probes_start(struct probes *probes)
+int method_open(const struct method_ops *ops, struct probe_config *config, struct method **out)
 {
-	vec_for(probe, probes) {
-		int err = (*probe)->ops->start ? (*probe)->ops->start(*probe) : 0;
+	AUTO(method_freep) struct method *method = xcalloc(1, ops->size);
+	int err;
 
-		if (err)
-			return err;
-	}
-	probes->started_ns = clock_now_ns();
-	return 0;
+	*method = (struct method){ .ops = ops, .config = config, .fd = -1 };
+	err = method_call(method, open);
+	if (!err)
+		*out = take_ptr(method);
+	return err;
 }
 
-int probes_service(struct probes *probes)
+int method_open_on(const struct method_ops *ops, struct probe_config *config,
+		   const struct targets *targets, struct method **out)
 {
-	vec_for(probe, probes) {
-		int err = (*probe)->ops->service ? (*probe)->ops->service(*probe) : 0;
+	AUTO(method_freep) struct method *method = NULL;
+	int err = method_open(ops, config, &method);
 
-		if (err)
-			return err;
-	}
-	return 0;
+	if (err)
+		return err;
+	vec_for(target, targets)
+		ops->add_target(method, *target);
+	err = method_call(method, attach);
+	if (!err)
+		*out = take_ptr(method);
+	return err;
 }
 
-bool probes_finished(const struct probes *probes)
+void method_free(struct method *method)
 {
-	bool finished = false;
-
-	vec_for(probe, probes) {
-		if (!(*probe)->ops->finished)
-			continue;
-		if (!(*probe)->ops->finished(*probe))
-			return false;
-		finished = true;
-	}
-	return finished;
-}
-
-void probes_stop(struct probes *probes)
-{
-	if (probes->stopped_ns)
-		return;
-	probes->stopped_ns = clock_now_ns();
-	vec_for(probe, probes) {
-		if ((*probe)->ops->stop)
-			(*probe)->ops->stop(*probe);
-	}
-}
-
-int probes_read(struct probes *probes, struct snapshot *snapshot)
-{
-	snapshot->taken_ns = clock_read_ns(CLOCK_REALTIME);
-	snapshot->elapsed_ns = (probes->stopped_ns ?: clock_now_ns()) - probes->started_ns;
-	vec_for(probe, probes) {
-		int err = (*probe)->ops->read(*probe, snapshot);
-
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
-void probes_clear(struct probes *probes)
-{
-	vec_for(probe, probes)
-		(*probe)->ops->free(*probe);
-	vec_free(probes);
+	if (method->ops->clear)
+		method->ops->clear(method);
+	free(method);
 }

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A method at work on some targets. Every command that measures goes through this. */
+/*
+ * A way to measure targets. Each method fills in one `struct method_ops`, and the engine drives all
+ * of them alike: open, then add_target for each target, attach, start, service, stop and read.
+ * Under `top` and `serve`, targets also come and go while it runs.
+ */
 #pragma once
 
 #include "cli/args.h"
 #include "host/child.h"
 #include "result/snapshot.h"
 
-/* What to measure. It outlives the probes, as do the targets. */
+struct tracker;
+
+/* What to measure. It outlives the methods. */
 struct probe_config {
 	struct metric_set metrics; /* a method may add `time`, and never removes or reorders */
 	enum method_id method;
@@ -15,6 +21,8 @@ struct probe_config {
 	bool raw;
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
 	bool strict;
+	bool follows; /* programs that are loaded during the run become targets */
+	struct tracker *tracker; /* knows which programs are still loaded */
 
 	/* Whose calls of user functions count. With neither, everybody's. */
 	pid_t pid;
@@ -33,37 +41,64 @@ struct probe_config {
 	int within_fd;
 };
 
-struct probe;
+/* The first member of a method's own state. */
+struct method {
+	const struct method_ops *ops;
+	struct probe_config *config;
+	int fd; /* readable when it wants service, or -1; set by the end of the first attach */
+};
 
-struct probe_ops {
+enum method_ability {
+	ABILITY_SINGLE_RUNS = 1, /* it sees each run, as `trace` and `within` need */
+	ABILITY_ANY_METRIC = 2, /* it has more than `runs` and `time` */
+};
+
+#define PROG_KINDS (1U << TARGET_PROG | 1U << TARGET_SUBPROG)
+
+/* Every function is optional. A text says why not, with the remedy, and is the caller's to free. */
+struct method_ops {
+	const char *name;
+	enum method_id id; /* by which `method` selects it */
+	unsigned int kinds; /* of target, as bits: 1 << enum target_kind */
+	unsigned int abilities;
+	const char *fallback; /* how a note says that it stood in for a better method */
+	size_t size; /* of its state */
+
+	/* NULL if it can work on this machine, and for this target. Neither attaches or logs. */
+	char *(*try_machine)(void);
+	char *(*try_target)(const struct target *target);
+
+	int (*open)(struct method *method);
+	/* Only takes note of the target, which lasts until it is removed. */
+	void (*add_target)(struct method *method, struct target *target);
+	/* Calibrates for the targets that were added since the last call, and probes them. */
+	int (*attach)(struct method *method);
+	/* Begins to count for those. The first call comes just before COMMAND starts. */
+	int (*start)(struct method *method);
+	/* Takes the target's probes off, and forgets its results. */
+	void (*remove_target)(struct method *method, const struct target *target);
+	/* Called when `fd` is readable, on SIGCHLD, and a few times a second. */
+	int (*service)(struct method *method);
+	/* Whether all its targets are gone, so that there is no more to wait for. */
+	bool (*finished)(const struct method *method);
+	/* Ends counting, quickly. One more read follows. */
+	void (*stop)(struct method *method);
 	/* Adds a series for each of its targets, those that could not be probed included. */
-	int (*read)(struct probe *probe, struct snapshot *snapshot);
-	/* Begins counting: called once every probe is open, just before COMMAND. Optional. */
-	int (*start)(struct probe *probe);
-	/* Called when `fd` is readable, on SIGCHLD, and a few times a second. Optional. */
-	int (*service)(struct probe *probe);
-	/* Whether all its targets are gone, so that there is no more to wait for. Optional. */
-	bool (*finished)(const struct probe *probe);
-	/* Ends counting, quickly; one more read follows. Optional. */
-	void (*stop)(struct probe *probe);
-	/* Detaches and frees. It may be slow: the result is printed first. */
-	void (*free)(struct probe *probe);
+	int (*read)(struct method *method, struct snapshot *snapshot);
+	/* Detaches and frees what the state holds, even if `open` has failed. It may be slow. */
+	void (*clear)(struct method *method);
 };
 
-/* A method embeds this in its own state. */
-struct probe {
-	const struct probe_ops *ops;
-	int fd; /* to poll, or -1 */
-};
+/* Calls an operation that returns an error code, if the method has it. */
+#define method_call(method, op, ...) \
+	((method)->ops->op ? (method)->ops->op(method, ##__VA_ARGS__) : 0)
 
-/* Owns its probes. The functions below call each probe in turn. */
-struct probes {
-	struct probe **items;
-	size_t count;
-	size_t room;
-	__u64 started_ns;
-	__u64 stopped_ns;
-};
+int method_open(const struct method_ops *ops, struct probe_config *config, struct method **out);
+/* Opens it, adds all of `targets` and attaches. */
+int method_open_on(const struct method_ops *ops, struct probe_config *config,
+		   const struct targets *targets, struct method **out);
+void method_free(struct method *method);
+DEFINE_CLEANUP(struct method *, method_free)
 
 void probe_config_init(struct probe_config *config, const struct args *args, struct child *child);
 
@@ -72,11 +107,3 @@ void probe_config_init(struct probe_config *config, const struct args *args, str
  * the error and returns -ECANCELED.
  */
 int probe_step_down(const struct probe_config *config, const char *format, ...) PRINTF(2, 3);
-
-int probes_start(struct probes *probes);
-int probes_service(struct probes *probes);
-bool probes_finished(const struct probes *probes);
-void probes_stop(struct probes *probes);
-/* Fills an empty snapshot, its times included. */
-int probes_read(struct probes *probes, struct snapshot *snapshot);
-void probes_clear(struct probes *probes);

@@ -9,62 +9,38 @@
 #include "host/caps.h"
 #include "method/baseline.h"
 #include "method/empty.h"
-#include "target/prog/prog.h"
+#include "method/plan.h"
+#include "method/tracker.h"
 
 #define CALIBRATION_BATCHES 41
 #define RUNS_IN_A_BATCH 200
-#define POLL_PERIOD_NS NS_PER_S
+
+struct counted {
+	struct tracked *tracked;
+	struct prog_totals first;
+	bool traced;
+};
 
 struct stats {
-	unsigned int users;
-	int fd; /* -1 where only the sysctl keeps them on */
-	__u64 whole_after_ns; /* CLOCK_BOOTTIME; 0 for never */
-	struct calibration calibration;
-};
-
-struct totals {
-	__u64 runs;
-	__u64 time_ns;
-	__u64 skipped;
-};
-
-/* The program is held between polls, so that its last runs can be read after its owner drops it. */
-struct watch {
-	const struct target *target;
-	char *why;
+	struct method method;
 	int fd;
-	bool traced;
-	bool gone;
-	bool ended_unseen; /* it went while it was not held */
-	struct totals first;
-	struct totals latest;
-};
-
-struct stats_probe {
-	struct probe probe;
-	struct stats *stats;
-	const struct probe_config *config;
+	__u64 enabled_ns; /* CLOCK_BOOTTIME */
+	struct metric_plan plan;
 	struct calibration overhead;
-	__u64 polled_ns;
-	bool stopped;
-	VEC(struct watch) watches;
+	VEC(struct counted) progs;
+	size_t started; /* the first so many of them */
 };
 
-int stats_open(struct stats **out)
+char *stats_enable(int *fd)
 {
-	int fd = bpf_enable_stats(BPF_STATS_RUN_TIME);
+	int err = bpf_enable_stats(BPF_STATS_RUN_TIME);
 	char sysctl[8];
 
-	if (fd < 0 &&
-	    (file_read_line(sysctl, sizeof(sysctl), "/proc/sys/kernel/bpf_stats_enabled") ||
-	     strcmp(sysctl, "1") != 0))
-		return fd;
-	*out = xmemdup(&(struct stats){ .users = 1, .fd = fd < 0 ? -1 : fd }, sizeof(**out));
-	return 0;
-}
-
-char *stats_explain(int err)
-{
+	*fd = err < 0 ? -1 : err;
+	if (err >= 0 ||
+	    (!file_read_line(sysctl, sizeof(sysctl), "/proc/sys/kernel/bpf_stats_enabled") &&
+	     !strcmp(sysctl, "1")))
+		return NULL;
 	if (err == -EPERM && !caps_have(NEED_SYS_ADMIN))
 		return xstrdup(
 			"switching run-time statistics on needs CAP_SYS_ADMIN; run as root, or set kernel.bpf_stats_enabled to 1");
@@ -75,33 +51,19 @@ char *stats_explain(int err)
 		strerror(-err));
 }
 
-void stats_count_from_load(struct stats *stats)
+char *stats_try(void)
 {
-	stats->whole_after_ns = stats->whole_after_ns ?: clock_read_ns(CLOCK_BOOTTIME);
+	AUTO_CLOSE int fd = -1;
+
+	return stats_enable(&fd);
 }
 
-struct stats *stats_share(struct stats *stats)
+static char *stats_try_target(const struct target *target)
 {
-	stats->users++;
-	return stats;
-}
-
-void stats_free(struct stats *stats)
-{
-	if (--stats->users)
-		return;
-	fd_close(&stats->fd);
-	free(stats);
-}
-
-static int read_totals(int fd, struct totals *totals)
-{
-	struct bpf_prog_info info;
-	int err = prog_read_info(fd, &info);
-
-	if (!err)
-		*totals = (struct totals){ info.run_cnt, info.run_time_ns, info.recursion_misses };
-	return err;
+	if (target->kind != TARGET_SUBPROG)
+		return NULL;
+	return xstrdup(
+		"the kernel keeps no statistics for a subprogram; use 'method sample' or fentry");
 }
 
 static int calibrate(struct calibration *calibration)
@@ -109,11 +71,11 @@ static int calibrate(struct calibration *calibration)
 	AUTO_CLOSE int fd =
 		empty_load(&(struct empty_shape){ .type = BPF_PROG_TYPE_SOCKET_FILTER });
 	double means[CALIBRATION_BATCHES];
-	struct totals before = {};
+	struct prog_totals before = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(means); i++) {
-		struct totals after = {};
-		int err = fd < 0 ? fd : empty_run(fd, RUNS_IN_A_BATCH, NULL) ?: read_totals(fd, &after);
+		struct prog_totals after = {};
+		int err = fd < 0 ? fd : empty_run(fd, RUNS_IN_A_BATCH, NULL) ?: prog_read_totals(fd, &after);
 
 		if (err || after.runs == before.runs)
 			return err ?: -ENODATA;
@@ -125,138 +87,114 @@ static int calibrate(struct calibration *calibration)
 	return 0;
 }
 
-int stats_calibration(struct stats *stats, struct calibration *calibration)
+static int stats_open(struct method *method)
 {
-	int err = stats->calibration.done ? 0 : calibrate(&stats->calibration);
+	struct stats *self = (struct stats *)method;
+	struct metric_set *metrics = &method->config->metrics;
+	AUTO_FREE char *why = stats_enable(&self->fd);
+	int err;
 
+	if (why)
+		return log_err(-EPERM, "%s", why);
+	self->enabled_ns = clock_read_ns(CLOCK_BOOTTIME);
+	for (size_t i = 0; i < metrics->count; i++) {
+		if (metrics->items[i].source != METRIC_TIME &&
+		    metrics->items[i].source != METRIC_RUNS)
+			self->plan.missing[i] =
+				xstrdup("stats gives only runs and time; this needs fentry");
+	}
+	err = metric_plan_settle(&self->plan, method->config, NULL);
+	if (err || method->config->raw || metric_set_counts_only(metrics))
+		return err;
+	err = calibrate(&self->overhead);
 	if (err)
 		return log_err(err,
 			       "cannot calibrate with an empty program: %s; 'raw' goes without",
 			       strerror(-err));
-	*calibration = stats->calibration;
 	return 0;
 }
 
-static struct stats_probe *stats_probe_of(const struct probe *probe)
+static void stats_add_target(struct method *method, struct target *target)
 {
-	return container_of(probe, struct stats_probe, probe);
+	vec_push(&((struct stats *)method)->progs)->tracked =
+		tracker_add(method->config->tracker, target->id, target, HOLD_WHILE_BUSY);
 }
 
-/* Two profilers would keep a dropped program loaded for each other, unless both let go at once. */
-static bool is_time_to_let_go(__u64 now_ns)
+static void stats_remove_target(struct method *method, const struct target *target)
 {
-	return now_ns / POLL_PERIOD_NS % 8 < 2;
-}
+	struct stats *self = (struct stats *)method;
 
-static int poll_watch(struct watch *watch, __u64 now_ns, long hold_below)
-{
-	__u64 runs = watch->latest.runs;
-	bool held = watch->fd >= 0;
-	int err;
-
-	if (watch->gone || watch->target->error)
-		return 0;
-	if (held)
-		read_totals(watch->fd, &watch->latest);
-	fd_close(&watch->fd);
-	watch->fd = prog_open(target_prog(watch->target));
-	err = watch->fd < 0 ? watch->fd : held ? 0 : read_totals(watch->fd, &watch->latest);
-	watch->gone = err == -ENOENT;
-	watch->ended_unseen = watch->gone && !held;
-	if (err || watch->fd >= hold_below ||
-	    (now_ns && watch->latest.runs == runs && is_time_to_let_go(now_ns)))
-		fd_close(&watch->fd);
-	if (err && !watch->gone)
-		return log_err(err, "cannot read the statistics of %s: %s", watch->target->name,
-			       strerror(-err));
-	return 0;
-}
-
-static int poll_all(struct stats_probe *probe, bool may_let_go)
-{
-	/* Half of the descriptors are left to those who need them more. */
-	long hold_below = sysconf(_SC_OPEN_MAX) / 2;
-
-	probe->polled_ns = clock_now_ns();
-	vec_for(watch, &probe->watches) {
-		int err = poll_watch(watch, may_let_go ? probe->polled_ns : 0, hold_below);
-
-		if (err)
-			return err;
+	vec_for(counted, &self->progs) {
+		if (counted->tracked->target != target)
+			continue;
+		tracker_remove(method->config->tracker, counted->tracked);
+		self->started -= counted < self->progs.items + self->started;
+		vec_erase(&self->progs, counted);
+		return;
 	}
-	return 0;
 }
 
-static void look_for_tracers(struct stats_probe *probe)
+static void look_for_tracers(struct stats *self, size_t first)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 
 	vec_for(link, prog_survey_links(survey)) {
-		vec_for(watch, &probe->watches)
-			watch->traced |= prog_link_traces(link, watch->target, true);
+		for (size_t i = first; i < self->progs.count; i++)
+			self->progs.items[i].traced |=
+				prog_link_traces(link, self->progs.items[i].tracked->target, true);
 	}
 }
 
-static int stats_start(struct probe *base)
+static int stats_start(struct method *method)
 {
-	struct stats_probe *probe = stats_probe_of(base);
-	__u64 whole_after_ns = probe->stats->whole_after_ns;
-	int err = poll_all(probe, false);
+	struct stats *self = (struct stats *)method;
 
-	vec_for(watch, &probe->watches) {
-		if (!whole_after_ns || target_prog(watch->target)->loaded_ns < whole_after_ns)
-			watch->first = watch->latest;
+	look_for_tracers(self, self->started);
+	for (; self->started < self->progs.count; self->started++) {
+		struct counted *counted = &self->progs.items[self->started];
+		int err = tracked_look(counted->tracked);
+
+		if (err)
+			return err;
+		/* All runs of a program that was loaded since statistics came on are in its counts.
+		 */
+		if (!method->config->follows ||
+		    target_prog(counted->tracked->target)->loaded_ns < self->enabled_ns)
+			counted->first = counted->tracked->totals;
 	}
-	look_for_tracers(probe);
-	return err;
+	return 0;
 }
 
-static int stats_service(struct probe *base)
+static bool stats_finished(const struct method *method)
 {
-	struct stats_probe *probe = stats_probe_of(base);
-
-	if (probe->stopped || clock_now_ns() - probe->polled_ns < POLL_PERIOD_NS)
-		return 0;
-	return poll_all(probe, true);
-}
-
-static bool stats_finished(const struct probe *base)
-{
-	vec_for(watch, &stats_probe_of(base)->watches) {
-		if (!watch->gone)
+	vec_for(counted, &((const struct stats *)method)->progs) {
+		if (!counted->tracked->gone)
 			return false;
 	}
 	return true;
 }
 
-static void stats_stop(struct probe *base)
+static void stats_stop(struct method *method)
 {
-	struct stats_probe *probe = stats_probe_of(base);
-
-	poll_all(probe, false);
-	look_for_tracers(probe);
-	probe->stopped = true;
-	vec_for(watch, &probe->watches)
-		fd_close(&watch->fd);
+	look_for_tracers((struct stats *)method, 0);
 }
 
-static void add_notes(const struct watch *watch, struct series *series)
+static void add_notes(const struct counted *counted, struct series *series)
 {
-	__u64 skipped = watch->latest.skipped - watch->first.skipped;
+	const struct tracked *tracked = counted->tracked;
+	__u64 skipped = tracked->totals.skipped - counted->first.skipped;
 
-	if (watch->why)
-		notes_add(&series->notes, NOTE_FALLBACK, "measured by stats: %s", watch->why);
-	if (watch->gone)
+	if (tracked->gone)
 		notes_add(&series->notes, NOTE_UNLOADED, "it was unloaded during the run%s",
-			  watch->ended_unseen ? "; the runs of its last second may be missing"
-					      : "");
-	if (watch->traced)
+			  tracked->ended_unseen ? "; the runs of its last second may be missing"
+						: "");
+	if (counted->traced)
 		notes_add(&series->notes, NOTE_DISTURBED, PROG_TRACED_NOTE);
 	if (skipped)
 		notes_add(
 			&series->notes, NOTE_SKIPPED,
 			"the kernel skipped runs of it that would have nested; they are not counted");
-	if (target_prog(watch->target)->type != BPF_PROG_TYPE_EXT)
+	if (target_prog(tracked->target)->type != BPF_PROG_TYPE_EXT)
 		return;
 	series->error = xstrdup("the kernel keeps no statistics for an freplace program");
 	notes_add(
@@ -264,80 +202,55 @@ static void add_notes(const struct watch *watch, struct series *series)
 		"its runs and time are in those of the program that it extends; only fentry tells them apart");
 }
 
-static void add_series(const struct stats_probe *probe, const struct watch *watch,
-		       struct snapshot *snapshot)
+static int stats_read(struct method *method, struct snapshot *snapshot)
 {
-	const struct metric_set *metrics = &probe->config->metrics;
-	struct series *series = snapshot_add(snapshot, watch->target, "stats");
+	const struct stats *self = (struct stats *)method;
 
-	series->run_cnt = watch->latest.runs - watch->first.runs;
-	add_notes(watch, series);
-	for (const struct metric *metric = metrics->items; metric < metrics->items + metrics->count;
-	     metric++) {
-		bool possible = metric->source == METRIC_TIME || metric->source == METRIC_RUNS;
-		struct reading *reading =
-			possible || !metrics->defaulted ? series_add(series, metric) : NULL;
+	vec_for(counted, &self->progs) {
+		const struct tracked *tracked = counted->tracked;
+		struct series *series = snapshot_add(snapshot, tracked->target, method->ops->name);
 
-		if (reading && !possible)
-			reading->error =
-				xstrdup("stats gives only runs and time; this needs fentry");
-		if (!reading || metric->source != METRIC_TIME)
-			continue;
-		reading->tally.count = series->run_cnt;
-		reading->tally.sum = watch->latest.time_ns - watch->first.time_ns;
-		reading->overhead = probe->overhead;
+		series->run_cnt = tracked->totals.runs - counted->first.runs;
+		add_notes(counted, series);
+		for (size_t i = 0; i < self->plan.count; i++) {
+			struct reading *reading = metric_plan_add_reading(&self->plan, i, series);
+
+			if (!reading || reading->metric->source != METRIC_TIME)
+				continue;
+			reading->tally.count = series->run_cnt;
+			reading->tally.sum = tracked->totals.time_ns - counted->first.time_ns;
+			reading->overhead = self->overhead;
+		}
 	}
+	return 0;
 }
 
-static int stats_read(struct probe *base, struct snapshot *snapshot)
+static void stats_clear(struct method *method)
 {
-	struct stats_probe *probe = stats_probe_of(base);
-	int err = probe->stopped ? 0 : poll_all(probe, true);
+	struct stats *self = (struct stats *)method;
 
-	vec_for(watch, &probe->watches)
-		add_series(probe, watch, snapshot);
-	return err;
+	while (self->progs.count)
+		tracker_remove(method->config->tracker,
+			       self->progs.items[--self->progs.count].tracked);
+	vec_free(&self->progs);
+	metric_plan_clear(&self->plan);
+	fd_close(&self->fd);
 }
 
-static void stats_probe_free(struct probe *base)
-{
-	struct stats_probe *probe = stats_probe_of(base);
-
-	vec_for(watch, &probe->watches) {
-		fd_close(&watch->fd);
-		free(watch->why);
-	}
-	vec_free(&probe->watches);
-	stats_free(probe->stats);
-	free(probe);
-}
-
-int stats_probe_open(struct stats *stats, struct probe_config *config,
-		     struct target *const *targets, size_t count, const char *const *why,
-		     struct probes *probes)
-{
-	static const struct probe_ops ops = {
-		.read = stats_read,
-		.start = stats_start,
-		.service = stats_service,
-		.finished = stats_finished,
-		.stop = stats_stop,
-		.free = stats_probe_free,
-	};
-	struct stats_probe *probe = xcalloc(1, sizeof(*probe));
-
-	probe->probe = (struct probe){ .ops = &ops, .fd = -1 };
-	probe->stats = stats_share(stats);
-	probe->config = config;
-	*vec_push(probes) = &probe->probe;
-	for (size_t i = 0; i < count; i++)
-		*vec_push(&probe->watches) = (struct watch){
-			.target = targets[i],
-			.why = why ? xstrdup(why[i]) : NULL,
-			.fd = -1,
-		};
-	if (metric_set_counts_only(&config->metrics))
-		return 0;
-	metric_set_ensure(&config->metrics, "time");
-	return config->raw ? 0 : stats_calibration(stats, &probe->overhead);
-}
+const struct method_ops stats_method = {
+	.name = "stats",
+	.id = METHOD_STATS,
+	.kinds = PROG_KINDS,
+	.fallback = "measured by stats",
+	.size = sizeof(struct stats),
+	.try_machine = stats_try,
+	.try_target = stats_try_target,
+	.open = stats_open,
+	.add_target = stats_add_target,
+	.start = stats_start,
+	.remove_target = stats_remove_target,
+	.finished = stats_finished,
+	.stop = stats_stop,
+	.read = stats_read,
+	.clear = stats_clear,
+};

@@ -100,6 +100,12 @@ __u64 tally_bucket(const struct tally *tally, __u32 bucket);
 void tally_merge(struct tally *into, const struct tally *from);
 void tally_clear(struct tally *tally);
 
+/* Why not even the series' runs could be counted, or NULL. */
+static inline const char *series_failure(const struct series *series)
+{
+	return series->error ?: series->target->error;
+}
+
 /* The text of a note that says that runs are missing from the counts, or NULL. */
 const char *snapshot_gap(const struct snapshot *snapshot);
 void snapshot_clear(struct snapshot *snapshot);

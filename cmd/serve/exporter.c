@@ -11,15 +11,13 @@
 
 #define MOST_LABEL_SETS 2048
 
-void exporter_init(struct exporter *exporter, struct watch *watch, bool pretty)
+void exporter_init(struct exporter *exporter, struct engine *engine)
 {
 	*exporter = (struct exporter){
-		.watch = watch,
+		.engine = engine,
 		.ledger.limit = MOST_LABEL_SETS,
 		.started_ns = clock_read_ns(CLOCK_REALTIME),
-		.pretty = pretty,
 	};
-	machine_describe(&exporter->machine);
 }
 
 void exporter_clear(struct exporter *exporter)
@@ -32,12 +30,11 @@ void exporter_clear(struct exporter *exporter)
 static int collect(struct exporter *exporter)
 {
 	AUTO(report_freep) struct report *report = NULL;
-	int err = watch_read(exporter->watch);
+	int err = engine_read(exporter->engine);
 
 	if (err)
 		return err;
-	report = report_between(watch_before(exporter->watch), watch_now(exporter->watch),
-				&(struct view){ .hist = true }, &exporter->machine);
+	report = engine_report(exporter->engine, &(struct view){ .hist = true }, false);
 	ledger_add(&exporter->ledger, report, clock_now_ns());
 	return 0;
 }
@@ -49,7 +46,7 @@ int exporter_update(struct exporter *exporter)
 
 	if (!exporter->failure)
 		log_set_level(level);
-	err = watch_follow(exporter->watch);
+	err = exporter->engine->config.follows ? arrivals_update(&exporter->engine->arrivals) : 0;
 	err = collect(exporter) ?: err;
 	log_set_level(level);
 	if (exporter->failure && !err)
@@ -65,8 +62,7 @@ int exporter_report(struct exporter *exporter, const struct view *view, struct r
 	int err = collect(exporter);
 
 	if (!err)
-		*report =
-			report_between(NULL, watch_now(exporter->watch), view, &exporter->machine);
+		*report = engine_report(exporter->engine, view, true);
 	return err;
 }
 
@@ -101,16 +97,16 @@ static void put_self(const struct exporter *exporter, FILE *out)
 	AUTO_FREE char *labels = NULL;
 
 	labels_append(&labels, "version", BPFPROF_VERSION);
-	labels_append(&labels, "kernel", exporter->machine.kernel);
-	labels_append(&labels, "arch", exporter->machine.arch);
+	labels_append(&labels, "kernel", exporter->engine->machine.kernel);
+	labels_append(&labels, "arch", exporter->engine->machine.arch);
 	prometheus_put_single(out, "bpfprof_build_info", "gauge",
 			      "The exporter's version, and the kernel that it runs on.", labels, 1);
 	prometheus_put_single(out, "bpfprof_programs", "gauge", "BPF programs that are followed.",
-			      NULL, (double)watch_count(exporter->watch));
+			      NULL, (double)exporter->engine->arrivals.count);
 	prometheus_put_single(
 		out, "bpfprof_skipped_programs", "gauge",
 		"BPF programs that match and are not followed, as there are too many.", NULL,
-		(double)watch_skipped(exporter->watch));
+		(double)exporter->engine->arrivals.skipped);
 	prometheus_put_single(out, "bpfprof_update_failures_total", "counter",
 			      "Rounds in which the programs could not be listed or read.", NULL,
 			      (double)exporter->failures);
@@ -136,7 +132,7 @@ static int write_results(void *context, FILE *out)
 	struct exporter *exporter = context;
 	AUTO(report_freep) struct report *report = NULL;
 	struct printer printer = { .output = &(struct output){ .file = out },
-				   .pretty = exporter->pretty };
+				   .pretty = exporter->engine->args->pretty };
 	int err = exporter_report(exporter, &(struct view){}, &report);
 
 	if (!err)

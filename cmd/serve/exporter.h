@@ -3,23 +3,21 @@
 #pragma once
 
 #include "format/ledger.h"
-#include "engine/watch.h"
+#include "engine/engine.h"
 #include "serve/http.h"
 
 struct exporter {
-	struct watch *watch;
-	struct machine machine;
+	struct engine *engine;
 	struct ledger ledger;
 	__u64 started_ns; /* CLOCK_REALTIME */
 	__u64 failures;
 	char *failure; /* of the latest update, or NULL */
-	bool pretty;
 };
 
 /* Their context is an exporter. */
 extern const struct page exporter_pages[];
 
-void exporter_init(struct exporter *exporter, struct watch *watch, bool pretty);
+void exporter_init(struct exporter *exporter, struct engine *engine);
 void exporter_clear(struct exporter *exporter);
 
 /* Follows the programs and adds up what is new. A failure is logged once, and shows in /healthz. */

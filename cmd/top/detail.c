@@ -14,10 +14,10 @@ static void fail_if(struct detail *detail, int err)
 	detail->attached = false;
 	report_freep(&detail->report);
 	detail->report = NULL;
-	probes_clear(&detail->probes);
+	method_set_clear(&detail->methods);
 }
 
-static int open_probes(struct detail *detail, struct prog_methods *methods, __u32 id)
+static int open_probes(struct detail *detail, __u32 id)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	int err = prog_add_target(survey, id, &detail->targets);
@@ -25,25 +25,27 @@ static int open_probes(struct detail *detail, struct prog_methods *methods, __u3
 	if (err)
 		return err == -ENOENT ? log_err(err, "the program has been unloaded") : err;
 	prog_add_subprogs(detail->targets.items[0], "*", &detail->targets);
-	return prog_methods_open(methods, &detail->config, detail->targets.items,
-				 detail->targets.count, &detail->probes)
-		       ?: probes_start(&detail->probes);
+	return method_set_add(&detail->methods, detail->targets.items, detail->targets.count)
+		       ?: method_set_start(&detail->methods);
 }
 
-struct detail *detail_open(const struct args *args, struct prog_methods *methods, __u32 id)
+struct detail *detail_open(struct engine *engine, __u32 id)
 {
 	struct detail *detail = xcalloc(1, sizeof(*detail));
 
-	probe_config_init(&detail->config, args, NULL);
+	probe_config_init(&detail->config, engine->args, NULL);
+	detail->config.tracker = &engine->tracker;
+	detail->methods =
+		(struct method_set){ .config = &detail->config, .epoll_fd = engine->epoll_fd };
 	metric_set_default(&detail->config.metrics);
-	fail_if(detail, open_probes(detail, methods, id));
+	fail_if(detail, open_probes(detail, id));
 	detail_update(detail);
 	return detail;
 }
 
 void detail_service(struct detail *detail)
 {
-	fail_if(detail, probes_service(&detail->probes));
+	fail_if(detail, method_set_service(&detail->methods));
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -63,7 +65,7 @@ static void note_latest(struct detail *detail, const struct snapshot *now)
 
 	vec_for(row, &latest->rows) {
 		detail->attached |=
-			!strcmp(row->method, prog_method_name(METHOD_FENTRY)) && row->has_runs;
+			row->method == method_named(METHOD_FENTRY)->name && row->has_runs;
 		if (!row->target->index && row->metric->source == METRIC_TIME &&
 		    row->per_run.has_mean)
 			detail->latest_cost = row->per_run.mean;
@@ -76,7 +78,7 @@ void detail_update(struct detail *detail)
 
 	detail->latest_cost = NAN;
 	if (!detail->error)
-		fail_if(detail, probes_read(&detail->probes, &now));
+		fail_if(detail, method_set_read(&detail->methods, &now));
 	if (detail->error)
 		return;
 	note_latest(detail, &now);
@@ -95,7 +97,8 @@ void detail_restart(struct detail *detail)
 {
 	snapshot_clear(&detail->start);
 	if (!detail->error)
-		fail_if(detail, probes_read(&detail->probes, &detail->start));
+		fail_if(detail, tracker_read(detail->config.tracker, false)
+					?: method_set_read(&detail->methods, &detail->start));
 	detail_update(detail);
 }
 
@@ -104,7 +107,7 @@ void detail_free(struct detail *detail)
 	report_freep(&detail->report);
 	snapshot_clear(&detail->start);
 	snapshot_clear(&detail->previous);
-	probes_clear(&detail->probes);
+	method_set_clear(&detail->methods);
 	targets_clear(&detail->targets);
 	free(detail->error);
 	free(detail);

@@ -2,13 +2,12 @@
 /* One program and its subprograms, measured by the best method that works for them. */
 #pragma once
 
-#include "engine/prog.h"
-#include "result/report.h"
+#include "engine/engine.h"
 
 struct detail {
 	struct probe_config config;
 	struct targets targets;
-	struct probes probes;
+	struct method_set methods;
 	struct snapshot start; /* where the figures begin */
 	struct snapshot previous;
 	struct report *report; /* since `start`; NULL after a failure */
@@ -18,7 +17,7 @@ struct detail {
 };
 
 /* A failure is in `error`. Whatever is logged is meant to be silenced. */
-struct detail *detail_open(const struct args *args, struct prog_methods *methods, __u32 id);
+struct detail *detail_open(struct engine *engine, __u32 id);
 void detail_service(struct detail *detail);
 void detail_update(struct detail *detail);
 /* Begins the figures anew. */

@@ -14,8 +14,8 @@
 #define FEWEST_READINGS 10
 
 /* An empty program, and the probes on it and on its subprogram. */
-struct rig {
-	struct fentry_kernel *kernel;
+struct empty_prog {
+	const struct fentry_arrays *arrays;
 	enum fentry_context context;
 	int fd;
 	struct fentry_pair caller;
@@ -29,8 +29,8 @@ struct readings {
 	__u64 sum;
 };
 
-static struct rig rig_new(struct fentry_kernel *kernel, enum fentry_context context, bool callee,
-			  __u32 arg_count)
+static struct empty_prog empty_prog_new(const struct fentry_arrays *arrays,
+					enum fentry_context context, bool callee, __u32 arg_count)
 {
 	/* Types that take no network privileges, and whose test runs have the wanted context. */
 	static const enum bpf_prog_type types[CONTEXT_COUNT] = {
@@ -41,29 +41,29 @@ static struct rig rig_new(struct fentry_kernel *kernel, enum fentry_context cont
 		.type = types[context], .btf = true, .callee = callee, .arg_count = arg_count
 	};
 
-	return (struct rig){ kernel, context, empty_load(&shape), FENTRY_DETACHED,
-			     FENTRY_DETACHED };
+	return (struct empty_prog){ arrays, context, empty_load(&shape), FENTRY_DETACHED,
+				    FENTRY_DETACHED };
 }
 
-static void rig_clear(struct rig *rig)
+static void empty_prog_clear(struct empty_prog *prog)
 {
-	fentry_detach(&rig->callee);
-	fentry_detach(&rig->caller);
-	fd_close(&rig->fd);
+	fentry_detach(&prog->callee);
+	fentry_detach(&prog->caller);
+	fd_close(&prog->fd);
 }
 
-static int rig_attach(struct rig *rig, __u32 site, bool guard)
+static int attach(struct empty_prog *prog, __u32 site, bool guard)
 {
 	struct fentry_place place = {
 		.site = site,
-		.target_fd = rig->fd,
+		.target_fd = prog->fd,
 		.btf_id = site == SITE_CALLEE ? EMPTY_CALLEE_BTF_ID : EMPTY_ENTRY_BTF_ID,
 		.guard = guard,
 	};
 
-	return rig->fd < 0 ? rig->fd
-			   : fentry_attach(rig->kernel, &place,
-					   site == SITE_CALLEE ? &rig->callee : &rig->caller);
+	return prog->fd < 0 ? prog->fd
+			    : fentry_attach(prog->arrays, &place,
+					    site == SITE_CALLEE ? &prog->callee : &prog->caller);
 }
 
 /* Takes the latest run's reading from the sums, since a bucket is too coarse. */
@@ -77,17 +77,17 @@ static void take_reading(struct readings *readings, const struct fentry_tally *t
 	readings->sum = sum;
 }
 
-static int rig_measure(const struct rig *rig, __u32 site, struct calibration *results)
+static int take_readings(const struct empty_prog *prog, __u32 site, struct calibration *results)
 {
-	const struct fentry_cell *cell = fentry_cell_at(rig->kernel, site, 0, 0);
-	__u32 count = rig->kernel->settings.value_count;
+	const struct fentry_cell *cell = fentry_cell_at(prog->arrays, site, 0, 0);
+	__u32 count = prog->arrays->kernel->settings.value_count;
 	AUTO_FREE struct readings *readings = xcalloc(count, sizeof(*readings));
 	__u64 deadline_ns = 0;
 	size_t fewest = 0;
 
 	for (size_t run = 0; fewest < READINGS; run++) {
-		int err = rig->context == CONTEXT_BOUND ? empty_run(rig->fd, 1, NULL)
-							: empty_run_without_packet(rig->fd);
+		int err = prog->context == CONTEXT_BOUND ? empty_run(prog->fd, 1, NULL)
+							 : empty_run_without_packet(prog->fd);
 
 		if (err)
 			return err;
@@ -98,10 +98,10 @@ static int rig_measure(const struct rig *rig, __u32 site, struct calibration *re
 		}
 		if (run < WARM_UP_RUNS + READINGS)
 			continue;
-		fentry_kernel_tend(rig->kernel);
+		fentry_kernel_tend(prog->arrays->kernel);
 		deadline_ns = deadline_ns
 				      ?: clock_now_ns() + PATIENCE_NS +
-						 METRIC_MAX * rig->kernel->counters->turn_ns;
+						 METRIC_MAX * prog->arrays->kernel->plan->turn_ns;
 		if (clock_now_ns() > deadline_ns)
 			break;
 	}
@@ -112,34 +112,36 @@ static int rig_measure(const struct rig *rig, __u32 site, struct calibration *re
 	return 0;
 }
 
-static int measure_baseline(struct fentry_kernel *kernel, enum fentry_context context,
+static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_context context,
 			    struct fentry_costs *costs)
 {
-	AUTO(rig_clear)
-	struct rig rig = rig_new(kernel, context, costs->shape.subprog, costs->shape.arg_count);
+	AUTO(empty_prog_clear)
+	struct empty_prog prog =
+		empty_prog_new(arrays, context, costs->shape.subprog, costs->shape.arg_count);
 	__u32 site = costs->shape.subprog ? SITE_CALLEE : SITE_CALLER;
-	int err = rig_attach(&rig, site, costs->shape.guard)
-			  ?: rig_measure(&rig, site, costs->in[context].baseline);
+	int err = attach(&prog, site, costs->shape.guard)
+			  ?: take_readings(&prog, site, costs->in[context].baseline);
 
 	costs->stats_on =
-		fentry_hook_info(costs->shape.subprog ? &rig.callee.entry : &rig.caller.entry)
+		fentry_hook_info(costs->shape.subprog ? &prog.callee.entry : &prog.caller.entry)
 			.run_cnt;
 	return err;
 }
 
 /* What a caller's reading grows by when its callee is probed, beyond what that probe times itself.
  */
-static int measure_whole(struct fentry_kernel *kernel, enum fentry_context context,
+static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context context,
 			 struct fentry_costs *costs)
 {
-	AUTO(rig_clear) struct rig rig = rig_new(kernel, context, true, costs->shape.arg_count);
+	AUTO(empty_prog_clear)
+	struct empty_prog prog = empty_prog_new(arrays, context, true, costs->shape.arg_count);
 	struct calibration *whole = costs->in[context].whole;
 	struct calibration alone[METRIC_SLOTS] = {};
-	int err = rig_attach(&rig, SITE_CALLER, false) ?: rig_measure(&rig, SITE_CALLER, alone);
+	int err = attach(&prog, SITE_CALLER, false) ?: take_readings(&prog, SITE_CALLER, alone);
 
-	err = err ?: rig_attach(&rig, SITE_CALLEE, costs->shape.guard);
-	err = err ?: rig_measure(&rig, SITE_CALLER, whole);
-	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+	err = err ?: attach(&prog, SITE_CALLEE, costs->shape.guard);
+	err = err ?: take_readings(&prog, SITE_CALLER, whole);
+	for (__u32 i = 0; i < arrays->kernel->settings.value_count; i++) {
 		whole[i].per_run = MAX(whole[i].per_run - alone[i].per_run, 0);
 		if (!whole[i].done || !alone[i].done)
 			costs->in[context].baseline[i] = whole[i] = (struct calibration){};
@@ -147,20 +149,21 @@ static int measure_whole(struct fentry_kernel *kernel, enum fentry_context conte
 	return err;
 }
 
-static int measure(struct fentry_kernel *kernel, enum fentry_context context,
+static int measure(const struct fentry_arrays *arrays, enum fentry_context context,
 		   struct fentry_costs *costs)
 {
-	int err = measure_baseline(kernel, context, costs);
+	int err = measure_baseline(arrays, context, costs);
 
-	return err || !kernel->settings.nested ? err : measure_whole(kernel, context, costs);
+	return err || !arrays->kernel->settings.nested ? err
+						       : measure_whole(arrays, context, costs);
 }
 
-int fentry_calibrate(struct fentry_kernel *kernel, struct fentry_costs *costs)
+int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs)
 {
-	int err = measure(kernel, CONTEXT_BOUND, costs);
+	int err = measure(arrays, CONTEXT_BOUND, costs);
 
-	if (!err && kernel->migration_offset)
-		err = measure(kernel, CONTEXT_MIGRATABLE, costs);
+	if (!err && arrays->kernel->migration_offset)
+		err = measure(arrays, CONTEXT_MIGRATABLE, costs);
 	else
 		costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
 	if (err)

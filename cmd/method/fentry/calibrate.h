@@ -2,10 +2,11 @@
 /* Runs the real probes, with the real counters, around empty functions. */
 #pragma once
 
-#include "method/fentry/kernel.h"
+#include "method/fentry/attach.h"
 
 /* What the probes' cost depends on. */
 struct fentry_shape {
+	const struct fentry_kernel *kernel;
 	bool subprog;
 	bool guard;
 	__u32 arg_count;
@@ -17,5 +18,5 @@ struct fentry_costs {
 	struct fentry_overhead in[CONTEXT_COUNT];
 };
 
-/* Fills in what follows the shape. */
-int fentry_calibrate(struct fentry_kernel *kernel, struct fentry_costs *costs);
+/* Fills in what follows the shape. The arrays must have the sites for calibration. */
+int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs);

@@ -10,18 +10,19 @@
 
 /* One target's series while it is put together. */
 struct assembly {
-	const struct fentry_probe *probe;
-	const struct fentry_watch *watch;
+	const struct fentry *fentry;
+	const struct fentry_arrays *arrays;
+	const struct fentry_func *func;
 	struct series *series;
 	size_t readings[METRIC_SLOTS]; /* each value's place in the series */
 };
 
-__u64 fentry_run_count(const struct fentry_probe *probe, const struct fentry_watch *watch)
+__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func)
 {
 	__u64 runs = 0;
 
-	for (__u32 cpu = 0; cpu < probe->kernel.settings.cpu_limit; cpu++)
-		runs += READ_ONCE(fentry_state_at(&probe->kernel, watch->site, cpu)->run_cnt);
+	for (__u32 cpu = 0; cpu < group->arrays.kernel->settings.cpu_limit; cpu++)
+		runs += READ_ONCE(fentry_state_at(&group->arrays, func->site, cpu)->run_cnt);
 	return runs;
 }
 
@@ -46,9 +47,10 @@ static void read_tally(const struct fentry_tally *live, struct tally *tally)
 
 static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 {
-	const struct fentry_kernel *kernel = &assembly->probe->kernel;
-	const struct fentry_cell *cell = fentry_cell_at(kernel, assembly->watch->site, shard, lane);
-	const struct fentry_site *site = fentry_site_at(kernel, assembly->watch->site);
+	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct fentry_cell *cell =
+		fentry_cell_at(assembly->arrays, assembly->func->site, shard, lane);
+	const struct fentry_site *site = fentry_site_at(assembly->arrays, assembly->func->site);
 	struct series *series = assembly->series;
 	__u64 runs = __atomic_load_n(&cell->run_cnt, __ATOMIC_ACQUIRE);
 	struct slice *by_ret = NULL;
@@ -72,7 +74,7 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 		tally_merge(&series->readings.items[index].tally, &tally);
 		if (by_ret)
 			tally_merge(&by_ret->tallies[index], &tally);
-		if (assembly->probe->config->by[BY_CPU])
+		if (assembly->fentry->method.config->by[BY_CPU])
 			tally_merge(&slices_get(&series->by[BY_CPU], shard)->tallies[index],
 				    &tally);
 	}
@@ -81,41 +83,37 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 /* Returns the number of runs that began inside another. */
 static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 {
-	const struct fentry_probe *probe = assembly->probe;
+	const struct fentry *fentry = assembly->fentry;
 	const struct fentry_state *state =
-		fentry_state_at(&probe->kernel, assembly->watch->site, cpu);
+		fentry_state_at(assembly->arrays, assembly->func->site, cpu);
 	struct series *series = assembly->series;
 	__u64 runs = READ_ONCE(state->run_cnt);
 
 	series->run_cnt += runs;
-	if (runs && probe->config->by[BY_CPU])
+	if (runs && fentry->method.config->by[BY_CPU])
 		slices_get(&series->by[BY_CPU], cpu)->run_cnt = runs;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 		series->lost[loss] += READ_ONCE(state->lost[loss]);
-		for (__u32 i = 0; i < probe->kernel.settings.value_count; i++)
+		for (__u32 i = 0; i < assembly->arrays->kernel->settings.value_count; i++)
 			series->readings.items[assembly->readings[i]].lost[loss] +=
 				READ_ONCE(state->values_lost[i][loss]);
 	}
-	for (int slot = 0; probe->stopped && slot < FENTRY_FRAMES; slot++)
+	for (int slot = 0; fentry->stopped && slot < FENTRY_FRAMES; slot++)
 		series->lost[LOSS_NO_EXIT] += READ_ONCE(state->keys[slot]) != 0;
 	return READ_ONCE(state->overlaps);
 }
 
 static void add_readings(struct assembly *assembly)
 {
-	const struct fentry_kernel *kernel = &assembly->probe->kernel;
-	const struct metric_set *metrics = &assembly->probe->config->metrics;
-	const struct fentry_costs *costs = assembly->watch->costs;
-	__u32 context = READ_ONCE(fentry_site_at(kernel, assembly->watch->context_site)->context);
+	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct fentry_costs *costs = assembly->func->costs;
+	__u32 context =
+		READ_ONCE(fentry_site_at(assembly->arrays, assembly->func->context_site)->context);
 
-	for (size_t metric = 0; metric < metrics->count; metric++) {
-		const char *missing = kernel->counters->metrics->missing[metric];
-		struct reading *reading;
+	for (size_t metric = 0; metric < kernel->plan->count; metric++) {
+		struct reading *reading =
+			metric_plan_add_reading(kernel->plan, metric, assembly->series);
 
-		if (missing && metrics->defaulted)
-			continue;
-		reading = series_add(assembly->series, &metrics->items[metric]);
-		reading->error = xstrdup(missing);
 		for (__u32 i = 0; i < kernel->settings.value_count; i++) {
 			if (kernel->settings.metrics[i] != metric)
 				continue;
@@ -128,67 +126,76 @@ static void add_readings(struct assembly *assembly)
 	}
 }
 
-static void add_notes(const struct assembly *assembly, __u64 overlaps)
+static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone)
 {
-	const struct fentry_watch *watch = assembly->watch;
-	const struct fentry_kernel *kernel = &assembly->probe->kernel;
-	const struct counters *switches = kernel->counters->switches;
+	const struct fentry_func *func = assembly->func;
+	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct counters *switches = assembly->fentry->switches;
 	struct notes *notes = &assembly->series->notes;
 
-	notes_merge(notes, &watch->notes);
-	if (watch->gaps)
+	notes_merge(notes, &func->notes);
+	if (gone && !func->error)
+		notes_add(notes, NOTE_UNLOADED, "it was unloaded or replaced during the run");
+	if (func->gaps)
 		notes_add(
 			notes, NOTE_GAP,
 			"while it was idle, the probes came off to see whether it is still loaded: %llu times, %.1f ms in all",
-			watch->gaps, (double)watch->gaps_ns / NS_PER_MS);
-	if (overlaps && !kernel->settings.nested && !watch->shape.guard)
+			func->gaps, (double)func->gaps_ns / NS_PER_MS);
+	if (overlaps && !kernel->settings.nested && !func->shape.guard)
 		notes_add(
 			notes, NOTE_NESTED,
 			"it ran inside itself, and an outer run's cost includes the inner runs with their probes");
-	if (watch->misses.entry && watch->misses.exit)
+	if (func->misses.entry && func->misses.exit)
 		notes_add(
 			notes, NOTE_DISTURBED,
 			"it interrupted its own probes, so a run may have been paired with another's start");
-	if (watch->shape.guard && switches && !switches->count &&
+	if (func->shape.guard && switches && !switches->count &&
 	    kernel->settings.elapsed == METRIC_SLOTS)
 		notes_add(notes, NOTE_DISTURBED,
 			  "a run that was preempted includes other threads' work, since %s",
 			  switches->missing[0]);
 }
 
-static void add_series(const struct fentry_probe *probe, const struct fentry_watch *watch,
-		       struct snapshot *snapshot)
+static void add_series(const struct fentry *fentry, const struct fentry_arrays *arrays,
+		       const struct fentry_func *func, bool gone, struct series *series)
 {
-	const struct fentry_kernel *kernel = &probe->kernel;
-	struct series *series = snapshot_add(snapshot, watch->target, "fentry");
-	struct assembly assembly = { .probe = probe, .watch = watch, .series = series };
+	const struct fentry_settings *settings = &arrays->kernel->settings;
+	struct assembly assembly = {
+		.fentry = fentry, .arrays = arrays, .func = func, .series = series
+	};
 	__u64 overlaps = 0;
 
-	series->error = xstrdup(watch->error);
+	series->error = xstrdup(func->error);
 	add_readings(&assembly);
 	/* In this order, no run is measured that was not counted. */
-	for (__u32 shard = 0; shard < kernel->shards; shard++) {
-		for (__u32 lane = 0; lane < kernel->lanes; lane++)
+	for (__u32 shard = 0; shard < arrays->shards; shard++) {
+		for (__u32 lane = 0; lane < arrays->lanes; lane++)
 			add_cell(&assembly, shard, lane);
 	}
-	for (__u32 cpu = 0; cpu < kernel->settings.cpu_limit; cpu++)
+	for (__u32 cpu = 0; cpu < settings->cpu_limit; cpu++)
 		overlaps += add_state(&assembly, cpu);
 	/* Whether a skipped run was inside the function of `within` is unknown. */
-	if (!kernel->settings.within)
-		series->run_cnt += watch->misses.entry;
-	series->lost[LOSS_RECURSION] += watch->misses.entry / probe->config->every;
-	add_notes(&assembly, overlaps);
+	if (!settings->within)
+		series->run_cnt += func->misses.entry;
+	series->lost[LOSS_RECURSION] += func->misses.entry / fentry->method.config->every;
+	add_notes(&assembly, overlaps, gone);
 }
 
-void fentry_add_series(const struct fentry_probe *probe, struct snapshot *snapshot)
+void fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
 {
 	size_t first = snapshot->series.count;
 	bool calls = false;
+	bool gone = false;
 
-	vec_for(watch, &probe->watches) {
-		add_series(probe, watch, snapshot);
-		calls |= watch->target->kind == TARGET_SUBPROG;
-		vec_for(reading, &snapshot->series.items[snapshot->series.count - 1].readings)
+	fentry_for_each(fentry, group, func)
+	{
+		struct series *series =
+			snapshot_add(snapshot, func->target, fentry->method.ops->name);
+
+		gone = func->tracked ? func->tracked->gone : gone;
+		add_series(fentry, &(*group)->arrays, func, gone, series);
+		calls |= func->target->kind == TARGET_SUBPROG;
+		vec_for(reading, &series->readings)
 			calls |= reading->tally.callees != 0;
 	}
 	for (size_t i = first; i < snapshot->series.count; i++)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The state of an fentry probe, for the files that make up the method. */
+/* The state of the fentry method, for the files that make it up. */
 #pragma once
 
 #include "method/fentry/calibrate.h"
+#include "method/tracker.h"
 
 #define FENTRY_PMU_TAKEN "others have pinned every counter that it could use; stop one of them"
 
@@ -13,8 +14,9 @@ struct fentry_misses {
 };
 
 /* One target. */
-struct fentry_watch {
-	const struct target *target;
+struct fentry_func {
+	const struct target *target; /* NULL once it has been removed */
+	struct tracked *tracked; /* only the first function of a program has one */
 	__u32 site;
 	__u32 context_site; /* the site whose first run shows this target's context */
 	__u32 funcs; /* the targets that have this one as their context_site */
@@ -27,39 +29,56 @@ struct fentry_watch {
 	struct fentry_misses misses_seen; /* the present pair's counts at the last look */
 	__u64 runs_at_attach;
 	__u64 runs_seen;
-	__u64 active_ns; /* when it was last seen to run, or found to be still loaded */
-	bool looked_dropped;
 	__u64 gaps;
 	__u64 gaps_ns;
 };
 
-struct fentry_probe {
-	struct probe probe;
-	const struct probe_config *config;
-	struct fentry_kernel kernel;
-	VEC(struct fentry_watch) watches;
+/* The targets that were attached together, and so share arrays. A program's are neighbours. */
+struct fentry_group {
+	struct fentry_arrays arrays;
+	VEC(struct fentry_func) funcs;
+	bool started;
+};
+
+struct fentry {
+	struct method method;
+	struct metric_plan plan;
+	struct counters *switches; /* one counter of context switches, once a target needs it */
+	VEC(struct fentry_kernel *)
+	kernels; /* one for each choice of `nested` and `shared` so far */
 	VEC(struct fentry_costs *) costs;
-	struct refs_bpf *refs;
-	bool refs_tried;
+	VEC(const struct target *) added; /* and not yet attached */
+	VEC(struct fentry_group *) groups;
 	bool stopped;
 	__u64 checked_ns;
 };
 
-static inline bool fentry_is_attached(const struct fentry_watch *watch)
+/* Two nested loops, over every group and each of its targets. */
+#define fentry_for_each(fentry, group, func)    \
+	vec_for(group, &(fentry)->groups)       \
+		vec_for(func, &(*group)->funcs) \
+			if (func->target)
+
+static inline bool fentry_is_attached(const struct fentry_func *func)
 {
-	return watch->pair.entry.link_fd >= 0;
+	return func->pair.entry.link_fd >= 0;
 }
 
-/* The runs that its entry probe has counted. */
-__u64 fentry_run_count(const struct fentry_probe *probe, const struct fentry_watch *watch);
-void fentry_add_series(const struct fentry_probe *probe, struct snapshot *snapshot);
+/* group.c: fills a zeroed group with fentry->added. It needs freeing even after a failure. */
+int fentry_group_open(struct fentry *fentry, struct fentry_group *group);
+void fentry_func_clear(const struct fentry *fentry, struct fentry_func *func);
+void fentry_group_free(const struct fentry *fentry, struct fentry_group *group);
 
-/* Attaches to the target if it is still loaded. Nothing is logged. */
-int fentry_watch_attach(struct fentry_probe *probe, struct fentry_watch *watch);
+/* series.c: the runs that its entry probe has counted. */
+__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func);
+void fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
+
+/* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
+int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);
+/* The end of the functions of the program whose first function this is. */
+struct fentry_func *fentry_program_end(const struct fentry_group *group, struct fentry_func *first);
+void fentry_program_detach(const struct fentry_group *group, struct fentry_func *first);
 /* Brings the skipped runs up to date, and notes what calibration could not see. */
-void fentry_watch_refresh(struct fentry_probe *probe);
-/* Detaches from programs that only the probes keep loaded. Call often. */
-void fentry_watch_release(struct fentry_probe *probe);
-/* Detaches from all, and notes those that went with that. */
-void fentry_watch_last_look(struct fentry_probe *probe);
-void fentry_watch_clear(struct fentry_probe *probe);
+void fentry_refresh(struct fentry *fentry);
+/* Tells the tracker which programs run, and detaches from those that it has found dropped. */
+void fentry_release_dropped(struct fentry *fentry);

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <math.h>
 
+#include "host/caps.h"
+#include "method/plan.h"
 #include "method/sample/sampler.h"
 #include "method/stats.h"
 #include "target/prog/chain.h"
@@ -21,10 +23,24 @@ struct share {
 	double ci95_half;
 };
 
+/* A program whose runs can lead to some targets. The kernel counts a run only where it began. */
+struct entry_prog {
+	struct tracked *tracked;
+	char *name; /* NULL if it was gone before it could be asked */
+	size_t users;
+};
+
+struct entry {
+	struct entry_prog *prog;
+	__u64 first_runs; /* when the target was added */
+};
+
 struct sampled {
 	const struct target *target;
 	const char *refusal;
-	struct prog_ids entries; /* the programs whose runs can lead here, its own among them */
+	struct tracked *tracked;
+	struct owners *owners; /* by function; only the first target of a program has them */
+	VEC(struct entry) entries; /* its own program is among them */
 	bool has_callees;
 	bool ended; /* an entry program is gone, and its successor's runs would not be counted */
 	__u64 run_cnt;
@@ -39,20 +55,19 @@ struct owners {
 	struct sampled *prog;
 };
 
-struct sample_probe {
-	struct probe probe;
-	const struct probe_config *config;
+struct sampling {
+	struct method method;
 	struct sampler *sampler;
-	struct stats *stats;
-	VEC(struct sampled) targets;
-	VEC(struct owners *) owners; /* for each program, an array by function */
-	struct targets callers; /* for their names */
-	size_t metric_count;
-	char *missing[METRIC_SLOTS];
+	int stats_fd;
+	struct metric_plan plan;
+	VEC(struct entry_prog *) entry_progs;
+	VEC(struct sampled *) targets;
+	size_t attached; /* the first so many of them */
+	size_t started;
 	__u64 samples;
 };
 
-static void bill(struct sample_probe *self, struct sampled *sampled, const struct sample *sample,
+static void bill(struct sampling *self, struct sampled *sampled, const struct sample *sample,
 		 bool *innermost)
 {
 	struct share *share;
@@ -77,7 +92,7 @@ static const struct owners *frame_owners(const struct sample_frame *frame)
 
 static void take_sample(void *context, const struct sample *sample)
 {
-	struct sample_probe *self = context;
+	struct sampling *self = context;
 	bool innermost = true;
 
 	self->samples++;
@@ -88,29 +103,31 @@ static void take_sample(void *context, const struct sample *sample)
 		bill(self, frame_owners(&sample->frames[i])->prog, sample, &innermost);
 }
 
-/* The kernel counts a run for the program that it began in, and for no other. */
-static void count_runs(struct sample_probe *self)
+static __u64 entry_runs(const struct entry *entry)
 {
-	vec_for(sampled, &self->targets) {
-		if (sampled->refusal || sampled->ended)
-			continue;
-		sampled->run_cnt = 0;
-		vec_for(id, &sampled->entries) {
-			__u64 runs = sampler_runs(self->sampler, *id);
+	return entry->prog->tracked->totals.runs - entry->first_runs;
+}
 
-			sampled->run_cnt += runs;
-			sampled->ended |= sampler_is_gone(self->sampler, *id) &&
-					  (runs || *id == sampled->target->id);
-		}
+static void count_runs(struct sampled *sampled)
+{
+	if (sampled->ended)
+		return;
+	sampled->run_cnt = 0;
+	vec_for(entry, &sampled->entries) {
+		sampled->run_cnt += entry_runs(entry);
+		sampled->ended |=
+			entry->prog->tracked->gone &&
+			(entry_runs(entry) || entry->prog->tracked->id == sampled->target->id);
 	}
 }
 
-static int settle_metric(struct sample_probe *self, size_t metric)
+static int settle_metric(struct sampling *self, size_t metric)
 {
 	struct coverage coverage;
 	int err = sampler_settle(self->sampler, metric, &coverage);
 
-	vec_for(sampled, &self->targets) {
+	vec_for(each, &self->targets) {
+		struct sampled *sampled = *each;
 		struct share *share = &sampled->shares[metric];
 		__u64 runs = sampled->run_cnt - sampled->read_run_cnt;
 
@@ -125,65 +142,41 @@ static int settle_metric(struct sample_probe *self, size_t metric)
 	return err;
 }
 
-static const char *caller_name(const struct sample_probe *self, __u32 id)
-{
-	vec_for(caller, &self->callers) {
-		if ((*caller)->id == id)
-			return (*caller)->name;
-	}
-	return NULL;
-}
-
-static void note_entries(const struct sample_probe *self, const struct sampled *sampled,
-			 struct notes *notes)
+static void note_entries(const struct sampled *sampled, struct notes *notes)
 {
 	const struct target *target = sampled->target;
-	const char *name = NULL;
-	__u32 busiest = 0;
-	__u64 most = 0;
+	const struct entry *busiest = sampled->entries.items;
 	size_t count = 0;
 
-	vec_for(id, &sampled->entries) {
-		__u64 runs = sampler_runs(self->sampler, *id);
-
-		count += runs != 0;
-		if (runs > most) {
-			most = runs;
-			busiest = *id;
-		}
+	vec_for(entry, &sampled->entries) {
+		count += entry_runs(entry) != 0;
+		if (entry_runs(entry) > entry_runs(busiest))
+			busiest = entry;
 	}
-	if (busiest)
-		name = busiest == target->id ? target_prog(target)->name
-					     : caller_name(self, busiest);
 	if (count > 1)
 		notes_add(
 			notes, NOTE_PER_ENTRY_RUN,
 			"runs are those of %zu entry programs together, most of them of %s (id %u)",
-			count, name ?: "a program", busiest);
-	else if (count && (busiest != target->id || target->kind == TARGET_SUBPROG))
+			count, busiest->prog->name ?: "a program", busiest->prog->tracked->id);
+	else if (count &&
+		 (busiest->prog->tracked->id != target->id || target->kind == TARGET_SUBPROG))
 		notes_add(notes, NOTE_PER_ENTRY_RUN,
-			  "runs are those of the entry program, %s (id %u)", name ?: "a program",
-			  busiest);
-	if (sampled->ended && !sampler_is_gone(self->sampler, target->id))
+			  "runs are those of the entry program, %s (id %u)",
+			  busiest->prog->name ?: "a program", busiest->prog->tracked->id);
+	if (sampled->ended && !sampled->tracked->gone)
 		notes_add(
 			notes, NOTE_UNLOADED,
 			"an entry program was unloaded during the run, and the result ends there");
 }
 
-static void add_reading(const struct sample_probe *self, const struct sampled *sampled,
-			size_t metric, struct series *series)
+static void add_reading(const struct sampling *self, const struct sampled *sampled, size_t metric,
+			struct series *series)
 {
-	const struct metric_set *metrics = &self->config->metrics;
 	const struct share *share = &sampled->shares[metric];
-	struct reading *reading;
+	struct reading *reading = metric_plan_add_reading(&self->plan, metric, series);
 
-	if (self->missing[metric] && metrics->defaulted && metrics->items[metric].on_core_pmu)
-		return;
-	reading = series_add(series, &metrics->items[metric]);
-	if (reading->metric->source == METRIC_RUNS)
-		return;
-	reading->error = xstrdup(self->missing[metric]);
-	if (reading->error || sampled->refusal)
+	if (!reading || reading->metric->source == METRIC_RUNS || reading->error ||
+	    sampled->refusal)
 		return;
 	reading->tally = share->tally;
 	reading->sampled = true;
@@ -199,126 +192,143 @@ static void add_reading(const struct sample_probe *self, const struct sampled *s
 			  reading->metric->name);
 }
 
-static void add_series(const struct sample_probe *self, const struct sampled *sampled,
+static void add_series(const struct sampling *self, const struct sampled *sampled,
 		       struct snapshot *snapshot)
 {
-	const struct probe_config *config = self->config;
-	struct series *series = snapshot_add(snapshot, sampled->target, "sample");
+	const struct probe_config *config = self->method.config;
+	struct series *series = snapshot_add(snapshot, sampled->target, self->method.ops->name);
 
 	series->error = xstrdup(sampled->refusal);
 	series->run_cnt = sampled->run_cnt;
 	series->has_self = sampled->has_callees;
-	for (size_t i = 0; i < self->metric_count; i++)
+	for (size_t i = 0; i < self->plan.count; i++)
 		add_reading(self, sampled, i, series);
 	if (sampled->refusal)
 		return;
-	note_entries(self, sampled, &series->notes);
-	sampler_add_notes(self->sampler, target_prog(sampled->target), &series->notes);
+	note_entries(sampled, &series->notes);
+	sampler_add_notes(self->sampler, target_prog(sampled->target), sampled->tracked->gone,
+			  &series->notes);
 	if (config->by[BY_CPU] || config->by[BY_RET])
 		notes_add(&series->notes, NOTE_NO_SPLIT,
 			  "samples cannot split runs by CPU or by return value");
 }
 
-static bool is_sampled(const struct sample_probe *self, size_t metric)
+static bool is_sampled(const struct sampling *self, size_t metric)
 {
-	return !self->missing[metric] && self->config->metrics.items[metric].source != METRIC_RUNS;
+	return !self->plan.missing[metric] &&
+	       self->plan.metrics->items[metric].source != METRIC_RUNS;
 }
 
-static int sample_read(struct probe *probe, struct snapshot *snapshot)
+static int sample_service(struct method *method)
 {
-	struct sample_probe *self = container_of(probe, struct sample_probe, probe);
+	struct sampling *self = (struct sampling *)method;
 
-	sampler_service(self->sampler, true);
-	count_runs(self);
-	for (size_t i = 0; i < self->metric_count; i++) {
+	vec_for(sampled, &self->targets)
+		count_runs(*sampled);
+	sampler_service(self->sampler);
+	return 0;
+}
+
+static int sample_read(struct method *method, struct snapshot *snapshot)
+{
+	struct sampling *self = (struct sampling *)method;
+
+	sampler_service(self->sampler);
+	vec_for(sampled, &self->targets)
+		count_runs(*sampled);
+	for (size_t i = 0; i < self->plan.count; i++) {
 		int err = is_sampled(self, i) ? settle_metric(self, i) : 0;
 
 		if (err)
 			return err;
 	}
 	vec_for(sampled, &self->targets) {
-		sampled->read_run_cnt = sampled->run_cnt;
-		add_series(self, sampled, snapshot);
+		(*sampled)->read_run_cnt = (*sampled)->run_cnt;
+		add_series(self, *sampled, snapshot);
 	}
 	return 0;
 }
 
-static int sample_start(struct probe *probe)
+static int sample_start(struct method *method)
 {
-	sampler_start(container_of(probe, struct sample_probe, probe)->sampler);
-	return 0;
+	struct sampling *self = (struct sampling *)method;
+	int err = 0;
+
+	sampler_start(self->sampler);
+	for (; self->started < self->targets.count; self->started++) {
+		vec_for(entry, &self->targets.items[self->started]->entries) {
+			err = tracked_look(entry->prog->tracked) ?: err;
+			entry->first_runs = entry->prog->tracked->totals.runs;
+		}
+	}
+	return err;
 }
 
-static int sample_service(struct probe *probe)
+static bool sample_finished(const struct method *method)
 {
-	struct sample_probe *self = container_of(probe, struct sample_probe, probe);
-
-	sampler_service(self->sampler, false);
-	count_runs(self);
-	return 0;
-}
-
-static bool sample_finished(const struct probe *probe)
-{
-	const struct sample_probe *self = container_of(probe, struct sample_probe, probe);
-
-	vec_for(sampled, &self->targets) {
-		if (!sampled->refusal && !sampled->ended)
+	vec_for(sampled, &((const struct sampling *)method)->targets) {
+		if (!(*sampled)->refusal && !(*sampled)->ended)
 			return false;
 	}
 	return true;
 }
 
-static void sample_stop(struct probe *probe)
+static void sample_stop(struct method *method)
 {
-	sampler_stop(container_of(probe, struct sample_probe, probe)->sampler);
+	sampler_stop(((struct sampling *)method)->sampler);
 }
 
-static void sample_free(struct probe *probe)
+static void release_entry_prog(struct sampling *self, struct entry_prog *prog)
 {
-	struct sample_probe *self = container_of(probe, struct sample_probe, probe);
+	struct entry_prog **at = self->entry_progs.items;
+
+	if (--prog->users)
+		return;
+	while (*at != prog)
+		at++;
+	vec_erase(&self->entry_progs, at);
+	tracker_remove(self->method.config->tracker, prog->tracked);
+	free(prog->name);
+	free(prog);
+}
+
+static void sampled_free(struct sampling *self, struct sampled *sampled)
+{
+	vec_for(entry, &sampled->entries)
+		release_entry_prog(self, entry->prog);
+	vec_free(&sampled->entries);
+	free(sampled->owners);
+	free(sampled);
+}
+
+static void sample_remove_target(struct method *method, const struct target *target)
+{
+	struct sampling *self = (struct sampling *)method;
+
+	for (size_t i = self->targets.count; i--;) {
+		struct sampled **sampled = &self->targets.items[i];
+
+		if ((*sampled)->target->id != target->id)
+			continue;
+		sampler_forget_code(self->sampler, (*sampled)->tracked);
+		sampled_free(self, *sampled);
+		vec_erase(&self->targets, sampled);
+		self->attached -= i < self->attached;
+		self->started -= i < self->started;
+	}
+}
+
+static void sample_clear(struct method *method)
+{
+	struct sampling *self = (struct sampling *)method;
 
 	sampler_freep(&self->sampler);
-	stats_freep(&self->stats);
-	vec_for(sampled, &self->targets)
-		vec_free(&sampled->entries);
-	vec_for(owners, &self->owners)
-		free(*owners);
-	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		free(self->missing[i]);
+	fd_close(&self->stats_fd);
+	while (self->targets.count)
+		sampled_free(self, self->targets.items[--self->targets.count]);
 	vec_free(&self->targets);
-	vec_free(&self->owners);
-	targets_clear(&self->callers);
-	free(self);
-}
-DEFINE_CLEANUP(struct probe *, sample_free)
-
-static const struct probe_ops sample_ops = {
-	.read = sample_read,
-	.start = sample_start,
-	.service = sample_service,
-	.finished = sample_finished,
-	.stop = sample_stop,
-	.free = sample_free,
-};
-
-/* Adds the code of the program that `first` is the first target of. */
-static void add_program(struct sample_probe *self, const struct sampled *first)
-{
-	const struct prog *prog = target_prog(first->target);
-	struct owners *owners = xcalloc(prog->funcs.count, sizeof(*owners));
-
-	*vec_push(&self->owners) = owners;
-	vec_for(sampled, &self->targets) {
-		const struct prog_detail *detail = sampled->target->detail;
-
-		if (sampled->target->id == prog->id && !sampled->refusal)
-			owners[detail->func].func = sampled;
-	}
-	for (size_t i = 0; i < prog->funcs.count; i++) {
-		owners[i].prog = owners[0].func;
-		sampler_add_code(self->sampler, prog, i, &owners[i]);
-	}
+	vec_free(&self->entry_progs);
+	metric_plan_clear(&self->plan);
 }
 
 /* What holds for tail calls under the other methods is the other way round here. */
@@ -341,91 +351,159 @@ static void restate_notes(struct target *target)
 	}
 }
 
-static void add_targets(struct sample_probe *self, struct target *const *targets, size_t count)
+static void sample_add_target(struct method *method, struct target *target)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
-	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
-	struct prog_ids added = {};
+	struct sampled sampled = {
+		.target = target,
+		.refusal = target->error ?: sampler_refusal(target_prog(target)),
+	};
 
-	for (size_t i = 0; i < count; i++) {
-		restate_notes(targets[i]);
-		*vec_push(&self->targets) = (struct sampled){
-			.target = targets[i],
-			.refusal = targets[i]->error ?: sampler_refusal(target_prog(targets[i])),
-		};
-	}
-	vec_for(sampled, &self->targets) {
-		__u32 id = sampled->target->id;
-
-		if (sampled->refusal)
-			continue;
-		if (!prog_ids_have(&added, id))
-			add_program(self, sampled);
-		*vec_push(&added) = id;
-		prog_ids_sort(&added);
-		prog_chain_callers(chain, id, &sampled->entries);
-		vec_for(entry, &sampled->entries) {
-			sampler_add_prog(self->sampler, *entry);
-			if (*entry != id && !caller_name(self, *entry))
-				prog_add_target(survey, *entry, &self->callers);
-		}
-	}
-	vec_free(&added);
+	restate_notes(target);
+	*vec_push(&((struct sampling *)method)->targets) = xmemdup(&sampled, sizeof(sampled));
 }
 
-static int add_metrics(struct sample_probe *self, struct probe_config *config)
+static struct entry_prog *use_entry_prog(struct sampling *self, struct prog_survey *survey,
+					 __u32 id)
+{
+	AUTO(targets_clear) struct targets found = {};
+	struct entry_prog prog = { .users = 1 };
+
+	vec_for(known, &self->entry_progs) {
+		if ((*known)->tracked->id == id) {
+			(*known)->users++;
+			return *known;
+		}
+	}
+	prog.tracked = tracker_add(self->method.config->tracker, id, NULL, HOLD_ALWAYS);
+	prog.name = prog_add_target(survey, id, &found) ? NULL : xstrdup(found.items[0]->name);
+	return *vec_push(&self->entry_progs) = xmemdup(&prog, sizeof(prog));
+}
+
+static void add_entries(struct sampling *self, struct sampled *sampled, struct prog_survey *survey,
+			const struct prog_chain *chain)
+{
+	AUTO(prog_ids_clear) struct prog_ids ids = {};
+
+	prog_chain_callers(chain, sampled->target->id, &ids);
+	vec_for(id, &ids) {
+		struct entry_prog *prog = use_entry_prog(self, survey, *id);
+
+		vec_push(&sampled->entries)->prog = prog;
+		if (*id == sampled->target->id)
+			sampled->tracked = prog->tracked;
+	}
+}
+
+/* Gives the sampler the code of a program, unless an earlier one of its targets has done so. */
+static void add_code(struct sampling *self, struct sampled *first)
+{
+	const struct prog *prog = target_prog(first->target);
+
+	for (size_t i = self->attached; i < self->targets.count; i++) {
+		struct sampled *sampled = self->targets.items[i];
+
+		if (sampled->target->id != prog->id || sampled->refusal)
+			continue;
+		if (!first->owners && sampled != first)
+			return;
+		first->owners = first->owners ?: xcalloc(prog->funcs.count, sizeof(*first->owners));
+		first->owners[target_prog_func(sampled->target) - prog->funcs.items].func = sampled;
+	}
+	for (size_t i = 0; first->owners && i < prog->funcs.count; i++) {
+		first->owners[i].prog = first->owners[0].func;
+		sampler_add_code(self->sampler, first->tracked, &prog->funcs.items[i],
+				 &first->owners[i]);
+	}
+}
+
+static int sample_attach(struct method *method)
+{
+	struct sampling *self = (struct sampling *)method;
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
+
+	for (size_t i = self->attached; i < self->targets.count; i++) {
+		if (self->targets.items[i]->refusal)
+			continue;
+		add_entries(self, self->targets.items[i], survey, chain);
+		add_code(self, self->targets.items[i]);
+	}
+	self->attached = self->targets.count;
+	return 0;
+}
+
+static int open_events(struct sampling *self, struct probe_config *config)
 {
 	struct metric_set *metrics = &config->metrics;
 	size_t usable = 0;
-
-	for (size_t i = 0; i < metrics->count; i++) {
-		if (metrics->items[i].source == METRIC_RUNS)
-			continue;
-		self->missing[i] = sampler_try_metric(&metrics->items[i]);
-		usable += !self->missing[i];
-		if (!self->missing[i] || metrics->defaulted)
-			continue;
-		if (config->method == METHOD_SAMPLE &&
-		    probe_step_down(config, "cannot sample %s: %s", metrics->items[i].name,
-				    self->missing[i]))
-			return -ECANCELED;
-		metric_set_ensure(metrics, "time");
-	}
-	self->metric_count = metrics->count;
-	for (size_t i = 0; i < metrics->count; i++) {
-		int err = is_sampled(self, i)
-				  ? sampler_add_metric(self->sampler, metrics, i, usable)
-				  : 0;
-
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
-int sample_probe_open(struct probe_config *config, struct target *const *targets, size_t count,
-		      struct probes *probes)
-{
-	struct sample_probe *self = xcalloc(1, sizeof(*self));
-	AUTO(sample_freep) struct probe *probe = &self->probe;
 	int err;
 
-	self->probe.ops = &sample_ops;
-	self->config = config;
-	err = sampler_new(take_sample, self, &self->sampler) ?: add_metrics(self, config);
+	for (size_t i = 0; i < metrics->count; i++) {
+		if (metrics->items[i].source != METRIC_RUNS)
+			self->plan.missing[i] = sampler_try_metric(&metrics->items[i]);
+	}
+	/* As a fallback, it has said already that it gives less. */
+	err = metric_plan_settle(&self->plan, config,
+				 config->method == METHOD_SAMPLE ? "sample" : NULL);
+	for (size_t i = 0; !err && i < self->plan.count; i++)
+		usable += is_sampled(self, i);
+	for (size_t i = 0; !err && i < self->plan.count; i++)
+		err = is_sampled(self, i) ? sampler_add_metric(self->sampler, metrics, i, usable)
+					  : 0;
+	return err;
+}
+
+static int sample_open(struct method *method)
+{
+	struct sampling *self = (struct sampling *)method;
+	AUTO_FREE char *why = NULL;
+	int err;
+
+	self->stats_fd = -1;
+	err = sampler_new(take_sample, self, &self->sampler) ?: open_events(self, method->config);
 	if (err)
 		return err;
-	err = stats_open(&self->stats);
-	if (err) {
-		AUTO_FREE char *why = stats_explain(err);
-
-		return log_err(err, "cannot count the entry programs' runs: %s", why);
-	}
-	add_targets(self, targets, count);
-	probe->fd = sampler_fd(self->sampler);
-	*vec_push(probes) = take_ptr(probe);
-	return 0;
+	method->fd = sampler_fd(self->sampler);
+	why = stats_enable(&self->stats_fd);
+	return why ? log_err(-EPERM, "cannot count the entry programs' runs: %s", why) : 0;
 }
+
+static char *sample_try_machine(void)
+{
+	static const struct metric clock = { .source = METRIC_PERF,
+					     .type = PERF_TYPE_SOFTWARE,
+					     .config = { PERF_COUNT_SW_CPU_CLOCK } };
+	AUTO_FREE char *missing = caps_missing(NEED_SYS_ADMIN);
+
+	return missing ? xasprintf("sampling needs %s; run as root", missing)
+		       : counter_try(&clock, MODE_KERNEL);
+}
+
+static char *sample_try_target(const struct target *target)
+{
+	return xstrdup(sampler_refusal(target_prog(target)));
+}
+
+const struct method_ops sample_method = {
+	.name = "sample",
+	.id = METHOD_SAMPLE,
+	.kinds = PROG_KINDS,
+	.abilities = ABILITY_ANY_METRIC,
+	.fallback = "estimated from samples",
+	.size = sizeof(struct sampling),
+	.try_machine = sample_try_machine,
+	.try_target = sample_try_target,
+	.open = sample_open,
+	.add_target = sample_add_target,
+	.attach = sample_attach,
+	.start = sample_start,
+	.remove_target = sample_remove_target,
+	.service = sample_service,
+	.finished = sample_finished,
+	.stop = sample_stop,
+	.read = sample_read,
+	.clear = sample_clear,
+};
 
 int sample_add_targets(const struct args *args, struct targets *targets)
 {

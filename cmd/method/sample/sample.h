@@ -11,8 +11,7 @@
 int sample_add_targets(const struct args *args, struct targets *targets);
 
 /*
- * Adds one probe for these programs and subprograms. It finds their entry programs itself, and
- * turns run-time statistics on to count their runs, so calibrate other methods afterwards.
+ * It finds the targets' entry programs itself, and turns run-time statistics on to count their
+ * runs. The functions of one program are added together, and are removed with it.
  */
-int sample_probe_open(struct probe_config *config, struct target *const *targets, size_t count,
-		      struct probes *probes);
+extern const struct method_ops sample_method;

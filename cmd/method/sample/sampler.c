@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/sample/sampler.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -19,7 +18,6 @@
 #define MACHINE_RATE 100000
 #define BUFFER_BYTES (1UL << 20)
 #define NOMINAL_HZ (3 * NS_PER_S)
-#define RENEW_NS (200 * NS_PER_MS)
 #define MAX_DEPTH 128
 #define MISSED_RATIO 1.1
 /* Samples are late once one in UNEVEN_SHARE is off by more than one UNEVEN_PART of the period. */
@@ -35,17 +33,6 @@
 #define LINK_REGISTER_MASK 0
 #define PMU_RAISES_NMI true
 #endif
-
-/*
- * A program is held open so that no other code can take its addresses while samples of it wait. It
- * is let go and looked up again a few times a second, so that its owner can still unload it.
- */
-struct held_prog {
-	__u32 id;
-	int fd; /* -1 once it is gone */
-	__u64 first_run_cnt;
-	__u64 run_cnt;
-};
 
 struct event {
 	struct sampler *sampler;
@@ -70,9 +57,8 @@ struct sampler {
 	int epoll_fd;
 	int ticker_fd; /* for ending pauses, or -1 */
 	VEC(struct sampled_code) codes; /* ascending once started */
-	VEC(struct held_prog) progs; /* likewise */
 	struct event events[METRIC_SLOTS]; /* by metric */
-	__u64 renewed_ns;
+	bool enabled;
 	bool stopped;
 	__u64 in_code; /* samples whose innermost frame is a program's */
 	__u64 with_caller; /* those of them that have another frame */
@@ -101,11 +87,8 @@ void sampler_free(struct sampler *sampler)
 		rings_freep(&sampler->events[i].rings);
 		vec_free(&sampler->events[i].last_counts);
 	}
-	vec_for(prog, &sampler->progs)
-		fd_close(&prog->fd);
 	fd_close(&sampler->ticker_fd);
 	fd_close(&sampler->epoll_fd);
-	vec_free(&sampler->progs);
 	vec_free(&sampler->codes);
 	free(sampler);
 }
@@ -121,25 +104,23 @@ const char *sampler_refusal(const struct prog *prog)
 	return "the kernel hides the addresses of its code; set kernel.kptr_restrict to 1";
 }
 
-void sampler_add_prog(struct sampler *sampler, __u32 id)
+void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
+		      const struct prog_func *code, void *owner)
 {
-	vec_for(prog, &sampler->progs) {
-		if (prog->id == id)
-			return;
-	}
-	*vec_push(&sampler->progs) = (struct held_prog){ .id = id, .fd = -1 };
+	*vec_push(&sampler->codes) = (struct sampled_code){
+		.address = code->address, .length = code->length, .tracked = tracked, .owner = owner
+	};
 }
 
-void sampler_add_code(struct sampler *sampler, const struct prog *prog, size_t func, void *owner)
+void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked)
 {
-	sampler_add_prog(sampler, prog->id);
-	*vec_push(&sampler->codes) = (struct sampled_code){
-		.address = prog->funcs.items[func].address,
-		.length = prog->funcs.items[func].length,
-		.prog = prog,
-		.func = func,
-		.owner = owner,
-	};
+	size_t kept = 0;
+
+	vec_for(code, &sampler->codes) {
+		if (code->tracked != tracked && !code->tracked->gone)
+			sampler->codes.items[kept++] = *code;
+	}
+	sampler->codes.count = kept;
 }
 
 static __u64 choose_rate(size_t among)
@@ -265,11 +246,6 @@ int sampler_fd(const struct sampler *sampler)
 	return sampler->epoll_fd;
 }
 
-static int compare_progs(const void *a, const void *b)
-{
-	return COMPARE(((const struct held_prog *)a)->id, ((const struct held_prog *)b)->id);
-}
-
 static int compare_codes(const void *a, const void *b)
 {
 	return COMPARE(((const struct sampled_code *)a)->address,
@@ -282,14 +258,6 @@ static int compare_address(const void *key, const void *item)
 	__u64 address = *(const __u64 *)key;
 
 	return address < code->address ? -1 : address - code->address >= code->length;
-}
-
-static const struct held_prog *find_prog(const struct sampler *sampler, __u32 id)
-{
-	struct held_prog key = { .id = id };
-
-	return bsearch(&key, sampler->progs.items, sampler->progs.count, sizeof(key),
-		       compare_progs);
 }
 
 static const struct sampled_code *find_code(const struct sampler *sampler, __u64 address)
@@ -372,39 +340,6 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 	return true;
 }
 
-static void read_run_counts(struct sampler *sampler)
-{
-	vec_for(prog, &sampler->progs) {
-		struct bpf_prog_info info = {};
-
-		if (prog->fd >= 0 && !prog_read_info(prog->fd, &info))
-			prog->run_cnt = info.run_cnt;
-	}
-}
-
-static void forget_gone_code(struct sampler *sampler)
-{
-	size_t kept = 0;
-
-	vec_for(code, &sampler->codes) {
-		if (!sampler_is_gone(sampler, code->prog->id))
-			sampler->codes.items[kept++] = *code;
-	}
-	sampler->codes.count = kept;
-}
-
-static void renew_holds(struct sampler *sampler, bool first)
-{
-	vec_for(prog, &sampler->progs) {
-		if (prog->fd < 0 && !first)
-			continue;
-		fd_close(&prog->fd);
-		prog->fd = bpf_prog_get_fd_by_id(prog->id);
-	}
-	forget_gone_code(sampler);
-	sampler->renewed_ns = clock_now_ns();
-}
-
 static void enable_events(struct sampler *sampler, bool enable)
 {
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
@@ -416,12 +351,9 @@ static void enable_events(struct sampler *sampler, bool enable)
 void sampler_start(struct sampler *sampler)
 {
 	vec_sort(&sampler->codes, compare_codes);
-	vec_sort(&sampler->progs, compare_progs);
-	renew_holds(sampler, true);
-	enable_events(sampler, true);
-	read_run_counts(sampler);
-	vec_for(prog, &sampler->progs)
-		prog->first_run_cnt = prog->run_cnt;
+	if (!sampler->enabled)
+		enable_events(sampler, true);
+	sampler->enabled = true;
 }
 
 static void drain_events(struct sampler *sampler)
@@ -442,21 +374,17 @@ void sampler_stop(struct sampler *sampler)
 	/* A pause that is still open would have no length. */
 	drain_events(sampler);
 	enable_events(sampler, false);
-	read_run_counts(sampler);
 	sampler->stopped = true;
 }
 
-void sampler_service(struct sampler *sampler, bool counts)
+void sampler_service(struct sampler *sampler)
 {
-	bool renew = !sampler->stopped && clock_now_ns() - sampler->renewed_ns >= RENEW_NS;
-
-	if (renew || (counts && !sampler->stopped))
-		read_run_counts(sampler);
 	if (sampler->ticker_fd >= 0)
 		ticker_clear(sampler->ticker_fd);
+	/* Other code may have the addresses of a program that is gone. */
+	if (!sampler->stopped)
+		sampler_forget_code(sampler, NULL);
 	drain_events(sampler);
-	if (renew)
-		renew_holds(sampler, false);
 }
 
 /*
@@ -496,18 +424,6 @@ int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *cove
 	return err;
 }
 
-__u64 sampler_runs(const struct sampler *sampler, __u32 id)
-{
-	const struct held_prog *prog = find_prog(sampler, id);
-
-	return prog->run_cnt - prog->first_run_cnt;
-}
-
-bool sampler_is_gone(const struct sampler *sampler, __u32 id)
-{
-	return find_prog(sampler, id)->fd < 0;
-}
-
 static bool may_run_with_interrupts_off(enum bpf_prog_type type)
 {
 	return type == BPF_PROG_TYPE_KPROBE || type == BPF_PROG_TYPE_TRACEPOINT ||
@@ -539,7 +455,8 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 			"the kernel paused sampling, so totals may be too low; raise kernel.perf_event_max_sample_rate");
 }
 
-void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, struct notes *notes)
+void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, bool gone,
+		       struct notes *notes)
 {
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (sampler->events[i].rings)
@@ -549,6 +466,6 @@ void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, s
 		notes_add(
 			notes, NOTE_NO_STACK_WALK,
 			"the kernel gave no callers for samples in BPF code, so time in helpers and callees may be missing; see kernel.perf_event_max_stack");
-	if (sampler_is_gone(sampler, prog->id))
+	if (gone)
 		notes_add(notes, NOTE_UNLOADED, "it was unloaded during the run");
 }

@@ -6,14 +6,13 @@
 #pragma once
 
 #include "method/method.h"
-#include "target/prog/prog.h"
+#include "method/tracker.h"
 
 /* The JIT code of one function. */
 struct sampled_code {
 	__u64 address;
 	__u32 length;
-	const struct prog *prog;
-	size_t func; /* index in prog->funcs */
+	const struct tracked *tracked; /* its program */
 	void *owner; /* the caller's */
 };
 
@@ -44,10 +43,11 @@ DEFINE_CLEANUP(struct sampler *, sampler_free)
 
 /* Why a program's code cannot be found in a stack, with the remedy, or NULL. */
 const char *sampler_refusal(const struct prog *prog);
-/* Adds one function. `prog` outlives the sampler. */
-void sampler_add_code(struct sampler *sampler, const struct prog *prog, size_t func, void *owner);
-/* Follows a program's run count, which grows only while run-time statistics are on. */
-void sampler_add_prog(struct sampler *sampler, __u32 id);
+/* Adds one function of a program that is tracked with HOLD_ALWAYS. Call sampler_start() next. */
+void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
+		      const struct prog_func *code, void *owner);
+/* Forgets the code of that program, and of all that are gone. */
+void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked);
 /* NULL if the metric can be sampled, else the cause and the remedy, for the caller to free. */
 char *sampler_try_metric(const struct metric *metric);
 /* Opens a metric's event, as one of `among` that share the sampling rate. */
@@ -57,12 +57,10 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 int sampler_fd(const struct sampler *sampler);
 void sampler_start(struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);
-/* Visits the samples that wait. With `counts`, the run counts are brought up to the same moment. */
-void sampler_service(struct sampler *sampler, bool counts);
+/* Visits the samples that wait. */
+void sampler_service(struct sampler *sampler);
 int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage);
 
-/* The runs since the start, for a program that was added or whose code was. */
-__u64 sampler_runs(const struct sampler *sampler, __u32 id);
-bool sampler_is_gone(const struct sampler *sampler, __u32 id);
 /* Adds what a reader must know about the samples of this program. */
-void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, struct notes *notes);
+void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, bool gone,
+		       struct notes *notes);

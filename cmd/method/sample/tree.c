@@ -9,16 +9,16 @@
 struct annotated {
 	const struct target *target;
 	const char *refusal;
+	struct tracked *tracked; /* unless it was refused */
 	struct prog_lines lines;
 };
 
 struct sample_tree {
-	struct probe probe;
+	struct method method;
 	struct sampler *sampler;
 	const struct metric *metric;
 	size_t metric_index;
-	struct annotated *progs;
-	size_t count;
+	VEC(struct annotated) progs;
 	struct ksyms ksyms;
 	struct notes notes;
 	struct call_node recent; /* since the last read, not yet scaled */
@@ -62,7 +62,8 @@ static void add_program(const struct sample_tree *self, const struct annotated *
 	added->error = prog->refusal;
 	if (prog->refusal)
 		return;
-	sampler_add_notes(self->sampler, target_prog(prog->target), &added->notes);
+	sampler_add_notes(self->sampler, target_prog(prog->target), prog->tracked->gone,
+			  &added->notes);
 	if (!prog->lines.has_places)
 		notes_add(&added->notes, NOTE_NO_LINES,
 			  "it has no line information; build it with -g, and keep its BTF");
@@ -72,12 +73,13 @@ static void add_program(const struct sample_tree *self, const struct annotated *
 			"its BTF has line numbers but no text, as after -fdebug-prefix-map; look them up in its source");
 }
 
-int sample_tree_read(struct sample_tree *tree, bool restart, struct annotation *annotation)
+int sample_tree_read(struct method *method, bool restart, struct annotation *annotation)
 {
+	struct sample_tree *tree = (struct sample_tree *)method;
 	struct coverage coverage;
 	int err;
 
-	sampler_service(tree->sampler, false);
+	sampler_service(tree->sampler);
 	err = sampler_settle(tree->sampler, tree->metric_index, &coverage);
 	if (err)
 		return err;
@@ -88,73 +90,59 @@ int sample_tree_read(struct sample_tree *tree, bool restart, struct annotation *
 		call_clear(&tree->kept);
 	annotation->metric = tree->metric;
 	notes_merge(&annotation->notes, &tree->notes);
-	for (size_t i = 0; i < tree->count; i++)
-		add_program(tree, &tree->progs[i], annotation);
+	vec_for(prog, &tree->progs)
+		add_program(tree, prog, annotation);
 	annotation_sum_up(annotation);
 	return 0;
 }
 
-static int tree_read(struct probe *probe, struct snapshot *snapshot)
+static int tree_start(struct method *method)
 {
-	(void)probe;
-	(void)snapshot;
+	struct sample_tree *self = (struct sample_tree *)method;
+	int err = 0;
+
+	vec_for(prog, &self->progs)
+		err = err ?: prog->tracked ? tracked_look(prog->tracked) : 0;
+	sampler_start(self->sampler);
+	return err;
+}
+
+static int tree_service(struct method *method)
+{
+	sampler_service(((struct sample_tree *)method)->sampler);
 	return 0;
 }
 
-static int tree_start(struct probe *probe)
+static bool tree_finished(const struct method *method)
 {
-	sampler_start(container_of(probe, struct sample_tree, probe)->sampler);
-	return 0;
-}
-
-static int tree_service(struct probe *probe)
-{
-	sampler_service(container_of(probe, struct sample_tree, probe)->sampler, false);
-	return 0;
-}
-
-static bool tree_finished(const struct probe *probe)
-{
-	const struct sample_tree *self = container_of(probe, struct sample_tree, probe);
-
-	for (size_t i = 0; i < self->count; i++) {
-		const struct annotated *prog = &self->progs[i];
-
-		if (!prog->refusal && !sampler_is_gone(self->sampler, prog->target->id))
+	vec_for(prog, &((const struct sample_tree *)method)->progs) {
+		if (prog->tracked && !prog->tracked->gone)
 			return false;
 	}
 	return true;
 }
 
-static void tree_stop(struct probe *probe)
+static void tree_stop(struct method *method)
 {
-	sampler_stop(container_of(probe, struct sample_tree, probe)->sampler);
+	sampler_stop(((struct sample_tree *)method)->sampler);
 }
 
-static void tree_free(struct probe *probe)
+static void tree_clear(struct method *method)
 {
-	struct sample_tree *self = container_of(probe, struct sample_tree, probe);
+	struct sample_tree *self = (struct sample_tree *)method;
 
 	sampler_freep(&self->sampler);
-	for (size_t i = 0; i < self->count; i++)
-		prog_lines_clear(&self->progs[i].lines);
-	free(self->progs);
+	vec_for(prog, &self->progs) {
+		prog_lines_clear(&prog->lines);
+		if (prog->tracked)
+			tracker_remove(method->config->tracker, prog->tracked);
+	}
+	vec_free(&self->progs);
 	ksyms_clear(&self->ksyms);
 	notes_clear(&self->notes);
 	call_clear(&self->recent);
 	call_clear(&self->kept);
-	free(self);
 }
-DEFINE_CLEANUP(struct probe *, tree_free)
-
-static const struct probe_ops tree_ops = {
-	.read = tree_read,
-	.start = tree_start,
-	.service = tree_service,
-	.finished = tree_finished,
-	.stop = tree_stop,
-	.free = tree_free,
-};
 
 static int choose_metric(struct sample_tree *self, struct probe_config *config)
 {
@@ -175,28 +163,31 @@ static int choose_metric(struct sample_tree *self, struct probe_config *config)
 	return sampler_add_metric(self->sampler, metrics, self->metric_index, 1);
 }
 
-static int add_targets(struct sample_tree *self, const struct probe_config *config,
-		       const struct targets *targets)
+static void tree_add_target(struct method *method, struct target *target)
+{
+	*vec_push(&((struct sample_tree *)method)->progs) = (struct annotated){
+		.target = target,
+		.refusal = target->error ?: sampler_refusal(target_prog(target)),
+	};
+}
+
+static int add_code(struct sample_tree *self, const struct probe_config *config)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	const struct annotated *refused = NULL;
 	size_t usable = 0;
 
-	self->progs = xcalloc(targets->count, sizeof(*self->progs));
-	vec_for(target, targets) {
-		struct annotated *added = &self->progs[self->count++];
-		const struct prog *prog = target_prog(*target);
-
-		added->target = *target;
-		added->refusal = (*target)->error ?: sampler_refusal(prog);
-		if (added->refusal) {
-			refused = refused ?: added;
+	vec_for(prog, &self->progs) {
+		if (prog->refusal) {
+			refused = refused ?: prog;
 			continue;
 		}
 		usable++;
-		prog_lines_read(survey, *target, &added->lines);
-		for (size_t i = 0; i < prog->funcs.count; i++)
-			sampler_add_code(self->sampler, prog, i, added);
+		prog->tracked =
+			tracker_add(config->tracker, prog->target->id, prog->target, HOLD_ALWAYS);
+		prog_lines_read(survey, prog->target, &prog->lines);
+		vec_for(func, &target_prog(prog->target)->funcs)
+			sampler_add_code(self->sampler, prog->tracked, func, prog);
 	}
 	if (!refused)
 		return 0;
@@ -207,23 +198,29 @@ static int add_targets(struct sample_tree *self, const struct probe_config *conf
 			       refused->refusal);
 }
 
-int sample_tree_open(struct probe_config *config, const struct targets *targets,
-		     struct probes *probes, struct sample_tree **out)
+static int tree_attach(struct method *method)
 {
-	struct sample_tree *self = xcalloc(1, sizeof(*self));
-	AUTO(tree_freep) struct probe *probe = &self->probe;
-	int err;
+	struct sample_tree *self = (struct sample_tree *)method;
+	int err = sampler_new(take_sample, self, &self->sampler);
 
-	probe->ops = &tree_ops;
-	err = sampler_new(take_sample, self, &self->sampler);
-	err = err ?: add_targets(self, config, targets) ?: choose_metric(self, config);
+	err = err ?: add_code(self, method->config) ?: choose_metric(self, method->config);
 	if (err)
 		return err;
 	if (ksyms_read(KSYMS_PATH, &self->ksyms) || !self->ksyms.count)
 		notes_add(&self->notes, NOTE_NO_KERNEL_NAMES,
 			  "kernel functions have no names, since " KSYMS_PATH " gives none");
-	probe->fd = sampler_fd(self->sampler);
-	*vec_push(probes) = take_ptr(probe);
-	*out = self;
+	method->fd = sampler_fd(self->sampler);
 	return 0;
 }
+
+const struct method_ops sample_tree_method = {
+	.name = "sample",
+	.size = sizeof(struct sample_tree),
+	.add_target = tree_add_target,
+	.attach = tree_attach,
+	.start = tree_start,
+	.service = tree_service,
+	.finished = tree_finished,
+	.stop = tree_stop,
+	.clear = tree_clear,
+};

@@ -5,17 +5,11 @@
 #include "method/method.h"
 #include "result/annotation.h"
 
-struct sample_tree;
-
-/*
- * Samples the first metric of `config` that the machine can, or else `time`. `probes` owns the
- * result. The probe adds no series to a snapshot.
- */
-int sample_tree_open(struct probe_config *config, const struct targets *targets,
-		     struct probes *probes, struct sample_tree **out);
+/* Samples the first metric if the machine can, or else `time`. It adds no series to a snapshot. */
+extern const struct method_ops sample_tree_method;
 
 /*
  * Fills an empty annotation with the samples so far, but for its times; `restart` then forgets
- * them. It points into the probe and the targets.
+ * them. It points into the method and the targets.
  */
-int sample_tree_read(struct sample_tree *tree, bool restart, struct annotation *annotation);
+int sample_tree_read(struct method *tree, bool restart, struct annotation *annotation);

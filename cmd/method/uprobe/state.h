@@ -51,7 +51,8 @@ struct slowdown {
 };
 
 struct uprobes {
-	struct probe probe;
+	struct method method;
+	struct targets targets; /* borrowed, all but the list */
 	struct probe_config *config;
 	enum uprobe_kind kind;
 	bool measuring; /* false when nothing needs the end of a call */

@@ -8,11 +8,6 @@
 #include "method/uprobe/attach/scope.h"
 #include "uprobe.skel.h"
 
-static struct uprobes *uprobes_of(struct probe *probe)
-{
-	return container_of(probe, struct uprobes, probe);
-}
-
 static bool is_measuring(const struct probe_config *config)
 {
 	return !metric_set_counts_only(&config->metrics) || config->by[BY_RET];
@@ -50,8 +45,6 @@ static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 	for (size_t i = 0; i < targets->count; i++) {
 		struct probed_func *func = &uprobes->funcs[i];
 
-		if (targets->items[i]->kind != TARGET_FUNC)
-			continue;
 		func->target = targets->items[i];
 		func->plan = func_plan(func->target);
 		choose_pairing(uprobes, func);
@@ -118,17 +111,17 @@ static int set_up(struct uprobes *uprobes)
 	return 0;
 }
 
-static int probe_read(struct probe *probe, struct snapshot *snapshot)
+static int uprobe_read(struct method *method, struct snapshot *snapshot)
 {
-	struct uprobes *uprobes = uprobes_of(probe);
+	struct uprobes *uprobes = (struct uprobes *)method;
 
 	scope_add_notes(uprobes->scope, &snapshot->notes);
 	return uprobes_read(uprobes, snapshot);
 }
 
-static int probe_start(struct probe *probe)
+static int uprobe_start(struct method *method)
 {
-	struct uprobes *uprobes = uprobes_of(probe);
+	struct uprobes *uprobes = (struct uprobes *)method;
 
 	uprobes_update_other_links(uprobes);
 	scope_start(uprobes->scope);
@@ -137,9 +130,9 @@ static int probe_start(struct probe *probe)
 	return 0;
 }
 
-static int probe_service(struct probe *probe)
+static int uprobe_service(struct method *method)
 {
-	struct uprobes *uprobes = uprobes_of(probe);
+	struct uprobes *uprobes = (struct uprobes *)method;
 
 	uprobes_take_turns(uprobes);
 	scope_service(uprobes->scope);
@@ -148,9 +141,9 @@ static int probe_service(struct probe *probe)
 	return 0;
 }
 
-static void probe_stop(struct probe *probe)
+static void uprobe_stop(struct method *method)
 {
-	struct uprobes *uprobes = uprobes_of(probe);
+	struct uprobes *uprobes = (struct uprobes *)method;
 
 	uprobes->skel->bss->counting = false;
 	uprobes->stopped = true;
@@ -158,9 +151,9 @@ static void probe_stop(struct probe *probe)
 	closer_take(uprobes->closer, &uprobes->dummy_links);
 }
 
-static void probe_free(struct probe *probe)
+static void uprobe_clear(struct method *method)
 {
-	struct uprobes *uprobes = uprobes_of(probe);
+	struct uprobes *uprobes = (struct uprobes *)method;
 
 	closer_take(uprobes->closer, &uprobes->dummy_links);
 	if (uprobes->scope)
@@ -181,31 +174,43 @@ static void probe_free(struct probe *probe)
 	layout_clear(&uprobes->layout);
 	vec_free(&uprobes->ranges);
 	vec_free(&uprobes->dummy_ranges);
-	free(uprobes);
+	vec_free(&uprobes->targets);
 }
 
-static const struct probe_ops uprobe_ops = {
-	.read = probe_read,
-	.start = probe_start,
-	.service = probe_service,
-	.stop = probe_stop,
-	.free = probe_free,
-};
-
-int uprobe_probes_open(struct probe_config *config, struct targets *targets, struct probes *probes)
+static int uprobe_open(struct method *method)
 {
-	struct uprobes *uprobes = xcalloc(1, sizeof(*uprobes));
-	int err;
+	struct uprobes *uprobes = (struct uprobes *)method;
 
-	uprobes->probe = (struct probe){ .ops = &uprobe_ops, .fd = -1 };
-	uprobes->config = config;
-	uprobes->measuring = is_measuring(config);
+	uprobes->config = method->config;
+	uprobes->measuring = is_measuring(method->config);
 	uprobes->closer = closer_new();
-	add_funcs(uprobes, targets);
-	err = uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
-	if (err)
-		probe_free(&uprobes->probe);
-	else
-		*vec_push(probes) = &uprobes->probe;
-	return err;
+	return 0;
 }
+
+static void uprobe_add_target(struct method *method, struct target *target)
+{
+	*vec_push(&((struct uprobes *)method)->targets) = target;
+}
+
+static int uprobe_attach_all(struct method *method)
+{
+	struct uprobes *uprobes = (struct uprobes *)method;
+
+	add_funcs(uprobes, &uprobes->targets);
+	return uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
+}
+
+const struct method_ops uprobe_method = {
+	.name = "uprobe",
+	.kinds = 1U << TARGET_FUNC,
+	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC,
+	.size = sizeof(struct uprobes),
+	.open = uprobe_open,
+	.add_target = uprobe_add_target,
+	.attach = uprobe_attach_all,
+	.start = uprobe_start,
+	.service = uprobe_service,
+	.stop = uprobe_stop,
+	.read = uprobe_read,
+	.clear = uprobe_clear,
+};

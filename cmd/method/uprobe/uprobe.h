@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The uprobe method: the calls of user functions. method/uprobe/attach/kernel_link.h tries what the
- * kernel allows.
- */
+/* The `uprobe` method: the calls of user functions. */
 #pragma once
 
 #include "method/method.h"
@@ -10,7 +8,7 @@
 bool uprobe_needs_exits(const struct probe_config *config);
 
 /*
- * Probes every TARGET_FUNC among `targets`, and adds one probe to `probes`. It may add `time` to
- * the metrics. A run_record names its function by target->index.
+ * Its targets are one whole list, attached at once, since the places of all their probes are
+ * planned together. None can be removed. A run_record names its function by target->index.
  */
-int uprobe_probes_open(struct probe_config *config, struct targets *targets, struct probes *probes);
+extern const struct method_ops uprobe_method;

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* For `top` and `serve`: keeps the targets in step with the programs that the selectors match. */
+#pragma once
+
+#include "engine/method_set.h"
+
+enum presence {
+	PRESENT,
+	LEAVING, /* the next snapshot is its last */
+	LEFT, /* but the snapshot before the present one still points at it */
+};
+
+struct followed {
+	struct targets targets; /* just one */
+	enum presence presence;
+};
+
+/* It begins with `args` and `methods`, and all else zero. */
+struct arrivals {
+	const struct args *args;
+	struct method_set *methods;
+	VEC(struct followed) progs;
+	size_t count; /* of those that are present */
+	size_t skipped; /* the programs that match and are not followed, because there are too many
+			 */
+	__u64 arrays_due_ns;
+};
+
+/* Begins with the programs that are loaded now, if any. */
+int arrivals_begin(struct arrivals *arrivals);
+/* Looks for programs that have come or gone. */
+int arrivals_update(struct arrivals *arrivals);
+/* After each snapshot: takes the probes off the programs that it was the last for. */
+void arrivals_advance(struct arrivals *arrivals);
+/* Clear the methods first. */
+void arrivals_clear(struct arrivals *arrivals);

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/engine.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "method/uprobe/uprobe.h"
+
+int engine_open(struct engine *engine, const struct args *args, struct output *output)
+{
+	/* COMMAND's own output would spoil a result that is meant for a program. */
+	bool divert_stdout =
+		(!args->output || !strcmp(args->output, "-")) && args->format != FORMAT_TEXT;
+	int err;
+
+	*engine = (struct engine){
+		.args = args,
+		.output = output,
+		.arrivals = { .args = args, .methods = &engine->methods },
+		.epoll_fd = -1,
+	};
+	machine_describe(&engine->machine);
+	err = args->argv ? child_spawn(args->argv, divert_stdout, &engine->child) : 0;
+	if (err)
+		return err;
+	probe_config_init(&engine->config, args, engine->child);
+	engine->config.tracker = &engine->tracker;
+	engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	engine->methods =
+		(struct method_set){ .config = &engine->config, .epoll_fd = engine->epoll_fd };
+	if (engine->epoll_fd < 0)
+		return log_err(-errno,
+			       "cannot make an event loop: %m; raise the limit (ulimit -n)");
+	return 0;
+}
+
+void engine_clear(struct engine *engine)
+{
+	if (!engine->args)
+		return;
+	snapshot_clear(&engine->before);
+	snapshot_clear(&engine->now);
+	method_set_clear(&engine->methods);
+	tracker_clear(&engine->tracker);
+	arrivals_clear(&engine->arrivals);
+	targets_clear(&engine->targets);
+	child_freep(&engine->child);
+	fd_close(&engine->epoll_fd);
+}
+
+struct func_query engine_func_query(const struct engine *engine)
+{
+	return (struct func_query){
+		.selectors = engine->args->funcs.items,
+		.count = engine->args->funcs.count,
+		.pid = engine->args->pid,
+		.command_path = engine->child ? engine->child->path : NULL,
+		.command_argv = engine->args->argv,
+		.pid_all = engine->args->pid_all,
+		.exits = uprobe_needs_exits(&engine->config),
+	};
+}
+
+int engine_resolve(struct engine *engine)
+{
+	struct func_query query = engine_func_query(engine);
+
+	return query.count ? func_resolve(&query, &engine->targets)
+			   : prog_resolve(engine->args, &engine->targets);
+}
+
+int engine_attach(struct engine *engine)
+{
+	int err = method_set_add(&engine->methods, engine->targets.items, engine->targets.count);
+
+	/* No probe could be attached. Sampling gives its reasons in the result. */
+	if (!err && engine->config.method != METHOD_SAMPLE && method_set_finished(&engine->methods))
+		return log_err(-ENODATA, "nothing could be measured");
+	return err;
+}
+
+int engine_follow(struct engine *engine)
+{
+	engine->config.follows = true;
+	return arrivals_begin(&engine->arrivals);
+}
+
+int engine_start(struct engine *engine)
+{
+	return engine->methods.started_ns ? 0 : method_set_start(&engine->methods);
+}
+
+int engine_service(struct engine *engine)
+{
+	int err = method_set_service(&engine->methods);
+
+	return tracker_service(&engine->tracker) ?: err;
+}
+
+int engine_read(struct engine *engine)
+{
+	struct snapshot snapshot = {};
+	int err = tracker_read(&engine->tracker, false)
+			  ?: method_set_read(&engine->methods, &snapshot);
+
+	snapshot_clear(err ? &snapshot : &engine->before);
+	if (err)
+		return err;
+	engine->before = engine->now;
+	engine->now = snapshot;
+	arrivals_advance(&engine->arrivals);
+	return 0;
+}
+
+struct report *engine_report(const struct engine *engine, const struct view *view, bool whole)
+{
+	return report_between(whole ? NULL : &engine->before, &engine->now, view, &engine->machine);
+}
+
+static bool has_failure(const struct snapshot *snapshot)
+{
+	vec_for(series, &snapshot->series) {
+		bool failed = series_failure(series);
+
+		vec_for(reading, &series->readings)
+			failed |= reading->error && series->run_cnt;
+		if (failed)
+			return true;
+	}
+	return false;
+}
+
+int engine_check_strict(const struct engine *engine)
+{
+	AUTO(report_freep) struct report *report = NULL;
+
+	if (!engine->args->strict)
+		return 0;
+	if (snapshot_gap(&engine->now))
+		return log_err(-ENODATA, "--strict allows no gap: %s", snapshot_gap(&engine->now));
+	/* Until the end, the calls that have begun may all still be open. */
+	if (!engine->methods.stopped_ns && !has_failure(&engine->now))
+		return 0;
+	report = engine_report(engine, &engine->args->view, true);
+	vec_for(row, &report->rows) {
+		if (row->error)
+			return log_err(-ENODATA, "--strict allows no gap: %s of %s: %s",
+				       row->metric->name, row->target->name, row->error);
+	}
+	return 0;
+}
+
+char *engine_command_failure(const struct engine *engine)
+{
+	AUTO_FREE char *failure = engine->child ? child_failure(engine->child) : NULL;
+
+	return failure ? xasprintf("%s %s", engine->args->argv[0], failure) : NULL;
+}

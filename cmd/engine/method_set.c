@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/method_set.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/dimensions.h"
+#include "host/caps.h"
+#include "method/plan.h"
+
+/* The targets of one call of method_set_add(), each with its method. */
+struct batch {
+	struct method_set *set;
+	struct target *const *targets;
+	VEC(struct choice) choices;
+};
+
+static void batch_clear(struct batch *batch)
+{
+	vec_for(choice, &batch->choices)
+		free(choice->why);
+	vec_free(&batch->choices);
+}
+
+/* What was asked for that a method with only runs and mean time cannot give, or NULL. */
+static char *beyond_means(const struct probe_config *config)
+{
+	char *list = NULL;
+
+	for (size_t i = 0; !config->metrics.defaulted && i < config->metrics.count; i++) {
+		const struct metric *metric = &config->metrics.items[i];
+
+		if (metric->source != METRIC_TIME && metric->source != METRIC_RUNS)
+			text_append(&list, ", ", metric->name);
+	}
+	for_each_dimension(by) {
+		if (config->by[by])
+			text_append(&list, ", ", dimensions[by].keyword);
+	}
+	if (config->every > 1)
+		text_append(&list, ", ", "every");
+	return list;
+}
+
+/* "NAME and 3 more", for the targets that share this one's method and reason. */
+static char *name_alike(const struct batch *batch, size_t index)
+{
+	const struct choice *first = &batch->choices.items[index];
+	size_t others = 0;
+
+	for (const struct choice *choice = first + 1;
+	     choice < batch->choices.items + batch->choices.count; choice++)
+		others += choice->method == first->method &&
+			  !strcmp(choice->why ?: "", first->why ?: "");
+	if (!others)
+		return xstrdup(batch->targets[index]->name);
+	return xasprintf("%s and %zu more", batch->targets[index]->name, others);
+}
+
+/* Each reason is given once in a run. */
+static int report_choice(const struct batch *batch, size_t index)
+{
+	struct method_set *set = batch->set;
+	const struct choice *choice = &batch->choices.items[index];
+	const struct method_ops *method = choice->method;
+	bool only_means = method && !(method->abilities & ABILITY_ANY_METRIC);
+	AUTO_FREE char *lacking = only_means ? beyond_means(set->config) : NULL;
+	const char *why = choice->why ?: lacking ? "leave out 'method stats' for more" : NULL;
+	size_t said = set->said.count;
+	AUTO_FREE char *names = NULL;
+
+	if (why)
+		notes_add(&set->said, NOTE_FALLBACK, "%s: %s", method ? method->name : "", why);
+	if (set->said.count == said)
+		return 0;
+	names = name_alike(batch, index);
+	if (!method)
+		return probe_step_down(set->config, "cannot measure %s: %s", names, why);
+	if (!only_means)
+		return probe_step_down(set->config, "estimating the cost of %s from samples: %s",
+				       names, why);
+	return probe_step_down(set->config,
+			       "measuring %s by %s, which gives only runs and mean time%s%s%s: %s",
+			       names, method->name, lacking ? " (no " : "", lacking ?: "",
+			       lacking ? ")" : "", why);
+}
+
+static int choose(struct batch *batch, size_t count)
+{
+	const struct probe_config *config = batch->set->config;
+	bool single_runs = config->trace_fd >= 0 || config->within_fd >= 0;
+	AUTO_FREE char *names = NULL;
+	bool any = false;
+	int err = 0;
+
+	if (batch->targets[0]->kind != TARGET_FUNC && config->method != METHOD_STATS)
+		err = caps_require(NEED_BPF | NEED_PERFMON, "probing a BPF program");
+	for (size_t i = 0; !err && i < count; i++) {
+		*vec_push(&batch->choices) =
+			choose_method(&batch->set->chooser, batch->targets[i],
+				      single_runs ? METHOD_FENTRY : config->method);
+		any |= batch->choices.items[i].method != NULL;
+	}
+	if (!err && !any) {
+		names = name_alike(batch, 0);
+		return log_err(-ENOTSUP, "cannot measure %s%s: %s", names,
+			       single_runs ? " run by run" : "", batch->choices.items->why);
+	}
+	for (size_t i = 0; !err && i < count; i++)
+		err = report_choice(batch, i);
+	return err;
+}
+
+int method_set_adopt(struct method_set *set, struct method *method)
+{
+	*vec_push(&set->methods) = method;
+	if (method->fd >= 0 && epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, method->fd,
+					 &(struct epoll_event){ .events = EPOLLIN }))
+		return log_err(-errno, "cannot wait for the %s method: %m", method->ops->name);
+	return 0;
+}
+
+int method_set_open(struct method_set *set, const struct method_ops *ops, struct method **out)
+{
+	vec_for(method, &set->methods) {
+		*out = *method;
+		if ((*method)->ops == ops)
+			return 0;
+	}
+	return method_open(ops, set->config, out) ?: method_set_adopt(set, *out);
+}
+
+static int attach(const struct batch *batch, const struct method_ops *ops)
+{
+	struct method *method = NULL;
+
+	vec_for(choice, &batch->choices) {
+		struct target *target = batch->targets[choice - batch->choices.items];
+		int err = choice->method != ops || method
+				  ? 0
+				  : method_set_open(batch->set, ops, &method);
+
+		if (err)
+			return err;
+		if (choice->method != ops)
+			continue;
+		if (choice->why)
+			notes_add(&target->notes, NOTE_FALLBACK, "%s: %s", ops->fallback,
+				  choice->why);
+		ops->add_target(method, target);
+	}
+	if (!method)
+		return 0;
+	return method_call(method, attach)
+		       ?: batch->set->started_ns ? method_call(method, start)
+						 : 0;
+}
+
+int method_set_add(struct method_set *set, struct target *const *targets, size_t count)
+{
+	AUTO(batch_clear) struct batch batch = { .set = set, .targets = targets };
+	int err = count ? choose(&batch, count) : 0;
+
+	for (size_t i = 0; !err && i < METHOD_COUNT; i++)
+		err = attach(&batch, method_table[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (err)
+			method_set_remove(set, targets[i]);
+		if (err || !batch.choices.items[i].method)
+			*vec_push(&set->refusals) = (struct refusal){
+				targets[i],
+				xstrdup(err ? log_last_error() : batch.choices.items[i].why)
+			};
+	}
+	return err;
+}
+
+void method_set_remove(struct method_set *set, const struct target *target)
+{
+	vec_for(method, &set->methods) {
+		if ((*method)->ops->remove_target)
+			(*method)->ops->remove_target(*method, target);
+	}
+	vec_for(refusal, &set->refusals) {
+		if (refusal->target != target)
+			continue;
+		free(refusal->why);
+		vec_erase(&set->refusals, refusal);
+		return;
+	}
+}
+
+int method_set_start(struct method_set *set)
+{
+	int err = 0;
+
+	vec_for(method, &set->methods)
+		err = err ?: method_call(*method, start);
+	set->started_ns = clock_now_ns();
+	return err;
+}
+
+int method_set_service(struct method_set *set)
+{
+	int err = 0;
+
+	vec_for(method, &set->methods)
+		err = method_call(*method, service) ?: err;
+	return err;
+}
+
+bool method_set_finished(const struct method_set *set)
+{
+	bool finished = false;
+
+	vec_for(method, &set->methods) {
+		if (!(*method)->ops->finished)
+			continue;
+		if (!(*method)->ops->finished(*method))
+			return false;
+		finished = true;
+	}
+	return finished;
+}
+
+void method_set_stop(struct method_set *set)
+{
+	set->stopped_ns = clock_now_ns();
+	vec_for(method, &set->methods) {
+		if ((*method)->ops->stop)
+			(*method)->ops->stop(*method);
+	}
+}
+
+__u64 method_set_elapsed_ns(const struct method_set *set)
+{
+	return set->started_ns ? (set->stopped_ns ?: clock_now_ns()) - set->started_ns : 0;
+}
+
+int method_set_read(struct method_set *set, struct snapshot *snapshot)
+{
+	const struct metric_set *metrics = &set->config->metrics;
+	int err = 0;
+
+	snapshot->taken_ns = clock_read_ns(CLOCK_REALTIME);
+	snapshot->elapsed_ns = method_set_elapsed_ns(set);
+	vec_for(method, &set->methods)
+		err = err ?: method_call(*method, read, snapshot);
+	vec_for(refusal, &set->refusals) {
+		struct series *series = snapshot_add(snapshot, refusal->target,
+						     method_named(set->config->method)->name);
+
+		series->error = xstrdup(refusal->why);
+		for (size_t i = 0; i < metrics->count; i++) {
+			if (!metric_is_optional(metrics, i))
+				series_add(series, &metrics->items[i]);
+		}
+	}
+	return err;
+}
+
+void method_set_clear(struct method_set *set)
+{
+	while (set->methods.count)
+		method_free(set->methods.items[--set->methods.count]);
+	vec_free(&set->methods);
+	vec_for(refusal, &set->refusals)
+		free(refusal->why);
+	vec_free(&set->refusals);
+	notes_clear(&set->said);
+	chooser_clear(&set->chooser);
+	*set = (struct method_set){ .config = set->config, .epoll_fd = set->epoll_fd };
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The dense arrays in which the probes keep their state and results, read through memory mappings.
+ * A site is one probed function. It has a state for each CPU, and its results are in cells: a shard
+ * of them for each CPU or group of CPUs, and in a shard a lane for each return value.
+ */
+#pragma once
+
+#include "method/fentry/kernel.h"
+
+/* Where calibration needs them, these come before the sites of the targets. */
+enum {
+	SITE_CALLER,
+	SITE_CALLEE,
+	CALIBRATION_SITES,
+};
+
+struct fentry_array {
+	int fd;
+	char *base;
+	size_t stride;
+	size_t count;
+};
+
+struct fentry_arrays {
+	struct fentry_kernel *kernel;
+	__u32 first_target; /* its site */
+	__u32 shards;
+	__u32 lanes;
+	struct fentry_array states;
+	struct fentry_array cells;
+	struct fentry_array sites;
+};
+
+/* The probes' cost in one context, by value. One that never got onto the PMU is not `done`. */
+struct fentry_overhead {
+	struct calibration baseline[METRIC_SLOTS]; /* between the two readings */
+	struct calibration whole[METRIC_SLOTS]; /* added to a caller, where targets may nest */
+};
+
+__u32 fentry_lanes(const struct fentry_settings *settings);
+/* `arrays` has its kernel, first_target and shards, and needs clearing even after a failure. */
+int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 every);
+void fentry_arrays_clear(struct fentry_arrays *arrays);
+
+struct fentry_state *fentry_state_at(const struct fentry_arrays *arrays, __u32 site, __u32 cpu);
+struct fentry_site *fentry_site_at(const struct fentry_arrays *arrays, __u32 site);
+struct fentry_cell *fentry_cell_at(const struct fentry_arrays *arrays, __u32 site, __u32 shard,
+				   __u32 lane);
+/* Switches counting on or off, on every CPU. */
+void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool active);
+/* What is taken off each run, and off its caller's, in each context. */
+void fentry_set_costs(const struct fentry_arrays *arrays, __u32 site,
+		      const struct fentry_overhead in[CONTEXT_COUNT]);
+/* Has the site's first run on each CPU choose between the contexts. Call before it is active. */
+void fentry_ask_context(const struct fentry_arrays *arrays, __u32 site);

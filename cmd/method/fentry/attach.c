@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/fentry/attach.h"
+
+#include <bpf/bpf.h>
+
+#include "fentry.skel.h"
+#include "host/caps.h"
+#include "method/fentry/try.h"
+
+/* The skeleton's own arrays only stand in for those that the copy works on. */
+static int map_of_copy(const struct fentry_arrays *arrays, int fd)
+{
+	const struct fentry_bpf *skeleton = arrays->kernel->skeleton;
+
+	if (fd == bpf_map__fd(skeleton->maps.states))
+		return arrays->states.fd;
+	if (fd == bpf_map__fd(skeleton->maps.cells))
+		return arrays->cells.fd;
+	return fd == bpf_map__fd(skeleton->maps.sites) ? arrays->sites.fd : fd;
+}
+
+static int load_copy(const struct fentry_arrays *arrays, const struct bpf_program *program,
+		     const __u64 *patches, const struct fentry_place *place)
+{
+	size_t count = bpf_program__insn_cnt(program);
+	AUTO_FREE struct bpf_insn *insns =
+		xmemdup(bpf_program__insns(program), count * sizeof(*insns));
+
+	for (struct bpf_insn *insn = insns; insn + 1 < insns + count; insn++) {
+		__u64 which = ((__u64)insn[1].imm << 32 | (__u32)insn->imm) - FENTRY_PATCH_MARK;
+
+		if (insn->code == (BPF_LD | BPF_DW) && insn->src_reg == BPF_PSEUDO_MAP_FD)
+			insn->imm = map_of_copy(arrays, insn->imm);
+		if (insn->code != (BPF_LD | BPF_DW) || insn->src_reg || which >= PATCH_COUNT)
+			continue;
+		insn[0].imm = (__s32)patches[which];
+		insn[1].imm = 0;
+	}
+	return fentry_load(bpf_program__name(program), bpf_program__expected_attach_type(program),
+			   insns, count, place->target_fd, place->btf_id);
+}
+
+static int hook_attach(const struct fentry_arrays *arrays, const struct bpf_program *program,
+		       const struct fentry_place *place, struct fentry_hook *hook)
+{
+	const struct fentry_kernel *kernel = arrays->kernel;
+	const __u64 patches[PATCH_COUNT] = {
+		[PATCH_SITE] = place->site,
+		[PATCH_FIRST_STATE] = (__u64)place->site * kernel->settings.cpu_limit,
+		[PATCH_GUARD] = place->guard,
+		[PATCH_SAMPLED] = kernel->settings.sampled,
+		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
+		[PATCH_FUNCS] = place->funcs,
+		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
+	};
+	AUTO_CLOSE int fd = load_copy(arrays, program, patches, place);
+	struct bpf_prog_info info;
+	int err = fd < 0 ? fd : prog_read_info(fd, &info);
+
+	if (err)
+		return err;
+	hook->link_fd = bpf_raw_tracepoint_open(NULL, fd);
+	if (hook->link_fd < 0)
+		return hook->link_fd;
+	hook->prog_id = info.id;
+	if (!caps_have(NEED_SYS_ADMIN))
+		hook->prog_fd = take_fd(fd);
+	return 0;
+}
+
+int fentry_attach(const struct fentry_arrays *arrays, const struct fentry_place *place,
+		  struct fentry_pair *pair)
+{
+	const struct fentry_kernel *kernel = arrays->kernel;
+	const struct fentry_settings *settings = &kernel->settings;
+	int err = 0;
+
+	/* The exit comes first and goes last, so that no run is opened that cannot be closed. */
+	if (settings->value_count || settings->by_ret || settings->trace)
+		err = hook_attach(arrays, kernel->exit, place, &pair->exit);
+	err = err ?: hook_attach(arrays, kernel->entry, place, &pair->entry);
+	if (err)
+		fentry_detach(pair);
+	return err;
+}
+
+void fentry_detach(struct fentry_pair *pair)
+{
+	fd_close(&pair->entry.link_fd);
+	fd_close(&pair->entry.prog_fd);
+	fd_close(&pair->exit.link_fd);
+	fd_close(&pair->exit.prog_fd);
+	*pair = FENTRY_DETACHED;
+}
+
+struct bpf_prog_info fentry_hook_info(const struct fentry_hook *hook)
+{
+	AUTO_CLOSE int fd =
+		hook->prog_id && hook->prog_fd < 0 ? bpf_prog_get_fd_by_id(hook->prog_id) : -1;
+	struct bpf_prog_info info = {};
+
+	if (fd >= 0 || hook->prog_fd >= 0)
+		prog_read_info(fd >= 0 ? fd : hook->prog_fd, &info);
+	return info;
+}
