@@ -68,9 +68,7 @@ static void write_text(const struct printer *printer, const void *result)
 	const struct metric_rows *rows = result;
 	struct table table = {};
 
-	table_left(&table, "metric");
-	table_left(&table, "unit");
-	table_left(&table, "what it counts");
+	table_heading(&table, "metric|unit|what it counts");
 	vec_for(row, rows) {
 		if (!row->available)
 			continue;

@@ -114,11 +114,7 @@ static void write_text(const struct printer *printer, const void *result)
 	AUTO(notes_clear) struct notes footnotes = {};
 	struct table table = {};
 
-	table_right(&table, "id");
-	table_left(&table, "type");
-	table_left(&table, "name");
-	table_left(&table, "held by");
-	table_left(&table, "method");
+	table_heading(&table, ">id|type|name|held by|method");
 	vec_for(target, listing->targets) {
 		struct prog_row row = row_of(listing, *target);
 

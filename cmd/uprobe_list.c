@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `uprobe list`: what `uprobe profile` would probe, and how. It loads nothing. */
+#include "base/text.h"
 #include "commands.h"
 #include "format/common_fields.h"
 #include "format/format.h"
@@ -87,33 +88,19 @@ static void put_site_count(struct table *table, const struct target *target, enu
 static char *describe(const struct target *target)
 {
 	const struct func_plan *plan = func_plan(target);
-	const char *separator = "  [";
-	char *text = NULL;
-	size_t size;
-	FILE *out = xcheck(open_memstream(&text, &size));
+	AUTO_FREE char *name = target->source ? xasprintf("%s (%s)", target->name, target->source)
+					      : xstrdup(target->name);
+	AUTO_FREE char *facts = target->error ? xasprintf("not probed: %s", target->error)
+					      : xstrdup(plan->loops ? "loops" : NULL);
 
-	fputs(target->name, out);
-	if (target->source)
-		fprintf(out, " (%s)", target->source);
-	if (target->error) {
-		fprintf(out, "%snot probed: %s", separator, target->error);
-		separator = "; ";
-	} else if (plan->loops) {
-		fprintf(out, "%sloops", separator);
-		separator = "; ";
-	}
 	vec_for(note, &target->notes) {
-		fprintf(out, "%s%s", separator, note_code(note->id));
-		if (note->id == NOTE_COUNT_ONLY)
-			fprintf(out, ": %s", plan->count_only);
+		text_append(&facts, "; ", note_code(note->id));
+		if (note->id == NOTE_COUNT_ONLY && plan->count_only)
+			text_append(&facts, ": ", plan->count_only);
 		else if (note->id == NOTE_IFUNC && strcmp(target->symbol, target->name) != 0)
-			fprintf(out, ": %s", target->symbol);
-		separator = "; ";
+			text_append(&facts, ": ", target->symbol);
 	}
-	if (*separator == ';')
-		fputc(']', out);
-	fclose(out);
-	return xcheck(text);
+	return facts ? xasprintf("%s  [%s]", name, facts) : take_ptr(name);
 }
 
 static void put_target(struct table *table, const struct target *target)
@@ -143,11 +130,7 @@ static size_t print_binary(const struct targets *targets, size_t first, struct o
 	struct table table = { 0 };
 	size_t count = 0;
 
-	table_right(&table, "offset");
-	table_left(&table, "entry");
-	table_right(&table, "rets");
-	table_right(&table, "jumps");
-	table_left(&table, "function");
+	table_heading(&table, ">offset|entry|>rets|>jumps|function");
 	table_end_line(&table);
 	while (first + count < targets->count &&
 	       func_plan(targets->items[first + count])->binary == binary)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Names come from targets and users, so they may hold any bytes. Results are the caller's to free.
- */
+/* Names come from targets and users, and may hold any bytes. The caller frees each result. */
 #pragma once
 
 #include <stdbool.h>

@@ -13,8 +13,7 @@ struct words {
 /* Takes the options and COMMAND out of argv, and leaves the other words. */
 int options_parse(int argc, char **argv, struct args *args, struct words *words);
 
-/* Reads a line that fits the grammar of `bpftool prog profile`. False, with no change, otherwise.
- */
+/* Reads a line in the grammar of `bpftool prog profile`. Any other gives false, and no change. */
 bool bpftool_parse(const struct words *words, struct args *args);
 
 /* Applies one keyword, given as many values as it takes. */

@@ -23,13 +23,6 @@ struct group {
 	size_t count;
 };
 
-static const char *file_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 static int compare_text(const char *a, const char *b)
 {
 	return strcmp(a ?: "", b ?: "");
@@ -40,7 +33,7 @@ static int compare_binaries(const struct matching *matching, const char *a, cons
 	if (matching->binaries == BY_PATH)
 		return compare_text(a, b);
 	if (matching->binaries == BY_FILE_NAME)
-		return strcmp(file_name(a ?: ""), file_name(b ?: ""));
+		return strcmp(basename(a ?: ""), basename(b ?: ""));
 	return 0;
 }
 
@@ -96,7 +89,7 @@ static int compare_paths(const void *left, const void *right)
 	const char *a = *(const char *const *)left;
 	const char *b = *(const char *const *)right;
 
-	return strcmp(file_name(a), file_name(b)) ?: strcmp(a, b);
+	return strcmp(basename(a), basename(b)) ?: strcmp(a, b);
 }
 
 /* The least that tells the binaries of one result apart: builds are kept under many paths. */
@@ -113,7 +106,7 @@ static int binaries_needed(const struct saved *saved)
 		const char *b = paths.items[i];
 
 		if (strcmp(a, b) != 0)
-			needed = strcmp(file_name(a), file_name(b)) ? BY_FILE_NAME : BY_PATH;
+			needed = strcmp(basename(a), basename(b)) ? BY_FILE_NAME : BY_PATH;
 	}
 	vec_free(&paths);
 	return needed;
@@ -225,9 +218,9 @@ static void add_comparison(struct comparisons *out, const struct group *old,
 		row->verdict = old->count ? VERDICT_REMOVED : VERDICT_ADDED;
 	if (!comparison_is_whole(row))
 		return;
-	/* A wrong correction is no random error, and the two may be wrong in opposite ways. */
+	/* An error in the probe cost is not random, so those of both sides add in full. */
 	comparison_judge(row,
-			 hypot(before.half_width, after.half_width) + before.doubt + after.doubt);
+			 hypot(before.half_width, after.half_width) + before.bias + after.bias);
 	if (before.near_overhead || after.near_overhead)
 		notes_add(
 			&row->notes, NOTE_NEAR_OVERHEAD,
@@ -249,8 +242,8 @@ static void compare_origins(struct comparisons *out, const struct saved_row *old
 		warn_if_unlike(out, NOTE_METHOD_DIFFERS, "methods", old->method, new->method);
 	if (old->target->kind == TARGET_FUNC && !notes_have(&out->warnings, NOTE_BINARY_DIFFERS))
 		warn_if_unlike(out, NOTE_BINARY_DIFFERS, "binaries",
-			       file_name(old->target->binary ?: ""),
-			       file_name(new->target->binary ?: ""));
+			       basename(old->target->binary ?: ""),
+			       basename(new->target->binary ?: ""));
 }
 
 static const struct saved_row *row_at(const struct saved *saved, size_t index)

@@ -105,13 +105,7 @@ static void write_text(const struct printer *printer, const void *result)
 		fputs("neither result holds a cost\n", output->file);
 		return;
 	}
-	table_right(&table, "old");
-	table_right(&table, "new");
-	table_right(&table, "change");
-	table_right(&table, "95%% interval");
-	table_left(&table, "verdict");
-	table_left(&table, "metric");
-	table_left(&table, "target");
+	table_heading(&table, ">old|>new|>change|>95% interval|verdict|metric|target");
 	vec_for(row, &all->rows)
 		add_line(&table, output, row);
 	table_print(&table, output);

@@ -11,7 +11,7 @@
 
 #define MAX_DEPTH 8
 
-struct place {
+struct position {
 	size_t line;
 	size_t column;
 };
@@ -25,7 +25,7 @@ struct reader {
 	size_t end;
 	size_t total; /* bytes read */
 	int err; /* what ended the input early; logged */
-	struct place place;
+	struct position position;
 	size_t depth;
 	size_t arrays; /* how many have begun */
 	size_t rows;
@@ -33,17 +33,17 @@ struct reader {
 
 DEFINE_CLEANUP(struct json_tokener *, json_tokener_free)
 
-static int fail_at(const struct reader *reader, struct place place, const char *what)
+static int fail_at(const struct reader *reader, struct position position, const char *what)
 {
 	if (reader->err)
 		return reader->err;
-	return log_err(-EINVAL, "%s: line %zu, column %zu: %s", reader->saved->name, place.line,
-		       place.column, what);
+	return log_err(-EINVAL, "%s: line %zu, column %zu: %s", reader->saved->name, position.line,
+		       position.column, what);
 }
 
 static int fail_cut(const struct reader *reader)
 {
-	return fail_at(reader, reader->place,
+	return fail_at(reader, reader->position,
 		       "the file ends inside a result, so it was cut short; save it again");
 }
 
@@ -67,8 +67,8 @@ static void advance(struct reader *reader, size_t count)
 {
 	while (count--) {
 		if (reader->buffer[reader->next++] == '\n')
-			reader->place = (struct place){ .line = reader->place.line + 1 };
-		reader->place.column++;
+			reader->position = (struct position){ .line = reader->position.line + 1 };
+		reader->position.column++;
 	}
 }
 
@@ -89,7 +89,7 @@ static int parse_object(struct reader *reader, struct json_object **object)
 {
 	enum json_tokener_error error = json_tokener_continue;
 	AUTO_FREE char *what = NULL;
-	struct place start = reader->place;
+	struct position start = reader->position;
 	size_t size = 0;
 
 	json_tokener_reset(reader->tokener);
@@ -115,14 +115,14 @@ static int parse_object(struct reader *reader, struct json_object **object)
 	}
 	what = xasprintf("this is not JSON (%s); save the result again",
 			 json_tokener_error_desc(error));
-	return fail_at(reader, reader->place, what);
+	return fail_at(reader, reader->position, what);
 }
 
 static int read_row(struct reader *reader)
 {
 	AUTO_JSON struct json_object *object = NULL;
 	AUTO_FREE char *wrong = NULL;
-	struct place start = reader->place;
+	struct position start = reader->position;
 	int err = parse_object(reader, &object);
 
 	if (err)
@@ -175,7 +175,7 @@ static int read_values(struct reader *reader)
 			state = AFTER_VALUE;
 		} else if (reader->depth && state == AFTER_VALUE) {
 			if (c != ',')
-				return fail_at(reader, reader->place,
+				return fail_at(reader, reader->position,
 					       "a ',' or ']' is missing; save the result again");
 			state = AFTER_COMMA;
 		} else if (c == '[' && reader->depth < MAX_DEPTH) {
@@ -187,7 +187,7 @@ static int read_values(struct reader *reader)
 			state = AFTER_VALUE;
 			continue;
 		} else {
-			return fail_at(reader, reader->place, describe_foreign(reader));
+			return fail_at(reader, reader->position, describe_foreign(reader));
 		}
 		advance(reader, 1);
 	}
@@ -205,7 +205,7 @@ int reader_read(FILE *file, const char *name, struct saved *saved)
 	reader->file = file;
 	reader->saved = saved;
 	reader->tokener = tokener;
-	reader->place = (struct place){ 1, 1 };
+	reader->position = (struct position){ 1, 1 };
 	err = read_values(reader);
 	if (!err && !reader->arrays && !reader->rows)
 		return log_err(-ENODATA, "%s is empty; check that the run which wrote it succeeded",

@@ -10,52 +10,53 @@
 #define LARGEST 0x1p64
 
 /* An object's members. The first one that is wrong leaves its complaint in `*wrong`. */
-struct fields {
+struct members {
 	struct json_object *object; /* NULL has no members */
 	const char *path;
 	char **wrong;
 };
 
-static void complain(const struct fields *fields, const char *key, const char *should_be)
+static void complain(const struct members *members, const char *key, const char *should_be)
 {
-	if (!*fields->wrong)
-		*fields->wrong = xasprintf("'%s%s' of this row should be %s; save the result again",
-					   fields->path, key, should_be);
+	if (!*members->wrong)
+		*members->wrong =
+			xasprintf("'%s%s' of this row should be %s; save the result again",
+				  members->path, key, should_be);
 }
 
-static struct json_object *member(const struct fields *fields, const char *key)
+static struct json_object *member(const struct members *members, const char *key)
 {
-	return fields->object ? json_object_object_get(fields->object, key) : NULL;
+	return members->object ? json_object_object_get(members->object, key) : NULL;
 }
 
-static struct json_object *member_of_type(const struct fields *fields, const char *key,
+static struct json_object *member_of_type(const struct members *members, const char *key,
 					  enum json_type type, const char *should_be)
 {
-	struct json_object *value = member(fields, key);
+	struct json_object *value = member(members, key);
 
 	if (!value || json_object_is_type(value, type))
 		return value;
-	complain(fields, key, should_be);
+	complain(members, key, should_be);
 	return NULL;
 }
 
-static struct fields fields_of(const struct fields *fields, const char *key, const char *path)
+static struct members members_of(const struct members *members, const char *key, const char *path)
 {
-	return (struct fields){ member_of_type(fields, key, json_type_object, "an object"), path,
-				fields->wrong };
+	return (struct members){ member_of_type(members, key, json_type_object, "an object"), path,
+				 members->wrong };
 }
 
-static const char *text_of(const struct fields *fields, const char *key)
+static const char *text_of(const struct members *members, const char *key)
 {
-	return json_object_get_string(member_of_type(fields, key, json_type_string, "text"));
+	return json_object_get_string(member_of_type(members, key, json_type_string, "text"));
 }
 
-static const char *required_text(const struct fields *fields, const char *key)
+static const char *required_text(const struct members *members, const char *key)
 {
-	const char *text = text_of(fields, key);
+	const char *text = text_of(members, key);
 
 	if (!text)
-		complain(fields, key, "there");
+		complain(members, key, "there");
 	return text ?: "";
 }
 
@@ -66,7 +67,7 @@ static bool is_number(struct json_object *value)
 }
 
 /* Other tools write large integers as 1e+17, so all numbers are taken as reals. */
-static double as_number(const struct fields *fields, const char *key, struct json_object *value)
+static double as_number(const struct members *members, const char *key, struct json_object *value)
 {
 	double number = json_object_get_double(value);
 
@@ -74,64 +75,64 @@ static double as_number(const struct fields *fields, const char *key, struct jso
 		return NAN;
 	if (is_number(value) && number >= 0 && number <= LARGEST)
 		return number;
-	complain(fields, key, "a number from 0 to 2^64");
+	complain(members, key, "a number from 0 to 2^64");
 	return NAN;
 }
 
-static double number_of(const struct fields *fields, const char *key)
+static double number_of(const struct members *members, const char *key)
 {
-	return as_number(fields, key, member(fields, key));
+	return as_number(members, key, member(members, key));
 }
 
-static double number_or(const struct fields *fields, const char *key, double otherwise)
+static double number_or(const struct members *members, const char *key, double otherwise)
 {
-	double number = number_of(fields, key);
+	double number = number_of(members, key);
 
 	return isnan(number) ? otherwise : number;
 }
 
-static double count_or(const struct fields *fields, const char *key, double otherwise)
+static double count_or(const struct members *members, const char *key, double otherwise)
 {
-	double count = number_or(fields, key, otherwise);
+	double count = number_or(members, key, otherwise);
 
 	if (count != floor(count))
-		complain(fields, key, "a whole number");
+		complain(members, key, "a whole number");
 	return count;
 }
 
-static bool has_key(const struct fields *fields, const char *key)
+static bool has_key(const struct members *members, const char *key)
 {
-	return json_object_object_get_ex(fields->object, key, NULL);
+	return json_object_object_get_ex(members->object, key, NULL);
 }
 
-static const struct target *read_target(const struct fields *row, struct targets *targets)
+static const struct target *read_target(const struct members *row, struct targets *targets)
 {
-	struct fields fields = fields_of(row, "target", "target.");
-	const char *kind = required_text(&fields, "kind");
-	struct target *target = targets_add(targets, TARGET_PROG, required_text(&fields, "name"));
-	double id = count_or(&fields, "id", 0);
-	double offset = count_or(&fields, "offset", 0);
+	struct members members = members_of(row, "target", "target.");
+	const char *kind = required_text(&members, "kind");
+	struct target *target = targets_add(targets, TARGET_PROG, required_text(&members, "name"));
+	double id = count_or(&members, "id", 0);
+	double offset = count_or(&members, "offset", 0);
 
 	while (target->kind < TARGET_FUNC && strcmp(target_kind_name(target->kind), kind) != 0)
 		target->kind++;
 	if (strcmp(target_kind_name(target->kind), kind) != 0)
-		complain(&fields, "kind", "prog, subprog or func");
+		complain(&members, "kind", "prog, subprog or func");
 	target->id = id <= UINT32_MAX ? (__u32)id : 0;
 	target->offset = offset < LARGEST ? (__u64)offset : 0;
-	if (!value_tag(text_of(&fields, "tag") ?: "", target->tag))
+	if (!value_tag(text_of(&members, "tag") ?: "", target->tag))
 		*target->tag = '\0';
-	target->type = xstrdup(text_of(&fields, "type"));
-	target->prog = xstrdup(text_of(&fields, "prog"));
-	target->symbol = xstrdup(text_of(&fields, "symbol"));
-	target->binary = xstrdup(text_of(&fields, "binary"));
-	target->build_id = xstrdup(text_of(&fields, "build_id"));
-	target->source = xstrdup(text_of(&fields, "source"));
+	target->type = xstrdup(text_of(&members, "type"));
+	target->prog = xstrdup(text_of(&members, "prog"));
+	target->symbol = xstrdup(text_of(&members, "symbol"));
+	target->binary = xstrdup(text_of(&members, "binary"));
+	target->build_id = xstrdup(text_of(&members, "build_id"));
+	target->source = xstrdup(text_of(&members, "source"));
 	return target;
 }
 
-static void read_machine(const struct fields *row, struct machine *machine)
+static void read_machine(const struct members *row, struct machine *machine)
 {
-	struct fields host = fields_of(row, "host", "host.");
+	struct members host = members_of(row, "host", "host.");
 
 	snprintf(machine->name, sizeof(machine->name), "%s", text_of(&host, "name") ?: "");
 	snprintf(machine->kernel, sizeof(machine->kernel), "%s", text_of(&host, "kernel") ?: "");
@@ -139,35 +140,35 @@ static void read_machine(const struct fields *row, struct machine *machine)
 	snprintf(machine->cpu, sizeof(machine->cpu), "%s", text_of(&host, "cpu") ?: "");
 }
 
-static void read_interval(const struct fields *fields, struct saved_row *row)
+static void read_interval(const struct members *members, struct saved_row *row)
 {
-	struct json_object *ends = member_of_type(fields, "ci95", json_type_array, "[low, high]");
+	struct json_object *ends = member_of_type(members, "ci95", json_type_array, "[low, high]");
 	double low;
 	double high;
 
 	if (!ends)
 		return;
-	low = as_number(fields, "ci95", json_object_array_get_idx(ends, 0));
-	high = as_number(fields, "ci95", json_object_array_get_idx(ends, 1));
+	low = as_number(members, "ci95", json_object_array_get_idx(ends, 0));
+	high = as_number(members, "ci95", json_object_array_get_idx(ends, 1));
 	if (low > high)
-		complain(fields, "ci95", "[low, high]");
+		complain(members, "ci95", "[low, high]");
 	/* The lower end stops at 0. */
 	row->ci95_half = low ? (high - low) / 2 : fmax(high - row->mean, high / 2);
 }
 
 /* The size of a number that may be negative, or 0 if there is none. */
-static double magnitude_of(const struct fields *fields, const char *key)
+static double magnitude_of(const struct members *members, const char *key)
 {
-	struct json_object *value = member(fields, key);
+	struct json_object *value = member(members, key);
 	double magnitude = fabs(json_object_get_double(value));
 
 	if (!value || (is_number(value) && magnitude <= LARGEST))
 		return magnitude;
-	complain(fields, key, "a number");
+	complain(members, key, "a number");
 	return 0;
 }
 
-static bool has_note(const struct fields *row, const char *code)
+static bool has_note(const struct members *row, const char *code)
 {
 	struct json_object *notes = member(row, "notes");
 	size_t count =
@@ -183,22 +184,23 @@ static bool has_note(const struct fields *row, const char *code)
 	return false;
 }
 
-static void read_own(const struct fields *fields, struct saved_row *row)
+static void read_own(const struct members *members, struct saved_row *row)
 {
-	struct fields cost = fields_of(fields, "per_run", "per_run.");
-	struct fields overhead = fields_of(fields, "overhead", "overhead.");
-	struct json_object *raw = member_of_type(fields, "raw", json_type_boolean, "true or false");
+	struct members cost = members_of(members, "per_run", "per_run.");
+	struct members overhead = members_of(members, "overhead", "overhead.");
+	struct json_object *raw =
+		member_of_type(members, "raw", json_type_boolean, "true or false");
 
-	if (!cost.object && !has_key(fields, "error"))
-		complain(fields, "per_run", "there");
-	row->method = xstrdup(text_of(fields, "method") ?: "");
-	row->error = xstrdup(text_of(fields, "error"));
-	row->in_ns = !strcmp(text_of(fields, "unit") ?: "", "ns");
+	if (!cost.object && !has_key(members, "error"))
+		complain(members, "per_run", "there");
+	row->method = xstrdup(text_of(members, "method") ?: "");
+	row->error = xstrdup(text_of(members, "error"));
+	row->in_ns = !strcmp(text_of(members, "unit") ?: "", "ns");
 	row->raw = json_object_get_boolean(raw);
-	row->measured = count_or(fields, "measured_cnt", row->runs);
+	row->measured = count_or(members, "measured_cnt", row->runs);
 	row->overhead = magnitude_of(&overhead, "per_run");
 	row->overhead_spread = magnitude_of(&overhead, "spread");
-	row->near_overhead = has_note(fields, "near_overhead");
+	row->near_overhead = has_note(members, "near_overhead");
 	row->mean = number_of(&cost, "mean");
 	row->min = number_of(&cost, "min");
 	row->p50 = number_of(&cost, "p50");
@@ -207,44 +209,44 @@ static void read_own(const struct fields *fields, struct saved_row *row)
 	row->max = number_of(&cost, "max");
 	if (isnan(row->min + row->p50 + row->p90 + row->p99))
 		row->max = NAN;
-	read_interval(fields, row);
+	read_interval(members, row);
 }
 
 /* Its `value` covers only the time in which the counter was on the PMU. */
-static void read_bpftool(const struct fields *fields, struct saved_row *row)
+static void read_bpftool(const struct members *members, struct saved_row *row)
 {
-	double enabled = count_or(fields, "enabled", 1);
-	double running = count_or(fields, "running", enabled);
-	double value = number_of(fields, "value");
+	double enabled = count_or(members, "enabled", 1);
+	double running = count_or(members, "running", enabled);
+	double value = number_of(members, "value");
 
 	row->method = xstrdup("bpftool");
 	row->raw = true;
 	row->measured = row->runs;
 	if (row->runs && running)
 		row->mean =
-			number_or(fields, "value_scaled", value * enabled / running) / row->runs;
+			number_or(members, "value_scaled", value * enabled / running) / row->runs;
 	else if (row->runs)
 		row->error = xstrdup("the counter never ran");
 }
 
 /* Null if the object may be a row. */
-static char *describe_foreign(const struct fields *fields)
+static char *describe_foreign(const struct members *members)
 {
-	const char *error = json_object_get_string(member(fields, "error"));
-	double schema = json_object_get_double(member(fields, "schema"));
+	const char *error = json_object_get_string(member(members, "error"));
+	double schema = json_object_get_double(member(members, "schema"));
 
 	if (schema > SCHEMA_VERSION)
 		return xasprintf(
 			"this is format %g, and this bpfprof reads format %d; use a newer one",
 			schema, SCHEMA_VERSION);
-	if (error && !has_key(fields, "metric"))
+	if (error && !has_key(members, "metric"))
 		return xasprintf("this is the error of a run that failed (%.200s); measure again",
 				 error);
-	if (has_key(fields, "verdict") && !has_key(fields, "run_cnt"))
+	if (has_key(members, "verdict") && !has_key(members, "run_cnt"))
 		return xstrdup(
 			"this is a comparison already; give a result of 'profile', or of 'bench' with one file");
-	if (!has_key(fields, "metric") || !(has_key(fields, "run_cnt") || error) ||
-	    !(has_key(fields, "target") || has_key(fields, "value")))
+	if (!has_key(members, "metric") || !(has_key(members, "run_cnt") || error) ||
+	    !(has_key(members, "target") || has_key(members, "value")))
 		return xstrdup(
 			"this is not a result row, with a metric, its value and run_cnt; give the JSON of 'profile' or 'bench'");
 	return NULL;
@@ -253,36 +255,36 @@ static char *describe_foreign(const struct fields *fields)
 char *reader_add_row(struct saved *saved, struct json_object *object, size_t array)
 {
 	char *wrong = NULL;
-	struct fields fields = { object, "", &wrong };
-	bool nameless = !has_key(&fields, "target") && !has_key(&fields, "schema");
+	struct members members = { object, "", &wrong };
+	bool nameless = !has_key(&members, "target") && !has_key(&members, "schema");
 	const char *metric;
 	struct saved_row *row;
 
-	wrong = describe_foreign(&fields);
+	wrong = describe_foreign(&members);
 	if (!wrong && saved->rows.count && nameless != saved->nameless)
 		wrong = xstrdup("bpftool's rows and bpfprof's are mixed; keep them in two files");
-	metric = required_text(&fields, "metric");
-	/* A run is one run, before and after. */
+	metric = required_text(&members, "metric");
+	/* The metric `runs` is always 1 for a run, so there is nothing to compare. */
 	if (wrong || !strcmp(metric, "runs"))
 		return wrong;
 	if (!saved->rows.count)
-		read_machine(&fields, &saved->machine);
+		read_machine(&members, &saved->machine);
 	saved->nameless = nameless;
 	row = vec_push(&saved->rows);
 	*row = (struct saved_row){
 		.metric = xstrdup(metric),
-		.period = xasprintf("%zu %s", array, text_of(&fields, "timestamp") ?: ""),
-		.runs = count_or(&fields, "run_cnt", 0),
+		.period = xasprintf("%zu %s", array, text_of(&members, "timestamp") ?: ""),
+		.runs = count_or(&members, "run_cnt", 0),
 		.mean = NAN,
 		.max = NAN,
 		.ci95_half = NAN,
 	};
 	if (nameless) {
 		row->target = targets_add(&saved->targets, TARGET_PROG, "(unnamed)");
-		read_bpftool(&fields, row);
+		read_bpftool(&members, row);
 	} else {
-		row->target = read_target(&fields, &saved->targets);
-		read_own(&fields, row);
+		row->target = read_target(&members, &saved->targets);
+		read_own(&members, row);
 	}
 	return wrong;
 }

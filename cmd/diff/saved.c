@@ -15,8 +15,8 @@
  */
 struct allowance {
 	double drift; /* between measurements */
-	double blind_drift; /* the same, where the rows show nothing of their noise */
-	double blind_deviation; /* of a single run, in that case */
+	double assumed_drift; /* the same, where the rows show nothing of their noise */
+	double assumed_deviation; /* of a single run, in that case */
 };
 
 static const struct allowance for_steady = { 0, 0.01, 0.05 };
@@ -85,7 +85,7 @@ static double half_width_within(const struct saved_row *rows, size_t count, doub
 		half = row_half_width(row);
 		if (isnan(half)) {
 			*assumed = true;
-			half = student_t95(INFINITY) * allowance->blind_deviation *
+			half = student_t95(INFINITY) * allowance->assumed_deviation *
 			       hypot(row->mean, row->overhead) / sqrt(fmax(row->measured, 1));
 		}
 		sum = hypot(sum, half * weight_of(row) / runs);
@@ -124,7 +124,7 @@ static double half_width_between(const struct saved_row *rows, size_t count, dou
  * A row is near_overhead if its typical run is within the error of the correction, so that error is
  * at least as large as that run. A uprobe's trap can also drift by half its cost after calibration.
  */
-static double doubt_of(const struct saved_row *row)
+static double bias_of(const struct saved_row *row)
 {
 	bool drifts = !strcmp(row->method, "uprobe") && !metric_is_steady(row->metric);
 
@@ -149,7 +149,7 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 			continue;
 		runs += weight_of(row);
 		cost.mean += weight_of(row) * row->mean;
-		cost.doubt += weight_of(row) * doubt_of(row);
+		cost.bias += weight_of(row) * bias_of(row);
 		cost.near_overhead |= row->near_overhead;
 		/* A benchmark runs its baseline in step with the program, so both drift as one. */
 		if (strcmp(row->method, "test_run") != 0)
@@ -158,11 +158,11 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 	if (!runs)
 		return (struct saved_cost){ .mean = NAN, .half_width = NAN };
 	cost.mean /= runs;
-	cost.doubt /= runs;
+	cost.bias /= runs;
 	half = half_width_between(rows, count, runs, &cost);
 	if (isnan(half))
 		half = half_width_within(rows, count, runs, allowance, &cost.assumed);
-	drift = cost.assumed ? allowance->blind_drift : allowance->drift;
+	drift = cost.assumed ? allowance->assumed_drift : allowance->drift;
 	cost.half_width = hypot(half, drift * hypot(cost.mean, overhead / runs));
 	return cost;
 }

@@ -41,7 +41,7 @@ void saved_clear(struct saved *saved);
 struct saved_cost {
 	double mean; /* NAN if no row has one */
 	double half_width; /* of the range in which another such measurement should fall */
-	double doubt; /* how far off the mean may be besides, where rows are near_overhead */
+	double bias; /* how far off the mean may be besides, where rows are near_overhead */
 	bool near_overhead;
 	bool assumed; /* the rows say nothing about their noise */
 	bool summed; /* a period has several rows */

@@ -7,13 +7,9 @@
 #include "format/notes.h"
 #include "format/table.h"
 
-char *annotation_place(const struct source_line *line)
+char *annotation_location(const struct source_line *line)
 {
-	const char *slash = line->number ? strrchr(line->file, '/') : NULL;
-
-	if (!line->number)
-		return xstrdup("-");
-	return xasprintf("%s:%u", slash ? slash + 1 : line->file, line->number);
+	return line->number ? xasprintf("%s:%u", basename(line->file), line->number) : xstrdup("-");
 }
 
 /* The cost of a line, or of one of its calls. */
@@ -122,30 +118,28 @@ static void add_share(struct table *table, const struct annotation *annotation, 
 }
 
 /* The columns that only a program with subprograms needs. */
-struct layout {
+struct extras {
 	bool totals;
 	bool functions;
 };
 
 static void add_line(struct table *table, const struct annotation *annotation,
-		     const struct annotated_line *line, struct layout layout,
+		     const struct annotated_line *line, struct extras extras,
 		     const struct output *output)
 {
-	AUTO_FREE char *place = annotation_place(line->line);
-	size_t blanks = 3 + layout.totals + layout.functions;
+	AUTO_FREE char *location = annotation_location(line->line);
 
 	add_share(table, annotation, line->cost);
-	if (layout.totals)
+	if (extras.totals)
 		add_share(table, annotation, line->total);
 	table_count(table, output, line->cost.samples);
-	if (layout.functions)
+	if (extras.functions)
 		table_left(table, "%s", line->line->function);
-	table_left(table, "%s", place);
+	table_left(table, "%s", location);
 	table_left(table, "%s", line->line->text ?: "");
 	table_end_line(table);
 	vec_for(call, &line->calls) {
-		for (size_t i = 0; i < blanks; i++)
-			table_left(table, "%s", "");
+		table_blanks(table, 3 + extras.totals + extras.functions);
 		table_left(table, "  %5.1f%% in %s", 100 * annotation_share(annotation, call->cost),
 			   call->name);
 		table_end_line(table);
@@ -155,24 +149,23 @@ static void add_line(struct table *table, const struct annotation *annotation,
 static void print_lines(const struct annotation *annotation, const struct annotated_prog *prog,
 			struct output *output)
 {
-	struct layout layout = {};
+	struct extras extras = {};
 	struct table table = {};
 
 	vec_for(line, &prog->lines) {
-		layout.totals |= line->total.samples != line->cost.samples;
-		layout.functions |= strcmp(line->line->function, prog->target->name) != 0;
+		extras.totals |= line->total.samples != line->cost.samples;
+		extras.functions |= strcmp(line->line->function, prog->target->name) != 0;
 	}
 	table_right(&table, "share");
-	if (layout.totals)
+	if (extras.totals)
 		table_right(&table, "total");
 	table_right(&table, "samples");
-	if (layout.functions)
+	if (extras.functions)
 		table_left(&table, "function");
-	table_left(&table, "line");
-	table_left(&table, "source");
+	table_heading(&table, "line|source");
 	table_end_line(&table);
 	vec_for(line, &prog->lines)
-		add_line(&table, annotation, line, layout, output);
+		add_line(&table, annotation, line, extras, output);
 	fputc('\n', output->file);
 	table_print(&table, output);
 }

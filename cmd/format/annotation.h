@@ -13,4 +13,4 @@ bool annotation_is_cumulative(enum format_id format);
 int annotation_write(struct printer *printer, const struct annotation *annotation);
 
 /* "filter.c:12", without the directory, for the caller to free. */
-char *annotation_place(const struct source_line *line);
+char *annotation_location(const struct source_line *line);

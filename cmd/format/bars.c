@@ -14,12 +14,12 @@ struct line {
 	__u64 count;
 };
 
-static size_t join_buckets(const struct row *row, __u32 span, struct line *lines)
+static size_t join_buckets(const struct row *row, __u32 per_line, struct line *lines)
 {
 	size_t count = 0;
 
 	vec_for(bucket, &row->histogram) {
-		__u32 first = hist_bucket(bucket->upper) / span * span;
+		__u32 first = hist_bucket(bucket->upper) / per_line * per_line;
 
 		if (!count || lines[count - 1].first != first)
 			lines[count++] = (struct line){ .first = first };
@@ -34,22 +34,20 @@ void bars_print(const struct row *row, struct output *output)
 	AUTO_FREE struct line *lines = xcalloc(row->histogram.count, sizeof(*lines));
 	struct table table = {};
 	__u64 tallest = 1;
-	__u32 span = 1;
+	__u32 per_line = 1;
 	size_t count;
 
-	while ((count = join_buckets(row, span, lines)) > MOST_LINES)
-		span *= 2;
+	while ((count = join_buckets(row, per_line, lines)) > MOST_LINES)
+		per_line *= 2;
 	for (size_t i = 0; i < count; i++)
 		tallest = MAX(tallest, lines[i].count);
-	table_right(&table, "  from");
-	table_right(&table, "to");
-	table_right(&table, "runs");
+	table_heading(&table, ">  from|>to|>runs");
 	for (size_t i = 0; i < count; i++) {
-		__u32 last = lines[i].first + span - 1;
+		__u32 last = lines[i].first + per_line - 1;
 		double share = (double)lines[i].count / (double)tallest;
 
 		table_end_line(&table);
-		if (i && lines[i].first != lines[i - 1].first + span) {
+		if (i && lines[i].first != lines[i - 1].first + per_line) {
 			table_right(&table, "...");
 			table_end_line(&table);
 		}

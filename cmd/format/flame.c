@@ -11,9 +11,9 @@
 #define FOOT_HEIGHT 36
 
 /* The nodes on the way from the root to one of them. */
-struct trail {
+struct stack {
 	const struct call_node *node;
-	const struct trail *outer;
+	const struct stack *outer;
 };
 
 /* Code without line information is its function's own. */
@@ -23,20 +23,20 @@ static bool is_shown(const struct call_node *node)
 }
 
 /* Returns whether anything was printed. */
-static bool fold_trail(const struct trail *trail, FILE *out)
+static bool fold_stack(const struct stack *stack, FILE *out)
 {
-	const struct call_site *site = &trail->node->site;
-	AUTO_FREE char *place = NULL;
+	const struct call_site *site = &stack->node->site;
+	AUTO_FREE char *location = NULL;
 	AUTO_FREE char *name = NULL;
 	bool follows;
 
-	if (!trail->outer)
+	if (!stack->outer)
 		return false;
-	follows = fold_trail(trail->outer, out);
-	if (!is_shown(trail->node))
+	follows = fold_stack(stack->outer, out);
+	if (!is_shown(stack->node))
 		return follows;
-	place = site->line ? annotation_place(site->line) : NULL;
-	name = text_printable(place ?: site->name);
+	location = site->line ? annotation_location(site->line) : NULL;
+	name = text_printable(location ?: site->name);
 	/* The format has no escapes for its two separators. */
 	for (char *c = name; (c = strpbrk(c, "; "));)
 		*c = '_';
@@ -44,15 +44,15 @@ static bool fold_trail(const struct trail *trail, FILE *out)
 	return true;
 }
 
-static void fold(const struct call_node *node, const struct trail *outer, FILE *out)
+static void fold(const struct call_node *node, const struct stack *outer, FILE *out)
 {
-	struct trail trail = { node, outer };
+	struct stack stack = { node, outer };
 	__u64 value = call_self(node).value;
 
-	if (value && fold_trail(&trail, out))
+	if (value && fold_stack(&stack, out))
 		fprintf(out, " %llu\n", value);
 	vec_for(child, &node->children)
-		fold(child, &trail, out);
+		fold(child, &stack, out);
 }
 
 static void write_folded(const struct printer *printer,
@@ -95,13 +95,13 @@ static int depth_of(const struct call_node *node)
 /* A narrow frame shows only the start of its label, so the file's name waits for the tooltip. */
 static char *label_of(const struct call_site *site, bool whole)
 {
-	AUTO_FREE char *place = site->line ? annotation_place(site->line) : NULL;
+	AUTO_FREE char *location = site->line ? annotation_location(site->line) : NULL;
 
-	if (place && site->line->text && whole)
-		return xasprintf("%s: %s", place, site->line->text);
-	if (place && site->line->text)
+	if (location && site->line->text && whole)
+		return xasprintf("%s: %s", location, site->line->text);
+	if (location && site->line->text)
 		return xasprintf("%u: %s", site->line->number, site->line->text);
-	return xstrdup(place ?: site->name ?: "all");
+	return xstrdup(location ?: site->name ?: "all");
 }
 
 static const char *const classes[] = {

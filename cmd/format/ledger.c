@@ -125,7 +125,10 @@ static struct ledger_cell *cell_for(struct ledger *ledger, struct ledger_entry *
 	return &entry->cells.items[index];
 }
 
-/* The sum comes from the fine buckets, since the net total falls when runs beat the calibration. */
+/*
+ * A histogram's _sum must never fall, but the total less the probes' cost can, when runs are
+ * cheaper than the calibration. So the sum is estimated from the middles of the row's buckets.
+ */
 static void add_histogram(struct ledger_cell *cell, const struct row *row)
 {
 	size_t coarse = 0;

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "format/format.h"
 
-/* Its heading waits for the first sample, so that no family is empty. */
+/* A metric family. HELP and TYPE are printed with its first sample, so an empty one is left out. */
 struct family {
 	FILE *out;
 	const char *name;

@@ -69,18 +69,33 @@ void table_right(struct table *table, const char *format, ...)
 	va_end(list);
 }
 
+void table_heading(struct table *table, const char *titles)
+{
+	AUTO_FREE char *copy = xstrdup(titles);
+
+	for (char *rest = copy, *title; (title = strsep(&rest, "|"));)
+		(*title == '>' ? table_right : table_left)(table, "%s", title + (*title == '>'));
+}
+
 void table_real(struct table *table, const struct output *output, double value, int decimals)
 {
-	struct digits digits = digits_real(output->terminal, value, decimals);
-
-	table_right(table, "%s", digits.text);
+	table_right(table, "%s", digits_real(output->terminal, value, decimals).text);
 }
 
 void table_count(struct table *table, const struct output *output, __u64 value)
 {
-	struct digits digits = digits_count(output->terminal, value);
+	table_count_if(table, output, true, value);
+}
 
-	table_right(table, "%s", digits.text);
+void table_count_if(struct table *table, const struct output *output, bool known, __u64 value)
+{
+	table_right(table, "%s", known ? digits_count(output->terminal, value).text : "-");
+}
+
+void table_blanks(struct table *table, size_t count)
+{
+	while (count--)
+		table_left(table, "%s", "");
 }
 
 void table_end_line(struct table *table)

@@ -20,11 +20,16 @@ struct table {
 	bool headless; /* else the first line is a heading */
 };
 
+/* Adds cells with these titles, which '|' separates. One that starts with '>' is right-aligned. */
+void table_heading(struct table *table, const char *titles);
 void table_left(struct table *table, const char *format, ...) PRINTF(2, 3);
 void table_right(struct table *table, const char *format, ...) PRINTF(2, 3);
 /* A number, right-aligned, grouped on a terminal; "-" for NAN. */
 void table_real(struct table *table, const struct output *output, double value, int decimals);
 void table_count(struct table *table, const struct output *output, __u64 value);
+/* The same, but "-" unless `known`. */
+void table_count_if(struct table *table, const struct output *output, bool known, __u64 value);
+void table_blanks(struct table *table, size_t count);
 void table_end_line(struct table *table);
 /* Prints the table and empties it. */
 void table_print(struct table *table, struct output *output);

@@ -25,34 +25,34 @@ static const struct ratio {
 	{ "cache_misses", "cache_references", 100, "% of cache references" },
 };
 
-/* Which of the optional columns any row has. */
-struct layout {
+/* The optional columns that some row needs. */
+struct extras {
 	bool range;
 	bool self;
 	bool ci95;
 	bool per_call;
 	bool methods; /* they differ */
-	bool places; /* kinds, types or binaries differ */
+	bool binaries; /* they differ */
 };
 
-static const char *place_of(const struct target *target)
+static const char *binary_of(const struct target *target)
 {
 	return target->kind == TARGET_FUNC ? target->binary ?: "" : "";
 }
 
-static struct layout layout_of(const struct report *report)
+static struct extras extras_of(const struct report *report)
 {
-	struct layout layout = { .per_call = report->within != NULL };
+	struct extras extras = { .per_call = report->within != NULL };
 
 	vec_for(row, &report->rows) {
-		layout.range |= row->per_run.has_range;
-		layout.self |= row->has_self && row->self_mean != row->per_run.mean;
-		layout.ci95 |= row->has_ci95;
-		layout.methods |= strcmp(row->method, report->rows.items->method) != 0;
-		layout.places |=
-			strcmp(place_of(row->target), place_of(report->rows.items->target)) != 0;
+		extras.range |= row->per_run.has_range;
+		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
+		extras.ci95 |= row->has_ci95;
+		extras.methods |= strcmp(row->method, report->rows.items->method) != 0;
+		extras.binaries |=
+			strcmp(binary_of(row->target), binary_of(report->rows.items->target)) != 0;
 	}
-	return layout;
+	return extras;
 }
 
 static const char *unit_suffix(const struct row *row)
@@ -74,47 +74,36 @@ static char *describe(const struct target *target, bool with_binary)
 			 target->type ? "  " : "", target->type ?: "");
 }
 
-static void cost_heading(struct table *table, const struct layout *layout)
+static void cost_heading(struct table *table, const struct extras *extras)
 {
 	table_right(table, "per run");
-	if (layout->ci95)
+	if (extras->ci95)
 		table_right(table, "+/-");
-	if (layout->self)
+	if (extras->self)
 		table_right(table, "self");
-	if (layout->range) {
-		table_right(table, "p50");
-		table_right(table, "p99");
-		table_right(table, "max");
-	}
-	if (layout->per_call)
+	if (extras->range)
+		table_heading(table, ">p50|>p99|>max");
+	if (extras->per_call)
 		table_right(table, "per call");
 }
 
-static void count_cell(struct table *table, const struct output *output, bool known, __u64 value)
-{
-	if (known)
-		table_count(table, output, value);
-	else
-		table_right(table, "-");
-}
-
 static void cost_cells(struct table *table, const struct output *output,
-		       const struct layout *layout, const struct report *report,
+		       const struct extras *extras, const struct report *report,
 		       const struct row *row)
 {
 	const struct cost *cost = &row->per_run;
 
 	table_real(table, output, cost->has_mean ? cost->mean : NAN, 1);
-	if (layout->ci95)
+	if (extras->ci95)
 		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
-	if (layout->self)
+	if (extras->self)
 		table_real(table, output, row->has_self ? row->self_mean : NAN, 1);
-	if (layout->range) {
-		count_cell(table, output, cost->has_range, cost->p50);
-		count_cell(table, output, cost->has_range, cost->p99);
-		count_cell(table, output, cost->has_range, cost->max);
+	if (extras->range) {
+		table_count_if(table, output, cost->has_range, cost->p50);
+		table_count_if(table, output, cost->has_range, cost->p99);
+		table_count_if(table, output, cost->has_range, cost->max);
 	}
-	if (layout->per_call)
+	if (extras->per_call)
 		table_real(table, output, per_call_of(report, row).value, 1);
 }
 
@@ -136,7 +125,7 @@ static void comment_cell(struct table *table, const struct row *rows, size_t cou
 	}
 }
 
-static void print_one(const struct report *report, const struct layout *layout,
+static void print_one(const struct report *report, const struct extras *extras,
 		      struct output *output)
 {
 	const struct row *rows = report->rows.items;
@@ -146,45 +135,42 @@ static void print_one(const struct report *report, const struct layout *layout,
 	text_put(output->file, title);
 	fprintf(output->file, "  %.1f s  %s\n\n", (double)report->duration_ns / NS_PER_S,
 		rows->method);
-	table_right(&table, "     total");
-	table_left(&table, "%s", "");
-	cost_heading(&table, layout);
+	table_heading(&table, ">     total|");
+	cost_heading(&table, extras);
 	table_end_line(&table);
-	count_cell(&table, output, rows->has_runs, rows->run_cnt);
+	table_count_if(&table, output, rows->has_runs, rows->run_cnt);
 	table_left(&table, "run_cnt");
-	if (layout->per_call) {
-		for (int i = 0; i < 1 + layout->ci95 + layout->self + 3 * layout->range; i++)
-			table_left(&table, "%s", "");
+	if (extras->per_call) {
+		table_blanks(&table, 1 + extras->ci95 + extras->self + 3 * extras->range);
 		table_real(&table, output, per_call_of(report, rows).runs, 1);
 	}
 	vec_for(row, &report->rows) {
 		if (row->metric->source == METRIC_RUNS)
 			continue;
 		table_end_line(&table);
-		count_cell(&table, output, row->has_value, row->value);
+		table_count_if(&table, output, row->has_value, row->value);
 		table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
-		cost_cells(&table, output, layout, report, row);
+		cost_cells(&table, output, extras, report, row);
 		comment_cell(&table, rows, report->rows.count, row);
 	}
 	table_print(&table, output);
 }
 
-static void many_heading(struct table *table, const struct layout *layout, bool costs)
+static void many_heading(struct table *table, const struct extras *extras, bool costs)
 {
 	table_right(table, "runs");
-	if (layout->per_call)
+	if (extras->per_call)
 		table_right(table, "per call");
 	if (costs) {
-		table_right(table, "total");
-		table_left(table, "metric");
-		cost_heading(table, layout);
+		table_heading(table, ">total|metric");
+		cost_heading(table, extras);
 	}
-	if (layout->methods)
+	if (extras->methods)
 		table_left(table, "method");
 	table_left(table, "target");
 }
 
-static void print_many(const struct report *report, const struct layout *layout,
+static void print_many(const struct report *report, const struct extras *extras,
 		       struct output *output)
 {
 	struct table table = {};
@@ -193,37 +179,36 @@ static void print_many(const struct report *report, const struct layout *layout,
 
 	vec_for(row, &report->rows)
 		costs |= row->metric->source != METRIC_RUNS;
-	many_heading(&table, layout, costs);
+	many_heading(&table, extras, costs);
 	vec_for(row, &report->rows) {
 		bool first = row == report->rows.items || row->target != row[-1].target;
-		AUTO_FREE char *name = first ? describe(row->target, layout->places) : NULL;
+		AUTO_FREE char *name = first ? describe(row->target, extras->binaries) : NULL;
 
 		if (!first && row->metric->source == METRIC_RUNS)
 			continue;
 		targets += first;
 		table_end_line(&table);
 		if (first)
-			count_cell(&table, output, row->has_runs, row->run_cnt);
-		if (first && layout->per_call)
+			table_count_if(&table, output, row->has_runs, row->run_cnt);
+		if (first && extras->per_call)
 			table_real(&table, output, per_call_of(report, row).runs, 1);
-		for (int i = 0; !first && i <= layout->per_call; i++)
-			table_left(&table, "%s", "");
+		table_blanks(&table, first ? 0 : 1 + extras->per_call);
 		if (costs) {
-			count_cell(&table, output, row->has_value, row->value);
+			table_count_if(&table, output, row->has_value, row->value);
 			table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
-			cost_cells(&table, output, layout, report, row);
+			cost_cells(&table, output, extras, report, row);
 		}
-		if (layout->methods)
+		if (extras->methods)
 			table_left(&table, "%s", first ? row->method : "");
 		table_left(&table, "%s", name ?: "");
 	}
 	fprintf(output->file, "%zu targets  ", targets);
-	if (!layout->places && *place_of(report->rows.items->target)) {
-		text_put(output->file, place_of(report->rows.items->target));
+	if (!extras->binaries && *binary_of(report->rows.items->target)) {
+		text_put(output->file, binary_of(report->rows.items->target));
 		fputs("  ", output->file);
 	}
 	fprintf(output->file, "%.1f s%s%s\n\n", (double)report->duration_ns / NS_PER_S,
-		layout->methods ? "" : "  ", layout->methods ? "" : report->rows.items->method);
+		extras->methods ? "" : "  ", extras->methods ? "" : report->rows.items->method);
 	table_print(&table, output);
 }
 
@@ -241,13 +226,13 @@ static void print_slices(const struct report *report, const struct row *row, enu
 {
 	const struct dimension_spec *dimension = &dimensions[by];
 	const struct row_slices *slices = &row->by[by];
-	struct layout layout = {};
+	struct extras extras = {};
 	struct table table = {};
 
 	if (!slices->count || (row->error && row->has_runs && report->rows.count > 1))
 		return;
 	vec_for(slice, slices)
-		layout.range |= row->per_run.has_range && slice->per_run.has_range;
+		extras.range |= row->per_run.has_range && slice->per_run.has_range;
 	print_caption(row, dimension->heading, output->file);
 	table_right(&table, "  %s", dimension->key);
 	if (slices->has_packets)
@@ -255,7 +240,7 @@ static void print_slices(const struct report *report, const struct row *row, enu
 	table_right(&table, "runs");
 	if (dimension->ranked)
 		table_right(&table, "total");
-	cost_heading(&table, &layout);
+	cost_heading(&table, &extras);
 	vec_for(slice, slices) {
 		table_end_line(&table);
 		if (slice->has_key)
@@ -264,10 +249,10 @@ static void print_slices(const struct report *report, const struct row *row, enu
 			table_right(&table, "-");
 		if (slices->has_packets)
 			table_count(&table, output, slice->packets);
-		count_cell(&table, output, slice->has_runs, slice->run_cnt);
+		table_count_if(&table, output, slice->has_runs, slice->run_cnt);
 		if (dimension->ranked)
-			count_cell(&table, output, slice->has_value, slice->value);
-		cost_cells(&table, output, &layout, report,
+			table_count_if(&table, output, slice->has_value, slice->value);
+		cost_cells(&table, output, &extras, report,
 			   &(struct row){ .per_run = slice->per_run });
 		table_left(&table, "%s", slice->name ?: "");
 	}
@@ -287,7 +272,7 @@ static void print_time_of_day(const struct printer *printer, const struct report
 void report_write_text(const struct printer *printer, const void *result)
 {
 	const struct report *report = result;
-	struct layout layout = layout_of(report);
+	struct extras extras = extras_of(report);
 	struct output *output = printer->output;
 
 	if (printer->intervals)
@@ -296,9 +281,9 @@ void report_write_text(const struct printer *printer, const void *result)
 		fprintf(output->file, "nothing ran in %.1f s\n",
 			(double)report->duration_ns / NS_PER_S);
 	else if (report_rows_of_target(report, report->rows.items) == report->rows.count)
-		print_one(report, &layout, output);
+		print_one(report, &extras, output);
 	else
-		print_many(report, &layout, output);
+		print_many(report, &extras, output);
 	vec_for(row, &report->rows) {
 		for_each_dimension(by)
 			print_slices(report, row, DIMENSION_COUNT - 1 - by, output);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#define Z_95 1.96
+#include "result/estimate.h"
 
 /* The samples at or below a node that have not passed into another BPF function. */
 static struct tick own_cost(const struct call_node *node)
@@ -132,7 +132,7 @@ double annotation_share(const struct annotation *annotation, struct tick tick)
 	return all ? (double)tick.value / (double)all : NAN;
 }
 
-/* Wilson's interval, which stays honest at 0% and 100%. */
+/* Wilson's interval, which unlike the normal one has a width at 0% and 100%. */
 void annotation_ci95(const struct annotation *annotation, struct tick tick, double ci95[2])
 {
 	double share = annotation_share(annotation, tick);

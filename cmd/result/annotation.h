@@ -14,8 +14,7 @@ struct annotated_call {
 
 struct annotated_line {
 	const struct source_line *line;
-	struct tick
-		cost; /* its own code and its calls, but not the BPF functions that it reaches */
+	struct tick cost; /* its own code and its calls, but not other BPF functions */
 	struct tick total; /* those too */
 	VEC(struct annotated_call) calls; /* the most costly first */
 };

@@ -36,5 +36,5 @@ double student_t95(double freedom)
 	if (freedom <= (double)known)
 		return few[(size_t)fmax(freedom, 1) - 1];
 	/* Fisher's expansion around the normal quantile. */
-	return 1.96 + (2.3723 + (2.8225 + 2.5558 / freedom) / freedom) / freedom;
+	return Z_95 + (2.3723 + (2.8225 + 2.5558 / freedom) / freedom) / freedom;
 }

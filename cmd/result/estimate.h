@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#define Z_95 1.96
+
 /* Independent values of one quantity. All zeroes is none yet. */
 struct estimate {
 	size_t count;
@@ -17,5 +19,5 @@ double estimate_deviation(const struct estimate *estimate);
 /* Half the width of the mean's 95% confidence interval. NAN with fewer than two values. */
 double estimate_half_width(const struct estimate *estimate);
 
-/* The standard errors that such a half is wide: Student's t. `freedom` is at least 1. */
+/* Student's t for a two-sided 95% interval, with at least 1 degree of `freedom`. */
 double student_t95(double freedom);

@@ -110,7 +110,7 @@ static const char *check(const struct row *row, const struct row *rows, size_t c
 	return why;
 }
 
-static void withdraw(struct row *row, const char *why)
+static void drop_costs(struct row *row, const char *why)
 {
 	row->error = xasprintf("the figure cannot be right: %s", why);
 	notes_add(&row->notes, NOTE_IMPLAUSIBLE, "%s", row->error);
@@ -133,6 +133,6 @@ void rows_check_plausible(struct row *rows, size_t count, const struct series *s
 		const char *why = check(row, rows, count, series, limits);
 
 		if (why)
-			withdraw(row, why);
+			drop_costs(row, why);
 	}
 }

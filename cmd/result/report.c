@@ -46,7 +46,10 @@ static bool is_idle(const struct series *before, const struct series *now)
 	return now->run_cnt == (before ? before->run_cnt : 0);
 }
 
-/* A name that was asked for shows once: by the alternatives that ran, or else by its first. */
+/*
+ * A target that was named exactly is shown even if it never ran. Where the name has several
+ * implementations (an ifunc), only the first is, and only if none of them ran.
+ */
 static bool shows_although_idle(const struct snapshot *before, const struct snapshot *now,
 				const struct series *series)
 {
@@ -63,7 +66,7 @@ static bool shows_although_idle(const struct snapshot *before, const struct snap
 	return true;
 }
 
-/* Without `sort`, the first metric that every measured target has, so that like is put by like. */
+/* Without `sort`, targets are ordered by the metric that most of them have a figure for. */
 static const char *default_sort_metric(const struct report *report)
 {
 	const struct metric *best = NULL;

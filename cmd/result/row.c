@@ -4,17 +4,17 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "result/estimate.h"
 #include "result/histogram.h"
 #include "result/plausible.h"
 
-#define Z_95 1.96
 /* Where most runs were not measured, a total needs this many that were. */
 #define FEWEST_FOR_TOTAL 10
-/* Runs that are lost for what they did are unlike the rest, so those must be this share of all. */
+/* Lost runs may be unlike measured ones, so the measured must be this share of the two together. */
 #define LEAST_SHARE_FOR_TOTAL 0.1
 
 /* One metric of one target at two times. Before the start, everything is zero. */
-struct span {
+struct pair {
 	const struct series *before;
 	const struct series *now;
 	const struct reading *earlier;
@@ -32,7 +32,10 @@ static __u64 growth(__u64 before, __u64 now)
 	return now > before ? now - before : 0;
 }
 
-/* The extremes are kept for the whole run, so an interval's own are known to a bucket. */
+/*
+ * The probes keep min and max only for the whole run. Where one did not change in an interval, the
+ * interval's own comes from the edge of its lowest or highest bucket.
+ */
 static void narrow_range(struct tally *tally, const struct tally *before)
 {
 	__u32 first = 0;
@@ -98,20 +101,20 @@ static struct cost cost_of(const struct tally *tally, const struct calibration *
 	return cost;
 }
 
-/*
- * The total for all runs. Intervals take the difference of two such integers, so that they add up
- * exactly, wherever the two can be told to stand for the same runs.
- */
 static double total_of(const struct tally *tally, const struct calibration *overhead, __u64 run_cnt)
 {
 	return tally->count ? round(net_mean(tally, overhead) * (double)run_cnt) : 0;
 }
 
-static __u64 value_of(const struct span *span, const struct row *row)
+/*
+ * An interval's total is its mean times its runs, but those would not add up to the whole run's
+ * after rounding. So the difference of the totals since the start is used, if that is within 1.
+ */
+static __u64 value_of(const struct pair *pair, const struct row *row)
 {
-	const struct calibration *overhead = &span->reading->overhead;
-	double before = total_of(&span->earlier->tally, overhead, span->before->run_cnt);
-	double now = total_of(&span->reading->tally, overhead, span->now->run_cnt);
+	const struct calibration *overhead = &pair->reading->overhead;
+	double before = total_of(&pair->earlier->tally, overhead, pair->before->run_cnt);
+	double now = total_of(&pair->reading->tally, overhead, pair->now->run_cnt);
 	double own = round(row->per_run.mean * (double)row->run_cnt);
 
 	return (__u64)(fabs(now - before - own) <= 1 && now >= before ? now - before : own);
@@ -158,7 +161,7 @@ static void name_slice(struct row_slice *out, const struct slice *slice,
 	out->name = xstrdup(name);
 }
 
-static struct row_slice slice_between(const struct row *row, const struct span *span,
+static struct row_slice slice_between(const struct row *row, const struct pair *pair,
 				      const struct slice *before, const struct slice *now,
 				      bool sampled)
 {
@@ -170,9 +173,9 @@ static struct row_slice slice_between(const struct row *row, const struct span *
 		slice.has_value = row->has_value && !sampled;
 		slice.value = slice.run_cnt;
 	}
-	if (row->metric->source == METRIC_RUNS || span->reading->error)
+	if (row->metric->source == METRIC_RUNS || pair->reading->error)
 		return slice;
-	tally = tally_between(&before->tallies[span->index], &now->tallies[span->index]);
+	tally = tally_between(&before->tallies[pair->index], &now->tallies[pair->index]);
 	slice.value_raw = tally.sum;
 	if (sampled) {
 		/* The key gets the same share of the row's total as it has of the samples. */
@@ -183,24 +186,24 @@ static struct row_slice slice_between(const struct row *row, const struct span *
 		return slice;
 	}
 	slice.measured_cnt = tally.count;
-	slice.value_probes = (__u64)round(probe_cost(&tally, &span->reading->overhead));
-	slice.per_run = cost_of(&tally, &span->reading->overhead);
+	slice.value_probes = (__u64)round(probe_cost(&tally, &pair->reading->overhead));
+	slice.per_run = cost_of(&tally, &pair->reading->overhead);
 	slice.has_value = row->has_value && slice.per_run.has_mean;
 	if (slice.has_value)
 		slice.value = (__u64)round(slice.per_run.mean * (double)slice.run_cnt);
 	return slice;
 }
 
-static void add_slices(struct row *row, const struct span *span, enum dimension by)
+static void add_slices(struct row *row, const struct pair *pair, enum dimension by)
 {
-	const struct slices *now = &span->now->by[by];
+	const struct slices *now = &pair->now->by[by];
 	struct row_slices *out = &row->by[by];
 	size_t cursor = 0;
 
 	vec_for(slice, now) {
 		const struct slice *earlier =
-			find_slice(&span->before->by[by], slice->key, &cursor);
-		struct row_slice part = slice_between(row, span, earlier, slice, now->sampled);
+			find_slice(&pair->before->by[by], slice->key, &cursor);
+		struct row_slice part = slice_between(row, pair, earlier, slice, now->sampled);
 
 		if (now->sampled ? !part.value_raw : !part.run_cnt)
 			continue;
@@ -254,7 +257,7 @@ static char *why_unmeasured(const struct row *row)
  * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
  * calibration, whose own spread shows none of that.
  */
-static void note_doubt(struct row *row)
+static void note_near_overhead(struct row *row)
 {
 	const struct cost *cost = &row->per_run;
 	double typical = cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
@@ -269,7 +272,10 @@ static void note_doubt(struct row *row)
 			"the cost is under half the probes' own, which can drift that far on a busy machine");
 }
 
-/* Whether the measured runs can stand for all. `every` and multiplexing pick them blindly. */
+/*
+ * Whether a total may be estimated from the measured runs. Those that `every` or multiplexing left
+ * out do not count against it, since neither depends on what a run costs.
+ */
 static bool is_fair_sample(const struct row *row)
 {
 	__u64 eligible = row->measured_cnt;
@@ -282,15 +288,15 @@ static bool is_fair_sample(const struct row *row)
 	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
 }
 
-static void add_costs(struct row *row, const struct span *span, bool hist)
+static void add_costs(struct row *row, const struct pair *pair, bool hist)
 {
-	const struct reading *reading = span->reading;
+	const struct reading *reading = pair->reading;
 	AUTO(tally_clear)
-	struct tally tally = tally_between(&span->earlier->tally, &reading->tally);
+	struct tally tally = tally_between(&pair->earlier->tally, &reading->tally);
 
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
-		row->lost[loss] = growth(span->before->lost[loss] + span->earlier->lost[loss],
-					 span->now->lost[loss] + reading->lost[loss]);
+		row->lost[loss] = growth(pair->before->lost[loss] + pair->earlier->lost[loss],
+					 pair->now->lost[loss] + reading->lost[loss]);
 	row->overhead = reading->overhead;
 	row->measured_cnt = tally.count;
 	row->has_samples = reading->sampled;
@@ -305,11 +311,11 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	row->per_run = cost_of(&tally, &reading->overhead);
 	row->has_value = is_fair_sample(row);
 	if (row->has_value)
-		row->value = value_of(span, row);
+		row->value = value_of(pair, row);
 	else
 		row->error = xasprintf("only %llu of its %llu runs could be measured",
 				       row->measured_cnt, row->run_cnt);
-	row->has_self = span->now->has_self;
+	row->has_self = pair->now->has_self;
 	row->self_mean =
 		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),
 		     row->per_run.mean);
@@ -317,19 +323,19 @@ static void add_costs(struct row *row, const struct span *span, bool hist)
 	if (hist)
 		add_histogram(row, &tally);
 	if (row->overhead.done)
-		note_doubt(row);
+		note_near_overhead(row);
 }
 
-static void add_row(struct report *report, const struct span *span)
+static void add_row(struct report *report, const struct pair *pair)
 {
-	const struct series *now = span->now;
+	const struct series *now = pair->now;
 	struct row *row = vec_push(&report->rows);
 	const char *uncounted = now->error ?: now->target->error;
 
 	row->target = now->target;
-	row->metric = span->reading->metric;
+	row->metric = pair->reading->metric;
 	row->method = now->method;
-	row->error = xstrdup(uncounted ?: span->reading->error);
+	row->error = xstrdup(uncounted ?: pair->reading->error);
 	notes_merge(&row->notes, &now->target->notes);
 	notes_merge(&row->notes, &now->notes);
 	for_each_dimension(by)
@@ -337,17 +343,17 @@ static void add_row(struct report *report, const struct span *span)
 	if (uncounted)
 		return;
 	row->has_runs = true;
-	row->run_cnt = growth(span->before->run_cnt, now->run_cnt);
+	row->run_cnt = growth(pair->before->run_cnt, now->run_cnt);
 	if (!row->error && row->metric->source == METRIC_RUNS) {
 		row->has_raw = row->has_value = true;
 		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
 		row->per_run = (struct cost){ .has_mean = row->run_cnt != 0, .mean = 1 };
 	} else if (!row->error) {
-		add_costs(row, span, report->view.hist);
+		add_costs(row, pair, report->view.hist);
 	}
 	for_each_dimension(by) {
 		if (report->view.by[by])
-			add_slices(row, span, by);
+			add_slices(row, pair, by);
 	}
 }
 
@@ -355,16 +361,16 @@ void rows_add(struct report *report, const struct series *before, const struct s
 	      __u64 elapsed_ns)
 {
 	size_t first = report->rows.count;
-	struct span span = { .before = before ?: &no_series, .now = now };
+	struct pair pair = { .before = before ?: &no_series, .now = now };
 
-	for (; span.index < now->readings.count; span.index++) {
+	for (; pair.index < now->readings.count; pair.index++) {
 		struct row *rows;
 
-		span.reading = &now->readings.items[span.index];
-		span.earlier = span.index < span.before->readings.count
-				       ? &span.before->readings.items[span.index]
+		pair.reading = &now->readings.items[pair.index];
+		pair.earlier = pair.index < pair.before->readings.count
+				       ? &pair.before->readings.items[pair.index]
 				       : &no_reading;
-		add_row(report, &span);
+		add_row(report, &pair);
 
 		/* An insertion sort keeps events of equal order as the user named them. */
 		rows = report->rows.items;

@@ -70,8 +70,7 @@ struct series {
 	char *error; /* why not even its runs could be counted; owned */
 	__u64 run_cnt;
 	__u64 lost[LOSS_COUNT]; /* for every metric */
-	__u64 most_at_once; /* how many of its runs can overlap without being nested; 0 if unknown
-			     */
+	__u64 most_at_once; /* the runs that can overlap without nesting; 0 if unknown */
 	bool has_self; /* tally.callees is kept */
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;

@@ -57,8 +57,8 @@ static int PRINTF(5, 0) put(struct canvas *canvas, struct area line, bool right,
 	raw = xvasprintf(format, list);
 	text = fit(canvas, raw, width);
 	taken = (int)text_width(text);
-	*vec_push(&canvas->strokes) =
-		(struct stroke){ line.y, line.x + (right ? width - taken : 0), style, text };
+	*vec_push(&canvas->pieces) =
+		(struct piece){ line.y, line.x + (right ? width - taken : 0), style, text };
 	return taken;
 }
 
@@ -137,7 +137,7 @@ void canvas_bars(struct canvas *canvas, struct area area, enum style style, cons
 
 void canvas_clear(struct canvas *canvas)
 {
-	vec_for(stroke, &canvas->strokes)
-		free(stroke->text);
-	vec_free(&canvas->strokes);
+	vec_for(piece, &canvas->pieces)
+		free(piece->text);
+	vec_free(&canvas->pieces);
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A screenful of text, laid out without a terminal. Whatever is put on it is escaped and clipped.
- */
+/* A screenful of text, laid out without a terminal. All text is escaped and clipped. */
 #pragma once
 
 #include "base/vec.h"
@@ -23,7 +22,7 @@ struct area {
 	int width;
 };
 
-struct stroke {
+struct piece {
 	int y;
 	int x;
 	enum style style;
@@ -34,7 +33,7 @@ struct canvas {
 	int height;
 	int width;
 	bool unicode; /* else only ASCII is drawn */
-	VEC(struct stroke) strokes; /* later ones cover earlier ones */
+	VEC(struct piece) pieces; /* later ones cover earlier ones */
 };
 
 /* Text of at most `width` columns; a cut shows. Returns the columns taken. */

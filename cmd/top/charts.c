@@ -33,23 +33,23 @@ static struct summary summarize(const double *values, int count)
 	return (struct summary){ top, known ? sum / known : NAN };
 }
 
-static void chart_gauge(struct canvas *canvas, struct area area, const struct entry *entry,
-			enum gauge gauge)
+static void chart_stat(struct canvas *canvas, struct area area, const struct entry *entry,
+		       enum top_stat stat)
 {
 	static const struct {
 		enum column_id column;
 		double scale;
-	} looks[GAUGE_COUNT] = {
-		[GAUGE_SHARE] = { COLUMN_SHARE, 100 },
-		[GAUGE_RATE] = { COLUMN_RATE, 1 },
-		[GAUGE_COST] = { COLUMN_COST, 1 },
+	} looks[STAT_COUNT] = {
+		[STAT_SHARE] = { COLUMN_SHARE, 100 },
+		[STAT_RATE] = { COLUMN_RATE, 1 },
+		[STAT_COST] = { COLUMN_COST, 1 },
 	};
-	const struct column *column = &columns[looks[gauge].column];
-	double scale = looks[gauge].scale;
+	const struct column *column = &columns[looks[stat].column];
+	double scale = looks[stat].scale;
 	AUTO_FREE double *values = xcalloc(area.width, sizeof(*values));
 	struct summary summary;
 
-	entry_history(entry, gauge, values, area.width);
+	entry_history(entry, stat, values, area.width);
 	summary = summarize(values, area.width);
 	canvas_left(canvas, area.y, area.x, area.width, STYLE_BOLD, "%s %s", column->title,
 		    digits_fitted(column->number(entry), column->decimals, column->width + 2).text);
@@ -63,13 +63,13 @@ static void chart_gauge(struct canvas *canvas, struct area area, const struct en
 
 void chart_history(struct canvas *canvas, struct area area, const struct entry *entry)
 {
-	int width = (area.width - (GAUGE_COUNT - 1) * GAP) / GAUGE_COUNT;
+	int width = (area.width - (STAT_COUNT - 1) * GAP) / STAT_COUNT;
 
-	for (int gauge = 0; gauge < GAUGE_COUNT && width > 0 && area.height > 2; gauge++)
-		chart_gauge(
+	for (int stat = 0; stat < STAT_COUNT && width > 0 && area.height > 2; stat++)
+		chart_stat(
 			canvas,
-			(struct area){ area.y, area.x + gauge * (width + GAP), area.height, width },
-			entry, gauge);
+			(struct area){ area.y, area.x + stat * (width + GAP), area.height, width },
+			entry, stat);
 }
 
 void chart_spark(struct canvas *canvas, struct area area, enum style style,
@@ -77,7 +77,7 @@ void chart_spark(struct canvas *canvas, struct area area, enum style style,
 {
 	AUTO_FREE double *values = xcalloc(area.width, sizeof(*values));
 
-	entry_history(entry, GAUGE_SHARE, values, area.width);
+	entry_history(entry, STAT_SHARE, values, area.width);
 	canvas_bars(canvas, area, style, values, summarize(values, area.width).top);
 }
 

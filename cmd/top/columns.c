@@ -30,17 +30,17 @@ static double pid_of(const struct entry *entry)
 
 static double rate_of(const struct entry *entry)
 {
-	return entry->gauges[GAUGE_RATE];
+	return entry->stats[STAT_RATE];
 }
 
 static double cost_of(const struct entry *entry)
 {
-	return entry->gauges[GAUGE_COST];
+	return entry->stats[STAT_COST];
 }
 
 static double percent_of(const struct entry *entry)
 {
-	return 100 * entry->gauges[GAUGE_SHARE];
+	return 100 * entry->stats[STAT_SHARE];
 }
 
 static double mean_of(const struct entry *entry)

@@ -52,8 +52,8 @@ static void draw_title(const struct ui *ui, struct canvas *canvas)
 	x += canvas_left(canvas, 0, x, canvas->width, STYLE_PLAIN,
 			 "  %s%zu program%s  %s runs/s  %s%% of a CPU  ", part ?: "", count,
 			 count == 1 ? "" : "s",
-			 digits_fitted(model_total(ui->model, GAUGE_RATE), 0, 11).text,
-			 digits_fitted(100 * model_total(ui->model, GAUGE_SHARE), 2, 8).text);
+			 digits_fitted(model_total(ui->model, STAT_RATE), 0, 11).text,
+			 digits_fitted(100 * model_total(ui->model, STAT_SHARE), 2, 8).text);
 	canvas_right(canvas, 0, x, canvas->width, STYLE_FAINT, "every %g s  %s",
 		     (double)ui->interval_ns / NS_PER_S, ui->host);
 }

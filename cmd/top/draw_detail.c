@@ -128,27 +128,27 @@ static void take_lines(struct area *area, int lines)
 	area->height -= lines;
 }
 
-static void draw_remark(struct canvas *canvas, struct area *area, const char *text)
+static void draw_note(struct canvas *canvas, struct area *area, const char *text)
 {
 	struct area room = { area->y, 0, MIN(area->height, NOTE_LINES), area->width };
 
 	take_lines(area, canvas_wrap(canvas, room, STYLE_WARNING, text));
 }
 
-static void draw_remarks(struct canvas *canvas, struct area *area, const struct report *report,
-			 const struct row *row)
+static void draw_notes(struct canvas *canvas, struct area *area, const struct report *report,
+		       const struct row *row)
 {
 	if (row->error)
-		draw_remark(canvas, area, row->error);
+		draw_note(canvas, area, row->error);
 	if (lost_runs(row) > 0 && !figure_width(canvas, FIGURE_LOST)) {
 		AUTO_FREE char *text = xasprintf("%.0f runs could not be measured", lost_runs(row));
 
-		draw_remark(canvas, area, text);
+		draw_note(canvas, area, text);
 	}
 	vec_for(note, &row->notes)
-		draw_remark(canvas, area, note->text);
+		draw_note(canvas, area, note->text);
 	vec_for(note, &report->notes)
-		draw_remark(canvas, area, note->text);
+		draw_note(canvas, area, note->text);
 }
 
 static void draw_distribution(struct canvas *canvas, struct area area, const struct row *row)
@@ -182,7 +182,7 @@ void draw_detail(struct ui *ui, struct canvas *canvas, struct area area)
 	}
 	lines = MIN((int)report->rows.count,
 		    MAX(area.height - 2 - MAX(LEAST_HISTOGRAM_LINES, area.height / 2), 1));
-	cursor_settle(cursor, report->rows.count, lines);
+	cursor_clamp(cursor, report->rows.count, lines);
 	draw_identity(ui, canvas, area.y, &report->rows.items[cursor->line]);
 	if (area.height < 2 + lines)
 		return;
@@ -200,6 +200,6 @@ void draw_detail(struct ui *ui, struct canvas *canvas, struct area area)
 			     cursor->line + 1, report->rows.count);
 		take_lines(&area, 1);
 	}
-	draw_remarks(canvas, &area, report, &report->rows.items[cursor->line]);
+	draw_notes(canvas, &area, report, &report->rows.items[cursor->line]);
 	draw_distribution(canvas, area, &report->rows.items[cursor->line]);
 }

@@ -27,7 +27,7 @@ static char *cell_text(const struct entry *entry, enum column_id id)
 	const struct column *column = &columns[id];
 
 	if (column->text)
-		return xasprintf("%s%s", id == COLUMN_NAME && entry_caveat(entry) ? "*" : "",
+		return xasprintf("%s%s", id == COLUMN_NAME && entry_warning(entry) ? "*" : "",
 				 column->text(entry) ?: "-");
 	if (is_identifier(id))
 		return xstrdup(digits_real(false, column->number(entry), 0).text);
@@ -111,7 +111,7 @@ static void draw_heading(const struct ui *ui, struct canvas *canvas, const struc
 static void draw_entry(struct canvas *canvas, const struct layout *layout, int y,
 		       const struct entry *entry, bool selected)
 {
-	enum style style = entry->gauges[GAUGE_RATE] == 0 ? STYLE_FAINT : STYLE_PLAIN;
+	enum style style = entry->stats[STAT_RATE] == 0 ? STYLE_FAINT : STYLE_PLAIN;
 
 	if (selected) {
 		style = STYLE_SELECTED;
@@ -133,11 +133,11 @@ void draw_list(struct ui *ui, struct canvas *canvas, struct area area)
 {
 	struct layout layout = lay_out(ui, area.width);
 	const struct entry *selected = ui_selected(ui);
-	const char *caveat = selected ? entry_caveat(selected) : NULL;
+	const char *warning = selected ? entry_warning(selected) : NULL;
 	int lines = area.height - 1;
 
-	if (caveat && lines > 3) {
-		AUTO_FREE char *text = xasprintf("* %s", caveat);
+	if (warning && lines > 3) {
+		AUTO_FREE char *text = xasprintf("* %s", warning);
 		int height = text_width(text) > (size_t)area.width ? 2 : 1;
 
 		lines -= height;
@@ -145,7 +145,7 @@ void draw_list(struct ui *ui, struct canvas *canvas, struct area area)
 			    STYLE_WARNING, text);
 	}
 	draw_heading(ui, canvas, &layout, area.y);
-	cursor_settle(&ui->cursor, ui->shown.count, lines);
+	cursor_clamp(&ui->cursor, ui->shown.count, lines);
 	for (int i = 0; i < lines && ui->cursor.first + i < (long)ui->shown.count; i++) {
 		const struct entry *entry = ui->shown.items[ui->cursor.first + i];
 

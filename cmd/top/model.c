@@ -46,17 +46,16 @@ static void add_sample(const struct model *model, struct entry *entry, const str
 	if (entry->id == model->probed_id && row->run_cnt)
 		cost = model->probed_cost;
 	time_ns = runs == 0 ? 0 : runs * cost;
-	entry->gauges[GAUGE_SHARE] = time_ns / (double)duration_ns;
-	entry->gauges[GAUGE_RATE] = runs * NS_PER_S / (double)duration_ns;
-	entry->gauges[GAUGE_COST] = cost;
+	entry->stats[STAT_SHARE] = time_ns / (double)duration_ns;
+	entry->stats[STAT_RATE] = runs * NS_PER_S / (double)duration_ns;
+	entry->stats[STAT_COST] = cost;
 	entry->runs += row->run_cnt;
 	if (!isnan(time_ns)) {
 		entry->timed_runs += runs;
 		entry->time_ns += time_ns;
 	}
-	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-		entry->history[gauge][entry->samples % HISTORY_LENGTH] =
-			(float)entry->gauges[gauge];
+	for (enum top_stat stat = 0; stat < STAT_COUNT; stat++)
+		entry->history[stat][entry->samples % HISTORY_LENGTH] = (float)entry->stats[stat];
 	entry->samples++;
 }
 
@@ -73,8 +72,8 @@ void model_update(struct model *model, const struct report *report, bool sample)
 		if (!entry) {
 			entry = *vec_push(&added) = xcalloc(1, sizeof(*entry));
 			entry->id = row->target->id;
-			for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-				entry->gauges[gauge] = NAN;
+			for (enum top_stat stat = 0; stat < STAT_COUNT; stat++)
+				entry->stats[stat] = NAN;
 		}
 		entry->target = row->target;
 		free(entry->error);
@@ -98,15 +97,15 @@ void model_update(struct model *model, const struct report *report, bool sample)
 	vec_sort(&model->entries, compare_ids);
 }
 
-double model_total(const struct model *model, enum gauge gauge)
+double model_total(const struct model *model, enum top_stat stat)
 {
 	bool known = !model->entries.count;
 	double total = 0;
 
 	vec_for(entry, &model->entries) {
-		if (isnan((*entry)->gauges[gauge]))
+		if (isnan((*entry)->stats[stat]))
 			continue;
-		total += (*entry)->gauges[gauge];
+		total += (*entry)->stats[stat];
 		known = true;
 	}
 	return known ? total : NAN;
@@ -119,16 +118,16 @@ void model_clear(struct model *model)
 	vec_free(&model->entries);
 }
 
-void entry_history(const struct entry *entry, enum gauge gauge, double *values, size_t count)
+void entry_history(const struct entry *entry, enum top_stat stat, double *values, size_t count)
 {
 	for (size_t age = 1; age <= count; age++)
 		values[count - age] =
 			age <= entry->samples && age <= HISTORY_LENGTH
-				? entry->history[gauge][(entry->samples - age) % HISTORY_LENGTH]
+				? entry->history[stat][(entry->samples - age) % HISTORY_LENGTH]
 				: NAN;
 }
 
-const char *entry_caveat(const struct entry *entry)
+const char *entry_warning(const struct entry *entry)
 {
 	vec_for(note, &entry->notes) {
 		if (!note_has_trait(note->id, TRAIT_OF_METRIC))

@@ -9,11 +9,11 @@
 #define HISTORY_LENGTH 200
 
 /* Each is NAN where it was not measured. */
-enum gauge {
-	GAUGE_SHARE, /* of one CPU, as a fraction */
-	GAUGE_RATE, /* runs a second */
-	GAUGE_COST, /* ns a run */
-	GAUGE_COUNT,
+enum top_stat {
+	STAT_SHARE, /* of one CPU, as a fraction */
+	STAT_RATE, /* runs a second */
+	STAT_COST, /* ns a run */
+	STAT_COUNT,
 };
 
 struct entry {
@@ -23,12 +23,12 @@ struct entry {
 	char owner[17];
 	char *error;
 	struct notes notes;
-	double gauges[GAUGE_COUNT];
+	double stats[STAT_COUNT];
 	__u64 runs; /* since `top` began */
 	double timed_runs; /* those behind time_ns */
 	double time_ns;
 	size_t samples;
-	float history[GAUGE_COUNT][HISTORY_LENGTH]; /* sample n is at n % HISTORY_LENGTH */
+	float history[STAT_COUNT][HISTORY_LENGTH]; /* sample n is at n % HISTORY_LENGTH */
 };
 
 struct entries {
@@ -40,8 +40,10 @@ struct entries {
 struct model {
 	struct entries entries; /* owned; by id */
 	bool has_newcomers; /* whose owners are still to be looked up */
-	/* The kernel's time for this program includes bpfprof's probes: `probed_cost` stands for
-	 * it. */
+	/*
+	 * While a program's page is open, the kernel's time for it includes bpfprof's probes. Its
+	 * cost for a run is then taken from `probed_cost`.
+	 */
 	__u32 probed_id;
 	double probed_cost;
 };
@@ -50,10 +52,10 @@ struct model {
 void model_update(struct model *model, const struct report *report, bool sample);
 struct entry *model_find(const struct model *model, __u32 id);
 /* The sum over the programs that were measured, or NAN if there are programs and none was. */
-double model_total(const struct model *model, enum gauge gauge);
+double model_total(const struct model *model, enum top_stat stat);
 void model_clear(struct model *model);
 
 /* Fills `values` with the latest `count` samples, oldest first. Those before the first are NAN. */
-void entry_history(const struct entry *entry, enum gauge gauge, double *values, size_t count);
+void entry_history(const struct entry *entry, enum top_stat stat, double *values, size_t count);
 /* The text of its first note about the whole program, or else its error, or NULL. */
-const char *entry_caveat(const struct entry *entry);
+const char *entry_warning(const struct entry *entry);

@@ -45,8 +45,8 @@ static void write_text(const struct printer *printer, const void *result)
 	fprintf(output->file, "%s%s  %.1f s  %zu program%s  %s runs/s  %s%% of a CPU\n",
 		printer->printed ? "\n" : "", stamp, (double)report->duration_ns / NS_PER_S,
 		model->entries.count, model->entries.count == 1 ? "" : "s",
-		digits_real(output->terminal, model_total(model, GAUGE_RATE), 0).text,
-		digits_real(output->terminal, 100 * model_total(model, GAUGE_SHARE), 2).text);
+		digits_real(output->terminal, model_total(model, STAT_RATE), 0).text,
+		digits_real(output->terminal, 100 * model_total(model, STAT_SHARE), 2).text);
 	for (const struct column *column = columns; column < columns + COLUMN_COUNT; column++)
 		(column->text ? table_left : table_right)(&table, "%s", column->title);
 	table_left(&table, "NOTES");
@@ -73,8 +73,8 @@ static const struct field owner_fields[] = {
 };
 
 static const struct field rate_fields[] = {
-	{ "runs_per_second", AT(entry, gauges[GAUGE_RATE]) },
-	{ "cpu_share", AT(entry, gauges[GAUGE_SHARE]) },
+	{ "runs_per_second", AT(entry, stats[STAT_RATE]) },
+	{ "cpu_share", AT(entry, stats[STAT_SHARE]) },
 	{},
 };
 

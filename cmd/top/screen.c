@@ -146,10 +146,9 @@ struct canvas screen_canvas(void)
 void screen_show(const struct canvas *canvas)
 {
 	erase();
-	vec_for(stroke, &canvas->strokes) {
-		attr_set(looks[stroke->style].attributes, terminal.colour ? stroke->style : 0,
-			 NULL);
-		mvaddstr(stroke->y, stroke->x, stroke->text);
+	vec_for(piece, &canvas->pieces) {
+		attr_set(looks[piece->style].attributes, terminal.colour ? piece->style : 0, NULL);
+		mvaddstr(piece->y, piece->x, piece->text);
 	}
 	refresh();
 }

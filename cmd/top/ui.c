@@ -5,7 +5,7 @@
 
 #define CONTROL(letter) ((letter)&0x1f)
 
-void cursor_settle(struct cursor *cursor, size_t count, long page)
+void cursor_clamp(struct cursor *cursor, size_t count, long page)
 {
 	cursor->page = MAX(page, 1);
 	cursor->line = MAX(MIN(cursor->line, (long)count - 1), 0);
@@ -32,7 +32,7 @@ static bool cursor_move(struct cursor *cursor, size_t count, int key)
 		if (key != moves[i].key && key != moves[i].letter)
 			continue;
 		cursor->line += moves[i].lines;
-		cursor_settle(cursor, count, cursor->page);
+		cursor_clamp(cursor, count, cursor->page);
 		return true;
 	}
 	return false;
@@ -42,7 +42,7 @@ void ui_arrange(struct ui *ui)
 {
 	ui->shown.count = 0;
 	vec_for(entry, &ui->model->entries) {
-		bool idle = (*entry)->gauges[GAUGE_RATE] == 0;
+		bool idle = (*entry)->stats[STAT_RATE] == 0;
 
 		if (entry_matches(*entry, ui->filter) && !(ui->hide_idle && idle))
 			*vec_push(&ui->shown) = *entry;
@@ -52,7 +52,7 @@ void ui_arrange(struct ui *ui)
 		if ((*entry)->id == ui->selected_id)
 			ui->cursor.line = entry - ui->shown.items;
 	}
-	cursor_settle(&ui->cursor, ui->shown.count, ui->cursor.page);
+	cursor_clamp(&ui->cursor, ui->shown.count, ui->cursor.page);
 }
 
 const struct entry *ui_selected(const struct ui *ui)

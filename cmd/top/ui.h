@@ -65,4 +65,4 @@ const struct entry *ui_selected(const struct ui *ui);
 void ui_clear(struct ui *ui);
 
 /* Keeps the cursor among `count` lines, and on a screen of `page`. */
-void cursor_settle(struct cursor *cursor, size_t count, long page);
+void cursor_clamp(struct cursor *cursor, size_t count, long page);

@@ -42,19 +42,19 @@ TEST(rates_costs_and_shares)
 	add_program(&scene, "blind", 0, 0)->error = xstrdup("no statistics");
 	model_update(&model, scene_report(&scene, NULL), true);
 	entry = model_find(&model, id_of(&scene, 0));
-	assert_float_equal(entry->gauges[GAUGE_RATE], 500000, 0);
-	assert_float_equal(entry->gauges[GAUGE_COST], 100, 0);
-	assert_float_equal(model_total(&model, GAUGE_SHARE), 0.05, 1e-9);
-	assert_true(isnan(model_find(&model, id_of(&scene, 1))->gauges[GAUGE_COST]));
-	assert_true(model_find(&model, id_of(&scene, 1))->gauges[GAUGE_SHARE] == 0);
-	assert_true(isnan(model_find(&model, id_of(&scene, 2))->gauges[GAUGE_RATE]));
-	assert_string_equal(entry_caveat(model_find(&model, id_of(&scene, 2))), "no statistics");
+	assert_float_equal(entry->stats[STAT_RATE], 500000, 0);
+	assert_float_equal(entry->stats[STAT_COST], 100, 0);
+	assert_float_equal(model_total(&model, STAT_SHARE), 0.05, 1e-9);
+	assert_true(isnan(model_find(&model, id_of(&scene, 1))->stats[STAT_COST]));
+	assert_true(model_find(&model, id_of(&scene, 1))->stats[STAT_SHARE] == 0);
+	assert_true(isnan(model_find(&model, id_of(&scene, 2))->stats[STAT_RATE]));
+	assert_string_equal(entry_warning(model_find(&model, id_of(&scene, 2))), "no statistics");
 
 	/* While it is probed, the kernel's time is not believed. */
 	model.probed_id = entry->id;
 	model.probed_cost = 40;
 	model_update(&model, scene.report, true);
-	entry_history(entry, GAUGE_COST, history, ARRAY_SIZE(history));
+	entry_history(entry, STAT_COST, history, ARRAY_SIZE(history));
 	assert_true(isnan(history[0]) && history[1] == 100 && history[2] == 40);
 	assert_float_equal(columns[COLUMN_MEAN].number(entry), 70, 0);
 
@@ -101,10 +101,10 @@ TEST(numbers_and_text_are_made_to_fit)
 	canvas_left(&canvas, 0, 15, 20, STYLE_PLAIN, "abcdefgh");
 	canvas_bars(&canvas, (struct area){ 0, 0, 2, 4 }, STYLE_CHART,
 		    (double[]){ 8, 4, 1e-9, NAN }, 8);
-	assert_string_equal(canvas.strokes.items[0].text, "a\\x1b[2Jb?");
-	assert_string_equal(canvas.strokes.items[1].text, "abcd~");
-	assert_string_equal(canvas.strokes.items[2].text, "##_ ");
-	assert_string_equal(canvas.strokes.items[3].text, "#   ");
+	assert_string_equal(canvas.pieces.items[0].text, "a\\x1b[2Jb?");
+	assert_string_equal(canvas.pieces.items[1].text, "abcd~");
+	assert_string_equal(canvas.pieces.items[2].text, "##_ ");
+	assert_string_equal(canvas.pieces.items[3].text, "#   ");
 }
 
 static void check_drawing(struct ui *ui, __u64 *seed)
@@ -114,13 +114,13 @@ static void check_drawing(struct ui *ui, __u64 *seed)
 			  .unicode = random_bits(seed, 1) };
 
 	draw(ui, &canvas);
-	vec_for(stroke, &canvas.strokes) {
-		AUTO_FREE char *printable = text_printable(stroke->text);
+	vec_for(piece, &canvas.pieces) {
+		AUTO_FREE char *printable = text_printable(piece->text);
 
-		assert_in_range(stroke->y, 0, canvas.height - 1);
-		assert_in_range(stroke->x, 0, canvas.width);
-		assert_true(stroke->x + (int)text_width(stroke->text) <= canvas.width);
-		assert_string_equal(printable, stroke->text);
+		assert_in_range(piece->y, 0, canvas.height - 1);
+		assert_in_range(piece->x, 0, canvas.width);
+		assert_true(piece->x + (int)text_width(piece->text) <= canvas.width);
+		assert_string_equal(printable, piece->text);
 	}
 }
 

@@ -15,17 +15,17 @@
 
 #define SET_BITS 12
 #define OWNERS_PER_SET 4
-/* Every track may remember SPANS_MIN spans. Beyond that, all share SPARE_SPANS. */
-#define SPANS_MIN 16
-#define SPANS_MAX 1024
-#define SPARE_SPANS (1 << 17)
+/* Every track may remember EXTENTS_MIN extents. Beyond that, all share SPARE_EXTENTS. */
+#define EXTENTS_MIN 16
+#define EXTENTS_MAX 1024
+#define SPARE_EXTENTS (1 << 17)
 /* The same for the tracks of an owner. */
 #define TRACKS_MIN 2
 #define TRACKS_MAX 1024
 #define SPARE_TRACKS (1 << 14)
 
 /* A slice that no later one has enclosed yet, or several of them with the gaps between. */
-struct span {
+struct extent {
 	__u64 start_ns;
 	__u64 end_ns;
 	__u32 height; /* the levels of slices inside the last one */
@@ -34,8 +34,8 @@ struct span {
 struct track {
 	__u32 id;
 	bool named;
-	VEC(struct span) spans; /* in order of time */
-	size_t spans_allowed;
+	VEC(struct extent) extents; /* in order of time */
+	size_t extents_allowed;
 };
 
 struct owner {
@@ -54,7 +54,7 @@ struct timeline {
 	struct owner_set *sets[1 << SET_BITS]; /* each is made at its first use */
 	__u64 slices;
 	__u32 made_up_ids;
-	size_t spare_spans;
+	size_t spare_extents;
 	size_t spare_tracks;
 };
 
@@ -62,7 +62,7 @@ struct timeline *timeline_new(void)
 {
 	struct timeline *timeline = xcalloc(1, sizeof(*timeline));
 
-	timeline->spare_spans = SPARE_SPANS;
+	timeline->spare_extents = SPARE_EXTENTS;
 	timeline->spare_tracks = SPARE_TRACKS;
 	return timeline;
 }
@@ -72,17 +72,18 @@ static void drop_last_track(struct timeline *timeline, struct owner *owner)
 	struct track *track = &owner->tracks.items[--owner->tracks.count];
 
 	timeline->spare_tracks += owner->tracks.count >= TRACKS_MIN;
-	timeline->spare_spans += track->spans_allowed - SPANS_MIN;
-	vec_free(&track->spans);
+	timeline->spare_extents += track->extents_allowed - EXTENTS_MIN;
+	vec_free(&track->extents);
 }
 
 static void forget(struct timeline *timeline, struct owner_set *set, struct owner *owner)
 {
 	const struct track *first = owner->tracks.items;
 
-	if (owner->tracks.count && !owner->key.goroutine && first->spans.count)
-		set->forgotten_until_ns = MAX(set->forgotten_until_ns,
-					      first->spans.items[first->spans.count - 1].end_ns);
+	if (owner->tracks.count && !owner->key.goroutine && first->extents.count)
+		set->forgotten_until_ns =
+			MAX(set->forgotten_until_ns,
+			    first->extents.items[first->extents.count - 1].end_ns);
 	while (owner->tracks.count)
 		drop_last_track(timeline, owner);
 	vec_free(&owner->tracks);
@@ -104,7 +105,7 @@ static struct track *add_track(struct timeline *timeline, struct owner *owner, _
 			    ?: TIMELINE_FIRST_MADE_UP_ID +
 				       timeline->made_up_ids++ %
 					       (INT32_MAX - TIMELINE_FIRST_MADE_UP_ID);
-	track->spans_allowed = SPANS_MIN;
+	track->extents_allowed = EXTENTS_MIN;
 	return track;
 }
 
@@ -128,19 +129,19 @@ static struct owner *find_owner(struct timeline *timeline, struct timeline_owner
 	track = add_track(timeline, oldest, key.tid);
 	/* This thread may be one that was forgotten, with slices on the track of its id. */
 	if (!key.goroutine && set->forgotten_until_ns)
-		vec_push(&track->spans)->end_ns = set->forgotten_until_ns;
+		vec_push(&track->extents)->end_ns = set->forgotten_until_ns;
 	return oldest;
 }
 
-/* How many of the track's spans start before `start_ns`. A new slice encloses all the others. */
-static size_t spans_before(const struct track *track, __u64 start_ns)
+/* How many of the track's extents start before `start_ns`. A new slice encloses all the others. */
+static size_t extents_before(const struct track *track, __u64 start_ns)
 {
 	size_t low = 0;
 
-	for (size_t high = track->spans.count; low < high;) {
+	for (size_t high = track->extents.count; low < high;) {
 		size_t middle = (low + high) / 2;
 
-		if (track->spans.items[middle].start_ns < start_ns)
+		if (track->extents.items[middle].start_ns < start_ns)
 			low = middle + 1;
 		else
 			high = middle;
@@ -150,19 +151,20 @@ static size_t spans_before(const struct track *track, __u64 start_ns)
 
 static bool fits(const struct track *track, __u64 start_ns)
 {
-	size_t before = spans_before(track, start_ns);
+	size_t before = extents_before(track, start_ns);
 
-	return !before || track->spans.items[before - 1].end_ns < start_ns;
+	return !before || track->extents.items[before - 1].end_ns < start_ns;
 }
 
 /*
- * How likely it is that a call which is still open began in the gap after this span: most of all
- * after a caller, which it may be the sibling of, and then in a long gap, as its probe takes time.
+ * Ranks the gap after an extent by how likely a call that is still open began in it. A gap after
+ * an extent with more levels inside ranks higher, since the open call may be its sibling. Among
+ * equals the longer gap does, since the open call's entry probe takes time.
  */
-static __u64 gap_worth(const struct span *span)
+static __u64 gap_worth(const struct extent *extent)
 {
-	return (__u64)MIN(span->height, 255U) << 56 |
-	       MIN(span[1].start_ns - span->end_ns, (1ULL << 56) - 1);
+	return (__u64)MIN(extent->height, 255U) << 56 |
+	       MIN(extent[1].start_ns - extent->end_ns, (1ULL << 56) - 1);
 }
 
 static int compare_worths(const void *a, const void *b)
@@ -171,61 +173,62 @@ static int compare_worths(const void *a, const void *b)
 }
 
 /* Closes the half of the track's gaps that are worth least. */
-static void merge_spans(struct track *track)
+static void merge_extents(struct track *track)
 {
-	struct span *spans = track->spans.items;
-	const size_t gaps = track->spans.count - 1;
-	__u64 worths[SPANS_MAX];
+	struct extent *extents = track->extents.items;
+	const size_t gaps = track->extents.count - 1;
+	__u64 worths[EXTENTS_MAX];
 	size_t ties = 0;
 	size_t last = 0;
 	__u64 limit;
 
 	for (size_t i = 0; i < gaps; i++)
-		worths[i] = gap_worth(&spans[i]);
+		worths[i] = gap_worth(&extents[i]);
 	qsort(worths, gaps, sizeof(*worths), compare_worths);
 	limit = worths[gaps / 2];
 	for (size_t i = gaps / 2; i < gaps && worths[i] == limit; i++)
 		ties++;
 	for (size_t i = 0; i < gaps; i++) {
-		__u64 worth = gap_worth(&spans[i]);
-		struct span next = spans[i + 1];
+		__u64 worth = gap_worth(&extents[i]);
+		struct extent next = extents[i + 1];
 
 		if (worth > limit || (worth == limit && ties)) {
 			ties -= worth == limit;
 			last++;
 		} else {
-			next.start_ns = spans[last].start_ns;
+			next.start_ns = extents[last].start_ns;
 		}
-		spans[last] = next;
+		extents[last] = next;
 	}
-	track->spans.count = last + 1;
+	track->extents.count = last + 1;
 }
 
 static void make_room(struct timeline *timeline, struct track *track)
 {
-	if (track->spans.count < track->spans_allowed)
+	if (track->extents.count < track->extents_allowed)
 		return;
-	if (track->spans_allowed == SPANS_MAX || timeline->spare_spans < track->spans_allowed) {
-		merge_spans(track);
+	if (track->extents_allowed == EXTENTS_MAX ||
+	    timeline->spare_extents < track->extents_allowed) {
+		merge_extents(track);
 		return;
 	}
-	timeline->spare_spans -= track->spans_allowed;
-	track->spans_allowed *= 2;
+	timeline->spare_extents -= track->extents_allowed;
+	track->extents_allowed *= 2;
 }
 
 /* Returns the slice's end, which comes after that of every slice inside it. */
 static __u64 put_slice(struct timeline *timeline, struct track *track, __u64 start_ns, __u64 end_ns)
 {
-	struct span slice = { .start_ns = start_ns, .end_ns = MAX(end_ns, start_ns + 1) };
+	struct extent slice = { .start_ns = start_ns, .end_ns = MAX(end_ns, start_ns + 1) };
 
-	for (size_t before = spans_before(track, start_ns); track->spans.count > before;) {
-		const struct span *inside = &track->spans.items[--track->spans.count];
+	for (size_t before = extents_before(track, start_ns); track->extents.count > before;) {
+		const struct extent *inside = &track->extents.items[--track->extents.count];
 
 		slice.end_ns = MAX(slice.end_ns, inside->end_ns + 1);
 		slice.height = MAX(slice.height, inside->height + 1);
 	}
 	make_room(timeline, track);
-	*vec_push(&track->spans) = slice;
+	*vec_push(&track->extents) = slice;
 	return slice.end_ns;
 }
 
