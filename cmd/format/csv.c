@@ -45,49 +45,19 @@ void csv_put_cells(FILE *out, const struct columns *columns, struct json_object 
 	}
 }
 
-struct sheet {
-	FILE *out;
-	struct columns columns;
-	VEC(struct json_object *) held; /* rows that wait until all columns are known */
-};
-
-static void put_line(void *context, struct json_object *row)
+static void put_line(const struct printer *printer, const struct columns *columns,
+		     struct json_object *row)
 {
-	struct sheet *sheet = context;
-
-	csv_put_cells(sheet->out, &sheet->columns, row);
-	fputs(sheet->columns.count ? "\n" : "", sheet->out);
-}
-
-static void hold_row(void *context, struct json_object *row)
-{
-	struct sheet *sheet = context;
-
-	columns_add_object(&sheet->columns, row);
-	*vec_push(&sheet->held) = json_object_get(row);
+	if (!columns->count || (!row && printer->printed))
+		return;
+	csv_put_cells(printer->output->file, columns, row);
+	fputc('\n', printer->output->file);
 }
 
 static void write_rows(const struct printer *printer, const struct row_kind *kind,
 		       const void *result)
 {
-	struct sheet sheet = { .out = printer->output->file };
-
-	if (kind->columns_from_rows)
-		kind->list(result, &(struct row_writer){ kind->fields, hold_row, &sheet });
-	else if (kind->columns)
-		columns_add_names(&sheet.columns, kind->columns);
-	else
-		columns_add_fields(&sheet.columns, kind->fields);
-	if (!printer->printed)
-		put_line(&sheet, NULL);
-	if (!kind->columns_from_rows)
-		kind->list(result, &(struct row_writer){ kind->fields, put_line, &sheet });
-	vec_for(row, &sheet.held) {
-		put_line(&sheet, *row);
-		json_object_put(*row);
-	}
-	vec_free(&sheet.held);
-	columns_clear(&sheet.columns);
+	rows_tabulate(printer, kind, result, put_line);
 }
 
 const struct format format_csv = { .write = write_rows, .records = &records_csv };

@@ -51,6 +51,12 @@ extern const struct format *const formats[];
 /* `row` is the structure that the writer's fields describe. */
 void row_put(const struct row_writer *writer, const void *row);
 
+/* For a format that is a table: calls `put` for the heading, with a NULL row, and for each row. */
+typedef void table_line_fn(const struct printer *printer, const struct columns *columns,
+			   struct json_object *row);
+void rows_tabulate(const struct printer *printer, const struct row_kind *kind, const void *result,
+		   table_line_fn *put);
+
 /* Writes the result and flushes it. */
 int printer_put(struct printer *printer, const struct row_kind *kind, const void *result);
 /* The same, for a command that has only one result. */
