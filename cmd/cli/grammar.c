@@ -147,8 +147,8 @@ const struct command_spec commands[CMD_COUNT] = {
 		.funcs = MAY_HAVE,
 		.max_metrics = METRIC_MAX,
 	},
-	[CMD_FEATURE] = { "feature", NULL, "what this kernel and these privileges allow" },
-	[CMD_METRIC_LIST] = { "metric", "list", "what this machine can count" },
+	[CMD_FEATURE] = { "feature", NULL, .summary = "what this kernel and these privileges allow" },
+	[CMD_METRIC_LIST] = { "metric", "list", .summary = "what this machine can count" },
 	[CMD_COMPLETION] = {
 		"completion", NULL, "print a shell's completion script",
 		.takes_command = true,
@@ -156,8 +156,8 @@ const struct command_spec commands[CMD_COUNT] = {
 		.min_words = 1,
 		.max_words = 1,
 	},
-	[CMD_VERSION] = { "version", NULL, "print the version" },
-	[CMD_HELP] = { "help", NULL, "print help, or a command's" },
+	[CMD_VERSION] = { "version", NULL, .summary = "print the version" },
+	[CMD_HELP] = { "help", NULL, .summary = "print help, or a command's" },
 };
 
 int grammar_find_keyword(const char *word)

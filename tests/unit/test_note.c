@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "base/note.h"
 
+#include "format/notes.h"
 #include "unit.h"
 
 #define MANUAL "Documentation/bpfprof-results.rst"
@@ -26,4 +27,23 @@ TEST(the_manual_lists_the_notes_of_the_table)
 	assert_non_null(strstr(line, "= ="));
 }
 
-RUN_TESTS(cmocka_unit_test(the_manual_lists_the_notes_of_the_table))
+TEST(a_note_is_printed_once_and_names_its_subjects)
+{
+	static const char *const names[] = { "a\n", "b", "c", "d", "e" };
+	struct note_list list = { .names_shown = 2 };
+	char text[256] = "";
+	FILE *out = fmemopen(text, sizeof(text), "w");
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(names); i++) {
+		const char *const *name = &names[i / 2];
+
+		note_list_add(&list, name, *name, "all");
+		note_list_add(&list, name, *name, i / 2 < 4 ? "most" : "one");
+	}
+	note_list_print(&list, ARRAY_SIZE(names), out);
+	fclose(out);
+	assert_string_equal(text, "note: all\nnote: a\\x0a, b and 2 more: most\nnote: e: one\n");
+}
+
+RUN_TESTS(cmocka_unit_test(the_manual_lists_the_notes_of_the_table),
+	  cmocka_unit_test(a_note_is_printed_once_and_names_its_subjects))
