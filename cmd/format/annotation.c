@@ -16,7 +16,7 @@ char *annotation_location(const struct source_line *line)
 struct cost_share {
 	const char *name; /* of the call */
 	bool known;
-	struct tick cost;
+	struct sample_sum cost;
 	double share;
 };
 
@@ -112,9 +112,10 @@ static void list_lines(const void *result, const struct row_writer *writer)
 	}
 }
 
-static void add_share(struct table *table, const struct annotation *annotation, struct tick tick)
+static void add_share(struct table *table, const struct annotation *annotation,
+		      struct sample_sum sum)
 {
-	table_right(table, "%.1f%%", 100 * annotation_share(annotation, tick));
+	table_right(table, "%.1f%%", 100 * annotation_share(annotation, sum));
 }
 
 /* The columns that only a program with subprograms needs. */

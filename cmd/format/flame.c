@@ -123,7 +123,7 @@ static void draw(const struct annotation *annotation, const struct call_node *no
 
 		fprintf(out, "<svg class=\"frame %s\" x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" ",
 			classes[node->site.kind],
-			100 * annotation_share(annotation, (struct tick){ .value = left }), y,
+			100 * annotation_share(annotation, (struct sample_sum){ .value = left }), y,
 			share);
 		fprintf(out, "height=\"%d\"><title>", ROW_HEIGHT);
 		put_xml(out, tooltip);

@@ -6,13 +6,13 @@
 #include "result/estimate.h"
 
 /* The samples at or below a node that have not passed into another BPF function. */
-static struct tick own_cost(const struct call_node *node)
+static struct sample_sum own_cost(const struct call_node *node)
 {
-	struct tick cost = call_self(node);
+	struct sample_sum cost = call_self(node);
 
 	vec_for(child, &node->children) {
 		if (child->site.kind == CALL_KERNEL)
-			tick_add(&cost, own_cost(child));
+			sample_sum_add(&cost, own_cost(child));
 	}
 	return cost;
 }
@@ -34,13 +34,13 @@ static struct annotated_line *find_line(struct annotation *annotation,
 	return added;
 }
 
-static void add_call(struct annotated_line *line, const char *name, struct tick cost)
+static void add_call(struct annotated_line *line, const char *name, struct sample_sum cost)
 {
 	if (!cost.samples)
 		return;
 	vec_for(call, &line->calls) {
 		if (!strcmp(call->name, name)) {
-			tick_add(&call->cost, cost);
+			sample_sum_add(&call->cost, cost);
 			return;
 		}
 	}
@@ -68,10 +68,10 @@ static void collect(struct annotation *annotation, const struct call_node *node,
 	if (path.line) {
 		struct annotated_line *line = find_line(annotation, path.line);
 
-		tick_add(&line->cost, own_cost(node));
+		sample_sum_add(&line->cost, own_cost(node));
 		/* An interrupt can run a program on top of itself. */
 		if (!path_has(outer, path.line))
-			tick_add(&line->total, node->total);
+			sample_sum_add(&line->total, node->total);
 		vec_for(child, &node->children) {
 			if (child->site.kind == CALL_KERNEL)
 				add_call(line, child->site.name, own_cost(child));
@@ -112,7 +112,7 @@ void annotation_sum_up(struct annotation *annotation)
 	collect(annotation, &annotation->root, NULL);
 	vec_for(prog, &annotation->progs) {
 		vec_for(line, &prog->lines) {
-			tick_add(&prog->cost, line->cost);
+			sample_sum_add(&prog->cost, line->cost);
 			vec_sort(&line->calls, compare_calls);
 		}
 		vec_sort(&prog->lines, compare_lines);
@@ -125,17 +125,17 @@ void annotation_sum_up(struct annotation *annotation)
 	call_sort(&annotation->root);
 }
 
-double annotation_share(const struct annotation *annotation, struct tick tick)
+double annotation_share(const struct annotation *annotation, struct sample_sum sum)
 {
 	__u64 all = annotation->root.total.value;
 
-	return all ? (double)tick.value / (double)all : NAN;
+	return all ? (double)sum.value / (double)all : NAN;
 }
 
 /* Wilson's interval, which unlike the normal one has a width at 0% and 100%. */
-void annotation_ci95(const struct annotation *annotation, struct tick tick, double ci95[2])
+void annotation_ci95(const struct annotation *annotation, struct sample_sum sum, double ci95[2])
 {
-	double share = annotation_share(annotation, tick);
+	double share = annotation_share(annotation, sum);
 	double count = (double)annotation->root.total.samples;
 	double pull;
 	double half;

@@ -9,13 +9,13 @@
 /* A helper or other kernel function that a line calls, with all that runs below it. */
 struct annotated_call {
 	const char *name;
-	struct tick cost;
+	struct sample_sum cost;
 };
 
 struct annotated_line {
 	const struct source_line *line;
-	struct tick cost; /* its own code and its calls, but not other BPF functions */
-	struct tick total; /* those too */
+	struct sample_sum cost; /* its own code and its calls, but not other BPF functions */
+	struct sample_sum total; /* those too */
 	VEC(struct annotated_call) calls; /* the most costly first */
 };
 
@@ -23,7 +23,7 @@ struct annotated_prog {
 	const struct target *target;
 	const char *error; /* why it was not sampled */
 	struct notes notes;
-	struct tick cost; /* of its lines */
+	struct sample_sum cost; /* of its lines */
 	VEC(struct annotated_line) lines; /* those with samples, the most costly first */
 };
 
@@ -40,9 +40,9 @@ struct annotation {
 /* Derives the lines from the tree, and sorts everything. `progs` has every target in the tree. */
 void annotation_sum_up(struct annotation *annotation);
 /* A fraction of all that was sampled; NAN if nothing was. */
-double annotation_share(const struct annotation *annotation, struct tick tick);
+double annotation_share(const struct annotation *annotation, struct sample_sum sum);
 /* The 95% interval of that share. */
-void annotation_ci95(const struct annotation *annotation, struct tick tick, double ci95[2]);
+void annotation_ci95(const struct annotation *annotation, struct sample_sum sum, double ci95[2]);
 /* Whether a program is worth a mention: it was sampled, or asked for exactly, or failed. */
 bool annotation_shows(const struct annotated_prog *prog);
 void annotation_clear(struct annotation *annotation);

@@ -9,7 +9,7 @@ static uintptr_t site_key(const struct call_site *site)
 	return site->line ? (uintptr_t)site->line : (uintptr_t)site->name;
 }
 
-struct call_node *call_enter(struct call_node *parent, struct call_site site, struct tick tick)
+struct call_node *call_enter(struct call_node *parent, struct call_site site, struct sample_sum sum)
 {
 	size_t low = 0;
 	size_t high = parent->children.count;
@@ -31,13 +31,13 @@ struct call_node *call_enter(struct call_node *parent, struct call_site site, st
 		*child = (struct call_node){ .site = site };
 	}
 	child = &parent->children.items[low];
-	tick_add(&child->total, tick);
+	sample_sum_add(&child->total, sum);
 	return child;
 }
 
-struct tick call_self(const struct call_node *node)
+struct sample_sum call_self(const struct call_node *node)
 {
-	struct tick self = node->total;
+	struct sample_sum self = node->total;
 
 	vec_for(child, &node->children) {
 		self.value -= child->total.value;
@@ -47,15 +47,17 @@ struct tick call_self(const struct call_node *node)
 }
 
 /* Each node's own part is rounded, so that a parent stays the sum of its parts. */
-static struct tick merge_node(struct call_node *into, const struct call_node *from, double scale)
+static struct sample_sum merge_node(struct call_node *into, const struct call_node *from,
+				    double scale)
 {
-	struct tick added = call_self(from);
+	struct sample_sum added = call_self(from);
 
 	added.value = llround((double)added.value * scale);
 	vec_for(child, &from->children)
-		tick_add(&added,
-			 merge_node(call_enter(into, child->site, (struct tick){}), child, scale));
-	tick_add(&into->total, added);
+		sample_sum_add(&added,
+			       merge_node(call_enter(into, child->site, (struct sample_sum){}),
+					  child, scale));
+	sample_sum_add(&into->total, added);
 	return added;
 }
 

@@ -5,7 +5,7 @@
 #include "target/prog/lines.h"
 
 /* Some samples, and the events that they stand for. */
-struct tick {
+struct sample_sum {
 	__u64 value;
 	__u64 samples;
 };
@@ -28,22 +28,23 @@ struct call_site {
 /* All zeroes is an empty root. */
 struct call_node {
 	struct call_site site;
-	struct tick total; /* with all below it */
+	struct sample_sum total; /* with all below it */
 	VEC(struct call_node) children;
 };
 
-static inline void tick_add(struct tick *into, struct tick tick)
+static inline void sample_sum_add(struct sample_sum *into, struct sample_sum sum)
 {
-	into->value += tick.value;
-	into->samples += tick.samples;
+	into->value += sum.value;
+	into->samples += sum.samples;
 }
 
-/* Adds `tick` to a child, which is made if need be. The result moves when a sibling is made. */
-struct call_node *call_enter(struct call_node *parent, struct call_site site, struct tick tick);
+/* Adds `sum` to a child, which is made if need be. The result moves when a sibling is made. */
+struct call_node *call_enter(struct call_node *parent, struct call_site site,
+			     struct sample_sum sum);
 /* Adds all of `from`, with its values multiplied by `scale`. */
 void call_merge(struct call_node *into, const struct call_node *from, double scale);
 /* What fell in the node itself. */
-struct tick call_self(const struct call_node *node);
+struct sample_sum call_self(const struct call_node *node);
 /* Puts children in the order of names and line numbers. The tree then takes no more samples. */
 void call_sort(struct call_node *node);
 void call_clear(struct call_node *node);

@@ -19,9 +19,9 @@ static const struct source_line lines[] = {
 static void add_stack(struct call_node *node, const char *frames, __u64 samples)
 {
 	static const char *const kernel[] = { "lookup", "hash", "bpf_loop" };
-	struct tick tick = { .value = 100 * samples, .samples = samples };
+	struct sample_sum sum = { .value = 100 * samples, .samples = samples };
 
-	tick_add(&node->total, tick);
+	sample_sum_add(&node->total, sum);
 	for (; *frames; frames++) {
 		const struct source_line *line;
 
@@ -29,13 +29,12 @@ static void add_stack(struct call_node *node, const char *frames, __u64 samples)
 			node = call_enter(
 				node,
 				(struct call_site){ CALL_KERNEL, kernel[*frames - 'a'], NULL },
-				tick);
+				sum);
 			continue;
 		}
 		line = &lines[*frames - '0'];
-		node = call_enter(node, (struct call_site){ CALL_FUNC, line->function, NULL },
-				  tick);
-		node = call_enter(node, (struct call_site){ CALL_LINE, NULL, line }, tick);
+		node = call_enter(node, (struct call_site){ CALL_FUNC, line->function, NULL }, sum);
+		node = call_enter(node, (struct call_site){ CALL_LINE, NULL, line }, sum);
 	}
 }
 
@@ -146,10 +145,10 @@ TEST(the_interval_is_wilsons)
 	struct annotation annotation = { .root.total = { .value = 100, .samples = 100 } };
 	double ci95[2];
 
-	annotation_ci95(&annotation, (struct tick){ 50, 50 }, ci95);
+	annotation_ci95(&annotation, (struct sample_sum){ 50, 50 }, ci95);
 	assert_float_equal(ci95[0], 0.4038, 0.0001);
 	assert_float_equal(ci95[1], 0.5962, 0.0001);
-	annotation_ci95(&annotation, (struct tick){}, ci95);
+	annotation_ci95(&annotation, (struct sample_sum){}, ci95);
 	assert_float_equal(ci95[0], 0, 0.0001);
 	assert_float_equal(ci95[1], 0.0370, 0.0001);
 }

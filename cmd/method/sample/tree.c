@@ -30,10 +30,10 @@ static const char unknown_function[] = "[unknown]";
 static void take_sample(void *context, const struct sample *sample)
 {
 	struct sample_tree *self = context;
-	struct tick tick = { .value = sample->weight, .samples = 1 };
+	struct sample_sum tick = { .value = sample->weight, .samples = 1 };
 	struct call_node *node = &self->recent;
 
-	tick_add(&node->total, tick);
+	sample_sum_add(&node->total, tick);
 	for (size_t i = sample->depth; i--;) {
 		const struct sample_frame *frame = &sample->frames[i];
 		const struct annotated *prog = frame->code ? frame->code->owner : NULL;
