@@ -2,8 +2,8 @@
 /* What the probes on user functions share with user space. Both sides compile this file. */
 #pragma once
 
-#include "abi.h"
 #include "branch_test.h"
+#include "store_abi.h"
 
 /* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
 #define CALL_SET_BITS 12
@@ -15,8 +15,6 @@
 #define THREAD_LIMIT 32768
 #define GOROUTINE_LIMIT 16384
 #define FAMILY_LIMIT 65536
-/* by_ret keeps this many different values for each function. */
-#define RET_VALUES 64
 
 /*
  * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
@@ -98,62 +96,6 @@ struct func_counts {
 	__u64 last_end_ns;
 	__u64 last_thread; /* the process and thread of the call that ended then */
 	__u64 overlaps; /* calls that ended while another thread was still in its exit probe */
-	__u64 ret_values;
-	__u64 unsliced; /* runs that are missing from per_cpu or by_ret */
-	__u64 unrecorded[METRIC_SLOTS]; /* runs for whose result there was no page */
-};
-
-enum slicing {
-	SLICE_NONE,
-	SLICE_CPU,
-	SLICE_RET,
-};
-
-/* The runs of one function on one CPU, or with one return value. */
-struct slice_key {
-	__s64 value;
-	__u32 target;
-	__u32 slicing;
-};
-
-struct slice_head {
-	__u64 runs;
-	__u64 number; /* in the keys of its pages */
-};
-
-/*
- * Results lie in pages, each for the runs within one doubling of one metric, and a page exists once
- * it holds a run. That makes one lookup a metric, with a key of the size that hashes fastest.
- */
-#define HIST_PAGES (HIST_BUCKETS / HIST_STEPS)
-/* Its counts are by enum loss. */
-#define LOSS_PAGE HIST_PAGES
-
-struct page_key {
-	__u32 target;
-	__u32 slice : 20;
-	__u32 slicing : 2;
-	__u32 metric : 4;
-	__u32 page : 6;
-};
-_Static_assert(sizeof(struct page_key) == 8 && LOSS_PAGE < 64, "both sides must agree");
-
-struct result_page {
-	__u64 sum;
-	__u64 nested;
-	__s64 callees;
-	__u64 inverted_min; /* so that a new page is all zeroes */
-	__u64 max;
-	__u64 counts[HIST_STEPS];
-};
-
-/* One metric of a thread's latest call. A value of the map of threads begins with these. */
-struct outcome {
-	__u64 raw;
-	__u64 nested;
-	__s64 callees;
-	__u64 cost;
-	__u64 loss; /* LOSS_NONE if it was measured */
 };
 
 /* One metric of a thread at the entry of a call. */
@@ -174,10 +116,10 @@ struct call {
 	__u32 target;
 	__u32 tid;
 	__u32 caller;
-	__u32 cpu;
-	__u32 valid;
-	__u16 window;
-	__u16 again;
+	__u16 valid;
+	__u8 window;
+	__u8 again;
 	__u64 missed_switches;
+	struct run_keys keys;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */
 };

@@ -13,6 +13,36 @@
 /* Hides a value's origin from the compiler, which would otherwise turn arithmetic into branches. */
 #define core_opaque(value) asm volatile("" : "+r"(value))
 
+/*
+ * Loops are unrolled: the verifier of Linux 6.1 refuses one whose back edge falls through, and that
+ * is the compiler's choice.
+ */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define repeat(index, times) UNROLLED for (__u32 index = 0; (index) < (times); (index)++)
+
+/* For new map entries. The largest value has to fit. */
+const __u64 zeroes[160];
+
+static __always_inline void *element(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline void *find_or_add(void *map, const void *key)
+{
+	void *value = bpf_map_lookup_elem(map, key);
+
+	if (value)
+		return value;
+	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
+	return bpf_map_lookup_elem(map, key);
+}
+
+static __always_inline void atomic_add(__u64 *counter, __u64 amount)
+{
+	__sync_fetch_and_add(counter, amount);
+}
+
 /* Whether core_read() gave a negative errno in place of a count. */
 static __always_inline bool core_failed(__u64 reading)
 {

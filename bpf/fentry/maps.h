@@ -46,8 +46,3 @@ typedef const struct fentry_settings *settings_t;
 
 /* Set when a pinned group is found off the PMU; user space then tries to put it back. */
 __u32 starved = 0;
-
-static __always_inline void *element(void *map, __u32 index)
-{
-	return bpf_map_lookup_elem(map, &index);
-}

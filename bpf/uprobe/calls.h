@@ -70,7 +70,7 @@ static __always_inline void count_no_exit(const struct call *call)
 	struct func_counts *counts = counts_of(call->target);
 
 	if (counts)
-		add(&counts->no_exit, 1);
+		atomic_add(&counts->no_exit, 1);
 }
 
 /* Takes the slot from a call whose thread has ended. Returns whether it did. */

@@ -100,8 +100,6 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	call->window = thread->ends_at_entry ? HIT_RET : point->window;
 	call->again = false;
 	call->task = thread->task;
-	if (per_cpu)
-		call->cpu = bpf_get_smp_processor_id();
 	if (within) {
 		call->tid = bpf_get_current_pid_tgid();
 		inside_enter(call->tid);
@@ -123,6 +121,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 /* Returns whether it has sampled the thread. */
 __noinline int call_open(struct thread *thread, const struct nest *nest, const struct point *point)
 {
+	struct run_keys keys = {};
 	struct call *call = NULL;
 	struct func_counts *counts;
 	int link = 0;
@@ -137,13 +136,15 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 		link = chain_next_link(thread, point);
 	if (link == NO_NEW_CALL)
 		return 0;
-	count_run(counts, point->target);
+	count_run(counts, point->target, &keys);
 	if (link < CALL_CHAIN)
 		call = call_at(slot_claim(call_tag(thread, entry_group(point), link)));
 	if (!call) {
-		add(&counts->table_full, 1);
+		atomic_add(&counts->table_full, 1);
 		return 0;
 	}
+	if (store_settings.dimensions)
+		call->keys = keys;
 	call_fill(call, thread, nest, point);
 	if (tracing) {
 		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);
@@ -236,7 +237,7 @@ __noinline int count_overlap(const struct thread *thread, __u32 target)
 	current = (__u64)thread->process << 32 | (__u32)thread->id;
 	if (counts->last_thread != current && counts->last_thread >> 32 == thread->process &&
 	    (__s64)(thread->now_ns - counts->last_end_ns) < (__s64)exit_ns)
-		add(&counts->overlaps, 1);
+		atomic_add(&counts->overlaps, 1);
 	counts->last_thread = current;
 	counts->last_end_ns = thread->now_ns;
 	return 0;
@@ -255,13 +256,11 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 	    (call->caller != thread->caller || !(call->reach >> point->bit % 64 & 1)))
 		return slot_abandon(slot);
 	if (call->nest_id != nest->id)
-		add(&stacks, 1);
+		atomic_add(&stacks, 1);
 	if (reads_clock)
 		count_overlap(thread, call->target);
 	call_compute(thread, nest, call);
-	outcomes_record(thread, call->target, SLICE_NONE, 0);
-	if (per_cpu || by_ret)
-		slices_record(thread, call->target, call->cpu, point->flags & POINT_RETURNS);
+	record_call(thread, call, point->flags & POINT_RETURNS);
 	send = tracing && call->target < target_count &&
 	       call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);

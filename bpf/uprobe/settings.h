@@ -2,7 +2,7 @@
 /* What user space decides. The verifier drops the code that a constant switches off. */
 #pragma once
 
-#include "common/core.h"
+#include "common/task.h"
 #include "uprobe_abi.h"
 
 const volatile __u32 metric_count;
@@ -16,16 +16,11 @@ const volatile bool has_go;
 const volatile bool has_conditions;
 const volatile bool has_family;
 const volatile __u32 target_count; /* the functions beyond are those of calibration */
-const volatile bool per_cpu;
-const volatile bool by_ret;
 const volatile bool tracing;
 const volatile __s32 above_metric = -1;
 const volatile __u64 above_value;
 const volatile bool within;
 const volatile __u32 own_pid;
-/* bpfprof's pid namespace, unless that is the initial one. */
-const volatile __u64 pid_ns_dev;
-const volatile __u64 pid_ns_inode;
 
 bool counting;
 bool handing_over; /* a process may have a link of its own besides the family's */
@@ -45,38 +40,8 @@ __u64 loads[FILE_BITS]; /* by file: the programs that it was loaded into, with a
 __u64 outsider_hits;
 __u64 stacks; /* the threads, goroutines and roaming coroutines that calls were open on */
 
-/* For new map entries. The largest value has to fit. */
-const __u64 zeroes[160];
-
-/*
- * Every loop is unrolled: the verifier of Linux 6.1 refuses one whose back edge falls through,
- * and that is the compiler's choice.
- */
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#define repeat(index, times) UNROLLED for (__u32 index = 0; (index) < (times); (index)++)
 #define for_each_metric(index) \
 	UNROLLED for (__u32 index = 0; (index) < METRIC_SLOTS && (index) < metric_count; (index)++)
-
-/* The current process as bpfprof numbers it, or 0 where the kernel will not say. */
-static __always_inline __u32 current_pid(void)
-{
-	struct bpf_pidns_info info;
-
-	if (!pid_ns_inode)
-		return bpf_get_current_pid_tgid() >> 32;
-	bpf_get_ns_current_pid_tgid(pid_ns_dev, pid_ns_inode, &info, sizeof(info));
-	return info.tgid;
-}
-
-static __always_inline void *find_or_add(void *map, const void *key)
-{
-	void *value = bpf_map_lookup_elem(map, key);
-
-	if (value)
-		return value;
-	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
-	return bpf_map_lookup_elem(map, key);
-}
 
 static __always_inline __u64 mix(__u64 value)
 {

@@ -29,7 +29,7 @@ struct nest {
 
 /* Probes on one thread never interrupt each other, so this is also their scratch space. */
 struct thread {
-	struct outcome outcomes[METRIC_SLOTS];
+	struct outcome outcomes[METRIC_SLOTS]; /* of its latest call; calibration reads them */
 	__u64 id; /* tells it from an earlier thread at the same address */
 	__u64 task;
 	__u32 process; /* as the kernel numbers it */

@@ -189,9 +189,9 @@ static __always_inline void count_entry(const struct point *point)
 
 	if (!counts)
 		return;
-	count_run(counts, point->target);
+	count_run(counts, point->target, &(struct run_keys){});
 	if (point->flags & POINT_OPENS)
-		add(&counts->table_full, 1);
+		atomic_add(&counts->table_full, 1);
 }
 
 static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
@@ -217,7 +217,7 @@ static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thre
 		return nest;
 	if (!sampled)
 		thread_sample(thread);
-	if (by_ret || tracing)
+	if (store_keeps(BY_RET) || tracing)
 		thread->ret = flags & POINT_RETURNS ? return_value(regs) : 0;
 	chain_close(regs, thread, nest, point);
 	add_hit_cost(nest, point);
@@ -236,7 +236,7 @@ int bpfprof__point(regs_t *regs)
 	point = point_hit(regs);
 	if (!point)
 		return 0;
-	add(&point->hits, 1);
+	atomic_add(&point->hits, 1);
 	flags = point->flags;
 	/* Where calls are only counted, just a loop needs to be followed. */
 	thread = metric_count || flags != POINT_ENTRY ? thread_current() : NULL;
@@ -265,7 +265,7 @@ int bpfprof__return(regs_t *regs)
 		return 0;
 	thread_sample(thread);
 	thread->frame = in_process(thread, STACK_POINTER(regs) - POPPED_BY_RETURN);
-	if (by_ret || tracing)
+	if (store_keeps(BY_RET) || tracing)
 		thread->ret = return_value(regs);
 	exit.group = entry->target;
 	link_close(regs, thread, &thread->nest, &exit, 0);
@@ -322,7 +322,7 @@ int bpfprof__fork(struct bpf_raw_tracepoint_args *ctx)
 	bpf_map_delete_elem(&threads, &task);
 	if (!has_family || !family_inherit(task) || ctx->args[1] & CLONE_THREAD)
 		return 0;
-	add(&forks, 1);
+	atomic_add(&forks, 1);
 	if (reports_forks)
 		wake_user_space();
 	return 0;

@@ -42,11 +42,6 @@ struct reading {
 	double ci95_half;
 };
 
-/* The key of the runs whose own keys found no room. */
-#define SLICE_OTHER INT64_MIN
-/* The key of work in an interrupt, which belongs to no process. */
-#define SLICE_SOFTIRQ (INT64_MIN + 1)
-
 /* The runs that have one key in one dimension, such as those on one CPU. */
 struct slice {
 	__s64 key; /* or one of those two */

@@ -241,11 +241,8 @@ int uprobes_calibrate(struct uprobes *uprobes)
 
 	vec_for(range, &uprobes->dummy_ranges)
 		err = uprobes_attach(uprobes, range, getpid(), &uprobes->dummy_links);
-	if (err) {
-		AUTO_FREE char *why = uprobes_explain(uprobes, err);
-
-		return log_err(err, "cannot probe bpfprof's own file to calibrate: %s", why);
-	}
+	if (err)
+		return uprobes_refuse(uprobes, err, "cannot probe bpfprof's own file to calibrate");
 	run_rounds(&calibrator);
 	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
 		conclude_trial(&calibrator, hit_kind);

@@ -4,16 +4,10 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "method/missing.h"
 #include "method/uprobe/state.h"
 #include "uprobe.skel.h"
-
-/* Results are allocated as they come, but a hash map's 16-byte buckets exist from the start. */
-#define SLICE_LIMIT (1UL << 17)
-#define PAGE_LIMIT (1UL << 18)
-#define PAGES_A_HISTOGRAM 8
 
 char *uprobes_explain(const struct uprobes *uprobes, int err)
 {
@@ -38,6 +32,13 @@ char *uprobes_explain(const struct uprobes *uprobes, int err)
 	default:
 		return xasprintf("%s; --debug may show more", strerror(-err));
 	}
+}
+
+int uprobes_refuse(const struct uprobes *uprobes, int err, const char *what)
+{
+	AUTO_FREE char *why = uprobes_explain(uprobes, err);
+
+	return log_err(err, "%s: %s", what, why);
 }
 
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
@@ -99,7 +100,6 @@ static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__
 static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
 {
 	const struct probe_config *config = uprobes->config;
-	struct stat pid_ns;
 
 	set_metric_setups(uprobes, settings);
 	settings->corrects = !config->raw;
@@ -108,36 +108,25 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->has_conditions = uprobes_any_point_has(uprobes, POINT_CONDITIONAL);
 	settings->has_family = config->child || config->pid;
 	settings->target_count = uprobes->target_count;
-	settings->per_cpu = config->by[BY_CPU];
-	settings->by_ret = config->by[BY_RET];
+	settings->store_settings = uprobes->store.settings;
 	settings->tracing = config->trace_fd >= 0;
 	settings->reads_clock |= settings->tracing;
 	settings->above_metric = config->above_metric;
 	settings->above_value = config->above_value;
 	settings->within = config->within_fd >= 0;
 	settings->own_pid = getpid();
-	if (!stat("/proc/self/ns/pid", &pid_ns) && pid_ns.st_ino != INITIAL_PID_NS) {
-		settings->pid_ns_dev = pid_ns.st_dev;
-		settings->pid_ns_inode = pid_ns.st_ino;
-	}
 }
 
-static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
+static void set_sizes(struct uprobes *uprobes, struct uprobe_bpf *skel)
 {
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
 	size_t metrics = settings->metric_count;
 	size_t cpus = uprobes->counters->cpu_limit;
-	size_t funcs = uprobes->target_count + DUMMIES;
-	size_t each = (settings->per_cpu ? cpus : 0) + (settings->by_ret ? RET_VALUES : 0);
-	size_t slices = MIN(funcs * each, SLICE_LIMIT);
-	size_t pages = MAX(MIN((funcs + slices) * metrics * (LOSS_PAGE + 1), PAGE_LIMIT),
-			   funcs * metrics * PAGES_A_HISTOGRAM);
 	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
-	bpf_map__set_max_entries(skel->maps.func_counts, funcs);
-	bpf_map__set_max_entries(skel->maps.slices, MAX(slices, 1));
-	bpf_map__set_max_entries(skel->maps.pages, MAX(pages, 1));
+	bpf_map__set_max_entries(skel->maps.func_counts, uprobes->store.targets);
+	store_size_maps(&uprobes->store, skel->obj);
 	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
 	bpf_map__set_max_entries(skel->maps.calls, slots);
 	bpf_map__set_value_size(skel->maps.calls,
@@ -206,46 +195,39 @@ void uprobes_unload(struct uprobes *uprobes)
 		counters_free(take_ptr(uprobes->counters));
 }
 
-static int refuse_load(const struct uprobes *uprobes, int err)
+static void plan_store(struct uprobes *uprobes)
 {
-	AUTO_FREE char *why = uprobes_explain(uprobes, err);
+	struct store *store = &uprobes->store;
 
-	return log_err(err, "cannot load the probes for user functions: %s", why);
-}
-
-/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse to load it. */
-static int load_pinned(struct uprobes *uprobes)
-{
-	int err;
-
-	log_debug("trying again with pinned counters");
-	uprobes_unload(uprobes);
-	err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
-	if (err)
-		return err;
-	err = load_skeleton(uprobes);
-	return err ? refuse_load(uprobes, err) : 0;
-}
-
-static int load_programs(struct uprobes *uprobes)
-{
-	int err = load_skeleton(uprobes);
-
-	if (err == -EINVAL && uprobes->counters->count)
-		return load_pinned(uprobes);
-	return err ? refuse_load(uprobes, err) : 0;
+	memcpy(store->by, uprobes->config->by, sizeof(store->by));
+	store->whole = true;
+	store->targets = uprobes->target_count + DUMMIES;
+	store->metrics = uprobes->measuring ? uprobes->config->metrics.count : 0;
+	store->cpus = uprobes->counters->cpu_limit;
+	store_plan(store);
 }
 
 int uprobes_load(struct uprobes *uprobes)
 {
 	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters);
 
-	err = err ?: accept_missing_counters(uprobes) ?: load_programs(uprobes);
+	err = err ?: accept_missing_counters(uprobes);
 	if (err)
 		return err;
-	err = install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
+	plan_store(uprobes);
+	err = load_skeleton(uprobes);
+	/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse it. */
+	if (err == -EINVAL && uprobes->counters->count) {
+		log_debug("trying again with pinned counters");
+		uprobes_unload(uprobes);
+		err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
+		if (err)
+			return err;
+		err = load_skeleton(uprobes);
+	}
+	err = err ?: install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
 	if (err)
-		return refuse_load(uprobes, err);
+		return uprobes_refuse(uprobes, err, "cannot load the probes for user functions");
 	return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
 }
 

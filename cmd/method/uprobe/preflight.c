@@ -260,11 +260,8 @@ int uprobes_preflight(struct uprobes *uprobes)
 	AUTO(preflight_clear) struct preflight preflight = { .uprobes = uprobes, .lifeline = -1 };
 
 	preflight.prog_fd = uprobe_load_idle(uprobes->kind);
-	if (preflight.prog_fd < 0) {
-		AUTO_FREE char *why = uprobes_explain(uprobes, preflight.prog_fd);
-
-		return log_err(preflight.prog_fd, "cannot load a probe: %s", why);
-	}
+	if (preflight.prog_fd < 0)
+		return uprobes_refuse(uprobes, preflight.prog_fd, "cannot load a probe");
 	collect(&preflight);
 	return preflight.insns.count ? examine(&preflight) : 0;
 }

@@ -1,146 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* From the probes' maps to a snapshot. Nothing is reset, so it can be done at any time. */
-#include <bpf/bpf.h>
-#include <errno.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "method/uprobe/state.h"
 #include "uprobe.skel.h"
 
-#define BATCH 512
 /* A function has the note `contended` once this share of its calls, and so many, have overlapped.
  */
 #define CONTENDED_SHARE 0.1
 #define CONTENDED_LEAST 20
 
-/* Which return value the pages with a slice's number are for. */
-struct numbering {
-	__u32 target;
-	__u32 number;
-	__s64 ret;
-};
-
 struct reader {
 	const struct uprobes *uprobes;
 	struct series **series; /* by target; NULL for one that is no function */
 	struct func_counts *func_counts;
-	VEC(struct numbering) numberings;
 	int reading_of[METRIC_SLOTS]; /* by metric; -1 for one that gets no row */
 };
 
-typedef void visit_fn(struct reader *reader, const void *key, const void *value);
-
-static int read_map(struct reader *reader, const struct bpf_map *map, visit_fn *visit)
+static void visit_counts(void *context, const void *key, const void *value)
 {
-	size_t key_size = bpf_map__key_size(map);
-	size_t value_size = bpf_map__value_size(map);
-	AUTO_FREE char *keys = xcalloc(BATCH, key_size);
-	AUTO_FREE char *values = xcalloc(BATCH, value_size);
-	__u64 cursor = 0;
-	int err = 0;
-
-	for (void *from = NULL; !err; from = &cursor) {
-		__u32 count = BATCH;
-
-		err = bpf_map_lookup_batch(bpf_map__fd(map), from, &cursor, keys, values, &count,
-					   NULL);
-		if (err && err != -ENOENT)
-			return log_err(err, "cannot read the probes' results: %s", strerror(-err));
-		for (size_t i = 0; i < count; i++)
-			visit(reader, keys + i * key_size, values + i * value_size);
-	}
-	return 0;
-}
-
-/* NULL for the functions of calibration. */
-static struct series *series_of(const struct reader *reader, __u32 target)
-{
-	return target < reader->uprobes->target_count ? reader->series[target] : NULL;
-}
-
-static int compare_numberings(const void *left, const void *right)
-{
-	const struct numbering *a = left;
-	const struct numbering *b = right;
-
-	return COMPARE(a->target, b->target) ?: COMPARE(a->number, b->number);
-}
-
-static void visit_slice(struct reader *reader, const void *raw_key, const void *value)
-{
-	const struct slice_key *key = raw_key;
-	const struct slice_head *head = value;
-	struct series *series = series_of(reader, key->target);
-
-	if (!series)
-		return;
-	if (key->slicing == SLICE_CPU) {
-		slices_get(&series->by[BY_CPU], key->value)->run_cnt = head->runs;
-		return;
-	}
-	slices_get(&series->by[BY_RET], key->value)->run_cnt = head->runs;
-	*vec_push(&reader->numberings) =
-		(struct numbering){ key->target, head->number, key->value };
-}
-
-/* NULL for a return value that is newer than our list of them. */
-static struct tally *tally_of(const struct reader *reader, struct series *series,
-			      const struct page_key *key)
-{
-	struct numbering wanted = { .target = key->target, .number = key->slice };
-	int index = reader->reading_of[key->metric];
-	const struct numbering *found = NULL;
-
-	if (key->slicing == SLICE_NONE)
-		return &series->readings.items[index].tally;
-	if (key->slicing == SLICE_CPU)
-		return &slices_get(&series->by[BY_CPU], key->slice)->tallies[index];
-	if (reader->numberings.count)
-		found = bsearch(&wanted, reader->numberings.items, reader->numberings.count,
-				sizeof(wanted), compare_numberings);
-	return found ? &slices_get(&series->by[BY_RET], found->ret)->tallies[index] : NULL;
-}
-
-static void add_page(struct tally *tally, const struct result_page *page, __u32 first_bucket)
-{
-	struct tally part = {
-		.sum = page->sum,
-		.nested = page->nested,
-		.callees = page->callees,
-		.min = ~page->inverted_min,
-		.max = page->max,
-	};
-
-	for (__u32 i = 0; i < HIST_STEPS; i++) {
-		part.count += page->counts[i];
-		if (page->counts[i])
-			tally_add_bucket(tally, first_bucket + i, page->counts[i]);
-	}
-	/* The page may have been copied while its first run was being added. */
-	part.min = MIN(part.min, part.max);
-	tally_merge(tally, &part);
-}
-
-static void visit_page(struct reader *reader, const void *raw_key, const void *value)
-{
-	const struct page_key *key = raw_key;
-	const struct result_page *page = value;
-	struct series *series = series_of(reader, key->target);
-	struct tally *tally = series ? tally_of(reader, series, key) : NULL;
-
-	if (!tally)
-		return;
-	series->has_self |= page->callees != 0;
-	if (key->page != LOSS_PAGE)
-		add_page(tally, page, key->page * HIST_STEPS);
-	else if (key->slicing == SLICE_NONE)
-		memcpy(series->readings.items[reader->reading_of[key->metric]].lost, page->counts,
-		       LOSS_COUNT * sizeof(*page->counts));
-}
-
-static void visit_counts(struct reader *reader, const void *key, const void *value)
-{
+	struct reader *reader = context;
 	__u32 target = *(const __u32 *)key;
 
 	if (target < reader->uprobes->target_count)
@@ -238,7 +118,6 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 	if (ended)
 		reading->overhead.spread += hit_cost_doubt(reader->uprobes, metric) *
 					    (double)reading->tally.nested / (double)ended;
-	reading->lost[LOSS_TABLE_FULL] += reader->func_counts[target].unrecorded[metric];
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		ended += reading->lost[loss];
 	return ended;
@@ -253,11 +132,7 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 
 	series->run_cnt = counts->runs;
 	series->has_self |= has_self;
-	if (counts->unsliced)
-		notes_add(
-			&series->notes, NOTE_PARTIAL_BREAKDOWN,
-			"some calls are missing from the breakdown: it keeps %d return values a function, and none for a call that ends in a jump",
-			RET_VALUES);
+	store_reconcile(&uprobes->store, series, 0, !uprobes->stopped);
 	if (counts->overlaps >= CONTENDED_LEAST &&
 	    (double)counts->overlaps > CONTENDED_SHARE * (double)counts->runs)
 		notes_add(
@@ -275,18 +150,6 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 	/* Until the run is over, a call that is open may yet end. */
 	if (uprobes->stopped && counts->runs > settled)
 		series->lost[LOSS_NO_EXIT] = MAX(counts->runs - settled, counts->no_exit);
-}
-
-/* Entries are read last, so that no more calls have ended than have begun. */
-static int read_maps(struct reader *reader)
-{
-	const struct uprobe_bpf *skel = reader->uprobes->skel;
-	int err = read_map(reader, skel->maps.slices, visit_slice);
-
-	vec_sort(&reader->numberings, compare_numberings);
-	err = err ?: read_map(reader, skel->maps.pages, visit_page);
-	vec_free(&reader->numberings);
-	return err ?: read_map(reader, skel->maps.func_counts, visit_counts);
 }
 
 static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
@@ -312,7 +175,10 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 	int err;
 
 	prepare_series(&reader, snapshot);
-	err = read_maps(&reader);
+	/* The counts are read last, so that no more calls have ended than have begun. */
+	err = store_read(&uprobes->store,
+			 &(struct store_reading){ series, count, reader.reading_of })
+		      ?: store_visit_map(uprobes->skel->maps.func_counts, visit_counts, &reader);
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++) {

@@ -7,6 +7,7 @@
 #include "host/processes.h"
 #include "method/uprobe/attach/kernel_link.h"
 #include "method/method.h"
+#include "method/store.h"
 #include "method/uprobe/layout.h"
 
 struct uprobe_bpf;
@@ -73,6 +74,7 @@ struct uprobes {
 
 	struct uprobe_bpf *skel;
 	struct point *points; /* the kernel's copy of the layout's, mapped */
+	struct store store;
 	struct counters *counters;
 	struct scope *scope;
 	struct closer *closer;
@@ -105,6 +107,8 @@ void uprobes_unload(struct uprobes *uprobes);
 bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag);
 /* The cause and the remedy for such an error. The caller frees it. */
 char *uprobes_explain(const struct uprobes *uprobes, int err);
+/* Logs "WHAT: CAUSE" and returns `err`. */
+int uprobes_refuse(const struct uprobes *uprobes, int err, const char *what);
 /* Whether the probes read that metric of the set. */
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric);
 

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Files runs in the store of store_abi.h, which all CPUs share. A probe calls store_count() when a
+ * run begins and when it ends, and then store_add_to_slices() for each metric.
+ *
+ * The includer defines STORE_LINKAGE. An empty one makes a global function, which the verifier
+ * checks only once. A program that is loaded without BTF can have only `static` ones.
+ */
+#pragma once
+
+#include "common/keys.h"
+#include "extremes.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct store_target);
+} store_targets SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__type(key, struct store_key);
+	__type(value, struct store_slice);
+} store_slices SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__type(key, struct store_key);
+	__type(value, struct store_page);
+} store_pages SEC(".maps");
+
+static __always_inline bool store_keeps(enum dimension by)
+{
+	return store_settings.dimensions >> by & 1;
+}
+
+/* The key's slice, which is added if the target has room for another; or NULL. */
+static __always_inline struct store_slice *store_slice_of(__u32 target, enum dimension by,
+							  __s64 key)
+{
+	struct store_key place = { key, target, by, 0, 0 };
+	struct store_slice *slice = bpf_map_lookup_elem(&store_slices, &place);
+	__u32 room = dimension_rule(by).keys;
+	struct store_target *totals;
+
+	if (slice)
+		return slice;
+	totals = element(&store_targets, target);
+	if (!totals)
+		return NULL;
+	/* A target with countless keys would fill the maps, at the expense of all others. */
+	if (dimension_rule(by).of_task && key == SLICE_SOFTIRQ)
+		bpf_map_update_elem(&store_slices, &place, zeroes, BPF_NOEXIST);
+	else if ((!room || totals->by[by].keys < room) &&
+		 !bpf_map_update_elem(&store_slices, &place, zeroes, BPF_NOEXIST))
+		atomic_add(&totals->by[by].keys, 1);
+	return bpf_map_lookup_elem(&store_slices, &place);
+}
+
+static __always_inline void store_count_in(__u32 target, enum dimension by,
+					   const struct run_facts *facts, struct run_keys *run)
+{
+	bool taskless = dimension_rule(by).of_task && facts->in_interrupt;
+	struct store_slice *slice = NULL;
+	struct store_target *totals;
+	__s64 key = SLICE_SOFTIRQ;
+
+	if (taskless || run_key(by, facts, &key))
+		slice = store_slice_of(target, by, key);
+	if (slice) {
+		atomic_add(&slice->runs, 1);
+		if (!taskless)
+			run_key_name(by, slice->name);
+	} else if ((totals = element(&store_targets, target))) {
+		atomic_add(dimension_rule(by).no_other ? &totals->by[by].left_out
+						       : &totals->by[by].other_runs,
+			   1);
+	}
+	run->keys[by] = slice ? key : SLICE_OTHER;
+	if (slice || !dimension_rule(by).no_other)
+		run->known |= 1U << by;
+}
+
+/* Counts a run in each dimension whose key is known at this end of it, and adds those to `run`. */
+STORE_LINKAGE __noinline int store_count(__u32 target, const struct run_facts *facts,
+					 struct run_keys *run)
+{
+	if (!facts || !run)
+		return 0;
+	repeat(by, DIMENSION_COUNT) {
+		if (store_keeps(by) && dimension_rule(by).at_exit == facts->at_exit)
+			store_count_in(target, by, facts, run);
+	}
+	return 0;
+}
+
+static __always_inline void store_count_pageless(__u32 target, __u64 by, __u64 metric)
+{
+	struct store_target *totals = element(&store_targets, target);
+
+	/* Or the compiler checks the bounds of copies, and the verifier knows none for these. */
+	core_opaque(by);
+	core_opaque(metric);
+	if (totals && by < DIMENSION_COUNT)
+		atomic_add(&totals->by[by].left_out, 1);
+	else if (totals && metric < METRIC_SLOTS)
+		atomic_add(&totals->unrecorded[metric], 1);
+}
+
+/* Adds one metric of a run to one slice, or to STORE_WHOLE with the key 0. */
+STORE_LINKAGE __noinline int store_add(const struct outcome *outcome, __u32 target, __u32 by,
+				       __s64 key, __u32 metric)
+{
+	struct store_key place = { key, target, by, metric, 0 };
+	struct store_page *page;
+	__u32 bucket;
+
+	if (!outcome)
+		return 0;
+	bucket = outcome->loss == LOSS_NONE ? hist_bucket(outcome->cost)
+					    : LOSS_PAGE * HIST_STEPS + outcome->loss;
+	place.page = bucket / HIST_STEPS;
+	page = find_or_add(&store_pages, &place);
+	if (!page) {
+		store_count_pageless(target, by, metric);
+		return 0;
+	}
+	if (outcome->loss == LOSS_NONE) {
+		keep_extreme(&page->inverted_min, ~outcome->cost, KEEP_MAX);
+		keep_extreme(&page->max, outcome->cost, KEEP_MAX);
+		atomic_add(&page->sum, outcome->raw);
+		if (outcome->nested)
+			atomic_add(&page->nested, outcome->nested);
+		if (outcome->callees)
+			atomic_add((__u64 *)&page->callees, outcome->callees);
+	}
+	atomic_add(&page->counts[bucket % HIST_STEPS], 1);
+	return 0;
+}
+
+/* Adds one metric of a run to the slices that it was counted in. Only the whole keeps losses. */
+STORE_LINKAGE __noinline int store_add_to_slices(const struct outcome *outcome, __u32 target,
+						 const struct run_keys *run, __u32 metric)
+{
+	if (!outcome || !run || outcome->loss != LOSS_NONE)
+		return 0;
+	repeat(by, DIMENSION_COUNT) {
+		if (store_keeps(by) && run->known >> by & 1)
+			store_add(outcome, target, by, run->keys[by], metric);
+	}
+	return 0;
+}

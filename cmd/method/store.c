@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/store.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/param.h>
+
+#include "base/dimensions.h"
+#include "method/kernel_fields.h"
+
+#define BATCH 512
+/* A hash map's 16-byte buckets exist from the start, even where its elements do not. */
+#define SLICE_LIMIT (1UL << 17)
+#define PAGE_LIMIT (1UL << 18)
+#define PREALLOCATED_LIMIT (1UL << 16)
+#define PAGES_A_HISTOGRAM 8
+
+void store_plan(struct store *store)
+{
+	struct task_access *task = &store->settings.task;
+	const char *why = NULL;
+	bool of_task = false;
+
+	for_each_dimension(by)
+		of_task |= store->by[by] && dimension_rule(by).of_task;
+	task_access_find_namespace(task);
+	if (of_task)
+		why = task_access_find_fields(task, store->in_kernel);
+	for_each_dimension(by) {
+		store->absent[by] = store->by[by] && dimension_rule(by).of_task ? why : NULL;
+		store->settings.dimensions |= (__u64)(store->by[by] && !store->absent[by]) << by;
+	}
+}
+
+static bool keeps(const struct store *store, enum dimension by)
+{
+	return store->settings.dimensions >> by & 1;
+}
+
+void store_size_maps(struct store *store, struct bpf_object *object)
+{
+	size_t wholes = store->whole ? store->targets : 0;
+	size_t slices = 0;
+	size_t pages;
+
+	/* SLICE_OTHER and SLICE_SOFTIRQ come on top of a dimension's keys. */
+	for_each_dimension(by) {
+		if (keeps(store, by))
+			slices += store->targets * ((dimension_rule(by).keys ?: store->cpus) + 2);
+	}
+	pages = (wholes + slices) * store->metrics * (LOSS_PAGE + 1);
+	store->target_map = bpf_object__find_map_by_name(object, "store_targets");
+	store->slice_map = bpf_object__find_map_by_name(object, "store_slices");
+	store->page_map = bpf_object__find_map_by_name(object, "store_pages");
+	/* With interrupts off the kernel can soon allocate no more, so all is made beforehand. */
+	if (store->in_kernel) {
+		pages = MIN(slices * store->metrics * PAGES_A_HISTOGRAM, PREALLOCATED_LIMIT);
+		slices = MIN(slices, PREALLOCATED_LIMIT);
+	} else {
+		pages = MAX(MIN(pages, PAGE_LIMIT), wholes * store->metrics * PAGES_A_HISTOGRAM);
+		slices = MIN(slices, SLICE_LIMIT);
+		bpf_map__set_map_flags(store->slice_map, BPF_F_NO_PREALLOC);
+		bpf_map__set_map_flags(store->page_map, BPF_F_NO_PREALLOC);
+	}
+	bpf_map__set_max_entries(store->target_map, wholes + slices ? store->targets : 1);
+	bpf_map__set_max_entries(store->slice_map, MAX(slices, 1));
+	bpf_map__set_max_entries(store->page_map, MAX(pages, 1));
+}
+
+int store_visit_map(const struct bpf_map *map, map_visitor *visit, void *context)
+{
+	size_t key_size = bpf_map__key_size(map);
+	size_t value_size = bpf_map__value_size(map);
+	AUTO_FREE char *keys = xcalloc(BATCH, key_size);
+	AUTO_FREE char *values = xcalloc(BATCH, value_size);
+	__u64 cursor = 0;
+	int err = 0;
+
+	for (void *from = NULL; !err; from = &cursor) {
+		__u32 count = BATCH;
+
+		err = bpf_map_lookup_batch(bpf_map__fd(map), from, &cursor, keys, values, &count,
+					   NULL);
+		if (err && err != -ENOENT)
+			return log_err(err, "cannot read the probes' results: %s", strerror(-err));
+		for (size_t i = 0; i < count; i++)
+			visit(context, keys + i * key_size, values + i * value_size);
+	}
+	return 0;
+}
+
+static struct series *series_of(const struct store_reading *into, __u32 target)
+{
+	return target < into->count ? into->series[target] : NULL;
+}
+
+static void add_page(struct tally *tally, const struct store_page *page, __u32 first_bucket)
+{
+	struct tally part = {
+		.sum = page->sum,
+		.nested = page->nested,
+		.callees = page->callees,
+		.min = ~page->inverted_min,
+		.max = page->max,
+	};
+
+	for (__u32 i = 0; i < HIST_STEPS; i++) {
+		part.count += page->counts[i];
+		tally_add_bucket(tally, first_bucket + i, page->counts[i]);
+	}
+	/* The page may have been copied while its first run was being added. */
+	part.min = MIN(part.min, part.max);
+	tally_merge(tally, &part);
+}
+
+static void visit_page(void *context, const void *key, const void *value)
+{
+	const struct store_reading *into = context;
+	const struct store_key *place = key;
+	const struct store_page *page = value;
+	struct series *series = series_of(into, place->target);
+	int index = into->reading_of[place->metric];
+	struct reading *reading;
+
+	if (!series)
+		return;
+	reading = &series->readings.items[index];
+	series->has_self |= page->callees != 0;
+	if (place->dimension != STORE_WHOLE)
+		add_page(&slices_get(&series->by[place->dimension], place->key)->tallies[index],
+			 page, place->page * HIST_STEPS);
+	else if (place->page != LOSS_PAGE)
+		add_page(&reading->tally, page, place->page * HIST_STEPS);
+	else
+		memcpy(reading->lost, page->counts, sizeof(reading->lost));
+}
+
+static void visit_slice(void *context, const void *key, const void *value)
+{
+	const struct store_key *place = key;
+	const struct store_slice *stored = value;
+	struct series *series = series_of(context, place->target);
+	struct slice *slice = series ? slices_get(&series->by[place->dimension], place->key) : NULL;
+
+	if (!slice)
+		return;
+	slice->run_cnt = stored->runs;
+	if (stored->name[0] && !slice->name)
+		slice->name = xasprintf("%.*s", STORE_NAME_SIZE, stored->name);
+}
+
+static void note_left_out(struct series *series, enum dimension by)
+{
+	if (dimensions[by].return_values)
+		notes_add(
+			&series->notes, NOTE_PARTIAL_BREAKDOWN,
+			"some calls are missing from the breakdown: it keeps %u return values a function, and none for a call that ends in a jump",
+			dimension_rule(by).keys);
+	else
+		notes_add(
+			&series->notes, NOTE_PARTIAL_BREAKDOWN,
+			"some runs are missing from %s, which ran out of room; select fewer targets or metrics",
+			dimensions[by].keyword);
+}
+
+static void visit_target(void *context, const void *key, const void *value)
+{
+	const struct store_reading *into = context;
+	const struct store_target *totals = value;
+	struct series *series = series_of(into, *(const __u32 *)key);
+
+	if (!series)
+		return;
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (totals->unrecorded[i])
+			series->readings.items[into->reading_of[i]].lost[LOSS_TABLE_FULL] +=
+				totals->unrecorded[i];
+	}
+	for_each_dimension(by) {
+		if (totals->by[by].other_runs)
+			slices_get(&series->by[by], SLICE_OTHER)->run_cnt =
+				totals->by[by].other_runs;
+		if (totals->by[by].left_out)
+			note_left_out(series, by);
+	}
+}
+
+/* Costs are read before counts, so that no run is measured that was not counted. */
+int store_read(const struct store *store, const struct store_reading *into)
+{
+	struct store_reading context = *into;
+
+	if (!store->whole && !store->settings.dimensions)
+		return 0;
+	return store_visit_map(store->page_map, visit_page, &context)
+		       ?: store_visit_map(store->slice_map, visit_slice, &context)
+		       ?: store_visit_map(store->target_map, visit_target, &context);
+}
+
+static __u64 runs_in(const struct slices *slices)
+{
+	__u64 runs = 0;
+
+	vec_for(slice, slices)
+		runs += slice->run_cnt;
+	return runs;
+}
+
+/* The whole and its slices were read at different moments, so the slices stand for both. */
+static void take_whole_from(struct series *series, const struct slices *slices)
+{
+	series->run_cnt = runs_in(slices);
+	for (size_t i = 0; i < series->readings.count; i++) {
+		struct tally *whole = &series->readings.items[i].tally;
+
+		tally_clear(whole);
+		vec_for(slice, slices)
+			tally_merge(whole, &slice->tallies[i]);
+	}
+}
+
+void store_reconcile(const struct store *store, struct series *series, __u64 unseen, bool running)
+{
+	for_each_dimension(by) {
+		struct slices *slices = &series->by[by];
+
+		if (store->absent[by])
+			notes_add(&series->notes, NOTE_NO_BREAKDOWN, "%s is left out: %s",
+				  dimensions[by].keyword, store->absent[by]);
+		if (!keeps(store, by) || dimension_rule(by).no_other)
+			continue;
+		if (unseen)
+			slices_get(slices, SLICE_OTHER)->run_cnt += unseen;
+		if (dimension_rule(by).of_task)
+			task_note_namespace(series, by);
+		if (running && !dimension_rule(by).at_exit &&
+		    !notes_have(&series->notes, NOTE_PARTIAL_BREAKDOWN))
+			take_whole_from(series, slices);
+	}
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The user-space side of bpf/common/store.h: the sizes of its maps, and reading them. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "result/snapshot.h"
+#include "store_abi.h"
+
+struct store {
+	/* The caller sets these. */
+	bool by[DIMENSION_COUNT]; /* the dimensions to keep */
+	bool whole; /* it also keeps the costs of all runs together */
+	bool in_kernel; /* the targets are kernel code, which may run in an interrupt */
+	size_t targets;
+	size_t metrics;
+	size_t cpus;
+
+	struct store_settings settings;
+	const char *absent[DIMENSION_COUNT]; /* why this kernel cannot give one of `by` */
+	struct bpf_map *target_map;
+	struct bpf_map *slice_map;
+	struct bpf_map *page_map;
+};
+
+/* Where the results go. */
+struct store_reading {
+	struct series *const *series; /* by target; NULL for one that is to be skipped */
+	size_t count;
+	const int *reading_of; /* by the probes' number for a metric: its place in a series */
+};
+
+/* Works out `settings`, for the probes' variable store_settings, and `absent`. */
+void store_plan(struct store *store);
+/* Sizes the maps of an object that has not been loaded yet. */
+void store_size_maps(struct store *store, struct bpf_object *object);
+/* Adds the costs and their losses to series that have their readings, and fills `by`. */
+int store_read(const struct store *store, const struct store_reading *into);
+/*
+ * Makes a finished series agree with its slices. `unseen` of its runs never reached a probe, and go
+ * to SLICE_OTHER. `running` says that the probes went on counting while they were read.
+ */
+void store_reconcile(const struct store *store, struct series *series, __u64 unseen, bool running);
+
+typedef void map_visitor(void *context, const void *key, const void *value);
+/* Visits every element of a map of the probes. */
+int store_visit_map(const struct bpf_map *map, map_visitor *visit, void *context);
