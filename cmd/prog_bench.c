@@ -101,11 +101,10 @@ static int print_one(const struct args *args, const struct bench *bench, struct 
 	AUTO(snapshot_clear)
 	struct snapshot snapshot = { .taken_ns = clock_read_ns(CLOCK_REALTIME) };
 	AUTO(report_freep) struct report *report = NULL;
-	struct machine machine;
 
-	machine_describe(&machine);
 	bench_to_snapshot(bench, &snapshot);
-	report = report_between(NULL, &snapshot, &(struct view){ .by[BY_RET] = true }, &machine);
+	report = report_between(NULL, &snapshot, &(struct view){ .by[BY_RET] = true },
+				&bench->machine);
 	return printer_write(&printer, report);
 }
 

@@ -43,6 +43,7 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	for (size_t i = 0; i < RUNNER_PROGS; i++)
 		runner->progs[i] = LOADED_INIT;
 	bench->metrics = config->probe.metrics;
+	machine_describe(&bench->machine);
 	bench->side_count = config->count;
 	for (size_t i = 0; i < config->count; i++)
 		bench->sides[i].target = config->objects[i].target;
@@ -88,6 +89,7 @@ static int open_meters(struct runner *runner)
 	for (size_t i = 0; i < metrics->count; i++) {
 		int err = 0;
 
+		bench->steady[i] = metric_is_steady(metrics->items[i].name, bench->machine.cpu);
 		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i]);
 		if (!bench->missing[i] || metrics->defaulted)
 			continue;

@@ -165,7 +165,7 @@ static void add_costs(struct runner *runner, const struct batch *batch, size_t s
 	size_t empty = runner->bench->side_count;
 	struct kept kept;
 
-	if (metric_is_steady(runner->bench->metrics.items[batch->metric].name))
+	if (runner->bench->steady[batch->metric])
 		keep_typical_calls(runner, batch, side, &kept);
 	else
 		keep_median_round(runner, batch, side, &kept);

@@ -60,7 +60,7 @@ void bench_forget(struct bench *bench)
 
 static double resolution(const struct bench *bench, size_t metric)
 {
-	if (metric_is_steady(bench->metrics.items[metric].name))
+	if (bench->steady[metric])
 		return fmax(STEADY_RESOLUTION,
 			    STEADY_RESOLUTION_OF_COST * bench->sides->costs[metric].mean);
 	return RESOLUTION_OF_BASELINE * bench->baselines[metric].mean;
@@ -99,7 +99,7 @@ static void note_outliers(const struct bench *bench, const struct bench_side *si
 {
 	const struct estimate *untrimmed = &side->untrimmed[metric];
 	double cost = side->costs[metric].mean;
-	bool steady = metric_is_steady(bench->metrics.items[metric].name);
+	bool steady = bench->steady[metric];
 
 	if (untrimmed->mean - estimate_half_width(untrimmed) - resolution(bench, metric) >
 	    fabs(cost) * (1 + (steady ? NOTABLE_STEADY_OUTLIERS : NOTABLE_OUTLIERS)))

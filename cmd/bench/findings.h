@@ -6,6 +6,7 @@
 #pragma once
 
 #include "diff/comparison.h"
+#include "host/machine.h"
 #include "result/estimate.h"
 #include "result/snapshot.h"
 
@@ -39,8 +40,10 @@ struct bench_side {
 };
 
 struct bench {
+	struct machine machine;
 	struct metric_set metrics;
 	char *missing[METRIC_SLOTS]; /* why a metric is not measured */
+	bool steady[METRIC_SLOTS]; /* see metric_is_steady() */
 	struct bench_side sides[BENCH_SIDES];
 	size_t side_count;
 	size_t inputs;

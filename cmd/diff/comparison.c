@@ -68,15 +68,3 @@ const char *verdict_name(enum verdict verdict)
 
 	return names[verdict];
 }
-
-bool metric_is_steady(const char *name)
-{
-	static const char *const steady[] = { "instructions", "branches", "l1d_loads" };
-	size_t length = strcspn(name, ":");
-
-	for (size_t i = 0; i < ARRAY_SIZE(steady); i++) {
-		if (strlen(steady[i]) == length && !strncmp(steady[i], name, length))
-			return true;
-	}
-	return false;
-}

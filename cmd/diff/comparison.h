@@ -42,6 +42,3 @@ bool comparison_fails(const struct comparison *row, double threshold);
 /* Whether both sides have a figure. */
 bool comparison_is_whole(const struct comparison *row);
 const char *verdict_name(enum verdict verdict);
-
-/* Whether the same work gives the same count, whatever else the machine does. */
-bool metric_is_steady(const char *name);

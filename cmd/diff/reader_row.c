@@ -275,6 +275,7 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 		.metric = xstrdup(metric),
 		.period = xasprintf("%zu %s", array, text_of(&members, "timestamp") ?: ""),
 		.runs = count_or(&members, "run_cnt", 0),
+		.steady = metric_is_steady(metric, saved->machine.cpu),
 		.mean = NAN,
 		.max = NAN,
 		.ci95_half = NAN,

@@ -126,7 +126,7 @@ static double half_width_between(const struct saved_row *rows, size_t count, dou
  */
 static double bias_of(const struct saved_row *row)
 {
-	bool drifts = !strcmp(row->method, "uprobe") && !metric_is_steady(row->metric);
+	bool drifts = !strcmp(row->method, "uprobe") && !row->steady;
 
 	if (!row->near_overhead)
 		return 0;
@@ -136,8 +136,7 @@ static double bias_of(const struct saved_row *row)
 
 struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 {
-	const struct allowance *allowance =
-		metric_is_steady(rows->metric) ? &for_steady : &for_timing;
+	const struct allowance *allowance = rows->steady ? &for_steady : &for_timing;
 	struct saved_cost cost = {};
 	double overhead = 0;
 	double runs = 0;

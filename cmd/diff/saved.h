@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/machine.h"
+#include "perf/metric.h"
 #include "target/target.h"
 
 /* It owns its strings. A figure that the file does not give is NAN. */
@@ -13,6 +14,7 @@ struct saved_row {
 	char *error; /* or NULL */
 	char *period; /* the same for the rows of one run or interval, and for no others */
 	bool in_ns;
+	bool steady; /* see metric_is_steady() */
 	bool raw;
 	bool near_overhead; /* it has that note */
 	double runs; /* 0 if unknown */

@@ -11,10 +11,10 @@
 
 #define HARDWARE(event) METRIC_PERF, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##event
 #define SOFTWARE(event) METRIC_PERF, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##event
-#define CACHE(cache, op, result)                                                  \
-	METRIC_PERF, PERF_TYPE_HW_CACHE,                                          \
-		(PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 | \
-		 PERF_COUNT_HW_CACHE_RESULT_##result << 16)
+#define CACHE_EVENT(cache, op, result)                                    \
+	(PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 | \
+	 PERF_COUNT_HW_CACHE_RESULT_##result << 16)
+#define CACHE(cache, op, result) METRIC_PERF, PERF_TYPE_HW_CACHE, CACHE_EVENT(cache, op, result)
 #define CACHE_PAIR(name, one, many, cache, op, words)                      \
 	{ name "_" many, NULL, CACHE(cache, op, ACCESS), words " " many }, \
 	{                                                                  \
@@ -179,6 +179,22 @@ int metric_parse(const char *word, struct metric *metric)
 	snprintf(metric->name + length, sizeof(metric->name) - length, "%s",
 		 suffixes[metric->mode]);
 	return 0;
+}
+
+bool metric_is_steady(const char *name, const char *cpu)
+{
+	struct metric metric = {};
+
+	snprintf(metric.name, sizeof(metric.name), "%.*s", (int)strcspn(name, ":"), name);
+	if (parse_named(&metric) || metric.source != METRIC_PERF)
+		return false;
+	if (metric.type == PERF_TYPE_HARDWARE)
+		return metric.config[0] == PERF_COUNT_HW_INSTRUCTIONS ||
+		       metric.config[0] == PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
+	/* Intel counts the loads that retire. AMD's cores also count speculative accesses. */
+	return metric.type == PERF_TYPE_HW_CACHE &&
+	       metric.config[0] == CACHE_EVENT(L1D, READ, ACCESS) && !strstr(cpu, "AMD") &&
+	       !strstr(cpu, "Hygon");
 }
 
 int metric_set_find(const struct metric_set *set, const char *name)

@@ -56,6 +56,12 @@ extern const struct metric_def metric_defs[];
 /* -ENOENT, in silence, if the word is no metric; -EUSAGE, logged, if it is a malformed one. */
 int metric_parse(const char *word, struct metric *metric);
 
+/*
+ * Whether the same work gives the same count, whatever else the machine does. It goes by the event
+ * that `name` stands for. `cpu` is the model, as struct machine has it.
+ */
+bool metric_is_steady(const char *name, const char *cpu);
+
 /* A metric already in the set is ignored. -E2BIG when the set is full. */
 int metric_set_add(struct metric_set *set, const struct metric *metric);
 /* Adds a name from metric_defs, into the spare slot if need be. Returns its index. */

@@ -26,6 +26,7 @@ static double normal(__u64 *seed, double mean, double deviation)
 static struct saved_row row_of(const char *metric, double mean, double runs, const char *period)
 {
 	return (struct saved_row){
+		.steady = metric_is_steady(metric, ""),
 		.metric = (char *)metric,
 		.method = "fentry",
 		.period = (char *)period,

@@ -105,7 +105,34 @@ TEST(what_this_machine_lacks_is_unusable)
 	}
 }
 
-RUN_TESTS(cmocka_unit_test(every_spelling_gives_one_name),
+TEST(steadiness_goes_by_the_event_and_the_cpu)
+{
+	static const char intel[] = "Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz";
+	static const char amd[] = "AMD EPYC 7R13 Processor";
+	static const struct {
+		const char *name;
+		bool on_intel, on_amd;
+	} cases[] = {
+		{ "instructions", true, true },
+		{ "branch_instructions:k", true, true },
+		{ "l1d_loads", true, false },
+		{ "l1_dcache_loads", true, false },
+		{ "l1_dcache_loads:u", true, false },
+		{ "l1_dcache_load_misses", false, false },
+		{ "l1_icache_loads", false, false }, /* it has the number of `instructions` */
+		{ "cycles", false, false }, /* and this that of `l1d_loads` */
+		{ "time", false, false },
+		{ "cpu/event=0xc0/", false, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(metric_is_steady(cases[i].name, intel), cases[i].on_intel);
+		assert_int_equal(metric_is_steady(cases[i].name, amd), cases[i].on_amd);
+	}
+}
+
+RUN_TESTS(cmocka_unit_test(steadiness_goes_by_the_event_and_the_cpu),
+	  cmocka_unit_test(every_spelling_gives_one_name),
 	  cmocka_unit_test(other_words_are_not_metrics),
 	  cmocka_unit_test(events_have_perfs_encodings),
 	  cmocka_unit_test(only_hardware_events_get_a_default_mode),
