@@ -40,19 +40,22 @@ static __always_inline __u64 read_plain(settings_t set, __u32 i, __u32 cpu)
 	return core_read(&events, i * PATCHED(PATCH_CPU_LIMIT) + cpu);
 }
 
-static __always_inline __u64 read_value(settings_t set, __u32 i, __u32 cpu, __u64 *enabled,
-					__u64 *running)
+/*
+ * `reading` is followed by `enabled` and `running`, as in struct bpf_perf_event_value. The helper
+ * writes there directly: kept in registers, the two could be spilled while they are unset, which
+ * the verifier refuses.
+ */
+static __always_inline void read_value(settings_t set, __u32 i, __u32 cpu, __u64 *reading)
 {
-	struct bpf_perf_event_value value;
 	long err;
 
-	if (!has_bit(SETTING(timed), i))
-		return read_plain(set, i, cpu);
-	err = bpf_perf_event_read_value(&events, i * PATCHED(PATCH_CPU_LIMIT) + cpu, &value,
-					sizeof(value));
-	*enabled = value.enabled;
-	*running = value.running;
-	return value.counter | err;
+	if (!has_bit(SETTING(timed), i)) {
+		*reading = read_plain(set, i, cpu);
+		return;
+	}
+	err = bpf_perf_event_read_value(&events, i * PATCHED(PATCH_CPU_LIMIT) + cpu,
+					(void *)reading, sizeof(struct bpf_perf_event_value));
+	*reading |= err;
 }
 
 static __always_inline bool counts_now(settings_t set, const struct fentry_state *state)
@@ -176,11 +179,7 @@ static __always_inline int enter(settings_t set, void *ctx)
 	if (PATCHED(PATCH_GUARD))
 		frame->switches = core_read(&switches, cpu);
 	FOR_VALUES(i, count)
-	{
-		struct fentry_start *start = &frame->values[i];
-
-		start->reading = read_value(set, i, cpu, &start->enabled, &start->running);
-	}
+	read_value(set, i, cpu, &frame->values[i].reading);
 	return 0;
 }
 
@@ -402,8 +401,7 @@ static __always_inline int leave(settings_t set, void *ctx)
 #pragma unroll
 		for (int i = METRIC_SLOTS - 1; i >= 0; i--) {
 			if ((__u32)i < count)
-				ends[i].reading =
-					read_value(set, i, cpu, &ends[i].enabled, &ends[i].running);
+				read_value(set, i, cpu, &ends[i].reading);
 		}
 		run.frame = frame_find(set, run.state, (__u64)ctx, &held);
 	}

@@ -5,11 +5,12 @@ import pytest
 
 SERIES = ("6.1", "6.12", "newest")
 # Beyond an empty pair of probes, whose cost is the kernel's. `runs` has no exit probe.
-# Lower a bound when the probes shrink.
+# Lower a bound when the probes shrink. One run in ten is shorter by luck: the JIT needs one
+# instruction fewer for each address that has 16 zero bits.
 MOST_ADDED = {
     "runs": (-146, -144, -194),
     "time": (332, 329, 333),
-    "instructions": (687, 712, 754),
+    "instructions": (687, 712, 756),
     "cycles instructions time": (1384, 1455, 1549),
     "cycles instructions by_ret": (1468, 1536, 1617),
 }
