@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "format/common_fields.h"
-#include "format/notes.h"
+#include "format/text/notes.h"
 #include "format/table.h"
 
 static struct json_object *unit_to_json(const void *in_ns)

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "format/common_fields.h"
-#include "format/notes.h"
+#include "format/text/notes.h"
 #include "format/table.h"
 
 char *annotation_location(const struct source_line *line)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "base/note.h"
 
-#include "format/notes.h"
+#include "format/text/notes.h"
 #include "unit.h"
 
 #define MANUAL "Documentation/bpfprof-results.rst"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "format/bars.h"
+#include "format/text/bars.h"
 
 #include <sys/param.h>
 

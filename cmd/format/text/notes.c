@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "format/notes.h"
+#include "format/text/notes.h"
 
 #include "base/text.h"
 

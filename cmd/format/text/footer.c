@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "format/footer.h"
+#include "format/text/footer.h"
 
 #include <math.h>
 
 #include "base/text.h"
-#include "format/notes.h"
+#include "format/text/notes.h"
 #include "format/table.h"
 
 /* Whether every row of the target that can lose runs lost as many. */

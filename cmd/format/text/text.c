@@ -5,8 +5,8 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "format/bars.h"
-#include "format/footer.h"
+#include "format/text/bars.h"
+#include "format/text/footer.h"
 #include "format/records.h"
 #include "format/report_rows.h"
 #include "format/table.h"
