@@ -10,11 +10,12 @@ from statistics import median
 from typing import Callable
 
 import guest
-from programs import Row, info, make_veth
+from jobs import begin
+from programs import info, make_veth
+from rows import Row, profile
 from software import BUILT, SOURCES, Agent, Postgres, Redis, cpu_seconds
-from subjects import finish, start
 from table import Table
-from uprobes import profile, slowdown_seconds
+from uprobes import slowdown_seconds
 
 REPEATS = 7
 REQUESTS = 30_000
@@ -50,19 +51,18 @@ def add_redis(table: Table, m: guest.Machine) -> None:
     # Each on a CPU of its own, or the server's CPU time depends on how the two happen to meet.
     m.sh(f"taskset -apc 0 {redis.pid}; {redis.benchmark} -t lpush -n 1000")
 
-    def load(tests: str, words: str) -> float:
-        if words:
-            start(m, f"-j uprobe profile {words} time pid {redis.pid}")
+    def load(tests: str, words: str) -> tuple[float, list[Row]]:
+        """The server's CPU time, and the rows if there are words."""
+        job = begin(m, f"-j uprobe profile {words} time pid {redis.pid}") if words else None
         before = cpu_seconds(m, redis.pid)
         m.sh(f"taskset -c 1 {redis.benchmark} -n {REQUESTS} -c 4 -P 16 {tests}")
         used = cpu_seconds(m, redis.pid) - before
-        assert not words or finish(m, "TERM") == 0
-        return used
+        return used, job.finish() if job else []
 
     def slowdown(tests: str, words: str) -> Callable[[bool], tuple[float, float]]:
         def run(probed: bool) -> tuple[float, float]:
-            used = load(tests, words if probed else "")
-            return slowdown_seconds(first_row(m, "run.out"))[0] if probed else 0, used
+            used, rows = load(tests, words if probed else "")
+            return slowdown_seconds(rows[0])[0] if probed else 0, used
         return run
 
     lrange = "lrange mylist 0 599"
@@ -73,9 +73,8 @@ def add_redis(table: Table, m: guest.Machine) -> None:
         m.sh(f"{redis.cli} config resetstat")
         load(lrange, "")
         stats = redis.stats()["lrange"]
-        load(lrange, ":lrangeCommand")
-        pairs.append((first_row(m, "run.out")["per_run"]["mean"] / 1e3,
-                      stats.microseconds / stats.calls))
+        _, [row] = load(lrange, ":lrangeCommand")
+        pairs.append((row["per_run"]["mean"] / 1e3, stats.microseconds / stats.calls))
     add_ratio(table, "Redis LRANGE of 600", pairs, "us", "commandstats, unprobed", within=1 / 3)
 
 

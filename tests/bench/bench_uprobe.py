@@ -11,6 +11,7 @@ from statistics import median
 from typing import Any
 
 import guest
+from rows import profile
 from table import Table
 
 SHORT = "--short" in sys.argv
@@ -71,13 +72,12 @@ def add_few(table: Table, m: guest.Machine) -> None:
     table.add(f"{FEW} functions: bpfprof / bpftrace", ours / theirs, at_most=0.1)
 
 
-def profile(m: guest.Machine, function: str, words: str) -> tuple[float, Any]:
+def probe(m: guest.Machine, function: str, words: str) -> tuple[float, Any]:
     """What a call took as the program saw it, and the row."""
-    seen = m.sh(f"taskset -c 0 bpfprof -j -o rows uprobe profile :{function} {words}"
-                f" -- ./stopwatch {function} {CALLS}").out
-    [row] = json.loads(m.read("rows"))
+    [row] = profile(m, f":{function} {words} -- ./stopwatch {function} {CALLS}",
+                    launcher="taskset -c 0 bpfprof")
     assert row["run_cnt"] == CALLS
-    return float(seen), row
+    return float(m.read("out")), row
 
 
 def under_funclatency(m: guest.Machine, function: str) -> float:
@@ -102,7 +102,7 @@ def add_cost(table: Table, m: guest.Machine, function: str, title: str, goal: fl
     peer = []
     for _ in range(REPEATS):
         for mode, words in modes.items():
-            costs[mode].append(profile(m, function, words)[0])
+            costs[mode].append(probe(m, function, words)[0])
         if not lacks(m, "funclatency"):
             peer.append(under_funclatency(m, function))
     for mode in modes:
@@ -125,7 +125,7 @@ def add_error(table: Table, m: guest.Machine, function: str, title: str, mode: s
     for _ in range(REPEATS):
         truth = max(unprobed(function) - unprobed("bare"), 0)
         for errors, words in (net, f"time exit {mode}"), (raw, f"time exit {mode} raw"):
-            errors.append(abs(profile(m, function, words)[1]["per_run"]["p50"] - truth))
+            errors.append(abs(probe(m, function, words)[1]["per_run"]["p50"] - truth))
     table.add(f"{title}, exit {mode}: error of the median, raw", median(raw), "ns")
     table.add(f"{title}, exit {mode}: corrected / raw", median(net) / median(raw), at_most=1 / 3)
 

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet import Job, until
 from guest import Machine, layout, parts
+from jobs import Job, until
 
 BUILT = layout.BUILD / "field"
 SOURCES = Path(__file__).with_name("programs")

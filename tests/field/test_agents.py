@@ -6,18 +6,19 @@ import re
 
 import pytest
 
-from fleet import until
-from programs import by_name, info, make_veth
+from jobs import until
+from programs import info, make_veth
+from rows import by_name, profile
 from software import Agent
 
 # The host may have only statistics. The guest has fentry.
 pytestmark = pytest.mark.on("host", "x86_64-6.12", "arm64-6.12")
 
 
-def profile(m, words, command, inside=""):
+def measure(m, words, command, inside=""):
     """Statistics are on meanwhile, so that the kernel counts too."""
-    m.sh(f"{inside} progtool stats bpfprof -j -o rows prog profile {words} time -- {command}")
-    rows = by_name(m.validate(json.loads(m.read("rows"))), "time")
+    rows = by_name(profile(m, f"{words} time -- {command}",
+                           launcher=f"{inside} progtool stats bpfprof"), "time")
     assert not m.is_guest or {row["method"] for row in rows.values()} == {"fentry"}
     assert all(row["measured_cnt"] == row["run_cnt"] for row in rows.values())
     return rows
@@ -26,7 +27,7 @@ def profile(m, words, command, inside=""):
 def test_funclatency_runs_once_at_each_end_of_a_call(m):
     m.sh("cp $FIXTURES/calls app")
     agent = Agent(m, "funclatency", "$PWD/app:work", "Tracing")
-    rows = profile(m, agent.selectors, "./app work 1234")
+    rows = measure(m, agent.selectors, "./app work 1234")
     assert [row["run_cnt"] for row in rows.values()] == [1234, 1234]
     assert [info(m, each)["run_cnt"] for each in agent.ids] == [1234, 1234]
     assert sum(map(int, re.findall(r"-> *\d+ *: *(\d+)", agent.interrupt()))) == 1234
@@ -39,7 +40,7 @@ def test_opensnoop_runs_for_every_open_that_it_prints(m):
     m.put("script", f"""count() {{ for id in {' '.join(map(str, agent.ids))}; do
             progtool info $id; done >$1; }}
         count before; for n in $(seq 200); do : >wanted; done; count after""")
-    rows = profile(m, agent.selectors, "sh script")
+    rows = measure(m, agent.selectors, "sh script")
     until(lambda: agent.out().count(" wanted\n") == 200)
     before, after = ({each["id"]: each["run_cnt"] for each in
                       map(json.loads, m.read(name).splitlines())} for name in ("before", "after"))
@@ -56,7 +57,7 @@ def test_xdp_filter_runs_for_every_packet_and_still_drops_them(m):
     # The interface's ring has room for 256.
     m.put("send", f"""for total in 200 400 600 800 1000; do progtool send near 200
         until progtool info {attached} | grep -q "run_cnt.: $total,"; do sleep 0.02; done; done""")
-    [row] = profile(m, "dev far type xdp by_ret", "sh send", inside).values()
+    [row] = measure(m, "dev far type xdp by_ret", "sh send", inside).values()
     assert row["run_cnt"] == info(m, attached)["run_cnt"] == 1000
     assert re.search(r"XDP_DROP +1,?000 pkts", m.sh(f"{inside} xdp-filter status").out)
     if m.is_guest:

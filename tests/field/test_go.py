@@ -29,7 +29,7 @@ STILL_WAITING = re.compile(r"""runtime\.(
 MOST_WAITING = 16
 
 
-def profile(m, build):
+def by_offset(m, build):
     """The rows by offset, since a stripped build has no `.abi0` to tell two names apart."""
     m.copy(BUILT / build, "server")
     out = m.sh("GOMAXPROCS=2 bpfprof -j -o rows uprobe profile ':*' time -- ./server 2", 300).out
@@ -48,7 +48,7 @@ def may_lose(name, row):
 
 @pytest.mark.parametrize("go", ["debian", "newest"])
 def test_every_function_that_returns_is_measured(m, go):
-    plain, stripped = profile(m, f"server_{go}"), profile(m, f"server_{go}_stripped")
+    plain, stripped = by_offset(m, f"server_{go}"), by_offset(m, f"server_{go}_stripped")
     names = {target["offset"]: target["name"] for target in
              json.loads(m.sh(f"bpfprof -j uprobe list '{BUILT}/server_{go}:*'").out)}
     for rows in plain, stripped:

@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """PostgreSQL, which forks a process for each connection, against pgbench's count of statements."""
 
-import json
-
 import pytest
 
-from programs import by_metric, codes
+from rows import by_metric, codes, profile
 from software import Postgres, transactions
 
 
@@ -16,15 +14,14 @@ def postgres(m):
     server.stop()
 
 
-def profile(m, postgres, words, load):
+def under_pgbench(m, postgres, words, load):
     """--strict, so that any gap in the counts is a failure."""
-    out = m.sh(f"bpfprof -j --strict -o rows uprobe profile {words} pid {postgres.pid}"
-               f" -- {postgres.pgbench} {load}").out
-    return transactions(out), by_metric(json.loads(m.read("rows")))
+    rows = profile(m, f"{words} --strict pid {postgres.pid} -- {postgres.pgbench} {load}")
+    return transactions(m.read("out")), by_metric(rows)
 
 
 def test_every_statement_of_short_lived_workers_counts(m, postgres):
-    statements, rows = profile(m, postgres, ":pg_parse_query time", "-C -c 2 -t 100")
+    statements, rows = under_pgbench(m, postgres, ":pg_parse_query time", "-C -c 2 -t 100")
     assert statements == rows["time"]["run_cnt"] == rows["time"]["measured_cnt"] == 200
     assert not codes(rows["time"]) & {"late_attach", "missed_process"}
 
@@ -32,7 +29,7 @@ def test_every_statement_of_short_lived_workers_counts(m, postgres):
 def test_cpu_time_stays_possible_beside_a_loop_that_starts_processes(m, postgres):
     m.sh("while :; do /bin/true; done >/dev/null 2>&1 &")
     for _ in range(50):
-        statements, rows = profile(m, postgres, ":PortalRun time cpu_time", "-C -c 2 -t 20")
+        statements, rows = under_pgbench(m, postgres, ":PortalRun time cpu_time", "-C -c 2 -t 20")
         time, cpu_time = rows["time"], rows["cpu_time"]
         assert statements == time["run_cnt"] == time["measured_cnt"] == 40
         assert cpu_time["measured_cnt"] >= 0.95 * statements

@@ -4,9 +4,9 @@
 import pytest
 
 from functions import listed
+from jobs import begin
+from rows import by_name, note_text
 from software import Redis
-from subjects import finish, start
-from uprobes import note_text
 
 REQUESTS = 300
 # Functions whose names end so too, but which are no command's own. commandstats has no line for
@@ -30,12 +30,12 @@ def function_of(command):
 def profile_benchmark(m, redis, words):
     """The rows by name, and how often each command's function was called meanwhile."""
     before = redis.stats()
-    start(m, f"-j uprobe profile {words} pid {redis.pid}")
+    job = begin(m, f"-j uprobe profile {words} pid {redis.pid}")
     m.sh(f"{redis.benchmark} -n {REQUESTS} -c 4")
-    assert finish(m, "TERM") == 0
+    assert job.stop() == 0
     calls = {function_of(name): stats.calls - (before[name].calls if name in before else 0)
              for name, stats in redis.stats().items() if name != "info"}
-    return {row["target"]["name"]: row for row in m.rows("cat run.out")}, calls
+    return by_name(job.rows()), calls
 
 
 def test_every_command_counts_as_commandstats_does(m, redis):
@@ -53,16 +53,17 @@ def test_commands_that_do_not_run_cause_no_hit(m, redis):
     idle = [each["name"] for each in listed(m, f"':*Command' pid {redis.pid}")
             if each["name"] not in ran]
     assert len(idle) > 200
-    start(m, f"-j uprobe profile {' '.join(f':{name}' for name in idle)} time pid {redis.pid}")
+    funcs = " ".join(f":{name}" for name in idle)
+    job = begin(m, f"-j uprobe profile {funcs} time pid {redis.pid}")
     # The kernel's own count of the runs of the probes' program.
-    hits = ("bpftool -j prog show id $(grep -h ^prog_id /proc/$(cat run.pid)/fdinfo/* | cut -f2 |"
+    hits = (f"bpftool -j prog show id $(grep -h ^prog_id /proc/{job.pid}/fdinfo/* | cut -f2 |"
             " xargs -n1 bpftool prog show id | sed -n 's/:.* name bpfprof__point .*//p' | sort -u)"
             " | jq '.run_cnt // 0'")
     assert m.sh(f"""progtool stats sh -c '{redis.benchmark} -n {REQUESTS} -c 4' >&2
         {hits}""").out == "0\n"
     # That count does see a call: one hit at its entry, and one at its exit.
     assert m.sh(f"progtool stats {redis.cli} dbsize >&2; {hits}").out == "2\n"
-    assert finish(m, "TERM") == 0
+    assert job.stop() == 0
 
 
 def test_a_command_names_the_shared_function_that_it_ends_in(m, redis):

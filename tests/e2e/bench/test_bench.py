@@ -12,6 +12,7 @@ import pytest
 import captures
 from captures import pcap, pcapng, udp
 from guest import layout
+from rows import codes
 
 CASES = "$FIXTURES/gate_cases.bpf.o"
 KNOWN = "$FIXTURES/known.bpf.o"
@@ -33,8 +34,8 @@ def packets(row):
     return {share["ret"]: share["packets"] for share in row["by_ret"]}
 
 
-def codes(row):
-    return {note["code"] for note in row["notes"]} - {"near_overhead", "outliers"}
+def steady_codes(row):
+    return codes(row) - {"near_overhead", "outliers"}
 
 
 def failure(m, words, status=1):
@@ -83,7 +84,7 @@ def test_a_full_pmu_gives_no_false_zero(m):
 def test_a_program_never_meets_its_own_output(m, name):
     row = bench(m, f"{CASES}:{name} instructions")
     assert 1000 < row["per_run"]["mean"] < 1030
-    assert codes(row) == {"rewrites_packet"}
+    assert steady_codes(row) == {"rewrites_packet"}
 
 
 @pytest.mark.on("arm64")
@@ -131,7 +132,7 @@ def test_every_type_that_the_kernel_runs(m):
     for name, verdict in expected.items():
         row = bench(m, f"{CASES}:{name} time")
         assert [share["ret"] for share in row["by_ret"]] == [verdict], name
-        assert row["per_run"]["mean"] is not None and codes(row) == set(), name
+        assert row["per_run"]["mean"] is not None and steady_codes(row) == set(), name
 
 
 @pytest.mark.parametrize("name, note, verdict", [("rewrites", "rewrites_packet", 2),
@@ -141,22 +142,22 @@ def test_every_type_that_the_kernel_runs(m):
                                                  ("prints", "prints", 0)])
 def test_what_a_program_does_is_noted(m, name, note, verdict):
     row = bench(m, f"{CASES}:{name} time")
-    assert (codes(row), packets(row)) == ({note}, {verdict: 1})
+    assert (steady_codes(row), packets(row)) == ({note}, {verdict: 1})
 
 
 def test_verdicts_that_change_are_all_counted(m):
     row = bench(m, f"{CASES}:drops_every_other time")
     drop, passed = row["by_ret"]
-    assert codes(row) == {"verdict_varies"} and packets(row) == {1: 0, 2: 1}
+    assert steady_codes(row) == {"verdict_varies"} and packets(row) == {1: 0, 2: 1}
     assert abs(drop["run_cnt"] - passed["run_cnt"]) <= 2 < drop["run_cnt"]
     row, = m.rows(f"bpfprof -j prog bench {CASES}:at_random time duration 200ms")
-    assert row["by_ret"] is None and "many_returns" in codes(row)
+    assert row["by_ret"] is None and "many_returns" in steady_codes(row)
 
 
 def test_a_pair_says_where_verdicts_differ(m):
     row = bench(m, f"{CASES}:port_of {CASES}:length_of time")
-    assert codes(row) == {"verdicts_differ"}
-    assert codes(bench(m, f"{CASES}:port_of {CASES} time")) == set()
+    assert steady_codes(row) == {"verdicts_differ"}
+    assert steady_codes(bench(m, f"{CASES}:port_of {CASES} time")) == set()
 
 
 @pytest.mark.on("host", "x86_64")
@@ -169,9 +170,9 @@ def test_raw_packets_and_contexts(m):
     assert packets(bench(m, f"{CASES}:mark_of time ctx_in skb")) == {77: 1}
     assert bench(m, f"{CASES}:as_raw_tp runs ctx_in arguments")["by_ret"][0]["ret"] == 6
     row = bench(m, f"{CASES}:length_with_frags time data_in packet ctx_in xdp")
-    assert (packets(row), codes(row)) == ({9000: 1}, set())
+    assert (packets(row), steady_codes(row)) == ({9000: 1}, set())
     row = bench(m, f"{CASES}:length_of runs data_in packet")
-    assert (packets(row), codes(row)) == ({3072: 1}, {"packets_cut"})
+    assert (packets(row), steady_codes(row)) == ({3072: 1}, {"packets_cut"})
 
 
 FRAMES = [udp(53)] * 3 + [udp(443, 1000)] * 2
@@ -193,14 +194,14 @@ def test_forms_of_a_capture(m, with_pcap, form):
     m.put("capture", FORMS[form])
     row = bench(m, f"{CASES}:port_of runs data_in capture")
     assert packets(row) == {53: 3, 443: 2}
-    assert codes(row) == ({"packets_padded"} if form == "cut short" else set())
+    assert steady_codes(row) == ({"packets_padded"} if form == "cut short" else set())
     assert packets(bench(m, f"{CASES}:length_of runs data_in capture")) == {60: 3, 1000: 2}
 
 
 def test_a_large_capture_is_counted_whole(m, with_pcap):
     m.put("capture", pcap([udp(1), udp(2), b"runt"] * 3000 + [udp(3)]))
     row = bench(m, f"{CASES}:port_of time data_in capture")
-    assert (packets(row), codes(row)) == ({1: 3000, 2: 3000, 3: 1}, {"packets_skipped"})
+    assert (packets(row), steady_codes(row)) == ({1: 3000, 2: 3000, 3: 1}, {"packets_skipped"})
     one, two, _ = row["by_ret"]
     assert one["run_cnt"] == pytest.approx(two["run_cnt"], rel=0.15)
 
@@ -208,7 +209,7 @@ def test_a_large_capture_is_counted_whole(m, with_pcap):
 def test_a_capture_that_ends_inside_a_packet(m, with_pcap):
     m.put("capture", pcap(FRAMES)[:-10])
     row = bench(m, f"{CASES}:port_of runs data_in capture")
-    assert (packets(row), codes(row)) == ({53: 3, 443: 1}, {"capture_cut"})
+    assert (packets(row), steady_codes(row)) == ({53: 3, 443: 1}, {"capture_cut"})
     assert "ends inside a packet" in failure(m, f"--strict {CASES}:port_of data_in capture")
 
 
@@ -274,10 +275,10 @@ def test_setup_fills_globals_and_tail_calls(m):
                   "bpftool map update pinned $BPFPROF_MAPS/_bss key 0 0 0 0 value 7 0 0 0'")
     assert result.out == "" and result.err.endswith("/gate_cases.bpf.o\n")
     row, = m.rows("cat saved")
-    assert (packets(row), codes(row)) == ({7: 1}, set())
+    assert (packets(row), steady_codes(row)) == ({7: 1}, set())
     row = bench(m, "$FIXTURES/chain.bpf.o:chain_head time setup 'bpftool map update pinned "
                    "$BPFPROF_MAPS/next key 0 0 0 0 value pinned $BPFPROF_PROGS/chain_tail'")
-    assert (packets(row), codes(row)) == ({2: 1}, set())
+    assert (packets(row), steady_codes(row)) == ({2: 1}, set())
     assert packets(bench(m, "$FIXTURES/gate_tail.bpf.o:caller time")) == {3: 1}
 
 

@@ -8,6 +8,8 @@ import json
 import pytest
 
 import subjects
+from jobs import begin
+from rows import json_lines
 
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
@@ -42,10 +44,10 @@ def test_without_privileges_the_capability_is_named(m, subject):
 
 @pytest.mark.parametrize("signal", ["INT", "TERM", "HUP"])
 def test_a_signal_ends_the_run_with_its_result(m, subject, signal):
-    subjects.start(m, f"-j {subject.profile} time")
+    job = begin(m, f"-j {subject.profile} time")
     m.sh(subject.work(120))
-    assert subjects.finish(m, signal) == 0
-    assert [row["run_cnt"] for row in m.rows("cat run.out")] == [120]
+    assert job.stop(signal) == 0
+    assert [row["run_cnt"] for row in job.rows()] == [120]
 
 
 @pytest.mark.parametrize("ending, words", [("exit 7", "status 7"), ("kill -9 $$", "signal 9")])
@@ -59,9 +61,9 @@ def test_a_failed_command_still_gives_the_result(m, subject, ending, words):
 
 def test_a_command_that_outlasts_the_run_is_told_to_end(m, subject):
     m.put("stay", "trap 'echo told >end; exit 9' TERM; echo >ready; while :; do sleep 0.05; done")
-    subjects.start(m, f"{subject.profile} -- sh stay")
+    job = begin(m, f"{subject.profile} -- sh stay")
     m.sh("until [ -e ready ]; do sleep 0.05; done")
-    assert subjects.finish(m, "TERM") == 0
+    assert job.stop() == 0
     assert m.read("end") == "told\n"
     [row] = m.rows(f"bpfprof -j {subject.profile} time duration 0.2 -- sleep 50", timeout=40)
     assert row["duration_ns"] >= 200_000_000 and row["run_cnt"] == 0
@@ -83,13 +85,13 @@ def test_a_missing_counter_is_null_or_fatal(m, subject):
 
 
 def test_intervals_are_flushed_and_add_up(m, subject):
-    subjects.start(m, f"-j {subject.profile} time raw interval 50ms")
+    job = begin(m, f"-j {subject.profile} time raw interval 50ms")
     for runs in (10, 200, 3000):
         m.sh(f"""{subject.work(runs)}
-                 seen=$(wc -l <run.out)
-                 until [ $(wc -l <run.out) -gt $((seen + 1)) ]; do sleep 0.02; done""")
-    assert subjects.finish(m, "INT") == 0
-    rows = [m.validate(json.loads(line))[0] for line in m.read("run.out").splitlines()]
+                 seen=$(wc -l <{job.name}.out)
+                 until [ $(wc -l <{job.name}.out) -gt $((seen + 1)) ]; do sleep 0.02; done""")
+    assert job.stop("INT") == 0
+    rows = json_lines(m, job.out())
     assert sum(row["run_cnt"] for row in rows) == 3210
     assert sum(row["measured_cnt"] for row in rows) == 3210
     assert sum(1 for row in rows if row["run_cnt"]) >= 3
@@ -105,11 +107,11 @@ def test_csv_has_one_heading_for_all_intervals(m, subject):
 
 
 def test_a_prometheus_file_is_replaced_whole(m, subject):
-    subjects.start(m, f"--format prometheus -o b.prom {subject.profile} time interval 20ms")
+    job = begin(m, f"--format prometheus -o b.prom {subject.profile} time interval 20ms")
     m.sh(f"""until [ -e b.prom ]; do sleep 0.02; done
              ln b.prom first; cp first first.copy
              {subject.work(70)}""")
-    assert subjects.finish(m, "INT") == 0
+    assert job.stop("INT") == 0
     m.sh("cmp first first.copy")
     [total] = [line for line in m.read("b.prom").splitlines()
                if line.startswith("bpfprof_runs_total")]

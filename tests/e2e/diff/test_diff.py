@@ -8,7 +8,7 @@ import json
 import pytest
 
 from guest import layout
-from programs import codes
+from rows import codes
 
 FORMAT_1 = layout.SOURCE / "tests/e2e/diff/format-1.json"
 HOST = {"name": "edge1", "kernel": "6.12.9", "arch": "x86_64", "cpu": "A CPU"}

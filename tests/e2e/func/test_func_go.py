@@ -9,7 +9,7 @@ import pytest
 from functions import listed
 from golang import build, each_go
 from guest import layout
-from uprobes import by_function, counts
+from rows import by_name, counts, profile
 
 pytestmark = pytest.mark.on("host", "arm64-6.12")
 
@@ -30,7 +30,7 @@ def binutil(m, tool, *words):
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s"])
 def test_functions_that_start_with_a_guard_are_measured(m, tmp_path, go, flags):
     build(m, go, tmp_path / "app", f"{flags} guards.go")
-    rows = by_function(m, "':main.checks*' time -- ./app")
+    rows = by_name(profile(m, "':main.checks*' time -- ./app"))
     assert {name: counts(row) for name, row in rows.items()} == {
         name: (1000, 1000, {}) for name in CHECKS}
 
@@ -86,6 +86,6 @@ def test_a_stripped_program_has_the_same_functions(m, tmp_path, go, words):
 @each_go
 def test_a_stripped_cgo_program_is_measured(m, tmp_path, go):
     build(m, go, tmp_path / "app", "-buildmode=pie -ldflags=-s guards.go calls_c.go")
-    rows = by_function(m, ":main.checksInLargeFrame :main._Cfunc_next time -- ./app")
+    rows = by_name(profile(m, ":main.checksInLargeFrame :main._Cfunc_next time -- ./app"))
     assert {name: counts(row) for name, row in rows.items()} == {
         "main.checksInLargeFrame": (1000, 1000, {}), "main._Cfunc_next.abi0": (1, 1, {})}

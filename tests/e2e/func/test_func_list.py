@@ -8,15 +8,15 @@ import struct
 
 import pytest
 
-from functions import by_name, listed, one_line_error, site_kinds
-from programs import codes
+from functions import listed, listed_by_name, one_line_error, site_kinds
+from rows import codes
 
 everywhere = pytest.mark.on("host", "arm64-6.12")
 
 
 @everywhere
 def test_hand_written_code(m):
-    shapes = by_name(m, "'elf_shapes:shape_*'")
+    shapes = listed_by_name(m, "'elf_shapes:shape_*'")
     assert site_kinds(shapes["shape_two_rets"]) == ["ret", "ret"]
     assert site_kinds(shapes["shape_loop"]) == ["loop", "ret"]
     assert shapes["shape_falls_through"]["sites"] == shapes["shape_fallen_into"]["sites"]
@@ -35,7 +35,7 @@ def test_hand_written_code(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_entry_moves_past_endbr64_and_vex(m):
-    shapes = by_name(m, "'elf_shapes:shape_*'")
+    shapes = listed_by_name(m, "'elf_shapes:shape_*'")
     for name, distance, skipped, kind in (("shape_endbr_push", 4, 1, "emulated"),
                                           ("shape_endbr_other", 0, 0, "stepped"),
                                           ("shape_vmovd", 12, 3, "ret")):
@@ -48,7 +48,7 @@ def test_entry_moves_past_endbr64_and_vex(m):
 
 @everywhere
 def test_jump_tables_are_no_exits(m):
-    found = by_name(m, "elf_cases:threaded elf_cases:switched elf_cases:to_library")
+    found = listed_by_name(m, "elf_cases:threaded elf_cases:switched elf_cases:to_library")
     assert set(site_kinds(found["threaded"])) == {"ret"}
     assert site_kinds(found["switched"]).count("jump") == 1
     assert site_kinds(found["to_library"]) == ["jump"]
@@ -91,8 +91,8 @@ func cold() int { return 3 }
 func main() { println(new(T).Deep(cold())) }
 """)
     m.sh("export GOCACHE=$PWD/cache; go build -o app app.go && go build -o bare -ldflags=-s app.go")
-    plain = by_name(m, "'./app:main.(*T).Deep' ./app:main.cold")
-    bare = by_name(m, "'./bare:main.(*T).Deep' ./bare:main.cold")
+    plain = listed_by_name(m, "'./app:main.(*T).Deep' ./app:main.cold")
+    bare = listed_by_name(m, "'./bare:main.(*T).Deep' ./bare:main.cold")
     for name, rets in (("main.(*T).Deep", 2), ("main.cold", 1)):
         assert site_kinds(plain[name]) == site_kinds(bare[name]) == ["ret"] * rets
     for found in (plain, bare):

@@ -8,7 +8,7 @@ import pytest
 
 from functions import listed, one_line_error
 from golang import SOURCES, build, each_go
-from uprobes import profile
+from rows import profile
 
 PYTHON = "/usr/bin/python3"
 

@@ -3,15 +3,11 @@
 
 import pytest
 
-from programs import codes
+from rows import codes, profile
 
 LIBC = "$(grep -m1 -o '/.*/libc[.-].*' /proc/self/maps)"
 # For the tests whose result depends on decoding, or on what the architecture's linker does.
 both = pytest.mark.on("host", "arm64-6.12")
-
-
-def profile(m, words):
-    return m.rows(f"bpfprof -j uprobe profile {words}")
 
 
 def calls(rows):

@@ -3,28 +3,12 @@
 
 import contextlib
 import http.client
-import itertools
 import re
 import secrets
-import time
 from dataclasses import dataclass
-from typing import Callable, TypeVar
 
 from guest import Machine
-
-T = TypeVar("T")
-PATIENCE_SECONDS = 60
-serial = itertools.count()
-
-
-def until(condition: Callable[[], T], explain: Callable[[], object] = lambda: "") -> T:
-    """Waits for a true value, and returns it."""
-    __tracebackhide__ = True
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
-        time.sleep(0.05)
-    return value
+from jobs import PATIENCE_SECONDS, Job, until
 
 
 def unique_prefix() -> str:
@@ -53,34 +37,6 @@ def run_program(m: Machine, selector: str, runs: int) -> None:
 
 def is_loaded(m: Machine, prog_id: int) -> bool:
     return m.sh(f"bpftool prog show id {prog_id}", check=False).status == 0
-
-
-class Job:
-    """A command in the background."""
-
-    def __init__(self, m: Machine, command: str) -> None:
-        self.m = m
-        self.name = name = f"job{next(serial)}"
-        m.sh(f": >{name}.out; : >{name}.err; : >{name}.status; mkfifo {name}.pid\n"
-             f"({command} >{name}.out 2>{name}.err & echo $! >{name}.pid; wait $!\n"
-             f" echo $? >{name}.status) >/dev/null 2>&1 &")
-        self.pid = int(m.sh(f"cat {name}.pid").out)
-
-    def out(self) -> str:
-        return self.m.read(f"{self.name}.out")
-
-    def err(self) -> str:
-        return self.m.read(f"{self.name}.err")
-
-    def ended(self) -> str:
-        return self.m.read(f"{self.name}.status")
-
-    def wait(self) -> int:
-        return int(until(self.ended, self.err))
-
-    def stop(self, signal: str = "TERM") -> int:
-        self.m.sh(f"kill -{signal} {self.pid}")
-        return self.wait()
 
 
 @dataclass

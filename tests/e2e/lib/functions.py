@@ -11,7 +11,7 @@ def listed(m: Machine, words: str) -> list[dict[str, Any]]:
     return targets
 
 
-def by_name(m: Machine, words: str) -> dict[str, dict[str, Any]]:
+def listed_by_name(m: Machine, words: str) -> dict[str, dict[str, Any]]:
     targets = listed(m, words)
     named = {target["name"]: target for target in targets}
     assert len(named) == len(targets)

@@ -35,31 +35,6 @@ def function(m: Machine) -> Subject:
     return Subject("uprobe profile ./app:parse", "./app {runs}")
 
 
-def start(m: Machine, arguments: str, name: str = "run") -> None:
-    """Starts bpfprof in the background, and returns once it counts."""
-    m.sh(f"""
-        (
-            bpfprof -d {arguments} >{name}.out 2>{name}.err &
-            echo $! >{name}.pid
-            wait $!
-            echo $? >{name}.tmp; mv {name}.tmp {name}.status
-        ) >/dev/null 2>&1 &
-        until [ -s {name}.pid ] && grep -qs 'the run has begun' {name}.err; do
-            [ -e {name}.status ] && ! grep -qs 'the run has begun' {name}.err &&
-                cat {name}.err && exit 1
-            sleep 0.05
-        done""")
-
-
-def finish(m: Machine, signal: str = "", name: str = "run") -> int:
-    """Waits for what start() started, after sending it a signal, and returns its status."""
-    kill = f"kill -{signal} $(cat {name}.pid)" if signal else ""
-    return int(m.sh(f"""
-        {kill}
-        until [ -e {name}.status ]; do sleep 0.05; done
-        cat {name}.status; rm {name}.status {name}.pid""").out)
-
-
 def kernel_state(m: Machine) -> str:
     return m.sh(KERNEL_STATE, check=False).out if m.is_guest else ""
 

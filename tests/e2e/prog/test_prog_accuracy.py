@@ -3,7 +3,8 @@
 
 import pytest
 
-from programs import adds_up, by_metric, by_name, codes, make_veth, pinned, profile
+from programs import make_veth, pinned
+from rows import adds_up, by_metric, by_name, codes, profile
 
 pytestmark = pytest.mark.on("arm64")
 

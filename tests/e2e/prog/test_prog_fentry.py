@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from programs import (BACKGROUND, adds_up, by_metric, by_name, codes, info, make_veth, pinned,
-                      profile)
+from jobs import Job, await_success, begin
+from programs import info, make_veth, pinned, sysctl
+from rows import adds_up, by_metric, by_name, codes, profile
 
 pytestmark = pytest.mark.on("arm64")
 
@@ -18,13 +19,15 @@ def test_xdp_filter_on_two_cpus_of_four(m):
     assert m.sh("cd /sys/devices/system/cpu; cat online possible").out.split() == ["0-1", "0-3"]
     dispatcher = m.rows(f"{inside} bpfprof -j prog list dev far type xdp")[0]
     # While both send, either CPU may take the other's packets. The ring has room for 256.
-    m.put("send", f"""{BACKGROUND}
-        has_run() {{ progtool info {dispatcher['id']} | grep "run_cnt.: $1,"; }}
-        taskset -c 0 progtool send near 200; until_true has_run 200
-        taskset -c 1 progtool send near 200; until_true has_run 400
+    m.put("send", f"""
+        await_runs() {{
+            until progtool info {dispatcher['id']} | grep -q "run_cnt.: $1,"; do sleep 0.05; done
+        }}
+        taskset -c 0 progtool send near 200; await_runs 200
+        taskset -c 1 progtool send near 200; await_runs 400
         for total in 600 800 1000; do
             for cpu in 0 1; do taskset -c $cpu progtool send near 100 & done
-            wait; until_true has_run $total
+            wait; await_runs $total
         done""")
     rows = m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
                   " time cpu_clock -- sh send")
@@ -239,15 +242,14 @@ def test_stats_notes_another_tracer(m):
 @pytest.mark.parametrize("kernel_btf", [True, False])
 def test_a_dropped_program_is_let_go(m, kernel_btf):
     m.sh("progtool load known k tc_0 tc_50")
-    hide = "" if kernel_btf else "mount -t tmpfs none /sys/kernel/btf"
-    rows = by_name(m.rows(f"""{BACKGROUND}
-        {hide}
-        id=$(progtool id k/tc_50)
-        begin all time
+    if not kernel_btf:
+        m.sh("mount -t tmpfs none /sys/kernel/btf")
+    job = begin(m, "-j prog profile all time")
+    m.sh("""id=$(progtool id k/tc_50)
         progtool run k/tc_50 100; rm /sys/fs/bpf/k/tc_50
         while progtool info $id >/dev/null 2>&1; do sleep 2; done
-        progtool run k/tc_0 7
-        finish"""), "time")
+        progtool run k/tc_0 7""")
+    rows = by_name(job.finish(), "time")
     assert rows["tc_50"]["run_cnt"] == 100 and "unloaded" in codes(rows["tc_50"])
     assert rows["tc_0"]["run_cnt"] == 7
     assert codes(rows["tc_0"]) - {"near_overhead"} == (set() if kernel_btf else {"gap"})
@@ -261,22 +263,16 @@ def test_a_pin_needs_only_cap_bpf_and_cap_perfmon(m):
 
 
 @pytest.mark.on("arm64-6.12")
-@pytest.mark.parametrize("method, sysctl", [("fentry", 0), ("stats", 0), ("stats", 1)])
-def test_sigkill_leaves_nothing(m, method, sysctl):
+@pytest.mark.parametrize("method, enabled", [("fentry", 0), ("stats", 0), ("stats", 1)])
+def test_sigkill_leaves_nothing(m, method, enabled):
     m.sh("progtool load known k tc_50")
-    try:
-        left = m.sh(f"""{BACKGROUND}
-            only_the_target() {{ [ "$(bpftool prog | grep -c '^[0-9]')" = 1 ]; }}
-            echo {sysctl} >/proc/sys/kernel/bpf_stats_enabled
-            begin all method {method}
-            kill -KILL $profiler; wait $profiler
-            until_true only_the_target
-            progtool run k/tc_50 10
+    with sysctl(m, "kernel.bpf_stats_enabled", enabled):
+        begin(m, f"prog profile all method {method}").stop("KILL")
+        await_success(m, "[ $(bpftool prog | grep -c '^[0-9]') = 1 ]")
+        left = m.sh("""progtool run k/tc_50 10
             bpftool link; cat /proc/sys/kernel/bpf_stats_enabled; ls /sys/fs/bpf/k""").out
-    finally:
-        m.sh("echo 0 >/proc/sys/kernel/bpf_stats_enabled")
-    assert left.split() == [str(sysctl), "tc_50"]
-    assert info(m, "k/tc_50")["run_cnt"] == 10 * sysctl
+    assert left.split() == [str(enabled), "tc_50"]
+    assert info(m, "k/tc_50")["run_cnt"] == 10 * enabled
 
 
 @pytest.mark.on("arm64-newest")
@@ -291,14 +287,10 @@ def test_calibration_never_runs_the_target(m, method):
 def test_lines_and_filters_written_for_bpftool(m):
     m.sh("progtool load known k xdp_1000")
     target = info(m, "k/xdp_1000")
-    rows = m.rows(f"""{BACKGROUND}
-        bpfprof -j p prof i {target['id']:#x} cyc ins >result &
-        profiler=$!
-        has_probes() {{ [ "$(bpftool link | grep -c '^[0-9]')" = 2 ]; }}
-        until_true has_probes; sleep 1
-        progtool run k/xdp_1000 1000
-        finish""")
-    for row, metric in zip(rows, ["cycles", "instructions"], strict=True):
+    job = Job(m, f"bpfprof -j p prof i {target['id']:#x} cyc ins")
+    await_success(m, "[ $(bpftool link | grep -c '^[0-9]') = 2 ]", job.err)
+    m.sh("sleep 1; progtool run k/xdp_1000 1000")
+    for row, metric in zip(job.finish(), ["cycles", "instructions"], strict=True):
         assert (row["metric"], row["run_cnt"]) == (metric, 1000)
         assert row["value"] / row["run_cnt"] == pytest.approx(1000, rel=0.05)
         assert row["enabled"] == row["running"] > 0

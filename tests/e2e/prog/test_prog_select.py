@@ -3,7 +3,8 @@
 
 import pytest
 
-from programs import info, make_veth, pinned, profile
+from programs import info, make_veth, pinned
+from rows import profile
 
 LONG = "a_name_that_goes_on_"
 

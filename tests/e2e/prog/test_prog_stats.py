@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from programs import BACKGROUND, by_metric, codes, info, make_veth, pinned, profile
+from jobs import await_success, begin
+from programs import info, make_veth, pinned
+from rows import by_metric, codes, profile
 
 
 @pytest.mark.on("host", "arm64")
@@ -56,11 +58,12 @@ def test_what_stats_cannot_give_is_said_once(m):
 
 def test_the_run_ends_with_its_program(m):
     m.sh("progtool load known k tc_50")
-    row, = m.rows(f"""{BACKGROUND}
-        id=$(progtool id k/tc_50)
-        begin id $id method stats
-        progtool run k/tc_50 100; rm /sys/fs/bpf/k/tc_50
-        wait $profiler && until_true is_gone $id && cat result""")
+    prog_id = info(m, "k/tc_50")["id"]
+    job = begin(m, f"-j prog profile id {prog_id} method stats")
+    m.sh("progtool run k/tc_50 100; rm /sys/fs/bpf/k/tc_50")
+    assert job.wait() == 0
+    await_success(m, f"! progtool info {prog_id}")
+    row, = job.rows()
     assert "unloaded" in codes(row)
     # A profiler lets go of an idle program now and then, and says so if it went meanwhile.
     assert row["run_cnt"] == 100 or any("may be missing" in note["text"] for note in row["notes"])

@@ -3,7 +3,7 @@
 
 import pytest
 
-from programs import codes
+from rows import codes
 
 PROFILE = "where_load.sh; bpfprof {} prog profile pinned $BPFFS/where_choice within {}"
 

@@ -6,6 +6,7 @@ import json
 import pytest
 
 import subjects
+from jobs import begin
 
 pytestmark = pytest.mark.on("host", "arm64-newest")
 
@@ -60,8 +61,8 @@ def test_the_command_outlives_a_killed_profiler(m, subject):
     answer = m.sh(subject.work(300)).out
     m.put("job", f"read go <gate; {subject.work(300)} >answer; echo $? >ended")
     m.sh("mkfifo gate")
-    subjects.start(m, f"{subject.profile} -- sh job")
-    m.sh("""exec 3>gate; kill -KILL $(cat run.pid); echo >&3
+    job = begin(m, f"{subject.profile} -- sh job")
+    m.sh(f"""exec 3>gate; kill -KILL {job.pid}; echo >&3
              until [ -s ended ]; do sleep 0.05; done""")
     assert (m.read("ended"), m.read("answer")) == ("0\n", answer)
 
@@ -131,12 +132,10 @@ def test_a_program_that_is_unloaded_during_attach(m):
 
 
 def test_eight_profilers_on_one_target(m, subject):
-    names = [f"run{i}" for i in range(8)]
-    for name in names:
-        subjects.start(m, f"-j {subject.profile} time", name)
+    jobs = [begin(m, f"-j {subject.profile} time") for _ in range(8)]
     m.sh(subject.work(100))
-    assert [subjects.finish(m, "INT", name) for name in names] == [0] * 8
-    assert [m.rows(f"cat {name}.out")[0]["run_cnt"] for name in names] == [100] * 8
+    assert [job.stop("INT") for job in jobs] == [0] * 8
+    assert [job.rows()[0]["run_cnt"] for job in jobs] == [100] * 8
 
 
 @pytest.mark.on("arm64-newest")

@@ -3,8 +3,8 @@
 
 import pytest
 
-from programs import BACKGROUND, codes, profile
-from uprobes import note_text
+from jobs import begin
+from rows import codes, note_text, profile
 
 KNOWN = "$FIXTURES/known.bpf.o"
 
@@ -53,11 +53,9 @@ def test_stats_notes_the_runs_that_the_kernel_skipped(m):
 def test_probes_that_cannot_be_put_back(m):
     """Without the kernel's BTF, the probes come off a program that is idle for ten seconds. By
     then bpfprof may open no more descriptors, so it ends with nothing to measure."""
-    m.sh("progtool load known k tc_50")
-    (row,) = m.rows(f"""{BACKGROUND}
-        mount -t tmpfs none /sys/kernel/btf
-        begin all time
-        progtool run k/tc_50 100
-        prlimit --pid $profiler --nofile=4
-        wait $profiler; cat result""")
+    m.sh("progtool load known k tc_50; mount -t tmpfs none /sys/kernel/btf")
+    job = begin(m, "-j prog profile all time")
+    m.sh(f"progtool run k/tc_50 100; prlimit --pid {job.pid} --nofile=4")
+    job.wait()
+    (row,) = job.rows()
     assert row["run_cnt"] == 100 and "too many open files" in note_text(row, "detached")

@@ -8,8 +8,7 @@ nanosecond, and an interrupt can only add to a reading, so the lower bounds hold
 
 import pytest
 
-import uprobes
-from programs import by_name, profile
+from rows import by_name, profile
 
 pytestmark = pytest.mark.on("arm64")
 
@@ -68,7 +67,7 @@ SHORT_FUNCTIONS = ":length_0_ret ':length_2_*' ':length_50_*'"
 
 @pytest.mark.parametrize("mode", ["safe", "fast"])
 def test_uprobes_in_user_mode(m, mode):
-    rows = uprobes.profile(m, f"{SHORT_FUNCTIONS} instructions exit {mode} -- counted lengths 20")
+    rows = profile(m, f"{SHORT_FUNCTIONS} instructions exit {mode} -- counted lengths 20")
     assert len(rows) == 13
     for row in rows:
         assert unclamped_mean(row) == row["per_run"]["min"] == length_of(row), row
@@ -78,8 +77,7 @@ def test_uprobes_in_user_mode(m, mode):
 def test_uprobes_with_the_kernels_share(m, mode):
     """The kernel adds thousands of instructions to a call, and how many depends on the probed
     instruction."""
-    rows = uprobes.profile(m, f"{SHORT_FUNCTIONS} instructions:uk exit {mode}"
-                              " -- counted lengths 20")
+    rows = profile(m, f"{SHORT_FUNCTIONS} instructions:uk exit {mode} -- counted lengths 20")
     assert len(rows) == 13
     for row in rows:
         # A known shortfall: the kernel gets past a probed branch faster than calibration expects.

@@ -10,7 +10,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from guest import layout
-from programs import codes
+from rows import codes
 
 SOURCE = (layout.SOURCE / "tests/fixtures/where/where.bpf.c").read_text().splitlines()
 SVG = "{http://www.w3.org/2000/svg}"

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """`prog profile` by samples: estimates for each run of the entry program."""
 
-import json
 import math
 
 import pytest
 
-from programs import BACKGROUND, codes
+from jobs import begin
+from programs import sysctl
+from rows import by_name, codes, json_lines, profile
 
 # In the arm64 guests an instruction takes one cycle and one nanosecond. The manual gives 2,000
 # samples a second, and for cycles bpfprof takes a second to have three billion.
@@ -15,9 +16,8 @@ PERIODS = {"time": 500_000, "cycles": 1_500_000}
 FRAME = 30
 
 
-def profile(name, runs, words, run=None):
-    return (f"bpfprof -j prog profile pinned $BPFFS/{name} {words}"
-            f" -- where_run.sh {run or name} {runs}")
+def running(name, runs, words, run=None):
+    return f"pinned $BPFFS/{name} {words} -- where_run.sh {run or name} {runs}"
 
 
 def profile_unevenly(m, name, runs, metric, prefix=""):
@@ -41,10 +41,6 @@ def assert_estimate(estimate, length, runs, period, functions=1):
     assert length - slack <= estimate <= length + functions * FRAME + slack
 
 
-def by_name(rows):
-    return {row["target"]["name"]: row for row in rows}
-
-
 @pytest.fixture
 def loaded(m):
     m.sh("where_load.sh")
@@ -64,7 +60,7 @@ def busy(m):
 
 @pytest.mark.on("host", "x86_64")
 def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
-    rows = by_name(loaded.rows(profile("where_entry", 100000, "method sample time")))
+    rows = by_name(profile(loaded, running("where_entry", 100000, "method sample time")))
     entry, costly = rows["where_entry"], rows["where_costly"]
     assert entry["run_cnt"] == costly["run_cnt"] == 100000
     assert costly["method"] == "sample" and costly["value"] >= 9 * entry["value"]
@@ -112,16 +108,12 @@ def test_samples_from_a_shared_pmu_are_scaled_up(busy):
 def test_samples_that_did_not_fit_are_made_up_for(busy):
     """With no memory to lock, the buffer is the smallest. bpfprof is stopped while it overflows."""
     runs = 400000
-    (row,) = busy.rows(f"""{BACKGROUND}
-        limit=/proc/sys/kernel/perf_event_mlock_kb
-        trap "echo $(cat $limit) >$limit" EXIT
-        echo 68 >$limit; ulimit -l 0
-        bpfprof() {{ exec setpriv --bounding-set=-ipc_lock bpfprof "$@"; }}
-        begin pinned $BPFFS/tc_3000 method sample time
-        kill -STOP $profiler
-        where_app uneven $BPFFS/tc_3000 {runs}
-        kill -CONT $profiler
-        finish""", timeout=180)
+    with sysctl(busy, "kernel.perf_event_mlock_kb", 68):
+        job = begin(busy, "-j prog profile pinned $BPFFS/tc_3000 method sample time",
+                    "prlimit --memlock=0 setpriv --bounding-set=-ipc_lock bpfprof")
+    busy.sh(f"kill -STOP {job.pid}; where_app uneven $BPFFS/tc_3000 {runs}; kill -CONT {job.pid}",
+            timeout=180)
+    (row,) = job.finish()
     assert "samples_dropped" in codes(row)
     assert row["samples"] < 3000 * runs / PERIODS["time"] / 3
     # 64 KiB hold more than 300 samples of this depth, an eighth of the 2,400 that were taken.
@@ -154,13 +146,13 @@ def test_a_caller_that_comes_later_gives_no_cost_per_run(m):
 
 @pytest.mark.parametrize("view", ["per_cpu", "by_ret", ""])
 def test_views_that_samples_cannot_give_are_noted(loaded, view):
-    (row,) = loaded.rows(profile("where_lines", 1000, f"method sample time {view}"))
+    (row,) = profile(loaded, running("where_lines", 1000, f"method sample time {view}"))
     assert ("no_split" in codes(row)) == bool(view)
     assert not row.get("per_cpu") and not row.get("by_ret")
 
 
 def test_subprograms_add_up_to_their_program(loaded):
-    rows = by_name(loaded.rows(profile("where_calls", 800000, "method sample time")))
+    rows = by_name(profile(loaded, running("where_calls", 800000, "method sample time")))
     whole, heavy, light = (rows[name]["per_run"]["mean"]
                            for name in ("where_calls", "where_heavy", "where_light"))
     assert heavy / whole == pytest.approx(0.6, abs=0.05)
@@ -177,13 +169,13 @@ def test_the_total_agrees_with_the_cpu_time_of_the_process(loaded):
 
 @pytest.mark.on("host", "arm64")
 def test_auto_samples_a_tail_call_target(loaded):
-    (row,) = loaded.rows(profile("where_costly", 100000, "time", run="where_entry"))
+    (row,) = profile(loaded, running("where_costly", 100000, "time", run="where_entry"))
     assert (row["method"], row["run_cnt"]) == ("sample", 100000)
     assert row["samples"] > 20 and "tail_call_target" in codes(row)
 
 
 def test_auto_samples_subprograms_without_fentry(loaded):
-    rows = by_name(loaded.rows(profile("where_calls", 200000, "func where_heavy time")))
+    rows = by_name(profile(loaded, running("where_calls", 200000, "func where_heavy time")))
     if rows["where_calls"]["method"] == "fentry":
         pytest.skip("this kernel allows fentry")
     assert set(rows) == {"where_calls", "where_heavy"}
@@ -192,14 +184,14 @@ def test_auto_samples_subprograms_without_fentry(loaded):
 
 
 def test_too_few_samples_give_a_bound_and_a_note(loaded):
-    (row,) = loaded.rows(profile("where_lines", 1, "method sample time"))
+    (row,) = profile(loaded, running("where_lines", 1, "method sample time"))
     assert row["run_cnt"] == 1 and "few_samples" in codes(row)
     assert row["ci95"][0] == 0 and row["ci95"][1] > 100000
 
 
 def test_intervals_add_up(loaded):
-    out = loaded.sh(profile("where_lines", 300000, "method sample time interval 100ms")).out
-    rows = [row for line in out.splitlines() for row in loaded.validate(json.loads(line))]
+    words = running("where_lines", 300000, "method sample time interval 100ms")
+    rows = json_lines(loaded, loaded.sh(f"bpfprof -j prog profile {words}").out)
     assert len(rows) > 2 and sum(row["run_cnt"] for row in rows) == 300000
 
 
@@ -209,20 +201,16 @@ def test_intervals_add_up(loaded):
 @pytest.mark.on("arm64-6.1", "arm64-6.12")
 @pytest.mark.parametrize("script, is_noted, part_seen", [
     ("sleep 3", False, 1),
-    ("kill -STOP $profiler; sleep 3; kill -CONT $profiler", True, 1),
+    ("kill -STOP {pid}; sleep 3; kill -CONT {pid}", True, 1),
     # A quarter of bpfprof's rate, which it must not get round.
-    ("echo 500 >$limit", True, 1 / 4),
+    ("sysctl -w kernel.perf_event_max_sample_rate=500", True, 1 / 4),
 ], ids=["idle", "stalled", "limit lowered"])
 def test_pauses_are_ended_or_noted(busy, script, is_noted, part_seen):
     runs = 200000
-    (row,) = busy.rows(f"""{BACKGROUND}
-        limit=/proc/sys/kernel/perf_event_max_sample_rate
-        trap "echo $(cat $limit) >$limit" EXIT
-        echo 100000 >$limit
-        begin pinned $BPFFS/tc_3000 method sample time
-        {script}
-        where_app uneven $BPFFS/tc_3000 {runs}
-        finish""", timeout=180)
+    with sysctl(busy, "kernel.perf_event_max_sample_rate", 100000):
+        job = begin(busy, "-j prog profile pinned $BPFFS/tc_3000 method sample time")
+        busy.sh(f"{script.format(pid=job.pid)}; where_app uneven $BPFFS/tc_3000 {runs}", 180)
+        (row,) = job.finish()
     assert ("samples_throttled" in codes(row)) == is_noted
     assert_estimate(row["per_run"]["mean"], 3000 * part_seen, runs, PERIODS["time"])
 
@@ -234,21 +222,22 @@ def test_pauses_on_another_cpu_are_ended(loaded):
     bpfprof ends a pause by enabling the event anew, and the kernel does that on the event's own
     CPU. All work stays on CPU 0, so CPU 1 is idle and is paused again and again.
     """
-    (row,) = loaded.rows(f"""{BACKGROUND}
+    job = begin(loaded, "-j prog profile pinned $BPFFS/where_lines method sample time",
+                "taskset -c 0 bpfprof")
+    loaded.sh("""
         taskset -pc 0 $$ >/dev/null
         trace=/sys/kernel/tracing
-        enabled_on_cpu_1() {{ grep -c ' enabled:' $trace/per_cpu/cpu1/trace; }}
-        begin pinned $BPFFS/where_lines method sample time
+        enabled_on_cpu_1() { grep -c ' enabled:' $trace/per_cpu/cpu1/trace; }
         echo 'p:pauses/enabled __perf_event_enable' >$trace/kprobe_events
         trap 'echo 0 >$trace/events/pauses/enable; : >$trace/kprobe_events; : >$trace/trace' EXIT
         echo 1 >$trace/events/pauses/enable
         until [ $(enabled_on_cpu_1) -ge 3 ]; do sleep 0.5; done
-        where_run.sh where_lines 1
-        finish""")
+        where_run.sh where_lines 1""")
+    (row,) = job.finish()
     assert row["run_cnt"] == 1
 
 
 def test_needs_privileges(loaded):
-    result = loaded.sh("setpriv --bounding-set=-sys_admin "
-                       + profile("where_lines", 1, "method sample"), check=False)
+    result = loaded.sh("setpriv --bounding-set=-sys_admin bpfprof -j prog profile "
+                       + running("where_lines", 1, "method sample"), check=False)
     assert result.status == 1 and "CAP_SYS_ADMIN" in result.err

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from fleet import (Exporter, Held, Job, Metrics, check_with_promtool, fetch, run_program,
-                   unique_prefix, until)
+from fleet import Exporter, Held, Metrics, check_with_promtool, fetch, run_program, unique_prefix
 from guest import layout
+from jobs import Job, until
 
 EXAMPLES = layout.SOURCE / "Documentation/examples"
 RULES = yaml.safe_load((EXAMPLES / "alerts.yml").read_text())["groups"][0]["rules"]

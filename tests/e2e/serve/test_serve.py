@@ -8,8 +8,8 @@ import socket
 
 import pytest
 
-from fleet import (Exporter, Held, Job, check_with_promtool, is_loaded, run_program, unique_prefix,
-                   until)
+from fleet import Exporter, Held, check_with_promtool, is_loaded, run_program, unique_prefix
+from jobs import Job, until
 
 CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
                 "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet import Held, Job, is_loaded, run_program, unique_prefix, until
+from fleet import Held, is_loaded, run_program, unique_prefix
+from jobs import Job, until
 
 BARS = "[\u2581-\u2588]"
 

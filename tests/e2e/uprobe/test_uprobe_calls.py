@@ -6,8 +6,8 @@ import re
 import pytest
 
 from functions import one_line_error
-from programs import codes
-from uprobes import NAP_NS, by_function, by_metric, counts, note_text, profile
+from rows import by_metric, by_name, codes, counts, note_text, profile
+from uprobes import NAP_NS
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
 both_arches = pytest.mark.on("host", "arm64-newest")
@@ -24,7 +24,7 @@ def test_the_count_is_exact(m, mode):
 @everywhere
 def test_a_library_function_without_the_calls_of_bpfprof_itself(m):
     """The forked bpfprof calls read and execve before COMMAND replaces it."""
-    rows = by_function(m, "libc:getpid libc:execve time -- calls getpid 300")
+    rows = by_name(profile(m, "libc:getpid libc:execve time -- calls getpid 300"))
     assert counts(rows["getpid"]) == (300, 300, {})
     assert rows["execve"]["run_cnt"] == 0
 
@@ -87,7 +87,7 @@ def test_open_calls_beyond_the_limit_are_lost_and_counted(m):
 
 def test_calls_of_a_thread_that_ended_make_room(m):
     """The thread ends with the table full."""
-    rows = by_function(m, ":leave :recurse time -- calls litter 150000")
+    rows = by_name(profile(m, ":leave :recurse time -- calls litter 150000"))
     assert rows["leave"]["lost"]["table_full"] > 0
     assert sum(rows["leave"]["lost"].values()) == 150000
     assert counts(rows["recurse"]) == (1000, 1000, {})
@@ -100,7 +100,7 @@ def test_coroutines_that_yield_inside_the_function(m):
 
 
 def test_a_coroutine_that_resumes_on_another_thread(m):
-    rows = by_metric(m, ":pause_inside time cpu_time page_faults -- calls wander 20")
+    rows = by_metric(profile(m, ":pause_inside time cpu_time page_faults -- calls wander 20"))
     assert counts(rows["time"]) == (20, 20, {}) and m.read("out") == "200\n"
     for metric in ("cpu_time", "page_faults"):
         assert counts(rows[metric]) == (20, 0, {"migrated": 20})
@@ -127,7 +127,7 @@ def test_one_return_ends_a_chain_of_tail_calls(m, mode):
 @both_arches
 @pytest.mark.parametrize("names", ["':*_link'", ":first_link :middle_link"])
 def test_a_chain_that_was_left_is_not_ended_by_a_later_call(m, names):
-    rows = by_function(m, f"{names} time -- counted broken 100")
+    rows = by_name(profile(m, f"{names} time -- counted broken 100"))
     # Others call last_link too, so unless it is selected, the calls end at the jump to it.
     expected = (100, 100, {}) if len(rows) == 2 else (100, 0, {"no_exit": 100})
     assert counts(rows["first_link"]) == counts(rows["middle_link"]) == expected
@@ -147,7 +147,7 @@ def test_exit_fast_is_refused_for_go(m):
 
 def test_exit_fast_only_counts_what_has_no_return_address(m):
     """A return probe on _start would overwrite argc."""
-    rows = by_function(m, ":_start :recurse time exit fast -- calls recurse 7")
+    rows = by_name(profile(m, ":_start :recurse time exit fast -- calls recurse 7"))
     assert m.read("out") == "7\n" and counts(rows["recurse"]) == (7, 7, {})
     assert rows["_start"]["run_cnt"] == 1 and "count_only" in codes(rows["_start"])
 
@@ -164,7 +164,7 @@ def test_a_target_under_seccomp_is_unharmed_or_exit_fast_is_refused(m):
 
 @pytest.mark.on("host", "x86_64")
 def test_time_includes_sleep_and_cpu_time_does_not(m):
-    rows = by_metric(m, ":nap time cpu_time context_switches -- calls nap 5")
+    rows = by_metric(profile(m, ":nap time cpu_time context_switches -- calls nap 5"))
     assert all(counts(row) == (5, 5, {}) for row in rows.values())
     assert rows["time"]["per_run"]["min"] > 0.9 * NAP_NS
     assert rows["cpu_time"]["per_run"]["min"] < 0.2 * NAP_NS
@@ -173,7 +173,7 @@ def test_time_includes_sleep_and_cpu_time_does_not(m):
 
 def test_cpu_time_leaves_out_preemption(m):
     m.sh("for _ in 1 2; do taskset -c 0 calls spin >/dev/null 2>&1 & done")
-    rows = by_metric(m, "calls:burn time cpu_time -- taskset -c 0 calls burn 7")
+    rows = by_metric(profile(m, "calls:burn time cpu_time -- taskset -c 0 calls burn 7"))
     assert rows["time"]["per_run"]["p50"] > 1.7 * NAP_NS
     assert 0.95 * NAP_NS < rows["cpu_time"]["per_run"]["min"] < 1.3 * NAP_NS
 
@@ -182,7 +182,7 @@ def test_cpu_time_leaves_out_preemption(m):
 def test_counters_follow_a_thread_from_cpu_to_cpu(m):
     if m.sh("taskset -c 0 true && taskset -c 1 true", check=False).status:
         pytest.skip("CPUs 0 and 1 are not both available")
-    rows = by_metric(m, ":hop time cpu_time cpu_migrations -- calls hop 5")
+    rows = by_metric(profile(m, ":hop time cpu_time cpu_migrations -- calls hop 5"))
     assert all(counts(row) == (5, 5, {}) for row in rows.values())
     migrations = rows["cpu_migrations"]["per_run"]
     assert (migrations["min"], migrations["max"]) == (2, 2)
@@ -243,7 +243,7 @@ def test_by_ret_keeps_a_bounded_number_of_values(m):
 
 
 def test_the_slowdown_names_the_function_to_leave_out(m):
-    rows = by_function(m, ":work :main time -- calls work 5000")
+    rows = by_name(profile(m, ":work :main time -- calls work 5000"))
     assert re.search(r"about \d.* leave out work \(\d+%\)$", note_text(rows["main"], "slowdown"))
 
 

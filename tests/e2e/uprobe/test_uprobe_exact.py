@@ -3,7 +3,7 @@
 
 import pytest
 
-from uprobes import by_function, by_metric, counts, profile
+from rows import by_metric, by_name, counts, profile
 
 pytestmark = pytest.mark.on("arm64")
 one_kernel = pytest.mark.on("arm64-6.12")
@@ -23,7 +23,7 @@ def test_lengths_whatever_the_first_instruction(m, mode):
 
 def test_a_sleep_in_the_middle_while_another_process_spins(m):
     m.sh("calls spin >/dev/null 2>&1 &")
-    rows = by_metric(m, ":sleeper instructions time -- counted sleeper 10")
+    rows = by_metric(profile(m, ":sleeper instructions time -- counted sleeper 10"))
     assert counts(rows["instructions"]) == (10, 10, {})
     assert abs(rows["instructions"]["per_run"]["min"] - 1000) <= 1
     assert abs(rows["instructions"]["per_run"]["max"] - 1000) <= 1
@@ -32,7 +32,7 @@ def test_a_sleep_in_the_middle_while_another_process_spins(m):
 
 @pytest.mark.parametrize("mode", ["safe", "fast"])
 def test_a_caller_does_not_pay_for_the_probes_of_its_callees(m, mode):
-    rows = by_function(m, f":parent ':length_*' instructions exit {mode} -- counted parent 20")
+    rows = by_name(profile(m, f":parent ':length_*' instructions exit {mode} -- counted parent 20"))
     assert abs(rows["parent"]["per_run"]["min"] - 1165) <= 1
     # Its own 10, and the `ret` of each callee, which an empty function has too.
     assert abs(rows["parent"]["self_mean"] - 15) <= 1
@@ -43,7 +43,7 @@ def test_a_caller_does_not_pay_for_the_probes_of_its_callees(m, mode):
 def test_the_kernels_work_for_the_probes_is_taken_off(m, mode):
     """Each of the 11 traps in `parent` runs about 2,000 instructions in the kernel."""
     words = f":parent ':length_*' instructions:uk exit {mode} -- counted parent 200"
-    row = by_function(m, words)["parent"]
+    row = by_name(profile(m, words))["parent"]
     uncorrected_error = row["value_raw"] / row["measured_cnt"] - 1165
     assert abs(row["per_run"]["p50"] - 1165) < uncorrected_error / 20
 
@@ -64,7 +64,7 @@ def test_each_level_of_a_recursion_has_its_own_cost(m):
 @one_kernel
 def test_a_tail_callee_is_part_of_its_caller(m):
     """The function that last_link calls is a lone `ret`."""
-    rows = by_function(m, "':*_link' instructions -- counted chain 20")
+    rows = by_name(profile(m, "':*_link' instructions -- counted chain 20"))
     assert {name: (row["per_run"]["min"], row["self_mean"]) for name, row in rows.items()} == {
         "first_link": (124, 100), "middle_link": (24, 20), "last_link": (4, 4)}
 
@@ -80,7 +80,7 @@ def test_more_counters_than_fit_never_give_a_wrong_cost(m):
     """The PMU has seven. Events 8 and 0x11 are instructions and cycles again."""
     user = ["instructions", "cycles", "r08", "r11"]
     others = "instructions:k instructions:uk cycles:k cycles:uk"
-    rows = by_metric(m, f":sleeper {others} {' '.join(user)} -- counted sleeper 600")
+    rows = by_metric(profile(m, f":sleeper {others} {' '.join(user)} -- counted sleeper 600"))
     for metric in user:
         row = rows[metric]
         assert row["measured_cnt"] + row["lost"]["multiplexed"] == row["run_cnt"] == 600

@@ -3,18 +3,11 @@
 
 import pytest
 
-from fleet import until
-from programs import codes
-from subjects import finish, start
-from uprobes import Puppet, counts, note_text, profile
+from jobs import begin, until
+from rows import codes, counts, note_text, profile
+from uprobes import Puppet
 
 IDLERS_CALLS = 5000  # of calls.c
-
-
-def result(m):
-    assert finish(m, "TERM") == 0
-    [row] = m.rows("cat run.out")
-    return row
 
 
 def state_of(m, pid):
@@ -24,22 +17,23 @@ def state_of(m, pid):
 @pytest.mark.on("host", "x86_64", "arm64-6.12")
 def test_short_lived_children_of_a_pid_all_count(m):
     server = Puppet(m, "server")
-    start(m, f"--strict -j uprobe profile ./app:work time pid {server.launch()}")
+    job = begin(m, f"--strict -j uprobe profile ./app:work time pid {server.launch()}")
     server.say("s")
-    assert counts(result(m)) == (100, 100, {})
+    [row] = job.finish()
+    assert counts(row) == (100, 100, {})
 
 
 @pytest.mark.parametrize("strict", ["", "--strict"])
 def test_where_another_process_runs_the_file_the_missed_children_are_counted(m, strict):
     Puppet(m, "stranger").launch()
     server = Puppet(m, "server")
-    start(m, f"{strict} -j uprobe profile ./app:work time pid {server.launch()}")
+    job = begin(m, f"{strict} -j uprobe profile ./app:work time pid {server.launch()}")
     server.say("s")
-    assert finish(m, "TERM") == (1 if strict else 0)
+    assert job.stop() == (1 if strict else 0)
     if strict:
-        assert "--strict allows no gap" in m.read("run.err")
+        assert "--strict allows no gap" in job.err()
         return
-    [row] = m.rows("cat run.out")
+    [row] = job.rows()
     texts = [note_text(row, code) for code in codes(row) & {"late_attach", "missed_process"}]
     assert sum(int(text.split()[0]) for text in texts) == 100
     assert all("'pid all'" in text for text in texts)
@@ -69,9 +63,9 @@ def test_the_links_of_idle_descendants_are_noted_where_they_are_needed(m):
 def test_a_stranger_that_comes_later_loses_its_probes_and_never_counts(m, way):
     target, stranger = Puppet(m, "target"), Puppet(m, "stranger")
     if way == "pid":
-        start(m, f"-j uprobe profile ./app:work time pid {target.launch()}")
+        job = begin(m, f"-j uprobe profile ./app:work time pid {target.launch()}")
     else:
-        start(m, f"-j uprobe profile ./app:work time -- sh -c '{target.command}; :'")
+        job = begin(m, f"-j uprobe profile ./app:work time -- sh -c '{target.command}; :'")
         target.answer()
     target.say("w")
     stranger.launch()
@@ -83,7 +77,8 @@ def test_a_stranger_that_comes_later_loses_its_probes_and_never_counts(m, way):
         target.say("s")
     target.say("w")
     calls = 300 if way == "pid" else 400
-    assert counts(result(m)) == (calls, calls, {})
+    [row] = job.finish()
+    assert counts(row) == (calls, calls, {})
 
 
 def test_no_call_is_lost_or_doubled_while_a_stranger_arrives(m):
@@ -96,14 +91,15 @@ def test_no_call_is_lost_or_doubled_while_a_stranger_arrives(m):
 @pytest.mark.on("host", "x86_64-6.1")
 def test_command_goes_on_while_bpfprof_is_stopped(m):
     puppet = Puppet(m, "puppet")
-    start(m, f"-j uprobe profile ./app:work time -- sh -c 'exec {puppet.command}'")
+    job = begin(m, f"-j uprobe profile ./app:work time -- sh -c 'exec {puppet.command}'")
     puppet.answer()
-    pid = m.read("run.pid").strip()
+    pid = job.pid
     m.sh(f"kill -STOP {pid}")
     until(lambda: state_of(m, pid) == "T")
     m.sh("echo s >puppet.in; timeout 20 sh -c 'until [ $(wc -l <puppet.said) = 2 ]; do"
          f" sleep 0.05; done'; status=$?; kill -CONT {pid}; exit $status")
-    assert counts(result(m)) == (100, 100, {})
+    [row] = job.finish()
+    assert counts(row) == (100, 100, {})
 
 
 @pytest.mark.parametrize("function", ["./app:work", "libc:read"], ids=["untraced", "traced"])

@@ -3,9 +3,9 @@
 
 import pytest
 
-from fleet import Exporter, until
-from programs import codes
-from uprobes import counts, note_text, profile
+from fleet import Exporter
+from jobs import until
+from rows import codes, counts, note_text, profile
 
 INSTALLS = {"copy": "cp $FIXTURES/{} app", "rename": "cp $FIXTURES/{} new; mv new app"}
 

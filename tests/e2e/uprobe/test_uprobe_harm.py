@@ -3,10 +3,9 @@
 
 import pytest
 
-from fleet import Job, until
-from programs import codes
-from subjects import finish, start
-from uprobes import Puppet, by_function, by_metric, counts, profile, slowdown_seconds
+from jobs import Job, begin, until
+from rows import by_metric, by_name, codes, counts, profile
+from uprobes import Puppet, slowdown_seconds
 
 
 def test_a_hot_function_is_named_in_a_warning_during_the_run(m):
@@ -52,7 +51,7 @@ def test_a_missed_switch_spoils_no_figure(m):
     """The scheduler's tracepoint misses a few in a thousand while processes start and end."""
     m.sh("while :; do /bin/true; done >/dev/null 2>&1 &")
     for _ in range(6):
-        rows = by_metric(m, ":doze time cpu_time context_switches -- calls doze 3000")
+        rows = by_metric(profile(m, ":doze time cpu_time context_switches -- calls doze 3000"))
         assert counts(rows["time"]) == (3000, 3000, {})
         for row in rows["cpu_time"], rows["context_switches"]:
             assert row["measured_cnt"] + row["lost"].get("preempted", 0) == 3000
@@ -71,12 +70,13 @@ def test_a_process_under_a_debugger_gets_a_warning(m):
     """bpfprof itself is the tracer here, as it is of a COMMAND whose file others run too."""
     Puppet(m, "stranger").launch()
     target = Puppet(m, "target")
-    start(m, f"uprobe profile ./app:empty runs -- sh -c 'echo $$ >pid; exec {target.command}'")
+    job = begin(m, "uprobe profile ./app:empty runs"
+                   f" -- sh -c 'echo $$ >pid; exec {target.command}'")
     target.answer()
     line = "ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 bpfprof uprobe profile :work duration 0.1 pid"
     assert "watchpoints" in m.sh(f"{line} $(cat pid)").err
     assert "watchpoints" not in m.sh(f"{line} {Puppet(m, 'free').launch()}").err
-    assert finish(m, "TERM") == 0
+    assert job.stop() == 0
 
 
 class TestShadowStack:
@@ -93,7 +93,7 @@ class TestShadowStack:
         return pid
 
     def test_a_function_that_starts_with_a_call_is_not_probed(self, m, pid):
-        rows = by_function(m, f":calls_first :work time duration 0.1 pid {pid}")
+        rows = by_name(profile(m, f":calls_first :work time duration 0.1 pid {pid}"))
         assert "shadow stack" in rows["calls_first"]["error"]
         assert "error" not in rows["work"]
 

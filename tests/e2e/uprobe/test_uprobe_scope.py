@@ -5,17 +5,11 @@ import json
 
 import pytest
 
-from programs import codes
-from subjects import finish, start
-from uprobes import Puppet, counts, note_text, profile
+from jobs import await_success, begin
+from rows import codes, counts, json_lines, note_text, profile
+from uprobes import Puppet
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
-
-
-def result(m):
-    assert finish(m, "TERM") == 0
-    [row] = m.rows("cat run.out")
-    return row
 
 
 @pytest.mark.parametrize("mode", [pytest.param("safe", marks=everywhere), "fast"])
@@ -43,22 +37,24 @@ def test_another_process_is_neither_counted_nor_probed(m, way):
     stranger, target = Puppet(m, "stranger"), Puppet(m, "target")
     stranger.launch()
     if way == "pid":
-        start(m, f"-j uprobe profile ./app:work time pid {target.launch()}")
+        job = begin(m, f"-j uprobe profile ./app:work time pid {target.launch()}")
     else:
-        start(m, f"-j uprobe profile ./app:work time -- sh -c 'exec {target.command}'")
+        job = begin(m, f"-j uprobe profile ./app:work time -- sh -c 'exec {target.command}'")
         target.answer()
     assert (target.say("w"), stranger.say("w")) == ("changed" if way == "pid" else "same", "same")
     assert m.sh("./app work 7").status == 0
-    assert counts(result(m)) == (100, 100, {})
+    [row] = job.finish()
+    assert counts(row) == (100, 100, {})
 
 
 def test_without_a_pid_every_process_counts(m):
     early = Puppet(m, "early")
     early.launch()
-    start(m, "-j uprobe profile ./app:work time")
+    job = begin(m, "-j uprobe profile ./app:work time")
     early.say("w")
     m.sh("./app work 7")
-    assert counts(result(m)) == (107, 107, {})
+    [row] = job.finish()
+    assert counts(row) == (107, 107, {})
     assert not early.is_probed()
 
 
@@ -69,20 +65,20 @@ def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
     puppet = Puppet(m, "puppet")
     pid = puppet.launch()
     puppet.say("f")
-    start(m, f"-j uprobe profile ./app:work time interval 0.1 pid {pid}")
+    job = begin(m, f"-j uprobe profile ./app:work time interval 0.1 pid {pid}")
     puppet.say("w")
-    m.sh("""until grep -q '"run_cnt": *[1-9]' run.out; do sleep 0.05; done""")
-    assert "late_attach" not in m.read("run.out")
-    pidfds = "$(ls -l /proc/$(cat run.pid)/fd | grep -c pidfd)"
+    await_success(m, f"grep 'run_cnt.: *[1-9]' {job.name}.out")
+    assert "late_attach" not in job.out()
+    pidfds = f"$(ls -l /proc/{job.pid}/fd | grep -c pidfd)"
     watched = int(m.sh(f"echo {pidfds}").out)
     puppet.say("f")
     # Once it has noticed the child, bpfprof prints nothing until the probes are in place.
     m.sh(f"""until [ {pidfds} -gt {watched} ]; do sleep 0.05; done
-        lines=$(wc -l <run.out)
-        until [ $(wc -l <run.out) -gt $lines ]; do sleep 0.05; done""")
+        lines=$(wc -l <{job.name}.out)
+        until [ $(wc -l <{job.name}.out) -gt $lines ]; do sleep 0.05; done""")
     puppet.say("w")
-    assert finish(m, "TERM") == 0
-    intervals = [m.validate(json.loads(line))[0] for line in m.read("run.out").splitlines()]
+    assert job.stop() == 0
+    intervals = json_lines(m, job.out())
     assert sum(row["run_cnt"] for row in intervals) == 200
     assert sum(row["measured_cnt"] for row in intervals) == 200
     assert "late_attach" in codes(intervals[-1])
@@ -92,10 +88,10 @@ def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
 @pytest.mark.on("host", "x86_64-6.1")
 def test_command_survives_a_sigkill_of_bpfprof(m):
     puppet = Puppet(m, "puppet")
-    start(m, f"uprobe profile ./app:work time -- sh -c '{puppet.command}; echo $? >status'")
+    job = begin(m, f"uprobe profile ./app:work time -- sh -c '{puppet.command}; echo $? >status'")
     puppet.answer()
     puppet.say("w")
-    finish(m, "KILL")
+    job.stop("KILL")
     puppet.say("f")
     puppet.say("w")
     # It was probed when it took its copy of the code, so the probe's removal is a change.

@@ -3,9 +3,8 @@
 
 import pytest
 
-from functions import by_name, site_kinds
-from programs import codes
-from uprobes import by_function, counts, note_text, profile
+from functions import listed_by_name, site_kinds
+from rows import by_name, codes, counts, note_text, profile
 
 pytestmark = pytest.mark.on("host", "arm64-6.12", "x86_64-6.1")
 LINGER_NS = 2_000_000  # of tails.c
@@ -24,7 +23,7 @@ def test_a_callee_that_others_call_gets_no_probe(m, name, calls):
 
 
 def test_a_callee_that_is_selected_too_is_part_of_the_call(m):
-    rows = by_function(m, ":reply :emit time -- tails 20 3")
+    rows = by_name(profile(m, ":reply :emit time -- tails 20 3"))
     assert code_of_emit(m.read("out")) != code_of_emit(m.sh("tails 20").out)
     assert counts(rows["reply"]) == (20, 20, {})
     assert counts(rows["emit"]) == (80, 80, {})
@@ -51,7 +50,7 @@ def test_a_call_ends_at_a_conditional_jump_only_if_that_is_taken(m, shape):
 
 def test_every_kind_of_conditional_jump_is_judged_as_the_processor_does(m):
     """Each function returns 1 where its jump is not taken, and the program adds those up."""
-    rows = by_function(m, "':jump_*' time by_ret -- jumps")
+    rows = by_name(profile(m, "':jump_*' time by_ret -- jumps"))
     expected = {name: int(count) for name, count in map(str.split, m.read("out").splitlines())}
     assert len(expected) >= 16 and len(set(expected.values())) > 3
     assert {name: sum(entry["run_cnt"] for entry in row["by_ret"] or [])
@@ -61,4 +60,4 @@ def test_every_kind_of_conditional_jump_is_judged_as_the_processor_does(m):
 
 @pytest.mark.on("host")
 def test_list_shows_the_jumps_as_the_only_exits(m):
-    assert set(site_kinds(by_name(m, "tails:reply")["reply"])) == {"jump"}
+    assert set(site_kinds(listed_by_name(m, "tails:reply")["reply"])) == {"jump"}

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Getting the rows of a profile, and reading them."""
+
+import json
+from typing import Any
+
+from guest import Machine
+
+Row = dict[str, Any]
+
+
+def profile(m: Machine, words: str, script: str = "", launcher: str = "bpfprof") -> list[Row]:
+    """The rows of `uprobe profile` if the words begin with a FUNC, or else of `prog profile`.
+
+    A shell script becomes the COMMAND. What COMMAND printed is in the file `out`.
+    """
+    kind = "uprobe" if ":" in words.split()[0] else "prog"
+    if script:
+        m.put("workload", script)
+        words += " -- sh -e workload"
+    rows: list[Row] = m.rows(f"{launcher} -j -o rows {kind} profile {words} >out && cat rows", 180)
+    return rows
+
+
+def json_lines(m: Machine, text: str) -> list[Row]:
+    """The rows of all intervals."""
+    return [row for line in text.splitlines() for row in m.validate(json.loads(line))]
+
+
+def by_name(rows: list[Row], metric: str | None = None) -> dict[str, Row]:
+    return {row["target"]["name"]: row for row in rows if metric in (None, row["metric"])}
+
+
+def by_metric(rows: list[Row]) -> dict[str, Row]:
+    assert len({row["metric"] for row in rows}) == len(rows)
+    return {row["metric"]: row for row in rows}
+
+
+def codes(row: Row) -> set[str]:
+    return {note["code"] for note in row["notes"]}
+
+
+def note_text(row: Row, code: str) -> str:
+    [text] = [note["text"] for note in row["notes"] if note["code"] == code]
+    return str(text)
+
+
+def counts(row: Row) -> tuple[int, int, dict[str, int]]:
+    return row["run_cnt"], row["measured_cnt"], row["lost"]
+
+
+def adds_up(row: Row) -> bool:
+    """Every run was measured or is accounted for."""
+    return bool(row["measured_cnt"] + sum(row["lost"].values()) == row["run_cnt"])
