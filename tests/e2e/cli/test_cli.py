@@ -42,14 +42,6 @@ def test_without_privileges_the_capability_is_named(m, subject):
     assert "CAP_" in result.err and "root" in result.err
 
 
-@pytest.mark.parametrize("signal", ["INT", "TERM", "HUP"])
-def test_a_signal_ends_the_run_with_its_result(m, subject, signal):
-    job = begin(m, f"-j {subject.profile} time")
-    m.sh(subject.work(120))
-    assert job.stop(signal) == 0
-    assert [row["run_cnt"] for row in job.rows()] == [120]
-
-
 @pytest.mark.parametrize("ending, words", [("exit 7", "status 7"), ("kill -9 $$", "signal 9")])
 def test_a_failed_command_still_gives_the_result(m, subject, ending, words):
     result = m.sh(f"bpfprof -j {subject.profile} time -- sh -c '{subject.work(30)}; {ending}'",

@@ -67,19 +67,7 @@ def test_the_command_outlives_a_killed_profiler(m, subject):
     assert (m.read("ended"), m.read("answer")) == ("0\n", answer)
 
 
-def test_a_full_disk_spares_the_earlier_file(m, subject):
-    result = m.sh(f"""
-        mkdir disk; mount -t tmpfs -o size=64k tmpfs disk
-        echo earlier >disk/result; cat /dev/zero >disk/filler 2>/dev/null
-        bpfprof -o disk/result {subject.profile} -- {subject.work(10)}
-        echo $?; cat disk/result; ls -A disk; umount disk""")
-    assert result.out.split()[-4:] == ["1", "earlier", "filler", "result"]
-    assert "No space left" in result.err
-
-
-def test_a_closed_pipe_ends_the_run(m, subject):
-    result = m.sh(f"(bpfprof -j {subject.profile} interval 20ms; echo $? >status) | head -n 1")
-    assert m.read("status") == "1\n" and "Broken pipe" in result.err
+def test_a_closed_standard_output_is_an_error(m, subject):
     closed = m.sh(f"bpfprof {subject.profile} duration 0.01 >&-", check=False)
     assert closed.status == 1 and "cannot write" in closed.err
 

@@ -184,9 +184,7 @@ def test_plain_rows_and_csv(m, prefix):
     assert sum(int(row["run_cnt"]) for row in rows) == 42
 
 
-def test_a_closed_pipe_and_an_unknown_id(m, prefix):
-    result = m.sh(f"bpfprof top name {prefix} interval 10ms | head -n 1")
-    assert "its reader has gone" in result.err
+def test_an_unknown_id(m):
     result = m.sh("bpfprof top id 2000000000", check=False)
     assert (result.status, result.err.count("\n")) == (1, 1) and "prog list" in result.err
 

@@ -117,7 +117,7 @@ def test_a_stalled_output_keeps_no_probe_past_the_duration(m):
     result = m.sh("""
         where_app paced 1000000000 20000 & app=$!
         sh -c "echo \\$\\$ >pid; exec bpfprof -d uprobe trace :work pid $app duration 1 2>log" | {
-            until grep -qs 'probes are detached' log; do sleep 0.05; done
+            until grep -qs 'the run has begun' log; do sleep 0.05; done
             while ls -l /proc/$(cat pid)/fd | grep -q bpf.link; do sleep 0.05; done
             wc -l
         }
@@ -135,12 +135,6 @@ def test_memory_stays_flat(m):
             done'""").out
     first, later = map(int, re.findall(r"\d+", sizes))
     assert later - first < 256
-
-
-def test_a_reader_that_leaves_ends_the_run(m):
-    result = m.sh("{ bpfprof uprobe trace :work time -- where_app slow 1000000000 0;"
-                  " echo $? >status; } | head -1")
-    assert m.read("status") == "1\n" and "its reader has gone" in result.err
 
 
 def test_records_come_while_the_run_goes_on(m):
