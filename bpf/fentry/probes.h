@@ -33,6 +33,16 @@ static __always_inline bool has_bit(__u32 bits, __u32 i)
 	return bits & 1U << i;
 }
 
+/* The verifier must know it, and forgets a value that the compiler has spilled as 32 bits. */
+static __always_inline __u64 value_count(settings_t set)
+{
+	__u64 count = SETTING(value_count);
+
+	if (!set)
+		core_opaque(count);
+	return count;
+}
+
 static __always_inline __u64 read_plain(settings_t set, __u32 i, __u32 cpu)
 {
 	if (i >= SETTING(counter_count))
@@ -133,7 +143,7 @@ static __always_inline int enter(settings_t set, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct fentry_state *state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu);
-	__u64 count = SETTING(value_count);
+	__u64 count = value_count(set);
 	struct fentry_nest *nest = NULL;
 	struct fentry_frame *frame;
 	__u64 start_ns = 0;
@@ -391,7 +401,7 @@ static __always_inline int leave(settings_t set, void *ctx)
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct run run = { .state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu),
 			   .group_loss = LOSS_NONE };
-	__u64 count = SETTING(value_count);
+	__u64 count = value_count(set);
 	struct end ends[METRIC_SLOTS];
 	__u64 *held;
 
