@@ -14,7 +14,7 @@ struct family {
 	bool begun;
 };
 
-/* The ledger's metrics that share families: a named one alone, or all other events by a label. */
+/* The registry's metrics that share families: a named one alone, or all other events by a label. */
 struct group {
 	const char *stem;
 	const char *summary;
@@ -80,17 +80,17 @@ void prometheus_put_single(FILE *out, const char *name, const char *type, const 
 }
 
 static void put_histogram(struct family *family, const struct metric *metric, const char *labels,
-			  const struct ledger_cell *cell)
+			  const struct registry_cell *cell)
 {
 	__u64 count = 0;
 
-	for (size_t i = 0; i <= LEDGER_BOUNDS; i++) {
+	for (size_t i = 0; i <= REGISTRY_BOUNDS; i++) {
 		AUTO_FREE char *bounded = xstrdup(labels);
 		char bound[32] = "+Inf";
 
-		if (i < LEDGER_BOUNDS)
+		if (i < REGISTRY_BOUNDS)
 			snprintf(bound, sizeof(bound), "%.12g",
-				 (double)ledger_bound(metric, i) /
+				 (double)registry_bound(metric, i) /
 					 (family->seconds ? NS_PER_S : 1));
 		labels_append(&bounded, "le", bound);
 		count += cell->buckets[i];
@@ -101,7 +101,7 @@ static void put_histogram(struct family *family, const struct metric *metric, co
 }
 
 static void put_cell(struct family *family, enum part part, const struct metric *metric,
-		     const char *labels, const struct ledger_cell *cell)
+		     const char *labels, const struct registry_cell *cell)
 {
 	if (part == PART_SUM)
 		put_amount(family, "", labels, cell->sum);
@@ -122,7 +122,7 @@ static const struct metric_def *definition_of(const struct metric *metric)
 	return NULL;
 }
 
-static void put_part(FILE *out, const char *prefix, const struct ledger *ledger,
+static void put_part(FILE *out, const char *prefix, const struct registry *registry,
 		     const struct group *group, enum part part)
 {
 	AUTO_FREE char *name = xasprintf(
@@ -131,12 +131,12 @@ static void put_part(FILE *out, const char *prefix, const struct ledger *ledger,
 	AUTO_FREE char *help = xasprintf("%s: %s.", parts[part].help, group->summary);
 	struct family family = { out, name, parts[part].type, help, group->seconds, false };
 
-	for (size_t i = group->first; i < ledger->metrics.count; i++) {
-		const struct metric *metric = &ledger->metrics.items[i];
+	for (size_t i = group->first; i < registry->metrics.count; i++) {
+		const struct metric *metric = &registry->metrics.items[i];
 
 		if (group->events ? definition_of(metric) != NULL : i != group->first)
 			continue;
-		vec_for(entry, &ledger->entries) {
+		vec_for(entry, &registry->entries) {
 			AUTO_FREE char *labels = NULL;
 
 			if (i >= (*entry)->cells.count || !(*entry)->cells.items[i].used ||
@@ -149,14 +149,14 @@ static void put_part(FILE *out, const char *prefix, const struct ledger *ledger,
 	}
 }
 
-static void put_metrics(FILE *out, const char *prefix, const struct ledger *ledger)
+static void put_metrics(FILE *out, const char *prefix, const struct registry *registry)
 {
 	/* The last round is for the events without a name of their own. */
-	for (size_t i = 0; i <= ledger->metrics.count; i++) {
+	for (size_t i = 0; i <= registry->metrics.count; i++) {
 		struct group group = { "events", "the perf event in the label", .events = true };
 
-		if (i < ledger->metrics.count) {
-			const struct metric *metric = &ledger->metrics.items[i];
+		if (i < registry->metrics.count) {
+			const struct metric *metric = &registry->metrics.items[i];
 			const struct metric_def *def = definition_of(metric);
 
 			if (!def)
@@ -165,28 +165,28 @@ static void put_metrics(FILE *out, const char *prefix, const struct ledger *ledg
 						!strcmp(metric->unit, "ns"), i, false };
 		}
 		for (enum part part = 0; part < PART_COUNT; part++)
-			put_part(out, prefix, ledger, &group, part);
+			put_part(out, prefix, registry, &group, part);
 	}
 }
 
-static void put_runs(FILE *out, const char *prefix, const struct ledger *ledger)
+static void put_runs(FILE *out, const char *prefix, const struct registry *registry)
 {
 	AUTO_FREE char *name = xasprintf("%s_runs_total", prefix);
 	struct family family = { out, name, "counter",
 				 .help = "Runs that began, measured or not." };
 
-	vec_for(entry, &ledger->entries) {
+	vec_for(entry, &registry->entries) {
 		if ((*entry)->has_runs)
 			put_count(&family, "", (*entry)->labels, (*entry)->runs);
 	}
 }
 
-static void put_losses(FILE *out, const struct ledger *ledger)
+static void put_losses(FILE *out, const struct registry *registry)
 {
 	struct family family = { out, "bpfprof_lost_runs_total", "counter",
 				 .help = "Runs that should have been measured and were not." };
 
-	vec_for(entry, &ledger->entries) {
+	vec_for(entry, &registry->entries) {
 		for (size_t i = 0; i < (*entry)->cells.count * LOSS_COUNT; i++) {
 			__u64 lost = (*entry)->cells.items[i / LOSS_COUNT].lost[i % LOSS_COUNT];
 			AUTO_FREE char *labels = NULL;
@@ -195,7 +195,7 @@ static void put_losses(FILE *out, const struct ledger *ledger)
 				continue;
 			labels = xstrdup((*entry)->labels);
 			labels_append(&labels, "metric",
-				      ledger->metrics.items[i / LOSS_COUNT].name);
+				      registry->metrics.items[i / LOSS_COUNT].name);
 			labels_append(&labels, "reason", loss_name(i % LOSS_COUNT));
 			put_count(&family, "", labels, lost);
 		}
@@ -230,7 +230,7 @@ static void put_sets(struct family *family, struct label_sets *sets, bool flags)
 	vec_free(sets);
 }
 
-static char *info_labels(const struct ledger_entry *entry, const struct row *row)
+static char *info_labels(const struct registry_entry *entry, const struct row *row)
 {
 	char *labels = xstrdup(entry->labels);
 	char id[16] = "";
@@ -244,7 +244,7 @@ static char *info_labels(const struct ledger_entry *entry, const struct row *row
 	return labels;
 }
 
-static void add_notes(struct label_sets *sets, const struct ledger_entry *entry,
+static void add_notes(struct label_sets *sets, const struct registry_entry *entry,
 		      const struct report *report, const struct row *first)
 {
 	AUTO(notes_clear) struct notes codes = {};
@@ -266,7 +266,7 @@ static void add_notes(struct label_sets *sets, const struct ledger_entry *entry,
 	}
 }
 
-static void put_targets(FILE *out, const struct ledger *ledger, const struct report *present)
+static void put_targets(FILE *out, const struct registry *registry, const struct report *present)
 {
 	struct family info = { out, "bpfprof_target_info", "gauge",
 			       .help = "A target that exists now, and how it is measured." };
@@ -276,14 +276,14 @@ static void put_targets(FILE *out, const struct ledger *ledger, const struct rep
 	struct label_sets codes = {};
 
 	vec_for(row, &present->rows) {
-		const struct ledger_entry *entry;
+		const struct registry_entry *entry;
 
 		if (row != present->rows.items && row->target == row[-1].target)
 			continue;
-		entry = ledger_find(ledger, row->target);
+		entry = registry_find(registry, row->target);
 		if (!entry)
 			continue;
-		if (!ledger->limit || infos.count < ledger->limit)
+		if (!registry->limit || infos.count < registry->limit)
 			*vec_push(&infos) = info_labels(entry, row);
 		add_notes(&codes, entry, present, row);
 	}
@@ -291,23 +291,23 @@ static void put_targets(FILE *out, const struct ledger *ledger, const struct rep
 	put_sets(&notes, &codes, false);
 }
 
-void prometheus_put(FILE *out, const struct ledger *ledger, const struct report *present)
+void prometheus_put(FILE *out, const struct registry *registry, const struct report *present)
 {
-	put_runs(out, "bpfprof", ledger);
-	put_metrics(out, "bpfprof", ledger);
-	put_losses(out, ledger);
-	put_targets(out, ledger, present);
+	put_runs(out, "bpfprof", registry);
+	put_metrics(out, "bpfprof", registry);
+	put_losses(out, registry);
+	put_targets(out, registry, present);
 }
 
 /* In families of its own, such as bpfprof_by_ret_runs_total, so that no sum counts a run twice. */
 static void put_breakdown(FILE *out, const struct report *report, enum dimension by)
 {
 	AUTO_FREE char *prefix = xasprintf("bpfprof_%s", dimensions[by].keyword);
-	AUTO(ledger_clear) struct ledger ledger = {};
+	AUTO(registry_clear) struct registry registry = {};
 
-	ledger_add_breakdown(&ledger, report, by);
-	put_runs(out, prefix, &ledger);
-	put_metrics(out, prefix, &ledger);
+	registry_add_breakdown(&registry, report, by);
+	put_runs(out, prefix, &registry);
+	put_metrics(out, prefix, &registry);
 }
 
 /* Every sample has a target's labels, so that a textfile collector can join several files. */
@@ -315,14 +315,14 @@ static void write_report(const struct printer *printer,
 			 const struct row_kind *kind __attribute__((unused)), const void *result)
 {
 	const struct report *report = result;
-	AUTO(ledger_clear) struct ledger ledger = {};
+	AUTO(registry_clear) struct registry registry = {};
 	struct family duration = { printer->output->file, "bpfprof_profile_duration_seconds",
 				   "gauge", "How long the profile behind the counters has run.",
 				   .seconds = true };
 
-	ledger_add(&ledger, report, 0);
-	prometheus_put(printer->output->file, &ledger, report);
-	vec_for(entry, &ledger.entries)
+	registry_add(&registry, report, 0);
+	prometheus_put(printer->output->file, &registry, report);
+	vec_for(entry, &registry.entries)
 		put_amount(&duration, "", (*entry)->labels, report->duration_ns);
 	for_each_dimension(by)
 		put_breakdown(printer->output->file, report, by);

@@ -2,10 +2,10 @@
 /* Prometheus's text format. Documentation/bpfprof-serve.rst lists the names, which never change. */
 #pragma once
 
-#include "format/ledger.h"
+#include "format/registry.h"
 
-/* The ledger's counters, and the ids and notes of the targets in `present`. */
-void prometheus_put(FILE *out, const struct ledger *ledger, const struct report *present);
+/* The registry's counters, and the ids and notes of the targets in `present`. */
+void prometheus_put(FILE *out, const struct registry *registry, const struct report *present);
 
 /* A family with one sample. `labels` may be NULL. */
 void prometheus_put_single(FILE *out, const char *name, const char *type, const char *help,

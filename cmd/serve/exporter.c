@@ -15,18 +15,18 @@ void exporter_init(struct exporter *exporter, struct engine *engine)
 {
 	*exporter = (struct exporter){
 		.engine = engine,
-		.ledger.limit = MOST_LABEL_SETS,
+		.registry.limit = MOST_LABEL_SETS,
 		.started_ns = clock_read_ns(CLOCK_REALTIME),
 	};
 }
 
 void exporter_clear(struct exporter *exporter)
 {
-	ledger_clear(&exporter->ledger);
+	registry_clear(&exporter->registry);
 	free(take_ptr(exporter->failure));
 }
 
-/* Every read goes through here, or the ledger would miss what lay between two of them. */
+/* Every read goes through here, or the registry would miss what lay between two of them. */
 static int collect(struct exporter *exporter)
 {
 	AUTO(report_freep) struct report *report = NULL;
@@ -35,7 +35,7 @@ static int collect(struct exporter *exporter)
 	if (err)
 		return err;
 	report = engine_report(exporter->engine, &(struct view){ .hist = true }, false);
-	ledger_add(&exporter->ledger, report, clock_now_ns());
+	registry_add(&exporter->registry, report, clock_now_ns());
 	return 0;
 }
 
@@ -121,9 +121,9 @@ static int write_metrics(void *context, FILE *out)
 
 	if (err)
 		return err;
-	prometheus_put(out, &exporter->ledger, present);
+	prometheus_put(out, &exporter->registry, present);
 	put_self(exporter, out);
-	ledger_expire(&exporter->ledger, present, clock_now_ns());
+	registry_expire(&exporter->registry, present, clock_now_ns());
 	return 0;
 }
 

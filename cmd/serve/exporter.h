@@ -2,13 +2,13 @@
 /* What `serve` has counted since it began, and the pages that show it. */
 #pragma once
 
-#include "format/ledger.h"
+#include "format/registry.h"
 #include "engine/engine.h"
 #include "serve/http.h"
 
 struct exporter {
 	struct engine *engine;
-	struct ledger ledger;
+	struct registry registry;
 	__u64 started_ns; /* CLOCK_REALTIME */
 	__u64 failures;
 	char *failure; /* of the latest update, or NULL */

@@ -6,26 +6,26 @@
 #include "scene.h"
 #include "unit.h"
 
-#define LEDGER AUTO(ledger_clear) struct ledger
+#define REGISTRY AUTO(registry_clear) struct registry
 #define FILTER "{kind=\"prog\",name=\"filter\",type=\"xdp\""
 
-static char *render(const struct ledger *ledger, const struct report *present)
+static char *render(const struct registry *registry, const struct report *present)
 {
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	prometheus_put(out, ledger, present);
+	prometheus_put(out, registry, present);
 	fclose(out);
 	return text;
 }
 
 static char *render_scene(struct scene *scene)
 {
-	LEDGER ledger = {};
+	REGISTRY registry = {};
 
-	ledger_add(&ledger, scene_report(scene, NULL), 0);
-	return render(&ledger, scene->report);
+	registry_add(&registry, scene_report(scene, NULL), 0);
+	return render(&registry, scene->report);
 }
 
 #define assert_holds(text, part)                              \
@@ -102,29 +102,29 @@ TEST(names_are_escaped_and_those_that_become_equal_are_summed)
 TEST(every_run_is_in_the_first_bucket_that_holds_it)
 {
 	SCENE scene = { .view.hist = true };
-	LEDGER ledger = {};
+	REGISTRY registry = {};
 	struct series *series = scene_add(&scene, "filter");
 	const struct metric *metric = series->readings.items[0].metric;
-	__u64 expected[LEDGER_BOUNDS + 1] = {};
+	__u64 expected[REGISTRY_BOUNDS + 1] = {};
 	__u64 seed = 7;
 	double sum = 0;
 
 	for (size_t i = 0; i < 5000; i++) {
-		__u64 cost = i < 2UL * LEDGER_BOUNDS ? ledger_bound(metric, i / 2) + i % 2
-						     : random_bits(&seed, 24);
+		__u64 cost = i < 2UL * REGISTRY_BOUNDS ? registry_bound(metric, i / 2) + i % 2
+						       : random_bits(&seed, 24);
 		size_t bucket = 0;
 
-		while (bucket < LEDGER_BOUNDS && cost > ledger_bound(metric, bucket))
+		while (bucket < REGISTRY_BOUNDS && cost > registry_bound(metric, bucket))
 			bucket++;
 		expected[bucket]++;
 		sum += (double)cost;
 		scene_run(series, 1, cost);
 	}
-	ledger_add(&ledger, scene_report(&scene, NULL), 0);
-	for (size_t i = 0; i < ledger.metrics.count; i++) {
-		const struct ledger_cell *cell = &ledger.entries.items[0]->cells.items[i];
+	registry_add(&registry, scene_report(&scene, NULL), 0);
+	for (size_t i = 0; i < registry.metrics.count; i++) {
+		const struct registry_cell *cell = &registry.entries.items[0]->cells.items[i];
 
-		if (strcmp(ledger.metrics.items[i].name, metric->name) != 0)
+		if (strcmp(registry.metrics.items[i].name, metric->name) != 0)
 			continue;
 		assert_memory_equal(cell->buckets, expected, sizeof(expected));
 		sum = (double)cell->bucket_sum / sum;
@@ -135,35 +135,35 @@ TEST(every_run_is_in_the_first_bucket_that_holds_it)
 TEST(a_series_outlives_its_program_for_an_hour)
 {
 	SCENE scene = {};
-	LEDGER ledger = {};
+	REGISTRY registry = {};
 	const struct report none = {};
 
 	scene_run(scene_add(&scene, "filter"), 5, 1);
-	ledger_add(&ledger, scene_report(&scene, NULL), 0);
-	ledger_expire(&ledger, &none, 3599 * NS_PER_S);
-	ledger_add(&ledger, scene.report, 3599 * NS_PER_S);
-	ledger_expire(&ledger, scene.report, 9000 * NS_PER_S);
-	assert_int_equal(ledger_find(&ledger, scene.targets.items[0])->runs, 10);
-	ledger_expire(&ledger, &none, 12601 * NS_PER_S);
-	assert_int_equal(ledger.entries.count, 0);
+	registry_add(&registry, scene_report(&scene, NULL), 0);
+	registry_expire(&registry, &none, 3599 * NS_PER_S);
+	registry_add(&registry, scene.report, 3599 * NS_PER_S);
+	registry_expire(&registry, scene.report, 9000 * NS_PER_S);
+	assert_int_equal(registry_find(&registry, scene.targets.items[0])->runs, 10);
+	registry_expire(&registry, &none, 12601 * NS_PER_S);
+	assert_int_equal(registry.entries.count, 0);
 }
 
-TEST(a_full_ledger_sums_the_rest_until_it_has_room)
+TEST(a_full_registry_sums_the_rest_until_it_has_room)
 {
 	SCENE old = {};
 	SCENE new = {};
-	LEDGER ledger = { .limit = 2 };
+	REGISTRY registry = { .limit = 2 };
 	AUTO_FREE char *text = NULL;
 
 	scene_run(scene_add(&old, "a"), 1, 1);
 	scene_run(scene_add(&old, "b"), 1, 1);
 	scene_run(scene_add(&new, "filter"), 7, 1);
-	ledger_add(&ledger, scene_report(&old, NULL), 0);
-	ledger_add(&ledger, scene_report(&new, NULL), 301 * NS_PER_S);
-	assert_null(ledger_find(&ledger, new.targets.items[0]));
-	ledger_expire(&ledger, new.report, 301 * NS_PER_S);
-	ledger_add(&ledger, new.report, 302 * NS_PER_S);
-	text = render(&ledger, new.report);
+	registry_add(&registry, scene_report(&old, NULL), 0);
+	registry_add(&registry, scene_report(&new, NULL), 301 * NS_PER_S);
+	assert_null(registry_find(&registry, new.targets.items[0]));
+	registry_expire(&registry, new.report, 301 * NS_PER_S);
+	registry_add(&registry, new.report, 302 * NS_PER_S);
+	text = render(&registry, new.report);
 	assert_holds(text, "counter\nbpfprof_runs_total{kind=\"prog\",name=\"(other)\"} 7\n"
 			   "bpfprof_runs_total" FILTER "} 7\n#");
 }
@@ -174,4 +174,4 @@ RUN_TESTS(cmocka_unit_test(equal_labels_are_summed_and_totals_stay_raw),
 	  cmocka_unit_test(names_are_escaped_and_those_that_become_equal_are_summed),
 	  cmocka_unit_test(every_run_is_in_the_first_bucket_that_holds_it),
 	  cmocka_unit_test(a_series_outlives_its_program_for_an_hour),
-	  cmocka_unit_test(a_full_ledger_sums_the_rest_until_it_has_room))
+	  cmocka_unit_test(a_full_registry_sums_the_rest_until_it_has_room))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "format/ledger.h"
+#include "format/registry.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -41,12 +41,12 @@ static char *labels_of(const struct target *target)
 }
 
 /* One less than a power of two, where the probes' own buckets end, so the counts are exact. */
-__u64 ledger_bound(const struct metric *metric, size_t bucket)
+__u64 registry_bound(const struct metric *metric, size_t bucket)
 {
-	static const unsigned char ns_bits[LEDGER_BOUNDS] = {
+	static const unsigned char ns_bits[REGISTRY_BOUNDS] = {
 		6, 8, 10, 12, 14, 16, 18, 20, 24, 28
 	};
-	static const unsigned char count_bits[LEDGER_BOUNDS] = {
+	static const unsigned char count_bits[REGISTRY_BOUNDS] = {
 		0, 2, 4, 6, 8, 10, 12, 14, 17, 20
 	};
 
@@ -54,16 +54,17 @@ __u64 ledger_bound(const struct metric *metric, size_t bucket)
 }
 
 /* `place` gets the index where the entry is, or belongs. */
-static struct ledger_entry *search(const struct ledger *ledger, const char *labels, size_t *place)
+static struct registry_entry *search(const struct registry *registry, const char *labels,
+				     size_t *place)
 {
-	size_t high = ledger->entries.count;
+	size_t high = registry->entries.count;
 
 	for (*place = 0; *place < high;) {
 		size_t middle = (*place + high) / 2;
-		int order = strcmp(labels, ledger->entries.items[middle]->labels);
+		int order = strcmp(labels, registry->entries.items[middle]->labels);
 
 		if (!order)
-			return ledger->entries.items[middle];
+			return registry->entries.items[middle];
 		if (order < 0)
 			high = middle;
 		else
@@ -72,54 +73,54 @@ static struct ledger_entry *search(const struct ledger *ledger, const char *labe
 	return NULL;
 }
 
-struct ledger_entry *ledger_find(const struct ledger *ledger, const struct target *target)
+struct registry_entry *registry_find(const struct registry *registry, const struct target *target)
 {
 	AUTO_FREE char *labels = labels_of(target);
 	size_t place;
 
-	return search(ledger, labels, &place);
+	return search(registry, labels, &place);
 }
 
-static bool is_full(const struct ledger *ledger)
+static bool is_full(const struct registry *registry)
 {
-	return ledger->limit && ledger->entries.count >= ledger->limit;
+	return registry->limit && registry->entries.count >= registry->limit;
 }
 
-static struct ledger_entry *find_or_add(struct ledger *ledger, const char *labels)
+static struct registry_entry *find_or_add(struct registry *registry, const char *labels)
 {
 	size_t place;
-	struct ledger_entry *entry = search(ledger, labels, &place);
+	struct registry_entry *entry = search(registry, labels, &place);
 
 	if (entry)
 		return entry;
 	entry = xcalloc(1, sizeof(*entry));
 	entry->labels = xstrdup(labels);
-	vec_push(&ledger->entries);
-	memmove(&ledger->entries.items[place + 1], &ledger->entries.items[place],
-		(ledger->entries.count - 1 - place) * sizeof(entry));
-	ledger->entries.items[place] = entry;
+	vec_push(&registry->entries);
+	memmove(&registry->entries.items[place + 1], &registry->entries.items[place],
+		(registry->entries.count - 1 - place) * sizeof(entry));
+	registry->entries.items[place] = entry;
 	return entry;
 }
 
-static struct ledger_entry *entry_for(struct ledger *ledger, const struct target *target)
+static struct registry_entry *entry_for(struct registry *registry, const struct target *target)
 {
 	const struct target other = { .kind = target->kind, .name = "(other)" };
-	bool has_room = !is_full(ledger) || ledger_find(ledger, target);
+	bool has_room = !is_full(registry) || registry_find(registry, target);
 	AUTO_FREE char *labels = labels_of(has_room ? target : &other);
 
-	return find_or_add(ledger, labels);
+	return find_or_add(registry, labels);
 }
 
-static struct ledger_cell *cell_for(struct ledger *ledger, struct ledger_entry *entry,
-				    const struct metric *metric)
+static struct registry_cell *cell_for(struct registry *registry, struct registry_entry *entry,
+				      const struct metric *metric)
 {
 	size_t index = 0;
 
-	while (index < ledger->metrics.count &&
-	       strcmp(ledger->metrics.items[index].name, metric->name) != 0)
+	while (index < registry->metrics.count &&
+	       strcmp(registry->metrics.items[index].name, metric->name) != 0)
 		index++;
-	if (index == ledger->metrics.count)
-		*vec_push(&ledger->metrics) = *metric;
+	if (index == registry->metrics.count)
+		*vec_push(&registry->metrics) = *metric;
 	while (entry->cells.count <= index)
 		vec_push(&entry->cells);
 	return &entry->cells.items[index];
@@ -129,14 +130,15 @@ static struct ledger_cell *cell_for(struct ledger *ledger, struct ledger_entry *
  * A histogram's _sum must never fall, but the total less the probes' cost can, when runs are
  * cheaper than the calibration. So the sum is estimated from the middles of the row's buckets.
  */
-static void add_histogram(struct ledger_cell *cell, const struct row *row)
+static void add_histogram(struct registry_cell *cell, const struct row *row)
 {
 	size_t coarse = 0;
 
 	vec_for(bucket, &row->histogram) {
 		__u32 fine = hist_bucket(bucket->upper);
 
-		while (coarse < LEDGER_BOUNDS && bucket->upper > ledger_bound(row->metric, coarse))
+		while (coarse < REGISTRY_BOUNDS &&
+		       bucket->upper > registry_bound(row->metric, coarse))
 			coarse++;
 		cell->has_histogram = true;
 		cell->buckets[coarse] += bucket->count;
@@ -144,17 +146,17 @@ static void add_histogram(struct ledger_cell *cell, const struct row *row)
 	}
 }
 
-static void add_row(struct ledger *ledger, struct ledger_entry *entry, const struct row *row,
+static void add_row(struct registry *registry, struct registry_entry *entry, const struct row *row,
 		    bool raw)
 {
-	struct ledger_cell *cell;
+	struct registry_cell *cell;
 	bool lost = false;
 
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		lost |= row->lost[loss] != 0;
 	if (row->metric->source == METRIC_RUNS || (!row->has_raw && !lost))
 		return;
-	cell = cell_for(ledger, entry, row->metric);
+	cell = cell_for(registry, entry, row->metric);
 	cell->used = true;
 	/* Sampling has no probes, so its overhead is known to be 0, and one query fits all. */
 	cell->has_overhead |= !raw;
@@ -166,22 +168,23 @@ static void add_row(struct ledger *ledger, struct ledger_entry *entry, const str
 	add_histogram(cell, row);
 }
 
-void ledger_add(struct ledger *ledger, const struct report *report, __u64 now_ns)
+void registry_add(struct registry *registry, const struct report *report, __u64 now_ns)
 {
-	struct ledger_entry *entry = NULL;
+	struct registry_entry *entry = NULL;
 
 	vec_for(row, &report->rows) {
 		if (!entry || row->target != row[-1].target) {
-			entry = entry_for(ledger, row->target);
+			entry = entry_for(registry, row->target);
 			entry->seen_ns = now_ns;
 			entry->has_runs |= row->has_runs;
 			entry->runs += row->run_cnt;
 		}
-		add_row(ledger, entry, row, report->view.raw);
+		add_row(registry, entry, row, report->view.raw);
 	}
 }
 
-void ledger_add_breakdown(struct ledger *ledger, const struct report *report, enum dimension by)
+void registry_add_breakdown(struct registry *registry, const struct report *report,
+			    enum dimension by)
 {
 	vec_for(row, &report->rows) {
 		bool first_of_target = row == report->rows.items || row->target != row[-1].target;
@@ -194,50 +197,50 @@ void ledger_add_breakdown(struct ledger *ledger, const struct report *report, en
 						  .measured_cnt = slice->measured_cnt,
 						  .value_raw = slice->value_raw,
 						  .value_probes = slice->value_probes };
-			struct ledger_entry *entry;
+			struct registry_entry *entry;
 
 			labels_append(&labels, dimensions[by].key, key);
 			if (dimensions[by].name_label)
 				labels_append(&labels, dimensions[by].name_label, slice->name);
-			entry = find_or_add(ledger, labels);
+			entry = find_or_add(registry, labels);
 			entry->has_runs |= slice->has_runs;
 			entry->runs += first_of_target ? slice->run_cnt : 0;
-			add_row(ledger, entry, &part, report->view.raw);
+			add_row(registry, entry, &part, report->view.raw);
 		}
 	}
 }
 
-static void entry_free(struct ledger_entry *entry)
+static void entry_free(struct registry_entry *entry)
 {
 	vec_free(&entry->cells);
 	free(entry->labels);
 	free(entry);
 }
 
-void ledger_expire(struct ledger *ledger, const struct report *present, __u64 now_ns)
+void registry_expire(struct registry *registry, const struct report *present, __u64 now_ns)
 {
-	__u64 keep_ns = is_full(ledger) ? KEEP_WHEN_FULL_NS : KEEP_NS;
+	__u64 keep_ns = is_full(registry) ? KEEP_WHEN_FULL_NS : KEEP_NS;
 	size_t kept = 0;
 
 	vec_for(row, &present->rows) {
-		struct ledger_entry *entry = ledger_find(ledger, row->target);
+		struct registry_entry *entry = registry_find(registry, row->target);
 
 		if (entry)
 			entry->seen_ns = now_ns;
 	}
-	vec_for(entry, &ledger->entries) {
+	vec_for(entry, &registry->entries) {
 		if (now_ns - (*entry)->seen_ns > keep_ns)
 			entry_free(*entry);
 		else
-			ledger->entries.items[kept++] = *entry;
+			registry->entries.items[kept++] = *entry;
 	}
-	ledger->entries.count = kept;
+	registry->entries.count = kept;
 }
 
-void ledger_clear(struct ledger *ledger)
+void registry_clear(struct registry *registry)
 {
-	vec_for(entry, &ledger->entries)
+	vec_for(entry, &registry->entries)
 		entry_free(*entry);
-	vec_free(&ledger->entries);
-	vec_free(&ledger->metrics);
+	vec_free(&registry->entries);
+	vec_free(&registry->metrics);
 }
