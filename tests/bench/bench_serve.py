@@ -11,13 +11,14 @@ import time
 from pathlib import Path
 
 import guest
-from fleet import Exporter, Held, Metrics, unique_prefix
+from fleet import Exporter, Held, Metrics, probe_memory, unique_prefix
 from table import Table
 
 QUICK = "--quick" in sys.argv
 SCRAPES = 200 if QUICK else 10_000
 IDLE_SECONDS = 2 if QUICK else 20
 CHURNING = 100
+ARRIVING = 10 if QUICK else 200
 
 
 def own(exporter: Exporter, name: str) -> float:
@@ -90,10 +91,19 @@ def under_scrapes(m: guest.Machine, table: Table) -> None:
     table.add(f"descriptors gained over {SCRAPES:,} scrapes", growth(fds), at_most=2)
 
 
+def arriving(m: guest.Machine, table: Table) -> None:
+    together, apart = (probe_memory(m, ARRIVING, one_at_a_time) for one_at_a_time in (False, True))
+    table.add(f"{ARRIVING} programs at the start: kernel memory", together / 2**20, "MiB")
+    table.add(f"{ARRIVING} programs one at a time: kernel memory", apart / 2**20, "MiB")
+    table.add("one at a time, to at the start", apart / together, at_most=1.5)
+
+
 def main() -> None:
     with guest.start("arm64-6.12") as m, Table("The default of serve", m.name) as table:
         # A nanosecond is an instruction there.
         added_to_a_run(m, table, 10_000, "instructions")
+    with guest.start("x86_64-6.12") as m, Table("serve method fentry", m.name) as table:
+        arriving(m, table)
     with guest.start("host") as m, Table("The default of serve", m.name) as table:
         added_to_a_run(m, table, 1_000_000, "ns")
         at_rest(m, table, 100)

@@ -3,12 +3,13 @@
 
 import contextlib
 import http.client
+import json
 import re
 import secrets
 from dataclasses import dataclass
 
 from guest import Machine
-from jobs import PATIENCE_SECONDS, Job, until
+from jobs import PATIENCE_SECONDS, Job, await_success, until
 
 
 def unique_prefix() -> str:
@@ -111,6 +112,31 @@ def fetch(m: Machine, port: int, path: str) -> str:
         body = reply.read().decode()
     assert reply.status == 200, body
     return body
+
+
+def probe_memory(m: Machine, count: int, one_at_a_time: bool) -> int:
+    """The bytes of maps and programs that `serve method fentry` holds for `count` programs."""
+    if not one_at_a_time:
+        m.sh(f"progtool copies known many tc_50 {count} many_")
+    exporter = Exporter(m, "name 'many_*' method fentry time")
+    for number in range(1, count + 1) if one_at_a_time else [count]:
+        if one_at_a_time:
+            m.sh(f"progtool copies known many tc_50 1 many_{number}_")
+        await_success(m, f"sleep 0.3; wget -q -O - http://127.0.0.1:{exporter.port}/metrics |"
+                         f" grep -c '^bpfprof_target_info.*\"fentry' | grep -x {number}",
+                      exporter.err)
+    # By its descriptors, since the kernel frees what calibration used only a moment later.
+    held = set(re.findall(r"^(map|prog)_id:\s*(\d+)", m.sh(
+        f"cat /proc/{exporter.pid}/fdinfo/*", check=False).out, re.MULTILINE))
+    programs = [each for each in json.loads(m.sh("bpftool -j prog show").out)
+                if ("prog", str(each["id"])) in held and not each["name"].startswith("many_")]
+    assert len(programs) >= 2 * count
+    held |= {("map", str(used)) for each in programs for used in each.get("map_ids", [])}
+    maps = [each for each in json.loads(m.sh("bpftool -j map show").out)
+            if ("map", str(each["id"])) in held]
+    assert exporter.stop() == 0
+    m.sh("rm -r /sys/fs/bpf/many")
+    return sum(each["bytes_memlock"] for each in programs + maps)
 
 
 def check_with_promtool(m: Machine, text: str) -> None:

@@ -3,8 +3,9 @@
 
 import pytest
 
+from jobs import begin
 from programs import info, make_veth, pinned
-from rows import profile
+from rows import by_name, profile
 
 LONG = "a_name_that_goes_on_"
 
@@ -105,3 +106,13 @@ def test_the_missing_capability_is_named(m, caps, selector, text):
     result = m.sh(f"setpriv --bounding-set={caps} bpfprof prog profile {selector} -- true",
                   check=False)
     assert (result.status, len(result.err.splitlines())) == (1, 1) and text in result.err
+
+
+@pytest.mark.on("arm64-6.12")
+def test_all_leaves_out_the_programs_of_another_bpfprof(m):
+    """That one has programs on the function, on the scheduler and on forks."""
+    m.sh("progtool load known k tc_50")
+    begin(m, "uprobe profile demo_app:parse exit fast time cpu_time -- sleep 1000")
+    assert int(m.sh("bpftool prog | grep -c '^[0-9]'").out) > 4
+    for words in "prog profile all zeros method stats duration 0.1", "top duration 0.1":
+        assert set(by_name(m.rows(f"bpfprof -j {words}"))) == {"tc_50"}

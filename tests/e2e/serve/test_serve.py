@@ -8,8 +8,11 @@ import socket
 
 import pytest
 
-from fleet import Exporter, Held, check_with_promtool, is_loaded, run_program, unique_prefix
-from jobs import Job, until
+from fleet import (Exporter, Held, check_with_promtool, is_loaded, probe_memory, run_program,
+                   unique_prefix)
+from jobs import Job, await_success, until
+from programs import make_veth, sysctl
+from rows import codes
 
 CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
                 "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
@@ -101,6 +104,41 @@ def test_fentry_gives_histograms_and_lets_go_of_a_dropped_program(m):
     assert metrics.value("bpfprof_run_time_seconds_count") == 345
     assert metrics.value("bpfprof_run_time_seconds_bucket", le="+Inf") == 345
     assert exporter.stop() == 0
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_a_program_that_no_longer_matches_loses_its_probes(m):
+    inside = make_veth(m)
+    prog_id = load_calls(m)
+    m.sh(f"{inside} ip link set far xdpgeneric pinned $BPFFS/calls")
+    exporter = Exporter(m, "dev far method fentry", f"{inside} sh -c 'ip link set lo up;"
+                                                    " exec bpfprof \"$@\"' -")
+    probes = "bpftool link | grep -c ': tracing '"
+    assert m.sh(probes).out == "2\n"
+    m.sh(f"{inside} ip link set far xdpgeneric off")
+    await_success(m, f"[ $({probes}) = 0 ]", exporter.err)
+    assert is_loaded(m, prog_id)
+    m.sh(f"{inside} ip link set far xdpgeneric pinned $BPFFS/calls")
+    await_success(m, f"[ $({probes}) = 2 ]", exporter.err)
+    assert exporter.stop() == 0
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_programs_that_arrive_one_at_a_time_take_no_more_memory(m):
+    """bench_serve.py has the figure for 200."""
+    assert probe_memory(m, 6, one_at_a_time=True) <= 1.5 * probe_memory(m, 6, one_at_a_time=False)
+
+
+# As in test_sample.py: this guest pauses the events of an idle CPU, and is never late by chance.
+@pytest.mark.on("arm64-6.12")
+def test_sampling_is_not_throttled(m):
+    m.sh("progtool load known $BPFFS tc_3000")
+    with sysctl(m, "kernel.perf_event_max_sample_rate", 100000):
+        exporter = Exporter(m, "-j pinned $BPFFS/tc_3000 method sample time")
+        m.sh("for i in 1 2 3; do sleep 1; where_app uneven $BPFFS/tc_3000 40000; done", 180)
+        [row] = exporter.finish()
+    assert row["run_cnt"] == 120000 and row["samples"] > 0
+    assert "samples_throttled" not in codes(row)
 
 
 @pytest.mark.on("arm64")
