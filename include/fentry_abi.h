@@ -2,7 +2,7 @@
 /* What the fentry and fexit probes share with user space. Both sides compile this file. */
 #pragma once
 
-#include "abi.h"
+#include "store_abi.h"
 
 /* The runs of one target that can be open on one CPU at once. A power of two. */
 #define FENTRY_FRAMES 8
@@ -29,6 +29,7 @@ enum fentry_patch {
 	PATCH_CPU_LIMIT, /* likewise */
 	PATCH_FUNCS, /* the sites, from this one on, whose context it finds; may be 0 */
 	PATCH_MIGRATION_OFFSET, /* of migration_disabled in the kernel's task_struct */
+	PATCH_PREEMPT_COUNT, /* becomes the address of that per-CPU variable, where there is one */
 	PATCH_COUNT,
 };
 
@@ -61,7 +62,7 @@ struct fentry_settings {
 	__u8 within;
 	__u8 shared; /* several CPUs write to one cell */
 	__u8 nested; /* targets may run inside each other */
-	__u8 self_timed; /* the exit probe's length varies, so it measures itself for the callers */
+	__u8 self_timed; /* the probes' length varies, so they measure themselves for callers */
 };
 _Static_assert(sizeof(struct fentry_settings) == 56, "both sides must agree");
 
@@ -71,6 +72,7 @@ struct fentry_frame {
 	__u64 start_ns;
 	__u64 gap_ns;
 	__u64 recorded; /* else it is measured only for its caller's sake */
+	struct run_keys keys;
 	struct fentry_start {
 		__u64 reading;
 		__u64 enabled;

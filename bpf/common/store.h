@@ -11,20 +11,24 @@
 #include "common/keys.h"
 #include "extremes.h"
 
+/* User space puts maps of the right sizes in the place of these three. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct store_target);
 } store_targets SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
 	__type(key, struct store_key);
 	__type(value, struct store_slice);
 } store_slices SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
 	__type(key, struct store_key);
 	__type(value, struct store_page);
 } store_pages SEC(".maps");

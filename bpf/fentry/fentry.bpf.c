@@ -2,25 +2,26 @@
 /*
  * The pairs of probes, of which user space loads one. The general pair serves any settings. The
  * verifier removes its unused branches, but not the loads and spills that fed them, so the
- * commonest settings have plain pairs, for which the compiler has done that.
+ * commonest settings have plain pairs, for which the compiler has done that. For the same reason,
+ * the general pair comes with and without the store.
  */
 #include "fentry/probes.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-#define PAIR(name, set)                                            \
+#define PAIR(name, stores, set)                                    \
 	SEC("bpfprof_fentry") int bpfprof__enter_##name(void *ctx) \
 	{                                                          \
-		return enter(set, ctx);                            \
+		return enter(set, stores, ctx);                    \
 	}                                                          \
 	SEC("bpfprof_fexit") int bpfprof__leave_##name(void *ctx)  \
 	{                                                          \
-		return leave(set, ctx);                            \
+		return leave(set, stores, ctx);                    \
 	}
 
 /* One pinned group of counters, then perhaps `time`, and no other feature but `every`. */
 #define PLAIN(counters, clocks, nests)                                       \
-	PAIR(counters##_##clocks##_##nests,                                  \
+	PAIR(counters##_##clocks##_##nests, false,                           \
 	     (&(const struct fentry_settings){                               \
 		     .value_count = (counters) + (clocks),                   \
 		     .counter_count = (counters),                            \
@@ -30,7 +31,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 		     .nested = (nests),                                      \
 	     }))
 
-PAIR(general, NULL)
+PAIR(general, false, NULL)
+PAIR(storing, true, NULL)
 PLAIN(0, 0, 0)
 PLAIN(0, 1, 0)
 PLAIN(1, 0, 0)

@@ -2,7 +2,9 @@
 /* The maps and settings of the fentry probes. User space sizes the maps before it loads them. */
 #pragma once
 
-#include "common/core.h"
+/* The copies that run are loaded without BTF. */
+#define STORE_LINKAGE static
+#include "common/store.h"
 #include "fentry_abi.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
@@ -39,8 +41,7 @@ MAP(open_calls, BPF_MAP_TYPE_HASH, 4, 0);
 
 const volatile struct fentry_settings settings = {};
 
-/* The constant settings of a plain pair of probes, or NULL for those above. Callers name it `set`.
- */
+/* A plain pair's constant settings, or NULL for those above. Callers name it `set`. */
 typedef const struct fentry_settings *settings_t;
 #define SETTING(field) (set ? set->field : settings.field)
 

@@ -139,7 +139,57 @@ static __noinline void choose_costs(const struct fentry_state *first)
 	}
 }
 
-static __always_inline int enter(settings_t set, void *ctx)
+static __always_inline bool in_interrupt(void)
+{
+	const char *holder;
+
+	/* The second test hides the rest from the verifier in the copy that is not patched. */
+	if (!store_settings.task.interrupt_mask || PATCHED(PATCH_SITE) >= FENTRY_PATCH_MARK)
+		return false;
+	if (store_settings.task.preempt_btf_id)
+		holder = bpf_this_cpu_ptr((const void *)PATCHED(PATCH_PREEMPT_COUNT));
+	else
+		holder = (const char *)bpf_get_current_task_btf();
+	return *(const __u32 *)(holder + store_settings.task.preempt_offset) &
+	       store_settings.task.interrupt_mask;
+}
+
+/* Adds what the probe has cost since the reading `since` to the runs that are open around it. */
+static __always_inline void charge_since(settings_t set, struct fentry_nest *nest, __u32 i,
+					 __u32 cpu, __u64 since)
+{
+	__u64 now = read_plain(set, i, cpu);
+
+	if (!core_failed(now) && !core_failed(since))
+		nest->probes[i] += now - since;
+}
+
+/*
+ * Counts a run in the store. A hash map takes longer for some keys than for others, so inside a
+ * measured caller this measures itself.
+ */
+static __noinline void count_in_store(struct run_keys *keys, __u32 cpu)
+{
+	settings_t set = NULL;
+	struct fentry_nest *nest = SETTING(self_timed) ? element(&nests, cpu) : NULL;
+	__u64 starts[METRIC_SLOTS] = {};
+
+	*keys = (struct run_keys){};
+	if (nest && !nest->depth)
+		nest = NULL;
+	FOR_VALUES(i, nest ? SETTING(value_count) : 0)
+	{
+		starts[i] = read_plain(set, i, cpu);
+	}
+	store_count(PATCHED(PATCH_SITE), &(struct run_facts){ .in_interrupt = in_interrupt() },
+		    keys);
+	FOR_VALUES(i, nest ? SETTING(value_count) : 0)
+	{
+		charge_since(set, nest, i, cpu, starts[i]);
+	}
+}
+
+static __always_inline int enter(settings_t set, bool stores, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct fentry_state *state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu);
@@ -149,10 +199,13 @@ static __always_inline int enter(settings_t set, void *ctx)
 	__u64 start_ns = 0;
 	__u64 gap_ns = 0;
 	__u64 recorded = 1;
+	struct run_keys keys;
 
 	if (!state || !counts_now(set, state))
 		return 0;
 	state->run_cnt++;
+	if (stores)
+		count_in_store(&keys, cpu);
 	if (SETTING(trace))
 		start_ns = note_start(&gap_ns);
 	else if (!count)
@@ -177,6 +230,10 @@ static __always_inline int enter(settings_t set, void *ctx)
 		frame->start_ns = start_ns;
 		frame->gap_ns = gap_ns;
 	}
+	if (stores) {
+		frame->keys = keys;
+		frame->keys.known *= recorded;
+	}
 	if (nest) {
 		nest->depth++;
 		frame->recorded = recorded;
@@ -199,6 +256,20 @@ static __always_inline void add(settings_t set, void *total, __u64 amount)
 		__sync_fetch_and_add((__u64 *)total, amount);
 	else
 		*(__u64 *)total += amount;
+}
+
+static __noinline void keep_shared_extreme(__u64 *kept, __u64 cost, __u64 which)
+{
+	keep_extreme(kept, cost, which);
+}
+
+/* Stores a new minimum or maximum. Where CPUs share the cell, another may be storing one too. */
+static __always_inline void set_record(settings_t set, __u64 *kept, __u64 cost, __u64 which)
+{
+	if (SETTING(shared))
+		keep_shared_extreme(kept, cost, which);
+	else
+		*kept = cost;
 }
 
 static __always_inline __u64 read_ret(void *ctx, const struct fentry_site *site)
@@ -277,6 +348,21 @@ static __always_inline enum loss check_value(settings_t set, struct run *run, __
 	return (__s64)(end->reading - start->reading) < 0 ? LOSS_RECURSION : LOSS_NONE;
 }
 
+/* Does for the run's slices what tally_value(), which must follow, does for its cell. */
+static __noinline void store_value(const struct fentry_frame *frame, __u32 i, __u64 reading,
+				   const struct fentry_state *state, const struct fentry_nest *nest)
+{
+	__u64 raw = reading - frame->values[i].reading;
+	struct outcome outcome = { .raw = raw, .loss = LOSS_NONE };
+
+	if (nest) {
+		outcome.nested = nest->probes[i] - frame->values[i].probes;
+		outcome.callees = nest->callees[i] - frame->values[i].callees;
+	}
+	outcome.cost = core_clamp(raw - state->baseline[i] - outcome.nested);
+	store_add_to_slices(&outcome, PATCHED(PATCH_SITE), &frame->keys, i);
+}
+
 /* Returns the corrected cost. */
 static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 i, __u64 reading)
 {
@@ -298,9 +384,9 @@ static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 
 	}
 	cost = core_clamp(net);
 	if (unlikely(cost < tally->min))
-		tally->min = cost;
+		set_record(set, &tally->min, cost, KEEP_MIN);
 	if (unlikely(cost > tally->max))
-		tally->max = cost;
+		set_record(set, &tally->max, cost, KEEP_MAX);
 	bucket = fentry_bucket(cost);
 	core_opaque(bucket);
 	if (likely(bucket < HIST_BUCKETS))
@@ -351,19 +437,14 @@ static __always_inline void charge_callers(settings_t set, const struct run *run
 		run->nest->depth--;
 	FOR_VALUES(i, SETTING(value_count))
 	{
-		__u64 now;
-
 		run->nest->probes[i] += run->state->whole[i];
-		if (!SETTING(self_timed))
-			continue;
-		now = read_plain(set, i, cpu);
-		if (!core_failed(now) && !core_failed(ends[i].reading))
-			run->nest->probes[i] += now - ends[i].reading;
+		if (SETTING(self_timed))
+			charge_since(set, run->nest, i, cpu, ends[i].reading);
 	}
 }
 
-static __always_inline void account(settings_t set, void *ctx, struct run *run, __u32 cpu,
-				    const struct end *ends)
+static __always_inline void account(settings_t set, bool stores, void *ctx, struct run *run,
+				    __u32 cpu, const struct end *ends)
 {
 	bool recorded = true;
 
@@ -386,17 +467,21 @@ static __always_inline void account(settings_t set, void *ctx, struct run *run, 
 			run->state->values_lost[i][loss] += recorded;
 			keep_cost(set, run->state, i, 0, false);
 		} else {
+			if (stores)
+				store_value(run->frame, i, ends[i].reading, run->state,
+					    run->switched ? NULL : run->nest);
 			keep_cost(set, run->state, i, tally_value(set, run, i, ends[i].reading),
 				  true);
 		}
 	}
-	if (SETTING(trace) && recorded && !run->state->calibrating)
+	/* A record and the store would not both fit on the stack. */
+	if (!stores && SETTING(trace) && recorded && !run->state->calibrating)
 		send_record(set, ctx, run);
 	if (run->nest)
 		charge_callers(set, run, cpu, ends);
 }
 
-static __always_inline int leave(settings_t set, void *ctx)
+static __always_inline int leave(settings_t set, bool stores, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct run run = { .state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu),
@@ -424,7 +509,7 @@ static __always_inline int leave(settings_t set, void *ctx)
 		run.switched = core_read(&switches, cpu) != run.frame->switches;
 	run.cell = cell_of(set, ctx, &run);
 	if (run.cell)
-		account(set, ctx, &run, cpu, ends);
+		account(set, stores, ctx, &run, cpu, ends);
 	*held = 0;
 	return 0;
 }

@@ -12,8 +12,19 @@
 /* A hash map's 16-byte buckets exist from the start, even where its elements do not. */
 #define SLICE_LIMIT (1UL << 17)
 #define PAGE_LIMIT (1UL << 18)
-#define PREALLOCATED_LIMIT (1UL << 16)
+#define PREALLOCATED_PAGE_LIMIT (1UL << 16)
 #define PAGES_A_HISTOGRAM 8
+
+static const struct {
+	const char *name;
+	enum bpf_map_type type;
+	__u32 key_size;
+	__u32 value_size;
+} maps[STORE_MAPS] = {
+	{ "store_targets", BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct store_target) },
+	{ "store_slices", BPF_MAP_TYPE_HASH, sizeof(struct store_key), sizeof(struct store_slice) },
+	{ "store_pages", BPF_MAP_TYPE_HASH, sizeof(struct store_key), sizeof(struct store_page) },
+};
 
 void store_plan(struct store *store)
 {
@@ -37,40 +48,65 @@ static bool keeps(const struct store *store, enum dimension by)
 	return store->settings.dimensions >> by & 1;
 }
 
-void store_size_maps(struct store *store, struct bpf_object *object)
+static size_t slices_wanted(const struct store *store)
 {
-	size_t wholes = store->whole ? store->targets : 0;
-	size_t slices = 0;
-	size_t pages;
+	size_t each = 0;
 
 	/* SLICE_OTHER and SLICE_SOFTIRQ come on top of a dimension's keys. */
-	for_each_dimension(by) {
-		if (keeps(store, by))
-			slices += store->targets * ((dimension_rule(by).keys ?: store->cpus) + 2);
-	}
-	pages = (wholes + slices) * store->metrics * (LOSS_PAGE + 1);
-	store->target_map = bpf_object__find_map_by_name(object, "store_targets");
-	store->slice_map = bpf_object__find_map_by_name(object, "store_slices");
-	store->page_map = bpf_object__find_map_by_name(object, "store_pages");
-	/* With interrupts off the kernel can soon allocate no more, so all is made beforehand. */
-	if (store->in_kernel) {
-		pages = MIN(slices * store->metrics * PAGES_A_HISTOGRAM, PREALLOCATED_LIMIT);
-		slices = MIN(slices, PREALLOCATED_LIMIT);
-	} else {
-		pages = MAX(MIN(pages, PAGE_LIMIT), wholes * store->metrics * PAGES_A_HISTOGRAM);
-		slices = MIN(slices, SLICE_LIMIT);
-		bpf_map__set_map_flags(store->slice_map, BPF_F_NO_PREALLOC);
-		bpf_map__set_map_flags(store->page_map, BPF_F_NO_PREALLOC);
-	}
-	bpf_map__set_max_entries(store->target_map, wholes + slices ? store->targets : 1);
-	bpf_map__set_max_entries(store->slice_map, MAX(slices, 1));
-	bpf_map__set_max_entries(store->page_map, MAX(pages, 1));
+	for_each_dimension(by)
+		each += keeps(store, by) ? (dimension_rule(by).keys ?: store->cpus) + 2 : 0;
+	return store->targets * each;
 }
 
-int store_visit_map(const struct bpf_map *map, map_visitor *visit, void *context)
+static size_t pages_wanted(const struct store *store)
 {
-	size_t key_size = bpf_map__key_size(map);
-	size_t value_size = bpf_map__value_size(map);
+	size_t wholes = store->whole ? store->targets * store->metrics : 0;
+	size_t histograms = wholes + slices_wanted(store) * store->metrics;
+
+	if (store->in_kernel)
+		return MIN(histograms * PAGES_A_HISTOGRAM, PREALLOCATED_PAGE_LIMIT);
+	return MAX(MIN(histograms * (LOSS_PAGE + 1), PAGE_LIMIT), wholes * PAGES_A_HISTOGRAM);
+}
+
+int store_create(struct store *store)
+{
+	size_t sizes[STORE_MAPS] = { store->targets, MIN(slices_wanted(store), SLICE_LIMIT),
+				     pages_wanted(store) };
+	int err = 0;
+
+	if (!store->whole && !store->settings.dimensions)
+		return 0;
+	store->created = true;
+	for (enum store_map map = 0; map < STORE_MAPS; map++) {
+		/* Kernel code may run with interrupts off, where allocation soon fails. */
+		bool grows = maps[map].type == BPF_MAP_TYPE_HASH && !store->in_kernel;
+		LIBBPF_OPTS(bpf_map_create_opts, options,
+			    .map_flags = grows ? BPF_F_NO_PREALLOC : 0);
+
+		store->fds[map] =
+			err
+				?: bpf_map_create(maps[map].type, maps[map].name,
+						  maps[map].key_size, maps[map].value_size,
+						  MAX(sizes[map], 1), &options);
+		err = MIN(store->fds[map], 0);
+	}
+	return err;
+}
+
+struct bpf_map *store_stand_in(const struct bpf_object *object, enum store_map map)
+{
+	return bpf_object__find_map_by_name(object, maps[map].name);
+}
+
+void store_clear(struct store *store)
+{
+	for (enum store_map map = 0; store->created && map < STORE_MAPS; map++)
+		fd_close(&store->fds[map]);
+	store->created = false;
+}
+
+int store_visit_map(int fd, size_t key_size, size_t value_size, map_visitor *visit, void *context)
+{
 	AUTO_FREE char *keys = xcalloc(BATCH, key_size);
 	AUTO_FREE char *values = xcalloc(BATCH, value_size);
 	__u64 cursor = 0;
@@ -79,8 +115,7 @@ int store_visit_map(const struct bpf_map *map, map_visitor *visit, void *context
 	for (void *from = NULL; !err; from = &cursor) {
 		__u32 count = BATCH;
 
-		err = bpf_map_lookup_batch(bpf_map__fd(map), from, &cursor, keys, values, &count,
-					   NULL);
+		err = bpf_map_lookup_batch(fd, from, &cursor, keys, values, &count, NULL);
 		if (err && err != -ENOENT)
 			return log_err(err, "cannot read the probes' results: %s", strerror(-err));
 		for (size_t i = 0; i < count; i++)
@@ -188,28 +223,22 @@ static void visit_target(void *context, const void *key, const void *value)
 /* Costs are read before counts, so that no run is measured that was not counted. */
 int store_read(const struct store *store, const struct store_reading *into)
 {
+	static map_visitor *const visitors[STORE_MAPS] = { visit_target, visit_slice, visit_page };
 	struct store_reading context = *into;
+	int err = 0;
 
-	if (!store->whole && !store->settings.dimensions)
-		return 0;
-	return store_visit_map(store->page_map, visit_page, &context)
-		       ?: store_visit_map(store->slice_map, visit_slice, &context)
-		       ?: store_visit_map(store->target_map, visit_target, &context);
-}
-
-static __u64 runs_in(const struct slices *slices)
-{
-	__u64 runs = 0;
-
-	vec_for(slice, slices)
-		runs += slice->run_cnt;
-	return runs;
+	for (size_t map = STORE_MAPS; store->created && !err && map--;)
+		err = store_visit_map(store->fds[map], maps[map].key_size, maps[map].value_size,
+				      visitors[map], &context);
+	return err;
 }
 
 /* The whole and its slices were read at different moments, so the slices stand for both. */
 static void take_whole_from(struct series *series, const struct slices *slices)
 {
-	series->run_cnt = runs_in(slices);
+	series->run_cnt = 0;
+	vec_for(slice, slices)
+		series->run_cnt += slice->run_cnt;
 	for (size_t i = 0; i < series->readings.count; i++) {
 		struct tally *whole = &series->readings.items[i].tally;
 

@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The user-space side of bpf/common/store.h: the sizes of its maps, and reading them. */
+/* The user-space side of bpf/common/store.h: making its maps, and reading them. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
 #include "result/snapshot.h"
 #include "store_abi.h"
+
+enum store_map {
+	STORE_TARGETS,
+	STORE_SLICES,
+	STORE_PAGES,
+	STORE_MAPS,
+};
 
 struct store {
 	/* The caller sets these. */
@@ -18,9 +25,8 @@ struct store {
 
 	struct store_settings settings;
 	const char *absent[DIMENSION_COUNT]; /* why this kernel cannot give one of `by` */
-	struct bpf_map *target_map;
-	struct bpf_map *slice_map;
-	struct bpf_map *page_map;
+	bool created;
+	int fds[STORE_MAPS];
 };
 
 /* Where the results go. */
@@ -32,8 +38,12 @@ struct store_reading {
 
 /* Works out `settings`, for the probes' variable store_settings, and `absent`. */
 void store_plan(struct store *store);
-/* Sizes the maps of an object that has not been loaded yet. */
-void store_size_maps(struct store *store, struct bpf_object *object);
+/* Makes the maps, unless there is nothing to keep. It needs clearing even after a failure. */
+int store_create(struct store *store);
+/* The map of a BPF object that stands in for one of the store's. */
+struct bpf_map *store_stand_in(const struct bpf_object *object, enum store_map map);
+void store_clear(struct store *store);
+
 /* Adds the costs and their losses to series that have their readings, and fills `by`. */
 int store_read(const struct store *store, const struct store_reading *into);
 /*
@@ -44,4 +54,4 @@ void store_reconcile(const struct store *store, struct series *series, __u64 uns
 
 typedef void map_visitor(void *context, const void *key, const void *value);
 /* Visits every element of a map of the probes. */
-int store_visit_map(const struct bpf_map *map, map_visitor *visit, void *context);
+int store_visit_map(int fd, size_t key_size, size_t value_size, map_visitor *visit, void *context);

@@ -218,7 +218,9 @@ void report_note_missing_views(struct report *report, const struct view *asked)
 
 		for_each_dimension(by)
 			missing |= asked->by[by] && !row->by[by].known;
-		if (missing && row->run_cnt && !row->error)
+		/* A method that has a better reason has given it. */
+		if (missing && row->run_cnt && !row->error &&
+		    !notes_have(&row->notes, NOTE_NO_BREAKDOWN))
 			notes_add(&row->notes, NOTE_NO_BREAKDOWN,
 				  "the %s method did not see single runs, which %s need",
 				  row->method, views);

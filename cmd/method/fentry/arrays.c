@@ -83,6 +83,11 @@ int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 eve
 		      ?: create_array(&arrays->states, "states", fentry_state_size(settings),
 				      sites * settings->cpu_limit);
 	err = err ?: create_array(&arrays->sites, "sites", sizeof(struct fentry_site), sites);
+	arrays->store = *arrays->kernel->store;
+	arrays->store.targets = sites;
+	arrays->store.metrics = settings->value_count;
+	arrays->store.cpus = settings->cpu_limit;
+	err = err ?: store_create(&arrays->store);
 	if (err == -ENOMEM || err == -E2BIG)
 		return log_err(
 			err,
@@ -108,6 +113,7 @@ void fentry_arrays_clear(struct fentry_arrays *arrays)
 	clear_array(&arrays->states);
 	clear_array(&arrays->cells);
 	clear_array(&arrays->sites);
+	store_clear(&arrays->store);
 }
 
 struct fentry_state *fentry_state_at(const struct fentry_arrays *arrays, __u32 site, __u32 cpu)

@@ -30,6 +30,7 @@ struct fentry_arrays {
 	struct fentry_array states;
 	struct fentry_array cells;
 	struct fentry_array sites;
+	struct store store; /* for the other breakdowns; its targets are the sites */
 };
 
 /* The probes' cost in one context, by value. One that never got onto the PMU is not `done`. */

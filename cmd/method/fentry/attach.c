@@ -12,6 +12,10 @@ static int map_of_copy(const struct fentry_arrays *arrays, int fd)
 {
 	const struct fentry_bpf *skeleton = arrays->kernel->skeleton;
 
+	for (enum store_map map = 0; arrays->store.created && map < STORE_MAPS; map++) {
+		if (fd == bpf_map__fd(store_stand_in(skeleton->obj, map)))
+			return arrays->store.fds[map];
+	}
 	if (fd == bpf_map__fd(skeleton->maps.states))
 		return arrays->states.fd;
 	if (fd == bpf_map__fd(skeleton->maps.cells))
@@ -35,6 +39,8 @@ static int load_copy(const struct fentry_arrays *arrays, const struct bpf_progra
 			continue;
 		insn[0].imm = (__s32)patches[which];
 		insn[1].imm = 0;
+		if (which == PATCH_PREEMPT_COUNT && patches[which])
+			insn->src_reg = BPF_PSEUDO_BTF_ID;
 	}
 	return fentry_load(bpf_program__name(program), bpf_program__expected_attach_type(program),
 			   insns, count, place->target_fd, place->btf_id);
@@ -52,6 +58,7 @@ static int hook_attach(const struct fentry_arrays *arrays, const struct bpf_prog
 		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
 		[PATCH_FUNCS] = place->funcs,
 		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
+		[PATCH_PREEMPT_COUNT] = kernel->store->settings.task.preempt_btf_id,
 	};
 	AUTO_CLOSE int fd = load_copy(arrays, program, patches, place);
 	struct bpf_prog_info info;

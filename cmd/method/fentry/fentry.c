@@ -19,11 +19,29 @@ static bool has_read_value(void)
 	return !why_not;
 }
 
+/* The cells have per_cpu and by_ret, and the store takes the keys that are known at the entry. */
+static int plan_store(struct store *store, const struct probe_config *config)
+{
+	int err = 0;
+
+	store->in_kernel = true;
+	for_each_dimension(by)
+		store->by[by] = config->by[by] && by != BY_CPU && !dimension_rule(by).at_exit;
+	store_plan(store);
+	for_each_dimension(by) {
+		if (!err && store->absent[by])
+			err = probe_step_down(config, "leaving out %s: %s", dimensions[by].keyword,
+					      store->absent[by]);
+	}
+	return err;
+}
+
 static int fentry_open(struct method *method)
 {
 	struct metric_plan *plan = &((struct fentry *)method)->plan;
 	int err = metric_plan_open_counters(plan, method->config, MODE_KERNEL, has_read_value);
 
+	err = err ?: plan_store(&((struct fentry *)method)->store, method->config);
 	if (err || !plan->turn_ns)
 		return err;
 	method->fd = ticker_open(plan->turn_ns);
@@ -130,8 +148,7 @@ static int fentry_read(struct method *method, struct snapshot *snapshot)
 
 	if (!self->stopped)
 		fentry_refresh(self);
-	fentry_add_series(self, snapshot);
-	return 0;
+	return fentry_add_series(self, snapshot);
 }
 
 static void fentry_clear(struct method *method)

@@ -12,7 +12,7 @@
 #define CELL_BUDGET_BYTES (64UL << 20)
 
 /*
- * Watching for context switches takes two more reads, which the packet paths are spared: they run
+ * Checking for context switches takes two more reads, which the packet paths are spared: they run
  * with softirqs off, but for a filter on a local socket. An freplace program is taken to extend one
  * of them.
  */
@@ -69,11 +69,11 @@ static __u32 choose_shards(const struct fentry *fentry, const struct fentry_sett
 /* Finds the programs for the group's settings, or loads them. */
 static int choose_kernel(struct fentry *fentry, struct fentry_arrays *arrays)
 {
-	struct fentry_kernel wanted = { .plan = &fentry->plan };
+	struct fentry_kernel wanted = { .plan = &fentry->plan, .store = &fentry->store };
 	bool nested = fentry->added.count > 1 || fentry->groups.count;
 	int err;
 
-	wanted.settings = fentry_settings_of(fentry->method.config, fentry->plan.counters, nested);
+	wanted.settings = fentry_settings_of(fentry->method.config, &wanted, nested);
 	arrays->shards = choose_shards(fentry, &wanted.settings);
 	wanted.settings.shared = arrays->shards < wanted.settings.cpu_limit;
 	vec_for(kernel, &fentry->kernels) {

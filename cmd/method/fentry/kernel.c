@@ -2,15 +2,14 @@
 #include "method/fentry/kernel.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <sys/param.h>
 
 #include "fentry.skel.h"
 #include "method/empty.h"
+#include "method/kernel_fields.h"
 #include "target/prog/select.h"
 
 #define CACHE_LINE 64
@@ -44,8 +43,9 @@ static void plan_values(struct fentry_settings *settings, const struct probe_con
 }
 
 struct fentry_settings fentry_settings_of(const struct probe_config *config,
-					  const struct counters *counters, bool nested)
+					  const struct fentry_kernel *kernel, bool nested)
 {
+	const struct counters *counters = kernel->plan->counters;
 	struct fentry_settings settings = {
 		.cpu_limit = counters->cpu_limit,
 		.above_value = config->above_value,
@@ -59,7 +59,8 @@ struct fentry_settings fentry_settings_of(const struct probe_config *config,
 	settings.frame_size = FENTRY_FRAME_SIZE(settings.value_count);
 	settings.nested = nested && settings.value_count;
 	settings.self_timed =
-		settings.nested && !config->raw && (settings.trace || settings.by_ret);
+		settings.nested && !config->raw &&
+		(settings.trace || settings.by_ret || kernel->store->settings.dimensions);
 	return settings;
 }
 
@@ -86,6 +87,7 @@ static int size_maps(struct fentry_kernel *kernel, const struct probe_config *co
 						     fentry_cell_size(settings));
 
 	memcpy((void *)&skeleton->rodata->settings, settings, sizeof(*settings));
+	skeleton->rodata->store_settings = kernel->store->settings;
 	bpf_map__set_max_entries(skeleton->maps.nests, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.switches, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.events,
@@ -109,25 +111,29 @@ static int aim_at_empty(struct bpf_program *program, struct bpf_prog_load_opts *
 	return 0;
 }
 
-static bool is_plain(const struct fentry_settings *settings)
+static bool is_plain(const struct fentry_kernel *kernel)
 {
+	const struct fentry_settings *settings = &kernel->settings;
 	__u32 clocks = settings->value_count - settings->counter_count;
 
 	return settings->leaders <= 1 && !settings->timed &&
 	       clocks == (settings->elapsed != METRIC_SLOTS) && !settings->by_ret &&
-	       !settings->trace && !settings->within && !settings->shared;
+	       !settings->trace && !settings->within && !settings->shared &&
+	       !kernel->store->settings.dimensions;
 }
 
 static struct bpf_program *find_probe(const struct fentry_kernel *kernel, const char *half)
 {
 	const struct fentry_settings *settings = &kernel->settings;
 	const struct bpf_object *object = kernel->skeleton->obj;
-	AUTO_FREE char *general = xasprintf(PROG_OWN_PREFIX "%s_general", half);
+	AUTO_FREE char *general =
+		xasprintf(PROG_OWN_PREFIX "%s_%s", half,
+			  kernel->store->settings.dimensions ? "storing" : "general");
 	AUTO_FREE char *plain =
 		xasprintf(PROG_OWN_PREFIX "%s_%u_%u_%u", half, settings->counter_count,
 			  settings->value_count - settings->counter_count, settings->nested);
 
-	return (is_plain(settings) ? bpf_object__find_program_by_name(object, plain) : NULL)
+	return (is_plain(kernel) ? bpf_object__find_program_by_name(object, plain) : NULL)
 		       ?: bpf_object__find_program_by_name(object, general);
 }
 
@@ -177,26 +183,6 @@ static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config
 	return size_maps(kernel, config, sibling) ?: fentry_bpf__load(kernel->skeleton);
 }
 
-/* Returns 0 on a kernel without BTF of its own, or without that field. */
-static __u32 find_migration_offset(void)
-{
-	struct btf *btf = btf__load_vmlinux_btf();
-	int id = btf ? btf__find_by_name_kind(btf, "task_struct", BTF_KIND_STRUCT) : -1;
-	const struct btf_type *task = id > 0 ? btf__type_by_id(btf, id) : NULL;
-	__u32 offset = 0;
-
-	for (__u32 i = 0; task && i < btf_vlen(task); i++) {
-		const struct btf_member *member = btf_members(task) + i;
-
-		if (!strcmp(btf__name_by_offset(btf, member->name_off), "migration_disabled") &&
-		    btf__resolve_size(btf, member->type) == sizeof(__u16) &&
-		    !btf_member_bitfield_size(task, i))
-			offset = btf_member_bit_offset(task, i) / CHAR_BIT;
-	}
-	btf__free(btf);
-	return offset;
-}
-
 int fentry_kernel_load(struct fentry_kernel *kernel, const struct probe_config *config,
 		       const struct fentry_kernel *sibling)
 {
@@ -212,7 +198,8 @@ int fentry_kernel_load(struct fentry_kernel *kernel, const struct probe_config *
 			       strerror(-err));
 	if (!config->raw && kernel->settings.value_count)
 		kernel->migration_offset =
-			sibling ? sibling->migration_offset : find_migration_offset();
+			sibling ? sibling->migration_offset
+				: task_field_offset("migration_disabled", sizeof(__u16));
 	return counters_install(kernel->plan->counters, bpf_map__fd(kernel->skeleton->maps.events));
 }
 

@@ -7,12 +7,14 @@
 
 #include "fentry_abi.h"
 #include "method/plan.h"
+#include "method/store.h"
 
 struct fentry_kernel {
 	struct fentry_bpf *skeleton;
 	const struct bpf_program *entry;
 	const struct bpf_program *exit;
 	struct metric_plan *plan;
+	const struct store *store; /* planned, and without maps: each group has its own */
 	struct fentry_settings settings;
 	__u32 migration_offset; /* 0 where the probes cannot tell the contexts apart */
 	bool has_switches; /* its map has the counter of context switches */
@@ -20,13 +22,13 @@ struct fentry_kernel {
 
 /* All settings but `shared`. `nested` says whether a target may run inside another. */
 struct fentry_settings fentry_settings_of(const struct probe_config *config,
-					  const struct counters *counters, bool nested);
+					  const struct fentry_kernel *kernel, bool nested);
 /* The bytes of one element of `states` and of `cells`. */
 size_t fentry_state_size(const struct fentry_settings *settings);
 size_t fentry_cell_size(const struct fentry_settings *settings);
 
 /*
- * `kernel` has its plan and settings, and needs clearing even after a failure. It shares the
+ * `kernel` has its plan, store and settings, and needs clearing even after a failure. It shares the
  * account of nested runs with `sibling`, if there is one.
  */
 int fentry_kernel_load(struct fentry_kernel *kernel, const struct probe_config *config,

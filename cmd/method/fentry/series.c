@@ -14,7 +14,7 @@ struct assembly {
 	const struct fentry_arrays *arrays;
 	const struct fentry_func *func;
 	struct series *series;
-	size_t readings[METRIC_SLOTS]; /* each value's place in the series */
+	int readings[METRIC_SLOTS]; /* each value's place in the series */
 };
 
 __u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func)
@@ -66,7 +66,7 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 		by_ret->run_cnt += runs;
 	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
 		AUTO(tally_clear) struct tally tally = {};
-		size_t index = assembly->readings[i];
+		int index = assembly->readings[i];
 
 		read_tally(&cell->tallies[i], &tally);
 		if (!tally.count)
@@ -117,7 +117,7 @@ static void add_readings(struct assembly *assembly)
 		for (__u32 i = 0; i < kernel->settings.value_count; i++) {
 			if (kernel->settings.metrics[i] != metric)
 				continue;
-			assembly->readings[i] = assembly->series->readings.count - 1;
+			assembly->readings[i] = (int)assembly->series->readings.count - 1;
 			if (costs && costs->in[context].baseline[i].done)
 				reading->overhead = costs->in[context].baseline[i];
 			else if (costs)
@@ -156,48 +156,78 @@ static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone
 			  switches->missing[0]);
 }
 
-static void add_series(const struct fentry *fentry, const struct fentry_arrays *arrays,
-		       const struct fentry_func *func, bool gone, struct series *series)
+/* Costs are read before counts, so that no run is measured that was not counted. */
+static void finish_series(const struct assembly *assembly, bool gone)
 {
+	const struct fentry *fentry = assembly->fentry;
+	const struct fentry_arrays *arrays = assembly->arrays;
 	const struct fentry_settings *settings = &arrays->kernel->settings;
-	struct assembly assembly = {
-		.fentry = fentry, .arrays = arrays, .func = func, .series = series
-	};
+	struct series *series = assembly->series;
+	/* Whether a skipped run was inside the function of `within` is unknown. */
+	__u64 skipped = settings->within ? 0 : assembly->func->misses.entry;
 	__u64 overlaps = 0;
 
-	series->error = xstrdup(func->error);
-	add_readings(&assembly);
-	/* In this order, no run is measured that was not counted. */
 	for (__u32 shard = 0; shard < arrays->shards; shard++) {
 		for (__u32 lane = 0; lane < arrays->lanes; lane++)
-			add_cell(&assembly, shard, lane);
+			add_cell(assembly, shard, lane);
 	}
 	for (__u32 cpu = 0; cpu < settings->cpu_limit; cpu++)
-		overlaps += add_state(&assembly, cpu);
-	/* Whether a skipped run was inside the function of `within` is unknown. */
-	if (!settings->within)
-		series->run_cnt += func->misses.entry;
-	series->lost[LOSS_RECURSION] += func->misses.entry / fentry->method.config->every;
-	add_notes(&assembly, overlaps, gone);
+		overlaps += add_state(assembly, cpu);
+	series->run_cnt += skipped;
+	series->lost[LOSS_RECURSION] += assembly->func->misses.entry / fentry->method.config->every;
+	store_reconcile(&arrays->store, series, skipped, !fentry->stopped);
+	add_notes(assembly, overlaps, gone);
 }
 
-void fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
+static int add_group(const struct fentry *fentry, const struct fentry_group *group,
+		     struct snapshot *snapshot)
+{
+	size_t sites = group->arrays.sites.count;
+	AUTO_FREE struct series **by_site = xcalloc(sites, sizeof(struct series *));
+	struct assembly assembly = { .fentry = fentry, .arrays = &group->arrays };
+	size_t next = snapshot->series.count;
+	bool gone = false;
+	int err;
+
+	vec_for(func, &group->funcs) {
+		if (!func->target)
+			continue;
+		assembly.func = func;
+		assembly.series = snapshot_add(snapshot, func->target, fentry->method.ops->name);
+		assembly.series->error = xstrdup(func->error);
+		add_readings(&assembly);
+	}
+	vec_for(func, &group->funcs) {
+		if (func->target)
+			by_site[func->site] = &snapshot->series.items[next++];
+	}
+	err = store_read(&group->arrays.store,
+			 &(struct store_reading){ by_site, sites, assembly.readings });
+	vec_for(func, &group->funcs) {
+		if (!func->target)
+			continue;
+		gone = func->tracked ? func->tracked->gone : gone;
+		assembly.func = func;
+		assembly.series = by_site[func->site];
+		finish_series(&assembly, gone);
+	}
+	return err;
+}
+
+int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
 {
 	size_t first = snapshot->series.count;
 	bool calls = false;
-	bool gone = false;
+	int err = 0;
 
-	fentry_for_each(fentry, group, func)
-	{
-		struct series *series =
-			snapshot_add(snapshot, func->target, fentry->method.ops->name);
-
-		gone = func->tracked ? func->tracked->gone : gone;
-		add_series(fentry, &(*group)->arrays, func, gone, series);
-		calls |= func->target->kind == TARGET_SUBPROG;
-		vec_for(reading, &series->readings)
+	vec_for(group, &fentry->groups)
+		err = err ?: add_group(fentry, *group, snapshot);
+	for (size_t i = first; i < snapshot->series.count; i++) {
+		calls |= snapshot->series.items[i].target->kind == TARGET_SUBPROG;
+		vec_for(reading, &snapshot->series.items[i].readings)
 			calls |= reading->tally.callees != 0;
 	}
 	for (size_t i = first; i < snapshot->series.count; i++)
 		snapshot->series.items[i].has_self = calls;
+	return err;
 }

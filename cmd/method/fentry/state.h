@@ -43,6 +43,7 @@ struct fentry_group {
 struct fentry {
 	struct method method;
 	struct metric_plan plan;
+	struct store store; /* the pattern for those of the groups */
 	struct counters *switches; /* one counter of context switches, once a target needs it */
 	VEC(struct fentry_kernel *)
 	kernels; /* one for each choice of `nested` and `shared` so far */
@@ -71,7 +72,7 @@ void fentry_group_free(const struct fentry *fentry, struct fentry_group *group);
 
 /* series.c: the runs that its entry probe has counted. */
 __u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func);
-void fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
+int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
 
 /* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);

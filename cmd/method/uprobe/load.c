@@ -117,7 +117,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->own_pid = getpid();
 }
 
-static void set_sizes(struct uprobes *uprobes, struct uprobe_bpf *skel)
+static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 {
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
 	size_t metrics = settings->metric_count;
@@ -126,7 +126,6 @@ static void set_sizes(struct uprobes *uprobes, struct uprobe_bpf *skel)
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
 	bpf_map__set_max_entries(skel->maps.func_counts, uprobes->store.targets);
-	store_size_maps(&uprobes->store, skel->obj);
 	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
 	bpf_map__set_max_entries(skel->maps.calls, slots);
 	bpf_map__set_value_size(skel->maps.calls,
@@ -161,7 +160,9 @@ static int load_skeleton(struct uprobes *uprobes)
 				  uprobes_any_point_has(uprobes, POINT_FAST));
 	bpf_program__set_autoload(skel->progs.bpfprof__switch, skel->rodata->follows_switches);
 	bpf_program__set_autoload(skel->progs.bpfprof__wakeup, skel->rodata->has_family);
-	if (config->trace_fd >= 0)
+	for (enum store_map map = 0; !err && map < STORE_MAPS; map++)
+		err = bpf_map__reuse_fd(store_stand_in(skel->obj, map), uprobes->store.fds[map]);
+	if (!err && config->trace_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.inside, config->within_fd);
@@ -195,7 +196,7 @@ void uprobes_unload(struct uprobes *uprobes)
 		counters_free(take_ptr(uprobes->counters));
 }
 
-static void plan_store(struct uprobes *uprobes)
+static int open_store(struct uprobes *uprobes)
 {
 	struct store *store = &uprobes->store;
 
@@ -205,6 +206,7 @@ static void plan_store(struct uprobes *uprobes)
 	store->metrics = uprobes->measuring ? uprobes->config->metrics.count : 0;
 	store->cpus = uprobes->counters->cpu_limit;
 	store_plan(store);
+	return store_create(store);
 }
 
 int uprobes_load(struct uprobes *uprobes)
@@ -214,8 +216,7 @@ int uprobes_load(struct uprobes *uprobes)
 	err = err ?: accept_missing_counters(uprobes);
 	if (err)
 		return err;
-	plan_store(uprobes);
-	err = load_skeleton(uprobes);
+	err = open_store(uprobes) ?: load_skeleton(uprobes);
 	/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse it. */
 	if (err == -EINVAL && uprobes->counters->count) {
 		log_debug("trying again with pinned counters");

@@ -178,7 +178,9 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 	/* The counts are read last, so that no more calls have ended than have begun. */
 	err = store_read(&uprobes->store,
 			 &(struct store_reading){ series, count, reader.reading_of })
-		      ?: store_visit_map(uprobes->skel->maps.func_counts, visit_counts, &reader);
+		      ?: store_visit_map(bpf_map__fd(uprobes->skel->maps.func_counts),
+					 sizeof(__u32), sizeof(struct func_counts), visit_counts,
+					 &reader);
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++) {

@@ -10,7 +10,11 @@
 
 static bool is_measuring(const struct probe_config *config)
 {
-	return !metric_set_counts_only(&config->metrics) || config->by[BY_RET];
+	bool needs_end = !metric_set_counts_only(&config->metrics);
+
+	for_each_dimension(by)
+		needs_end |= config->by[by] && dimension_rule(by).at_exit;
+	return needs_end;
 }
 
 bool uprobe_needs_exits(const struct probe_config *config)
@@ -160,6 +164,7 @@ static void uprobe_clear(struct method *method)
 		scope_free(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->trial_links);
 	uprobes_unload(uprobes);
+	store_clear(&uprobes->store);
 	closer_free(uprobes->closer);
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		free(uprobes->funcs[i].error);
