@@ -90,7 +90,7 @@ endif
 endef
 $(eval $(call optional,NCURSES,ncursesw,cmd/top/screen*.c))
 $(eval $(call optional,LIBEVENT,libevent,cmd/serve.c cmd/serve/*.c))
-$(eval $(call optional,LIBPCAP,libpcap,cmd/bench/capture_pcap.c))
+$(eval $(call optional,LIBPCAP,libpcap,cmd/bench/input/capture_pcap.c))
 
 LIB_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) $(if $(STATIC),--static) --libs $(PACKAGES) 2>/dev/null)

@@ -60,12 +60,7 @@ static int print_next(void *context)
 
 int cmd_profile(const struct args *args, struct output *output)
 {
-	struct profile self = {
-		.printer = { .output = output,
-			     .format = args->format,
-			     .pretty = args->pretty,
-			     .intervals = args->interval_ns != 0 },
-	};
+	struct profile self = { .printer = printer_for(args, output) };
 	struct consumer consumer = { .context = &self,
 				     .on_interval = print_next,
 				     .interval_ns = args->interval_ns,

@@ -20,7 +20,7 @@ static int print_next(void *context)
 	struct annotate *self = context;
 	AUTO_FREE char *failure = engine_command_failure(&self->engine);
 	AUTO(annotation_clear) struct annotation annotation = {};
-	bool whole = annotation_is_cumulative(self->printer.format);
+	bool whole = printer_is_cumulative(&self->printer);
 	__u64 elapsed_ns = method_set_elapsed_ns(&self->engine.methods);
 	int err = sample_tree_read(self->tree, !whole, &annotation);
 
@@ -38,12 +38,7 @@ static int print_next(void *context)
 
 int cmd_prog_annotate(const struct args *args, struct output *output)
 {
-	struct annotate self = {
-		.printer = { .output = output,
-			     .format = args->format,
-			     .pretty = args->pretty,
-			     .intervals = args->interval_ns != 0 },
-	};
+	struct annotate self = { .printer = printer_for(args, output) };
 	struct consumer consumer = { .context = &self,
 				     .on_interval = print_next,
 				     .interval_ns = args->interval_ns,
@@ -51,7 +46,7 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err;
 
-	if (args->interval_ns && annotation_is_cumulative(args->format) && !output->pending)
+	if (args->interval_ns && printer_is_cumulative(&self.printer) && !output->pending)
 		return log_err(
 			-EUSAGE,
 			"with 'interval', each picture replaces the one before; give it a file with -o");

@@ -10,6 +10,7 @@
 #include "host/signals.h"
 #include "bench/bench.h"
 #include "bench/call.h"
+#include "bench/input/packet_file.h"
 
 #define DEFAULT_LIMIT_NS (3 * NS_PER_S)
 /* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
@@ -87,17 +88,14 @@ static int read_inputs(const struct args *args, struct bench_config *config)
 	err = packets_read(args->data_in, &config->packets);
 	if (err || !config->packets.ends_early)
 		return err;
-	return probe_step_down(
-		&config->probe,
-		"%s ends inside a packet, so only the %zu before it count; copy it again",
-		input_name(args->data_in), config->packets.list.count);
+	return step_down(&config->probe,
+			 "%s ends inside a packet, so only the %zu before it count; copy it again",
+			 input_name(args->data_in), config->packets.list.count);
 }
 
 static int print_one(const struct args *args, const struct bench *bench, struct output *output)
 {
-	struct printer printer = { .output = output,
-				   .format = args->format,
-				   .pretty = args->pretty };
+	struct printer printer = printer_for(args, output);
 	AUTO(snapshot_clear)
 	struct snapshot snapshot = { .taken_ns = clock_read_ns(CLOCK_REALTIME) };
 	AUTO(report_freep) struct report *report = NULL;
@@ -129,7 +127,7 @@ int cmd_prog_bench(const struct args *args, struct output *output)
 
 	if (args->has_threshold && args->words.count < 2)
 		return log_err(-EUSAGE, "'threshold' needs two files to compare: OLD NEW");
-	probe_config_init(&config.probe, args, NULL);
+	method_config_init(&config.probe, args, NULL);
 	/* An input may be a pipe that never ends, and there is no result yet to print. */
 	signals_unblock();
 	err = open_objects(args, &config, &targets) ?: read_inputs(args, &config);

@@ -144,9 +144,7 @@ static int run(struct serve *self, const union address *address, int *listen_fd)
 /* Only where it was asked for: a service's journal has no use for it. */
 static int print_result(const struct args *args, struct exporter *exporter, struct output *output)
 {
-	struct printer printer = { .output = output,
-				   .format = args->format,
-				   .pretty = args->pretty };
+	struct printer printer = printer_for(args, output);
 	AUTO(report_freep) struct report *report = NULL;
 
 	if (args->format == FORMAT_TEXT && !args->output)

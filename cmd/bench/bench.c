@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "bench/state.h"
+#include "method/plan.h"
 
 #define FEWEST_BLOCKS 3
 #define BLOCKS_IN_LIMIT 64
@@ -42,7 +43,6 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 		runner->meters[i].fd = -1;
 	for (size_t i = 0; i < RUNNER_PROGS; i++)
 		runner->progs[i] = LOADED_INIT;
-	bench->metrics = config->probe.metrics;
 	machine_describe(&bench->machine);
 	bench->side_count = config->count;
 	for (size_t i = 0; i < config->count; i++)
@@ -72,7 +72,7 @@ static int stay_on_this_cpu(const struct runner *runner)
 
 	CPU_SET_S(cpu, size, set);
 	if (sched_setaffinity(0, size, set))
-		return probe_step_down(
+		return step_down(
 			&runner->config->probe,
 			"cannot stay on one CPU, so expect more noise: %m; allow sched_setaffinity");
 	return 0;
@@ -81,27 +81,24 @@ static int stay_on_this_cpu(const struct runner *runner)
 static int open_meters(struct runner *runner)
 {
 	struct bench *bench = runner->bench;
-	struct metric_set *metrics = &bench->metrics;
-	const char *told = "";
+	struct metric_set *metrics = &runner->config->probe.metrics;
+	struct metric_plan plan = {}; /* `bench` owns its reasons */
+	size_t i;
+	int err;
 
 	if (bench->side_count > 1 && metric_set_counts_only(metrics))
 		metric_set_ensure(metrics, "time");
-	for (size_t i = 0; i < metrics->count; i++) {
-		int err = 0;
-
+	for (i = 0; i < metrics->count; i++) {
 		bench->steady[i] = metric_is_steady(metrics->items[i].name, bench->machine.cpu);
 		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i]);
-		if (!bench->missing[i] || metrics->defaulted)
-			continue;
-		if (strcmp(told, bench->missing[i]) != 0)
-			err = probe_step_down(&runner->config->probe, "cannot count %s: %s",
-					      metrics->items[i].name, bench->missing[i]);
-		if (err)
-			return err;
-		told = bench->missing[i];
-		metric_set_ensure(metrics, "time");
+		plan.missing[i] = bench->missing[i];
 	}
-	return 0;
+	err = metric_plan_settle(&plan, &runner->config->probe, "count");
+	/* The plan may have added `time`. */
+	if (i < metrics->count)
+		runner->meters[i].metric = &metrics->items[i];
+	bench->metrics = *metrics;
+	return err;
 }
 
 /* The first metric that is being measured, or -1. */
@@ -126,7 +123,7 @@ static int drop_failed_meters(struct runner *runner)
 		*why = meter_explain();
 		if (first_measured(runner) < 0)
 			return log_err(-EBUSY, "cannot count %s: %s", name, *why);
-		err = probe_step_down(&runner->config->probe, "cannot count %s: %s", name, *why);
+		err = step_down(&runner->config->probe, "cannot count %s: %s", name, *why);
 		if (err)
 			return err;
 	}

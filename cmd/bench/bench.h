@@ -2,13 +2,13 @@
 /* The `test_run` method: private programs, run by the kernel on given input. */
 #pragma once
 
-#include "bench/packets.h"
+#include "bench/input/packets.h"
 #include "method/method.h"
 #include "bench/findings.h"
 #include "bench/object.h"
 
 struct bench_config {
-	struct probe_config probe; /* its metrics and `strict` */
+	struct method_config probe; /* its metrics and `strict` */
 	struct object objects[BENCH_SIDES]; /* selected, of one type, and not yet loaded */
 	size_t count;
 	struct packets packets; /* none for the types that take none */

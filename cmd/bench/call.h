@@ -4,7 +4,7 @@
 
 #include <bpf/bpf.h>
 
-#include "bench/packets.h"
+#include "bench/input/packets.h"
 #include "bench/runnable.h"
 
 #define CONTEXT_MAX_BYTES 65535

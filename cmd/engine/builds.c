@@ -12,7 +12,7 @@
 
 /* What the selectors named at one time. */
 struct build {
-	struct probe_config config;
+	struct method_config config;
 	struct targets targets;
 	struct method *method;
 	__u64 runs;
@@ -23,7 +23,7 @@ struct build {
 
 struct builds {
 	struct method method;
-	struct probe_config config;
+	struct method_config config;
 	struct func_query query;
 	VEC(struct build *) list; /* the newest is last */
 	__u64 stamp; /* of the newest one's files, as last seen */
@@ -213,7 +213,7 @@ int builds_open(struct engine *engine)
 	if (err)
 		return err;
 	self = (struct builds *)method;
-	probe_config_init(&self->config, engine->args, NULL);
+	method_config_init(&self->config, engine->args, NULL);
 	self->query = engine_func_query(engine);
 	self->query.exits = uprobe_needs_exits(&self->config);
 	err = add_build(self);

@@ -23,7 +23,7 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 	err = args->argv ? child_spawn(args->argv, divert_stdout, &engine->child) : 0;
 	if (err)
 		return err;
-	probe_config_init(&engine->config, args, engine->child);
+	method_config_init(&engine->config, args, engine->child);
 	engine->config.tracker = &engine->tracker;
 	engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	engine->methods =

@@ -17,7 +17,7 @@ struct engine {
 	const struct args *args;
 	struct output *output;
 	struct machine machine;
-	struct probe_config config; /* a command may adjust it until it adds targets */
+	struct method_config config; /* a command may adjust it until it adds targets */
 	struct child *child; /* COMMAND, or NULL */
 	struct targets targets; /* those that are fixed at the start */
 	struct arrivals arrivals; /* those that come and go */

@@ -25,7 +25,7 @@ static void batch_clear(struct batch *batch)
 }
 
 /* What was asked for that a method with only runs and mean time cannot give, or NULL. */
-static char *beyond_means(const struct probe_config *config)
+static char *beyond_means(const struct method_config *config)
 {
 	char *list = NULL;
 
@@ -77,19 +77,19 @@ static int report_choice(const struct batch *batch, size_t index)
 		return 0;
 	names = name_alike(batch, index);
 	if (!method)
-		return probe_step_down(set->config, "cannot measure %s: %s", names, why);
+		return step_down(set->config, "cannot measure %s: %s", names, why);
 	if (!only_means)
-		return probe_step_down(set->config, "estimating the cost of %s from samples: %s",
-				       names, why);
-	return probe_step_down(set->config,
-			       "measuring %s by %s, which gives only runs and mean time%s%s%s: %s",
-			       names, method->name, lacking ? " (no " : "", lacking ?: "",
-			       lacking ? ")" : "", why);
+		return step_down(set->config, "estimating the cost of %s from samples: %s", names,
+				 why);
+	return step_down(set->config,
+			 "measuring %s by %s, which gives only runs and mean time%s%s%s: %s", names,
+			 method->name, lacking ? " (no " : "", lacking ?: "", lacking ? ")" : "",
+			 why);
 }
 
 static int choose(struct batch *batch, size_t count)
 {
-	const struct probe_config *config = batch->set->config;
+	const struct method_config *config = batch->set->config;
 	bool single_runs = config->trace_fd >= 0 || config->within_fd >= 0;
 	AUTO_FREE char *names = NULL;
 	bool any = false;

@@ -12,7 +12,7 @@ struct refusal {
 
 /* It begins with `config` and `epoll_fd`, and all else zero. */
 struct method_set {
-	struct probe_config *config;
+	struct method_config *config;
 	int epoll_fd; /* gets the methods' descriptors; borrowed */
 	VEC(struct method *) methods; /* in the order of their opening */
 	VEC(struct refusal) refusals;

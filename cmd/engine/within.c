@@ -13,7 +13,7 @@
 /* It wraps the uprobe method, whose own series are no part of the result. */
 struct within {
 	struct method method;
-	struct probe_config config;
+	struct method_config config;
 	struct targets targets;
 	struct method *inner;
 	struct target all; /* stands for several functions */
@@ -118,7 +118,7 @@ static int resolve(const struct engine *engine, struct targets *targets)
 	return err;
 }
 
-static int make_map(struct probe_config *config)
+static int make_map(struct method_config *config)
 {
 	int err = caps_require(NEED_BPF | NEED_PERFMON, "'within'");
 

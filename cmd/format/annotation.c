@@ -217,11 +217,6 @@ static void write_text(const struct printer *printer, const void *result)
 
 const struct row_kind annotation_rows = { line_fields, list_lines, .write_text = write_text };
 
-bool annotation_is_cumulative(enum format_id format)
-{
-	return formats[format]->cumulative;
-}
-
 static void warn_of_notes(const struct annotation *annotation)
 {
 	vec_for(prog, &annotation->progs) {

@@ -7,8 +7,6 @@
 
 extern const struct row_kind annotation_rows; /* of a struct annotation */
 
-/* Whether each annotation must hold the whole run, and replaces the one before. */
-bool annotation_is_cumulative(enum format_id format);
 /* Writes the annotation and flushes it. */
 int annotation_write(struct printer *printer, const struct annotation *annotation);
 

@@ -59,6 +59,12 @@ void rows_tabulate(const struct printer *printer, const struct row_kind *kind, c
 	columns_clear(&table.columns);
 }
 
+struct printer printer_for(const struct args *args, struct output *output)
+{
+	return (struct printer){ output, args->format, args->pretty,
+				 .intervals = args->interval_ns };
+}
+
 bool printer_is_cumulative(const struct printer *printer)
 {
 	return formats[printer->format]->cumulative;
@@ -80,9 +86,7 @@ int printer_put(struct printer *printer, const struct row_kind *kind, const void
 int printer_put_once(const struct args *args, struct output *output, const struct row_kind *kind,
 		     const void *result)
 {
-	struct printer printer = { .output = output,
-				   .format = args->format,
-				   .pretty = args->pretty };
+	struct printer printer = printer_for(args, output);
 
 	return printer_put(&printer, kind, result);
 }
@@ -90,9 +94,4 @@ int printer_put_once(const struct args *args, struct output *output, const struc
 int printer_write(struct printer *printer, const struct report *report)
 {
 	return printer_put(printer, &report_rows, report);
-}
-
-void rows_write_json(const struct printer *printer, const struct report *report)
-{
-	format_json.write(printer, &report_rows, report);
 }

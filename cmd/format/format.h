@@ -57,6 +57,7 @@ typedef void table_line_fn(const struct printer *printer, const struct columns *
 void rows_tabulate(const struct printer *printer, const struct row_kind *kind, const void *result,
 		   table_line_fn *put);
 
+struct printer printer_for(const struct args *args, struct output *output);
 /* Writes the result and flushes it. */
 int printer_put(struct printer *printer, const struct row_kind *kind, const void *result);
 /* The same, for a command that has only one result. */
@@ -66,5 +67,3 @@ bool printer_is_cumulative(const struct printer *printer);
 
 /* printer_put() for a report. */
 int printer_write(struct printer *printer, const struct report *report);
-/* JSON whatever the printer's format, and with no flush. */
-void rows_write_json(const struct printer *printer, const struct report *report);

@@ -3,9 +3,9 @@
 
 #include <errno.h>
 
-void probe_config_init(struct probe_config *config, const struct args *args, struct child *child)
+void method_config_init(struct method_config *config, const struct args *args, struct child *child)
 {
-	*config = (struct probe_config){
+	*config = (struct method_config){
 		.metrics = args->metrics,
 		.method = args->method,
 		.exit_mode = args->exit_mode,
@@ -22,7 +22,7 @@ void probe_config_init(struct probe_config *config, const struct args *args, str
 	memcpy(config->by, args->view.by, sizeof(config->by));
 }
 
-int probe_step_down(const struct probe_config *config, const char *format, ...)
+int step_down(const struct method_config *config, const char *format, ...)
 {
 	AUTO_FREE char *text = NULL;
 	va_list list;
@@ -36,7 +36,7 @@ int probe_step_down(const struct probe_config *config, const char *format, ...)
 	return 0;
 }
 
-int method_open(const struct method_ops *ops, struct probe_config *config, struct method **out)
+int method_open(const struct method_ops *ops, struct method_config *config, struct method **out)
 {
 	AUTO(method_freep) struct method *method = xcalloc(1, ops->size);
 	int err;
@@ -48,7 +48,7 @@ int method_open(const struct method_ops *ops, struct probe_config *config, struc
 	return err;
 }
 
-int method_open_on(const struct method_ops *ops, struct probe_config *config,
+int method_open_on(const struct method_ops *ops, struct method_config *config,
 		   const struct targets *targets, struct method **out)
 {
 	AUTO(method_freep) struct method *method = NULL;

@@ -13,7 +13,7 @@
 struct tracker;
 
 /* What to measure. It outlives the methods. */
-struct probe_config {
+struct method_config {
 	struct metric_set metrics; /* a method may add `time`, and never removes or reorders */
 	enum method_id method;
 	enum exit_mode exit_mode;
@@ -44,7 +44,7 @@ struct probe_config {
 /* The first member of a method's own state. */
 struct method {
 	const struct method_ops *ops;
-	struct probe_config *config;
+	struct method_config *config;
 	int fd; /* readable when it wants service, or -1; set by the end of the first attach */
 };
 
@@ -93,17 +93,17 @@ struct method_ops {
 #define method_call(method, op, ...) \
 	((method)->ops->op ? (method)->ops->op(method, ##__VA_ARGS__) : 0)
 
-int method_open(const struct method_ops *ops, struct probe_config *config, struct method **out);
+int method_open(const struct method_ops *ops, struct method_config *config, struct method **out);
 /* Opens it, adds all of `targets` and attaches. */
-int method_open_on(const struct method_ops *ops, struct probe_config *config,
+int method_open_on(const struct method_ops *ops, struct method_config *config,
 		   const struct targets *targets, struct method **out);
 void method_free(struct method *method);
 DEFINE_CLEANUP(struct method *, method_free)
 
-void probe_config_init(struct probe_config *config, const struct args *args, struct child *child);
+void method_config_init(struct method_config *config, const struct args *args, struct child *child);
 
 /*
  * Says in one line what is missing, why, and the remedy. Returns 0, or under --strict logs it as
  * the error and returns -ECANCELED.
  */
-int probe_step_down(const struct probe_config *config, const char *format, ...) PRINTF(2, 3);
+int step_down(const struct method_config *config, const char *format, ...) PRINTF(2, 3);

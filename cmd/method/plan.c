@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/plan.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -26,14 +27,14 @@ static char *name_alike(const struct metric_plan *plan, size_t metric)
 	return names;
 }
 
-int metric_plan_settle(struct metric_plan *plan, struct probe_config *config, const char *verb)
+int metric_plan_settle(struct metric_plan *plan, struct method_config *config, const char *verb)
 {
 	plan->metrics = &config->metrics;
 	for (size_t i = 0; !plan->metrics->defaulted && i < plan->metrics->count; i++) {
 		AUTO_FREE char *names = plan->missing[i] && verb ? name_alike(plan, i) : NULL;
-		int err = names ? probe_step_down(config, "cannot %s %s: %s", verb, names,
-						  plan->missing[i])
-				: 0;
+		int err =
+			names ? step_down(config, "cannot %s %s: %s", verb, names, plan->missing[i])
+			      : 0;
 
 		if (err)
 			return err;
@@ -44,7 +45,7 @@ int metric_plan_settle(struct metric_plan *plan, struct probe_config *config, co
 	return 0;
 }
 
-int metric_plan_open_counters(struct metric_plan *plan, struct probe_config *config,
+int metric_plan_open_counters(struct metric_plan *plan, struct method_config *config,
 			      enum metric_mode mode, bool (*can_multiplex)(void))
 {
 	int err = counters_open(&config->metrics, mode, true, &plan->counters);
@@ -58,6 +59,16 @@ int metric_plan_open_counters(struct metric_plan *plan, struct probe_config *con
 		return err;
 	if (crowded && plan->counters->pinned)
 		plan->turn_ns = MAX(SHORTEST_TURN_NS, TURN_NS_PER_CPU * plan->counters->cpu_limit);
+	return metric_plan_settle_counters(plan, config);
+}
+
+int metric_plan_settle_counters(struct metric_plan *plan, struct method_config *config)
+{
+	int above = config->above_metric;
+
+	if (above >= 0 && plan->counters->missing[above])
+		return log_err(-ENODATA, "cannot count %s, which 'above' needs: %s",
+			       config->metrics.items[above].name, plan->counters->missing[above]);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		plan->missing[i] = xstrdup(plan->counters->missing[i]);
 	return metric_plan_settle(plan, config, "count");
@@ -82,12 +93,18 @@ bool metric_is_optional(const struct metric_set *metrics, size_t metric)
 	return metrics->defaulted && metrics->items[metric].source == METRIC_PERF;
 }
 
+bool metric_plan_has_row(const struct metric_plan *plan, size_t metric)
+{
+	return metric < plan->count &&
+	       !(plan->missing[metric] && metric_is_optional(plan->metrics, metric));
+}
+
 struct reading *metric_plan_add_reading(const struct metric_plan *plan, size_t metric,
 					struct series *series)
 {
 	struct reading *reading;
 
-	if (plan->missing[metric] && metric_is_optional(plan->metrics, metric))
+	if (!metric_plan_has_row(plan, metric))
 		return NULL;
 	reading = series_add(series, &plan->metrics->items[metric]);
 	reading->error = xstrdup(plan->missing[metric]);

@@ -21,7 +21,7 @@ struct metric_plan {
 
 /* Call once `missing` is filled in. The warning says "cannot VERB"; there is none without a verb.
  */
-int metric_plan_settle(struct metric_plan *plan, struct probe_config *config, const char *verb);
+int metric_plan_settle(struct metric_plan *plan, struct method_config *config, const char *verb);
 
 /*
  * Opens counters on every CPU, and settles the plan. They are pinned wherever they fit: the kernel
@@ -29,14 +29,17 @@ int metric_plan_settle(struct metric_plan *plan, struct probe_config *config, co
  * is off the PMU. Where they do not fit, the kernel multiplexes them if `can_multiplex` says that
  * the probes can tell when it does. Otherwise they take turns.
  */
-int metric_plan_open_counters(struct metric_plan *plan, struct probe_config *config,
+int metric_plan_open_counters(struct metric_plan *plan, struct method_config *config,
 			      enum metric_mode mode, bool (*can_multiplex)(void));
+/* Settles the plan for counters that the caller has opened. */
+int metric_plan_settle_counters(struct metric_plan *plan, struct method_config *config);
 /* Whether to call metric_plan_take_turns() now. `starved`: a probe found a group off the PMU. */
 bool metric_plan_turn_is_due(const struct metric_plan *plan, bool starved);
 void metric_plan_take_turns(struct metric_plan *plan);
 
 /* Whether the metric gets no row where it is missing. */
 bool metric_is_optional(const struct metric_set *metrics, size_t metric);
+bool metric_plan_has_row(const struct metric_plan *plan, size_t metric);
 /* Adds the metric's reading, with the reason if it is missing. NULL if it gets no row. */
 struct reading *metric_plan_add_reading(const struct metric_plan *plan, size_t metric,
 					struct series *series);

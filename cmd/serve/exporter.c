@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "format/format.h"
 #include "format/prometheus.h"
+#include "format/report_rows.h"
 
 #define MOST_LABEL_SETS 2048
 
@@ -136,7 +136,7 @@ static int write_results(void *context, FILE *out)
 	int err = exporter_report(exporter, &(struct view){}, &report);
 
 	if (!err)
-		rows_write_json(&printer, report);
+		format_json.write(&printer, &report_rows, report);
 	return err;
 }
 

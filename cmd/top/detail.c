@@ -33,7 +33,7 @@ struct detail *detail_open(struct engine *engine, __u32 id)
 {
 	struct detail *detail = xcalloc(1, sizeof(*detail));
 
-	probe_config_init(&detail->config, engine->args, NULL);
+	method_config_init(&detail->config, engine->args, NULL);
 	detail->config.tracker = &engine->tracker;
 	detail->methods =
 		(struct method_set){ .config = &detail->config, .epoll_fd = engine->epoll_fd };

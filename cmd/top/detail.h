@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 
 struct detail {
-	struct probe_config config;
+	struct method_config config;
 	struct targets targets;
 	struct method_set methods;
 	struct snapshot start; /* where the figures begin */

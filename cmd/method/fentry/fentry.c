@@ -20,7 +20,7 @@ static bool has_read_value(void)
 }
 
 /* The cells have per_cpu and by_ret, and the store takes the keys that are known at the entry. */
-static int plan_store(struct store *store, const struct probe_config *config)
+static int plan_store(struct store *store, const struct method_config *config)
 {
 	int err = 0;
 
@@ -30,8 +30,8 @@ static int plan_store(struct store *store, const struct probe_config *config)
 	store_plan(store);
 	for_each_dimension(by) {
 		if (!err && store->absent[by])
-			err = probe_step_down(config, "leaving out %s: %s", dimensions[by].keyword,
-					      store->absent[by]);
+			err = step_down(config, "leaving out %s: %s", dimensions[by].keyword,
+					store->absent[by]);
 	}
 	return err;
 }

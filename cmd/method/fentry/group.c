@@ -163,9 +163,9 @@ static int report_uncalibrated(const struct fentry *fentry, const struct fentry_
 	for (__u32 i = 0; i < settings->value_count; i++) {
 		if (!costs->in[CONTEXT_BOUND].baseline[i].done ||
 		    !costs->in[CONTEXT_MIGRATABLE].baseline[i].done)
-			return probe_step_down(
-				fentry->method.config, "cannot count %s: " FENTRY_PMU_TAKEN,
-				fentry->plan.metrics->items[settings->metrics[i]].name);
+			return step_down(fentry->method.config,
+					 "cannot count %s: " FENTRY_PMU_TAKEN,
+					 fentry->plan.metrics->items[settings->metrics[i]].name);
 	}
 	return 0;
 }
@@ -223,8 +223,8 @@ static int attach_all(const struct fentry *fentry, struct fentry_group *group)
 	if (!first)
 		return 0;
 	others = failed > 1 ? xasprintf(" and %zu more", failed - 1) : NULL;
-	return probe_step_down(fentry->method.config, "cannot probe %s%s: %s", first->target->name,
-			       others ?: "", first->error);
+	return step_down(fentry->method.config, "cannot probe %s%s: %s", first->target->name,
+			 others ?: "", first->error);
 }
 
 int fentry_group_open(struct fentry *fentry, struct fentry_group *group)

@@ -14,7 +14,7 @@
 
 #define CACHE_LINE 64
 
-static void plan_values(struct fentry_settings *settings, const struct probe_config *config,
+static void plan_values(struct fentry_settings *settings, const struct method_config *config,
 			const struct counters *counters)
 {
 	const struct metric_set *metrics = &config->metrics;
@@ -42,7 +42,7 @@ static void plan_values(struct fentry_settings *settings, const struct probe_con
 	}
 }
 
-struct fentry_settings fentry_settings_of(const struct probe_config *config,
+struct fentry_settings fentry_settings_of(const struct method_config *config,
 					  const struct fentry_kernel *kernel, bool nested)
 {
 	const struct counters *counters = kernel->plan->counters;
@@ -77,7 +77,7 @@ size_t fentry_cell_size(const struct fentry_settings *settings)
 		       CACHE_LINE);
 }
 
-static int size_maps(struct fentry_kernel *kernel, const struct probe_config *config,
+static int size_maps(struct fentry_kernel *kernel, const struct method_config *config,
 		     const struct fentry_kernel *sibling)
 {
 	const struct fentry_settings *settings = &kernel->settings;
@@ -166,7 +166,7 @@ static void register_sections(void)
 }
 
 /* Loading relocates the instructions that are copied later. */
-static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config *config,
+static int load_skeleton(struct fentry_kernel *kernel, const struct method_config *config,
 			 const struct fentry_kernel *sibling)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -183,16 +183,11 @@ static int load_skeleton(struct fentry_kernel *kernel, const struct probe_config
 	return size_maps(kernel, config, sibling) ?: fentry_bpf__load(kernel->skeleton);
 }
 
-int fentry_kernel_load(struct fentry_kernel *kernel, const struct probe_config *config,
+int fentry_kernel_load(struct fentry_kernel *kernel, const struct method_config *config,
 		       const struct fentry_kernel *sibling)
 {
-	int err;
+	int err = load_skeleton(kernel, config, sibling);
 
-	if (config->above_metric >= 0 && kernel->settings.above == METRIC_SLOTS)
-		return log_err(-ENODATA,
-			       "'above' needs %s, which cannot be measured; use 'above time'",
-			       config->metrics.items[config->above_metric].name);
-	err = load_skeleton(kernel, config, sibling);
 	if (err)
 		return log_err(err, "cannot load the probes: %s; --debug shows the kernel's reason",
 			       strerror(-err));

@@ -21,7 +21,7 @@ struct fentry_kernel {
 };
 
 /* All settings but `shared`. `nested` says whether a target may run inside another. */
-struct fentry_settings fentry_settings_of(const struct probe_config *config,
+struct fentry_settings fentry_settings_of(const struct method_config *config,
 					  const struct fentry_kernel *kernel, bool nested);
 /* The bytes of one element of `states` and of `cells`. */
 size_t fentry_state_size(const struct fentry_settings *settings);
@@ -31,7 +31,7 @@ size_t fentry_cell_size(const struct fentry_settings *settings);
  * `kernel` has its plan, store and settings, and needs clearing even after a failure. It shares the
  * account of nested runs with `sibling`, if there is one.
  */
-int fentry_kernel_load(struct fentry_kernel *kernel, const struct probe_config *config,
+int fentry_kernel_load(struct fentry_kernel *kernel, const struct method_config *config,
 		       const struct fentry_kernel *sibling);
 int fentry_kernel_install_switches(struct fentry_kernel *kernel, const struct counters *switches);
 /* Keeps the counters on the PMU, or lets them take turns. */

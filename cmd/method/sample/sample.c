@@ -195,7 +195,7 @@ static void add_reading(const struct sampling *self, const struct sampled *sampl
 static void add_series(const struct sampling *self, const struct sampled *sampled,
 		       struct snapshot *snapshot)
 {
-	const struct probe_config *config = self->method.config;
+	const struct method_config *config = self->method.config;
 	struct series *series = snapshot_add(snapshot, sampled->target, self->method.ops->name);
 
 	series->error = xstrdup(sampled->refusal);
@@ -432,7 +432,7 @@ static int sample_attach(struct method *method)
 	return 0;
 }
 
-static int open_events(struct sampling *self, struct probe_config *config)
+static int open_events(struct sampling *self, struct method_config *config)
 {
 	struct metric_set *metrics = &config->metrics;
 	size_t usable = 0;

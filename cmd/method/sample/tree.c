@@ -144,14 +144,14 @@ static void tree_clear(struct method *method)
 	call_clear(&self->kept);
 }
 
-static int choose_metric(struct sample_tree *self, struct probe_config *config)
+static int choose_metric(struct sample_tree *self, struct method_config *config)
 {
 	struct metric_set *metrics = &config->metrics;
 	AUTO_FREE char *missing = sampler_try_metric(&metrics->items[0]);
 
 	if (missing && !metrics->defaulted) {
-		int err = probe_step_down(config, "cannot sample %s, so time takes its place: %s",
-					  metrics->items[0].name, missing);
+		int err = step_down(config, "cannot sample %s, so time takes its place: %s",
+				    metrics->items[0].name, missing);
 
 		if (err)
 			return err;
@@ -171,7 +171,7 @@ static void tree_add_target(struct method *method, struct target *target)
 	};
 }
 
-static int add_code(struct sample_tree *self, const struct probe_config *config)
+static int add_code(struct sample_tree *self, const struct method_config *config)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	const struct annotated *refused = NULL;
@@ -194,8 +194,7 @@ static int add_code(struct sample_tree *self, const struct probe_config *config)
 	if (!usable)
 		return log_err(-ENODATA, "cannot sample %s: %s", refused->target->name,
 			       refused->refusal);
-	return probe_step_down(config, "cannot sample %s: %s", refused->target->name,
-			       refused->refusal);
+	return step_down(config, "cannot sample %s: %s", refused->target->name, refused->refusal);
 }
 
 static int tree_attach(struct method *method)

@@ -68,7 +68,7 @@ bool uprobes_needs_return_address(const char *symbol)
 }
 
 /* Whether a process that will be probed has a shadow stack, or COMMAND is told to turn one on. */
-static bool meets_shadow_stack(const struct probe_config *config)
+static bool meets_shadow_stack(const struct method_config *config)
 {
 	AUTO(processes_clear) struct processes all = {};
 	const char *tunables = getenv("GLIBC_TUNABLES");

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "method/missing.h"
 #include "method/uprobe/state.h"
 #include "uprobe.skel.h"
 
@@ -56,22 +55,10 @@ bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
 	return false;
 }
 
-static int accept_missing_counters(struct uprobes *uprobes)
-{
-	struct probe_config *config = uprobes->config;
-	char *const *missing = uprobes->counters->missing;
-
-	if (config->above_metric >= 0 && missing[config->above_metric])
-		return log_err(-ENODATA, "cannot count %s, which 'above' needs: %s",
-			       config->metrics.items[config->above_metric].name,
-			       missing[config->above_metric]);
-	return missing_counters_report(config, uprobes->counters);
-}
-
 static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
 {
 	const struct metric_set *metrics = &uprobes->config->metrics;
-	const struct counters *counters = uprobes->counters;
+	const struct counters *counters = uprobes->plan.counters;
 
 	settings->pinned = counters->pinned;
 	settings->metric_count = uprobes->measuring ? metrics->count : 0;
@@ -99,7 +86,7 @@ static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__
 
 static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
 {
-	const struct probe_config *config = uprobes->config;
+	const struct method_config *config = uprobes->config;
 
 	set_metric_setups(uprobes, settings);
 	settings->corrects = !config->raw;
@@ -121,7 +108,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 {
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
 	size_t metrics = settings->metric_count;
-	size_t cpus = uprobes->counters->cpu_limit;
+	size_t cpus = uprobes->plan.counters->cpu_limit;
 	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
@@ -130,7 +117,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	bpf_map__set_max_entries(skel->maps.calls, slots);
 	bpf_map__set_value_size(skel->maps.calls,
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
-	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->counters->count * cpus, 1));
+	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->plan.counters->count * cpus, 1));
 	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
 	if (!settings->has_family) {
 		bpf_map__set_max_entries(skel->maps.members, 1);
@@ -144,7 +131,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 
 static int load_skeleton(struct uprobes *uprobes)
 {
-	const struct probe_config *config = uprobes->config;
+	const struct method_config *config = uprobes->config;
 	unsigned int attach_type = uprobe_attach_type(uprobes->kind);
 	struct uprobe_bpf *skel = uprobe_bpf__open();
 	int err = 0;
@@ -192,8 +179,8 @@ void uprobes_unload(struct uprobes *uprobes)
 	if (uprobes->points)
 		munmap(take_ptr(uprobes->points), points_bytes(uprobes));
 	uprobe_bpf__destroy(take_ptr(uprobes->skel));
-	if (uprobes->counters)
-		counters_free(take_ptr(uprobes->counters));
+	if (uprobes->plan.counters)
+		counters_free(take_ptr(uprobes->plan.counters));
 }
 
 static int open_store(struct uprobes *uprobes)
@@ -204,24 +191,26 @@ static int open_store(struct uprobes *uprobes)
 	store->whole = true;
 	store->targets = uprobes->target_count + DUMMIES;
 	store->metrics = uprobes->measuring ? uprobes->config->metrics.count : 0;
-	store->cpus = uprobes->counters->cpu_limit;
+	store->cpus = uprobes->plan.counters->cpu_limit;
 	store_plan(store);
 	return store_create(store);
 }
 
 int uprobes_load(struct uprobes *uprobes)
 {
-	int err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->counters);
+	int err =
+		counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->plan.counters);
 
-	err = err ?: accept_missing_counters(uprobes);
+	err = err ?: metric_plan_settle_counters(&uprobes->plan, uprobes->config);
 	if (err)
 		return err;
 	err = open_store(uprobes) ?: load_skeleton(uprobes);
 	/* Some kernels say that they have bpf_perf_event_read_value(), and then refuse it. */
-	if (err == -EINVAL && uprobes->counters->count) {
+	if (err == -EINVAL && uprobes->plan.counters->count) {
 		log_debug("trying again with pinned counters");
 		uprobes_unload(uprobes);
-		err = counters_open(&uprobes->config->metrics, MODE_USER, true, &uprobes->counters);
+		err = counters_open(&uprobes->config->metrics, MODE_USER, true,
+				    &uprobes->plan.counters);
 		if (err)
 			return err;
 		err = load_skeleton(uprobes);
@@ -229,16 +218,16 @@ int uprobes_load(struct uprobes *uprobes)
 	err = err ?: install_points(uprobes) ?: uprobe_bpf__attach(uprobes->skel);
 	if (err)
 		return uprobes_refuse(uprobes, err, "cannot load the probes for user functions");
-	return counters_install(uprobes->counters, bpf_map__fd(uprobes->skel->maps.events));
+	return counters_install(uprobes->plan.counters, bpf_map__fd(uprobes->skel->maps.events));
 }
 
 void uprobes_take_turns(const struct uprobes *uprobes)
 {
-	if (!uprobes->counters->pinned || counters_hardware_groups(uprobes->counters) < 2)
+	if (!uprobes->plan.counters->pinned || counters_hardware_groups(uprobes->plan.counters) < 2)
 		return;
 	/* A call that is open at any moment of the change is lost. */
 	uprobes->skel->bss->turns++;
-	counters_take_turns(uprobes->counters);
+	counters_take_turns(uprobes->plan.counters);
 	uprobes->skel->bss->turns++;
 }
 

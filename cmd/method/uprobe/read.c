@@ -30,9 +30,8 @@ static void visit_counts(void *context, const void *key, const void *value)
 static void add_reading(const struct uprobes *uprobes, const struct probed_func *func,
 			struct series *series, size_t metric)
 {
-	struct reading *reading = series_add(series, &uprobes->config->metrics.items[metric]);
+	struct reading *reading = metric_plan_add_reading(&uprobes->plan, metric, series);
 
-	reading->error = xstrdup(uprobes->counters->missing[metric]);
 	if (!uprobes_reads(uprobes, metric) || func->pairing == PAIR_LEFT_OUT)
 		return;
 	if (func->pairing == PAIR_NONE) {
@@ -68,15 +67,11 @@ static void add_series(struct reader *reader, const struct probed_func *func,
 static void prepare_series(struct reader *reader, struct snapshot *snapshot)
 {
 	const struct uprobes *uprobes = reader->uprobes;
-	const struct metric_set *metrics = &uprobes->config->metrics;
 	size_t next = snapshot->series.count;
 	int readings = 0;
 
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		bool dropped = metrics->defaulted && uprobes->counters->missing[i];
-
-		reader->reading_of[i] = i < metrics->count && !dropped ? readings++ : -1;
-	}
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		reader->reading_of[i] = metric_plan_has_row(&uprobes->plan, i) ? readings++ : -1;
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		if (uprobes->funcs[i].target)
 			add_series(reader, &uprobes->funcs[i], snapshot);

@@ -3,10 +3,9 @@
  */
 #pragma once
 
-#include "perf/counters.h"
 #include "host/processes.h"
 #include "method/uprobe/attach/kernel_link.h"
-#include "method/method.h"
+#include "method/plan.h"
 #include "method/store.h"
 #include "method/uprobe/layout.h"
 
@@ -54,7 +53,7 @@ struct slowdown {
 struct uprobes {
 	struct method method;
 	struct targets targets; /* borrowed, all but the list */
-	struct probe_config *config;
+	struct method_config *config;
 	enum uprobe_kind kind;
 	bool measuring; /* false when nothing needs the end of a call */
 	bool stopped;
@@ -75,7 +74,7 @@ struct uprobes {
 	struct uprobe_bpf *skel;
 	struct point *points; /* the kernel's copy of the layout's, mapped */
 	struct store store;
-	struct counters *counters;
+	struct metric_plan plan;
 	struct scope *scope;
 	struct closer *closer;
 	struct fds dummy_links;

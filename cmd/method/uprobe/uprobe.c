@@ -8,7 +8,7 @@
 #include "method/uprobe/attach/scope.h"
 #include "uprobe.skel.h"
 
-static bool is_measuring(const struct probe_config *config)
+static bool is_measuring(const struct method_config *config)
 {
 	bool needs_end = !metric_set_counts_only(&config->metrics);
 
@@ -17,7 +17,7 @@ static bool is_measuring(const struct probe_config *config)
 	return needs_end;
 }
 
-bool uprobe_needs_exits(const struct probe_config *config)
+bool uprobe_needs_exits(const struct method_config *config)
 {
 	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
 }
@@ -164,6 +164,7 @@ static void uprobe_clear(struct method *method)
 		scope_free(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->trial_links);
 	uprobes_unload(uprobes);
+	metric_plan_clear(&uprobes->plan);
 	store_clear(&uprobes->store);
 	closer_free(uprobes->closer);
 	for (size_t i = 0; i < uprobes->target_count; i++) {

@@ -5,7 +5,7 @@
 #include "method/method.h"
 
 /* What to give func_resolve() as `exits` for that configuration. */
-bool uprobe_needs_exits(const struct probe_config *config);
+bool uprobe_needs_exits(const struct method_config *config);
 
 /*
  * Its targets are one whole list, attached at once, since the places of all their probes are

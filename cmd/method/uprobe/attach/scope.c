@@ -353,7 +353,7 @@ static void wake_monitor(const struct scope *scope)
 
 int scope_open(struct uprobes *uprobes)
 {
-	const struct probe_config *config = uprobes->config;
+	const struct method_config *config = uprobes->config;
 	struct scope *scope = xcalloc(1, sizeof(*scope));
 	int err;
 
@@ -377,7 +377,7 @@ int scope_open(struct uprobes *uprobes)
 	wake_monitor(scope);
 	if (!err || !config->child)
 		return 0;
-	return probe_step_down(
+	return step_down(
 		config,
 		"cannot trace %s (%s), so its children are probed only once they are noticed; allow ptrace, and run bpfprof under no other tracer",
 		config->child->path, strerror(-err));

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/packets.h"
+#include "bench/input/packet_file.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <linux/if_ether.h>
-#include <sys/param.h>
+
+#include "bench/input/capture_pcap.h"
 
 /* 60 bytes, from 192.0.2.1:49152 to 192.0.2.2:9. Those addresses are reserved for examples. */
 static const char udp_headers[] =
@@ -12,41 +13,6 @@ static const char udp_headers[] =
 	"\x45\0\0\x2e\0\0\x40\0\x40\x11\xb6\xbb\xc0\0\x02\x01\xc0\0\x02\x02"
 	"\xc0\0\0\x09\0\x1a\0\0";
 static const char udp_payload[18];
-
-static void store(struct packets *packets, const void *data, size_t size)
-{
-	if (packets->store_size + size > packets->store_room) {
-		packets->store_room = 2 * (packets->store_size + size);
-		packets->store = xrealloc(packets->store, packets->store_room, 1);
-	}
-	if (size)
-		memcpy(packets->store + packets->store_size, data, size);
-	packets->store_size += size;
-}
-
-void packets_add(struct packets *packets, const void *head, size_t head_size, const void *body,
-		 size_t body_size, size_t missing)
-{
-	size_t on_wire = head_size + body_size + missing;
-	size_t size = MIN(on_wire, packets->max_size);
-	size_t stored = MIN(head_size + body_size, size);
-
-	if (stored < ETH_HLEN) {
-		packets->skipped++;
-		return;
-	}
-	packets->padded += stored < size;
-	packets->cut += size < on_wire;
-	*vec_push(&packets->list) = (struct packet){ packets->store_size, stored, size };
-	store(packets, head, head_size);
-	store(packets, body, stored - head_size);
-}
-
-void packets_copy(const struct packets *packets, const struct packet *packet, unsigned char *to)
-{
-	memcpy(to, packets->store + packet->offset, packet->stored);
-	memset(to + packet->stored, 0, packet->size - packet->stored);
-}
 
 static bool starts_with(const struct bytes *file, const char *magic)
 {
@@ -146,35 +112,4 @@ int packets_read(const char *path, struct packets *packets)
 		return log_err(-EINVAL, "%s %s", input_name(path), why);
 	packets_add(packets, NULL, 0, file.data, file.size, 0);
 	return 0;
-}
-
-static const char *were(size_t count)
-{
-	return count == 1 ? "packet was" : "packets were";
-}
-
-void packets_add_notes(const struct packets *packets, struct notes *notes)
-{
-	if (packets->padded)
-		notes_add(notes, NOTE_PACKETS_PADDED,
-			  "%zu %s captured in part, and padded with zeros", packets->padded,
-			  were(packets->padded));
-	if (packets->cut)
-		notes_add(notes, NOTE_PACKETS_CUT, "%zu %s cut to %zu bytes, to fit a test run",
-			  packets->cut, were(packets->cut), packets->max_size);
-	if (packets->skipped)
-		notes_add(
-			notes, NOTE_PACKETS_SKIPPED,
-			"%zu %s left out, as too short or of a kind that a test run does not take",
-			packets->skipped, were(packets->skipped));
-	if (packets->ends_early)
-		notes_add(notes, NOTE_CAPTURE_CUT,
-			  "the capture ends inside a packet, so only those before it were used");
-}
-
-void packets_clear(struct packets *packets)
-{
-	vec_free(&packets->list);
-	free(packets->store);
-	*packets = (struct packets){};
 }

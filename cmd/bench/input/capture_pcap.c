@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Captures, through libpcap. Its headers clash with linux/bpf.h, so nothing else includes them. */
+/* libpcap's headers clash with linux/bpf.h, so nothing else includes them. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <net/ethernet.h>
@@ -7,7 +7,7 @@
 #include <pcap/pcap.h>
 #include <pcap/sll.h>
 
-#include "bench/packets.h"
+#include "bench/input/capture_pcap.h"
 
 #ifndef ARPHRD_NETLINK
 #define ARPHRD_NETLINK 824

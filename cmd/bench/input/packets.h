@@ -29,8 +29,6 @@ struct packets {
 	bool ends_early; /* the capture stops inside a packet */
 };
 
-/* One raw packet or a capture; NULL gives a small UDP packet. There is at least one on success. */
-int packets_read(const char *path, struct packets *packets);
 /* Adds the frame made of `head` and `body`, which was `missing` bytes longer on the wire. */
 void packets_add(struct packets *packets, const void *head, size_t head_size, const void *body,
 		 size_t body_size, size_t missing);
@@ -39,6 +37,3 @@ void packets_copy(const struct packets *packets, const struct packet *packet, un
 /* Says what was padded, cut or left out. */
 void packets_add_notes(const struct packets *packets, struct notes *notes);
 void packets_clear(struct packets *packets);
-
-/* Adds the packets of a pcap or pcapng file. Builds without libpcap do not have it. */
-int capture_read(const struct bytes *file, const char *name, struct packets *packets);
