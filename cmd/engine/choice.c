@@ -59,6 +59,7 @@ static struct choice choose_for_program(struct chooser *chooser, const struct ta
 	AUTO_FREE char *hazard = fentry_hazard(target);
 	struct choice first;
 	struct choice second;
+	bool samples;
 
 	if (!subprog && target_prog(target)->tail_call_target && can_sample(chooser, target))
 		return (struct choice){
@@ -68,7 +69,8 @@ static struct choice choose_for_program(struct chooser *chooser, const struct ta
 	first = try_method(chooser, &fentry_method, target);
 	if (first.method || (hazard && !machine_refusal(chooser, &fentry_method)))
 		return first;
-	second = try_method(chooser, subprog ? &sample_method : &stats_method, target);
+	samples = subprog || (chooser->wants_samples && can_sample(chooser, target));
+	second = try_method(chooser, samples ? &sample_method : &stats_method, target);
 	if (second.why)
 		text_append(&first.why, "; and ", second.why);
 	free(second.why);

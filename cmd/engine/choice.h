@@ -11,6 +11,7 @@ extern const struct method_ops *const method_table[METHOD_COUNT];
 
 /* Remembers which methods this machine allows. All zeroes is a new one. */
 struct chooser {
+	bool wants_samples; /* for a breakdown that statistics cannot give */
 	bool tried[METHOD_COUNT];
 	char *refusals[METHOD_COUNT];
 };

@@ -9,6 +9,7 @@
 #include "base/dimensions.h"
 #include "host/caps.h"
 #include "method/plan.h"
+#include "method/sample/slices.h"
 
 /* The targets of one call of method_set_add(), each with its method. */
 struct batch {
@@ -95,6 +96,8 @@ static int choose(struct batch *batch, size_t count)
 	bool any = false;
 	int err = 0;
 
+	for_each_dimension(by)
+		batch->set->chooser.wants_samples |= sample_slices_wanted(config, by);
 	if (batch->targets[0]->kind != TARGET_FUNC && config->method != METHOD_STATS)
 		err = caps_require(NEED_BPF | NEED_PERFMON, "probing a BPF program");
 	for (size_t i = 0; !err && i < count; i++) {

@@ -63,6 +63,24 @@ const char *ksyms_find(const struct ksyms *ksyms, __u64 address)
 	return ksyms->items[low - 1].name;
 }
 
+__u64 ksyms_address(const struct ksyms *ksyms, const char *name)
+{
+	vec_for(symbol, ksyms) {
+		if (!strcmp(symbol->name, name))
+			return symbol->address;
+	}
+	return 0;
+}
+
+__u64 ksyms_end(const struct ksyms *ksyms, const struct ksym *symbol)
+{
+	const struct ksym *next = symbol;
+
+	while (next < ksyms->items + ksyms->count - 1 && next->address == symbol->address)
+		next++;
+	return next->address;
+}
+
 void ksyms_clear(struct ksyms *ksyms)
 {
 	vec_for(symbol, ksyms)

@@ -92,7 +92,7 @@ void tally_clear(struct tally *tally)
 	*tally = (struct tally){};
 }
 
-static void slices_clear(struct slices *slices)
+void slices_clear(struct slices *slices)
 {
 	vec_for(slice, slices) {
 		for (size_t i = 0; i < METRIC_SLOTS; i++)

@@ -44,7 +44,7 @@ struct reading {
 
 /* The runs that have one key in one dimension, such as those on one CPU. */
 struct slice {
-	__s64 key; /* or one of those two */
+	__s64 key; /* or SLICE_OTHER or SLICE_SOFTIRQ */
 	char *name; /* where the method knows one for the key; owned */
 	__u64 run_cnt;
 	__u64 packets; /* `prog bench`: those of its input that got this return value */
@@ -87,6 +87,7 @@ struct series *snapshot_add(struct snapshot *snapshot, const struct target *targ
 struct reading *series_add(struct series *series, const struct metric *metric);
 /* Finds the slice with that key, or adds it. */
 struct slice *slices_get(struct slices *slices, __s64 key);
+void slices_clear(struct slices *slices);
 
 void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count);
 __u64 tally_bucket(const struct tally *tally, __u32 bucket);

@@ -6,7 +6,7 @@
 
 #include "host/caps.h"
 #include "method/plan.h"
-#include "method/sample/sampler.h"
+#include "method/sample/slices.h"
 #include "method/stats.h"
 #include "target/prog/chain.h"
 
@@ -47,6 +47,7 @@ struct sampled {
 	__u64 read_run_cnt;
 	__u64 last_sample;
 	struct share shares[METRIC_SLOTS];
+	struct sample_slices slices;
 };
 
 /* The targets that one function's code belongs to. Either may be NULL. */
@@ -68,7 +69,7 @@ struct sampling {
 };
 
 static void bill(struct sampling *self, struct sampled *sampled, const struct sample *sample,
-		 bool *innermost)
+		 size_t frame, bool *innermost)
 {
 	struct share *share;
 
@@ -81,6 +82,7 @@ static void bill(struct sampling *self, struct sampled *sampled, const struct sa
 	share->callees += *innermost ? 0 : sample->weight;
 	share->tally.samples++;
 	*innermost = false;
+	sample_slices_add(&sampled->slices, self->method.config, sample, frame);
 }
 
 static const struct owners *frame_owners(const struct sample_frame *frame)
@@ -97,10 +99,10 @@ static void take_sample(void *context, const struct sample *sample)
 
 	self->samples++;
 	for (size_t i = 0; i < sample->depth; i++)
-		bill(self, frame_owners(&sample->frames[i])->func, sample, &innermost);
+		bill(self, frame_owners(&sample->frames[i])->func, sample, i, &innermost);
 	/* The entry function is not in the stack of a timer's callback, or where the walk broke. */
 	for (size_t i = 0; i < sample->depth; i++)
-		bill(self, frame_owners(&sample->frames[i])->prog, sample, &innermost);
+		bill(self, frame_owners(&sample->frames[i])->prog, sample, i, &innermost);
 }
 
 static __u64 entry_runs(const struct entry *entry)
@@ -135,6 +137,7 @@ static int settle_metric(struct sampling *self, size_t metric)
 		share->tally.sum += llround((double)share->weight * coverage.scale);
 		share->tally.callees += llround((double)share->callees * coverage.scale);
 		share->weight = share->callees = 0;
+		sample_slices_settle(&sampled->slices, metric, coverage.scale);
 		if (runs)
 			share->ci95_half = UNSEEN_SAMPLES * coverage.scale *
 					   (double)coverage.period / (double)runs;
@@ -205,6 +208,7 @@ static void add_series(const struct sampling *self, const struct sampled *sample
 		add_reading(self, sampled, i, series);
 	if (sampled->refusal)
 		return;
+	sample_slices_read(&sampled->slices, config, series);
 	note_entries(sampled, &series->notes);
 	sampler_add_notes(self->sampler, target_prog(sampled->target), sampled->tracked->gone,
 			  &series->notes);
@@ -297,6 +301,7 @@ static void sampled_free(struct sampling *self, struct sampled *sampled)
 	vec_for(entry, &sampled->entries)
 		release_entry_prog(self, entry->prog);
 	vec_free(&sampled->entries);
+	sample_slices_clear(&sampled->slices);
 	free(sampled->owners);
 	free(sampled);
 }
@@ -463,6 +468,10 @@ static int sample_open(struct method *method)
 	err = sampler_new(take_sample, self, &self->sampler) ?: open_events(self, method->config);
 	if (err)
 		return err;
+	for_each_dimension(by) {
+		if (sample_slices_wanted(method->config, by) && dimension_rule(by).of_task)
+			sampler_find_interrupts(self->sampler);
+	}
 	method->fd = sampler_fd(self->sampler);
 	why = stats_enable(&self->stats_fd);
 	return why ? log_err(-EPERM, "cannot count the entry programs' runs: %s", why) : 0;

@@ -2,6 +2,7 @@
 #include "method/sample/sampler.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -9,6 +10,8 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "host/caps.h"
+#include "host/ksyms.h"
+#include "method/kernel_fields.h"
 #include "perf/counters.h"
 #include "method/sample/pauses.h"
 
@@ -51,6 +54,11 @@ struct event {
 	struct pauses pauses;
 };
 
+struct code_range {
+	__u64 start;
+	__u64 end;
+};
+
 struct sampler {
 	sample_visitor *visit;
 	void *context;
@@ -58,6 +66,8 @@ struct sampler {
 	int ticker_fd; /* for ending pauses, or -1 */
 	VEC(struct sampled_code) codes; /* ascending once started */
 	struct event events[METRIC_SLOTS]; /* by metric */
+	VEC(struct code_range) interrupts; /* the code that enters them; empty if unknown */
+	bool in_pid_namespace;
 	bool enabled;
 	bool stopped;
 	__u64 in_code; /* samples whose innermost frame is a program's */
@@ -90,6 +100,7 @@ void sampler_free(struct sampler *sampler)
 	fd_close(&sampler->ticker_fd);
 	fd_close(&sampler->epoll_fd);
 	vec_free(&sampler->codes);
+	vec_free(&sampler->interrupts);
 	free(sampler);
 }
 
@@ -241,6 +252,55 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 	return err ?: wait_for(sampler, event->rings->epoll_fd);
 }
 
+void sampler_find_interrupts(struct sampler *sampler)
+{
+	/* Softirqs, before and since Linux 6.9, and arm64's interrupts. x86-64's have a section. */
+	static const char *const entries[] = { "__do_softirq*", "handle_softirqs*", "el[01]*_irq" };
+	AUTO(ksyms_clear) struct ksyms ksyms = {};
+	struct task_access task = {};
+
+	task_access_find_namespace(&task);
+	sampler->in_pid_namespace = task.pid_ns_inode;
+	ksyms_read(KSYMS_PATH, &ksyms);
+	vec_for(symbol, &ksyms) {
+		for (size_t entry = 0; entry < ARRAY_SIZE(entries); entry++) {
+			if (!fnmatch(entries[entry], symbol->name, 0))
+				*vec_push(&sampler->interrupts) =
+					(struct code_range){ symbol->address,
+							     ksyms_end(&ksyms, symbol) };
+		}
+	}
+	if (sampler->interrupts.count)
+		*vec_push(&sampler->interrupts) = (struct code_range){
+			ksyms_address(&ksyms, "__irqentry_text_start"),
+			ksyms_address(&ksyms, "__irqentry_text_end"),
+		};
+}
+
+static bool enters_interrupt(const struct sampler *sampler, __u64 address)
+{
+	vec_for(range, &sampler->interrupts) {
+		if (address >= range->start && address < range->end)
+			return true;
+	}
+	return false;
+}
+
+/* Call it while the sample still has the frames beyond the outermost program. */
+static void find_context(const struct sampler *sampler, const struct ring_sample *raw,
+			 struct sample *sample)
+{
+	/* Outside any namespace, 0 is the idle task. */
+	sample->pid = raw->pid || !sampler->in_pid_namespace ? (pid_t)raw->pid : -1;
+	if (!sampler->interrupts.count || !sample->depth)
+		return;
+	sample->has_context = !sample->frames[sample->depth - 1].code;
+	for (size_t i = 0; i < sample->depth; i++) {
+		if (enters_interrupt(sampler, sample->frames[i].address))
+			sample->in_interrupt = i;
+	}
+}
+
 int sampler_fd(const struct sampler *sampler)
 {
 	return sampler->epoll_fd;
@@ -333,6 +393,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 		sampler->in_code++;
 		sampler->with_caller += sample.depth > 1;
 	}
+	find_context(sampler, raw, &sample);
 	while (sample.depth && !frames[sample.depth - 1].code)
 		sample.depth--;
 	if (sample.depth)

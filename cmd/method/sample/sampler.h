@@ -26,6 +26,10 @@ struct sample {
 	__u64 weight; /* the events since the CPU's previous sample */
 	const struct sample_frame *frames; /* innermost first; the last one has `code` */
 	size_t depth;
+	pid_t pid; /* of the running process; negative if it has none in this pid namespace */
+	/* These two need sampler_find_interrupts(). */
+	bool has_context; /* the stack shows what called the last frame */
+	size_t in_interrupt; /* the first so many frames run in a softirq or an interrupt */
 };
 
 /* How much of a metric the samples since the previous sampler_settle() stand for. */
@@ -54,6 +58,8 @@ char *sampler_try_metric(const struct metric *metric);
 int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
 		       size_t among);
 
+/* Looks up the code through which the kernel enters an interrupt or a softirq. */
+void sampler_find_interrupts(struct sampler *sampler);
 int sampler_fd(const struct sampler *sampler);
 void sampler_start(struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);

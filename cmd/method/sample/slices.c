@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/sample/slices.h"
+
+#include <math.h>
+
+#include "method/kernel_fields.h"
+
+/* As run_key() in bpf/common/keys.h, for a sample. */
+static __s64 sample_key(enum dimension by, const struct sample *sample)
+{
+	(void)by, (void)sample;
+	return SLICE_OTHER;
+}
+
+/* The name of a key that has just been seen for the first time, or NULL. The caller frees it. */
+static char *sample_key_name(enum dimension by, __s64 key)
+{
+	(void)by, (void)key;
+	return NULL;
+}
+
+bool sample_slices_wanted(const struct method_config *config, enum dimension by)
+{
+	return config->by[by] && !dimensions[by].needs_runs;
+}
+
+static bool is_reserved(__s64 key)
+{
+	return key == SLICE_OTHER || key == SLICE_SOFTIRQ;
+}
+
+static struct slice *slice_of(struct slices *slices, enum dimension by, __s64 key)
+{
+	size_t keys = 0;
+	struct slice *added;
+
+	vec_for(slice, slices) {
+		if (slice->key == key)
+			return slice;
+		keys += !is_reserved(slice->key);
+	}
+	if (!is_reserved(key) && keys == dimension_rule(by).keys)
+		key = SLICE_OTHER;
+	added = slices_get(slices, key);
+	if (!is_reserved(key))
+		added->name = sample_key_name(by, key);
+	return added;
+}
+
+void sample_slices_add(struct sample_slices *slices, const struct method_config *config,
+		       const struct sample *sample, size_t frame)
+{
+	for_each_dimension(by) {
+		bool of_task = dimension_rule(by).of_task;
+		__s64 key;
+
+		if (!sample_slices_wanted(config, by))
+			continue;
+		if (of_task && frame < sample->in_interrupt)
+			key = SLICE_SOFTIRQ;
+		else
+			key = of_task && !sample->has_context ? SLICE_OTHER
+							      : sample_key(by, sample);
+		slice_of(&slices->recent[by], by, key)->tallies[sample->metric].sum +=
+			sample->weight;
+	}
+}
+
+void sample_slices_settle(struct sample_slices *slices, size_t metric, double scale)
+{
+	for_each_dimension(by) {
+		vec_for(slice, &slices->recent[by]) {
+			struct slice *settled = slices_get(&slices->settled[by], slice->key);
+
+			settled->name = settled->name ?: xstrdup(slice->name);
+			settled->tallies[metric].sum +=
+				llround((double)slice->tallies[metric].sum * scale);
+			slice->tallies[metric].sum = 0;
+		}
+	}
+}
+
+void sample_slices_read(const struct sample_slices *slices, const struct method_config *config,
+			struct series *series)
+{
+	for_each_dimension(by) {
+		series->by[by].sampled = sample_slices_wanted(config, by);
+		vec_for(slice, &slices->settled[by]) {
+			struct slice *copy = vec_push(&series->by[by]);
+
+			copy->key = slice->key;
+			copy->name = xstrdup(slice->name);
+			for (size_t i = 0; i < series->readings.count; i++)
+				copy->tallies[i] = slice->tallies[series->readings.items[i].metric -
+								  config->metrics.items];
+		}
+		if (dimension_rule(by).of_task)
+			task_note_namespace(series, by);
+	}
+}
+
+void sample_slices_clear(struct sample_slices *slices)
+{
+	for_each_dimension(by) {
+		slices_clear(&slices->recent[by]);
+		slices_clear(&slices->settled[by]);
+	}
+}

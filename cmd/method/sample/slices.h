@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Breakdowns from samples: each key gets the weight of the samples that have it. */
+#pragma once
+
+#include "method/sample/sampler.h"
+
+struct sample_slices {
+	struct slices recent[DIMENSION_COUNT]; /* since the last settling, not yet scaled */
+	struct slices settled[DIMENSION_COUNT];
+};
+
+/* Whether samples can give that breakdown, and `config` asks for it. */
+bool sample_slices_wanted(const struct method_config *config, enum dimension by);
+/* Adds a sample to the slices of the target whose code is in sample->frames[frame]. */
+void sample_slices_add(struct sample_slices *slices, const struct method_config *config,
+		       const struct sample *sample, size_t frame);
+void sample_slices_settle(struct sample_slices *slices, size_t metric, double scale);
+/* Fills in the breakdowns of a series that has its readings. */
+void sample_slices_read(const struct sample_slices *slices, const struct method_config *config,
+			struct series *series);
+void sample_slices_clear(struct sample_slices *slices);
