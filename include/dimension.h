@@ -7,6 +7,7 @@
 enum dimension {
 	BY_CPU,
 	BY_RET,
+	BY_PROCESS,
 	DIMENSION_COUNT,
 };
 
@@ -28,6 +29,8 @@ static inline __attribute__((always_inline)) struct dimension_rule dimension_rul
 	switch (by) {
 	case BY_RET:
 		return (struct dimension_rule){ .keys = 64, .at_exit = true, .no_other = true };
+	case BY_PROCESS:
+		return (struct dimension_rule){ .keys = 512, .of_task = true };
 	case BY_CPU:
 	default:
 		return (struct dimension_rule){ .no_other = true };

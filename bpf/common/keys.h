@@ -22,6 +22,10 @@ static __always_inline bool run_key(enum dimension by, const struct run_facts *f
 	case BY_RET:
 		*key = facts->ret;
 		return facts->has_ret;
+	case BY_PROCESS:
+		/* Outside any namespace, 0 is the idle task. */
+		*key = current_pid();
+		return *key || !store_settings.task.pid_ns_inode;
 	default:
 		return false;
 	}
@@ -30,4 +34,6 @@ static __always_inline bool run_key(enum dimension by, const struct run_facts *f
 /* Names the run's key, in a dimension whose keys have names. It is called for every run. */
 static __always_inline void run_key_name(enum dimension by, char name[static STORE_NAME_SIZE])
 {
+	if (by == BY_PROCESS)
+		current_process_name(name);
 }

@@ -6,4 +6,7 @@
 DIMENSION(BY_CPU, "per_cpu", "split by CPU", .key = "cpu", .heading = "by CPU", .needs_runs = true)
 DIMENSION(BY_RET, "by_ret", "split by return value", .key = "ret", .name_label = "verdict",
 	  .heading = "by return value", .needs_runs = true, .return_values = true)
+DIMENSION(BY_PROCESS, "by_process", "split by process", .key = "pid", .name_label = "comm",
+	  .heading = "by process", .ranked = true)
+
 #undef DIMENSION

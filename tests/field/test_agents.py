@@ -62,3 +62,14 @@ def test_xdp_filter_runs_for_every_packet_and_still_drops_them(m):
     assert re.search(r"XDP_DROP +1,?000 pkts", m.sh(f"{inside} xdp-filter status").out)
     if m.is_guest:
         assert [(each["name"], each["run_cnt"]) for each in row["by_ret"]] == [("XDP_DROP", 1000)]
+
+
+@pytest.mark.on("x86_64-6.12", "arm64-6.12")
+def test_by_process_bills_an_agent_to_the_processes_that_trigger_it(m):
+    m.sh("cp $FIXTURES/calls app")
+    agent = Agent(m, "funclatency", "$PWD/app:work", "Tracing")
+    m.put("script", "sh -c 'echo $$ >big; exec ./app work 900'\n"
+                    "sh -c 'echo $$ >small; exec ./app work 100'")
+    for row in measure(m, f"{agent.selectors} by_process", "sh script").values():
+        assert {entry["pid"]: entry["run_cnt"] for entry in row["by_process"]} == {
+            int(m.read("big")): 900, int(m.read("small")): 100}

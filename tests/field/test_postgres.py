@@ -34,3 +34,10 @@ def test_cpu_time_stays_possible_beside_a_loop_that_starts_processes(m, postgres
         assert statements == time["run_cnt"] == time["measured_cnt"] == 40
         assert cpu_time["measured_cnt"] >= 0.95 * statements
         assert 0 < cpu_time["value_raw"] <= time["value_raw"] <= 2 * time["duration_ns"]
+
+
+def test_by_process_gives_each_backend_its_own_statements(m, postgres):
+    statements, rows = under_pgbench(m, postgres, ":pg_parse_query by_process time", "-c 4 -t 50")
+    assert statements == 200
+    assert [(entry["name"], entry["run_cnt"]) for entry in rows["time"]["by_process"]] == [
+        ("postgres", 50)] * 4

@@ -3,19 +3,22 @@
 
 #include <math.h>
 
+#include "base/file.h"
 #include "method/kernel_fields.h"
 
 /* As run_key() in bpf/common/keys.h, for a sample. */
 static __s64 sample_key(enum dimension by, const struct sample *sample)
 {
-	(void)by, (void)sample;
-	return SLICE_OTHER;
+	return by == BY_PROCESS && sample->pid >= 0 ? sample->pid : SLICE_OTHER;
 }
 
 /* The name of a key that has just been seen for the first time, or NULL. The caller frees it. */
 static char *sample_key_name(enum dimension by, __s64 key)
 {
-	(void)by, (void)key;
+	char name[32];
+
+	if (by == BY_PROCESS && !file_read_line(name, sizeof(name), "/proc/%lld/comm", key))
+		return xstrdup(name);
 	return NULL;
 }
 
