@@ -322,11 +322,11 @@ void uprobes_update_other_links(struct uprobes *uprobes)
 	size_t fewest =
 		uprobes->kind == UPROBE_MULTI ? FEWEST_TRIAL_LINKS : FEWEST_CLASSIC_TRIAL_LINKS;
 	struct pids pids = {};
+	size_t most = scope_list_linked(uprobes->scope, &pids);
 	size_t wanted;
 
-	scope_list_linked(uprobes->scope, &pids);
 	others->count = pids.count ? pids.count - 1 : 0;
-	others->most = MAX(others->most, others->count);
+	others->most = MAX(others->most, most ? most - 1 : 0);
 	wanted = MIN(MAX(others->count, fewest), MOST_TRIAL_LINKS);
 	if (others->count >= FEWEST_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
 		calibrate_other_links(uprobes, &pids, wanted);

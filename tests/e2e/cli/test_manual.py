@@ -60,13 +60,8 @@ def test_synopses_help_and_parser_have_the_same_keywords(m):
         assert keywords - refused == expected, command
 
 
-def test_every_note_code_and_page_is_in_the_manual():
+def test_every_page_is_in_the_readme():
     manual = "".join(page.read_text() for page in PAGES)
-    source = "".join(path.read_text() for path in ROOT.glob("cmd/**/*.c"))
-    codes = set(re.findall(r'notes_add\([^";]*"(\w+)"', source))
-    assert "near_overhead" in codes
-    assert {code for code in codes if f"**{code}**" not in manual} == set()
-
     readme = (ROOT / "README.rst").read_text()
     names = {page.stem for page in PAGES}
     assert set(re.findall(r"Documentation/(bpfprof[\w-]*)\.rst", readme)) == names

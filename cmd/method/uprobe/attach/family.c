@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -30,6 +31,7 @@ int family_add(struct family *family, pid_t pid, struct member **member)
 	if (bpf_map_update_elem(bpf_map__fd(family->skel->maps.members), &pid, &present, BPF_ANY))
 		return -errno;
 	*member = vec_push(&family->members);
+	family->most_members = MAX(family->most_members, family->members.count);
 	**member = (struct member){ pid, take_fd(pidfd),
 				    xcalloc(family->file_count, sizeof(struct fds)) };
 	return 0;

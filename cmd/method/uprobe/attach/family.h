@@ -22,6 +22,7 @@ struct family {
 	struct closer *closer;
 	size_t file_count;
 	VEC(struct member) members;
+	size_t most_members;
 };
 
 struct member *family_find(const struct family *family, pid_t pid);

@@ -202,14 +202,15 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 	}
 }
 
-void scope_list_linked(struct scope *scope, struct pids *pids)
+size_t scope_list_linked(struct scope *scope, struct pids *pids)
 {
 	AUTO_LOCK(&scope->lock);
 
 	if (!links_find(&scope->links, LINKS_EACH))
-		return;
+		return 0;
 	vec_for(member, &scope->links.family.members)
 		*vec_push(pids) = member->pid;
+	return scope->links.family.most_members;
 }
 
 __u64 scope_held_ns(struct scope *scope)

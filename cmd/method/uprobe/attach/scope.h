@@ -19,8 +19,8 @@ void scope_add_notes(struct scope *scope, struct notes *notes);
 void scope_stop(struct scope *scope);
 void scope_free(struct scope *scope);
 
-/* The processes that have links of their own. */
-void scope_list_linked(struct scope *scope, struct pids *pids);
+/* The processes that have links of their own. Returns the most that there have been, or 0. */
+size_t scope_list_linked(struct scope *scope, struct pids *pids);
 /* How long descendants of COMMAND have waited for their probes, in all. */
 __u64 scope_held_ns(struct scope *scope);
 /*
