@@ -207,9 +207,10 @@ char *grammar_join(const char *const *choices, unsigned int mask, const char *se
 }
 
 #define CMDS_ALL (BIT(CMD_COUNT) - 1)
-#define CMDS_WITH_ROWS (CMDS_ALL & ~(BIT(CMD_SERVE) | BIT(CMD_COMPLETION) | BIT(CMD_VERSION)))
 #define CMDS_PROFILE (BIT(CMD_PROG_PROFILE) | BIT(CMD_UPROBE_PROFILE))
 #define CMDS_TRACE (BIT(CMD_PROG_TRACE) | BIT(CMD_UPROBE_TRACE))
+#define CMDS_WITH_ROWS \
+	(CMDS_ALL & ~(CMDS_TRACE | BIT(CMD_SERVE) | BIT(CMD_COMPLETION) | BIT(CMD_VERSION)))
 
 unsigned int command_formats(const struct command_spec *command)
 {
