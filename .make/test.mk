@@ -37,7 +37,7 @@ fuzz:
 	done
 
 GUEST_ARCHES := x86_64 arm64
-GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,6.1 6.12 newest))
+GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,5.10 6.1 6.12 newest))
 # The longest suites go first, so that no core idles at the end.
 MACHINES ?= host arm64-newest $(filter-out arm64-newest,$(GUESTS))
 MACHINE ?= host

@@ -18,12 +18,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def runs_on(item: pytest.Item, machine: str) -> bool:
-    """The mark nearest to the test decides. An architecture stands for all its guests."""
+    """The mark nearest to the test decides. An architecture stands for its guests from 6.1 on."""
     mark = item.get_closest_marker("on")
     places = set(mark.args) if mark else {"host"}
     if not places or places - PLACES:
         raise pytest.UsageError(f"{item.nodeid}: on() takes some of {', '.join(sorted(PLACES))}")
-    return bool(places & {machine, machine.split("-")[0]})
+    arch, _, series = machine.partition("-")
+    return machine in places or (arch in places and series != "5.10")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

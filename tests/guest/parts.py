@@ -29,6 +29,7 @@ PROGRAMS = {
 # For each series: the suite, and a pattern for the kernel's package whose group is the release.
 # Debian drops old kernels from its mirrors, so no exact version is named.
 SERIES = {
+    "5.10": ("bullseye", r"linux-image-(5\.10\.[^a-z]+-cloud-{arch})"),
     "6.1": (BASE_SUITE, r"linux-image-(6\.1\.[^a-z]+-cloud-{arch})"),
     "6.12": (BASE_SUITE, r"linux-image-(6\.12\..+-cloud-{arch})"),
     "newest": ("trixie-backports", r"linux-binary-unsigned-(\d.+-cloud-{arch})"),

@@ -30,8 +30,10 @@ KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|K
 class Guest(Machine):
     is_guest = True
 
-    def __init__(self, arch: str, series: str) -> None:
+    def __init__(self, arch: str, series: str, options: str = "") -> None:
+        """The options are added to the kernel's command line."""
         super().__init__(f"{arch}-{series}", arch, series)
+        self._options = f"{KERNEL_OPTIONS} {options}"
         self._log_at_boot = 0
 
     def fetch(self) -> list[Path]:
@@ -52,7 +54,7 @@ class Guest(Machine):
             *"-accel tcg,thread=single -m 1024 -nodefaults -display none -no-reboot".split(),
             "-kernel", str(parts.kernel(self.arch, self.series) / "vmlinuz"),
             "-initrd", str(temp / "initrd"),
-            "-append", f"console={CONSOLE[self.arch]} {KERNEL_OPTIONS} MODE={mode}",
+            "-append", f"console={CONSOLE[self.arch]} {self._options} MODE={mode}",
         ]
 
     def _command(self, temp: Path) -> list[str]:

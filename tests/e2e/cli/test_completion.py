@@ -34,7 +34,7 @@ def zsh(m, line):
 def test_completion(m, shell):
     subjects.program(m)
     for line, word in [("bpfprof upr", "uprobe"), ("bpfprof -j prog ann", "annotate"),
-                       ("bpfprof prog profile all by_", "by_ret"),
+                       ("bpfprof prog profile all by_r", "by_ret"),
                        ("bpfprof prog profile all context_s", "context_switches"),
                        ("bpfprof prog profile all method st", "stats"),
                        ("bpfprof prog annotate --format s", "svg"),

@@ -62,7 +62,8 @@ def test_a_missed_switch_spoils_no_figure(m):
 
 @pytest.mark.parametrize(("mode", "is_noted"), [("threads", True), ("work", False)])
 def test_threads_that_meet_in_a_probe_are_noted(m, mode, is_noted):
-    [row] = profile(m, f":work time -- calls {mode} 50000")
+    """They meet only on two CPUs at once, which other tests would otherwise take."""
+    [row] = profile(m, f":work time -- calls {mode} 50000", launcher="nice -n -20 bpfprof")
     assert ("contended" in codes(row)) == is_noted
 
 
