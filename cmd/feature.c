@@ -7,6 +7,7 @@
 #include "format/table.h"
 #include "host/caps.h"
 #include "perf/counters.h"
+#include "perf/liveness.h"
 #include "method/uprobe/attach/kernel_link.h"
 #include "method/fentry/try.h"
 #include "method/stats.h"
@@ -28,7 +29,9 @@ static char *try_metric(const char *name, char *(*try)(const struct metric *metr
 {
 	struct metric_set set = {};
 
-	return try(&set.items[metric_set_ensure(&set, name)]);
+	metric_set_ensure(&set, name);
+	metrics_put_to_test(&set, MODE_KERNEL);
+	return try(set.items);
 }
 
 static char *try_counting(const struct metric *metric)

@@ -4,6 +4,7 @@
 #include "format/format.h"
 #include "format/table.h"
 #include "perf/counters.h"
+#include "perf/liveness.h"
 #include "perf/pmu.h"
 
 #define NAMES_SHOWN 6
@@ -33,6 +34,8 @@ static void add_metric(struct metric_rows *rows, const char *name, const char *s
 
 	if (metric_parse(name, &row.metric))
 		return;
+	if (metric_always_counts(name))
+		metric_put_to_test(&row.metric, MODE_KERNEL);
 	row.reason = counter_try(&row.metric, MODE_KERNEL);
 	row.available = !row.reason;
 	*vec_push(rows) = row;

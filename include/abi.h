@@ -8,6 +8,13 @@
 #define METRIC_MAX 8
 #define METRIC_SLOTS (METRIC_MAX + 1)
 
+/*
+ * A hybrid machine has kinds of core with a PMU and a speed of their own, and so a baseline each.
+ * Machines with more CPUs than this are taken to have one kind.
+ */
+#define CORE_KINDS 4
+#define HYBRID_CPUS 256
+
 /* Why a run that should have been measured was not. */
 enum loss {
 	LOSS_MULTIPLEXED, /* the counter was off the PMU for part of the run */

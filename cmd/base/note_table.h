@@ -15,6 +15,8 @@ NOTE(NOTE_CONTENDED, "contended", 0,
      "Threads waited for each other in the probes, which counts as cost.")
 NOTE(NOTE_COPIES, "copies", 0, "A result has several copies of the target, which are summed.")
 NOTE(NOTE_COUNT_ONLY, "count_only", 0, "Only its calls are counted.")
+NOTE(NOTE_DEAD_COUNTER, "dead_counter", TRAIT_REPEATS_ERROR,
+     "The counter opened and never counted, so a threshold fails.")
 NOTE(NOTE_DETACHED, "detached", 0, "The probes came off before the end.")
 NOTE(NOTE_DISTURBED, "disturbed", 0,
      "Other work, or a change of setting, has affected the figures.")
@@ -60,6 +62,8 @@ NOTE(NOTE_NO_SPLIT, "no_split", 0, "As no_breakdown, from sampling.")
 NOTE(NOTE_NO_STACK_WALK, "no_stack_walk", 0,
      "Samples had no callers, so time in helpers and callees may be missing.")
 NOTE(NOTE_NOT_MEASURED, "not_measured", 0, "A figure is missing.")
+NOTE(NOTE_OTHER_CORES, "other_cores", 0,
+     "Some kind of core lacks the counter, or could not be calibrated.")
 NOTE(NOTE_OUTLIERS, "outliers", 0, "The mean is much higher with the outliers left in.")
 NOTE(NOTE_PACKETS_CUT, "packets_cut", 0, "Packets were cut to fit a test run.")
 NOTE(NOTE_PACKETS_PADDED, "packets_padded", 0,
@@ -84,10 +88,14 @@ NOTE(NOTE_SAMPLES_MULTIPLEXED, "samples_multiplexed", 0,
 NOTE(NOTE_SAMPLES_THROTTLED, "samples_throttled", 0,
      "The kernel paused sampling, so totals may be too low.")
 NOTE(NOTE_SKIPPED, "skipped", 0, "The kernel skipped runs that would have nested.")
+NOTE(NOTE_SLOW_COUNTER, "slow_counter", 0,
+     "Each read of a counter is trapped, which slows the target.")
 NOTE(NOTE_SLOWDOWN, "slowdown", 0, "How much CPU time the probes took from the target.")
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
      "Runs that a tail call begins are seen only by sampling.")
 NOTE(NOTE_UNLOADED, "unloaded", 0, "The program was unloaded during the run.")
+NOTE(NOTE_UNREADABLE_PROGRAMS, "unreadable_programs", 0,
+     "Programs that could not be opened are left out.")
 NOTE(NOTE_VERDICT_VARIES, "verdict_varies", 0, "One input got different verdicts over time.")
 NOTE(NOTE_VERDICTS_DIFFER, "verdicts_differ", 0,
      "The two programs return different values for some inputs.")

@@ -3,12 +3,13 @@
 
 #include <errno.h>
 #include <math.h>
-#include <sched.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "bench/state.h"
+#include "host/cpus.h"
 #include "method/plan.h"
+#include "perf/liveness.h"
 
 #define FEWEST_BLOCKS 3
 #define BLOCKS_IN_LIMIT 64
@@ -64,18 +65,15 @@ static int open_progs(struct runner *runner)
 }
 
 /* After `setup`, which would inherit it. */
-static int stay_on_this_cpu(const struct runner *runner)
+static int stay_on_one_cpu(struct runner *runner)
 {
-	int cpu = MAX(sched_getcpu(), 0);
-	size_t size = CPU_ALLOC_SIZE(cpu + 1);
-	AUTO_FREE cpu_set_t *set = xcalloc(1, size);
-
-	CPU_SET_S(cpu, size, set);
-	if (sched_setaffinity(0, size, set))
-		return step_down(
-			&runner->config->probe,
-			"cannot stay on one CPU, so expect more noise: %m; allow sched_setaffinity");
-	return 0;
+	runner->cpu = meter_choose_cpu(&runner->config->probe.metrics);
+	if (affinity_pin(runner->cpu))
+		return 0;
+	runner->cpu = -1;
+	return step_down(
+		&runner->config->probe,
+		"cannot stay on one CPU, so expect more noise: %m; allow sched_setaffinity");
 }
 
 static int open_meters(struct runner *runner)
@@ -88,9 +86,11 @@ static int open_meters(struct runner *runner)
 
 	if (bench->side_count > 1 && metric_set_counts_only(metrics))
 		metric_set_ensure(metrics, "time");
+	metrics_put_to_test(metrics, MODE_KERNEL);
 	for (i = 0; i < metrics->count; i++) {
 		bench->steady[i] = metric_is_steady(metrics->items[i].name, bench->machine.cpu);
-		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i]);
+		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i], MODE_KERNEL,
+					       runner->cpu);
 		plan.missing[i] = bench->missing[i];
 	}
 	err = metric_plan_settle(&plan, &runner->config->probe, "count");
@@ -211,17 +211,37 @@ static int measure(struct runner *runner, __u64 start_ns)
 	return err == -EINTR && blocks_done(runner) > 1 ? 0 : err;
 }
 
+/* A hardware counter that has read 0 throughout has measured nothing. */
+static int drop_idle_meters(struct runner *runner)
+{
+	struct bench *bench = runner->bench;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < bench->metrics.count; i++) {
+		struct metric *metric = &bench->metrics.items[i];
+
+		metric->unproven &= !runner->meters[i].counted;
+		if (!runner_measures(runner, i) || !metric->unproven)
+			continue;
+		metric->dead = true;
+		bench->missing[i] = xstrdup(COUNTER_UNPROVEN);
+		err = step_down(&runner->config->probe, "cannot count %s: %s", metric->name,
+				bench->missing[i]);
+	}
+	return err;
+}
+
 int bench_measure(struct bench_config *config, struct bench *bench)
 {
 	AUTO(runner_freep) struct runner *runner = runner_new(config, bench);
-	int err = open_progs(runner) ?: stay_on_this_cpu(runner) ?: open_meters(runner);
+	int err = open_progs(runner) ?: stay_on_one_cpu(runner) ?: open_meters(runner);
 	__u64 start_ns = clock_now_ns();
 
 	if (err)
 		return err;
 	err = runner_first_pass(runner);
 	if (!err && first_measured(runner) >= 0)
-		err = measure(runner, clock_now_ns());
+		err = measure(runner, clock_now_ns()) ?: drop_idle_meters(runner);
 	bench->elapsed_ns = clock_now_ns() - start_ns;
 	log_status_clear();
 	if (err == -EINTR)

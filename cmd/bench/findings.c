@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "method/plan.h"
+
 #define TIGHT 0.005
 #define TIGHT_BLOCKS 10
 /* Two programs that do the same work differ by this much however long they run. */
@@ -91,7 +93,7 @@ static bool is_measured(const struct bench *bench, size_t metric)
 /* A default metric that the machine lacks is left out without a word. */
 static bool is_shown(const struct bench *bench, size_t metric)
 {
-	return !bench->missing[metric] || !bench->metrics.defaulted;
+	return !bench->missing[metric] || !metric_is_optional(&bench->metrics, metric);
 }
 
 static void note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
@@ -190,6 +192,8 @@ static void add_comparison(const struct bench *bench, size_t metric,
 		add_side_notes(&bench->sides[i].target->notes, who[i], &row->notes);
 		add_side_notes(&bench->sides[i].notes, who[i], &row->notes);
 	}
+	if (measured->dead)
+		notes_add(&row->notes, NOTE_DEAD_COUNTER, "%s", bench->missing[metric]);
 	if (!is_measured(bench, metric)) {
 		notes_add(&row->notes, NOTE_NOT_MEASURED, "%s",
 			  bench->missing[metric] ?: "nothing ran");

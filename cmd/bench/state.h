@@ -18,6 +18,7 @@ struct runner {
 	struct loaded_prog progs[RUNNER_PROGS]; /* the sides, then the empty program */
 	size_t prog_count;
 	struct meter meters[METRIC_SLOTS]; /* by metric */
+	int cpu; /* -1 if it cannot stay on one */
 	struct call call;
 	__s32 *first_results[BENCH_SIDES]; /* by input */
 	bool fresh; /* each run needs a call of its own */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What each keyword does to the arguments. */
 #include <errno.h>
+#include <math.h>
 #include <stdint.h>
 
 #include "cli/parse.h"
@@ -130,6 +131,9 @@ static int apply_above(const char *name, const char *value, struct args *args)
 				       : !value_number(value, 10, INT64_MAX, &args->above_value))
 		return bad_value(KEY_ABOVE, value,
 				 "a count, or for a time one such as 50us or 2ms");
+	/* The probes compare the counts as they are. */
+	if (metric.scale)
+		args->above_value = (__u64)fmin((double)args->above_value / metric.scale, 0x1p62);
 	memcpy(args->above_metric, metric.name, sizeof(metric.name));
 	return 0;
 }

@@ -14,6 +14,10 @@ static int check_compared(const struct args *args, const struct comparisons *com
 	vec_for(row, &comparisons->rows) {
 		compared |= comparison_is_whole(row);
 		vec_for(note, &row->notes) {
+			if (args->has_threshold && note->id == NOTE_DEAD_COUNTER)
+				return log_err(-ENODATA,
+					       "the threshold cannot be checked for %s of %s: %s",
+					       row->metric, row->target->name, note->text);
 			if (args->strict && note->id == NOTE_NOT_MEASURED)
 				return log_err(-ENODATA, "--strict allows no gap: %s of %s: %s",
 					       row->metric, row->target->name, note->text);

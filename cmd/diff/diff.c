@@ -199,6 +199,9 @@ static struct saved_cost cost_with_notes(const struct group *group, const char *
 	if (isnan(cost.mean))
 		notes_add(notes, NOTE_NOT_MEASURED, "%s has no figure: %s", side,
 			  group->rows->error ?: "no run was measured");
+	if (isnan(cost.mean) && group->rows->dead)
+		notes_add(notes, NOTE_DEAD_COUNTER, "in %s, %s", side,
+			  group->rows->error ?: "it never counted");
 	if (cost.summed)
 		notes_add(notes, NOTE_COPIES, "%s has several copies of it, which are summed",
 			  side);

@@ -88,8 +88,11 @@ static void print_notes(const struct comparisons *all, FILE *out)
 	vec_for(row, &all->rows) {
 		AUTO_FREE char *name = xasprintf("%s of %s", row->metric, row->target->name);
 
-		vec_for(note, &row->notes)
-			note_list_add(&list, row, name, "%s (%s)", note->text, note_code(note->id));
+		vec_for(note, &row->notes) {
+			if (!note_has_trait(note->id, TRAIT_REPEATS_ERROR))
+				note_list_add(&list, row, name, "%s (%s)", note->text,
+					      note_code(note->id));
+		}
 	}
 	fputs(list.lines.count ? "\n" : "", out);
 	note_list_print(&list, all->rows.count, out);

@@ -5,6 +5,7 @@
 #include "cli/value.h"
 #include "format/json.h"
 #include "diff/reader.h"
+#include "perf/liveness.h"
 
 /* Counters have 64 bits. */
 #define LARGEST 0x1p64
@@ -229,6 +230,19 @@ static void read_bpftool(const struct members *members, struct saved_row *row)
 		row->error = xstrdup("the counter never ran");
 }
 
+/* bpftool and bpfprof 0.1 saved a dead counter as 0, which no program with its probes can cost. */
+static void check_counted(const struct members *members, struct saved_row *row, const char *total)
+{
+	row->dead = has_note(members, "dead_counter");
+	if (row->error || !row->measured || row->target->kind == TARGET_FUNC ||
+	    !strcmp(row->method, "sample") || strstr(row->metric, ":u") ||
+	    !metric_always_counts(row->metric) || number_of(members, total) != 0)
+		return;
+	row->dead = true;
+	row->error = xstrdup(COUNTER_DEAD);
+	row->mean = NAN;
+}
+
 /* Null if the object may be a row. */
 static char *describe_foreign(const struct members *members)
 {
@@ -287,5 +301,6 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 		row->target = read_target(&members, &saved->targets);
 		read_own(&members, row);
 	}
+	check_counted(&members, row, nameless ? "value" : "value_raw");
 	return wrong;
 }

@@ -17,6 +17,7 @@ struct saved_row {
 	bool steady; /* see metric_is_steady() */
 	bool raw;
 	bool near_overhead; /* it has that note */
+	bool dead; /* its counter never counted */
 	double runs; /* 0 if unknown */
 	double measured;
 	double mean;

@@ -242,6 +242,18 @@ __u64 method_set_elapsed_ns(const struct method_set *set)
 	return set->started_ns ? (set->stopped_ns ?: clock_now_ns()) - set->started_ns : 0;
 }
 
+/* One count in any target proves the counter for all of them. */
+static void prove_counters(struct metric_set *metrics, const struct snapshot *snapshot)
+{
+	vec_for(series, &snapshot->series) {
+		vec_for(reading, &series->readings) {
+			if (reading->metric->unproven && reading->tally.sum)
+				metrics->items[metric_set_find(metrics, reading->metric->name)]
+					.unproven = false;
+		}
+	}
+}
+
 int method_set_read(struct method_set *set, struct snapshot *snapshot)
 {
 	const struct metric_set *metrics = &set->config->metrics;
@@ -251,6 +263,8 @@ int method_set_read(struct method_set *set, struct snapshot *snapshot)
 	snapshot->elapsed_ns = method_set_elapsed_ns(set);
 	vec_for(method, &set->methods)
 		err = err ?: method_call(*method, read, snapshot);
+	prove_counters(&set->config->metrics, snapshot);
+	snapshot_scale(snapshot);
 	vec_for(refusal, &set->refusals) {
 		struct series *series = snapshot_add(snapshot, refusal->target,
 						     method_named(set->config->method)->name);

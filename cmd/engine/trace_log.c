@@ -3,11 +3,14 @@
 
 #include <errno.h>
 
+#include "perf/liveness.h"
+
 #define MOST_WARNINGS 10
 
 struct trace_log {
 	const struct engine *engine;
 	size_t warnings;
+	__u32 measured; /* bit i: the probes read metric i in some run */
 };
 
 int trace_find_columns(const struct engine *engine, __u32 *shown)
@@ -99,6 +102,11 @@ int trace_log_end(const struct engine *engine, const struct record_totals *total
 
 	vec_for(series, &snapshot->series) {
 		report_series(self, series);
+		vec_for(reading, &series->readings) {
+			if (reading->tally.count)
+				self->measured |=
+					1U << (reading->metric - engine->config.metrics.items);
+		}
 		runs += series->run_cnt;
 		sent += runs_sent(self, series);
 	}
@@ -109,6 +117,12 @@ int trace_log_end(const struct engine *engine, const struct record_totals *total
 	if (self->warnings > MOST_WARNINGS)
 		log_warn("%zu more notes; 'profile' with -j shows all",
 			 self->warnings - MOST_WARNINGS);
+	for (size_t i = 0; totals->written && i < engine->config.metrics.count; i++) {
+		const struct metric *metric = &engine->config.metrics.items[i];
+
+		if (metric->unproven && self->measured >> i & 1)
+			log_warn("no record has %s: " COUNTER_UNPROVEN, metric->name);
+	}
 	vec_for(note, &snapshot->notes)
 		log_warn("%s", note->text);
 	log_warn(

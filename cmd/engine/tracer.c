@@ -30,6 +30,19 @@ static bool has_ret(const struct target *target, const struct run_record *sent)
 	return target->kind == TARGET_PROG || target_prog_func(target)->ret_size;
 }
 
+static void convert_values(struct metric_set *metrics, const struct run_record *sent,
+			   struct record *record)
+{
+	for (size_t i = 0; i < metrics->count; i++) {
+		struct metric *metric = &metrics->items[i];
+
+		if (sent->valid >> i & 1 && sent->values[i])
+			metric->unproven = false;
+		record->valid &= ~((__u32)metric->unproven << i);
+		record->values[i] = metric_scaled(metric, sent->values[i]);
+	}
+}
+
 static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
 {
 	const struct tracer *self = context;
@@ -57,7 +70,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		.valid = sent.valid,
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));
-	memcpy(record.values, sent.values, sizeof(sent.values));
+	convert_values(&self->method.config->metrics, &sent, &record);
 	return self->take(self->context, &record);
 }
 

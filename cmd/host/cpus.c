@@ -60,3 +60,29 @@ void cpus_clear(struct cpus *cpus)
 {
 	vec_free(cpus);
 }
+
+struct affinity affinity_get(void)
+{
+	struct affinity affinity = {};
+
+	sched_getaffinity(0, sizeof(affinity), affinity.sets);
+	return affinity;
+}
+
+void affinity_set(const struct affinity *affinity)
+{
+	sched_setaffinity(0, sizeof(*affinity), affinity->sets);
+}
+
+bool affinity_has(const struct affinity *affinity, int cpu)
+{
+	return CPU_ISSET_S(cpu, sizeof(*affinity), affinity->sets);
+}
+
+bool affinity_pin(int cpu)
+{
+	struct affinity one = {};
+
+	CPU_SET_S(cpu, sizeof(one), one.sets);
+	return !sched_setaffinity(0, sizeof(one), one.sets);
+}

@@ -2,6 +2,9 @@
 /* The machine's CPUs. Their numbers may have gaps. */
 #pragma once
 
+#include <sched.h>
+#include <stdbool.h>
+
 #include "base/vec.h"
 
 struct cpus {
@@ -16,3 +19,15 @@ int cpus_parse(const char *text, struct cpus *cpus);
 int cpus_possible(struct cpus *cpus);
 int cpus_online(struct cpus *cpus);
 void cpus_clear(struct cpus *cpus);
+
+/* The CPUs that a thread may run on, with room for the kernel's largest configuration. */
+struct affinity {
+	cpu_set_t sets[8192 / CPU_SETSIZE];
+};
+
+/* These are about the calling thread, and log nothing. */
+struct affinity affinity_get(void);
+void affinity_set(const struct affinity *affinity);
+bool affinity_has(const struct affinity *affinity, int cpu);
+/* Keeps it on one CPU. False if that is offline or outside its cpuset. */
+bool affinity_pin(int cpu);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "perf/liveness.h"
 
 #define SHORTEST_TURN_NS (4 * NS_PER_MS)
 /* A change of turn interrupts every CPU twice. */
@@ -30,15 +31,16 @@ static char *name_alike(const struct metric_plan *plan, size_t metric)
 int metric_plan_settle(struct metric_plan *plan, struct method_config *config, const char *verb)
 {
 	plan->metrics = &config->metrics;
-	for (size_t i = 0; !plan->metrics->defaulted && i < plan->metrics->count; i++) {
-		AUTO_FREE char *names = plan->missing[i] && verb ? name_alike(plan, i) : NULL;
+	for (size_t i = 0; i < plan->metrics->count; i++) {
+		bool matters = plan->missing[i] && !metric_is_optional(plan->metrics, i);
+		AUTO_FREE char *names = matters && verb ? name_alike(plan, i) : NULL;
 		int err =
 			names ? step_down(config, "cannot %s %s: %s", verb, names, plan->missing[i])
 			      : 0;
 
 		if (err)
 			return err;
-		if (plan->missing[i])
+		if (matters)
 			metric_set_ensure(&config->metrics, "time");
 	}
 	plan->count = plan->metrics->count;
@@ -48,9 +50,12 @@ int metric_plan_settle(struct metric_plan *plan, struct method_config *config, c
 int metric_plan_open_counters(struct metric_plan *plan, struct method_config *config,
 			      enum metric_mode mode, bool (*can_multiplex)(void))
 {
-	int err = counters_open(&config->metrics, mode, true, &plan->counters);
-	bool crowded = !err && counters_hardware_groups(plan->counters) > 1;
+	bool crowded;
+	int err;
 
+	metrics_put_to_test(&config->metrics, mode);
+	err = counters_open(&config->metrics, mode, true, &plan->counters);
+	crowded = !err && counters_hardware_groups(plan->counters) > 1;
 	if (crowded && can_multiplex()) {
 		counters_free(take_ptr(plan->counters));
 		err = counters_open(&config->metrics, mode, false, &plan->counters);
@@ -62,6 +67,22 @@ int metric_plan_open_counters(struct metric_plan *plan, struct method_config *co
 	return metric_plan_settle_counters(plan, config);
 }
 
+/* The probes read each counter at both ends of a run. */
+static void note_traps(struct metric_plan *plan, const struct metric_set *metrics)
+{
+	double run_ns = 0;
+
+	for (size_t i = 0; i < plan->counters->count; i++)
+		run_ns += 2 * metrics->items[plan->counters->items[i].metric].trap_ns;
+	if (!run_ns)
+		return;
+	notes_add(
+		&plan->notes, NOTE_SLOW_COUNTER,
+		"reading counters is slow here, as when a hypervisor traps it, and adds about %.1f us to each measured run; name only time, or fewer counters",
+		run_ns / NS_PER_US);
+	log_warn("%s", plan->notes.items[plan->notes.count - 1].text);
+}
+
 int metric_plan_settle_counters(struct metric_plan *plan, struct method_config *config)
 {
 	int above = config->above_metric;
@@ -71,7 +92,23 @@ int metric_plan_settle_counters(struct metric_plan *plan, struct method_config *
 			       config->metrics.items[above].name, plan->counters->missing[above]);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		plan->missing[i] = xstrdup(plan->counters->missing[i]);
+	note_traps(plan, &config->metrics);
+	for (size_t i = 0; i < plan->counters->count; i++) {
+		if (plan->counters->items[i].partial)
+			notes_add(
+				&plan->notes, NOTE_OTHER_CORES,
+				"only some kinds of core count %s, so runs on the others are lost for it",
+				config->metrics.items[plan->counters->items[i].metric].name);
+	}
 	return metric_plan_settle(plan, config, "count");
+}
+
+void metric_plan_move_to(struct metric_plan *plan, size_t kind)
+{
+	if (!counters_move_to(plan->counters, kind))
+		notes_add(
+			&plan->notes, NOTE_OTHER_CORES,
+			"bpfprof may not run on every kind of core, so some have another kind's baseline; widen its cpuset");
 }
 
 bool metric_plan_turn_is_due(const struct metric_plan *plan, bool starved)
@@ -90,7 +127,8 @@ void metric_plan_take_turns(struct metric_plan *plan)
 
 bool metric_is_optional(const struct metric_set *metrics, size_t metric)
 {
-	return metrics->defaulted && metrics->items[metric].source == METRIC_PERF;
+	return metrics->defaulted && metrics->items[metric].source == METRIC_PERF &&
+	       !metrics->items[metric].dead;
 }
 
 bool metric_plan_has_row(const struct metric_plan *plan, size_t metric)
@@ -106,6 +144,7 @@ struct reading *metric_plan_add_reading(const struct metric_plan *plan, size_t m
 
 	if (!metric_plan_has_row(plan, metric))
 		return NULL;
+	notes_merge(&series->notes, &plan->notes);
 	reading = series_add(series, &plan->metrics->items[metric]);
 	reading->error = xstrdup(plan->missing[metric]);
 	return reading;
@@ -116,4 +155,5 @@ void metric_plan_clear(struct metric_plan *plan)
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		free(plan->missing[i]);
 	counters_freep(&plan->counters);
+	notes_clear(&plan->notes);
 }

@@ -2,7 +2,7 @@
 /*
  * Which of a run's metrics a method can give, and the counters for them. A metric that the user
  * named and that is missing gets one warning and a row of nulls, and `time` is added in its place.
- * A default one that is missing is dropped without a word.
+ * A default one that is missing is dropped without a word, unless its counter is dead.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ struct metric_plan {
 		       */
 	char *missing[METRIC_SLOTS]; /* by metric: why the method cannot give it; owned */
 	struct counters *counters; /* NULL unless the plan has opened them */
+	struct notes notes; /* for every series */
 	__u64 turn_ns; /* how long a pinned group keeps the PMU where they take turns, else 0 */
 	__u64 turned_ns;
 };
@@ -33,6 +34,8 @@ int metric_plan_open_counters(struct metric_plan *plan, struct method_config *co
 			      enum metric_mode mode, bool (*can_multiplex)(void));
 /* Settles the plan for counters that the caller has opened. */
 int metric_plan_settle_counters(struct metric_plan *plan, struct method_config *config);
+/* For calibrating on that kind of core. The caller restores its affinity. */
+void metric_plan_move_to(struct metric_plan *plan, size_t kind);
 /* Whether to call metric_plan_take_turns() now. `starved`: a probe found a group off the PMU. */
 bool metric_plan_turn_is_due(const struct metric_plan *plan, bool starved);
 void metric_plan_take_turns(struct metric_plan *plan);

@@ -5,10 +5,15 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "host/caps.h"
 #include "host/cpus.h"
+#include "perf/pmu.h"
+
+/* Where a generic event's config names the PMU that is to count it, from Linux 5.13. */
+#define PMU_TYPE_SHIFT 32
 
 struct perf_event_attr counter_attr(const struct metric *metric, enum metric_mode mode)
 {
@@ -26,14 +31,32 @@ struct perf_event_attr counter_attr(const struct metric *metric, enum metric_mod
 	attr.exclude_user = !(modes & MODE_USER);
 	attr.exclude_kernel = !(modes & MODE_KERNEL);
 	attr.exclude_hv = attr.exclude_kernel;
+	/*
+	 * Apple's PMU opens no other event, and one that counts in guests keeps KVM from handing
+	 * the PMU to a virtual machine. PMUs such as `msr` refuse the flag.
+	 */
+	attr.exclude_guest = metric->on_core_pmu;
 	return attr;
 }
 
-int counter_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd)
+static int open_event(struct perf_event_attr attr, pid_t pid, int cpu, int group_fd)
 {
-	long fd = syscall(SYS_perf_event_open, attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
+	long fd = syscall(SYS_perf_event_open, &attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
 
 	return fd < 0 ? -errno : (int)fd;
+}
+
+int counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd)
+{
+	bool generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+	struct perf_event_attr own = *attr;
+	int fd = open_event(own, pid, cpu, group_fd);
+
+	if (fd != -ENOENT || !generic || cpu < 0)
+		return fd;
+	/* On hybrid cores a generic event goes to the first PMU, unless it names another. */
+	own.config |= (__u64)pmu_of_cpu(PMU_ROOT, cpu) << PMU_TYPE_SHIFT;
+	return own.config == attr->config ? fd : open_event(own, pid, cpu, group_fd);
 }
 
 static bool has_core_pmu(void)
@@ -44,6 +67,7 @@ static bool has_core_pmu(void)
 		.config = PERF_COUNT_HW_CPU_CYCLES,
 		.disabled = 1,
 		.exclude_kernel = 1,
+		.exclude_guest = 1,
 	};
 	AUTO_CLOSE int fd = counter_open(&attr, 0, -1, -1);
 
@@ -52,6 +76,8 @@ static bool has_core_pmu(void)
 
 char *counter_explain(const struct metric *metric, int err)
 {
+	if (metric->dead)
+		return xstrdup(metric->unusable);
 	if (metric->unusable)
 		return xasprintf("%s; see 'bpfprof metric list'", metric->unusable);
 	switch (-err) {
@@ -87,12 +113,18 @@ char *counter_explain(const struct metric *metric, int err)
 char *counter_try(const struct metric *metric, enum metric_mode mode)
 {
 	struct perf_event_attr attr = counter_attr(metric, mode);
+	AUTO(cpus_clear) struct cpus online = {};
 	AUTO_CLOSE int fd = -1;
 
 	if (metric->source != METRIC_PERF)
 		return NULL;
 	attr.disabled = 1;
 	fd = metric->unusable ? -ENOENT : counter_open(&attr, -1, sched_getcpu(), -1);
+	/* Another kind of core may have it. */
+	if (fd == -ENOENT && !metric->unusable && metric->on_core_pmu && !cpus_online(&online)) {
+		for (size_t i = 0; fd == -ENOENT && i < online.count; i++)
+			fd = counter_open(&attr, -1, online.items[i], -1);
+	}
 	return fd < 0 ? counter_explain(metric, fd) : NULL;
 }
 
@@ -111,22 +143,26 @@ static int open_next(struct counters *counters, struct perf_event_attr attr, siz
 	bool leads = leader == counters->count;
 	int err = -ENODEV;
 
-	counter->leader = leader;
+	*counter = (struct counter){ .leader = leader };
 	counter->fds = xcalloc(counters->cpu_limit, sizeof(int));
 	memset(counter->fds, -1, counters->cpu_limit * sizeof(int));
 	attr.disabled = leads;
 	attr.pinned &= leads;
 	vec_for(cpu, online) {
 		int group_fd = leads ? -1 : counters->items[leader].fds[*cpu];
-		int fd = !leads && group_fd < 0 ? -ENODEV : counter_open(&attr, -1, *cpu, group_fd);
+		int fd = counter_open(&attr, -1, *cpu, group_fd);
+		/* The CPU has gone offline since the list was read, or has another PMU. */
+		bool absent = fd == -ENODEV || fd == -ENOENT;
 
-		/* The CPU has gone offline since the list was read. */
-		if (fd == -ENODEV)
-			continue;
-		err = fd < 0 ? fd : 0;
-		if (err)
+		counter->fds[*cpu] = MAX(fd, -1);
+		counter->partial |= fd == -ENOENT;
+		/* The probes check only a group's leader, so all must exist on the same CPUs. */
+		if ((fd < 0 && !absent) || (!leads && absent != (group_fd < 0))) {
+			err = fd < 0 ? fd : -EXDEV;
 			break;
-		counter->fds[*cpu] = fd;
+		}
+		if (err)
+			err = MIN(fd, 0);
 	}
 	if (err)
 		counter_close(counter, counters->cpu_limit);
@@ -177,6 +213,52 @@ static void start_groups(const struct counters *counters)
 	}
 }
 
+/* Two CPUs are of one kind if they have the same PMU and the same counters. */
+static void find_kinds(struct counters *counters, const struct cpus *online)
+{
+	__u64 traits[CORE_KINDS];
+
+	for (size_t n = 0; counters->cpu_limit <= HYBRID_CPUS && n < online->count; n++) {
+		int cpu = online->items[n];
+		__u64 trait = (__u64)pmu_of_cpu(PMU_ROOT, cpu) << METRIC_MAX;
+		size_t kind = 0;
+
+		for (size_t i = 0; i < counters->count; i++)
+			trait |= (counters->items[i].partial && counters->items[i].fds[cpu] < 0)
+				 << i;
+		while (kind < counters->kinds && traits[kind] != trait)
+			kind++;
+		if (kind == counters->kinds && kind < CORE_KINDS)
+			traits[counters->kinds++] = trait;
+		counters->kind_of[cpu] = MIN(kind, CORE_KINDS - 1);
+	}
+	counters->kinds = MAX(counters->kinds, 1);
+}
+
+bool counters_move_to(const struct counters *counters, size_t kind)
+{
+	for (int cpu = 0; counters->kinds > 1 && cpu < counters->cpu_limit; cpu++) {
+		if (counters->kind_of[cpu] == kind && affinity_pin(cpu))
+			return true;
+	}
+	return counters->kinds == 1;
+}
+
+bool counters_exist_on(const struct counters *counters, size_t metric, size_t kind)
+{
+	for (const struct counter *at = counters->items; at < counters->items + counters->count;
+	     at++) {
+		if (at->metric != metric || !at->partial)
+			continue;
+		for (int cpu = 0; cpu < counters->cpu_limit; cpu++) {
+			if (counters_kind_of(counters, cpu) == kind && at->fds[cpu] >= 0)
+				return true;
+		}
+		return false;
+	}
+	return true;
+}
+
 static int open_groups(const struct metric_set *metrics, enum metric_mode mode, bool pinned,
 		       size_t group_limit, struct counters **out)
 {
@@ -204,6 +286,7 @@ static int open_groups(const struct metric_set *metrics, enum metric_mode mode, 
 				return err;
 		}
 	}
+	find_kinds(counters, &online);
 	start_groups(counters);
 	*out = take_ptr(counters);
 	return 0;

@@ -12,7 +12,8 @@ struct counter {
 	size_t metric; /* index in the metric set */
 	size_t leader; /* index of the counter that leads its group; its own for a leader */
 	bool may_multiplex; /* false for events that need no place on a PMU */
-	int *fds; /* by CPU number; -1 where the CPU is offline */
+	bool partial; /* some kind of core lacks it */
+	int *fds; /* by CPU number; -1 where the CPU is offline or lacks it */
 };
 
 struct counters {
@@ -20,6 +21,8 @@ struct counters {
 		items[METRIC_MAX]; /* those that opened; a group's members follow its leader */
 	size_t count;
 	int cpu_limit; /* the highest possible CPU, plus one */
+	size_t kinds; /* of core; at least 1 */
+	__u8 kind_of[HYBRID_CPUS];
 	bool pinned;
 	size_t group_limit; /* the most events that the PMU has room for at once */
 	size_t turn; /* the group that has the PMU, where pinned groups take turns */
@@ -39,14 +42,25 @@ int counters_install(const struct counters *counters, int map_fd);
 size_t counters_hardware_groups(const struct counters *counters);
 /* Gives the PMU to the next pinned group. With only one, puts it back where it lost its place. */
 void counters_take_turns(struct counters *counters);
+static inline size_t counters_kind_of(const struct counters *counters, size_t cpu)
+{
+	return cpu < HYBRID_CPUS ? counters->kind_of[cpu] : 0;
+}
+
+/* Where there are several kinds, keeps this thread on a CPU of that one. False if none allows it.
+ */
+bool counters_move_to(const struct counters *counters, size_t kind);
+/* False only for a metric whose counter that kind of core lacks. */
+bool counters_exist_on(const struct counters *counters, size_t metric, size_t kind);
+
 void counters_free(struct counters *counters);
 DEFINE_CLEANUP(struct counters *, counters_free)
 
 /* A counting event for a METRIC_PERF metric. */
 struct perf_event_attr counter_attr(const struct metric *metric, enum metric_mode mode);
 /* perf_event_open(2), close-on-exec. Returns the descriptor or a negative errno, in silence. */
-int counter_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd);
+int counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd);
 /* The cause and the remedy for counter_open()'s error. The caller frees it. */
 char *counter_explain(const struct metric *metric, int err);
-/* Tries the metric on this CPU. NULL if it can be counted, else as counter_explain(). */
+/* NULL if some CPU can count the metric, else as counter_explain(). */
 char *counter_try(const struct metric *metric, enum metric_mode mode);

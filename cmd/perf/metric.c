@@ -181,12 +181,30 @@ int metric_parse(const char *word, struct metric *metric)
 	return 0;
 }
 
+/* False unless the name, less its mode, is that of a perf event in metric_defs. */
+static bool find_event(const char *name, struct metric *metric)
+{
+	*metric = (struct metric){};
+	snprintf(metric->name, sizeof(metric->name), "%.*s", (int)strcspn(name, ":"), name);
+	return !parse_named(metric) && metric->source == METRIC_PERF;
+}
+
+bool metric_always_counts(const char *name)
+{
+	struct metric metric;
+
+	return find_event(name, &metric) && metric.type == PERF_TYPE_HARDWARE &&
+	       (metric.config[0] == PERF_COUNT_HW_CPU_CYCLES ||
+		metric.config[0] == PERF_COUNT_HW_REF_CPU_CYCLES ||
+		metric.config[0] == PERF_COUNT_HW_INSTRUCTIONS ||
+		metric.config[0] == PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
+}
+
 bool metric_is_steady(const char *name, const char *cpu)
 {
-	struct metric metric = {};
+	struct metric metric;
 
-	snprintf(metric.name, sizeof(metric.name), "%.*s", (int)strcspn(name, ":"), name);
-	if (parse_named(&metric) || metric.source != METRIC_PERF)
+	if (!find_event(name, &metric))
 		return false;
 	if (metric.type == PERF_TYPE_HARDWARE)
 		return metric.config[0] == PERF_COUNT_HW_INSTRUCTIONS ||

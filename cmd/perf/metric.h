@@ -32,7 +32,19 @@ struct metric {
 	const char *unusable; /* why its PMU cannot serve on this machine, or NULL */
 	__u32 type; /* perf_event_attr's */
 	__u64 config[3];
+	double scale; /* what sysfs says to multiply its counts by; 0 for none */
+
+	/* What metric_put_to_test() has found. */
+	bool tested;
+	bool dead; /* it opens and never counts, so it is also `unusable` */
+	bool unproven; /* it has counted nothing so far, so a 0 from it means nothing */
+	double trap_ns; /* what a read of it costs beyond the usual, if that is much; or 0 */
 };
+
+static inline __u64 metric_scaled(const struct metric *metric, __u64 count)
+{
+	return metric->scale ? (__u64)((double)count * metric->scale + 0.5) : count;
+}
 
 struct metric_set {
 	struct metric items[METRIC_SLOTS];
@@ -61,6 +73,9 @@ int metric_parse(const char *word, struct metric *metric);
  * that `name` stands for. `cpu` is the model, as struct machine has it.
  */
 bool metric_is_steady(const char *name, const char *cpu);
+
+/* Whether no code can run without adding to the event that `name` stands for. */
+bool metric_always_counts(const char *name);
 
 /* A metric already in the set is ignored. -E2BIG when the set is full. */
 int metric_set_add(struct metric_set *set, const struct metric *metric);

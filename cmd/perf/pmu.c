@@ -3,8 +3,11 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <libgen.h>
+#include <math.h>
 
 #include "base/file.h"
+#include "host/cpus.h"
 
 struct pmu {
 	char *directory;
@@ -73,11 +76,14 @@ static int set_field(const struct pmu *pmu, char *term)
 static int set_term(const struct pmu *pmu, char *term)
 {
 	char fields[256];
+	char scale[64];
 	char *rest = fields;
 	int err = 0;
 
 	if (file_read_line(fields, sizeof(fields), "%s/events/%s", pmu->directory, term))
 		return set_field(pmu, term);
+	if (!file_read_line(scale, sizeof(scale), "%s/events/%s.scale", pmu->directory, term))
+		pmu->metric->scale = fmax(strtod(scale, NULL), 0);
 	while (rest && !err)
 		err = set_field(pmu, strsep(&rest, ","));
 	return err;
@@ -110,6 +116,29 @@ int pmu_parse(const char *root, struct metric *metric)
 			metric->unusable = "its PMU has no such event or field";
 		else if (err)
 			return err;
+	}
+	return 0;
+}
+
+__u32 pmu_of_cpu(const char *root, int cpu)
+{
+	AUTO_FREE char *pattern = xasprintf("%s/*/cpus", root);
+	AUTO(cpus_clear) struct cpus cpus = {};
+	AUTO(globfree) glob_t found = {};
+	char line[4096];
+
+	if (glob(pattern, 0, NULL, &found))
+		return 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		char *path = found.gl_pathv[i];
+
+		if (file_read_line(line, sizeof(line), "%s", path) || cpus_parse(line, &cpus))
+			continue;
+		vec_for(member, &cpus) {
+			if (*member == cpu &&
+			    !file_read_line(line, sizeof(line), "%s/type", dirname(path)))
+				return strtoul(line, NULL, 10);
+		}
 	}
 	return 0;
 }

@@ -13,6 +13,9 @@
  */
 int pmu_parse(const char *root, struct metric *metric);
 
+/* The type of the core PMU that lists the CPU as its own, or 0 if none does. */
+__u32 pmu_of_cpu(const char *root, int cpu);
+
 struct pmu_events {
 	char **items;
 	size_t count;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "perf/liveness.h"
 #include "result/estimate.h"
 #include "result/histogram.h"
 #include "result/plausible.h"
@@ -161,6 +162,12 @@ static void name_slice(struct row_slice *out, const struct slice *slice,
 	out->name = xstrdup(name);
 }
 
+/* Whether the reading's 0 comes from a counter that may not work. */
+static bool is_unproven(const struct reading *reading)
+{
+	return reading->metric->unproven && reading->tally.count && !reading->tally.sum;
+}
+
 static struct row_slice slice_between(const struct row *row, const struct pair *pair,
 				      const struct slice *before, const struct slice *now,
 				      bool sampled)
@@ -173,7 +180,8 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 		slice.has_value = row->has_value && !sampled;
 		slice.value = slice.run_cnt;
 	}
-	if (row->metric->source == METRIC_RUNS || pair->reading->error)
+	if (row->metric->source == METRIC_RUNS || pair->reading->error ||
+	    is_unproven(pair->reading))
 		return slice;
 	tally = tally_between(&before->tallies[pair->index], &now->tallies[pair->index]);
 	slice.value_raw = tally.sum;
@@ -342,6 +350,10 @@ static void add_row(struct report *report, const struct pair *pair)
 		row->by[by].dimension = report->view.by[by] ? &dimensions[by] : NULL;
 	if (uncounted)
 		return;
+	if (!row->error && is_unproven(pair->reading))
+		row->error = xstrdup(COUNTER_UNPROVEN);
+	if (row->error && (row->metric->dead || is_unproven(pair->reading)))
+		notes_add(&row->notes, NOTE_DEAD_COUNTER, "%s", row->error);
 	row->has_runs = true;
 	row->run_cnt = growth(pair->before->run_cnt, now->run_cnt);
 	if (!row->error && row->metric->source == METRIC_RUNS) {

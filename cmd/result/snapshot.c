@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "result/snapshot.h"
 
+#include <math.h>
 #include <sys/param.h>
+
+#include "result/histogram.h"
 
 struct series *snapshot_add(struct snapshot *snapshot, const struct target *target,
 			    const char *method)
@@ -100,6 +103,52 @@ void slices_clear(struct slices *slices)
 		free(slice->name);
 	}
 	vec_free(slices);
+}
+
+static void tally_scale(struct tally *tally, const struct metric *metric)
+{
+	struct tally scaled = {
+		.count = tally->count,
+		.sum = metric_scaled(metric, tally->sum),
+		.nested = metric_scaled(metric, tally->nested),
+		.callees = llround((double)tally->callees * metric->scale),
+		.samples = tally->samples,
+		.min = metric_scaled(metric, tally->min),
+		.max = metric_scaled(metric, tally->max),
+	};
+
+	for (__u32 i = tally->first_bucket; i < tally->first_bucket + tally->bucket_count; i++) {
+		__u64 middle = (hist_lower(i) + hist_upper(i)) / 2;
+
+		tally_add_bucket(&scaled, hist_bucket(metric_scaled(metric, middle)),
+				 tally_bucket(tally, i));
+	}
+	tally_clear(tally);
+	*tally = scaled;
+}
+
+static void reading_scale(struct series *series, size_t index)
+{
+	struct reading *reading = &series->readings.items[index];
+
+	tally_scale(&reading->tally, reading->metric);
+	reading->overhead.per_run *= reading->metric->scale;
+	reading->overhead.spread *= reading->metric->scale;
+	reading->ci95_half *= reading->metric->scale;
+	for_each_dimension(by) {
+		vec_for(slice, &series->by[by])
+			tally_scale(&slice->tallies[index], reading->metric);
+	}
+}
+
+void snapshot_scale(struct snapshot *snapshot)
+{
+	vec_for(series, &snapshot->series) {
+		for (size_t i = 0; i < series->readings.count; i++) {
+			if (series->readings.items[i].metric->scale)
+				reading_scale(series, i);
+		}
+	}
 }
 
 const char *snapshot_gap(const struct snapshot *snapshot)

@@ -104,4 +104,7 @@ static inline const char *series_failure(const struct series *series)
 /* The text of a note that says that runs are missing from the counts, or NULL. */
 const char *snapshot_gap(const struct snapshot *snapshot);
 void snapshot_clear(struct snapshot *snapshot);
+/* Multiplies the figures of metrics that have a scale. Call it once. */
+void snapshot_scale(struct snapshot *snapshot);
+
 const char *loss_name(enum loss loss);

@@ -8,6 +8,7 @@
 #include "method/plan.h"
 #include "method/sample/slices.h"
 #include "method/stats.h"
+#include "perf/liveness.h"
 #include "target/prog/chain.h"
 
 /* With fewer samples, the 95% interval is wider than a third of the estimate either way. */
@@ -443,6 +444,7 @@ static int open_events(struct sampling *self, struct method_config *config)
 	size_t usable = 0;
 	int err;
 
+	metrics_put_to_test(metrics, MODE_KERNEL);
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (metrics->items[i].source != METRIC_RUNS)
 			self->plan.missing[i] = sampler_try_metric(&metrics->items[i]);

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "host/caps.h"
+#include "host/cpus.h"
 #include "host/ksyms.h"
 #include "method/kernel_fields.h"
 #include "perf/counters.h"
@@ -190,6 +191,7 @@ static char *explain(const struct metric *metric, int err)
 char *sampler_try_metric(const struct metric *metric)
 {
 	struct perf_event_attr attr = sampling_attr(metric, 1);
+	AUTO(cpus_clear) struct cpus online = {};
 	AUTO_CLOSE int fd = -1;
 	char *missing;
 
@@ -203,6 +205,15 @@ char *sampler_try_metric(const struct metric *metric)
 	attr.size = sizeof(attr);
 	attr.disabled = 1;
 	fd = counter_open(&attr, -1, sched_getcpu(), -1);
+	if (metric->on_core_pmu && !cpus_online(&online)) {
+		for (size_t i = 0; fd >= 0 && i < online.count; i++) {
+			fd_close(&fd);
+			fd = counter_open(&attr, -1, online.items[i], -1);
+		}
+	}
+	/* Runs are counted on all CPUs, so samples from some would give too low a cost. */
+	if (fd == -ENOENT)
+		return xstrdup("only some kinds of core have this event; name time instead");
 	return fd < 0 ? explain(metric, fd) : NULL;
 }
 

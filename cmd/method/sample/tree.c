@@ -5,6 +5,7 @@
 
 #include "host/ksyms.h"
 #include "method/sample/sampler.h"
+#include "perf/liveness.h"
 
 struct annotated {
 	const struct target *target;
@@ -83,7 +84,7 @@ int sample_tree_read(struct method *method, bool restart, struct annotation *ann
 	err = sampler_settle(tree->sampler, tree->metric_index, &coverage);
 	if (err)
 		return err;
-	call_merge(&tree->kept, &tree->recent, coverage.scale);
+	call_merge(&tree->kept, &tree->recent, coverage.scale * (tree->metric->scale ?: 1));
 	call_clear(&tree->recent);
 	call_merge(&annotation->root, &tree->kept, 1);
 	if (restart)
@@ -147,9 +148,11 @@ static void tree_clear(struct method *method)
 static int choose_metric(struct sample_tree *self, struct method_config *config)
 {
 	struct metric_set *metrics = &config->metrics;
-	AUTO_FREE char *missing = sampler_try_metric(&metrics->items[0]);
+	AUTO_FREE char *missing = NULL;
 
-	if (missing && !metrics->defaulted) {
+	metric_put_to_test(&metrics->items[0], MODE_KERNEL);
+	missing = sampler_try_metric(&metrics->items[0]);
+	if (missing && (!metrics->defaulted || metrics->items[0].dead)) {
 		int err = step_down(config, "cannot sample %s, so time takes its place: %s",
 				    metrics->items[0].name, missing);
 

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "method/uprobe/state.h"
+#include "perf/liveness.h"
 #include "uprobe.skel.h"
 
 char *uprobes_explain(const struct uprobes *uprobes, int err)
@@ -198,9 +199,10 @@ static int open_store(struct uprobes *uprobes)
 
 int uprobes_load(struct uprobes *uprobes)
 {
-	int err =
-		counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->plan.counters);
+	int err;
 
+	metrics_put_to_test(&uprobes->config->metrics, MODE_USER);
+	err = counters_open(&uprobes->config->metrics, MODE_USER, false, &uprobes->plan.counters);
 	err = err ?: metric_plan_settle_counters(&uprobes->plan, uprobes->config);
 	if (err)
 		return err;
