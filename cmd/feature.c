@@ -55,17 +55,17 @@ static char *try_uprobe_multi(void)
 
 	if (!err)
 		return NULL;
-	return xasprintf(
-		"the kernel refuses them (%s); they need Linux 6.10, or 6.6.35 and later in that series",
-		strerror(-err));
+	return xasprintf("the kernel refuses them (%s); they need " UPROBE_MULTI_SINCE,
+			 strerror(-err));
 }
 
 static char *try_uprobe(void)
 {
-	int err = uprobe_try_classic();
+	const char *refusal = uprobe_kernel_refusal();
+	int err = refusal ? 0 : uprobe_try_classic();
 
 	if (!err)
-		return NULL;
+		return xstrdup(refusal);
 	return xasprintf(
 		"the kernel refuses them (%s); it needs CONFIG_UPROBE_EVENTS, and a policy that allows perf_event_open",
 		strerror(-err));

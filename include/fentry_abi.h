@@ -10,6 +10,9 @@
 #define FENTRY_RET_LANES 16
 /* A lane's key is its return value XOR this, so that 0 can mark a free lane. */
 #define FENTRY_RET_BIAS (1ULL << 63)
+/* The arguments that a BPF function can have. */
+#define FENTRY_MOST_ARGS 5
+
 /* The threshold at which every run is measured. */
 #define FENTRY_ALWAYS (1ULL << 32)
 /* A value of `spilled` that sends a CPU's first run down the slow path, to find its context. */
@@ -30,6 +33,7 @@ enum fentry_patch {
 	PATCH_FUNCS, /* the sites, from this one on, whose context it finds; may be 0 */
 	PATCH_MIGRATION_OFFSET, /* of migration_disabled in the kernel's task_struct */
 	PATCH_PREEMPT_COUNT, /* becomes the address of that per-CPU variable, where there is one */
+	PATCH_RET_SLOT, /* one more than the return value's place in the context; 0 for none */
 	PATCH_COUNT,
 };
 
@@ -42,6 +46,12 @@ enum fentry_context {
 	CONTEXT_BOUND, /* the caller has disabled migration */
 	CONTEXT_MIGRATABLE,
 	CONTEXT_COUNT,
+};
+
+/* What only some pairs are compiled with. Callers name a set of these `with`. */
+enum fentry_extra {
+	WITH_STORE = 1,
+	WITH_SPARSE = 2,
 };
 
 /* A run's values are its counters, in the order of their groups, and then its clocks. */
@@ -63,8 +73,12 @@ struct fentry_settings {
 	__u8 shared; /* several CPUs write to one cell */
 	__u8 nested; /* targets may run inside each other */
 	__u8 self_timed; /* the probes' length varies, so they measure themselves for callers */
+	__u8 sparse; /* `states` is a hash map, which gets a state at its first run */
+	__u8 has_ret_helper; /* bpf_get_func_ret(), from Linux 5.17 */
+	__u8 kinds; /* of core */
+	__u8 padding[5];
 };
-_Static_assert(sizeof(struct fentry_settings) == 56, "both sides must agree");
+_Static_assert(sizeof(struct fentry_settings) == 64, "both sides must agree");
 
 /* An open run. Only value_count of its values are allocated. */
 struct fentry_frame {
@@ -85,6 +99,13 @@ struct fentry_frame {
 #define FENTRY_FRAME_SIZE(count) \
 	(__builtin_offsetof(struct fentry_frame, values) + (count) * sizeof(struct fentry_start))
 
+/* What the probes cost, in one context on one kind of core. */
+struct fentry_cost {
+	__u64 baseline[METRIC_SLOTS]; /* the reading for an empty target */
+	__u64 whole[METRIC_SLOTS]; /* what the probes add to a caller's reading */
+	__u64 excess[METRIC_SLOTS]; /* of the baseline over that of the fastest kind of core */
+};
+
 /* One target on one CPU. The kernel never runs a probe twice at once on one CPU. */
 struct fentry_state {
 	__u64 run_cnt;
@@ -98,8 +119,8 @@ struct fentry_state {
 	__u64 scratch[2]; /* for the entry and for the exit */
 	__u64 overlaps; /* runs that began while another was open */
 	__u64 keys[FENTRY_FRAMES]; /* each open run's context address, or 0 */
-	__u64 baseline[METRIC_SLOTS]; /* the reading for an empty target */
-	__u64 whole[METRIC_SLOTS]; /* what the probes add to a caller's reading */
+	struct fentry_cost cost;
+	struct fentry_cost migratable; /* replaces it in CONTEXT_MIGRATABLE */
 	__u64 lost[LOSS_COUNT];
 	__u64 values_lost[METRIC_SLOTS][LOSS_COUNT];
 	/* The latest run's, for `trace`. On the stack, the verifier would try each mix of lost
@@ -118,12 +139,16 @@ struct fentry_site {
 	__u32 target;
 	__u32 context; /* of the first run */
 	__u32 has_context;
-	__u32 padding[3];
-	/* These replace each CPU's `baseline` and `whole` in CONTEXT_MIGRATABLE. */
-	__u64 migratable_baseline[METRIC_SLOTS];
-	__u64 migratable_whole[METRIC_SLOTS];
+
+	/* Where states are sparse. */
+	__u32 active;
+	__u32 shard_rows; /* the shards of each kind of core */
+	__u32 lanes;
+	__u64 stateless_runs; /* for which there was no room */
+	__u64 padding;
 };
-_Static_assert(sizeof(struct fentry_site) == 320, "both sides must agree");
+
+_Static_assert(sizeof(struct fentry_site) == 192, "both sides must agree");
 
 /* Results for one target, some CPUs and one lane. Only value_count of its tallies are allocated. */
 struct fentry_cell {

@@ -30,6 +30,7 @@ struct task_access {
 struct store_settings {
 	__u64 dimensions; /* bit i: dimension i is kept */
 	struct task_access task;
+	__u64 lacks_exchange; /* then CPUs that set a record at the same moment can lose one */
 };
 
 /* The slices that a run has been counted in, and to which its costs will go. */

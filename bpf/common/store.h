@@ -38,6 +38,14 @@ static __always_inline bool store_keeps(enum dimension by)
 	return store_settings.dimensions >> by & 1;
 }
 
+static __always_inline void store_extreme(__u64 *kept, __u64 value, __u64 which)
+{
+	if (!store_settings.lacks_exchange)
+		keep_extreme(kept, value, which);
+	else if ((*kept ^ which) < (value ^ which))
+		*kept = value;
+}
+
 /* The key's slice, which is added if the target has room for another; or NULL. */
 static __always_inline struct store_slice *store_slice_of(__u32 target, enum dimension by,
 							  __s64 key)
@@ -130,8 +138,8 @@ STORE_LINKAGE __noinline int store_add(const struct outcome *outcome, __u32 targ
 		return 0;
 	}
 	if (outcome->loss == LOSS_NONE) {
-		keep_extreme(&page->inverted_min, ~outcome->cost, KEEP_MAX);
-		keep_extreme(&page->max, outcome->cost, KEEP_MAX);
+		store_extreme(&page->inverted_min, ~outcome->cost, KEEP_MAX);
+		store_extreme(&page->max, outcome->cost, KEEP_MAX);
 		atomic_add(&page->sum, outcome->raw);
 		if (outcome->nested)
 			atomic_add(&page->nested, outcome->nested);

@@ -31,6 +31,8 @@
 	} name SEC(".maps")
 
 MAP(states, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
+/* Where states are sparse: what a new one starts as, by site and kind of core. */
+MAP(templates, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 MAP(cells, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 MAP(sites, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_site), BPF_F_MMAPABLE);
 MAP(nests, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_nest), 0);
@@ -40,6 +42,7 @@ MAP(records, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
 MAP(open_calls, BPF_MAP_TYPE_HASH, 4, 0);
 
 const volatile struct fentry_settings settings = {};
+const volatile __u8 kind_of_cpu[HYBRID_CPUS] = {};
 
 /* A plain pair's constant settings, or NULL for those above. Callers name it `set`. */
 typedef const struct fentry_settings *settings_t;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "fentry/frames.h"
+#include "fentry/states.h"
 
 /* 2^32 divided by the golden ratio: its multiples spread evenly over traffic of any period. */
 #define GOLDEN 0x9e3779b9U
@@ -127,15 +128,14 @@ static __noinline void choose_costs(const struct fentry_state *first)
 		return;
 #pragma nounroll
 	for (__u64 func = 0; func < funcs; func++) {
-		__u32 index = PATCHED(PATCH_FIRST_STATE) + func * PATCHED(PATCH_CPU_LIMIT);
-		struct fentry_state *state = element(&states, index + bpf_get_smp_processor_id());
+		__u32 cpu = bpf_get_smp_processor_id();
+		struct fentry_state *state = settings.sparse
+						     ? sparse_state(func, cpu)
+						     : element(&states, state_key(func, cpu));
 
-		site = element(&sites, PATCHED(PATCH_SITE) + func);
-		if (!state || !site)
+		if (!state)
 			return;
-		__builtin_memcpy(state->baseline, site->migratable_baseline,
-				 sizeof(state->baseline));
-		__builtin_memcpy(state->whole, site->migratable_whole, sizeof(state->whole));
+		state->cost = state->migratable;
 	}
 }
 
@@ -189,10 +189,10 @@ static __noinline void count_in_store(struct run_keys *keys, __u32 cpu)
 	}
 }
 
-static __always_inline int enter(settings_t set, bool stores, void *ctx)
+static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
-	struct fentry_state *state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu);
+	struct fentry_state *state = state_at_entry(with, cpu);
 	__u64 count = value_count(set);
 	struct fentry_nest *nest = NULL;
 	struct fentry_frame *frame;
@@ -204,7 +204,7 @@ static __always_inline int enter(settings_t set, bool stores, void *ctx)
 	if (!state || !counts_now(set, state))
 		return 0;
 	state->run_cnt++;
-	if (stores)
+	if (with & WITH_STORE)
 		count_in_store(&keys, cpu);
 	if (SETTING(trace))
 		start_ns = note_start(&gap_ns);
@@ -230,10 +230,8 @@ static __always_inline int enter(settings_t set, bool stores, void *ctx)
 		frame->start_ns = start_ns;
 		frame->gap_ns = gap_ns;
 	}
-	if (stores) {
+	if (with & WITH_STORE)
 		frame->keys = keys;
-		frame->keys.known *= recorded;
-	}
 	if (nest) {
 		nest->depth++;
 		frame->recorded = recorded;
@@ -260,7 +258,7 @@ static __always_inline void add(settings_t set, void *total, __u64 amount)
 
 static __noinline void keep_shared_extreme(__u64 *kept, __u64 cost, __u64 which)
 {
-	keep_extreme(kept, cost, which);
+	store_extreme(kept, cost, which);
 }
 
 /* Stores a new minimum or maximum. Where CPUs share the cell, another may be storing one too. */
@@ -276,7 +274,17 @@ static __always_inline __u64 read_ret(void *ctx, const struct fentry_site *site)
 {
 	__u64 ret = 0;
 
-	bpf_get_func_ret(ctx, &ret);
+	if (settings.has_ret_helper) {
+		bpf_get_func_ret(ctx, &ret);
+	} else {
+		/* The verifier wants a constant offset into the context. */
+		repeat(slot, FENTRY_MOST_ARGS + 1) {
+			if (PATCHED(PATCH_RET_SLOT) == slot + 1)
+				asm volatile("%0 = *(u64 *)(%1 + %2)"
+					     : "=r"(ret)
+					     : "r"(ctx), "i"(8 * slot));
+		}
+	}
 	return ((ret & site->ret_mask) ^ site->ret_sign) - site->ret_sign;
 }
 
@@ -294,6 +302,19 @@ static __always_inline __u32 lane_of(struct fentry_site *site, __u64 ret)
 			return lane;
 	}
 	return FENTRY_RET_LANES;
+}
+
+/* `keys` is NULL for a run that has no frame. */
+static __noinline void count_ret_in_store(void *ctx, struct run_keys *keys)
+{
+	const struct fentry_site *site = element(&sites, PATCHED(PATCH_SITE));
+	struct run_facts facts = { .at_exit = true, .has_ret = true };
+	struct run_keys unused = {};
+
+	if (!site || !site->ret_mask)
+		return;
+	facts.ret = read_ret(ctx, site);
+	store_count(PATCHED(PATCH_SITE), &facts, keys ?: &unused);
 }
 
 /* Finds the cell for the run's return value and counts the run there. */
@@ -359,7 +380,8 @@ static __noinline void store_value(const struct fentry_frame *frame, __u32 i, __
 		outcome.nested = nest->probes[i] - frame->values[i].probes;
 		outcome.callees = nest->callees[i] - frame->values[i].callees;
 	}
-	outcome.cost = core_clamp(raw - state->baseline[i] - outcome.nested);
+	outcome.cost = core_clamp(raw - state->cost.baseline[i] - outcome.nested);
+	outcome.nested += state->cost.excess[i];
 	store_add_to_slices(&outcome, PATCHED(PATCH_SITE), &frame->keys, i);
 }
 
@@ -369,7 +391,7 @@ static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 
 	const struct fentry_start *start = &run->frame->values[i];
 	struct fentry_tally *tally = &run->cell->tallies[i];
 	__u64 raw = reading - start->reading;
-	__s64 net = raw - run->state->baseline[i];
+	__s64 net = raw - run->state->cost.baseline[i];
 	__u64 bucket;
 	__u64 cost;
 
@@ -437,13 +459,13 @@ static __always_inline void charge_callers(settings_t set, const struct run *run
 		run->nest->depth--;
 	FOR_VALUES(i, SETTING(value_count))
 	{
-		run->nest->probes[i] += run->state->whole[i];
+		run->nest->probes[i] += run->state->cost.whole[i];
 		if (SETTING(self_timed))
 			charge_since(set, run->nest, i, cpu, ends[i].reading);
 	}
 }
 
-static __always_inline void account(settings_t set, bool stores, void *ctx, struct run *run,
+static __always_inline void account(settings_t set, unsigned int with, void *ctx, struct run *run,
 				    __u32 cpu, const struct end *ends)
 {
 	bool recorded = true;
@@ -467,7 +489,7 @@ static __always_inline void account(settings_t set, bool stores, void *ctx, stru
 			run->state->values_lost[i][loss] += recorded;
 			keep_cost(set, run->state, i, 0, false);
 		} else {
-			if (stores)
+			if (with & WITH_STORE && recorded)
 				store_value(run->frame, i, ends[i].reading, run->state,
 					    run->switched ? NULL : run->nest);
 			keep_cost(set, run->state, i, tally_value(set, run, i, ends[i].reading),
@@ -475,41 +497,57 @@ static __always_inline void account(settings_t set, bool stores, void *ctx, stru
 		}
 	}
 	/* A record and the store would not both fit on the stack. */
-	if (!stores && SETTING(trace) && recorded && !run->state->calibrating)
+	if (!(with & WITH_STORE) && SETTING(trace) && recorded && !run->state->calibrating)
 		send_record(set, ctx, run);
 	if (run->nest)
 		charge_callers(set, run, cpu, ends);
 }
 
-static __always_inline int leave(settings_t set, bool stores, void *ctx)
+static __always_inline void read_ends(settings_t set, __u32 cpu, __u64 count, struct end *ends)
+{
+#pragma unroll
+	for (int i = METRIC_SLOTS - 1; i >= 0; i--) {
+		if ((__u32)i < count)
+			read_value(set, i, cpu, &ends[i].reading);
+	}
+}
+
+static __always_inline int leave(settings_t set, unsigned int with, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
-	struct run run = { .state = element(&states, PATCHED(PATCH_FIRST_STATE) + cpu),
-			   .group_loss = LOSS_NONE };
-	__u64 count = value_count(set);
+	/* A hash lookup varies in length, so it waits for the readings, unless few are needed. */
+	bool reads_first = with & WITH_SPARSE && !PATCHED(PATCH_SAMPLED);
+	bool stores_ret = with & WITH_STORE && store_keeps(BY_RET);
+	struct run run = { .group_loss = LOSS_NONE };
 	struct end ends[METRIC_SLOTS];
+	__u64 count;
 	__u64 *held;
 
+	if (reads_first)
+		read_ends(set, cpu, value_count(set), ends);
+	run.state = element(&states, state_key(0, cpu));
+	count = value_count(set);
 	if (!run.state)
 		return 0;
 	if (frames_in_use(run.state)) {
-#pragma unroll
-		for (int i = METRIC_SLOTS - 1; i >= 0; i--) {
-			if ((__u32)i < count)
-				read_value(set, i, cpu, &ends[i].reading);
-		}
+		if (!reads_first)
+			read_ends(set, cpu, count, ends);
 		run.frame = frame_find(set, run.state, (__u64)ctx, &held);
 	}
 	if (!run.frame) {
-		if (SETTING(by_ret) && counts_now(set, run.state))
+		if (SETTING(by_ret) && site_is_active(with) && counts_now(set, run.state))
 			cell_of(set, ctx, &run);
+		if (stores_ret && site_is_active(with) && counts_now(set, run.state))
+			count_ret_in_store(ctx, NULL);
 		return 0;
 	}
 	if (PATCHED(PATCH_GUARD))
 		run.switched = core_read(&switches, cpu) != run.frame->switches;
+	if (stores_ret)
+		count_ret_in_store(ctx, &run.frame->keys);
 	run.cell = cell_of(set, ctx, &run);
 	if (run.cell)
-		account(set, stores, ctx, &run, cpu, ends);
+		account(set, with, ctx, &run, cpu, ends);
 	*held = 0;
 	return 0;
 }

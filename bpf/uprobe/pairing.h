@@ -183,6 +183,7 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 {
 	/* A coroutine that has changed threads cannot tell what its callees cost. */
 	__u64 same_nest = call->nest_id == nest->id ? ~0ULL : 0;
+	__u32 kind = core_kind();
 
 	core_opaque(same_nest);
 	for_each_metric(metric) {
@@ -194,6 +195,8 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 		outcome->nested =
 			(nest->metrics[metric].hit_costs - mark->hit_costs) >> COST_FRACTION_BITS;
 		outcome->nested &= same_nest;
+		if (is_hybrid)
+			outcome->nested += window_excess[kind][call->window % HIT_KINDS][metric];
 		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
 		cost = outcome->raw - outcome->nested - windows[call->window % HIT_KINDS][metric];
 		outcome->cost = core_clamp(cost);

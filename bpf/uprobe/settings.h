@@ -10,6 +10,8 @@ const volatile struct metric_setup metric_setups[METRIC_SLOTS];
 const volatile bool reads_clock;
 const volatile bool follows_switches; /* some metric belongs to the thread */
 const volatile bool pinned; /* the counters are, since the kernel refuses core_read_timed() */
+const volatile bool is_hybrid; /* there are several kinds of core */
+const volatile __u8 kind_of_cpu[HYBRID_CPUS];
 const volatile bool corrects; /* false for `raw` */
 const volatile bool has_chains;
 const volatile bool has_go;
@@ -29,7 +31,9 @@ __u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
 __s64 windows[HIT_KINDS][METRIC_SLOTS];
-__u64 hit_costs[HIT_KINDS][METRIC_SLOTS];
+__u64 hit_costs[CORE_KINDS][HIT_KINDS][METRIC_SLOTS];
+/* `windows` is for the fastest kind of core, and each kind adds this to it. */
+__u64 window_excess[CORE_KINDS][HIT_KINDS][METRIC_SLOTS];
 /* What a hit costs besides, since the kernel looks at the links of all the other processes. */
 __u64 other_links_cost[METRIC_SLOTS];
 __u64 exit_ns; /* how long a thread stays in the kernel for an exit probe */
@@ -47,4 +51,9 @@ static __always_inline __u64 mix(__u64 value)
 {
 	value *= 0x9e3779b97f4a7c15ULL;
 	return value ^ (value >> 32);
+}
+
+static __always_inline __u32 core_kind(void)
+{
+	return is_hybrid ? kind_of_cpu[bpf_get_smp_processor_id() % HYBRID_CPUS] % CORE_KINDS : 0;
 }

@@ -169,8 +169,10 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 
 static __always_inline void add_hit_cost(struct nest *nest, const struct point *point)
 {
+	const __u64 *costs = hit_costs[core_kind()][point->hit_kind % HIT_KINDS];
+
 	for_each_metric(metric)
-		nest->metrics[metric].hit_costs += hit_costs[point->hit_kind % HIT_KINDS][metric];
+		nest->metrics[metric].hit_costs += costs[metric];
 }
 
 /*

@@ -79,13 +79,23 @@ static void note_tail_call_targets(struct arrivals *arrivals, struct prog_survey
 	arrivals->arrays_due_ns = now_ns + MAX(ARRAYS_PERIOD_NS, ARRAYS_DUTY * cpu_ns);
 }
 
+static int report_refused(struct arrivals *arrivals, struct prog_survey *survey)
+{
+	AUTO_FREE char *text = prog_survey_describe_refused(survey);
+	size_t before = arrivals->refused;
+
+	arrivals->refused = prog_survey_refused(survey)->count;
+	return arrivals->refused > before ? step_down(arrivals->methods->config, "%s", text) : 0;
+}
+
 int arrivals_update(struct arrivals *arrivals)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_ids_clear) struct prog_ids matching = {};
 	AUTO(prog_ids_clear) struct prog_ids staying = {};
 	AUTO(prog_ids_clear) struct prog_ids fresh = {};
-	int err = prog_matching_ids(survey, arrivals->args, &matching);
+	int err = prog_matching_ids(survey, arrivals->args, &matching)
+			  ?: report_refused(arrivals, survey);
 
 	if (err)
 		return err;

@@ -23,6 +23,7 @@ struct arrivals {
 	size_t count; /* of those that are present */
 	size_t skipped; /* the programs that match and are not followed, because there are too many
 			 */
+	size_t refused; /* those that could not be opened at the last look */
 	__u64 arrays_due_ns;
 };
 

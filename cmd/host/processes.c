@@ -119,6 +119,20 @@ static int list_numbers(const char *path, struct pids *pids)
 	return 0;
 }
 
+/* Each thread has a filter of its own. */
+bool process_has_seccomp(pid_t pid)
+{
+	struct pids threads = {};
+	bool found = false;
+	char mode[8];
+
+	process_list_threads(pid, &threads);
+	vec_for(tid, &threads)
+		found |= read_status(*tid, "Seccomp", mode, sizeof(mode)) && *mode != '0';
+	vec_free(&threads);
+	return found;
+}
+
 void process_list_threads(pid_t pid, struct pids *threads)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);

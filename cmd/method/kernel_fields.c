@@ -8,6 +8,7 @@
 
 #include "base/dimensions.h"
 #include "host/processes.h"
+#include "method/trials.h"
 #include "target/prog/select.h"
 
 /*
@@ -112,7 +113,7 @@ const char *task_access_find_fields(struct task_access *task, bool interrupts)
 	long leader = find_field(btf, "task_struct", "group_leader", sizeof(void *));
 	long comm = find_field(btf, "task_struct", "comm", 0);
 
-	if (leader > 0 && comm > 0) {
+	if (leader > 0 && comm > 0 && kernel_has_helper(BPF_FUNC_get_current_task_btf)) {
 		task->leader_offset = leader;
 		task->comm_offset = comm;
 	}

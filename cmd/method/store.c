@@ -7,12 +7,17 @@
 
 #include "base/dimensions.h"
 #include "method/kernel_fields.h"
+#include "method/trials.h"
 
 #define BATCH 512
 /* A hash map's 16-byte buckets exist from the start, even where its elements do not. */
 #define SLICE_LIMIT (1UL << 17)
 #define PAGE_LIMIT (1UL << 18)
-#define PREALLOCATED_PAGE_LIMIT (1UL << 16)
+/* At 512 bytes a page, these and the slices stay within the 64 MiB that fentry allows them. */
+#define FRUGAL_PAGE_LIMIT (3UL << 15)
+/* Kernel code may run with interrupts off, where allocation soon fails. So few pages are set aside.
+ */
+#define FEW_PAGES (1UL << 14)
 #define PAGES_A_HISTOGRAM 8
 
 static const struct {
@@ -34,6 +39,8 @@ void store_plan(struct store *store)
 
 	for_each_dimension(by)
 		of_task |= store->by[by] && dimension_rule(by).of_task;
+	store->may_grow = kernel_has_growing_maps();
+	store->settings.lacks_exchange = !kernel_has_exchange();
 	task_access_find_namespace(task);
 	if (of_task)
 		why = task_access_find_fields(task, store->in_kernel);
@@ -63,8 +70,9 @@ static size_t pages_wanted(const struct store *store)
 	size_t wholes = store->whole ? store->targets * store->metrics : 0;
 	size_t histograms = wholes + slices_wanted(store) * store->metrics;
 
-	if (store->in_kernel)
-		return MIN(histograms * PAGES_A_HISTOGRAM, PREALLOCATED_PAGE_LIMIT);
+	if (store->in_kernel || !store->may_grow)
+		return MIN(histograms * PAGES_A_HISTOGRAM * (store->whole ? 2 : 1),
+			   FRUGAL_PAGE_LIMIT);
 	return MAX(MIN(histograms * (LOSS_PAGE + 1), PAGE_LIMIT), wholes * PAGES_A_HISTOGRAM);
 }
 
@@ -72,14 +80,15 @@ int store_create(struct store *store)
 {
 	size_t sizes[STORE_MAPS] = { store->targets, MIN(slices_wanted(store), SLICE_LIMIT),
 				     pages_wanted(store) };
+	bool is_small =
+		store->in_kernel && MAX(sizes[STORE_SLICES], sizes[STORE_PAGES]) <= FEW_PAGES;
 	int err = 0;
 
 	if (!store->whole && !store->settings.dimensions)
 		return 0;
 	store->created = true;
 	for (enum store_map map = 0; map < STORE_MAPS; map++) {
-		/* Kernel code may run with interrupts off, where allocation soon fails. */
-		bool grows = maps[map].type == BPF_MAP_TYPE_HASH && !store->in_kernel;
+		bool grows = maps[map].type == BPF_MAP_TYPE_HASH && store->may_grow && !is_small;
 		LIBBPF_OPTS(bpf_map_create_opts, options,
 			    .map_flags = grows ? BPF_F_NO_PREALLOC : 0);
 
@@ -186,7 +195,12 @@ static void visit_slice(void *context, const void *key, const void *value)
 
 static void note_left_out(struct series *series, enum dimension by)
 {
-	if (dimensions[by].return_values)
+	if (dimensions[by].return_values && series->target->kind != TARGET_FUNC)
+		notes_add(
+			&series->notes, NOTE_PARTIAL_BREAKDOWN,
+			"some runs are missing from by_ret, which ran out of room; it keeps %u values a function",
+			dimension_rule(by).keys);
+	else if (dimensions[by].return_values)
 		notes_add(
 			&series->notes, NOTE_PARTIAL_BREAKDOWN,
 			"some calls are missing from the breakdown: it keeps %u return values a function, and none for a call that ends in a jump",

@@ -24,6 +24,7 @@ struct store {
 	size_t cpus;
 
 	struct store_settings settings;
+	bool may_grow; /* see kernel_has_growing_maps() */
 	const char *absent[DIMENSION_COUNT]; /* why this kernel cannot give one of `by` */
 	bool created;
 	int fds[STORE_MAPS];

@@ -20,6 +20,46 @@ static __u32 first_cell(const struct fentry_arrays *arrays, __u32 site, __u32 sh
 	       arrays->lanes;
 }
 
+static bool has_shard_for_each_cpu(const struct fentry_arrays *arrays)
+{
+	return !arrays->kernel->settings.shared;
+}
+
+size_t fentry_shard_kind(const struct fentry_arrays *arrays, __u32 shard)
+{
+	const struct counters *counters = arrays->kernel->plan->counters;
+
+	return has_shard_for_each_cpu(arrays) ? counters_kind_of(counters, shard)
+					      : shard % counters->kinds;
+}
+
+/* A site has a slot in `states` for each CPU, or where those are templates, for each kind of core.
+ */
+static __u32 slot_count(const struct fentry_arrays *arrays)
+{
+	return arrays->sparse ? arrays->kernel->settings.kinds : arrays->kernel->settings.cpu_limit;
+}
+
+static struct fentry_state *slot_at(const struct fentry_arrays *arrays, __u32 site, __u32 slot)
+{
+	return element(&arrays->states, (size_t)site * slot_count(arrays) + slot);
+}
+
+static __u32 slot_kind(const struct fentry_arrays *arrays, __u32 slot)
+{
+	return arrays->sparse ? slot : counters_kind_of(arrays->kernel->plan->counters, slot);
+}
+
+/* A template has its kind's first shard, from which add_state() goes on in the same way. */
+static __u32 fentry_shard_of(const struct fentry_arrays *arrays, __u32 slot)
+{
+	__u32 kinds = arrays->kernel->settings.kinds;
+
+	if (arrays->sparse || has_shard_for_each_cpu(arrays))
+		return slot;
+	return slot_kind(arrays, slot) + slot % (arrays->shards / kinds) * kinds;
+}
+
 static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 {
 	for (size_t i = 0; i < arrays->cells.count; i++) {
@@ -29,13 +69,21 @@ static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 			cell->tallies[value].min = ~0ULL;
 	}
 	for (__u32 site = 0; site < arrays->sites.count; site++) {
-		for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++) {
-			struct fentry_state *state = fentry_state_at(arrays, site, cpu);
+		struct fentry_site *shared = fentry_site_at(arrays, site);
+		bool calibrates = site < arrays->first_target;
 
-			state->calibrating = state->active = site < arrays->first_target;
-			state->threshold = FENTRY_ALWAYS / (state->calibrating ? 1 : every);
-			state->first_cell = first_cell(arrays, site, cpu % arrays->shards);
-			state->spare_cell = arrays->cells.count - 1 - cpu % arrays->shards;
+		shared->active = calibrates;
+		shared->shard_rows =
+			calibrates ? 1 : arrays->shards / arrays->kernel->settings.kinds;
+		shared->lanes = arrays->lanes;
+		for (__u32 slot = 0; slot < slot_count(arrays); slot++) {
+			struct fentry_state *state = slot_at(arrays, site, slot);
+
+			state->calibrating = calibrates;
+			state->active = calibrates || arrays->sparse;
+			state->threshold = FENTRY_ALWAYS / (calibrates ? 1 : every);
+			state->first_cell = first_cell(arrays, site, fentry_shard_of(arrays, slot));
+			state->spare_cell = arrays->cells.count - 1 - fentry_shard_of(arrays, slot);
 		}
 	}
 }
@@ -77,11 +125,15 @@ int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 eve
 	int err;
 
 	arrays->lanes = fentry_lanes(settings);
+	if (arrays->sparse) {
+		arrays->first_key = arrays->sparse->next_key;
+		arrays->sparse->next_key += sites * settings->cpu_limit;
+	}
 	cells = (arrays->first_target + targets * arrays->shards) * arrays->lanes + spare_cells;
 	err = create_array(&arrays->cells, "cells", fentry_cell_size(settings), cells);
 	err = err
 		      ?: create_array(&arrays->states, "states", fentry_state_size(settings),
-				      sites * settings->cpu_limit);
+				      sites * slot_count(arrays));
 	err = err ?: create_array(&arrays->sites, "sites", sizeof(struct fentry_site), sites);
 	arrays->store = *arrays->kernel->store;
 	arrays->store.targets = sites;
@@ -110,15 +162,26 @@ static void clear_array(struct fentry_array *array)
 
 void fentry_arrays_clear(struct fentry_arrays *arrays)
 {
+	if (arrays->sparse && arrays->sites.base)
+		sparse_states_delete(arrays->sparse, arrays->first_key,
+				     arrays->sites.count * arrays->kernel->settings.cpu_limit);
 	clear_array(&arrays->states);
 	clear_array(&arrays->cells);
 	clear_array(&arrays->sites);
 	store_clear(&arrays->store);
 }
 
-struct fentry_state *fentry_state_at(const struct fentry_arrays *arrays, __u32 site, __u32 cpu)
+__u32 fentry_state_key(const struct fentry_arrays *arrays, __u32 site, __u32 cpu)
 {
-	return element(&arrays->states, (size_t)site * arrays->kernel->settings.cpu_limit + cpu);
+	return arrays->first_key + site * arrays->kernel->settings.cpu_limit + cpu;
+}
+
+const struct fentry_state *fentry_state_at(const struct fentry_arrays *arrays, __u32 site,
+					   __u32 cpu)
+{
+	if (arrays->sparse)
+		return sparse_states_find(arrays->sparse, fentry_state_key(arrays, site, cpu));
+	return slot_at(arrays, site, cpu);
 }
 
 struct fentry_site *fentry_site_at(const struct fentry_arrays *arrays, __u32 site)
@@ -134,32 +197,67 @@ struct fentry_cell *fentry_cell_at(const struct fentry_arrays *arrays, __u32 sit
 
 void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool active)
 {
-	for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++)
-		__atomic_store_n(&fentry_state_at(arrays, site, cpu)->active, active,
-				 __ATOMIC_RELEASE);
+	__atomic_store_n(&fentry_site_at(arrays, site)->active, active, __ATOMIC_RELEASE);
+	for (__u32 slot = 0; !arrays->sparse && slot < slot_count(arrays); slot++)
+		__atomic_store_n(&slot_at(arrays, site, slot)->active, active, __ATOMIC_RELEASE);
+}
+
+struct calibration fentry_least_baseline(const struct fentry_kernel *kernel,
+					 const struct fentry_overheads *costs, __u32 value)
+{
+	struct calibration least = {};
+
+	for (size_t kind = 0; kind < kernel->settings.kinds; kind++) {
+		const struct calibration *own = &costs->on[kind].baseline[value];
+
+		if (!counters_exist_on(kernel->plan->counters, kernel->settings.metrics[value],
+				       kind))
+			continue;
+		if (!own->done)
+			return *own;
+		least = (struct calibration){ true,
+					      least.done ? fmin(least.per_run, own->per_run)
+							 : own->per_run,
+					      fmax(least.spread, own->spread) };
+	}
+	return least;
+}
+
+__u64 fentry_excess(const struct fentry_kernel *kernel, const struct fentry_overheads *costs,
+		    size_t kind, __u32 value)
+{
+	return llround(fmax(costs->on[kind].baseline[value].per_run -
+				    fentry_least_baseline(kernel, costs, value).per_run,
+			    0));
+}
+
+static struct fentry_cost cost_on(const struct fentry_kernel *kernel,
+				  const struct fentry_overheads *costs, size_t kind)
+{
+	struct fentry_cost cost = {};
+
+	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+		cost.baseline[i] = llround(costs->on[kind].baseline[i].per_run);
+		cost.whole[i] = llround(costs->on[kind].whole[i].per_run);
+		cost.excess[i] = fentry_excess(kernel, costs, kind, i);
+	}
+	return cost;
 }
 
 void fentry_set_costs(const struct fentry_arrays *arrays, __u32 site,
-		      const struct fentry_overhead in[CONTEXT_COUNT])
+		      const struct fentry_overheads in[CONTEXT_COUNT])
 {
-	struct fentry_site *shared = fentry_site_at(arrays, site);
+	for (__u32 slot = 0; slot < slot_count(arrays); slot++) {
+		struct fentry_state *state = slot_at(arrays, site, slot);
+		size_t kind = slot_kind(arrays, slot);
 
-	for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++) {
-		struct fentry_state *state = fentry_state_at(arrays, site, cpu);
-
-		for (__u32 i = 0; i < arrays->kernel->settings.value_count; i++) {
-			state->baseline[i] = llround(in[CONTEXT_BOUND].baseline[i].per_run);
-			state->whole[i] = llround(in[CONTEXT_BOUND].whole[i].per_run);
-			shared->migratable_baseline[i] =
-				llround(in[CONTEXT_MIGRATABLE].baseline[i].per_run);
-			shared->migratable_whole[i] =
-				llround(in[CONTEXT_MIGRATABLE].whole[i].per_run);
-		}
+		state->cost = cost_on(arrays->kernel, &in[CONTEXT_BOUND], kind);
+		state->migratable = cost_on(arrays->kernel, &in[CONTEXT_MIGRATABLE], kind);
 	}
 }
 
 void fentry_ask_context(const struct fentry_arrays *arrays, __u32 site)
 {
-	for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++)
-		fentry_state_at(arrays, site, cpu)->spilled = FENTRY_FIRST_RUN;
+	for (__u32 slot = 0; slot < slot_count(arrays); slot++)
+		slot_at(arrays, site, slot)->spilled = FENTRY_FIRST_RUN;
 }

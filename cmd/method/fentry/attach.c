@@ -17,6 +17,8 @@ static int map_of_copy(const struct fentry_arrays *arrays, int fd)
 			return arrays->store.fds[map];
 	}
 	if (fd == bpf_map__fd(skeleton->maps.states))
+		return arrays->sparse ? arrays->sparse->fd : arrays->states.fd;
+	if (fd == bpf_map__fd(skeleton->maps.templates))
 		return arrays->states.fd;
 	if (fd == bpf_map__fd(skeleton->maps.cells))
 		return arrays->cells.fd;
@@ -52,13 +54,14 @@ static int hook_attach(const struct fentry_arrays *arrays, const struct bpf_prog
 	const struct fentry_kernel *kernel = arrays->kernel;
 	const __u64 patches[PATCH_COUNT] = {
 		[PATCH_SITE] = place->site,
-		[PATCH_FIRST_STATE] = (__u64)place->site * kernel->settings.cpu_limit,
+		[PATCH_FIRST_STATE] = fentry_state_key(arrays, place->site, 0),
 		[PATCH_GUARD] = place->guard,
 		[PATCH_SAMPLED] = kernel->settings.sampled,
 		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
 		[PATCH_FUNCS] = place->funcs,
 		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
 		[PATCH_PREEMPT_COUNT] = kernel->store->settings.task.preempt_btf_id,
+		[PATCH_RET_SLOT] = place->ret_slot,
 	};
 	AUTO_CLOSE int fd = load_copy(arrays, program, patches, place);
 	struct bpf_prog_info info;
@@ -83,7 +86,8 @@ int fentry_attach(const struct fentry_arrays *arrays, const struct fentry_place 
 	int err = 0;
 
 	/* The exit comes first and goes last, so that no run is opened that cannot be closed. */
-	if (settings->value_count || settings->by_ret || settings->trace)
+	if (settings->value_count || settings->by_ret || kernel->store->by[BY_RET] ||
+	    settings->trace)
 		err = hook_attach(arrays, kernel->exit, place, &pair->exit);
 	err = err ?: hook_attach(arrays, kernel->entry, place, &pair->entry);
 	if (err)

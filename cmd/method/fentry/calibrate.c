@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "host/cpus.h"
 #include "method/baseline.h"
 #include "method/empty.h"
 
@@ -17,6 +18,7 @@
 struct empty_prog {
 	const struct fentry_arrays *arrays;
 	enum fentry_context context;
+	size_t kind; /* of the core that it runs on */
 	int fd;
 	struct fentry_pair caller;
 	struct fentry_pair callee;
@@ -30,7 +32,8 @@ struct readings {
 };
 
 static struct empty_prog empty_prog_new(const struct fentry_arrays *arrays,
-					enum fentry_context context, bool callee, __u32 arg_count)
+					enum fentry_context context, size_t kind, bool callee,
+					__u32 arg_count)
 {
 	/* Types that take no network privileges, and whose test runs have the wanted context. */
 	static const enum bpf_prog_type types[CONTEXT_COUNT] = {
@@ -41,8 +44,8 @@ static struct empty_prog empty_prog_new(const struct fentry_arrays *arrays,
 		.type = types[context], .btf = true, .callee = callee, .arg_count = arg_count
 	};
 
-	return (struct empty_prog){ arrays, context, empty_load(&shape), FENTRY_DETACHED,
-				    FENTRY_DETACHED };
+	return (struct empty_prog){ arrays,	     context,	     kind, empty_load(&shape),
+				    FENTRY_DETACHED, FENTRY_DETACHED };
 }
 
 static void empty_prog_clear(struct empty_prog *prog)
@@ -79,8 +82,9 @@ static void take_reading(struct readings *readings, const struct fentry_tally *t
 
 static int take_readings(const struct empty_prog *prog, __u32 site, struct calibration *results)
 {
+	const struct fentry_kernel *kernel = prog->arrays->kernel;
 	const struct fentry_cell *cell = fentry_cell_at(prog->arrays, site, 0, 0);
-	__u32 count = prog->arrays->kernel->settings.value_count;
+	__u32 count = kernel->settings.value_count;
 	AUTO_FREE struct readings *readings = xcalloc(count, sizeof(*readings));
 	__u64 deadline_ns = 0;
 	size_t fewest = 0;
@@ -94,14 +98,16 @@ static int take_readings(const struct empty_prog *prog, __u32 site, struct calib
 		fewest = READINGS;
 		for (__u32 i = 0; i < count; i++) {
 			take_reading(&readings[i], &cell->tallies[i], run >= WARM_UP_RUNS);
-			fewest = MIN(fewest, readings[i].count);
+			if (counters_exist_on(kernel->plan->counters, kernel->settings.metrics[i],
+					      prog->kind))
+				fewest = MIN(fewest, readings[i].count);
 		}
 		if (run < WARM_UP_RUNS + READINGS)
 			continue;
-		fentry_kernel_tend(prog->arrays->kernel);
+		fentry_kernel_tend(kernel);
 		deadline_ns = deadline_ns
 				      ?: clock_now_ns() + PATIENCE_NS +
-						 METRIC_MAX * prog->arrays->kernel->plan->turn_ns;
+						 METRIC_MAX * kernel->plan->turn_ns;
 		if (clock_now_ns() > deadline_ns)
 			break;
 	}
@@ -113,14 +119,14 @@ static int take_readings(const struct empty_prog *prog, __u32 site, struct calib
 }
 
 static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_context context,
-			    struct fentry_costs *costs)
+			    size_t kind, struct fentry_costs *costs)
 {
 	AUTO(empty_prog_clear)
 	struct empty_prog prog =
-		empty_prog_new(arrays, context, costs->shape.subprog, costs->shape.arg_count);
+		empty_prog_new(arrays, context, kind, costs->shape.subprog, costs->shape.arg_count);
 	__u32 site = costs->shape.subprog ? SITE_CALLEE : SITE_CALLER;
 	int err = attach(&prog, site, costs->shape.guard)
-			  ?: take_readings(&prog, site, costs->in[context].baseline);
+			  ?: take_readings(&prog, site, costs->in[context].on[kind].baseline);
 
 	costs->stats_on =
 		fentry_hook_info(costs->shape.subprog ? &prog.callee.entry : &prog.caller.entry)
@@ -131,11 +137,12 @@ static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_cont
 /* What a caller's reading grows by when its callee is probed, beyond what that probe times itself.
  */
 static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context context,
-			 struct fentry_costs *costs)
+			 size_t kind, struct fentry_costs *costs)
 {
 	AUTO(empty_prog_clear)
-	struct empty_prog prog = empty_prog_new(arrays, context, true, costs->shape.arg_count);
-	struct calibration *whole = costs->in[context].whole;
+	struct empty_prog prog =
+		empty_prog_new(arrays, context, kind, true, costs->shape.arg_count);
+	struct calibration *whole = costs->in[context].on[kind].whole;
 	struct calibration alone[METRIC_SLOTS] = {};
 	int err = attach(&prog, SITE_CALLER, false) ?: take_readings(&prog, SITE_CALLER, alone);
 
@@ -144,28 +151,37 @@ static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context
 	for (__u32 i = 0; i < arrays->kernel->settings.value_count; i++) {
 		whole[i].per_run = MAX(whole[i].per_run - alone[i].per_run, 0);
 		if (!whole[i].done || !alone[i].done)
-			costs->in[context].baseline[i] = whole[i] = (struct calibration){};
+			costs->in[context].on[kind].baseline[i] = whole[i] = (struct calibration){};
 	}
 	return err;
 }
 
-static int measure(const struct fentry_arrays *arrays, enum fentry_context context,
+static int measure(const struct fentry_arrays *arrays, enum fentry_context context, size_t kind,
 		   struct fentry_costs *costs)
 {
-	int err = measure_baseline(arrays, context, costs);
+	int err = measure_baseline(arrays, context, kind, costs);
 
-	return err || !arrays->kernel->settings.nested ? err
-						       : measure_whole(arrays, context, costs);
+	return err || !arrays->kernel->settings.nested
+		       ? err
+		       : measure_whole(arrays, context, kind, costs);
 }
 
 int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs)
 {
-	int err = measure(arrays, CONTEXT_BOUND, costs);
+	struct metric_plan *plan = arrays->kernel->plan;
+	struct affinity allowed = affinity_get();
+	int err = 0;
 
-	if (!err && arrays->kernel->migration_offset)
-		err = measure(arrays, CONTEXT_MIGRATABLE, costs);
-	else
-		costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
+	for (size_t kind = 0; !err && kind < plan->counters->kinds; kind++) {
+		metric_plan_move_to(plan, kind);
+		err = measure(arrays, CONTEXT_BOUND, kind, costs);
+		if (!err && arrays->kernel->migration_offset)
+			err = measure(arrays, CONTEXT_MIGRATABLE, kind, costs);
+		else
+			costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
+	}
+	if (plan->counters->kinds > 1)
+		affinity_set(&allowed);
 	if (err)
 		return log_err(err,
 			       "cannot calibrate with an empty program: %s; 'raw' goes without",

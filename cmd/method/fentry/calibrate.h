@@ -15,7 +15,7 @@ struct fentry_shape {
 struct fentry_costs {
 	struct fentry_shape shape;
 	bool stats_on; /* run-time statistics, which lengthen the probes */
-	struct fentry_overhead in[CONTEXT_COUNT];
+	struct fentry_overheads in[CONTEXT_COUNT];
 };
 
 /* Fills in what follows the shape. The arrays must have the sites for calibration. */

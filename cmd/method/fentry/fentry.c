@@ -19,7 +19,7 @@ static bool has_read_value(void)
 	return !why_not;
 }
 
-/* The cells have per_cpu and by_ret, and the store takes the keys that are known at the entry. */
+/* The cells have per_cpu and by_ret for as long as those fit; see budget.c. */
 static int plan_store(struct store *store, const struct method_config *config)
 {
 	int err = 0;
@@ -139,6 +139,7 @@ static void fentry_stop(struct method *method)
 	fentry_for_each(self, group, func) fentry_set_active(&(*group)->arrays, func->site, false);
 	fentry_refresh(self);
 	fentry_for_each(self, group, func) fentry_detach(&func->pair);
+	sparse_states_fetch(&self->sparse);
 	self->stopped = true;
 }
 
@@ -167,6 +168,7 @@ static void fentry_clear(struct method *method)
 	vec_free(&self->kernels);
 	vec_free(&self->costs);
 	vec_free(&self->added);
+	sparse_states_clear(&self->sparse);
 	counters_freep(&self->switches);
 	metric_plan_clear(&self->plan);
 	fd_close(&method->fd);

@@ -8,9 +8,6 @@
 #include "method/fentry/state.h"
 #include "method/fentry/try.h"
 
-/* For the cells of all groups. Beyond it, CPUs share their cells, which takes atomic additions. */
-#define CELL_BUDGET_BYTES (64UL << 20)
-
 /*
  * Checking for context switches takes two more reads, which the packet paths are spared: they run
  * with softirqs off, but for a filter on a local socket. An freplace program is taken to extend one
@@ -53,31 +50,17 @@ static struct fentry_shape shape_of(const struct fentry_kernel *kernel, const st
 	};
 }
 
-static __u32 choose_shards(const struct fentry *fentry, const struct fentry_settings *settings)
-{
-	size_t shard_bytes =
-		fentry_cell_size(settings) * fentry_lanes(settings) * fentry->added.count;
-	size_t left = CELL_BUDGET_BYTES;
-
-	if (fentry->method.config->by[BY_CPU])
-		return settings->cpu_limit;
-	vec_for(group, &fentry->groups)
-		left -= MIN(left, (*group)->arrays.cells.count * (*group)->arrays.cells.stride);
-	return MIN(MAX(left / shard_bytes, 1), settings->cpu_limit);
-}
-
 /* Finds the programs for the group's settings, or loads them. */
 static int choose_kernel(struct fentry *fentry, struct fentry_arrays *arrays)
 {
 	struct fentry_kernel wanted = { .plan = &fentry->plan, .store = &fentry->store };
-	bool nested = fentry->added.count > 1 || fentry->groups.count;
-	int err;
+	int err = fentry_fit(fentry, arrays, &wanted);
 
-	wanted.settings = fentry_settings_of(fentry->method.config, &wanted, nested);
-	arrays->shards = choose_shards(fentry, &wanted.settings);
-	wanted.settings.shared = arrays->shards < wanted.settings.cpu_limit;
+	if (err)
+		return err;
 	vec_for(kernel, &fentry->kernels) {
 		if ((*kernel)->settings.nested == wanted.settings.nested &&
+		    (*kernel)->settings.sparse == wanted.settings.sparse &&
 		    (*kernel)->settings.shared == wanted.settings.shared) {
 			arrays->kernel = *kernel;
 			return 0;
@@ -161,8 +144,10 @@ static int report_uncalibrated(const struct fentry *fentry, const struct fentry_
 	const struct fentry_settings *settings = &costs->shape.kernel->settings;
 
 	for (__u32 i = 0; i < settings->value_count; i++) {
-		if (!costs->in[CONTEXT_BOUND].baseline[i].done ||
-		    !costs->in[CONTEXT_MIGRATABLE].baseline[i].done)
+		if (!fentry_least_baseline(costs->shape.kernel, &costs->in[CONTEXT_BOUND], i)
+			     .done ||
+		    !fentry_least_baseline(costs->shape.kernel, &costs->in[CONTEXT_MIGRATABLE], i)
+			     .done)
 			return step_down(fentry->method.config,
 					 "cannot count %s: " FENTRY_PMU_TAKEN,
 					 fentry->plan.metrics->items[settings->metrics[i]].name);

@@ -9,7 +9,9 @@
 
 #include "fentry.skel.h"
 #include "method/empty.h"
+#include "method/fentry/try.h"
 #include "method/kernel_fields.h"
+#include "method/trials.h"
 #include "target/prog/select.h"
 
 #define CACHE_LINE 64
@@ -50,7 +52,8 @@ struct fentry_settings fentry_settings_of(const struct method_config *config,
 		.cpu_limit = counters->cpu_limit,
 		.above_value = config->above_value,
 		.sampled = config->every > 1,
-		.by_ret = config->by[BY_RET],
+		.by_ret = config->by[BY_RET] && !kernel->store->by[BY_RET],
+		.kinds = counters->kinds,
 		.trace = config->trace_fd >= 0,
 		.within = config->within_fd >= 0,
 	};
@@ -86,6 +89,8 @@ static int size_maps(struct fentry_kernel *kernel, const struct method_config *c
 			  ?: bpf_map__set_value_size(skeleton->maps.cells,
 						     fentry_cell_size(settings));
 
+	err = err ?: bpf_map__set_value_size(skeleton->maps.templates, fentry_state_size(settings));
+	memcpy(skeleton->rodata->kind_of_cpu, kernel->plan->counters->kind_of, HYBRID_CPUS);
 	memcpy((void *)&skeleton->rodata->settings, settings, sizeof(*settings));
 	skeleton->rodata->store_settings = kernel->store->settings;
 	bpf_map__set_max_entries(skeleton->maps.nests, settings->cpu_limit);
@@ -102,12 +107,19 @@ static int size_maps(struct fentry_kernel *kernel, const struct method_config *c
 	return err;
 }
 
-static int aim_at_empty(struct bpf_program *program, struct bpf_prog_load_opts *options,
+static int prepare_load(struct bpf_program *program, struct bpf_prog_load_opts *options,
 			long cookie)
 {
-	(void)program;
+	struct bpf_insn *insns = (struct bpf_insn *)bpf_program__insns(program);
+	size_t count = kernel_has_exchange() ? 0 : bpf_program__insn_cnt(program);
+
 	(void)cookie;
 	options->attach_btf_id = EMPTY_ENTRY_BTF_ID;
+	/* A kernel that lacks the instruction refuses it even where the settings skip it. */
+	for (size_t i = 0; i < count; i++) {
+		if (insns[i].code == (BPF_STX | BPF_ATOMIC | BPF_DW) && insns[i].imm == BPF_CMPXCHG)
+			insns[i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K };
+	}
 	return 0;
 }
 
@@ -118,7 +130,7 @@ static bool is_plain(const struct fentry_kernel *kernel)
 
 	return settings->leaders <= 1 && !settings->timed &&
 	       clocks == (settings->elapsed != METRIC_SLOTS) && !settings->by_ret &&
-	       !settings->trace && !settings->within && !settings->shared &&
+	       !settings->trace && !settings->within && !settings->shared && !settings->sparse &&
 	       !kernel->store->settings.dimensions;
 }
 
@@ -126,9 +138,9 @@ static struct bpf_program *find_probe(const struct fentry_kernel *kernel, const 
 {
 	const struct fentry_settings *settings = &kernel->settings;
 	const struct bpf_object *object = kernel->skeleton->obj;
-	AUTO_FREE char *general =
-		xasprintf(PROG_OWN_PREFIX "%s_%s", half,
-			  kernel->store->settings.dimensions ? "storing" : "general");
+	AUTO_FREE char *general = xasprintf(PROG_OWN_PREFIX "%s_general_%d", half,
+					    (kernel->store->settings.dimensions ? WITH_STORE : 0) |
+						    (settings->sparse ? WITH_SPARSE : 0));
 	AUTO_FREE char *plain =
 		xasprintf(PROG_OWN_PREFIX "%s_%u_%u_%u", half, settings->counter_count,
 			  settings->value_count - settings->counter_count, settings->nested);
@@ -157,7 +169,7 @@ static void choose_pair(struct fentry_kernel *kernel, int target_fd)
  */
 static void register_sections(void)
 {
-	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_prepare_load_fn = aim_at_empty);
+	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_prepare_load_fn = prepare_load);
 
 	libbpf_register_prog_handler("bpfprof_fentry", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY,
 				     &options);
@@ -186,8 +198,11 @@ static int load_skeleton(struct fentry_kernel *kernel, const struct method_confi
 int fentry_kernel_load(struct fentry_kernel *kernel, const struct method_config *config,
 		       const struct fentry_kernel *sibling)
 {
-	int err = load_skeleton(kernel, config, sibling);
+	int err;
 
+	kernel->settings.has_ret_helper =
+		(config->by[BY_RET] || kernel->settings.trace) && fentry_has_ret_helper();
+	err = load_skeleton(kernel, config, sibling);
 	if (err)
 		return log_err(err, "cannot load the probes: %s; --debug shows the kernel's reason",
 			       strerror(-err));

@@ -20,7 +20,7 @@ struct fentry_kernel {
 	bool has_switches; /* its map has the counter of context switches */
 };
 
-/* All settings but `shared`. `nested` says whether a target may run inside another. */
+/* All settings but `shared` and `sparse`. `nested` says whether a target may run inside another. */
 struct fentry_settings fentry_settings_of(const struct method_config *config,
 					  const struct fentry_kernel *kernel, bool nested);
 /* The bytes of one element of `states` and of `cells`. */

@@ -19,11 +19,23 @@ struct assembly {
 
 __u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func)
 {
-	__u64 runs = 0;
+	__u64 runs = READ_ONCE(fentry_site_at(&group->arrays, func->site)->stateless_runs);
 
-	for (__u32 cpu = 0; cpu < group->arrays.kernel->settings.cpu_limit; cpu++)
-		runs += READ_ONCE(fentry_state_at(&group->arrays, func->site, cpu)->run_cnt);
+	for (__u32 cpu = 0; cpu < group->arrays.kernel->settings.cpu_limit; cpu++) {
+		const struct fentry_state *state = fentry_state_at(&group->arrays, func->site, cpu);
+
+		runs += state ? READ_ONCE(state->run_cnt) : 0;
+	}
 	return runs;
+}
+
+/* Those of the context in which the target runs, or NULL under `raw`. */
+static const struct fentry_overheads *overheads_of(const struct assembly *assembly)
+{
+	const struct fentry_site *site =
+		fentry_site_at(assembly->arrays, assembly->func->context_site);
+
+	return assembly->func->costs ? &assembly->func->costs->in[READ_ONCE(site->context)] : NULL;
 }
 
 static void read_tally(const struct fentry_tally *live, struct tally *tally)
@@ -53,6 +65,7 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 	const struct fentry_site *site = fentry_site_at(assembly->arrays, assembly->func->site);
 	struct series *series = assembly->series;
 	__u64 runs = __atomic_load_n(&cell->run_cnt, __ATOMIC_ACQUIRE);
+	const struct fentry_overheads *overheads = overheads_of(assembly);
 	struct slice *by_ret = NULL;
 
 	if (runs && lane == FENTRY_RET_LANES)
@@ -71,10 +84,15 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 		read_tally(&cell->tallies[i], &tally);
 		if (!tally.count)
 			continue;
+		if (overheads)
+			tally.nested +=
+				tally.count *
+				fentry_excess(kernel, overheads,
+					      fentry_shard_kind(assembly->arrays, shard), i);
 		tally_merge(&series->readings.items[index].tally, &tally);
 		if (by_ret)
 			tally_merge(&by_ret->tallies[index], &tally);
-		if (assembly->fentry->method.config->by[BY_CPU])
+		if (assembly->fentry->method.config->by[BY_CPU] && !kernel->store->by[BY_CPU])
 			tally_merge(&slices_get(&series->by[BY_CPU], shard)->tallies[index],
 				    &tally);
 	}
@@ -87,10 +105,12 @@ static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 	const struct fentry_state *state =
 		fentry_state_at(assembly->arrays, assembly->func->site, cpu);
 	struct series *series = assembly->series;
-	__u64 runs = READ_ONCE(state->run_cnt);
+	__u64 runs = state ? READ_ONCE(state->run_cnt) : 0;
 
+	if (!runs)
+		return 0;
 	series->run_cnt += runs;
-	if (runs && fentry->method.config->by[BY_CPU])
+	if (fentry->method.config->by[BY_CPU])
 		slices_get(&series->by[BY_CPU], cpu)->run_cnt = runs;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 		series->lost[loss] += READ_ONCE(state->lost[loss]);
@@ -106,9 +126,7 @@ static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 static void add_readings(struct assembly *assembly)
 {
 	const struct fentry_kernel *kernel = assembly->arrays->kernel;
-	const struct fentry_costs *costs = assembly->func->costs;
-	__u32 context =
-		READ_ONCE(fentry_site_at(assembly->arrays, assembly->func->context_site)->context);
+	const struct fentry_overheads *costs = overheads_of(assembly);
 
 	for (size_t metric = 0; metric < kernel->plan->count; metric++) {
 		struct reading *reading =
@@ -118,9 +136,9 @@ static void add_readings(struct assembly *assembly)
 			if (kernel->settings.metrics[i] != metric)
 				continue;
 			assembly->readings[i] = (int)assembly->series->readings.count - 1;
-			if (costs && costs->in[context].baseline[i].done)
-				reading->overhead = costs->in[context].baseline[i];
-			else if (costs)
+			if (costs)
+				reading->overhead = fentry_least_baseline(kernel, costs, i);
+			if (costs && !reading->overhead.done)
 				reading->error = xstrdup(FENTRY_PMU_TAKEN);
 		}
 	}
@@ -156,7 +174,6 @@ static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone
 			  switches->missing[0]);
 }
 
-/* Costs are read before counts, so that no run is measured that was not counted. */
 static void finish_series(const struct assembly *assembly, bool gone)
 {
 	const struct fentry *fentry = assembly->fentry;
@@ -165,20 +182,30 @@ static void finish_series(const struct assembly *assembly, bool gone)
 	struct series *series = assembly->series;
 	/* Whether a skipped run was inside the function of `within` is unknown. */
 	__u64 skipped = settings->within ? 0 : assembly->func->misses.entry;
+	__u64 stateless = READ_ONCE(fentry_site_at(arrays, assembly->func->site)->stateless_runs);
 	__u64 overlaps = 0;
 
-	for (__u32 shard = 0; shard < arrays->shards; shard++) {
-		for (__u32 lane = 0; lane < arrays->lanes; lane++)
-			add_cell(assembly, shard, lane);
-	}
 	for (__u32 cpu = 0; cpu < settings->cpu_limit; cpu++)
 		overlaps += add_state(assembly, cpu);
+	skipped += settings->within ? 0 : stateless;
 	series->run_cnt += skipped;
+	/* Sparse states were copied before the cells were read, and more runs may have ended since.
+	 */
+	vec_for(reading, &series->readings) {
+		if (arrays->sparse)
+			series->run_cnt = MAX(series->run_cnt, reading->tally.count);
+	}
+	series->lost[LOSS_TABLE_FULL] += stateless / fentry->method.config->every;
+	if (stateless && (arrays->store.by[BY_CPU] || arrays->store.by[BY_RET]))
+		notes_add(
+			&series->notes, NOTE_PARTIAL_BREAKDOWN,
+			"the runs that were lost as table_full are in no breakdown; select fewer programs");
 	series->lost[LOSS_RECURSION] += assembly->func->misses.entry / fentry->method.config->every;
 	store_reconcile(&arrays->store, series, skipped, !fentry->stopped);
 	add_notes(assembly, overlaps, gone);
 }
 
+/* Costs are read before counts, so that no run is measured that was not counted. */
 static int add_group(const struct fentry *fentry, const struct fentry_group *group,
 		     struct snapshot *snapshot)
 {
@@ -196,6 +223,8 @@ static int add_group(const struct fentry *fentry, const struct fentry_group *gro
 		assembly.series = snapshot_add(snapshot, func->target, fentry->method.ops->name);
 		assembly.series->error = xstrdup(func->error);
 		add_readings(&assembly);
+		for (__u32 cell = 0; cell < group->arrays.shards * group->arrays.lanes; cell++)
+			add_cell(&assembly, cell / group->arrays.lanes, cell % group->arrays.lanes);
 	}
 	vec_for(func, &group->funcs) {
 		if (func->target)

@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <sys/utsname.h>
 
+#include "fentry_abi.h"
 #include "host/caps.h"
 #include "method/empty.h"
 #include "target/prog/select.h"
 
-#define REGISTER_ARGS 5
 #define KERNEL_ENOTSUPP 524
 #define NAME PROG_OWN_PREFIX "try"
 
@@ -59,7 +59,7 @@ char *fentry_try(void)
 			"this kernel's policy refuses fentry programs; use a machine that allows them");
 	if (link == -KERNEL_ENOTSUPP || link == -EOPNOTSUPP)
 		return xstrdup(
-			"this kernel has no BPF trampolines for its architecture; use a newer one");
+			"this kernel has no BPF trampolines for its architecture; arm64 needs Linux 6.0");
 	return xasprintf(
 		"this kernel cannot attach fentry programs (%s); it needs CONFIG_BPF_EVENTS, and net.core.bpf_jit_enable set to 1",
 		strerror(-link));
@@ -96,6 +96,22 @@ char *fentry_try_read_value(void)
 		return NULL;
 	return fentry_try()
 		       ?: xstrdup("this kernel refuses the helper in fentry programs; no remedy is needed, since pinned counters take its place");
+}
+
+bool fentry_has_ret_helper(void)
+{
+	static const struct bpf_insn insns[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_X,
+		  .dst_reg = BPF_REG_2,
+		  .src_reg = BPF_REG_10 },
+		{ .code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_2, .imm = -8 },
+		{ .code = BPF_ST | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_2 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_func_ret },
+		RETURN_0,
+	};
+	AUTO_CLOSE int fd = load_on_empty(insns, ARRAY_SIZE(insns));
+
+	return fd >= 0;
 }
 
 /* Trying is what would do the harm, so the version has to decide. */
@@ -153,7 +169,7 @@ char *fentry_try_target(const struct target *target, __u32 *arg_count)
 	static const struct bpf_insn read_last_arg[] = {
 		{ .code = BPF_LDX | BPF_MEM | BPF_DW,
 		  .src_reg = BPF_REG_1,
-		  .off = (REGISTER_ARGS - 1) * sizeof(__u64) },
+		  .off = (FENTRY_MOST_ARGS - 1) * sizeof(__u64) },
 		RETURN_0,
 	};
 	const struct prog_func *func = target_prog_func(target);
@@ -178,6 +194,6 @@ char *fentry_try_target(const struct target *target, __u32 *arg_count)
 	 */
 	fd = fentry_load(NAME, BPF_TRACE_FENTRY, read_last_arg, ARRAY_SIZE(read_last_arg),
 			 target_fd, func->btf_id);
-	*arg_count = fd >= 0 ? REGISTER_ARGS : MIN(func->arg_count, REGISTER_ARGS);
+	*arg_count = fd >= 0 ? FENTRY_MOST_ARGS : MIN(func->arg_count, FENTRY_MOST_ARGS);
 	return fd >= 0 || fd == -EACCES ? NULL : fentry_explain(prog, fd);
 }

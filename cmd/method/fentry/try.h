@@ -10,6 +10,7 @@
 /* Attaches to a private program. */
 char *fentry_try(void);
 char *fentry_try_read_value(void);
+bool fentry_has_ret_helper(void);
 /* Why a probe on this function could harm the kernel. */
 char *fentry_hazard(const struct target *target);
 /* Loads a probe for it without attaching. `arg_count` gets the number that the trampoline saves. */

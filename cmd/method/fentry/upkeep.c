@@ -15,6 +15,8 @@ int fentry_func_attach(const struct fentry_group *group, struct fentry_func *fun
 		.site = func->site,
 		.target_fd = fd,
 		.btf_id = target_prog_func(func->target)->btf_id,
+		.ret_slot =
+			target_prog_func(func->target)->ret_size ? func->shape.arg_count + 1 : 0,
 		.guard = func->shape.guard,
 		.funcs = func->funcs,
 	};
@@ -50,6 +52,7 @@ void fentry_refresh(struct fentry *fentry)
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_ids_clear) struct prog_ids own = {};
 
+	sparse_states_fetch(&fentry->sparse);
 	fentry_for_each(fentry, group, func)
 	{
 		*vec_push(&own) = func->pair.entry.prog_id;
@@ -134,6 +137,8 @@ void fentry_release_dropped(struct fentry *fentry)
 	if (clock_now_ns() - fentry->checked_ns < CHECK_PERIOD_NS)
 		return;
 	fentry->checked_ns = clock_now_ns();
+	if (fentry->checked_ns - fentry->sparse.fetched_ns >= NS_PER_S)
+		sparse_states_fetch(&fentry->sparse);
 	fentry_for_each(fentry, group, func)
 	{
 		if (!func->tracked)

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "host/cpus.h"
 #include "method/baseline.h"
 #include "method/uprobe/attach/scope.h"
 #include "uprobe.skel.h"
@@ -46,6 +47,8 @@ struct trial {
 struct calibrator {
 	struct uprobes *uprobes;
 	bool corrects;
+	size_t kind; /* of the core that it runs on */
+	struct hit_cost *costs; /* by kind of hit: its findings */
 	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
 	struct trial trials[HIT_KINDS];
 };
@@ -119,6 +122,8 @@ static bool has_enough(const struct calibrator *calibrator)
 		for (size_t i = 0; is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS;
 		     i++) {
 			if (calibrator->corrects && uprobes_reads(calibrator->uprobes, i) &&
+			    counters_exist_on(calibrator->uprobes->plan.counters, i,
+					      calibrator->kind) &&
 			    trial->calls[i].count < FEWEST_SAMPLES)
 				return false;
 		}
@@ -182,14 +187,14 @@ static bool counts_user_instructions(const struct metric *metric)
 
 static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 {
-	struct hit_cost *hit_cost = &calibrator->uprobes->hit_costs[hit_kind];
+	struct hit_cost *hit_cost = &calibrator->costs[hit_kind];
 	struct trial *trial = &calibrator->trials[hit_kind];
 
 	hit_cost->hit_ns = conclude(&trial->call_ns).per_run;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		struct calibration *window = &hit_cost->windows[i];
 
-		calibrator->uprobes->stood_still[i] =
+		calibrator->uprobes->stood_still[i] |=
 			calibrator->corrects && !calibrator->ticked[i];
 		*window = conclude(&trial->windows[i]);
 		hit_cost->whole[i] = conclude(&trial->calls[i]);
@@ -201,12 +206,12 @@ static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 
 /* A timed call has two hits. Subtracting the exit's, known from a lone `ret`, leaves the entry's.
  */
-static void take_off_exits(struct uprobes *uprobes)
+static void take_off_exits(struct hit_cost *costs)
 {
-	const struct hit_cost *exit = &uprobes->hit_costs[INSN_RET];
+	const struct hit_cost *exit = &costs[INSN_RET];
 
 	for (unsigned int hit_kind = 0; hit_kind < HIT_FAST; hit_kind++) {
-		struct hit_cost *hit_cost = &uprobes->hit_costs[hit_kind];
+		struct hit_cost *hit_cost = &costs[hit_kind];
 
 		if (hit_cost == exit)
 			continue;
@@ -216,39 +221,84 @@ static void take_off_exits(struct uprobes *uprobes)
 	}
 }
 
-static void publish(struct uprobes *uprobes)
+/* Rows show the costs of the kind of core that has the lowest window. */
+static void keep_least(struct uprobes *uprobes, struct hit_cost (*costs)[HIT_KINDS],
+		       unsigned int hit_kind)
 {
-	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
+	struct hit_cost *least = &uprobes->hit_costs[hit_kind];
 
-	shared->exit_ns = llround(fmax(uprobes->hit_costs[INSN_RET].hit_ns, NS_PER_US));
-	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
-		const struct hit_cost *hit_cost = &uprobes->hit_costs[hit_kind];
+	*least = costs[0][hit_kind];
+	for (size_t kind = 1; kind < uprobes->plan.counters->kinds; kind++) {
+		const struct hit_cost *own = &costs[kind][hit_kind];
 
 		for (size_t i = 0; i < METRIC_SLOTS; i++) {
-			double cost = fmax(hit_cost->whole[i].per_run, 0);
+			double spread = fmax(least->windows[i].spread, own->windows[i].spread);
 
-			shared->windows[hit_kind][i] = llround(hit_cost->windows[i].per_run);
-			shared->hit_costs[hit_kind][i] = llround(ldexp(cost, COST_FRACTION_BITS));
+			if (own->windows[i].done &&
+			    (!least->windows[i].done ||
+			     own->windows[i].per_run < least->windows[i].per_run)) {
+				least->windows[i] = own->windows[i];
+				least->whole[i] = own->whole[i];
+			}
+			least->windows[i].spread = spread;
 		}
 	}
 }
 
-int uprobes_calibrate(struct uprobes *uprobes)
+static void publish(struct uprobes *uprobes, struct hit_cost (*costs)[HIT_KINDS],
+		    unsigned int hit_kind)
+{
+	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
+
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		double least = uprobes->hit_costs[hit_kind].windows[i].per_run;
+
+		shared->windows[hit_kind][i] = llround(least);
+		for (size_t kind = 0; kind < uprobes->plan.counters->kinds; kind++) {
+			const struct hit_cost *own = &costs[kind][hit_kind];
+
+			shared->window_excess[kind][hit_kind][i] =
+				llround(fmax(own->windows[i].per_run - least, 0));
+			shared->hit_costs[kind][hit_kind][i] =
+				llround(ldexp(fmax(own->whole[i].per_run, 0), COST_FRACTION_BITS));
+		}
+	}
+}
+
+static void calibrate_on(struct uprobes *uprobes, size_t kind, struct hit_cost *costs)
 {
 	struct calibrator calibrator = { .uprobes = uprobes,
-					 .corrects = is_probed(uprobes, DUMMY_CALLER) };
+					 .corrects = is_probed(uprobes, DUMMY_CALLER),
+					 .kind = kind,
+					 .costs = costs };
+
+	metric_plan_move_to(&uprobes->plan, kind);
+	run_rounds(&calibrator);
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
+		conclude_trial(&calibrator, hit_kind);
+	if (uprobes->measuring)
+		take_off_exits(costs);
+}
+
+int uprobes_calibrate(struct uprobes *uprobes)
+{
+	struct hit_cost costs[CORE_KINDS][HIT_KINDS] = {};
+	struct affinity allowed = affinity_get();
 	int err = 0;
 
 	vec_for(range, &uprobes->dummy_ranges)
 		err = uprobes_attach(uprobes, range, getpid(), &uprobes->dummy_links);
 	if (err)
 		return uprobes_refuse(uprobes, err, "cannot probe bpfprof's own file to calibrate");
-	run_rounds(&calibrator);
-	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
-		conclude_trial(&calibrator, hit_kind);
-	if (uprobes->measuring)
-		take_off_exits(uprobes);
-	publish(uprobes);
+	for (size_t kind = 0; kind < uprobes->plan.counters->kinds; kind++)
+		calibrate_on(uprobes, kind, costs[kind]);
+	if (uprobes->plan.counters->kinds > 1)
+		affinity_set(&allowed);
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		keep_least(uprobes, costs, hit_kind);
+		publish(uprobes, costs, hit_kind);
+	}
+	uprobes->skel->bss->exit_ns = llround(fmax(uprobes->hit_costs[INSN_RET].hit_ns, NS_PER_US));
 	return 0;
 }
 

@@ -67,10 +67,24 @@ bool uprobes_needs_return_address(const char *symbol)
 	return false;
 }
 
+/* Whether it holds for some process that `pid` names, or with `pid all` for any. */
+static bool any_target_process(const struct method_config *config, bool (*holds)(pid_t pid))
+{
+	AUTO(processes_clear) struct processes all = {};
+
+	processes_list(&all);
+	processes_mark(&all, config->pid);
+	processes_mark_descendants(&all);
+	vec_for(process, &all) {
+		if ((process->marked || !config->pid) && holds(process->pid))
+			return true;
+	}
+	return false;
+}
+
 /* Whether a process that will be probed has a shadow stack, or COMMAND is told to turn one on. */
 static bool meets_shadow_stack(const struct method_config *config)
 {
-	AUTO(processes_clear) struct processes all = {};
 	const char *tunables = getenv("GLIBC_TUNABLES");
 
 	if (config->child) {
@@ -80,14 +94,7 @@ static bool meets_shadow_stack(const struct method_config *config)
 		}
 		return tunables && strstr(tunables, "SHSTK") && !strstr(tunables, "-SHSTK");
 	}
-	processes_list(&all);
-	processes_mark(&all, config->pid);
-	processes_mark_descendants(&all);
-	vec_for(process, &all) {
-		if ((process->marked || !config->pid) && process_has_shadow_stack(process->pid))
-			return true;
-	}
-	return false;
+	return any_target_process(config, process_has_shadow_stack);
 }
 
 static bool offers_shadow_stacks(void)
@@ -120,10 +127,28 @@ static void leave_out_calls(struct uprobes *uprobes)
 	}
 }
 
-static int check_fast(const struct uprobes *uprobes)
+/* A vendor's "6.12.0" may well have the fix, so only a target that is at risk now is refused. */
+static int check_seccomp(const struct method_config *config)
 {
 	struct utsname host;
 
+	if (uname(&host) || strcmp(host.machine, "x86_64") != 0 ||
+	    !uprobes_release_trips_seccomp(host.release))
+		return 0;
+	if (config->child ? process_has_seccomp(config->child->pid)
+			  : any_target_process(config, process_has_seccomp))
+		return log_err(
+			-EOPNOTSUPP,
+			"on Linux %s, 'exit fast' can kill a process under seccomp, as one here is; use 'exit safe', or Linux 6.12.14, 6.13.3 or later",
+			host.release);
+	log_warn(
+		"on Linux %s, 'exit fast' can kill a target that installs a seccomp filter later; 'exit safe' cannot",
+		host.release);
+	return 0;
+}
+
+static int check_fast(const struct uprobes *uprobes)
+{
 	if (!uprobes->measuring || uprobes->config->exit_mode != EXIT_MODE_FAST)
 		return 0;
 	for (size_t i = 0; i < uprobes->target_count; i++) {
@@ -139,14 +164,7 @@ static int check_fast(const struct uprobes *uprobes)
 		return log_err(
 			-EOPNOTSUPP,
 			"'exit fast' can kill a process that has a shadow stack, as one here does; use 'exit safe'");
-	/* Whatever runs now without a filter may install one later. */
-	if (!uname(&host) && !strcmp(host.machine, "x86_64") &&
-	    uprobes_release_trips_seccomp(host.release))
-		return log_err(
-			-EOPNOTSUPP,
-			"on Linux %s, 'exit fast' kills a target that is or comes under seccomp; use 'exit safe', or Linux 6.12.14, 6.13.3 or later",
-			host.release);
-	return 0;
+	return check_seccomp(uprobes->config);
 }
 
 int uprobes_check_harm(struct uprobes *uprobes)

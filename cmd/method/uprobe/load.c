@@ -15,7 +15,8 @@ char *uprobes_explain(const struct uprobes *uprobes, int err)
 
 	if (err == -EMFILE && uprobes->kind == UPROBE_CLASSIC && points)
 		return xasprintf(
-			"too many open files, since before Linux 6.6 each of the %zu probes takes one in each process; raise the limit (ulimit -Hn), or name fewer functions",
+			"too many open files, since before " UPROBE_MULTI_SINCE
+			" each of the %zu probes takes one in each process; raise the limit (ulimit -Hn), or name fewer functions",
 			points);
 	switch (-err) {
 	case EMFILE:
@@ -62,6 +63,8 @@ static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__
 	const struct counters *counters = uprobes->plan.counters;
 
 	settings->pinned = counters->pinned;
+	settings->is_hybrid = counters->kinds > 1;
+	memcpy(settings->kind_of_cpu, counters->kind_of, HYBRID_CPUS);
 	settings->metric_count = uprobes->measuring ? metrics->count : 0;
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (metrics->items[i].source == METRIC_TIME)
@@ -110,6 +113,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
 	size_t metrics = settings->metric_count;
 	size_t cpus = uprobes->plan.counters->cpu_limit;
+	struct bpf_map *map;
 	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
@@ -120,6 +124,11 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
 	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->plan.counters->count * cpus, 1));
 	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
+	bpf_object__for_each_map(map, skel->obj)
+	{
+		if (!uprobes->store.may_grow)
+			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
+	}
 	if (!settings->has_family) {
 		bpf_map__set_max_entries(skel->maps.members, 1);
 		bpf_map__set_max_entries(skel->maps.offspring, 1);

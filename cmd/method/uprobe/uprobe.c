@@ -58,14 +58,19 @@ static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 static int choose_kind(struct uprobes *uprobes)
 {
 	int err = caps_require(NEED_BPF | NEED_PERFMON, "probing user functions");
+	const char *refusal;
 
 	if (err || !uprobe_try_multi())
 		return err;
+	refusal = uprobe_kernel_refusal();
+	if (refusal)
+		return log_err(-EOPNOTSUPP, "%s", refusal);
 	uprobes->kind = UPROBE_CLASSIC;
 	log_debug("this kernel has no usable uprobe_multi, so classic probes are used");
 	err = uprobe_try_classic();
 	if (err == -EACCES || err == -EPERM)
-		return caps_require(NEED_SYS_ADMIN, "probing user functions before Linux 6.6")
+		return caps_require(NEED_SYS_ADMIN,
+				    "probing user functions before " UPROBE_MULTI_SINCE)
 			       ?: log_err(err,
 					  "the kernel refuses uprobes even with these privileges; allow bpf() and perf_event_open() in seccomp or the LSM, and run outside any user namespace");
 	if (err)

@@ -170,6 +170,21 @@ static int add_matches(struct prog_survey *survey, const struct args *args,
 	return 0;
 }
 
+static int note_refused(const struct prog_survey *survey, const struct args *args,
+			struct targets *targets)
+{
+	AUTO_FREE char *text = prog_survey_describe_refused(survey);
+
+	if (!text)
+		return 0;
+	if (args->strict)
+		return log_err(-EACCES, "--strict allows no gap: %s", text);
+	log_warn("%s", text);
+	vec_for(target, targets)
+		notes_add(&(*target)->notes, NOTE_UNREADABLE_PROGRAMS, "%s", text);
+	return 0;
+}
+
 int prog_resolve(const struct args *args, struct targets *targets)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
@@ -177,6 +192,7 @@ int prog_resolve(const struct args *args, struct targets *targets)
 	int err = prog_select(survey, args, true, &matches)
 			  ?: add_matches(survey, args, &matches, targets);
 
+	err = note_refused(survey, args, targets) ?: err;
 	/* The kernel's statistics stay with the program that was called. */
 	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
 }
@@ -198,7 +214,7 @@ int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 			prog_add_subprogs(targets->items[targets->count - 1], "*", targets);
 		err = err == -ENOENT ? 0 : err;
 	}
-	return err;
+	return note_refused(survey, args, targets) ?: err;
 }
 
 bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole)

@@ -183,6 +183,11 @@ static int consider(struct selection *selection, __u32 id, struct prog_matches *
 	fd = prog_open(&(struct prog){ .id = id, .pin = (char *)match.pin });
 	if (fd == -ENOENT)
 		return 0;
+	/* A security module may guard single programs, which must not hide all others. */
+	if (fd == -EACCES && !(selection->kinds & (1U << SELECT_ID | 1U << SELECT_PINNED))) {
+		*vec_push(prog_survey_refused(selection->survey)) = id;
+		return 0;
+	}
 	err = fd < 0 ? fd : prog_read_info(fd, &info);
 	if (err)
 		return log_err(err, "cannot open program %u: %s%s", id, strerror(-err),

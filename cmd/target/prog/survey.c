@@ -27,6 +27,7 @@ struct prog_survey {
 	bool has_throw;
 	struct prog_links links;
 	struct prog_ids in_arrays;
+	struct prog_ids refused;
 	VEC(struct prog_owner) owners;
 	struct throw_call throw_call;
 	/* The programs of one object have neighbouring ids and share their BTF. */
@@ -70,9 +71,27 @@ void prog_survey_free(struct prog_survey *survey)
 {
 	vec_free(&survey->links);
 	vec_free(&survey->in_arrays);
+	vec_free(&survey->refused);
 	vec_free(&survey->owners);
 	btf__free(survey->btf);
 	free(survey);
+}
+
+struct prog_ids *prog_survey_refused(struct prog_survey *survey)
+{
+	return &survey->refused;
+}
+
+char *prog_survey_describe_refused(const struct prog_survey *survey)
+{
+	size_t count = survey->refused.count;
+	AUTO_FREE char *others = count > 1 ? xasprintf(" and %zu more", count - 1) : NULL;
+
+	if (!count)
+		return NULL;
+	return xasprintf(
+		"a security policy, such as SELinux's, hides program %u%s, left out here; allow bpfprof to open it",
+		survey->refused.items[0], others ?: "");
 }
 
 const struct prog_links *prog_survey_links(struct prog_survey *survey)

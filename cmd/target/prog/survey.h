@@ -45,6 +45,10 @@ struct prog_survey *prog_survey_new(void);
 void prog_survey_free(struct prog_survey *survey);
 DEFINE_CLEANUP(struct prog_survey *, prog_survey_free)
 
+/* The programs that selectors passed over because they could not be opened. */
+struct prog_ids *prog_survey_refused(struct prog_survey *survey);
+/* What to tell the user about those, for the caller to free; or NULL. */
+char *prog_survey_describe_refused(const struct prog_survey *survey);
 const struct prog_links *prog_survey_links(struct prog_survey *survey);
 bool prog_survey_in_array(struct prog_survey *survey, __u32 id);
 /* The owner with the lowest pid other than this process, or NULL. */

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "method/trials.h"
 #include "perf/counters.h"
 #include "target/prog/select.h"
 
@@ -161,4 +162,14 @@ int uprobe_try_classic(void)
 		return prog_fd < 0 ? prog_fd : pmu;
 	err = open_classic(&request, pmu, 0);
 	return err == -EINVAL ? 0 : err;
+}
+
+const char *uprobe_kernel_refusal(void)
+{
+	AUTO_CLOSE int idle = uprobe_load_idle(UPROBE_CLASSIC);
+
+	/* Where nothing loads, the cause is not the kernel's age. */
+	if (idle < 0 || (kernel_has_helper(BPF_FUNC_get_attach_cookie) && kernel_has_exchange()))
+		return NULL;
+	return "this kernel's BPF lacks attach cookies or atomic exchange; user functions need Linux 5.15, or 6.0 on arm64";
 }

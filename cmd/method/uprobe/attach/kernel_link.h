@@ -7,8 +7,11 @@
 
 #include "method/uprobe/attach/closer.h"
 
+/* Earlier kernels have none, or one that follows a single thread of a process. */
+#define UPROBE_MULTI_SINCE "Linux 6.10 (or 6.6.35)"
+
 enum uprobe_kind {
-	UPROBE_MULTI, /* one link for all the instructions of a file; Linux 6.6 and later */
+	UPROBE_MULTI, /* one link for all the instructions of a file */
 	UPROBE_CLASSIC, /* a perf event for each */
 };
 
@@ -38,3 +41,5 @@ int uprobe_load_idle(enum uprobe_kind kind);
  */
 int uprobe_try_multi(void);
 int uprobe_try_classic(void);
+/* Why this kernel cannot run the probes at all, with the remedy; or NULL. */
+const char *uprobe_kernel_refusal(void);
