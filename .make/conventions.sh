@@ -8,7 +8,7 @@ set -eu
 awk '
 BEGIN {
 	split("base:1 host:2 perf:3 cli:4 target:5 result:6 method:7 format:7 engine:8 diff:8 bench:9" \
-		" top:9 serve:9", layers, " ")
+		" top:9 serve:9 selftest:10", layers, " ")
 	for (i in layers) {
 		split(layers[i], pair, ":")
 		rank[pair[1]] = pair[2]

@@ -7,7 +7,7 @@ ARCHIVE := $(O)/libbpfprof.a
 SOURCES := $(filter-out $(LEFT_OUT),$(sort $(shell find cmd -name '*.c' 2>/dev/null)))
 OBJECTS := $(SOURCES:%.c=$(O)/obj/%.o)
 ARCHIVE_OBJECTS := $(filter-out $(O)/obj/cmd/main.o,$(OBJECTS))
-METHOD_OBJECTS := $(filter $(O)/obj/cmd/method/%,$(OBJECTS))
+LOADER_OBJECTS := $(filter $(O)/obj/cmd/method/% $(O)/obj/cmd/selftest/%,$(OBJECTS))
 
 COMPILE := $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
 LINK := $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
@@ -15,10 +15,10 @@ LINK_INPUTS := $(LINK) $(ARCHIVE_OBJECTS) $(ALL_LIBS)
 $(eval $(call record,$(O)/obj/compile.flags,COMPILE))
 $(eval $(call record,$(O)/obj/link.flags,LINK_INPUTS))
 
-# Only cmd/method sees the skeletons. They are system headers there, which -MMD would not list.
+# Only those two folders see the skeletons, as system headers, which -MMD would not list.
 OBJECT_FLAGS := -MMD
-$(METHOD_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
-$(METHOD_OBJECTS): | $(SKELETONS)
+$(LOADER_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
+$(LOADER_OBJECTS): | $(SKELETONS)
 
 $(O)/obj/%.o: %.c $(O)/obj/compile.flags | prerequisites
 	$(call say,CC,$@)

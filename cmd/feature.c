@@ -133,6 +133,8 @@ static void write_text(const struct printer *printer, const void *reasons)
 		table_end_line(&table);
 	}
 	table_print(&table, printer->output);
+	fputs("\n'bpfprof selftest' checks that what is allowed also gives right figures.\n",
+	      printer->output->file);
 }
 
 const struct row_kind feature_rows = { fields, list_rows, .write_text = write_text };

@@ -30,6 +30,7 @@ static const struct {
 	[CMD_SERVE] = { .run = cmd_serve, .ends_on_signal = true },
 #endif
 	[CMD_FEATURE] = { .run = cmd_feature },
+	[CMD_SELFTEST] = { .run = cmd_selftest },
 	[CMD_METRIC_LIST] = { .run = cmd_metric_list },
 	[CMD_COMPLETION] = { .run = cmd_completion },
 	[CMD_VERSION] = { .run = cmd_version },

@@ -16,14 +16,6 @@
 /* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
 #define LINEAR_PACKET_BYTES 3072
 
-static void config_clear(struct bench_config *config)
-{
-	for (size_t i = 0; i < BENCH_SIDES; i++)
-		object_clear(&config->objects[i]);
-	packets_clear(&config->packets);
-	bytes_clear(&config->context);
-}
-
 /* The parser takes any word that it does not know for a file. */
 static int check_misspelt(const char *word)
 {
@@ -117,7 +109,7 @@ static int print_pair(const struct args *args, const struct bench *bench, struct
 int cmd_prog_bench(const struct args *args, struct output *output)
 {
 	AUTO(targets_clear) struct targets targets = {};
-	AUTO(config_clear)
+	AUTO(bench_config_clear)
 	struct bench_config config = {
 		.setup = args->setup,
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,

@@ -248,3 +248,11 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 		return log_err(err, "a signal came before anything was measured");
 	return err;
 }
+
+void bench_config_clear(struct bench_config *config)
+{
+	for (size_t i = 0; i < BENCH_SIDES; i++)
+		object_clear(&config->objects[i]);
+	packets_clear(&config->packets);
+	bytes_clear(&config->context);
+}

@@ -22,3 +22,4 @@ struct bench_config {
  * namespace, and on one CPU.
  */
 int bench_measure(struct bench_config *config, struct bench *bench);
+void bench_config_clear(struct bench_config *config);

@@ -148,6 +148,7 @@ const struct command_spec commands[CMD_COUNT] = {
 		.max_metrics = METRIC_MAX,
 	},
 	[CMD_FEATURE] = { "feature", NULL, .summary = "what this kernel and these privileges allow" },
+	[CMD_SELFTEST] = { "selftest", NULL, .summary = "check each method on code of known cost" },
 	[CMD_METRIC_LIST] = { "metric", "list", .summary = "what this machine can count" },
 	[CMD_COMPLETION] = {
 		"completion", NULL, "print a shell's completion script",

@@ -99,6 +99,7 @@ TEST(the_schema_has_the_fields_of_the_tables_and_no_others)
 		{ "listed", { prog_list_rows.fields, uprobe_list_rows.fields } },
 		{ "metric", { metric_list_rows.fields } },
 		{ "feature", { feature_rows.fields } },
+		{ "check", { selftest_rows.fields } },
 	};
 	AUTO_JSON struct json_object *root = json_object_from_file(SCHEMA);
 

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The functions that calibration probes, in bpfprof's own text: one for each class of instruction.
  */
-#include <errno.h>
-#include <link.h>
-
 #include "method/uprobe/state.h"
+#include "target/func/own_code.h"
 
 /*
  * Three rows in the order of enum insn_class: for probes on the exit, for the return probe, and for
@@ -90,38 +88,6 @@ unsigned int dummy_instructions(unsigned int hit_kind)
 	return shapes[hit_kind % INSN_CLASSES].instructions;
 }
 
-/* The first object is the program. */
-static int find_offset(struct dl_phdr_info *info, size_t size, void *offset)
-{
-	uintptr_t address = (uintptr_t)dummy_code - info->dlpi_addr;
-
-	(void)size;
-	for (int i = 0; i < info->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-
-		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
-			*(__u64 *)offset = address - segment->p_vaddr + segment->p_offset;
-	}
-	return 1;
-}
-
-/* Started through its dynamic loader, the program is not the file that /proc/self/exe names. */
-static int open_self(struct binary **self, __u64 *offset)
-{
-	char code[CODE_BYTES];
-	int err = binary_open("/proc/self/exe", "bpfprof", self);
-
-	if (err)
-		return log_err(err, "cannot open bpfprof's own file to calibrate: %s; mount /proc",
-			       strerror(-err));
-	dl_iterate_phdr(find_offset, offset);
-	if (pread((*self)->fd, code, sizeof(code), (off_t)*offset) != sizeof(code) ||
-	    memcmp(code, dummy_code, sizeof(code)) != 0)
-		return log_err(-ENOEXEC,
-			       "cannot calibrate: /proc/self/exe is not bpfprof; run it directly");
-	return 0;
-}
-
 static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binary *self,
 		       __u64 code_offset)
 {
@@ -149,7 +115,7 @@ int uprobes_plan_dummies(struct uprobes *uprobes)
 	AUTO(binary_releasep) struct binary *self = NULL;
 	bool wanted[DUMMIES] = { [DUMMY_CALLER] = uprobes->measuring && !uprobes->config->raw };
 	__u64 offset = 0;
-	int err = open_self(&self, &offset);
+	int err = own_code_open(dummy_code, CODE_BYTES, &self, &offset);
 
 	if (err)
 		return err;

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "selftest/subjects.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "known.skel.h"
+#include "method/empty.h"
+#include "target/func/func.h"
+#include "target/func/own_code.h"
+#include "target/prog/prog.h"
+
+#define PROG_INSTRUCTIONS (4 + 100 * 200)
+/* Ten times as long, since a uprobe takes microseconds. */
+#define FUNC_INSTRUCTIONS (1 + 1000 * 200)
+/* Each function begins with a landing pad for indirect calls. */
+#define PAD_BYTES 4
+
+#if defined(__x86_64__)
+#define PAD "endbr64\n"
+#define BODY "mov $1000, %ecx\n1: .rept 198; add %rax, %rax; .endr\ndec %ecx\njnz 1b\n"
+#elif defined(__aarch64__)
+#define PAD "hint 34\n"
+#define BODY "mov x1, 1000\n1: .rept 198; add x0, x0, x0; .endr\nsubs x1, x1, 1\nb.ne 1b\n"
+#endif
+
+#define LABEL(name) ".globl " #name "\n.hidden " #name "\n" #name ":\n"
+#define FUNCTION(name) ".balign 64\n" LABEL(name) PAD
+
+// clang-format off
+__asm__(".pushsection .text\n"
+	FUNCTION(known_probed) BODY LABEL(known_probed_ret) "ret\n"
+	FUNCTION(known_unprobed) BODY "ret\n"
+	FUNCTION(known_empty) "ret\n"
+	".popsection\n");
+// clang-format on
+
+void known_probed(void);
+void known_unprobed(void);
+void known_empty(void);
+extern const char known_probed_ret[];
+
+static void plan_free(void *detail)
+{
+	struct func_plan *plan = detail;
+
+	binary_releasep(&plan->binary);
+	vec_free(&plan->sites);
+	free(plan);
+}
+
+static int add_function(struct targets *targets)
+{
+	size_t size = known_probed_ret - (const char *)known_probed;
+	struct target *target = targets_add(targets, TARGET_FUNC, "known_probed");
+	struct func_plan *plan = xcalloc(1, sizeof(*plan));
+	int err = own_code_open(known_probed, size, &plan->binary, &target->offset);
+
+	target->detail = plan;
+	target->detail_free = plan_free;
+	plan->entry = target->offset + PAD_BYTES;
+	plan->entry_class = INSN_STEPPED;
+	*vec_push(&plan->sites) =
+		(struct site){ target->offset + size, SITE_RET, .insn_class = INSN_RET };
+	return err;
+}
+
+static int add_program(struct subject *subject, struct targets *targets)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	struct bpf_prog_info info;
+
+	for (size_t i = 0; i < ARRAY_SIZE(subject->objects); i++) {
+		subject->objects[i] = known_bpf__open_and_load();
+		if (!subject->objects[i])
+			return log_err(-errno,
+				       "cannot load a BPF program: %m; see 'bpfprof feature'");
+	}
+	return prog_read_info(bpf_program__fd(subject->objects[COPY_PROBED]->progs.bpfprof__known),
+			      &info)
+		       ?: prog_add_target(survey, info.id, targets);
+}
+
+int subject_open(struct subject *subject, struct targets *targets)
+{
+	subject->instructions =
+		subject->kind == TARGET_FUNC ? FUNC_INSTRUCTIONS : PROG_INSTRUCTIONS;
+	return subject->kind == TARGET_FUNC ? add_function(targets) : add_program(subject, targets);
+}
+
+/* The functions have no type information in front of them for the sanitizer to read. */
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+static void
+call(enum copy copy, __u32 times)
+{
+	static void (*const functions[])(void) = { known_probed, known_unprobed, known_empty };
+
+	while (times--)
+		functions[copy]();
+}
+
+int subject_run(const struct subject *subject, enum copy copy, __u32 times)
+{
+	const struct known_bpf *object = subject->objects[copy != COPY_PROBED];
+	int err = 0;
+
+	if (subject->kind == TARGET_FUNC)
+		call(copy, times);
+	else
+		err = empty_run(bpf_program__fd(copy == COPY_EMPTY ? object->progs.bpfprof__blank
+								   : object->progs.bpfprof__known),
+				times, NULL);
+	return err ? log_err(err, "cannot test-run a BPF program: %s", strerror(-err)) : 0;
+}
+
+void subject_clear(struct subject *subject)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(subject->objects); i++)
+		known_bpf__destroy(subject->objects[i]);
+}
+
+int subject_object_file(void)
+{
+	AUTO_CLOSE int fd = memfd_create("known.bpf.o", MFD_CLOEXEC);
+	size_t size;
+	const void *bytes = known_bpf__elf_bytes(&size);
+
+	if (fd < 0 || write(fd, bytes, size) != (ssize_t)size)
+		return log_err(-errno, "cannot make a file in memory: %m");
+	return take_fd(fd);
+}

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`selftest` on every machine. test_counters.py has the machines on which it must fail."""
+
+import pytest
+
+from subjects import check_kernel_state, kernel_state
+
+# By how the subjects are written.
+LENGTHS = {"fentry": 4 + 100 * 200, "test_run": 4 + 100 * 200, "uprobe": 1 + 1000 * 200}
+
+
+@pytest.mark.on("host", "x86_64", "arm64", "x86_64-5.10", "arm64-5.10")
+def test_it_passes_with_all_that_the_machine_offers(m):
+    before = kernel_state(m)
+    offered = {row["feature"] for row in m.rows("bpfprof -j feature") if row["available"]}
+    # Alone in a directory, since it needs no other file.
+    m.sh("cp $(command -v bpfprof) alone")
+    rows = m.rows("./alone -j selftest")
+    assert len(rows) == 16
+    for row in rows:
+        method = row["method"]
+        needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
+        assert row["verdict"] == ("ok" if needs <= offered else "unavailable"), row
+        assert (row["measured"] is None) == bool(row["reason"]) == (not needs <= offered), row
+        if m.arch == "arm64" and row["verdict"] == "ok" and row["metric"] == "instructions" \
+                and method in LENGTHS:
+            assert row["expected"] == round(row["measured"]) == LENGTHS[method], row
+            assert row["probe_cost"] > 0
+    check_kernel_state(m, before)
+
+
+def test_text_has_a_line_for_each_check_and_feature_points_to_it(m):
+    lines = m.sh("bpfprof selftest").out.split("\n\n")[0].splitlines()
+    assert lines[0].split() == "method metric true cost measured probe cost verdict".split()
+    assert len(lines) == 17
+    assert "bpfprof selftest" in m.sh("bpfprof feature").out
