@@ -19,7 +19,9 @@ TRIPLET := $(subst arm64,aarch64,$(ARCH))-linux-gnu
 
 CLANG ?= clang
 LLVM_STRIP ?= llvm-strip
-BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin:/sbin"; command -v bpftool),bpftool)
+ifeq ($(origin BPFTOOL),undefined)
+BPFTOOL := $(or $(shell .make/bpftool.sh),bpftool)
+endif
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 GUEST := PYTHONPATH=tests $(PYTHON) -m guest
@@ -92,8 +94,15 @@ $(eval $(call optional,NCURSES,ncursesw,cmd/top/screen*.c))
 $(eval $(call optional,LIBEVENT,libevent,cmd/serve.c cmd/serve/*.c))
 $(eval $(call optional,LIBPCAP,libpcap,cmd/bench/input/capture_pcap.c))
 
-LIB_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
+includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(1) 2>/dev/null))
+LIB_CPPFLAGS := $(call includes,$(PACKAGES))
 LIBS := $(shell $(PKG_CONFIG) $(if $(STATIC),--static) --libs $(PACKAGES) 2>/dev/null)
+
+# The BPF objects and the fixtures use libbpf alone, and it must be the one that the program uses.
+LIBBPF_OLDEST := 1.1
+LIBBPF_VERSION := $(shell $(PKG_CONFIG) --modversion libbpf 2>/dev/null)
+LIBBPF_CPPFLAGS := $(call includes,libbpf)
+LIBBPF_LIBS := $(shell $(PKG_CONFIG) --libs libbpf 2>/dev/null)
 
 WARNINGS := -Wall -Wextra -Wmissing-prototypes -Wstrict-prototypes $(if $(filter 1,$(WERROR)),-Werror)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DBPFPROF_VERSION='"$(VERSION)"' $(FEATURES) -Icmd -Iinclude \
@@ -113,10 +122,21 @@ $(1):
 	@printf '%s\n' '$$(subst ','\'',$$(strip $$($(2))))' >$$@
 endef
 
+# Of what the probes need from clang, compare-and-swap came last.
+BPF_TRIAL := long trial(long *p) { return __sync_val_compare_and_swap(p, 0, 1); }
+refuse = { echo "$(strip $(1))" >&2; exit 1; }
+
 .PHONY: FORCE prerequisites
 prerequisites:
 	@for tool in $(firstword $(CC)) $(CLANG) $(LLVM_STRIP) $(BPFTOOL); do \
-		command -v $$tool >/dev/null || { echo "$$tool is missing: run 'make deps'" >&2; exit 1; }; \
+		command -v $$tool >/dev/null || $(call refuse,$$tool is missing: run 'make deps'); \
 	done
+	@$(BPFTOOL) gen help >/dev/null 2>&1 || $(call refuse,$(BPFTOOL) cannot write skeletons: \
+		run 'make deps' or set BPFTOOL to a bpftool that has 'gen')
+	@echo '$(BPF_TRIAL)' | $(CLANG) -target bpf -mcpu=v3 -O2 -x c -c - -o /dev/null 2>/dev/null || \
+		$(call refuse,$(CLANG) cannot compile the BPF programs: set CLANG to clang 14 or later)
+	@$(if $(LIBBPF_VERSION),$(PKG_CONFIG) --atleast-version=$(LIBBPF_OLDEST) libbpf || \
+		$(call refuse,libbpf $(LIBBPF_VERSION) is too old: install $(LIBBPF_OLDEST) or later \
+			and put the directory of its libbpf.pc in PKG_CONFIG_PATH),:)
 	@$(if $(LIBS),:,$(PKG_CONFIG) --print-errors --short-errors --exists $(PACKAGES); \
 		echo "a library is missing: run 'make deps'" >&2; exit 1)

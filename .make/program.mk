@@ -20,7 +20,7 @@ OBJECT_FLAGS := -MMD
 $(LOADER_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
 $(LOADER_OBJECTS): | $(SKELETONS)
 
-$(O)/obj/%.o: %.c $(O)/obj/compile.flags | prerequisites
+$(O)/obj/%.o: %.c $(O)/obj/compile.flags $(LIBBPF_STAMP) | prerequisites
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CCACHE) $(COMPILE) $(OBJECT_FLAGS) -MP -c $< -o $@

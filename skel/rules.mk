@@ -12,13 +12,18 @@ SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 # With -target bpf, clang does not know where the architecture's UAPI headers (asm/) are.
 UAPI_DIRS := $(if $(SYSROOT),/usr/$(TRIPLET)/include,/usr/include/$(TRIPLET))
 BPF_CPPFLAGS := -D__TARGET_ARCH_$(subst x86_64,x86,$(ARCH)) -Ibpf -Iinclude $(SYSROOT_CPPFLAGS) \
-	$(addprefix -isystem ,$(UAPI_DIRS))
+	$(LIBBPF_CPPFLAGS) $(addprefix -isystem ,$(UAPI_DIRS))
 # A BPF program's entry points have no callers to declare them for, and must take a context.
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fdebug-prefix-map=$(CURDIR)=. \
 	$(filter-out -Wmissing-prototypes,$(WARNINGS)) -Wno-unused-parameter
 
+# -MMD does not list libbpf's headers, so this file stands for them.
+LIBBPF_STAMP := $(SKEL)/libbpf.flags
+LIBBPF_IN_USE := $(LIBBPF_VERSION) $(LIBBPF_CPPFLAGS) $(LIBBPF_LIBS)
+$(eval $(call record,$(LIBBPF_STAMP),LIBBPF_IN_USE))
+
 # Stripping drops DWARF and keeps BTF.
-$(BPF_OBJECTS): $(SKEL)/%.bpf.o: %.bpf.c skel/rules.mk | prerequisites
+$(BPF_OBJECTS): $(SKEL)/%.bpf.o: %.bpf.c skel/rules.mk $(LIBBPF_STAMP) | prerequisites
 	$(call say,BPF,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_CPPFLAGS) $(BPF_CFLAGS) -MMD -MP -c $< -o $@

@@ -7,8 +7,11 @@
 #include "common/store.h"
 #include "fentry_abi.h"
 
+/* Newer versions of bpf_helpers.h have both. */
+#ifndef likely
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
 
 /* The verifier knows `count`, and removes the tests along with the unused rounds. */
 #define FOR_VALUES(i, count) \
