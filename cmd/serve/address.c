@@ -59,11 +59,30 @@ static const char *remedy(int err)
 	return "give 'listen' an address of this machine";
 }
 
+/* Returns -1 and sets errno on failure. */
+static int open_socket(union address *address)
+{
+	const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+	AUTO_CLOSE int fd = socket(address->any.sa_family, type, 0);
+	in_port_t port = address->v6.sin6_port;
+	int off = 0;
+
+	if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr))
+		return take_fd(fd);
+	if (fd < 0 && errno == EAFNOSUPPORT) {
+		address->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = port };
+		return socket(AF_INET, type, 0);
+	}
+	/* Otherwise net.ipv6.bindv6only would decide whether IPv4 is served. */
+	if (fd < 0 || setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)))
+		return -1;
+	return take_fd(fd);
+}
+
 int address_listen(union address *address)
 {
 	AUTO_FREE char *text = address_format(address);
-	AUTO_CLOSE int fd =
-		socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	AUTO_CLOSE int fd = open_socket(address);
 	socklen_t size = sizeof(*address);
 	int on = 1;
 

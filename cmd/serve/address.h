@@ -16,5 +16,8 @@ union address {
 int address_parse(const char *text, union address *address);
 /* For the caller to free. */
 char *address_format(const union address *address);
-/* A non-blocking listening socket, or a negative errno, logged. Port 0 becomes the one chosen. */
+/*
+ * A non-blocking listening socket, or a negative errno, logged. Port 0 becomes the one chosen.
+ * [::] takes both families, and becomes 0.0.0.0 on a kernel without IPv6.
+ */
 int address_listen(union address *address);
