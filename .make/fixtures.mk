@@ -24,10 +24,10 @@ FIX := $(BUILD)/fixtures/$(ARCH)
 FIX_DEPS := $(BUILD)/fixtures/deps-$(ARCH)
 GOARCH := $(subst x86_64,amd64,$(ARCH))
 
-FIX_CPPFLAGS := -D_GNU_SOURCE -Itests/fixtures $(SYSROOT_CPPFLAGS)
+FIX_CPPFLAGS := -D_GNU_SOURCE -Itests/fixtures $(SYSROOT_CPPFLAGS) $(LIBBPF_CPPFLAGS)
 FIX_CFLAGS := $(FIX_CPPFLAGS) -std=gnu11 -O2 -g -pthread $(WARNINGS)
 FIX_CXXFLAGS := $(FIX_CPPFLAGS) -std=gnu++17 -O2 -g -pthread $(filter-out %-prototypes,$(WARNINGS))
-FIX_LIBS := $(SYSROOT_LDFLAGS) -Wl,--as-needed -lbpf -lm
+FIX_LIBS := $(SYSROOT_LDFLAGS) -Wl,--as-needed $(LIBBPF_LIBS) -lm
 FIX_BPF := $(CLANG) $(BPF_CPPFLAGS) -Itests/fixtures $(filter-out -fdebug-prefix-map=%,$(BPF_CFLAGS))
 
 FIXTURES :=
@@ -45,14 +45,14 @@ $(error fixtures share one directory, so these need different names: $(strip $(F
 endif
 
 define area_rules
-$$(FIX)/%.bpf.o: $(1)%.bpf.c | $$(FIX)
+$$(FIX)/%.bpf.o: $(1)%.bpf.c $$(LIBBPF_STAMP) | $$(FIX)
 	$$(call say,BPF,$$@)
 	$$(Q)$$(FIX_BPF) $$(FIX_EXTRA) -MMD -MP -MF $$(FIX_DEPS)/$$(@F).d -c $$< -o $$@
 
 $$(FIX)/%.sh: $(1)%.sh | $$(FIX)
 	$$(Q)install -m 755 $$< $$@
 
-$$(FIX)/%: $(1)%.c | $$(FIX)
+$$(FIX)/%: $(1)%.c $$(LIBBPF_STAMP) | $$(FIX)
 	$$(call say,CC,$$@)
 	$$(Q)$$(CC) $$(FIX_CFLAGS) $$(FIX_EXTRA) -MMD -MP -MF $$(FIX_DEPS)/$$(@F).d $$< $$(FIX_LIBS) -o $$@
 endef
@@ -61,7 +61,7 @@ $(foreach area,$(wildcard tests/fixtures/*/),$(eval $(call area_rules,$(area))))
 $(FIX): | prerequisites
 	@mkdir -p $@ $(FIX_DEPS)
 
-.PHONY: fixtures demo demo-files
+.PHONY: fixtures demo demo-guest demo-files
 fixtures: $(FIXTURES) | $(FIX)
 	@:
 
@@ -72,5 +72,11 @@ demo:
 	@$(MAKE) $(JOBS) demo-files
 	@PATH="$(abspath $(O)):$(abspath $(FIX)):$$PATH:/usr/sbin:/sbin" FIXTURES="$(abspath $(FIX))" \
 		sh tests/fixtures/demo/demo.sh
+
+DEMO_GUEST := arm64-6.1
+demo-guest:
+	@$(MAKE) ARCH=arm64 sysroot
+	@$(MAKE) $(JOBS) ARCH=arm64 VARIANT=static-arm64 demo-files $(BUILD)/agent-arm64
+	$(Q)$(GUEST) shell $(DEMO_GUEST) --script=demo_guest.sh
 
 -include $(wildcard $(FIX_DEPS)/*.d)
