@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# Man pages, shell completion, installation and the Debian package.
+# Man pages, shell completion, installation, the Debian package and the container image.
 
 PREFIX ?= /usr/local
 SBINDIR ?= $(PREFIX)/sbin
@@ -45,7 +45,7 @@ INSTALLED := \
 	$(BUILD)/completion/zsh:$(ZSHDIR)/_bpfprof \
 	$(BUILD)/completion/fish:$(FISHDIR)/bpfprof.fish
 
-.PHONY: man install uninstall deb
+.PHONY: man install uninstall deb image
 man: $(MAN_PAGES)
 
 install: $(foreach pair,$(INSTALLED),$(firstword $(subst :, ,$(pair))))
@@ -72,3 +72,10 @@ deb:
 	$(Q)cd $(DEB_TREE) && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --build=binary --no-sign
 	$(Q)lintian --fail-on error,warning $(BUILD)/deb/*.changes
 	@ls $(BUILD)/deb/bpfprof_*.deb
+
+image:
+	@$(MAKE) ARCH=x86_64 static
+	@$(MAKE) ARCH=arm64 static
+	$(call say,IMAGE,oci:$(BUILD)/image:$(VERSION))
+	$(Q).make/image.sh $(BUILD)/image $(VERSION) amd64=$(BUILD)/static-x86_64/bpfprof \
+		arm64=$(BUILD)/static-arm64/bpfprof

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # One exporter on each node. BPF programs belong to the whole kernel, so the pod needs none of the
-# host's namespaces or files. Build the image from the result of "make static":
+# host's namespaces or files. Build the image, which is for amd64 and arm64, and push it:
 #
-#   FROM scratch
-#   COPY build/static-x86_64/bpfprof /bpfprof
+#   make deps image
+#   skopeo copy --all oci:build/image:0.1.0 docker://registry.example/bpfprof:0.1.0
 #
 # The namespace must admit CAP_SYS_ADMIN (pod-security.kubernetes.io/enforce: privileged).
 apiVersion: apps/v1
@@ -28,13 +28,22 @@ spec:
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: kubernetes.io/arch
+                    operator: In
+                    values: [amd64, arm64]
       tolerations:
         - operator: Exists
       containers:
         - name: bpfprof
-          image: bpfprof:local  # replace with the image that you built
+          image: registry.example/bpfprof:0.1.0  # replace with where you pushed it
           command: [/bpfprof]
-          args: [serve, listen, ":9789"]
+          # IPv4 and IPv6, or whichever of them the node has.
+          args: [serve, listen, "[::]:9789"]
           ports:
             - name: metrics
               containerPort: 9789
@@ -61,6 +70,9 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile:
               type: RuntimeDefault
+            # SELinux denies bpf() to the default type, container_t. Other nodes ignore this.
+            seLinuxOptions:
+              type: spc_t
             capabilities:
               drop: [ALL]
               add: [SYS_ADMIN, SYSLOG]
