@@ -4,17 +4,21 @@
 # deps.sh [GOAL...] installs the packages of deps.txt that these goals of the Makefile need.
 set -eu
 
-table=$(dirname "$0")/deps.txt
+here=$(dirname "$0")
+table=$here/deps.txt
 
 groups_for() {
 	case $1 in
 	demo) echo build ;;
+	demo-guest) echo build static guest ;;
 	static) echo build optional static ;;
-	test | e2e | unit | shell) echo build optional man static test ;;
+	image) echo build optional static image ;;
+	test | e2e | unit | shell) echo build optional man static guest test ;;
+	test-*) echo build optional man static guest test image ;;
 	fuzz) echo build optional fuzz ;;
-	field) echo build optional static test field ;;
-	bench) echo build optional static test field bench ;;
-	lint | format) echo build optional man test field lint ;;
+	field) echo build optional static guest test field ;;
+	bench) echo build optional static guest test field bench ;;
+	lint | format) echo build optional man guest test field lint ;;
 	deb) echo build optional man deb ;;
 	*) echo build optional man ;;
 	esac
@@ -42,20 +46,34 @@ as_root() {
 	fi
 }
 
+# Older releases of Ubuntu have bpftool only in a package for each kernel. The running kernel often
+# has none, and any will do.
+bpftool_package() {
+	if LC_ALL=C apt-cache policy bpftool | grep -q 'Candidate: [0-9]'; then
+		echo bpftool
+	else
+		echo linux-tools-generic
+	fi
+}
+
 with_apt() {
 	set --
 	for name in $(packages 2); do
-		# Ubuntu has bpftool in a package for each kernel.
-		if [ "$name" = bpftool ] && grep -qx ID=ubuntu /etc/os-release; then
-			name=linux-tools-$(uname -r)
+		if [ "$name" = bpftool ] && "$here/bpftool.sh" >/dev/null; then
+			continue
 		fi
 		[ "$(dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null | grep -cx installed)" != 0 ] ||
 			set -- "$@" "$name"
 	done
 	[ $# != 0 ] || return 0
-	echo "installing $*"
 	# One broken source must not stop packages that come from another.
 	as_root apt-get -qq update || echo "going on with the package lists as they are" >&2
+	for name; do
+		shift
+		[ "$name" != bpftool ] || name=$(bpftool_package)
+		set -- "$@" "$name"
+	done
+	echo "installing $*"
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 \
 		-o DPkg::Lock::Timeout=300 install --no-install-recommends "$@"
 }
