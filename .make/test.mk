@@ -12,9 +12,11 @@ $(UNIT_PROGRAMS): $(O)/%: $(O)/obj/tests/unit/%.o $(UNIT_SHARED) $(ARCHIVE)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) $^ $(ALL_LIBS) -lcmocka -o $@
 
-.PHONY: unit
-unit:
+.PHONY: unit ready-unit
+ready-unit:
 	@$(MAKE) $(JOBS) VARIANT=sanitize $(UNIT_WANTED:%=$(BUILD)/sanitize/test_%)
+
+unit: ready-unit
 	@status=0; for name in $(UNIT_WANTED); do $(BUILD)/sanitize/test_$$name || status=1; done; exit $$status
 
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -39,7 +41,10 @@ fuzz:
 GUEST_ARCHES := x86_64 arm64
 GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,5.10 6.1 6.12 newest))
 # The longest suites go first, so that no core idles at the end.
-MACHINES ?= host arm64-newest $(filter-out arm64-newest,$(GUESTS))
+FIRST_MACHINES := host arm64-6.1 x86_64-newest
+SLOW_GUESTS := arm64-6.12 arm64-newest
+OTHER_MACHINES := $(SLOW_GUESTS) $(filter-out $(FIRST_MACHINES) $(SLOW_GUESTS),$(GUESTS))
+MACHINES ?= $(FIRST_MACHINES)
 MACHINE ?= host
 TEST_JOBS ?= 2
 SANITIZED := $(if $(filter 1,$(SANITIZE)),--sanitized)
@@ -76,7 +81,7 @@ E2E_FILES := $(foreach name,$(notdir $(T)),$(call e2e_folder,$(name))$(name))
 E2E_WANTED := $(if $(findstring .py,$(T)),$(foreach file,$(E2E_FILES),'$(file)'), \
 	tests/e2e $(if $(T),-k '$(T)'))
 
-.PHONY: e2e shell test bench
+.PHONY: e2e shell test test-rest test-all test-package bench
 e2e:
 	$(call prepare,$(MACHINE))
 	$(Q)$(PYTHON) -m pytest --machine=$(MACHINE) $(SANITIZED) $(PYTEST_FLAGS) $(E2E_WANTED)
@@ -88,17 +93,36 @@ shell:
 	$(call prepare,$(MACHINE))
 	$(Q)$(GUEST) shell $(MACHINE) $(SANITIZED) --script="$$SCRIPT"
 
+# run.py makes ready-SUITE for one suite while the earlier ones run.
+READY_MACHINES := $(addprefix ready-,host $(GUESTS))
+.PHONY: $(READY_MACHINES) ready-package
+$(READY_MACHINES): ready-%:
+	$(call prepare,$*)
+
+ready-package: ready-host
+	@$(MAKE) image
+
+RUN_SUITES := $(PYTHON) tests/run.py --jobs $(TEST_JOBS) --make $(MAKE) $(SANITIZED)
+UNIT_SUITES := --unit $(UNIT_WANTED:%=$(BUILD)/sanitize/test_%)
+
 test:
-	@$(MAKE) $(JOBS) VARIANT=sanitize $(UNIT_NAMES:%=$(BUILD)/sanitize/test_%)
-	$(call prepare,$(MACHINES))
-	$(Q)$(PYTHON) tests/run.py --jobs $(TEST_JOBS) --machines $(MACHINES) \
-		--unit $(UNIT_NAMES:%=$(BUILD)/sanitize/test_%)
+	$(Q)$(RUN_SUITES) --machines $(MACHINES) $(UNIT_SUITES)
+
+test-rest:
+	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) --package
+
+test-all:
+	$(Q)$(RUN_SUITES) --machines host $(OTHER_MACHINES) $(filter-out host,$(FIRST_MACHINES)) \
+		$(UNIT_SUITES) --package
+
+test-package:
+	$(Q)$(RUN_SUITES) --package
 
 BENCH_NAMES := $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
 BENCH_WANTED := $(or $(patsubst bench_%,%,$(basename $(notdir $(T)))),$(BENCH_NAMES))
 
 bench:
-	$(call prepare,$(MACHINES))
+	$(call prepare,$(if $(filter file,$(origin MACHINES)),host $(GUESTS),$(MACHINES)))
 	@$(MAKE) $(JOBS) field-files
 	$(Q)status=0; for name in $(BENCH_WANTED); do \
 		PYTHONPATH=tests:tests/e2e/lib:tests/field $(PYTHON) tests/bench/bench_$$name.py $(BENCH_FLAGS) || status=1; \
