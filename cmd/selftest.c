@@ -11,6 +11,7 @@
 static const char *const verdicts[] = {
 	[CHECK_OK] = "ok",
 	[CHECK_WRONG] = "wrong",
+	[CHECK_NOISY] = "noisy",
 	[CHECK_UNAVAILABLE] = "unavailable",
 };
 

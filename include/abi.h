@@ -55,6 +55,41 @@ static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
 	return (__u32)(shift * HIST_STEPS + value);
 }
 
+#ifdef __bpf__
+#define HIST_OPAQUE(value) asm volatile("" : "+r"(value))
+#else
+#define HIST_OPAQUE(value) (void)(value)
+#endif
+
+/*
+ * As hist_bucket(), in the same number of instructions for every value below 2^21. A caller's
+ * correction is one constant for each call of a probed callee, so that probe must not vary in
+ * length. The verifier also has 3 paths to follow, and not 64.
+ */
+static inline __attribute__((always_inline)) __u64 probe_bucket(__u64 value)
+{
+	__u64 shift = 0;
+
+	if (__builtin_expect(value >= (__u64)HIST_STEPS << 16, 0)) {
+		if (value >> HIST_VALUE_BITS)
+			value = (1ULL << HIST_VALUE_BITS) - 1;
+		shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
+		value >>= shift;
+	}
+#pragma GCC unroll 4
+	for (int bit = 3; bit >= 0; bit--) {
+		__u64 step = ((__u64)HIST_STEPS << (1 << bit)) - 1 - value;
+
+		HIST_OPAQUE(step);
+		step >>= 63;
+		HIST_OPAQUE(step);
+		step <<= bit;
+		value >>= step;
+		shift += step;
+	}
+	return shift * HIST_STEPS + value;
+}
+
 /* One run, as a probe sends it to `trace`. */
 struct run_record {
 	__u64 start_ns; /* CLOCK_MONOTONIC */

@@ -17,16 +17,13 @@
 static inline __attribute__((always_inline)) void keep_extreme(__u64 *kept, __u64 value,
 							       __u64 which)
 {
-	__u64 seen = *(volatile __u64 *)kept;
-
+	/* The next look tells whether an attempt worked, which halves the verifier's branches. */
 #pragma GCC unroll 32
 	for (int attempt = 0; attempt < KEEP_ATTEMPTS; attempt++) {
-		__u64 expected = seen;
+		__u64 seen = *(volatile __u64 *)kept;
 
 		if ((seen ^ which) >= (value ^ which))
 			return;
-		seen = __sync_val_compare_and_swap(kept, expected, value);
-		if (seen == expected)
-			return;
+		(void)__sync_val_compare_and_swap(kept, seen, value);
 	}
 }

@@ -178,38 +178,3 @@ struct prog_refs {
 	__u32 id;
 	__u32 refs;
 };
-
-#ifdef __bpf__
-#define FENTRY_OPAQUE(value) asm volatile("" : "+r"(value))
-#else
-#define FENTRY_OPAQUE(value) (void)(value)
-#endif
-
-/*
- * As hist_bucket(), in the same number of instructions for every value below 2^21. A caller's
- * correction is one constant for each call of a probed callee, so that probe must not vary in
- * length.
- */
-static inline __attribute__((always_inline)) __u64 fentry_bucket(__u64 value)
-{
-	__u64 shift = 0;
-
-	if (__builtin_expect(value >= (__u64)HIST_STEPS << 16, 0)) {
-		if (value >> HIST_VALUE_BITS)
-			value = (1ULL << HIST_VALUE_BITS) - 1;
-		shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
-		value >>= shift;
-	}
-#pragma GCC unroll 4
-	for (int bit = 3; bit >= 0; bit--) {
-		__u64 step = ((__u64)HIST_STEPS << (1 << bit)) - 1 - value;
-
-		FENTRY_OPAQUE(step);
-		step >>= 63;
-		FENTRY_OPAQUE(step);
-		step <<= bit;
-		value >>= step;
-		shift += step;
-	}
-	return shift * HIST_STEPS + value;
-}

@@ -129,7 +129,7 @@ STORE_LINKAGE __noinline int store_add(const struct outcome *outcome, __u32 targ
 
 	if (!outcome)
 		return 0;
-	bucket = outcome->loss == LOSS_NONE ? hist_bucket(outcome->cost)
+	bucket = outcome->loss == LOSS_NONE ? probe_bucket(outcome->cost)
 					    : LOSS_PAGE * HIST_STEPS + outcome->loss;
 	place.page = bucket / HIST_STEPS;
 	page = find_or_add(&store_pages, &place);

@@ -409,7 +409,7 @@ static __always_inline __u64 tally_value(settings_t set, struct run *run, __u32 
 		set_record(set, &tally->min, cost, KEEP_MIN);
 	if (unlikely(cost > tally->max))
 		set_record(set, &tally->max, cost, KEEP_MAX);
-	bucket = fentry_bucket(cost);
+	bucket = probe_bucket(cost);
 	core_opaque(bucket);
 	if (likely(bucket < HIST_BUCKETS))
 		add(set, &tally->buckets[bucket], 1);

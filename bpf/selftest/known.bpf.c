@@ -7,16 +7,17 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 /*
- * 4 + 100 * 200 machine instructions more than an empty program; cmd/selftest/subjects.c has that
+ * 4 + 10 * 2000 machine instructions more than an empty program; cmd/selftest/subjects.c has that
  * number. Every JIT makes one of each operation on two registers, and two of such a jump. Each
- * addition waits for the one before, so the time hardly depends on what else the core does.
+ * addition waits for the one before, so the time hardly depends on what else the core does. The
+ * loop is long, so it also hardly depends on where in memory a copy lies.
  */
 SEC("socket")
 int bpfprof__known(struct __sk_buff *ctx)
 {
-	asm volatile("r0 = 1; r1 = 100; r2 = 1; r3 = 0\n"
+	asm volatile("r0 = 1; r1 = 10; r2 = 1; r3 = 0\n"
 		     "1:\n"
-		     ".rept 197\n r0 += r0\n.endr\n"
+		     ".rept 1997\n r0 += r0\n.endr\n"
 		     "r1 -= r2\n"
 		     "if r1 != r3 goto 1b" ::
 			     : "r0", "r1", "r2", "r3");

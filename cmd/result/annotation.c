@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "perf/liveness.h"
 #include "result/estimate.h"
 
 /* The samples at or below a node that have not passed into another BPF function. */
@@ -109,6 +110,8 @@ static int compare_progs(const void *a, const void *b)
 
 void annotation_sum_up(struct annotation *annotation)
 {
+	bool sampled = false;
+
 	collect(annotation, &annotation->root, NULL);
 	vec_for(prog, &annotation->progs) {
 		vec_for(line, &prog->lines) {
@@ -120,7 +123,11 @@ void annotation_sum_up(struct annotation *annotation)
 			notes_add(
 				&prog->notes, NOTE_NO_SAMPLES,
 				"no sample fell in it: it did not run, or too little for so short a time");
+		sampled |= prog->lines.count != 0;
 	}
+	if (!sampled && annotation->metric->unproven)
+		notes_add(&annotation->notes, NOTE_DEAD_COUNTER, "%s: " COUNTER_UNPROVEN,
+			  annotation->metric->name);
 	vec_sort(&annotation->progs, compare_progs);
 	call_sort(&annotation->root);
 }

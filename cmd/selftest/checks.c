@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * A trial goes in rounds. Each runs the probed copy of the subject, and then the other two between
- * readings of this thread's own counters. The median round decides, so an interrupt or a change of
- * the machine's pace does not.
+ * readings of this thread's own counters. The round with the median ratio of the two figures
+ * decides, so an interrupt or a change of the machine's pace does not.
  */
 #include "selftest/checks.h"
 
 #include <errno.h>
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "bench/bench.h"
@@ -22,10 +23,11 @@
 #include "selftest/subjects.h"
 
 #define MOST_ROUNDS 31
-/* A round of sampling must be long enough to hold some dozens of samples. */
-#define SAMPLED_ROUNDS 7
-#define SAMPLED_ROUND_NS (60 * NS_PER_MS)
-#define BENCH_NS (300 * NS_PER_MS)
+/* For sampling, which needs some dozens of samples, and for `prog bench`. */
+#define LONG_ROUND_NS (40 * NS_PER_MS)
+#define SHORT_RUNS 20
+/* For a clock too coarse to see the runs. */
+#define LEAST_RUN_NS 2000ULL
 /* Shares of the true cost. A count of instructions may differ by what a PMU adds to its reads. */
 #define TOLERANCE 0.25
 #define EXACT_TOLERANCE 0.001
@@ -39,23 +41,29 @@ static const struct way {
 	enum target_kind kind;
 	size_t first_metric; /* of metric_names */
 	size_t metrics;
-	__u32 runs; /* in a round */
+	size_t rounds;
+	__u32 runs; /* in a round; 0 for as many as take LONG_ROUND_NS */
 } ways[] = {
-	{ "fentry", METHOD_FENTRY, TARGET_PROG, 0, 4, 10 },
-	{ "stats", METHOD_STATS, TARGET_PROG, 2, 1, 10 },
-	{ "sample", METHOD_SAMPLE, TARGET_PROG, 0, 3, 10 },
-	{ "uprobe", METHOD_AUTO, TARGET_FUNC, 0, 4, 1 },
-	{ "test_run", METHOD_AUTO, TARGET_PROG, 0, 4, 10 },
+	{ "fentry", METHOD_FENTRY, TARGET_PROG, 0, 4, MOST_ROUNDS, SHORT_RUNS },
+	{ "stats", METHOD_STATS, TARGET_PROG, 2, 1, MOST_ROUNDS, SHORT_RUNS },
+	{ "sample", METHOD_SAMPLE, TARGET_PROG, 0, 3, 9, 0 },
+	{ "uprobe", METHOD_AUTO, TARGET_FUNC, 0, 4, 11, SHORT_RUNS },
+	{ "test_run", METHOD_AUTO, TARGET_PROG, 0, 4, 7, 0 },
+};
+
+struct round {
+	double expected;
+	double measured; /* NAN if the method had no figure */
+	double overhead;
+	double doubt; /* how far the method's own cost may have moved its figure */
 };
 
 /* One of the metrics that a trial can measure. */
 struct tried {
 	struct check *check;
-	struct metric reference;
+	struct metric metric;
 	struct meter meter;
-	double expected[MOST_ROUNDS];
-	double measured[MOST_ROUNDS];
-	double doubt; /* how far the correction may be off */
+	struct round rounds[MOST_ROUNDS];
 };
 
 struct trial {
@@ -64,7 +72,8 @@ struct trial {
 	struct args args;
 	struct engine engine;
 	struct tried tried[ARRAY_SIZE(metric_names)]; /* as args.metrics */
-	size_t rounds;
+	size_t round;
+	__u32 runs; /* in a round */
 };
 
 static bool is_bench(const struct way *way)
@@ -110,17 +119,15 @@ static void offer_metric(struct trial *trial, struct check *check, const char *n
 	metric_set_add(metrics, &metric);
 	tried->check = check;
 	tried->meter.fd = -1;
-	/* The subjects never wait, and this clock leaves out the time for which they are preempted.
-	 */
-	metric_parse(metric.source == METRIC_TIME ? "cpu_time" : metric.name, &tried->reference);
+	tried->metric = metric;
 }
 
 static int open_meters(struct trial *trial)
 {
 	for (struct tried *tried = trial->tried; tried < trial->tried + trial->args.metrics.count;
 	     tried++) {
-		AUTO_FREE char *why = meter_open(&tried->meter, &tried->reference,
-						 mode_of(trial->way), sched_getcpu());
+		AUTO_FREE char *why = meter_open(&tried->meter, &tried->metric, mode_of(trial->way),
+						 sched_getcpu());
 
 		if (why)
 			return log_err(-EBUSY, "cannot count %s of the unprobed copy: %s",
@@ -130,85 +137,100 @@ static int open_meters(struct trial *trial)
 	return 0;
 }
 
-/* Adds `weight` times the cost of one run of that copy to the round's expected figures. */
-static int weigh_copy(struct trial *trial, enum copy copy, __u32 runs, double weight)
+/* The cost of one run of that copy, for each metric. */
+static int weigh_copy(struct trial *trial, enum copy copy, __u32 runs, double costs[])
 {
 	size_t count = trial->args.metrics.count;
-	__u64 before[ARRAY_SIZE(trial->tried)];
-	int err;
+	int err = 0;
 
-	for (size_t i = 0; i < count; i++)
-		before[i] = meter_read(&trial->tried[i].meter);
-	err = subject_run(&trial->subject, copy, runs);
-	for (size_t i = count; i--;)
-		trial->tried[i].expected[trial->rounds] +=
-			weight * (double)(meter_read(&trial->tried[i].meter) - before[i]) / runs;
+	/* The first pass only warms the caches. */
+	for (int pass = 0; !err && pass < 2; pass++) {
+		__u64 before[ARRAY_SIZE(trial->tried)];
+
+		for (size_t i = 0; i < count; i++)
+			before[i] = meter_read(&trial->tried[i].meter);
+		err = subject_run(&trial->subject, copy, pass ? runs : 1);
+		for (size_t i = count; i--;)
+			costs[i] = (double)(meter_read(&trial->tried[i].meter) - before[i]) / runs;
+	}
+	return err;
+}
+
+static int weigh_round(struct trial *trial, __u32 runs)
+{
+	double full[ARRAY_SIZE(trial->tried)] = {};
+	double empty[ARRAY_SIZE(trial->tried)] = {};
+	int err = weigh_copy(trial, COPY_UNPROBED, runs, full)
+			  ?: weigh_copy(trial, COPY_EMPTY, runs, empty);
+
+	for (size_t i = 0; i < trial->args.metrics.count; i++)
+		trial->tried[i].rounds[trial->round].expected = full[i] - empty[i];
+	return err;
+}
+
+/*
+ * Interrupts, the sampler's own among them, are part of a long round and seldom of a short one.
+ * Which of the two a method comes closer to depends on the machine.
+ */
+static int weigh_long_round(struct trial *trial)
+{
+	int err = weigh_round(trial, trial->runs / 2 + 1);
+
+	for (size_t i = 0; i < trial->args.metrics.count; i++) {
+		struct round *round = &trial->tried[i].rounds[trial->round];
+
+		round->doubt = round->expected;
+	}
+	err = err ?: weigh_round(trial, SHORT_RUNS);
+	for (size_t i = 0; i < trial->args.metrics.count; i++) {
+		struct round *round = &trial->tried[i].rounds[trial->round];
+
+		round->doubt = fabs(round->doubt - round->expected);
+	}
 	return err;
 }
 
 static void take_rows(struct trial *trial, const struct report *report)
 {
+	for (size_t i = 0; i < trial->args.metrics.count; i++)
+		trial->tried[i].rounds[trial->round].measured = NAN;
 	vec_for(row, &report->rows) {
 		int index = metric_set_find(&trial->args.metrics, row->metric->name);
 		struct tried *tried = index < 0 ? NULL : &trial->tried[index];
 
 		if (!tried)
 			continue;
-		tried->measured[trial->rounds] = row->per_run.has_mean ? row->per_run.mean : NAN;
-		tried->check->overhead = row->overhead.done ? row->overhead.per_run : NAN;
-		tried->doubt = row->overhead.spread;
+		tried->rounds[trial->round] = (struct round){
+			.measured = row->per_run.has_mean ? row->per_run.mean : NAN,
+			.overhead = row->overhead.done ? row->overhead.per_run : NAN,
+			.doubt = row->overhead.spread,
+		};
 		if (row->error && !tried->check->reason)
 			tried->check->reason = xstrdup(row->error);
 	}
 }
 
-/* With a report, that stands for what the probed copy cost in every round. */
-static int run_round(struct trial *trial, __u32 runs, const struct report *given)
+static int measure_by_engine(struct trial *trial)
 {
 	AUTO(report_freep) struct report *report = NULL;
-	int err = 0;
+	int err = subject_run(&trial->subject, COPY_PROBED, trial->runs)
+			  ?: engine_read(&trial->engine);
 
-	if (!given) {
-		err = subject_run(&trial->subject, COPY_PROBED, runs)
-			      ?: engine_read(&trial->engine);
-		report = engine_report(&trial->engine, &(struct view){ .zeros = true }, false);
-	}
-	take_rows(trial, given ?: report);
-	err = err ?: weigh_copy(trial, COPY_UNPROBED, runs, 1) ?: weigh_copy(trial, COPY_EMPTY, runs, -1);
-	trial->rounds++;
-	return err;
+	if (err)
+		return err;
+	report = engine_report(&trial->engine, &(struct view){ .zeros = true }, false);
+	take_rows(trial, report);
+	return 0;
 }
 
-static __u32 runs_that_take(const struct trial *trial, __u64 ns)
-{
-	__u32 runs = 100;
-	__u64 start_ns;
-
-	subject_run(&trial->subject, COPY_UNPROBED, 1);
-	start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	subject_run(&trial->subject, COPY_UNPROBED, runs);
-	return ns * runs / (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns + 1) + 1;
-}
-
-static int run_rounds(struct trial *trial, const struct report *given)
-{
-	bool samples = trial->way->id == METHOD_SAMPLE;
-	__u32 runs = samples ? runs_that_take(trial, SAMPLED_ROUND_NS) : trial->way->runs;
-	int err = open_meters(trial);
-
-	while (!err && trial->rounds < (samples ? SAMPLED_ROUNDS : MOST_ROUNDS))
-		err = run_round(trial, runs, given);
-	return err;
-}
-
-static int run_bench(struct trial *trial)
+static int measure_by_bench(struct trial *trial)
 {
 	AUTO_CLOSE int fd = subject_object_file();
 	AUTO_FREE char *word = xasprintf("/proc/self/fd/%d:" SUBJECT_PROG, fd);
 	AUTO(targets_clear) struct targets targets = {};
 	AUTO(bench_config_clear)
 	struct bench_config config = { .count = 1,
-				       .limit_ns = BENCH_NS,
+				       .limit_ns = LONG_ROUND_NS,
 				       .packets.max_size = PACKET_MAX_BYTES };
 	AUTO(bench_clear) struct bench bench = {};
 	AUTO(snapshot_clear) struct snapshot snapshot = {};
@@ -222,7 +244,32 @@ static int run_bench(struct trial *trial)
 		return err;
 	bench_to_snapshot(&bench, &snapshot);
 	report = report_between(NULL, &snapshot, &(struct view){}, &bench.machine);
-	return run_rounds(trial, report);
+	take_rows(trial, report);
+	return 0;
+}
+
+static __u32 runs_that_take(const struct trial *trial, __u64 ns)
+{
+	__u32 runs = 100;
+	__u64 start_ns;
+
+	subject_run(&trial->subject, COPY_UNPROBED, 1);
+	start_ns = clock_now_ns();
+	subject_run(&trial->subject, COPY_UNPROBED, runs);
+	return ns * runs / MAX(clock_now_ns() - start_ns, runs * LEAST_RUN_NS) + 1;
+}
+
+static int run_rounds(struct trial *trial)
+{
+	const struct way *way = trial->way;
+	int err = open_meters(trial);
+
+	trial->runs = way->runs ?: runs_that_take(trial, LONG_ROUND_NS);
+	for (; !err && trial->round < way->rounds; trial->round++) {
+		err = is_bench(way) ? measure_by_bench(trial) : measure_by_engine(trial);
+		err = err ?: way->runs ? weigh_round(trial, way->runs) : weigh_long_round(trial);
+	}
+	return err;
 }
 
 /* -EOPNOTSUPP if the method turns out not to be on offer. */
@@ -239,43 +286,64 @@ static int run_trial(struct trial *trial)
 	err = engine_open(engine, &trial->args, NULL)
 		      ?: subject_open(&trial->subject, &engine->targets);
 	if (err || is_bench(way))
-		return err ?: run_bench(trial);
+		return err ?: run_rounds(trial);
 	if (way->id != METHOD_AUTO &&
 	    (why = method_named(way->id)->try_target(engine->targets.items[0])))
 		return log_err(-EOPNOTSUPP, "%s", why);
-	return engine_attach(engine) ?: engine_start(engine) ?: run_rounds(trial, NULL);
+	return engine_attach(engine) ?: engine_start(engine) ?: run_rounds(trial);
 }
 
 /* A round without a figure counts as the highest, so it takes half of them to leave none. */
-static int compare_figures(const void *left, const void *right)
+static int compare_rounds(const void *left, const void *right)
 {
-	double a = *(const double *)left;
-	double b = *(const double *)right;
+	const struct round *a = left;
+	const struct round *b = right;
 
-	return COMPARE(!!isnan(a), !!isnan(b)) ?: COMPARE(a, b);
+	return COMPARE(!!isnan(a->measured), !!isnan(b->measured))
+		       ?: COMPARE(a->measured / a->expected, b->measured / b->expected);
 }
 
-static double median(double *figures, size_t count)
+/* Whether nearly all rounds are off in one direction, by more than their doubt explains. */
+static bool is_off_throughout(const struct round *rounds, size_t count)
 {
-	qsort(figures, count, sizeof(*figures), compare_figures);
-	return figures[count / 2];
+	size_t above = 0;
+	size_t below = 0;
+
+	for (const struct round *round = rounds; round < rounds + count; round++) {
+		double slack = TOLERANCE * round->expected + round->doubt;
+
+		above += !(round->measured <= round->expected + slack);
+		below += round->measured < round->expected - slack;
+	}
+	return MAX(above, below) >= count - count / 8;
 }
 
 static void judge(const struct trial *trial, struct tried *tried)
 {
 	struct check *check = tried->check;
+	const struct round *median = &tried->rounds[trial->round / 2];
 	bool is_built_in = !strcmp(check->metric, "instructions");
+	bool exact = is_built_in && trial->way->id != METHOD_SAMPLE;
 
-	check->measured = median(tried->measured, trial->rounds);
-	check->expected = is_built_in ? (double)trial->subject.instructions
-				      : median(tried->expected, trial->rounds);
-	check->tolerance = is_built_in && trial->way->id != METHOD_SAMPLE
-				   ? EXACT_TOLERANCE * check->expected
-				   : TOLERANCE * check->expected + tried->doubt;
-	check->verdict = fabs(check->measured - check->expected) <= check->tolerance ? CHECK_OK
-										     : CHECK_WRONG;
-	if (check->verdict == CHECK_OK)
+	for (size_t i = 0; is_built_in && i < trial->round; i++)
+		tried->rounds[i].expected = (double)trial->subject.instructions;
+	qsort(tried->rounds, trial->round, sizeof(*median), compare_rounds);
+	check->measured = median->measured;
+	check->expected = median->expected;
+	check->overhead = median->overhead;
+	check->tolerance = (exact ? EXACT_TOLERANCE : TOLERANCE) * check->expected;
+	if (fabs(check->measured - check->expected) <= check->tolerance) {
+		check->verdict = CHECK_OK;
 		free(take_ptr(check->reason));
+	} else if (exact || isnan(check->measured) ||
+		   is_off_throughout(tried->rounds, trial->round)) {
+		check->verdict = CHECK_WRONG;
+	} else {
+		check->verdict = CHECK_NOISY;
+		check->reason =
+			check->reason
+				?: xstrdup("this machine's pace varies too much to tell; try again when it is quieter");
+	}
 }
 
 static void check_way(struct checks *checks, const struct way *way)

@@ -7,6 +7,7 @@
 enum check_verdict {
 	CHECK_OK,
 	CHECK_WRONG,
+	CHECK_NOISY, /* off, but not by more than the noise */
 	CHECK_UNAVAILABLE,
 };
 
@@ -20,7 +21,7 @@ struct check {
 	double measured;
 	double tolerance;
 	double overhead;
-	char *reason; /* why it has no figures; owned */
+	char *reason; /* why it has no figures, or no clear ones; owned */
 };
 
 struct checks {

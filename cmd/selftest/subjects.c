@@ -10,18 +10,18 @@
 #include "target/func/own_code.h"
 #include "target/prog/prog.h"
 
-#define PROG_INSTRUCTIONS (4 + 100 * 200)
+#define PROG_INSTRUCTIONS (4 + 10 * 2000)
 /* Ten times as long, since a uprobe takes microseconds. */
-#define FUNC_INSTRUCTIONS (1 + 1000 * 200)
+#define FUNC_INSTRUCTIONS (1 + 100 * 2000)
 /* Each function begins with a landing pad for indirect calls. */
 #define PAD_BYTES 4
 
 #if defined(__x86_64__)
 #define PAD "endbr64\n"
-#define BODY "mov $1000, %ecx\n1: .rept 198; add %rax, %rax; .endr\ndec %ecx\njnz 1b\n"
+#define BODY "mov $100, %ecx\n1: .rept 1998; add %rax, %rax; .endr\ndec %ecx\njnz 1b\n"
 #elif defined(__aarch64__)
 #define PAD "hint 34\n"
-#define BODY "mov x1, 1000\n1: .rept 198; add x0, x0, x0; .endr\nsubs x1, x1, 1\nb.ne 1b\n"
+#define BODY "mov x1, 100\n1: .rept 1998; add x0, x0, x0; .endr\nsubs x1, x1, 1\nb.ne 1b\n"
 #endif
 
 #define LABEL(name) ".globl " #name "\n.hidden " #name "\n" #name ":\n"

@@ -105,7 +105,8 @@ def sources(suite: str) -> str:
     security = (os.environ.get("DEBIAN_SECURITY_MIRROR") or configured_mirror("Debian-Security")
                 or mirror.rstrip("/") + "-security")
     entries = [(mirror, suite)]
-    if not suite.endswith("-backports"):
+    # Debian 11's support has ended, and mirrors list security updates for it that they have dropped.
+    if not suite.endswith("-backports") and suite != "bullseye":
         entries.append((security, f"{suite}-security"))
     return "".join(f"deb [signed-by={KEYRING} target=Packages] {uri} {name} main\n"
                    for uri, name in entries)

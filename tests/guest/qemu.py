@@ -21,9 +21,10 @@ CONSOLE = {"arm64": "ttyAMA0", "x86_64": "ttyS0"}
 AGENT_MODE = {"arm64": "icount", "x86_64": "guest"}
 
 # QEMU keeps translated code by virtual address, so without norandmaps it would translate the
-# C library again for every process. The timer check can fail on a busy host.
+# C library again for every process. The timer check can fail on a busy host. Kernels up to 6.1
+# would distrust the TSC, and their scheduler's clock then stands still for a tick at times.
 KERNEL_OPTIONS = ("loglevel=5 panic=-1 oops=panic maxcpus=2 norandmaps no_timer_check "
-                  "cryptomgr.notests")
+                  "tsc=reliable cryptomgr.notests")
 KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|Kernel panic)")
 
 

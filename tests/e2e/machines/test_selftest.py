@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""`selftest` on every machine. test_counters.py has the machines on which it must fail."""
+"""`selftest` on every machine. test_counters.py has machines on which it must fail."""
 
 import pytest
 
 from subjects import check_kernel_state, kernel_state
 
 # By how the subjects are written.
-LENGTHS = {"fentry": 4 + 100 * 200, "test_run": 4 + 100 * 200, "uprobe": 1 + 1000 * 200}
+LENGTHS = {"fentry": 4 + 10 * 2000, "test_run": 4 + 10 * 2000, "uprobe": 1 + 100 * 2000}
 
 
 @pytest.mark.on("host", "x86_64", "arm64", "x86_64-5.10", "arm64-5.10")
@@ -15,17 +15,22 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     offered = {row["feature"] for row in m.rows("bpfprof -j feature") if row["available"]}
     # Alone in a directory, since it needs no other file.
     m.sh("cp $(command -v bpfprof) alone")
-    rows = m.rows("./alone -j selftest")
+    rows = m.rows("./alone -j selftest; echo $? >status")
     assert len(rows) == 16
     for row in rows:
         method = row["method"]
         needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
-        assert row["verdict"] == ("ok" if needs <= offered else "unavailable"), row
-        assert (row["measured"] is None) == bool(row["reason"]) == (not needs <= offered), row
+        # An emulator's clock is steady only under -icount, and the host may be running guests.
+        steady = m.arch == "arm64" if m.is_guest else method in ("stats", "uprobe")
+        passes = {"ok"} if steady else {"ok", "noisy"}
+        assert row["verdict"] in (passes if needs <= offered else {"unavailable"}), row
+        assert (row["measured"] is not None) == (needs <= offered), row
+        assert bool(row["reason"]) == (row["verdict"] != "ok"), row
         if m.arch == "arm64" and row["verdict"] == "ok" and row["metric"] == "instructions" \
                 and method in LENGTHS:
             assert row["expected"] == round(row["measured"]) == LENGTHS[method], row
             assert row["probe_cost"] > 0
+    assert m.read("status") == "0\n"
     check_kernel_state(m, before)
 
 

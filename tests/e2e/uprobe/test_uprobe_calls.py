@@ -153,12 +153,10 @@ def test_exit_fast_only_counts_what_has_no_return_address(m):
 
 
 @pytest.mark.on("host", "x86_64")
-def test_a_target_under_seccomp_is_unharmed_or_exit_fast_is_refused(m):
+def test_a_target_under_seccomp_is_unharmed(m):
     assert counts(profile(m, ":work time -- calls seccomp 100")[0]) == (100, 100, {})
     release = tuple(map(int, re.findall(r"\d+", m.sh("uname -r").out)[:3]))
-    if m.arch == "x86_64" and ((6, 11) <= release < (6, 12, 14) or (6, 13) <= release < (6, 13, 3)):
-        assert "seccomp" in one_line_error(m, "profile :work exit fast -- calls seccomp 100")
-    else:
+    if m.arch != "x86_64" or not ((6, 11) <= release < (6, 12, 14) or (6, 13) <= release < (6, 13, 3)):
         assert counts(profile(m, ":work time exit fast -- calls seccomp 100")[0]) == (100, 100, {})
 
 

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "unit.h"
 
-#include "fentry_abi.h"
+#include "abi.h"
 #include "random.h"
 
 TEST(agrees_at_every_edge)
 {
 	for (unsigned int bit = 0; bit < 64; bit++) {
 		for (__u64 step = 0; step < 2ULL * HIST_STEPS; step++) {
-			assert_int_equal(fentry_bucket(step << bit), hist_bucket(step << bit));
-			assert_int_equal(fentry_bucket((step << bit) - 1),
+			assert_int_equal(probe_bucket(step << bit), hist_bucket(step << bit));
+			assert_int_equal(probe_bucket((step << bit) - 1),
 					 hist_bucket((step << bit) - 1));
 		}
 	}
@@ -22,7 +22,7 @@ TEST(agrees_on_any_value)
 	for (int i = 0; i < 100000; i++) {
 		__u64 value = random_bits(&seed, 64);
 
-		assert_int_equal(fentry_bucket(value), hist_bucket(value));
+		assert_int_equal(probe_bucket(value), hist_bucket(value));
 	}
 }
 
