@@ -525,7 +525,7 @@ static __always_inline int leave(settings_t set, unsigned int with, void *ctx)
 
 	if (reads_first)
 		read_ends(set, cpu, value_count(set), ends);
-	run.state = element(&states, state_key(0, cpu));
+	run.state = element(&states, own_state_key(cpu));
 	count = value_count(set);
 	if (!run.state)
 		return 0;

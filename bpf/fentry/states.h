@@ -7,10 +7,15 @@
 
 #include "fentry/maps.h"
 
+static __always_inline __u32 own_state_key(__u32 cpu)
+{
+	return PATCHED(PATCH_FIRST_STATE) + cpu;
+}
+
 /* `func` counts sites from this probe's own. */
 static __always_inline __u32 state_key(__u32 func, __u32 cpu)
 {
-	return PATCHED(PATCH_FIRST_STATE) + func * PATCHED(PATCH_CPU_LIMIT) + cpu;
+	return own_state_key(cpu) + func * PATCHED(PATCH_CPU_LIMIT);
 }
 
 /* It gets the cells that fentry_shard_of() gives its CPU. */
@@ -49,7 +54,7 @@ static __always_inline struct fentry_state *state_at_entry(unsigned int with, __
 	struct fentry_site *site;
 
 	if (!(with & WITH_SPARSE))
-		return element(&states, state_key(0, cpu));
+		return element(&states, own_state_key(cpu));
 	site = element(&sites, PATCHED(PATCH_SITE));
 	if (!site || !site->active)
 		return NULL;

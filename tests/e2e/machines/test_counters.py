@@ -89,6 +89,7 @@ def test_the_gate_and_the_selftest_fail(m):
 
 
 def test_the_selftest_catches_a_counter_that_counts_something_else(m):
+    m.expects_implausible = True
     rows = m.rows("pretend miscounting bpfprof -j selftest; [ $? = 1 ]")
     assert {row["verdict"] for row in rows if row["metric"] == "instructions"} == {"wrong"}
     assert {row["verdict"] for row in rows if row["unit"] == "ns"} == {"ok"}
