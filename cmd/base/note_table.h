@@ -82,7 +82,7 @@ NOTE(NOTE_RING_BUFFER_FULL, "ring_buffer_full", 0,
 NOTE(NOTE_SAMPLES_DROPPED, "samples_dropped", 0,
      "bpfprof fell behind, and the remaining samples are scaled up.")
 NOTE(NOTE_SAMPLES_LATE, "samples_late", 0,
-     "The PMU interrupts late, so samples can miss the code that caused them.")
+     "The PMU or the timer interrupts late, so samples can miss the code.")
 NOTE(NOTE_SAMPLES_MULTIPLEXED, "samples_multiplexed", 0,
      "The PMU was shared, so the samples are scaled up.")
 NOTE(NOTE_SAMPLES_THROTTLED, "samples_throttled", 0,

@@ -174,18 +174,16 @@ static int weigh_round(struct trial *trial, __u32 runs)
  */
 static int weigh_long_round(struct trial *trial)
 {
+	double long_costs[ARRAY_SIZE(trial->tried)] = {};
 	int err = weigh_round(trial, trial->runs / 2 + 1);
 
-	for (size_t i = 0; i < trial->args.metrics.count; i++) {
-		struct round *round = &trial->tried[i].rounds[trial->round];
-
-		round->doubt = round->expected;
-	}
+	for (size_t i = 0; i < trial->args.metrics.count; i++)
+		long_costs[i] = trial->tried[i].rounds[trial->round].expected;
 	err = err ?: weigh_round(trial, SHORT_RUNS);
 	for (size_t i = 0; i < trial->args.metrics.count; i++) {
 		struct round *round = &trial->tried[i].rounds[trial->round];
 
-		round->doubt = fabs(round->doubt - round->expected);
+		round->doubt += fabs(long_costs[i] - round->expected);
 	}
 	return err;
 }
@@ -203,7 +201,8 @@ static void take_rows(struct trial *trial, const struct report *report)
 		tried->rounds[trial->round] = (struct round){
 			.measured = row->per_run.has_mean ? row->per_run.mean : NAN,
 			.overhead = row->overhead.done ? row->overhead.per_run : NAN,
-			.doubt = row->overhead.spread,
+			.doubt = notes_have(&row->notes, NOTE_SAMPLES_LATE) ? INFINITY
+									    : row->overhead.spread,
 		};
 		if (row->error && !tried->check->reason)
 			tried->check->reason = xstrdup(row->error);
@@ -342,7 +341,7 @@ static void judge(const struct trial *trial, struct tried *tried)
 		check->verdict = CHECK_NOISY;
 		check->reason =
 			check->reason
-				?: xstrdup("this machine's pace varies too much to tell; try again when it is quieter");
+				?: xstrdup("this machine's pace or interrupts vary too much to tell; try again when it is quieter");
 	}
 }
 

@@ -15,6 +15,10 @@
 #define FEW_SAMPLES 35
 /* The 95% upper bound of a Poisson count of which none was seen. */
 #define UNSEEN_SAMPLES 3
+/* The most that the kernel's statistics count beyond a run itself. */
+#define STATS_EXCESS_NS 200
+/* The least share of the kernel's time for a program that its samples must account for. */
+#define LEAST_COVERED 0.8
 
 /* One metric of one target. */
 struct share {
@@ -22,6 +26,7 @@ struct share {
 	__u64 callees; /* the part of it in other targets that this one called */
 	struct tally tally; /* up to the last read */
 	double ci95_half;
+	double period;
 };
 
 /* A program whose runs can lead to some targets. The kernel counts a run only where it began. */
@@ -33,7 +38,7 @@ struct entry_prog {
 
 struct entry {
 	struct entry_prog *prog;
-	__u64 first_runs; /* when the target was added */
+	struct prog_totals first; /* when the target was added */
 };
 
 struct sampled {
@@ -108,7 +113,7 @@ static void take_sample(void *context, const struct sample *sample)
 
 static __u64 entry_runs(const struct entry *entry)
 {
-	return entry->prog->tracked->totals.runs - entry->first_runs;
+	return entry->prog->tracked->totals.runs - entry->first.runs;
 }
 
 static void count_runs(struct sampled *sampled)
@@ -138,6 +143,7 @@ static int settle_metric(struct sampling *self, size_t metric)
 		share->tally.sum += llround((double)share->weight * coverage.scale);
 		share->tally.callees += llround((double)share->callees * coverage.scale);
 		share->weight = share->callees = 0;
+		share->period = coverage.scale * (double)coverage.period;
 		sample_slices_settle(&sampled->slices, metric, coverage.scale);
 		if (runs)
 			share->ci95_half = UNSEEN_SAMPLES * coverage.scale *
@@ -173,6 +179,28 @@ static void note_entries(const struct sampled *sampled, struct notes *notes)
 			"an entry program was unloaded during the run, and the result ends there");
 }
 
+/* The kernel times a whole program too, which shows a timer that skips samples. */
+static void check_against_kernel(const struct sampled *sampled, const struct share *share,
+				 struct notes *notes)
+{
+	const struct entry *entry = sampled->entries.items;
+	double sampled_ns = (double)share->tally.sum;
+	double least_ns;
+
+	if (sampled->target->kind != TARGET_PROG || sampled->entries.count != 1 || sampled->ended ||
+	    target_prog_func(sampled->target)->makes_tail_calls || !share->period)
+		return;
+	least_ns = LEAST_COVERED *
+		   ((double)(entry->prog->tracked->totals.time_ns - entry->first.time_ns) -
+		    STATS_EXCESS_NS * (double)sampled->run_cnt);
+	/* Chance explains three standard deviations of a Poisson count. */
+	if (least_ns > FEW_SAMPLES * share->period &&
+	    sampled_ns < least_ns - 3 * sqrt(least_ns * share->period))
+		notes_add(
+			notes, NOTE_SAMPLES_LATE,
+			"samples show much less time than the kernel counted, so the timer fires late or the program waits; compare with 'method stats'");
+}
+
 static void add_reading(const struct sampling *self, const struct sampled *sampled, size_t metric,
 			struct series *series)
 {
@@ -185,6 +213,8 @@ static void add_reading(const struct sampling *self, const struct sampled *sampl
 	reading->tally = share->tally;
 	reading->sampled = true;
 	reading->ci95_half = share->ci95_half;
+	if (reading->metric->source == METRIC_TIME)
+		check_against_kernel(sampled, share, &series->notes);
 	if (!sampled->run_cnt && share->tally.samples && !series->error) {
 		series->error = xstrdup(
 			"it ran, but no run of an entry program was counted; 'prog annotate' needs none");
@@ -263,7 +293,7 @@ static int sample_start(struct method *method)
 	for (; self->started < self->targets.count; self->started++) {
 		vec_for(entry, &self->targets.items[self->started]->entries) {
 			err = tracked_look(entry->prog->tracked) ?: err;
-			entry->first_runs = entry->prog->tracked->totals.runs;
+			entry->first = entry->prog->tracked->totals;
 		}
 	}
 	return err;

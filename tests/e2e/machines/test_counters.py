@@ -95,6 +95,14 @@ def test_the_selftest_catches_a_counter_that_counts_something_else(m):
     assert {row["verdict"] for row in rows if row["unit"] == "ns"} == {"ok"}
 
 
+def test_samples_that_fall_short_of_the_kernels_time_are_noted(m):
+    m.sh("progtool load known k tc_3000")
+    for launcher, is_late in ("bpfprof", False), ("pretend late_timer bpfprof", True):
+        [row] = profile(m, "name tc_3000 method sample time", "progtool loop k/tc_3000 50000",
+                        launcher)
+        assert ("samples_late" in codes(row)) == is_late
+
+
 def on_each_cpu(command):
     return f"taskset -c 0 {command.format(300)}; taskset -c 1 {command.format(200)}"
 
