@@ -5,7 +5,7 @@ import pytest
 
 from functions import listed
 from jobs import begin
-from rows import by_name, note_text
+from rows import by_metric, by_name, counts, note_text
 from software import Redis
 
 REQUESTS = 300
@@ -70,3 +70,22 @@ def test_a_command_names_the_shared_function_that_it_ends_in(m, redis):
     rows, calls = profile_benchmark(m, redis, ":saddCommand time")
     assert rows["saddCommand"]["measured_cnt"] == calls["saddCommand"] == REQUESTS
     assert "addReplyLongLong" in note_text(rows["saddCommand"], "excludes_tail_call")
+
+
+def test_counts_stay_right_on_dead_counters_and_hybrid_cores(m, redis):
+    def profile_sets(pretence, requests_by_cpu):
+        before = redis.stats().get("set")
+        job = begin(m, f"-j uprobe profile :setCommand cycles time pid {redis.pid}",
+                    f"pretend {pretence} bpfprof")
+        for cpu, requests in enumerate(requests_by_cpu):
+            m.sh(f"taskset -p -c {cpu} {redis.pid} && {redis.benchmark} -t set -n {requests} -c 1")
+        rows = by_metric(job.finish())
+        calls = redis.stats()["set"].calls - (before.calls if before else 0)
+        assert counts(rows["time"]) == (calls, calls, {}) and calls == sum(requests_by_cpu)
+        return rows["cycles"]
+
+    dead = profile_sets("dead", [300])
+    assert dead["value"] is None and "never counts" in note_text(dead, "dead_counter")
+    if m.sh("taskset -c 1 true", check=False).status == 0:
+        run_cnt, measured, lost = counts(profile_sets("hybrid", [300, 200]))
+        assert (run_cnt, measured, sum(lost.values())) == (500, 300, 200)

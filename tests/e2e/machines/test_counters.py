@@ -13,6 +13,8 @@ pytestmark = pytest.mark.on("arm64-6.12")
 DEAD = "pretend dead bpfprof"
 OBJECT = "$FIXTURES/known.bpf.o"
 PMUS = "/sys/bus/event_source/devices"
+HYBRID_PMUS = {"cpu_core/type": 4, "cpu_core/cpus": "0,2", "cpu_atom/type": 77,
+               "cpu_atom/cpus": "1,3"}
 
 
 def made_up_pmus(m, files):
@@ -135,11 +137,22 @@ def test_cores_that_lack_an_event_lose_their_runs(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_each_kind_of_core_is_counted_by_its_own_pmu(m):
-    inside = made_up_pmus(m, {"cpu_core/type": 4, "cpu_core/cpus": "0,2",
-                              "cpu_atom/type": 77, "cpu_atom/cpus": "1,3"})
+    inside = made_up_pmus(m, HYBRID_PMUS)
     for rows in hybrid_profiles(m, f"{inside} pretend hybrid=77 bpfprof"):
         for row in rows.values():
             assert counts(row) == (500, 500, {}) and "other_cores" not in codes(row), row
+
+
+@pytest.mark.on("x86_64-6.12")
+@pytest.mark.parametrize("cpu", [0, 1])
+def test_each_kind_of_core_has_its_own_baseline(m, cpu):
+    """Only CPU 0's runs have anything to take off, whichever CPU bpfprof is on."""
+    inside = made_up_pmus(m, HYBRID_PMUS)
+    for rows in hybrid_profiles(m, f"taskset -c {cpu} {inside} pretend unequal=77 bpfprof"):
+        row = rows["cycles"]
+        first, second = (part["value"] for part in row["per_cpu"] if part["run_cnt"])
+        assert second == 0 and row["value"] == pytest.approx(first, abs=500)
+        assert row["value_raw"] - row["value"] > 300 * 100
 
 
 def test_hardware_events_leave_virtual_machines_out(m):
