@@ -127,7 +127,8 @@ static int follow(struct builds *self)
 	err = add_build(self);
 	if (err <= 0)
 		return err;
-	self->tried_stamp = 0;
+	/* A writer who has only opened the file leaves it with the stamp that it has now. */
+	self->stamp = self->tried_stamp = 0;
 	err = method_call(newest(self)->method, start);
 	if (!err)
 		log_warn("the new build is probed");

@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/param.h>
 
 #include "target/elf/debug_file.h"
@@ -169,11 +170,26 @@ static int load(struct image *image)
 	return 0;
 }
 
+/*
+ * The file is mapped, so a build that is copied over it meanwhile would end bpfprof with SIGBUS.
+ * A lease makes that writer wait. SIGURG, which tells of one, is ignored by default.
+ */
+static int lease_file(const struct binary *binary)
+{
+	AUTO_CLOSE int fd = open(binary->attach_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0 || fcntl(fd, F_SETSIG, SIGURG) || fcntl(fd, F_SETLEASE, F_RDLCK))
+		return -1;
+	return take_fd(fd);
+}
+
 int image_open(struct binary *binary, pid_t pid, struct image **out)
 {
 	AUTO(image_freep) struct image *image = xcalloc(1, sizeof(*image));
-	const char *fault = header_fault(binary->fd);
+	const char *fault;
 
+	image->lease_fd = lease_file(binary);
+	fault = header_fault(binary->fd);
 	image->binary = binary_hold(binary);
 	image->pid = pid;
 	if (!fault) {
@@ -202,6 +218,7 @@ void image_free(struct image *image)
 	vec_free(&image->segments);
 	free(image->build_id);
 	dwfl_end(image->dwfl);
+	fd_close(&image->lease_fd);
 	binary_release(image->binary);
 	free(image);
 }

@@ -17,6 +17,7 @@ struct relocation {
 struct image {
 	struct binary *binary;
 	pid_t pid; /* the process in whose root to look for debug files first, or 0 */
+	int lease_fd; /* -1 without a lease */
 	Dwfl *dwfl;
 	Dwfl_Module *module;
 	Elf *elf;

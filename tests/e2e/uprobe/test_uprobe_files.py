@@ -4,7 +4,7 @@
 import pytest
 
 from fleet import Exporter
-from jobs import until
+from jobs import Job, until
 from rows import codes, counts, note_text, profile
 
 INSTALLS = {"copy": "cp $FIXTURES/{} app", "rename": "cp $FIXTURES/{} new; mv new app"}
@@ -71,3 +71,12 @@ def test_serve_probes_each_new_build(m, way):
         assert m.sh("./app").out == f"{answer}\n"
     exporter.await_value("bpfprof_runs_total", len(builds) + 1)
     assert exporter.stop() == 0
+
+
+def test_a_file_that_is_overwritten_while_it_is_read_does_not_kill_bpfprof(m):
+    """Listing libc takes a while, so the writer comes during it. It waits for the listing's end."""
+    m.sh("cp -L $(ldd ./app | grep -o '/[^ ]*libc.so[^ ]*') library")
+    job = Job(m, "bpfprof -j uprobe list './library:*'")
+    m.sh(f"until grep -q /library /proc/{job.pid}/maps; do [ -e /proc/{job.pid} ] || exit; done\n"
+         ": >library")
+    assert job.wait() == 0 and len(job.rows()) > 1000
