@@ -101,7 +101,7 @@ def test_an_example_runs_on_the_host(m, line):
 @pytest.mark.parametrize("line", IN_GUEST)
 def test_an_example_runs_in_a_guest(m, line):
     line, *jq_filter = re.split(r"\|\s+(?=jq )", line)
-    if not re.search(r" -- | dur|list|feature", line) or "listen" in line:
+    if not re.search(r" -- | dur|list|feature|selftest", line) or "listen" in line:
         line = f"timeout -s INT 2 {line}"
     result = m.sh(f"""{FILES}
         ip link set lo up; ip link add eth0 type veth peer name peer
