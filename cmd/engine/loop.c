@@ -34,7 +34,7 @@ struct loop {
 /* A period that was slept through joins the next one. */
 static bool timer_fires(struct timer *timer, __u64 now_ns)
 {
-	if (now_ns < timer->due_ns)
+	if (!timer->period_ns || now_ns < timer->due_ns)
 		return false;
 	timer->due_ns = (now_ns / timer->period_ns + 1) * timer->period_ns;
 	return true;

@@ -216,7 +216,7 @@ static void start_groups(const struct counters *counters)
 /* Two CPUs are of one kind if they have the same PMU and the same counters. */
 static void find_kinds(struct counters *counters, const struct cpus *online)
 {
-	__u64 traits[CORE_KINDS];
+	__u64 traits[CORE_KINDS] = {};
 
 	for (size_t n = 0; counters->cpu_limit <= HYBRID_CPUS && n < online->count; n++) {
 		int cpu = online->items[n];

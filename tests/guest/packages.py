@@ -105,7 +105,7 @@ def sources(suite: str) -> str:
     security = (os.environ.get("DEBIAN_SECURITY_MIRROR") or configured_mirror("Debian-Security")
                 or mirror.rstrip("/") + "-security")
     entries = [(mirror, suite)]
-    # Debian 11's support has ended, and mirrors list security updates for it that they have dropped.
+    # Mirrors list security updates for Debian 11 that they no longer have.
     if not suite.endswith("-backports") and suite != "bullseye":
         entries.append((security, f"{suite}-security"))
     return "".join(f"deb [signed-by={KEYRING} target=Packages] {uri} {name} main\n"

@@ -62,6 +62,8 @@ static __u32 fentry_shard_of(const struct fentry_arrays *arrays, __u32 slot)
 
 static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 {
+	__u32 shard_rows = arrays->shards / arrays->kernel->settings.kinds;
+
 	for (size_t i = 0; i < arrays->cells.count; i++) {
 		struct fentry_cell *cell = element(&arrays->cells, i);
 
@@ -73,8 +75,7 @@ static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 		bool calibrates = site < arrays->first_target;
 
 		shared->active = calibrates;
-		shared->shard_rows =
-			calibrates ? 1 : arrays->shards / arrays->kernel->settings.kinds;
+		shared->shard_rows = calibrates ? 1 : shard_rows;
 		shared->lanes = arrays->lanes;
 		for (__u32 slot = 0; slot < slot_count(arrays); slot++) {
 			struct fentry_state *state = slot_at(arrays, site, slot);

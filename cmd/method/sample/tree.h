@@ -12,4 +12,4 @@ extern const struct method_ops sample_tree_method;
  * Fills an empty annotation with the samples so far, but for its times; `restart` then forgets
  * them. It points into the method and the targets.
  */
-int sample_tree_read(struct method *tree, bool restart, struct annotation *annotation);
+int sample_tree_read(struct method *method, bool restart, struct annotation *annotation);

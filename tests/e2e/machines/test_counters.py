@@ -85,9 +85,9 @@ def test_the_gate_and_the_selftest_fail(m):
     for name in "saved", "zeros":
         assert m.sh(f"bpfprof diff {name} {name} threshold 5%", check=False).status == 1
     rows = m.rows(f"{DEAD} -j selftest; [ $? = 1 ]")
-    assert {row["verdict"] for row in rows if row["unit"] != "ns" and row["method"] == "uprobe"} == {
-        "wrong"}
-    assert {row["measured"] for row in rows if row["unit"] != "ns"} == {None}
+    counted = [row for row in rows if row["unit"] != "ns"]
+    assert {row["verdict"] for row in counted if row["method"] == "uprobe"} == {"wrong"}
+    assert {row["measured"] for row in counted} == {None}
 
 
 def test_the_selftest_catches_a_counter_that_counts_something_else(m):
@@ -109,13 +109,12 @@ def on_each_cpu(command):
     return f"taskset -c 0 {command.format(300)}; taskset -c 1 {command.format(200)}"
 
 
-def hybrid_profiles(m, launcher):
+def hybrid_profiles(m, launcher, metrics="cycles instructions time"):
     """300 runs on CPU 0 and 200 on CPU 1, of a program and of a function."""
     m.sh("progtool load known k tc_1000")
-    for target, command in ("name tc_1000", "progtool run k/tc_1000 {}"), ("demo_app:parse",
-                                                                          "demo_app {}"):
-        yield by_metric(profile(m, f"{target} cycles instructions time per_cpu",
-                                on_each_cpu(command), launcher))
+    for target, command in (("name tc_1000", "progtool run k/tc_1000 {}"),
+                            ("demo_app:parse", "demo_app {}")):
+        yield by_metric(profile(m, f"{target} {metrics} per_cpu", on_each_cpu(command), launcher))
 
 
 @pytest.mark.on("x86_64-6.12")
@@ -148,8 +147,9 @@ def test_each_kind_of_core_is_counted_by_its_own_pmu(m):
 def test_each_kind_of_core_has_its_own_baseline(m, cpu):
     """Only CPU 0's runs have anything to take off, whichever CPU bpfprof is on."""
     inside = made_up_pmus(m, HYBRID_PMUS)
-    for rows in hybrid_profiles(m, f"taskset -c {cpu} {inside} pretend unequal=77 bpfprof"):
-        row = rows["cycles"]
+    launcher = f"taskset -c {cpu} {inside} pretend unequal=77 bpfprof"
+    for rows in hybrid_profiles(m, launcher, "branch_misses"):
+        row = rows["branch_misses"]
         first, second = (part["value"] for part in row["per_cpu"] if part["run_cnt"])
         assert second == 0 and row["value"] == pytest.approx(first, abs=500)
         assert row["value_raw"] - row["value"] > 300 * 100
@@ -178,7 +178,7 @@ def test_a_scale_in_sysfs_is_applied(m):
 
 def test_reads_that_trap_are_noted(m):
     m.sh("progtool load known k tc_50")
-    for words, script in ("name tc_50", "progtool run k/tc_50 9"), ("calls:work", "calls threads 1"):
+    for words, script in ("name tc_50", "progtool run k/tc_50 9"), ("calls:work", "calls work 9"):
         assert "slow_counter" not in codes(profile(m, f"{words} cycles", script)[0])
         [row] = profile(m, f"{words} cycles", script, "pretend trapped bpfprof")
         assert "trap" in note_text(row, "slow_counter")

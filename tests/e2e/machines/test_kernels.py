@@ -83,7 +83,8 @@ def test_counts_are_exact(m):
 def test_user_functions_with_preallocated_maps(m):
     """As on Linux 5.15, which warns of a hash map that grows."""
     rows = by_name(profile(m, "'counted:*_link' instructions by_process",
-                           "bpftool -j map >maps; counted chain 20", "pretend preallocated bpfprof"))
+                           "bpftool -j map >maps; counted chain 20",
+                           "pretend preallocated bpfprof"))
     assert {name: (row["measured_cnt"], row["per_run"]["min"]) for name, row in rows.items()} == {
         "first_link": (20, 124), "middle_link": (20, 24), "last_link": (20, 4)}
     flags = [each["flags"] for each in json.loads(m.read("maps"))
@@ -145,7 +146,7 @@ def test_255_possible_cpus_stay_within_the_memory_limit(large):
         per_cpu = {0: runs, 1: runs} if runs <= 100 else {0: runs}
         total = sum(per_cpu.values())
         assert counts(row) == (total, total, {}) and "not_measured" not in codes(row)
-        assert {part["cpu"]: part["run_cnt"] for part in row["per_cpu"] if part["run_cnt"]} == per_cpu
+        assert {part["cpu"]: part["run_cnt"] for part in row["per_cpu"]} == per_cpu
         assert [(part["ret"], part["run_cnt"]) for part in row["by_ret"]] == [(0, total)]
     # This kernel reports the most that a map can grow to.
     most = sum(each["bytes_memlock"] for each in json.loads(m.read("maps")))

@@ -127,5 +127,5 @@ def test_calls_are_split_in_every_format(m, form):
         entries = (m.validate(json.loads(out))[0]["by_process"] if form == "json"
                    else json.loads(next(csv.DictReader(io.StringIO(out)))["by_process"]))
         found = [(entry["pid"], entry["run_cnt"]) for entry in entries]
-    assert {int(pid): int(runs) for pid, runs in found} == {pid_of(m, "big"): 90,
-                                                           pid_of(m, "small"): 10}
+    assert {int(pid): int(runs) for pid, runs in found} == {
+        pid_of(m, "big"): 90, pid_of(m, "small"): 10}

@@ -196,7 +196,10 @@ def test_after_a_signal_a_reader_that_takes_nothing_is_given_up(m, command):
     """A stalled pipe and an unopened FIFO, side by side, since each takes two seconds."""
     Pipe(m).stall()
     m.sh("mkfifo unopened")
-    jobs = [begin(m, f"-j {command.words} {output}") for output in (">pipe", "-o unopened")]
+    # LeakSanitizer cannot stop the thread that opens the FIFO once `serve` has fewer capabilities.
+    launcher = 'ASAN_OPTIONS="$ASAN_OPTIONS:detect_leaks=0" bpfprof'
+    jobs = [begin(m, f"-j {command.words} >pipe"),
+            begin(m, f"-j {command.words} -o unopened", launcher)]
     command.work(m)
     for job, signal in zip(jobs, ("TERM", "INT")):
         m.sh(f"cut -d' ' -f1 /proc/uptime >{job.name}.at; kill -{signal} {job.pid}\n"

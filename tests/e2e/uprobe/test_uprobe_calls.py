@@ -156,7 +156,8 @@ def test_exit_fast_only_counts_what_has_no_return_address(m):
 def test_a_target_under_seccomp_is_unharmed(m):
     assert counts(profile(m, ":work time -- calls seccomp 100")[0]) == (100, 100, {})
     release = tuple(map(int, re.findall(r"\d+", m.sh("uname -r").out)[:3]))
-    if m.arch != "x86_64" or not ((6, 11) <= release < (6, 12, 14) or (6, 13) <= release < (6, 13, 3)):
+    may_kill = (6, 11) <= release < (6, 12, 14) or (6, 13) <= release < (6, 13, 3)
+    if not (may_kill and m.arch == "x86_64"):
         assert counts(profile(m, ":work time exit fast -- calls seccomp 100")[0]) == (100, 100, {})
 
 
