@@ -163,6 +163,8 @@ int cmd_uprobe_list(const struct args *args, struct output *output)
 	const struct func_query query = {
 		.selectors = args->funcs.items,
 		.count = args->funcs.count,
+		.excepts = args->excepts.items,
+		.except_count = args->excepts.count,
 		.pid = args->pid,
 		.pid_all = true,
 		.exits = true,

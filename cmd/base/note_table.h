@@ -74,6 +74,8 @@ NOTE(NOTE_PARTIAL_BREAKDOWN, "partial_breakdown", 0, "Some calls are missing fro
 NOTE(NOTE_PER_ENTRY_RUN, "per_entry_run", 0,
      "The runs are those of the entry program that leads to it.")
 NOTE(NOTE_PRINTS, "prints", 0, "The program writes to the kernel's trace buffer.")
+NOTE(NOTE_PROBE_DOMINATED, "probe_dominated", TRAIT_OF_METRIC,
+     "Its callees' probes cost more than what is left of it.")
 NOTE(NOTE_REPLACEMENT, "replacement", 0, "It runs in place of a function of another program.")
 NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")

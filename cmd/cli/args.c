@@ -230,6 +230,7 @@ void args_clear(struct args *args)
 		free(func->binary);
 	free(take_ptr(args->within.binary));
 	vec_free(&args->funcs);
+	vec_free(&args->excepts);
 	vec_free(&args->progs);
 	vec_free(&args->subprogs);
 	vec_free(&args->words);

@@ -77,6 +77,7 @@ enum sort_field {
 	SORT_TOTAL,
 	SORT_MEAN,
 	SORT_SELF,
+	SORT_SELF_TOTAL,
 	SORT_P99,
 	SORT_MAX,
 	SORT_RUNS,
@@ -106,6 +107,7 @@ struct args {
 	VEC(struct prog_selector) progs;
 	VEC(const char *) subprogs; /* func GLOB */
 	VEC(struct func_selector) funcs;
+	VEC(const char *) excepts; /* except GLOB */
 	struct func_selector within; /* `text` is NULL without `within` */
 	pid_t pid; /* 0 if not given */
 	bool pid_all;

@@ -35,6 +35,7 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_ALL] = { "all", .summary = "every loaded program", .repeats = true },
 	[KEY_LISTEN] = { "listen", "ADDR:PORT", .summary = "where to serve (127.0.0.1:9789)" },
 	[KEY_FUNC] = { "func", "GLOB", "also the subprograms that match", .repeats = true },
+	[KEY_EXCEPT] = { "except", "GLOB", "leave out the functions that match", .repeats = true },
 	[KEY_WITHIN] = { "within", "FUNC", "only runs on a thread inside this user function",
 			 .source = VALUE_FILE },
 	[KEY_PID] = { "pid", "PID", .summary = "only this process and its descendants, or 'all'" },
@@ -59,7 +60,8 @@ const struct keyword keywords[KEY_COUNT] = {
 #include "base/dimension_table.h"
 	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
 	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
-	[KEY_SORT] = { "sort", "KEY", "by runs, name, METRIC, or METRIC.mean, .self, .p99 or .max",
+	[KEY_SORT] = { "sort", "KEY",
+		       "by runs, name, METRIC, or METRIC.{mean,self,self_total,p99,max}",
 		       .source = VALUE_METRIC },
 	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets" },
 };
@@ -113,19 +115,19 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_UPROBE_LIST] = {
 		"uprobe", "list", "list user functions, and how each would be probed",
-		.keywords = BIT(KEY_PID),
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID),
 		.funcs = MUST_HAVE,
 	},
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
-		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | KEYS_RUN | KEYS_VIEW,
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | KEYS_RUN | KEYS_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
 	},
 	[CMD_UPROBE_TRACE] = {
 		"uprobe", "trace", "a record for each call of a user function",
-		.keywords = BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_ABOVE) | KEYS_RUN,
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_ABOVE) | KEYS_RUN,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,

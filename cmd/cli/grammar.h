@@ -17,6 +17,7 @@ enum keyword_id {
 	KEY_ALL,
 	KEY_LISTEN,
 	KEY_FUNC,
+	KEY_EXCEPT,
 	KEY_WITHIN,
 	KEY_PID,
 	KEY_METHOD,

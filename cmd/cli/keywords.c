@@ -92,7 +92,7 @@ static int read_metric(const char *word, struct metric *metric)
 
 static int apply_sort(const char *value, struct view *view)
 {
-	static const char *const fields[] = { "mean", "self", "p99", "max", NULL };
+	static const char *const fields[] = { "mean", "self", "self_total", "p99", "max", NULL };
 	AUTO_FREE char *name = xstrdup(value);
 	char *dot = strrchr(name, '.');
 	struct metric metric;
@@ -116,7 +116,7 @@ static int apply_sort(const char *value, struct view *view)
 	memcpy(view->sort_metric, metric.name, sizeof(metric.name));
 	return 0;
 }
-_Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 3, "the order of `fields`");
+_Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 4, "the order of `fields`");
 
 static int apply_above(const char *name, const char *value, struct args *args)
 {
@@ -194,6 +194,10 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return 0;
 	case KEY_FUNC:
 		*vec_push(&args->subprogs) = values[0];
+		return 0;
+	case KEY_EXCEPT:
+		/* As in a FUNC without a BINARY. */
+		*vec_push(&args->excepts) = values[0] + (*values[0] == ':');
 		return 0;
 	case KEY_WITHIN:
 		return func_selector_parse(values[0], &args->within);

@@ -53,6 +53,8 @@ struct func_query engine_func_query(const struct engine *engine)
 	return (struct func_query){
 		.selectors = engine->args->funcs.items,
 		.count = engine->args->funcs.count,
+		.excepts = engine->args->excepts.items,
+		.except_count = engine->args->excepts.count,
 		.pid = engine->args->pid,
 		.command_path = engine->child ? engine->child->path : NULL,
 		.command_argv = engine->args->argv,

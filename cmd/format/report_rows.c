@@ -114,6 +114,7 @@ const struct field report_row_fields[] = {
 #define DIMENSION(id, keyword, ...) \
 	{ keyword, ROW(by[id]), .late = true, .to_json = slices_to_json, .shown = slices_asked },
 #include "base/dimension_table.h"
+	{ "self_total", ROW(self_total), ROW_HAS(has_self_total), .optional = true, .late = true },
 	{},
 };
 

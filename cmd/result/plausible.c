@@ -114,7 +114,7 @@ static void drop_costs(struct row *row, const char *why)
 {
 	row->error = xasprintf("the figure cannot be right: %s", why);
 	notes_add(&row->notes, NOTE_IMPLAUSIBLE, "%s", row->error);
-	row->has_value = row->has_raw = row->has_self = row->has_ci95 = false;
+	row->has_value = row->has_raw = row->has_self = row->has_self_total = row->has_ci95 = false;
 	row->measured_cnt = row->value = row->value_raw = row->value_probes = 0;
 	row->per_run = (struct cost){};
 	vec_free(&row->histogram);

@@ -103,6 +103,10 @@ static double sort_key(const struct row *row, enum sort_field field)
 		if (row->has_self)
 			return row->self_mean;
 		return row->per_run.has_mean ? row->per_run.mean : NAN;
+	case SORT_SELF_TOTAL:
+		if (row->has_self_total)
+			return (double)row->self_total;
+		return row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
 	case SORT_P99:
 		return row->per_run.has_range ? (double)row->per_run.p99 : NAN;
 	case SORT_MAX:

@@ -57,6 +57,7 @@ struct row {
 	bool has_value; /* false: there is no total for all runs */
 	bool has_raw; /* value_raw is known */
 	bool has_self;
+	bool has_self_total;
 	bool has_ci95;
 	bool has_samples;
 	__u64 run_cnt;
@@ -67,6 +68,7 @@ struct row {
 	__u64 samples;
 	struct cost per_run;
 	double self_mean;
+	__u64 self_total;
 	double ci95[2];
 	struct calibration overhead;
 	__u64 lost[LOSS_COUNT];

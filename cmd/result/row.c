@@ -296,6 +296,26 @@ static bool is_fair_sample(const struct row *row)
 	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
 }
 
+static void add_self(struct row *row, const struct tally *tally)
+{
+	double mean = row->per_run.mean;
+	double nested = (double)tally->nested / (double)tally->count;
+
+	row->has_self = true;
+	row->self_mean = fmin(fmax(mean - (double)tally->callees / (double)tally->count, 0), mean);
+	row->has_self_total = row->has_value;
+	row->self_total =
+		row->self_mean == mean
+			? row->value
+			: MIN((__u64)round(row->self_mean * (double)row->run_cnt), row->value);
+	/* Without callees, `nested` holds only what a slower kind of core adds to the baseline. */
+	if (row->overhead.done && nested > mean &&
+	    (tally->callees || nested > row->overhead.per_run))
+		notes_add(
+			&row->notes, NOTE_PROBE_DOMINATED,
+			"its callees' probes cost more than what is left, so a small error in their cost is a large one here; probe fewer of them");
+}
+
 static void add_costs(struct row *row, const struct pair *pair, bool hist)
 {
 	const struct reading *reading = pair->reading;
@@ -323,10 +343,8 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 	else
 		row->error = xasprintf("only %llu of its %llu runs could be measured",
 				       row->measured_cnt, row->run_cnt);
-	row->has_self = pair->now->has_self;
-	row->self_mean =
-		fmin(fmax(row->per_run.mean - (double)tally.callees / (double)tally.count, 0),
-		     row->per_run.mean);
+	if (pair->now->has_self)
+		add_self(row, &tally);
 	add_interval(row, reading, &tally);
 	if (hist)
 		add_histogram(row, &tally);

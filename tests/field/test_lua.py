@@ -4,6 +4,7 @@
 import json
 from collections import Counter
 
+from rows import by_name, codes, profile
 from software import BUILT, SOURCES
 
 ROUNDS = 2
@@ -50,3 +51,20 @@ def test_calls_agree_with_callgrind(m):
     assert lost["luaD_throw"] == {"no_exit": ERRORS + YIELDS}
     assert (lost["lua_error"], lost["lua_yieldk"]) == ({"no_exit": ERRORS}, {"no_exit": YIELDS})
     assert all(sum(each.values()) <= 2 * (ERRORS + YIELDS) for each in lost.values())
+
+
+def test_except_leaves_out_the_hot_functions_and_dominated_rows_say_so(m):
+    m.copy(BUILT / "lua")
+    m.copy(SOURCES / "work.lua")
+    expected = callgrind_calls(m)
+    rows = by_name(profile(m, f"':*' time sort time.self_total -- {COMMAND}"))
+    # Without probes, all of Lua's run is shorter than its probes are.
+    assert "probe_dominated" in codes(rows["main"])
+    totals = [row["self_total"] for row in rows.values() if row.get("self_total") is not None]
+    assert totals == sorted(totals, reverse=True) and len(totals) > 300
+
+    hot = [name for name, calls in expected.items() if calls > 20 and name in rows]
+    excepts = " ".join(f"except {name}" for name in hot)
+    cold = by_name(profile(m, f"':*' {excepts} time -- {COMMAND}"))
+    assert len(hot) > 50 and not set(hot) & set(cold)
+    assert cold["lua_error"]["run_cnt"] == expected["lua_error"] == ERRORS

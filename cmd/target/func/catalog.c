@@ -195,6 +195,29 @@ bool catalog_try(struct catalog *catalog, const char *glob, size_t selector)
 	return pick_name_or_glob(catalog, pattern, selector);
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(((const struct pick *)a)->address, ((const struct pick *)b)->address);
+}
+
+bool catalog_drop(struct catalog *catalog, const char *glob)
+{
+	size_t count = catalog->picks.count;
+	bool found = catalog_try(catalog, glob, 0);
+	size_t matches = catalog->picks.count - count;
+	struct pick *picks = catalog->picks.items;
+
+	if (!matches)
+		return found;
+	qsort(picks + count, matches, sizeof(*picks), compare_addresses);
+	catalog->picks.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (!bsearch(&picks[i], picks + count, matches, sizeof(*picks), compare_addresses))
+			picks[catalog->picks.count++] = picks[i];
+	}
+	return true;
+}
+
 int catalog_select(struct catalog *catalog, const char *glob, size_t selector)
 {
 	AUTO_FREE char *name = xstrdup(glob);

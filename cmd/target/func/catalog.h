@@ -28,4 +28,6 @@ int catalog_open(struct binary *binary, pid_t pid, struct catalog **out);
 bool catalog_try(struct catalog *catalog, const char *glob, size_t selector);
 /* The same, but logs why nothing matches. */
 int catalog_select(struct catalog *catalog, const char *glob, size_t selector);
+/* Removes the picks whose code has a name that matches. False if no function has. */
+bool catalog_drop(struct catalog *catalog, const char *glob);
 void catalog_free(struct catalog *catalog);

@@ -186,14 +186,39 @@ static void add_targets(struct catalog *catalog, bool exits, struct targets *tar
 	order_targets(targets, first);
 }
 
+/* A pattern that matches nothing is an error, since a slip would leave a hot function probed. */
+static int apply_excepts(const struct resolver *resolver)
+{
+	const struct func_query *query = resolver->query;
+
+	for (size_t i = 0; i < query->except_count; i++) {
+		bool matches = false;
+		size_t left = 0;
+
+		vec_for(catalog, &resolver->catalogs) {
+			matches |= catalog_drop(*catalog, query->excepts[i]);
+			left += (*catalog)->picks.count;
+		}
+		if (!matches)
+			return log_err(
+				-ENOENT,
+				"no function matches 'except %s'; give a name or a pattern without its file, as 'bpfprof uprobe list' shows them",
+				query->excepts[i]);
+		if (!left)
+			return log_err(-ENOENT, "'except %s' leaves no function; make it narrower",
+				       query->excepts[i]);
+	}
+	return 0;
+}
+
 int func_resolve(const struct func_query *query, struct targets *targets)
 {
 	AUTO(resolver_clear) struct resolver resolver = { .query = query };
+	int err;
 
 	for (size_t i = 0; i < query->count; i++) {
 		struct func_selector *selector = vec_push(&resolver.selectors);
 		struct catalog *catalog = NULL;
-		int err;
 
 		selector_divide(query, &query->selectors[i], selector);
 		err = open_catalog(&resolver, selector, &catalog);
@@ -203,7 +228,10 @@ int func_resolve(const struct func_query *query, struct targets *targets)
 			return err;
 		*vec_push(&resolver.by_selector) = catalog;
 	}
-	vec_for(catalog, &resolver.catalogs)
-		add_targets(*catalog, query->exits, targets);
-	return 0;
+	err = apply_excepts(&resolver);
+	vec_for(catalog, &resolver.catalogs) {
+		if (!err && (*catalog)->picks.count)
+			add_targets(*catalog, query->exits, targets);
+	}
+	return err;
 }

@@ -65,6 +65,8 @@ struct func_plan {
 struct func_query {
 	const struct func_selector *selectors;
 	size_t count;
+	const char *const *excepts; /* patterns for functions to leave out */
+	size_t except_count;
 	pid_t pid; /* use the files that this process maps; or 0 */
 	const char *command_path; /* COMMAND's executable, or NULL */
 	char *const *command_argv; /* with command_path: COMMAND's words, for messages */

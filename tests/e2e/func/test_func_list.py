@@ -205,3 +205,18 @@ def test_a_library_without_section_headers(m):
     data = m.read_bytes(m.sh("echo $FIXTURES").out.strip() + "/libelf_versions.so.1")
     m.put("bare.so", patched(patched(data, 40, "Q", 0), 60, "I", 0))
     assert site_kinds(listed(m, "./bare.so:original")[0]) == ["ret"]
+
+
+def test_except_leaves_out_code_by_any_of_its_names(m):
+    def offsets(words):
+        return {each["offset"] for each in listed(m, words)}
+
+    every, malloc = offsets("'libc:*alloc'"), offsets("libc:malloc")
+    assert malloc < every
+    assert offsets("'libc:*alloc' except __libc_malloc") == every - malloc
+    assert offsets("'libc:*alloc' except :malloc except 'c*'") == (
+        every - malloc - offsets("'libc:c*'"))
+    assert offsets("libc:malloc calls:work except malloc") == offsets("calls:work")
+    assert offsets("libc:malloc except free") == malloc
+    assert "except maloc" in one_line_error(m, "list 'libc:*alloc' except maloc")
+    assert "leaves no function" in one_line_error(m, "list libc:malloc except 'm*'")

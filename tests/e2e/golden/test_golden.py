@@ -24,7 +24,7 @@ TRACE = f"{TABLE} perfetto"
 
 # The load on the host decides whether these come. The guest's clock does not feel it.
 BY_CHANCE = {"near_overhead", "outliers", "slowdown", "samples_throttled", "disturbed",
-             "inconclusive"}
+             "inconclusive", "probe_dominated"}
 
 
 class Transcript:
@@ -146,7 +146,8 @@ def test_prog_sample(m, transcript, check):
 @in_guest
 def test_prog_fentry(m, transcript, check):
     m.sh("where_load.sh")
-    work = "where_app packets $BPFFS/where_choice 8 2"
+    # Most are slow, since the fast ones are within one step of the clock, and so near_overhead.
+    work = "where_app packets $BPFFS/where_choice 8 6"
     transcript.run(PROFILE, f"prog profile name where_choice hist per_cpu by_ret -- {work}")
     transcript.run(PROFILE, "prog profile name where_calls func 'where_[hl]*' instructions raw"
                             " -- where_run.sh where_calls 4")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from rows import by_metric, by_name, counts, profile
+from rows import by_metric, by_name, codes, counts, profile
 
 pytestmark = pytest.mark.on("arm64")
 one_kernel = pytest.mark.on("arm64-6.12")
@@ -85,3 +85,31 @@ def test_more_counters_than_fit_never_give_a_wrong_cost(m):
         row = rows[metric]
         assert row["measured_cnt"] + row["lost"]["multiplexed"] == row["run_cnt"] == 600
         assert 999 <= row["per_run"]["min"] <= row["per_run"]["max"] <= 1001
+
+
+@one_kernel
+def test_self_total_ranks_by_own_cost_and_except_gives_a_callee_to_its_caller(m):
+    def ranked(words):
+        rows = profile(m, f"':*_link' {words} instructions -- counted chain 20")
+        return [(row["target"]["name"], row["self_total"]) for row in rows]
+
+    assert ranked("sort instructions.self_total") == [
+        ("first_link", 20 * 100), ("middle_link", 20 * 20), ("last_link", 20 * 4)]
+    # By their totals the caller would come first.
+    rows = profile(m, ":parent ':length_*' instructions sort instructions.self_total"
+                      " -- counted parent 20")
+    totals = [row["self_total"] for row in rows]
+    assert totals == sorted(totals, reverse=True) and totals[0] == 20 * 1000
+    assert by_name(rows)["parent"]["self_total"] == pytest.approx(20 * 15, abs=20)
+    rows = by_name(profile(m, ":parent ':length_*' except 'length_1000_*' instructions"
+                              " -- counted parent 20"))
+    assert not any(name.startswith("length_1000") for name in rows)
+    assert rows["parent"]["self_total"] == pytest.approx(20 * 1015, abs=20)
+
+
+@one_kernel
+def test_a_row_that_is_mostly_its_callees_probes_says_so(m):
+    """Five callees' traps take some 20,000 instructions in the kernel, and 10 in user mode."""
+    rows = profile(m, ":parent ':length_*' instructions time -- counted parent 20")
+    assert [(row["target"]["name"], row["metric"]) for row in rows
+            if "probe_dominated" in codes(row)] == [("parent", "time")]
