@@ -45,4 +45,4 @@ def test_completion(m, shell):
 def test_live_ids_are_offered_and_other_commands_keywords_are_not(m):
     prog_id = subjects.program(m).profile.split()[-1]
     assert prog_id in bash(m, "bpfprof prog profile id ")
-    assert bash(m, "bpfprof uprobe profile e") == ["exit", "emulation_faults"]
+    assert bash(m, "bpfprof uprobe profile e") == ["except", "exit", "emulation_faults"]
