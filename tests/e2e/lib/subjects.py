@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from guest import Machine
 
-# The counts of what the kernel holds. Only in a guest is nobody else changing them.
+# What the kernel holds, a line for each thing. Only in a guest is nobody else changing that.
 KERNEL_STATE = """{
-    for kind in prog map link; do bpftool $kind show | grep -c '^[0-9]'; done
+    for kind in prog map link; do
+        bpftool $kind show | sed -n "s/^\\([0-9]*\\):.*/$kind \\1/p"
+    done
     cat /proc/sys/kernel/bpf_stats_enabled /sys/kernel/tracing/uprobe_events
 } 2>&1"""
 
@@ -40,9 +42,13 @@ def kernel_state(m: Machine) -> str:
 
 
 def check_kernel_state(m: Machine, expected: str) -> None:
-    """The kernel frees programs and maps a moment after their last descriptor closes."""
+    """Nothing is new. The kernel frees programs and maps a moment after their last descriptor
+    closes, so `expected` may also hold an earlier test's."""
+    def added() -> set[str]:
+        return set(kernel_state(m).splitlines()) - set(expected.splitlines())
+
     for _ in range(50):
-        if kernel_state(m) == expected:
+        if not added():
             return
         m.sh("sleep 0.2")
-    assert kernel_state(m) == expected
+    assert not added(), f"left in the kernel: {added()}"
