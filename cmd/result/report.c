@@ -96,6 +96,8 @@ static const char *default_sort_metric(const struct report *report)
 
 static double sort_key(const struct row *row, enum sort_field field)
 {
+	double total = row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
+
 	switch (field) {
 	case SORT_MEAN:
 		return row->per_run.has_mean ? row->per_run.mean : NAN;
@@ -104,15 +106,13 @@ static double sort_key(const struct row *row, enum sort_field field)
 			return row->self_mean;
 		return row->per_run.has_mean ? row->per_run.mean : NAN;
 	case SORT_SELF_TOTAL:
-		if (row->has_self_total)
-			return (double)row->self_total;
-		return row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
+		return row->has_self_total ? (double)row->self_total : total;
 	case SORT_P99:
 		return row->per_run.has_range ? (double)row->per_run.p99 : NAN;
 	case SORT_MAX:
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
-		return row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
+		return total;
 	}
 }
 

@@ -19,14 +19,21 @@ static void on_process_held(void *context, pid_t pid)
 		scope->held_ns += clock_now_ns() - start_ns;
 }
 
-static void on_process_gone(void *context, pid_t pid)
+/* With the lock held. */
+static void forget_process(struct scope *scope, pid_t pid)
 {
-	struct scope *scope = context;
-	AUTO_LOCK(&scope->lock);
 	struct member *member = family_find(&scope->links.family, pid);
 
 	if (member)
 		family_remove(&scope->links.family, member);
+}
+
+static void on_process_gone(void *context, pid_t pid)
+{
+	struct scope *scope = context;
+	AUTO_LOCK(&scope->lock);
+
+	forget_process(scope, pid);
 }
 
 /* The old links still fire for the process, so each call would count twice until they are closed.
@@ -35,10 +42,8 @@ static void on_process_renewed(void *context, pid_t pid)
 {
 	struct scope *scope = context;
 	AUTO_LOCK(&scope->lock);
-	struct member *member = family_find(&scope->links.family, pid);
 
-	if (member)
-		family_remove(&scope->links.family, member);
+	forget_process(scope, pid);
 	closer_wait(scope->uprobes->closer);
 	if (!scope->stopped)
 		links_add_process(&scope->links, pid);
