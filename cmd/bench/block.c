@@ -5,12 +5,19 @@
  * readings are kept: interrupts and other tasks fall in the rest.
  */
 #include <errno.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "bench/netns.h"
 #include "host/signals.h"
 #include "bench/state.h"
+
+/*
+ * The kernel's own path through a test run varies at random by up to 22 instructions on arm64. A
+ * median would jump by that much, where a mean evens it out.
+ */
+#define CALL_JITTER 64
 
 struct batch {
 	const size_t *inputs;
@@ -97,13 +104,23 @@ static void keep_median_round(const struct runner *runner, const struct batch *b
 	}
 }
 
-static double median_of_call(const struct runner *runner, size_t prog, size_t call)
+/* The mean of a call's readings that lie near their median. */
+static double typical_of_call(const struct runner *runner, size_t prog, size_t call)
 {
 	double readings[RUNNER_ROUNDS];
+	double median, sum = 0;
+	size_t near = 0;
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++)
 		readings[round] = (double)runner->readings[round][prog][call];
-	return readings[median_index(readings)];
+	median = readings[median_index(readings)];
+	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
+		if (fabs(readings[round] - median) > CALL_JITTER)
+			continue;
+		sum += readings[round];
+		near++;
+	}
+	return sum / (double)near;
 }
 
 /* Among the calls with the same input and the same result. */
@@ -136,9 +153,9 @@ static void keep_typical_calls(const struct runner *runner, const struct batch *
 
 	for (size_t i = 0; i < batch->count; i++) {
 		kept->readings[i] = single ? least_like_call(runner, batch, side, i)
-					   : median_of_call(runner, side, i);
+					   : typical_of_call(runner, side, i);
 		kept->baselines[i] = single ? least_like_call(runner, batch, empty, i)
-					    : median_of_call(runner, empty, i);
+					    : typical_of_call(runner, empty, i);
 		kept->results[i] = runner->results[0][side][i];
 	}
 }
