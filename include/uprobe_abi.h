@@ -18,13 +18,20 @@
 
 /*
  * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
- * first four kinds are those of enum insn_class; the next four add the kernel's return probe.
+ * first four kinds are those of enum insn_class; the next four add the kernel's return probe, and
+ * the four after those are hits of an idle point. The probes' tables have room for a power of two.
  */
 #define HIT_RET 3
 #define HIT_FAST 4
-#define HIT_KINDS 8
+#define HIT_IDLE 8
+#define HIT_KINDS 12
+#define HIT_SLOTS 16
 /* The costs of hits are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
 #define COST_FRACTION_BITS 8
+
+/* The functions of calibration: one for each kind of hit, and one that calls them. */
+#define DUMMY_CALLER HIT_KINDS
+#define DUMMIES (HIT_KINDS + 1)
 
 #define FILE_BITS 32
 
@@ -41,6 +48,14 @@ enum point_flag {
 	POINT_CONDITIONAL = 1 << 9, /* it is an exit only if its jump is taken */
 	POINT_CROWDED = 1 << 10, /* many processes have a link of their own on it */
 	POINT_GO_ASSEMBLY = 1 << 11, /* in a Go program, with or without its goroutine at hand */
+	POINT_TURNSTILE = 1 << 12, /* always idle, and probed only in bursts that count */
+};
+
+/* What a hit does besides being counted. Only `budget` takes a point out of the first. */
+enum point_mode {
+	POINT_LIVE,
+	POINT_CLOSING, /* it ends calls, and begins none */
+	POINT_IDLE,
 };
 
 /* One probed instruction. Functions that have an exit in common, by a tail jump, form a group. */
@@ -53,15 +68,21 @@ struct point {
 	__u8 hit_kind;
 	__u16 file; /* below FILE_BITS; files beyond so many share a number */
 	__u16 window; /* the kind of hit that falls into the target's own readings */
+	__u16 epoch; /* a call ends only in the epoch that it began in, which spans no time unprobed
+		      */
+	__u8 mode;
+	__u8 owner; /* the generation of the link whose hits count, where several overlap */
+	__u32 padding;
 	struct branch_test test; /* of a POINT_CONDITIONAL */
 	__u64 hits; /* whether or not they belonged to a call */
 };
-_Static_assert(sizeof(struct point) == 48, "both sides must agree");
+_Static_assert(sizeof(struct point) == 56, "both sides must agree");
 
 /* In run_record.valid: the call ended in a jump, so `ret` is not its return value. */
 #define RECORD_NO_RET (1U << 31)
 
-/* A probe's cookie: the index of its point, and above that the process it is for, or 0 for any. */
+/* A probe's cookie: its point, its link's generation, and the process it is for, or 0 for any. */
+#define COOKIE_GENERATION_SHIFT 24
 #define COOKIE_PID_SHIFT 32
 /* In place of the process: any of the family. */
 #define COOKIE_FAMILY 0xffffffffU
@@ -90,6 +111,7 @@ struct metric_setup {
 /* One function. */
 struct func_counts {
 	__u64 runs;
+	__u64 ended; /* kept under a budget */
 	__u64 no_exit; /* calls known to have been left some other way */
 	__u64 table_full;
 	__u64 last_start_ns;
@@ -119,6 +141,7 @@ struct call {
 	__u16 valid;
 	__u8 window;
 	__u8 again;
+	__u64 epoch;
 	__u64 missed_switches;
 	struct run_keys keys;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */

@@ -24,6 +24,12 @@ static __always_inline __u32 entry_group(const struct point *point)
 	return point->flags & POINT_FAST ? point->target : point->group;
 }
 
+/* Whether the call may have ended while its probes were off. */
+static __always_inline bool is_stale(const struct call *call, const struct point *point)
+{
+	return has_budget && call->epoch != point->epoch;
+}
+
 /* The slot of the call with that place in the current frame's chain, or -1. */
 __noinline int chain_slot(const struct thread *thread, __u32 group, __u32 link)
 {
@@ -65,7 +71,8 @@ __noinline int link_examine(const struct thread *thread, const struct point *poi
 	call = call_at(chain_slot(thread, entry_group(point), link));
 	if (!call)
 		return LINK_FREE;
-	if (call->caller == thread->caller && !(point->reach & ~call->reach)) {
+	if (call->caller == thread->caller && !(point->reach & ~call->reach) &&
+	    !is_stale(call, point)) {
 		if (call->target != point->target)
 			return LINK_JUMPED_HERE;
 		if (point->flags & POINT_LOOPS && call->again) {
@@ -99,6 +106,8 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	call->caller = thread->caller;
 	call->window = thread->ends_at_entry ? HIT_RET : point->window;
 	call->again = false;
+	if (has_budget)
+		call->epoch = point->epoch;
 	call->task = thread->task;
 	if (within) {
 		call->tid = bpf_get_current_pid_tgid();
@@ -195,10 +204,9 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 		outcome->nested =
 			(nest->metrics[metric].hit_costs - mark->hit_costs) >> COST_FRACTION_BITS;
 		outcome->nested &= same_nest;
-		if (is_hybrid)
-			outcome->nested += window_excess[kind][call->window % HIT_KINDS][metric];
+		outcome->nested += window_excess[kind][call->window % HIT_SLOTS][metric];
 		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
-		cost = outcome->raw - outcome->nested - windows[call->window % HIT_KINDS][metric];
+		cost = outcome->raw - outcome->nested - windows[call->window % HIT_SLOTS][metric];
 		outcome->cost = core_clamp(cost);
 		outcome->loss = metric_loss(thread, call, metric);
 		if (outcome->loss == LOSS_NONE)
@@ -255,6 +263,8 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 
 	if (!thread || !nest || !point || !call)
 		return 0;
+	if (is_stale(call, point))
+		return slot_abandon(slot);
 	if (point->flags & POINT_SHARED &&
 	    (call->caller != thread->caller || !(call->reach >> point->bit % 64 & 1)))
 		return slot_abandon(slot);
@@ -264,6 +274,8 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 		count_overlap(thread, call->target);
 	call_compute(thread, nest, call);
 	record_call(thread, call, point->flags & POINT_RETURNS);
+	if (has_budget)
+		count_end(call->target);
 	send = tracing && call->target < target_count &&
 	       call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);

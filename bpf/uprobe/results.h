@@ -8,6 +8,7 @@
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, struct func_counts);
 } func_counts SEC(".maps");
@@ -24,6 +25,14 @@ static __always_inline void count_run(struct func_counts *counts, __u32 target,
 	atomic_add(&counts->runs, 1);
 	if (store_settings.dimensions)
 		store_count(target, &(struct run_facts){}, keys);
+}
+
+static __always_inline void count_end(__u32 target)
+{
+	struct func_counts *counts = counts_of(target);
+
+	if (counts)
+		atomic_add(&counts->ended, 1);
 }
 
 /* Files thread->outcomes, for a call that has ended. */

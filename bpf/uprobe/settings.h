@@ -22,6 +22,7 @@ const volatile bool tracing;
 const volatile __s32 above_metric = -1;
 const volatile __u64 above_value;
 const volatile bool within;
+const volatile bool has_budget;
 const volatile __u32 own_pid;
 
 bool counting;
@@ -30,10 +31,10 @@ bool reports_forks;
 __u64 turns; /* grows when pinned groups change places on the PMU */
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
-__s64 windows[HIT_KINDS][METRIC_SLOTS];
-__u64 hit_costs[CORE_KINDS][HIT_KINDS][METRIC_SLOTS];
-/* `windows` is for the fastest kind of core, and each kind adds this to it. */
-__u64 window_excess[CORE_KINDS][HIT_KINDS][METRIC_SLOTS];
+__s64 windows[HIT_SLOTS][METRIC_SLOTS];
+__u64 hit_costs[CORE_KINDS][HIT_SLOTS][METRIC_SLOTS];
+/* `windows` is for the fastest kind of core at the start. Each kind now adds this to it. */
+__s64 window_excess[CORE_KINDS][HIT_SLOTS][METRIC_SLOTS];
 /* What a hit costs besides, since the kernel looks at the links of all the other processes. */
 __u64 other_links_cost[METRIC_SLOTS];
 __u64 exit_ns; /* how long a thread stays in the kernel for an exit probe */

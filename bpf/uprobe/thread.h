@@ -34,6 +34,7 @@ struct thread {
 	__u64 task;
 	__u32 process; /* as the kernel numbers it */
 	__u64 switches;
+	__u64 burst; /* the latest in which it hit an idle point */
 	struct switch_check check;
 	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees
 			      */

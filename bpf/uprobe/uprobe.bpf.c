@@ -5,6 +5,7 @@
  */
 #include <asm/ptrace.h>
 
+#include "uprobe/budget.h"
 #include "uprobe/family.h"
 #include "uprobe/go.h"
 #include "uprobe/pairing.h"
@@ -121,7 +122,7 @@ static __always_inline struct point *point_hit(regs_t *regs)
 	bool by_family_link = has_family && wanted_pid == COOKIE_FAMILY;
 	struct offspring *self = has_family ? offspring_current() : NULL;
 	__u32 pid = current_pid();
-	__u32 index = cookie;
+	__u32 index = cookie % (1U << COOKIE_GENERATION_SHIFT);
 	struct point *point;
 
 	if (pid && pid == held_pid)
@@ -135,11 +136,12 @@ static __always_inline struct point *point_hit(regs_t *regs)
 		return NULL;
 	if (!by_family_link && pid && (wanted_pid ? pid != wanted_pid : pid == own_pid))
 		return NULL;
+	point = bpf_map_lookup_elem(&points, &index);
+	if (!point || (has_budget && point->owner != (__u8)(cookie >> COOKIE_GENERATION_SHIFT)))
+		return NULL;
 	if (has_family && handing_over && is_second_run(index, by_family_link))
 		return NULL;
-	point = bpf_map_lookup_elem(&points, &index);
-	if (point)
-		count_load(self, point->file % FILE_BITS);
+	count_load(self, point->file % FILE_BITS);
 	return point;
 }
 
@@ -169,7 +171,7 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 
 static __always_inline void add_hit_cost(struct nest *nest, const struct point *point)
 {
-	const __u64 *costs = hit_costs[core_kind()][point->hit_kind % HIT_KINDS];
+	const __u64 *costs = hit_costs[core_kind()][point->hit_kind % HIT_SLOTS];
 
 	for_each_metric(metric)
 		nest->metrics[metric].hit_costs += costs[metric];
@@ -239,13 +241,15 @@ int bpfprof__point(regs_t *regs)
 	if (!point)
 		return 0;
 	atomic_add(&point->hits, 1);
-	flags = point->flags;
+	flags = has_budget ? budget_hit(point) : point->flags;
 	/* Where calls are only counted, just a loop needs to be followed. */
 	thread = metric_count || flags != POINT_ENTRY ? thread_current() : NULL;
 	if (flags & POINT_ENTRY && !(thread && flags & POINT_OPENS))
 		count_entry(point);
 	if (!thread)
 		return 0;
+	if (has_budget && !flags)
+		count_burst_thread(thread);
 	if (has_conditions && flags & POINT_CONDITIONAL && !branch_is_taken(regs, &point->test))
 		flags &= ~POINT_EXIT;
 	nest = handle_hit(regs, thread, point, flags);
@@ -270,6 +274,7 @@ int bpfprof__return(regs_t *regs)
 	if (store_keeps(BY_RET) || tracing)
 		thread->ret = return_value(regs);
 	exit.group = entry->target;
+	exit.epoch = entry->epoch;
 	link_close(regs, thread, &thread->nest, &exit, 0);
 	if (has_family && entry->flags & POINT_CROWDED)
 		add_other_links_cost(&thread->nest);

@@ -20,6 +20,8 @@ NOTE(NOTE_DEAD_COUNTER, "dead_counter", TRAIT_REPEATS_ERROR,
 NOTE(NOTE_DETACHED, "detached", 0, "The probes came off before the end.")
 NOTE(NOTE_DISTURBED, "disturbed", 0,
      "Other work, or a change of setting, has affected the figures.")
+NOTE(NOTE_ESTIMATED_RUNS, "estimated_runs", 0,
+     "It did not fit the budget, so its figures are estimated from bursts.")
 NOTE(NOTE_EXCLUDES_TAIL_CALL, "excludes_tail_call", 0, "The cost leaves out code that it jumps to.")
 NOTE(NOTE_FALLBACK, "fallback", 0, "Why the preferred method or metric was not used.")
 NOTE(NOTE_FEW_SAMPLES, "few_samples", 0, "The estimate rests on few samples.")
@@ -65,6 +67,7 @@ NOTE(NOTE_NOT_MEASURED, "not_measured", 0, "A figure is missing.")
 NOTE(NOTE_OTHER_CORES, "other_cores", 0,
      "Some kind of core lacks the counter, or could not be calibrated.")
 NOTE(NOTE_OUTLIERS, "outliers", 0, "The mean is much higher with the outliers left in.")
+NOTE(NOTE_OVER_BUDGET, "over_budget", 0, "Profiling has cost more than the budget.")
 NOTE(NOTE_PACKETS_CUT, "packets_cut", 0, "Packets were cut to fit a test run.")
 NOTE(NOTE_PACKETS_PADDED, "packets_padded", 0,
      "Packets were captured in part, and padded with zeros.")
@@ -81,6 +84,8 @@ NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")
 NOTE(NOTE_RING_BUFFER_FULL, "ring_buffer_full", 0,
      "The program writes to a ring buffer that nothing reads.")
+NOTE(NOTE_SAMPLED_SELF, "sampled_self", 0,
+     "Under a budget, self time is the CPU time that samples found in its own code.")
 NOTE(NOTE_SAMPLES_DROPPED, "samples_dropped", 0,
      "bpfprof fell behind, and the remaining samples are scaled up.")
 NOTE(NOTE_SAMPLES_LATE, "samples_late", 0,

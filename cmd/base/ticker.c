@@ -7,9 +7,14 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
+static struct timespec timespec_of(__u64 ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+}
+
 int ticker_open(__u64 period_ns)
 {
-	struct timespec period = { (time_t)(period_ns / NS_PER_S), (long)(period_ns % NS_PER_S) };
+	struct timespec period = timespec_of(period_ns);
 	AUTO_CLOSE int fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 
 	if (fd < 0 || timerfd_settime(fd, 0, &(struct itimerspec){ period, period }, NULL))
@@ -17,10 +22,16 @@ int ticker_open(__u64 period_ns)
 	return take_fd(fd);
 }
 
-void ticker_clear(int fd)
+bool ticker_clear(int fd)
 {
 	__u64 ticks;
 
 	/* It fails only where no tick was waiting. */
-	(void)!read(fd, &ticks, sizeof(ticks));
+	return read(fd, &ticks, sizeof(ticks)) > 0;
+}
+
+void ticker_once(int fd, __u64 delay_ns)
+{
+	timerfd_settime(fd, 0, &(struct itimerspec){ .it_value = timespec_of(delay_ns ?: 1) },
+			NULL);
 }

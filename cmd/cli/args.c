@@ -141,6 +141,10 @@ static int check_operands(const struct parser *parser)
 		return log_err(-EUSAGE,
 			       "'pid' applies to user functions; name one%s, or leave it out",
 			       command->funcs ? "" : " with 'within'");
+	if (args->budget && args->within.text)
+		return log_err(
+			-EUSAGE,
+			"'within' needs every call probed, which 'budget' would stop; leave one out");
 	if (!(command_formats(command) & BIT(args->format))) {
 		AUTO_FREE char *names = grammar_join(format_names, command_formats(command), ", ");
 

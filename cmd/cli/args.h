@@ -115,6 +115,7 @@ struct args {
 	enum method_id method;
 	enum exit_mode exit_mode;
 	__u32 every; /* 0 if not given */
+	double budget; /* a fraction; 0 if not given */
 	__u64 duration_ns; /* 0: until something else ends the run */
 	__u64 interval_ns;
 	struct view view;

@@ -45,6 +45,9 @@ const struct keyword keywords[KEY_COUNT] = {
 			"only runs that cost more, as in 'above time 50us'",
 			.source = VALUE_METRIC },
 	[KEY_EVERY] = { "every", "N", .summary = "count all runs, and measure one in N" },
+	[KEY_BUDGET] = { "budget", "P%",
+			 .summary =
+				 "cost at most this much CPU time, and estimate what does not fit" },
 	[KEY_DATA_IN] = { "data_in", "FILE", "a raw packet, or a pcap or pcapng capture",
 			  .source = VALUE_FILE },
 	[KEY_CTX_IN] = { "ctx_in", "FILE", "the program's context", .source = VALUE_FILE },
@@ -85,7 +88,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_PROFILE] = {
 		"prog", "profile", "what one run of a BPF program costs",
 		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_WITHIN) | BIT(KEY_PID) | BIT(KEY_METHOD) |
-			    BIT(KEY_EVERY) | KEYS_RUN | KEYS_VIEW,
+			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW,
 		.needs_prog = true,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -120,7 +123,8 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
-		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | KEYS_RUN | KEYS_VIEW,
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_BUDGET) | KEYS_RUN |
+			    KEYS_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -145,7 +149,8 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_SERVE] = {
 		"serve", NULL, "export to Prometheus",
-		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY),
+		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY) |
+			    BIT(KEY_BUDGET),
 		.funcs = MAY_HAVE,
 		.max_metrics = METRIC_MAX,
 	},

@@ -24,6 +24,7 @@ enum keyword_id {
 	KEY_EXIT,
 	KEY_ABOVE,
 	KEY_EVERY,
+	KEY_BUDGET,
 	KEY_DATA_IN,
 	KEY_CTX_IN,
 	KEY_SETUP,

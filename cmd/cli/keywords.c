@@ -11,6 +11,8 @@
 
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
 #define EVERY_MAX 1000000
+/* Below this, bpfprof's own wake-ups would use it up. */
+#define BUDGET_MIN 0.001
 
 int unknown_word(const char *kind, const char *word, const char *nearest, const char *remedy)
 {
@@ -210,6 +212,11 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return apply_above(values[0], values[1], args);
 	case KEY_EVERY:
 		return read_count(id, values[0], EVERY_MAX, &args->every);
+	case KEY_BUDGET:
+		if (value_percent(values[0], &args->budget) && args->budget >= BUDGET_MIN &&
+		    args->budget <= 1)
+			return 0;
+		return bad_value(id, values[0], "a percentage from 0.1% to 100%, as in 2%");
 	case KEY_LIMIT:
 		return read_count(id, values[0], UINT32_MAX, &args->view.limit);
 	case KEY_THRESHOLD:

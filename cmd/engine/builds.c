@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/builds.h"
 
+#include <errno.h>
+#include <math.h>
+
 #include "base/clock.h"
+#include "base/waits.h"
 #include "method/uprobe/uprobe.h"
 #include "method/uprobe/attach/scope.h"
 
@@ -106,6 +110,8 @@ static int add_build(struct builds *self)
 	err = method_open_on(&uprobe_method, &build->config, &build->targets, &build->method);
 	if (err)
 		return err;
+	if (waits_add(self->method.fd, build->method->fd))
+		return log_err(-errno, "cannot wait for the probes: %m");
 	make_room(self, build);
 	*vec_push(&self->list) = take_ptr(build);
 	return 1;
@@ -158,6 +164,8 @@ static int read_build(struct build *build, struct snapshot *snapshot)
 		*vec_push(&snapshot->series) = *series;
 		*series = (struct series){};
 	}
+	snapshot->budget.limit = fmax(snapshot->budget.limit, own.budget.limit);
+	snapshot->budget.used += own.budget.used;
 	if (runs > build->runs)
 		build->ran_ns = clock_now_ns();
 	build->runs = runs;
@@ -183,6 +191,12 @@ static int builds_read(struct method *method, struct snapshot *snapshot)
 	return err;
 }
 
+static int builds_open_waits(struct method *method)
+{
+	method->fd = waits_open();
+	return method->fd < 0 ? log_err(-errno, "cannot wait for the probes: %m") : 0;
+}
+
 static int builds_start(struct method *method)
 {
 	return method_call(newest((struct builds *)method)->method, start);
@@ -195,6 +209,7 @@ static void builds_clear(struct method *method)
 	vec_for(build, &self->list)
 		build_free(*build);
 	vec_free(&self->list);
+	fd_close(&method->fd);
 }
 
 int builds_open(struct engine *engine)
@@ -202,6 +217,7 @@ int builds_open(struct engine *engine)
 	static const struct method_ops ops = {
 		.name = "uprobe",
 		.size = sizeof(struct builds),
+		.open = builds_open_waits,
 		.start = builds_start,
 		.service = builds_service,
 		.read = builds_read,
@@ -215,6 +231,7 @@ int builds_open(struct engine *engine)
 		return err;
 	self = (struct builds *)method;
 	method_config_init(&self->config, engine->args, NULL);
+	self->config.budget = engine->config.budget;
 	self->query = engine_func_query(engine);
 	self->query.exits = uprobe_needs_exits(&self->config);
 	err = add_build(self);

@@ -2,8 +2,8 @@
 #include "engine/engine.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 
+#include "base/waits.h"
 #include "method/uprobe/uprobe.h"
 
 int engine_open(struct engine *engine, const struct args *args, struct output *output)
@@ -16,6 +16,7 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 	*engine = (struct engine){
 		.args = args,
 		.output = output,
+		.budget.limit = args->budget,
 		.arrivals = { .args = args, .methods = &engine->methods },
 		.epoll_fd = -1,
 	};
@@ -25,7 +26,8 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 		return err;
 	method_config_init(&engine->config, args, engine->child);
 	engine->config.tracker = &engine->tracker;
-	engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	engine->config.budget = args->budget ? &engine->budget : NULL;
+	engine->epoll_fd = waits_open();
 	engine->methods =
 		(struct method_set){ .config = &engine->config, .epoll_fd = engine->epoll_fd };
 	if (engine->epoll_fd < 0)

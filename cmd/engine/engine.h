@@ -18,6 +18,7 @@ struct engine {
 	struct output *output;
 	struct machine machine;
 	struct method_config config; /* a command may adjust it until it adds targets */
+	struct budget budget;
 	struct child *child; /* COMMAND, or NULL */
 	struct targets targets; /* those that are fixed at the start */
 	struct arrivals arrivals; /* those that come and go */

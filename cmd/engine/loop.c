@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/waits.h"
 #include "engine/engine.h"
 #include "host/signals.h"
 
@@ -42,8 +42,7 @@ static bool timer_fires(struct timer *timer, __u64 now_ns)
 
 int engine_wake_on(struct engine *engine, int fd)
 {
-	if (fd >= 0 && epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, fd,
-				 &(struct epoll_event){ .events = EPOLLIN }))
+	if (waits_add(engine->epoll_fd, fd))
 		return log_err(-errno, "cannot wait for an event: %m");
 	return 0;
 }

@@ -2,10 +2,10 @@
 #include "engine/method_set.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/waits.h"
 #include "base/dimensions.h"
 #include "host/caps.h"
 #include "method/plan.h"
@@ -119,8 +119,7 @@ static int choose(struct batch *batch, size_t count)
 int method_set_adopt(struct method_set *set, struct method *method)
 {
 	*vec_push(&set->methods) = method;
-	if (method->fd >= 0 && epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, method->fd,
-					 &(struct epoll_event){ .events = EPOLLIN }))
+	if (waits_add(set->epoll_fd, method->fd))
 		return log_err(-errno, "cannot wait for the %s method: %m", method->ops->name);
 	return 0;
 }

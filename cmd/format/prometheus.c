@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "format/prometheus.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "format/format.h"
 
@@ -297,6 +299,19 @@ void prometheus_put(FILE *out, const struct registry *registry, const struct rep
 	put_metrics(out, "bpfprof", registry);
 	put_losses(out, registry);
 	put_targets(out, registry, present);
+}
+
+void prometheus_put_budget(FILE *out, const struct budget_use *budget)
+{
+	if (!budget->limit)
+		return;
+	prometheus_put_single(out, "bpfprof_budget_limit_ratio", "gauge",
+			      "The share of CPU time that profiling may cost.", NULL,
+			      budget->limit);
+	if (isfinite(budget->used))
+		prometheus_put_single(out, "bpfprof_budget_used_ratio", "gauge",
+				      "The share that it has cost since the start.", NULL,
+				      budget->used);
 }
 
 /* In families of its own, such as bpfprof_by_ret_runs_total, so that no sum counts a run twice. */

@@ -10,3 +10,4 @@ void prometheus_put(FILE *out, const struct registry *registry, const struct rep
 /* A family with one sample. `labels` may be NULL. */
 void prometheus_put_single(FILE *out, const char *name, const char *type, const char *help,
 			   const char *labels, double value);
+void prometheus_put_budget(FILE *out, const struct budget_use *budget);

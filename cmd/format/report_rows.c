@@ -38,6 +38,12 @@ static const struct field per_call_fields[] = {
 	{},
 };
 
+static const struct field budget_fields[] = {
+	{ "limit", AT(budget_use, limit) },
+	{ "used", AT(budget_use, used) },
+	{},
+};
+
 static bool histogram_asked(const void *row)
 {
 	return ((const struct report_row *)row)->view.hist;
@@ -115,6 +121,11 @@ const struct field report_row_fields[] = {
 	{ keyword, ROW(by[id]), .late = true, .to_json = slices_to_json, .shown = slices_asked },
 #include "base/dimension_table.h"
 	{ "self_total", ROW(self_total), ROW_HAS(has_self_total), .optional = true, .late = true },
+	{ "seen_cnt", ROW(seen_cnt), ROW_HAS(is_estimate), .optional = true, .late = true },
+	{ "run_cnt_ci95", ROW(run_cnt_ci95), ROW_HAS(has_run_cnt_ci95), .optional = true,
+	  .late = true, .to_json = interval_to_json },
+	{ "budget", AT(report_row, budget), KNOWN_IF(report_row, has_budget), .optional = true,
+	  .late = true, .members = budget_fields },
 	{},
 };
 
@@ -136,6 +147,8 @@ struct report_row report_row_of(const struct report *report, const struct row *r
 		.period = { report->timestamp_ns, report->duration_ns, &report->machine },
 		.row = *row,
 		.view = report->view,
+		.has_budget = report->budget.limit > 0,
+		.budget = report->budget,
 		.has_per_call = report->within != NULL,
 		.per_call = per_call_of(report, row),
 	};

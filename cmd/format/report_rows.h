@@ -18,6 +18,8 @@ struct report_row {
 	struct period period;
 	struct row row; /* borrowed, but for `notes`, which has the report's too */
 	struct view view;
+	bool has_budget;
+	struct budget_use budget;
 	bool has_per_call;
 	struct per_call per_call;
 };

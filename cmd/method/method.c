@@ -12,6 +12,7 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.every = args->every ?: 1,
 		.raw = args->view.raw,
 		.strict = args->strict,
+		.wants_self = args->command != CMD_SERVE,
 		.pid = args->pid,
 		.child = args->pid || args->pid_all ? NULL : child,
 		.trace_fd = -1,

@@ -12,15 +12,23 @@
 
 struct tracker;
 
+/* `budget`, which the methods of a run divide evenly; see account.h. */
+struct budget {
+	double limit; /* a fraction */
+	unsigned int accounts;
+};
+
 /* What to measure. It outlives the methods. */
 struct method_config {
 	struct metric_set metrics; /* a method may add `time`, and never removes or reorders */
 	enum method_id method;
 	enum exit_mode exit_mode;
 	__u32 every; /* at least 1 */
+	struct budget *budget; /* or NULL */
 	bool raw;
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
 	bool strict;
+	bool wants_self; /* self time is worth sampling for, where probes cannot give it */
 	bool follows; /* programs that are loaded during the run become targets */
 	struct tracker *tracker; /* knows which programs are still loaded */
 
@@ -45,7 +53,7 @@ struct method_config {
 struct method {
 	const struct method_ops *ops;
 	struct method_config *config;
-	int fd; /* readable when it wants service, or -1; set by the end of the first attach */
+	int fd; /* readable when it wants service, or -1; set by `open` */
 };
 
 enum method_ability {

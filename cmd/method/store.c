@@ -142,7 +142,7 @@ static void add_page(struct tally *tally, const struct store_page *page, __u32 f
 {
 	struct tally part = {
 		.sum = page->sum,
-		.nested = page->nested,
+		.nested = (__s64)page->nested,
 		.callees = page->callees,
 		.min = ~page->inverted_min,
 		.max = page->max,

@@ -47,11 +47,13 @@ static const char *check_time(const struct row *row, const struct series *series
 	double at_once = most_at_once(row, series, limits);
 	/* Each level of a recursion is a run, so only the runs' own parts add up. */
 	double own_ns = row->has_self ? row->self_mean : row->per_run.mean;
-	__u64 runs = row->has_value ? row->run_cnt : row->measured_cnt;
+	double runs = row->is_estimate ? row->run_cnt_ci95[0] : (double)row->run_cnt;
 
 	if (row->per_run.has_range && exceeds((double)row->per_run.max, elapsed_ns))
 		return "one run took longer than the whole measurement";
-	if (at_once && exceeds(own_ns * (double)runs, at_once * elapsed_ns))
+	if (!row->has_value)
+		runs = (double)row->measured_cnt;
+	if (at_once && exceeds(own_ns * runs, at_once * elapsed_ns))
 		return "the total is more than the CPUs or threads could do in that time";
 	if (limits->cpus &&
 	    exceeds(row->overhead.per_run * (double)row->measured_cnt, limits->cpus * elapsed_ns))
@@ -85,7 +87,8 @@ static bool counts_all_code(const struct metric *metric)
 static bool stood_still(const struct row *row, const struct series *series)
 {
 	if (row->target->kind != TARGET_FUNC)
-		return row->metric->mode != MODE_USER && !row->has_samples && !row->value_raw;
+		return row->metric->mode != MODE_USER && !row->has_samples && row->measured_cnt &&
+		       !row->value_raw;
 	vec_for(reading, &series->readings) {
 		if (reading->metric == row->metric && reading->stood_still &&
 		    row->metric->mode != MODE_KERNEL)

@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "result/row.h"
 
+/* What is used may pass the limit by this factor without a note, since it is an estimate. */
+#define OVER_BUDGET 1.25
+
 /* The rows of one target, while they are sorted. */
 struct group {
 	size_t first;
@@ -31,7 +34,8 @@ static const struct series *find_series(const struct snapshot *snapshot, const s
 /* Whether the target is known not to have run. One that could not be counted always shows. */
 static bool is_idle(const struct series *before, const struct series *now)
 {
-	if (now->error || now->target->error ||
+	if (now->error || now->target->error || now->estimate.unknown ||
+	    now->sampled_self_ns != (before ? before->sampled_self_ns : 0) ||
 	    notes_have_trait(&now->target->notes, TRAIT_UNSEEN_RUNS) ||
 	    notes_have_trait(&now->notes, TRAIT_UNSEEN_RUNS))
 		return false;
@@ -180,9 +184,14 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 	report->duration_ns = now->elapsed_ns - (before ? before->elapsed_ns : 0);
 	report->machine = *machine;
 	report->view = *view;
+	report->budget = now->budget;
 	report->within = now->within;
 	report->within_calls = now->within_calls - (before ? before->within_calls : 0);
 	notes_merge(&report->notes, &now->notes);
+	if (now->budget.used > OVER_BUDGET * now->budget.limit)
+		notes_add(
+			&report->notes, NOTE_OVER_BUDGET,
+			"profiling has cost more than the budget; its fixed costs weigh most in a short run, with many targets or new processes, and on an idle target");
 	vec_for(series, &now->series) {
 		const struct series *earlier = find_series(before, series, &cursor);
 

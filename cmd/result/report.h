@@ -60,7 +60,11 @@ struct row {
 	bool has_self_total;
 	bool has_ci95;
 	bool has_samples;
+	bool is_estimate; /* run_cnt is */
+	bool has_run_cnt_ci95;
 	__u64 run_cnt;
+	__u64 seen_cnt;
+	double run_cnt_ci95[2];
 	__u64 measured_cnt;
 	__u64 value;
 	__u64 value_raw;
@@ -84,6 +88,7 @@ struct report {
 	struct view view;
 	VEC(struct row) rows; /* a target's rows are neighbours */
 	struct notes notes; /* for every row */
+	struct budget_use budget;
 	size_t idle; /* targets left out because they never ran */
 	size_t cut; /* targets left out by `limit` */
 	const struct target *within;

@@ -27,55 +27,28 @@ static const struct series no_series;
 static const struct reading no_reading;
 static const struct slice no_slice;
 
-/* A few losses are derived from other counts, and may step back while runs are in flight. */
-static __u64 growth(__u64 before, __u64 now)
-{
-	return now > before ? now - before : 0;
-}
-
-/*
- * The probes keep min and max only for the whole run. Where one did not change in an interval, the
- * interval's own comes from the edge of its lowest or highest bucket.
- */
-static void narrow_range(struct tally *tally, const struct tally *before)
-{
-	__u32 first = 0;
-	__u32 last = HIST_BUCKETS - 1;
-
-	while (first < last && !tally_bucket(tally, first))
-		first++;
-	while (last > first && !tally_bucket(tally, last))
-		last--;
-	if (tally->min == before->min)
-		tally->min = MAX(tally->min, hist_lower(first));
-	if (tally->max == before->max && last < HIST_BUCKETS - 1)
-		tally->max = MIN(tally->max, hist_upper(last));
-	tally->min = MIN(tally->min, tally->max);
-}
-
-static struct tally tally_between(const struct tally *before, const struct tally *now)
-{
-	struct tally tally = {
-		.count = growth(before->count, now->count),
-		.sum = growth(before->sum, now->sum),
-		.nested = growth(before->nested, now->nested),
-		.callees = now->callees - before->callees,
-		.samples = growth(before->samples, now->samples),
-		.min = now->min,
-		.max = now->max,
-	};
-
-	for (__u32 i = now->first_bucket; i < now->first_bucket + now->bucket_count; i++)
-		tally_add_bucket(&tally, i, growth(tally_bucket(before, i), tally_bucket(now, i)));
-	if (tally.buckets && before->count)
-		narrow_range(&tally, before);
-	return tally;
-}
-
 static double probe_cost(const struct tally *tally, const struct calibration *overhead)
 {
 	return overhead->done ? (double)tally->nested + overhead->per_run * (double)tally->count
 			      : 0;
+}
+
+static __u64 measured_of(const struct tally *tally)
+{
+	return growth(tally->extrapolated, tally->count);
+}
+
+/* The part of one of the tally's sums that belongs to the runs that were really measured. */
+static __u64 measured_part(const struct tally *tally, double sum)
+{
+	double share = tally->extrapolated ? (double)measured_of(tally) / (double)tally->count : 1;
+
+	return tally->count ? (__u64)round(fmax(sum, 0) * share) : 0;
+}
+
+static __u64 raw_of(const struct tally *tally)
+{
+	return tally->extrapolated ? measured_part(tally, (double)tally->sum) : tally->sum;
 }
 
 /* From the raw sum, so that clamping single runs at zero does not bias it. It may be negative. */
@@ -184,7 +157,7 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 	    is_unproven(pair->reading))
 		return slice;
 	tally = tally_between(&before->tallies[pair->index], &now->tallies[pair->index]);
-	slice.value_raw = tally.sum;
+	slice.value_raw = raw_of(&tally);
 	if (sampled) {
 		/* The key gets the same share of the row's total as it has of the samples. */
 		slice.has_value = row->has_value && row->value_raw;
@@ -193,8 +166,8 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 						   (double)row->value);
 		return slice;
 	}
-	slice.measured_cnt = tally.count;
-	slice.value_probes = (__u64)round(probe_cost(&tally, &pair->reading->overhead));
+	slice.measured_cnt = measured_of(&tally);
+	slice.value_probes = measured_part(&tally, probe_cost(&tally, &pair->reading->overhead));
 	slice.per_run = cost_of(&tally, &pair->reading->overhead);
 	slice.has_value = row->has_value && slice.per_run.has_mean;
 	if (slice.has_value)
@@ -282,17 +255,22 @@ static void note_near_overhead(struct row *row)
 
 /*
  * Whether a total may be estimated from the measured runs. Those that `every` or multiplexing left
- * out do not count against it, since neither depends on what a run costs.
+ * out do not count against it, since neither depends on what a run costs. Where the count is an
+ * estimate, only runs that bursts have measured can stand for the unseen ones.
  */
-static bool is_fair_sample(const struct row *row)
+static bool is_fair_sample(const struct row *row, const struct tally *tally)
 {
 	__u64 eligible = row->measured_cnt;
 
 	if (2 * row->measured_cnt >= row->run_cnt)
 		return true;
+	if (row->is_estimate && !tally->extrapolated)
+		return false;
+	if (tally->extrapolated && !row->measured_cnt)
+		return true;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
-	return row->measured_cnt >= FEWEST_FOR_TOTAL &&
+	return (row->measured_cnt >= FEWEST_FOR_TOTAL || tally->extrapolated) &&
 	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
 }
 
@@ -308,7 +286,7 @@ static void add_self(struct row *row, const struct tally *tally)
 		row->self_mean == mean
 			? row->value
 			: MIN((__u64)round(row->self_mean * (double)row->run_cnt), row->value);
-	/* Without callees, `nested` holds only what a slower kind of core adds to the baseline. */
+	/* Without callees, `nested` holds only how far the baseline has moved. */
 	if (row->overhead.done && nested > mean &&
 	    (tally->callees || nested > row->overhead.per_run))
 		notes_add(
@@ -326,18 +304,18 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		row->lost[loss] = growth(pair->before->lost[loss] + pair->earlier->lost[loss],
 					 pair->now->lost[loss] + reading->lost[loss]);
 	row->overhead = reading->overhead;
-	row->measured_cnt = tally.count;
+	row->measured_cnt = measured_of(&tally);
 	row->has_samples = reading->sampled;
 	row->samples = tally.samples;
 	row->has_raw = row->has_value = tally.count || !row->run_cnt;
-	row->value_raw = tally.sum;
-	row->value_probes = (__u64)round(probe_cost(&tally, &reading->overhead));
+	row->value_raw = raw_of(&tally);
+	row->value_probes = measured_part(&tally, probe_cost(&tally, &reading->overhead));
 	if (!row->has_value)
 		row->error = why_unmeasured(row);
 	if (!tally.count)
 		return;
 	row->per_run = cost_of(&tally, &reading->overhead);
-	row->has_value = is_fair_sample(row);
+	row->has_value = is_fair_sample(row, &tally);
 	if (row->has_value)
 		row->value = value_of(pair, row);
 	else
@@ -350,6 +328,45 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		add_histogram(row, &tally);
 	if (row->overhead.done)
 		note_near_overhead(row);
+}
+
+static void add_sampled_self(struct row *row, const struct pair *pair)
+{
+	if (row->metric->source != METRIC_TIME && row->metric->source != METRIC_CPU_TIME)
+		return;
+	row->has_self_total = true;
+	row->self_total = growth(pair->before->sampled_self_ns, pair->now->sampled_self_ns);
+	row->has_self = row->has_runs && row->run_cnt;
+	row->self_mean = row->has_self ? (double)row->self_total / (double)row->run_cnt : 0;
+}
+
+/* Whether the target was without probes for some of the time. */
+static bool has_unseen_runs(const struct pair *pair)
+{
+	const struct run_estimate *before = &pair->before->estimate;
+	const struct run_estimate *now = &pair->now->estimate;
+
+	return now->unseen_ns > before->unseen_ns || now->revised > before->revised ||
+	       now->held != before->held;
+}
+
+static void add_estimate(struct row *row, const struct pair *pair)
+{
+	const struct run_estimate *before = &pair->before->estimate;
+	const struct run_estimate *now = &pair->now->estimate;
+
+	row->seen_cnt = growth(before->seen, now->seen);
+	notes_add(&row->notes, NOTE_ESTIMATED_RUNS,
+		  "it did not fit the budget, so its figures are estimated from bursts");
+	if (row->metric->source == METRIC_RUNS)
+		row->measured_cnt = row->value_raw = row->seen_cnt;
+	row->has_runs = row->has_run_cnt_ci95 = !now->unknown;
+	run_estimate_interval(before, now, row->run_cnt, row->run_cnt_ci95);
+	if (!now->unknown)
+		return;
+	row->has_value = false;
+	free(row->error);
+	row->error = xstrdup(now->unknown);
 }
 
 static void add_row(struct report *report, const struct pair *pair)
@@ -374,6 +391,7 @@ static void add_row(struct report *report, const struct pair *pair)
 		notes_add(&row->notes, NOTE_DEAD_COUNTER, "%s", row->error);
 	row->has_runs = true;
 	row->run_cnt = growth(pair->before->run_cnt, now->run_cnt);
+	row->is_estimate = has_unseen_runs(pair);
 	if (!row->error && row->metric->source == METRIC_RUNS) {
 		row->has_raw = row->has_value = true;
 		row->value = row->value_raw = row->measured_cnt = row->run_cnt;
@@ -381,6 +399,10 @@ static void add_row(struct report *report, const struct pair *pair)
 	} else if (!row->error) {
 		add_costs(row, pair, report->view.hist);
 	}
+	if (row->is_estimate)
+		add_estimate(row, pair);
+	if (now->has_sampled_self)
+		add_sampled_self(row, pair);
 	for_each_dimension(by) {
 		if (report->view.by[by])
 			add_slices(row, pair, by);

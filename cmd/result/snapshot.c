@@ -81,12 +81,53 @@ void tally_merge(struct tally *into, const struct tally *from)
 		into->max = MAX(into->max, from->max);
 	}
 	into->count += from->count;
+	into->extrapolated += from->extrapolated;
 	into->sum += from->sum;
 	into->nested += from->nested;
 	into->callees += from->callees;
 	into->samples += from->samples;
 	for (__u32 i = 0; i < from->bucket_count; i++)
 		tally_add_bucket(into, from->first_bucket + i, from->buckets[i]);
+}
+
+/*
+ * The probes keep min and max only for the whole run. Where one did not change in an interval, the
+ * interval's own comes from the edge of its lowest or highest bucket.
+ */
+static void narrow_range(struct tally *tally, const struct tally *before)
+{
+	__u32 first = 0;
+	__u32 last = HIST_BUCKETS - 1;
+
+	while (first < last && !tally_bucket(tally, first))
+		first++;
+	while (last > first && !tally_bucket(tally, last))
+		last--;
+	if (tally->min == before->min)
+		tally->min = MAX(tally->min, hist_lower(first));
+	if (tally->max == before->max && last < HIST_BUCKETS - 1)
+		tally->max = MIN(tally->max, hist_upper(last));
+	tally->min = MIN(tally->min, tally->max);
+}
+
+struct tally tally_between(const struct tally *before, const struct tally *now)
+{
+	struct tally tally = {
+		.count = growth(before->count, now->count),
+		.extrapolated = growth(before->extrapolated, now->extrapolated),
+		.sum = growth(before->sum, now->sum),
+		.nested = now->nested - before->nested,
+		.callees = now->callees - before->callees,
+		.samples = growth(before->samples, now->samples),
+		.min = now->min,
+		.max = now->max,
+	};
+
+	for (__u32 i = now->first_bucket; i < now->first_bucket + now->bucket_count; i++)
+		tally_add_bucket(&tally, i, growth(tally_bucket(before, i), tally_bucket(now, i)));
+	if (tally.buckets && before->count)
+		narrow_range(&tally, before);
+	return tally;
 }
 
 void tally_clear(struct tally *tally)
@@ -110,7 +151,8 @@ static void tally_scale(struct tally *tally, const struct metric *metric)
 	struct tally scaled = {
 		.count = tally->count,
 		.sum = metric_scaled(metric, tally->sum),
-		.nested = metric_scaled(metric, tally->nested),
+		.extrapolated = tally->extrapolated,
+		.nested = llround((double)tally->nested * metric->scale),
 		.callees = llround((double)tally->callees * metric->scale),
 		.samples = tally->samples,
 		.min = metric_scaled(metric, tally->min),
@@ -160,19 +202,24 @@ const char *snapshot_gap(const struct snapshot *snapshot)
 	return NULL;
 }
 
+void series_clear(struct series *series)
+{
+	vec_for(reading, &series->readings) {
+		free(reading->error);
+		tally_clear(&reading->tally);
+	}
+	vec_free(&series->readings);
+	for_each_dimension(by)
+		slices_clear(&series->by[by]);
+	notes_clear(&series->notes);
+	free(series->error);
+	*series = (struct series){};
+}
+
 void snapshot_clear(struct snapshot *snapshot)
 {
-	vec_for(series, &snapshot->series) {
-		vec_for(reading, &series->readings) {
-			free(reading->error);
-			tally_clear(&reading->tally);
-		}
-		vec_free(&series->readings);
-		for_each_dimension(by)
-			slices_clear(&series->by[by]);
-		notes_clear(&series->notes);
-		free(series->error);
-	}
+	vec_for(series, &snapshot->series)
+		series_clear(series);
 	vec_free(&snapshot->series);
 	notes_clear(&snapshot->notes);
 	*snapshot = (struct snapshot){};

@@ -6,13 +6,15 @@
 
 #include "base/dimensions.h"
 #include "perf/metric.h"
+#include "result/extrapolation.h"
 #include "target/target.h"
 
 /* One metric over some runs. */
 struct tally {
 	__u64 count; /* the runs that were measured */
+	__u64 extrapolated; /* those of `count` that only stand for measured ones; see weights.h */
 	__u64 sum; /* their readings, with all probe cost in them */
-	__u64 nested; /* the part of `sum` that is the probe cost of profiled callees */
+	__s64 nested; /* the probe cost in `sum` beyond the baseline: callees', and its own drift */
 	__s64 callees; /* the corrected cost of the profiled callees in these runs */
 	__u64 samples; /* behind `sum`, where the method samples */
 	/* Corrected costs, clamped at 0. `buckets` is NULL where the method sees no single runs. */
@@ -64,12 +66,21 @@ struct series {
 	const char *method;
 	char *error; /* why not even its runs could be counted; owned */
 	__u64 run_cnt;
+	struct run_estimate estimate;
 	__u64 lost[LOSS_COUNT]; /* for every metric */
 	__u64 most_at_once; /* the runs that can overlap without nesting; 0 if unknown */
 	bool has_self; /* tally.callees is kept */
+	bool has_sampled_self; /* or else samples give the time in its own code */
+	__u64 sampled_self_ns;
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;
 	struct slices by[DIMENSION_COUNT];
+};
+
+/* Shares of CPU time, since the start. `limit` is 0 without a budget. */
+struct budget_use {
+	double limit;
+	double used;
 };
 
 struct snapshot {
@@ -77,6 +88,7 @@ struct snapshot {
 	__u64 elapsed_ns; /* since the probes began */
 	VEC(struct series) series;
 	struct notes notes; /* for every row */
+	struct budget_use budget;
 	const struct target *within; /* the function of `within`, or NULL */
 	__u64 within_calls;
 };
@@ -88,12 +100,22 @@ struct reading *series_add(struct series *series, const struct metric *metric);
 /* Finds the slice with that key, or adds it. */
 struct slice *slices_get(struct slices *slices, __s64 key);
 void slices_clear(struct slices *slices);
+/* Frees the readings, slices, notes and error, and zeroes it. */
+void series_clear(struct series *series);
 
 void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count);
 __u64 tally_bucket(const struct tally *tally, __u32 bucket);
 /* Adds `from` to `into`, as when CPUs are summed. */
 void tally_merge(struct tally *into, const struct tally *from);
+/* What was added to `before`, for the caller to clear. */
+struct tally tally_between(const struct tally *before, const struct tally *now);
 void tally_clear(struct tally *tally);
+
+/* A few counts are derived from others, and may step back while runs are in flight. */
+static inline __u64 growth(__u64 before, __u64 now)
+{
+	return now > before ? now - before : 0;
+}
 
 /* Why not even the series' runs could be counted, or NULL. */
 static inline const char *series_failure(const struct series *series)

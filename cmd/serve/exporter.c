@@ -122,6 +122,7 @@ static int write_metrics(void *context, FILE *out)
 	if (err)
 		return err;
 	prometheus_put(out, &exporter->registry, present);
+	prometheus_put_budget(out, &present->budget);
 	put_self(exporter, out);
 	registry_expire(&exporter->registry, present, clock_now_ns());
 	return 0;

@@ -24,7 +24,9 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 		if (row->error)
 			note_list_add(list, row->target, row->target->name, "%s %s: %s",
 				      row->has_runs ? row->metric->name : "runs",
-				      row->has_raw ? "has no total" : "not measured", row->error);
+				      row->has_raw && row->has_runs ? "has no total"
+								    : "not measured",
+				      row->error);
 		for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 			struct digits lost = digits_count(grouped, row->lost[loss]);
 			bool alike = lost_alike(rows, count, row, loss);
@@ -103,6 +105,9 @@ void footer_print(const struct report *report, struct output *output)
 	vec_for(row, &report->rows)
 		collect_notes(&list, row);
 	print_overhead(report, output);
+	if (report->budget.limit && isfinite(report->budget.used))
+		fprintf(out, "budget: %.2f%% used of %g%%\n", 100 * report->budget.used,
+			100 * report->budget.limit);
 	note_list_print(&list, targets, out);
 	notes_print(&report->notes, out);
 	if (report->cut)

@@ -29,7 +29,9 @@ static const struct ratio {
 struct extras {
 	bool range;
 	bool self;
+	bool self_total; /* the rows are sorted by it */
 	bool ci95;
+	bool estimates;
 	bool per_call;
 	bool methods; /* they differ */
 	bool binaries; /* they differ */
@@ -47,7 +49,9 @@ static struct extras extras_of(const struct report *report)
 	vec_for(row, &report->rows) {
 		extras.range |= row->per_run.has_range;
 		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
+		extras.self_total |= row->has_self_total && report->view.sort == SORT_SELF_TOTAL;
 		extras.ci95 |= row->has_ci95;
+		extras.estimates |= row->has_run_cnt_ci95;
 		extras.methods |= strcmp(row->method, report->rows.items->method) != 0;
 		extras.binaries |=
 			strcmp(binary_of(row->target), binary_of(report->rows.items->target)) != 0;
@@ -81,6 +85,8 @@ static void cost_heading(struct table *table, const struct extras *extras)
 		table_right(table, "+/-");
 	if (extras->self)
 		table_right(table, "self");
+	if (extras->self_total)
+		table_right(table, "self total");
 	if (extras->range)
 		table_heading(table, ">p50|>p99|>max");
 	if (extras->per_call)
@@ -98,6 +104,8 @@ static void cost_cells(struct table *table, const struct output *output,
 		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
 	if (extras->self)
 		table_real(table, output, row->has_self ? row->self_mean : NAN, 1);
+	if (extras->self_total)
+		table_count_if(table, output, row->has_self_total, row->self_total);
 	if (extras->range) {
 		table_count_if(table, output, cost->has_range, cost->p50);
 		table_count_if(table, output, cost->has_range, cost->p99);
@@ -125,11 +133,27 @@ static void comment_cell(struct table *table, const struct row *rows, size_t cou
 	}
 }
 
+/* The 95% interval of an estimated count, as changes of it. The caller frees it. */
+static char *describe_estimate(const struct row *row)
+{
+	double runs = (double)row->run_cnt;
+	double above = row->run_cnt_ci95[1] / runs;
+
+	if (!row->has_run_cnt_ci95)
+		return xstrdup("");
+	if (!row->run_cnt)
+		return xasprintf("up to %.0f", row->run_cnt_ci95[1]);
+	return xasprintf(above < 2 ? "-%.0f%% +%.0f%%" : "-%.0f%% x%.1f",
+			 ceil(100 * (1 - row->run_cnt_ci95[0] / runs)),
+			 above < 2 ? ceil(100 * (above - 1)) : above);
+}
+
 static void print_one(const struct report *report, const struct extras *extras,
 		      struct output *output)
 {
 	const struct row *rows = report->rows.items;
 	AUTO_FREE char *title = describe(rows->target, true);
+	AUTO_FREE char *estimate = describe_estimate(rows);
 	struct table table = {};
 
 	text_put(output->file, title);
@@ -139,9 +163,10 @@ static void print_one(const struct report *report, const struct extras *extras,
 	cost_heading(&table, extras);
 	table_end_line(&table);
 	table_count_if(&table, output, rows->has_runs, rows->run_cnt);
-	table_left(&table, "run_cnt");
+	table_left(&table, "run_cnt%s%s", *estimate ? "  " : "", estimate);
 	if (extras->per_call) {
-		table_blanks(&table, 1 + extras->ci95 + extras->self + 3 * extras->range);
+		table_blanks(&table, 1 + extras->ci95 + extras->self + extras->self_total +
+					     3 * extras->range);
 		table_real(&table, output, per_call_of(report, rows).runs, 1);
 	}
 	vec_for(row, &report->rows) {
@@ -159,6 +184,8 @@ static void print_one(const struct report *report, const struct extras *extras,
 static void many_heading(struct table *table, const struct extras *extras, bool costs)
 {
 	table_right(table, "runs");
+	if (extras->estimates)
+		table_left(table, "estimate");
 	if (extras->per_call)
 		table_right(table, "per call");
 	if (costs) {
@@ -183,6 +210,7 @@ static void print_many(const struct report *report, const struct extras *extras,
 	vec_for(row, &report->rows) {
 		bool first = row == report->rows.items || row->target != row[-1].target;
 		AUTO_FREE char *name = first ? describe(row->target, extras->binaries) : NULL;
+		AUTO_FREE char *estimate = describe_estimate(row);
 
 		if (!first && row->metric->source == METRIC_RUNS)
 			continue;
@@ -190,9 +218,11 @@ static void print_many(const struct report *report, const struct extras *extras,
 		table_end_line(&table);
 		if (first)
 			table_count_if(&table, output, row->has_runs, row->run_cnt);
+		if (first && extras->estimates)
+			table_left(&table, "%s", estimate);
 		if (first && extras->per_call)
 			table_real(&table, output, per_call_of(report, row).runs, 1);
-		table_blanks(&table, first ? 0 : 1 + extras->per_call);
+		table_blanks(&table, first ? 0 : 1 + extras->estimates + extras->per_call);
 		if (costs) {
 			table_count_if(&table, output, row->has_value, row->value);
 			table_left(&table, "%s%s", row->metric->name, unit_suffix(row));

@@ -19,7 +19,7 @@ static bool has_read_value(void)
 	return !why_not;
 }
 
-/* The cells have per_cpu and by_ret for as long as those fit; see budget.c. */
+/* The cells have per_cpu and by_ret for as long as those fit; see memory.c. */
 static int plan_store(struct store *store, const struct method_config *config)
 {
 	int err = 0;

@@ -67,7 +67,7 @@ static inline bool fentry_is_attached(const struct fentry_func *func)
 }
 
 /*
- * budget.c: sets the shards and the sparse states of `arrays`, and the settings of `kernel`, so
+ * memory.c: sets the shards and the sparse states of `arrays`, and the settings of `kernel`, so
  * that the maps for fentry->added fit in what the limit leaves. Fails if nothing would.
  */
 int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_kernel *kernel);

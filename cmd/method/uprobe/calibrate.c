@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/*
- * Runs the very programs and counters that will measure the targets around functions that do
- * nothing. Each round takes every kind of hit in turn, so that a change of pace reaches all alike.
- */
-#include <bpf/bpf.h>
+/* What each kind of hit costs: at the start, and again as the machine changes its pace. */
 #include <math.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "host/cpus.h"
 #include "method/baseline.h"
-#include "method/uprobe/attach/scope.h"
+#include "method/uprobe/rounds.h"
 #include "uprobe.skel.h"
 
 #define USUAL_NS (30 * NS_PER_MS)
@@ -22,105 +17,18 @@
 /* More rounds add nothing once so many in a row have taken the same time, within this share. */
 #define STEADY_ROUNDS 16
 #define STEADY_SHARE 0.01
-#define TIMED_CALLS 2
-/* With fewer processes than this, passing over their links is lost in the noise of a trap. */
-#define FEWEST_OTHER_LINKS 8
-/* What one link adds is measured with as many as there are, within these bounds. */
-#define FEWEST_TRIAL_LINKS 128
-#define FEWEST_CLASSIC_TRIAL_LINKS 16
-#define MOST_TRIAL_LINKS 2048
-#define LINK_ROUNDS 40
-#define MAPPING_ROUNDS 12
-
-struct samples {
-	double *items;
-	size_t count;
-	size_t room;
-};
-
-struct trial {
-	struct samples windows[METRIC_SLOTS];
-	struct samples calls[METRIC_SLOTS]; /* what the probes of one call cost its caller */
-	struct samples call_ns;
-};
-
-struct calibrator {
-	struct uprobes *uprobes;
-	bool corrects;
-	size_t kind; /* of the core that it runs on */
-	struct hit_cost *costs; /* by kind of hit: its findings */
-	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
-	struct trial trials[HIT_KINDS];
-};
-
-/* The readings of one call; NAN where it was lost. */
-struct call_readings {
-	double values[METRIC_SLOTS];
-};
-
-static bool is_probed(const struct uprobes *uprobes, unsigned int dummy)
-{
-	return uprobes->funcs[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
-}
-
-/* The readings of the call that ended last. At first ours is the only thread that met a probe. */
-static struct call_readings last_call(struct calibrator *calibrator)
-{
-	const struct bpf_map *threads = calibrator->uprobes->skel->maps.threads;
-	AUTO_FREE struct outcome *outcomes = xcalloc(1, bpf_map__value_size(threads));
-	struct call_readings readings;
-	bool found;
-
-	if (!calibrator->uprobes->own_task)
-		bpf_map_get_next_key(bpf_map__fd(threads), NULL, &calibrator->uprobes->own_task);
-	found = !bpf_map_lookup_elem(bpf_map__fd(threads), &calibrator->uprobes->own_task,
-				     outcomes);
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		bool measured = found && uprobes_reads(calibrator->uprobes, i) &&
-				outcomes[i].loss == LOSS_NONE;
-
-		readings.values[i] = measured ? (double)outcomes[i].raw : NAN;
-	}
-	return readings;
-}
-
-static void add_sample(struct samples *samples, double value)
-{
-	if (!isnan(value))
-		*vec_push(samples) = value;
-}
-
-static void try_hit_kind(struct calibrator *calibrator, unsigned int hit_kind)
-{
-	struct trial *trial = &calibrator->trials[hit_kind];
-	struct call_readings alone, with, without;
-	__u64 start_ns = clock_now_ns();
-
-	for (int i = 0; i < TIMED_CALLS; i++)
-		dummy_call(hit_kind, true);
-	add_sample(&trial->call_ns, (double)(clock_now_ns() - start_ns) / TIMED_CALLS);
-	if (!calibrator->corrects)
-		return;
-	alone = last_call(calibrator);
-	dummy_call_nested(hit_kind, true);
-	with = last_call(calibrator);
-	dummy_call_nested(hit_kind, false);
-	without = last_call(calibrator);
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		calibrator->ticked[i] |= without.values[i] != 0;
-		add_sample(&trial->windows[i], alone.values[i]);
-		add_sample(&trial->calls[i],
-			   (with.values[i] - without.values[i]) / DUMMY_NESTED_CALLS);
-	}
-}
+/* During the run, rounds come a few at a time, after one that only warms the caches. */
+#define ROUNDS_AT_ONCE 3
+#define IDLE_TIMINGS 8
+#define IDLE_CALLS 4
 
 static bool has_enough(const struct calibrator *calibrator)
 {
 	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
 		const struct trial *trial = &calibrator->trials[hit_kind];
 
-		for (size_t i = 0; is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS;
-		     i++) {
+		for (size_t i = 0;
+		     dummy_is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS; i++) {
 			if (calibrator->corrects && uprobes_reads(calibrator->uprobes, i) &&
 			    counters_exist_on(calibrator->uprobes->plan.counters, i,
 					      calibrator->kind) &&
@@ -155,10 +63,7 @@ static void run_rounds(struct calibrator *calibrator)
 	for (int round = 1;; round++) {
 		__u64 spent_ns;
 
-		for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
-			if (is_probed(calibrator->uprobes, hit_kind))
-				try_hit_kind(calibrator, hit_kind);
-		}
+		calibrator_round(calibrator);
 		uprobes_take_turns(calibrator->uprobes);
 		spent_ns = clock_now_ns() - start_ns;
 		if (round >= FEWEST_SAMPLES && spent_ns >= LONGEST_NS)
@@ -167,16 +72,6 @@ static void run_rounds(struct calibrator *calibrator)
 		    has_enough(calibrator))
 			return;
 	}
-}
-
-static struct calibration conclude(struct samples *samples)
-{
-	struct calibration result = {};
-
-	if (samples->count)
-		result = baseline_of(samples->items, samples->count);
-	vec_free(samples);
-	return result;
 }
 
 static bool counts_user_instructions(const struct metric *metric)
@@ -190,14 +85,12 @@ static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 	struct hit_cost *hit_cost = &calibrator->costs[hit_kind];
 	struct trial *trial = &calibrator->trials[hit_kind];
 
-	hit_cost->hit_ns = conclude(&trial->call_ns).per_run;
+	hit_cost->hit_ns = samples_conclude(&trial->call_ns).per_run;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		struct calibration *window = &hit_cost->windows[i];
 
-		calibrator->uprobes->stood_still[i] |=
-			calibrator->corrects && !calibrator->ticked[i];
-		*window = conclude(&trial->windows[i]);
-		hit_cost->whole[i] = conclude(&trial->calls[i]);
+		*window = samples_conclude(&trial->windows[i]);
+		hit_cost->whole[i] = samples_conclude(&trial->calls[i]);
 		/* A first instruction is part of its function's cost, whatever its class. */
 		if (counts_user_instructions(&calibrator->uprobes->config->metrics.items[i]))
 			window->per_run = fmax(window->per_run - dummy_instructions(hit_kind), 0);
@@ -245,39 +138,46 @@ static void keep_least(struct uprobes *uprobes, struct hit_cost (*costs)[HIT_KIN
 	}
 }
 
+static void publish_metric(struct uprobes *uprobes, size_t kind, unsigned int hit_kind,
+			   const struct hit_cost *cost, size_t metric)
+{
+	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
+	double baseline = uprobes->hit_costs[hit_kind].windows[metric].per_run;
+
+	shared->windows[hit_kind][metric] = llround(baseline);
+	shared->window_excess[kind][hit_kind][metric] =
+		cost->windows[metric].done ? llround(cost->windows[metric].per_run - baseline) : 0;
+	shared->hit_costs[kind][hit_kind][metric] =
+		llround(ldexp(fmax(cost->whole[metric].per_run, 0), COST_FRACTION_BITS));
+}
+
 static void publish(struct uprobes *uprobes, struct hit_cost (*costs)[HIT_KINDS],
 		    unsigned int hit_kind)
 {
-	struct uprobe_bpf__bss *shared = uprobes->skel->bss;
-
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		double least = uprobes->hit_costs[hit_kind].windows[i].per_run;
-
-		shared->windows[hit_kind][i] = llround(least);
-		for (size_t kind = 0; kind < uprobes->plan.counters->kinds; kind++) {
-			const struct hit_cost *own = &costs[kind][hit_kind];
-
-			shared->window_excess[kind][hit_kind][i] =
-				llround(fmax(own->windows[i].per_run - least, 0));
-			shared->hit_costs[kind][hit_kind][i] =
-				llround(ldexp(fmax(own->whole[i].per_run, 0), COST_FRACTION_BITS));
-		}
+	for (size_t kind = 0; kind < uprobes->plan.counters->kinds; kind++) {
+		for (size_t i = 0; i < METRIC_SLOTS; i++)
+			publish_metric(uprobes, kind, hit_kind, &costs[kind][hit_kind], i);
 	}
+}
+
+static void conclude_trials(struct calibrator *calibrator)
+{
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
+		conclude_trial(calibrator, hit_kind);
+	if (calibrator->uprobes->measuring)
+		take_off_exits(calibrator->costs);
+	calibrator->rounds = 0;
 }
 
 static void calibrate_on(struct uprobes *uprobes, size_t kind, struct hit_cost *costs)
 {
-	struct calibrator calibrator = { .uprobes = uprobes,
-					 .corrects = is_probed(uprobes, DUMMY_CALLER),
-					 .kind = kind,
-					 .costs = costs };
+	struct calibrator calibrator = calibrator_new(uprobes, kind, costs);
 
 	metric_plan_move_to(&uprobes->plan, kind);
 	run_rounds(&calibrator);
-	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++)
-		conclude_trial(&calibrator, hit_kind);
-	if (uprobes->measuring)
-		take_off_exits(costs);
+	conclude_trials(&calibrator);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		uprobes->stood_still[i] |= calibrator.corrects && !calibrator.ticked[i];
 }
 
 int uprobes_calibrate(struct uprobes *uprobes)
@@ -302,130 +202,86 @@ int uprobes_calibrate(struct uprobes *uprobes)
 	return 0;
 }
 
-/* The probed dummy that has a single point, as a range; or one of no points. */
-static struct point_range lone_dummy(const struct uprobes *uprobes, unsigned int *hit_kind)
+/* Other events count the same at any pace, and the first calibration has more rounds. */
+static bool follows_pace(const struct uprobes *uprobes, size_t index)
 {
-	vec_for(range, &uprobes->dummy_ranges) {
-		for (size_t i = range->first; i < range->first + range->count; i++) {
-			const struct point *point = &uprobes->layout.points.items[i];
+	const struct metric *metric = &uprobes->config->metrics.items[index];
 
-			*hit_kind = point->hit_kind;
-			if (point->flags & POINT_ENTRY &&
-			    point->target < uprobes->target_count + HIT_KINDS &&
-			    (point->flags & (POINT_EXIT | POINT_FAST) || !uprobes->measuring))
-				return (struct point_range){ range->binary, i, 1 };
+	return uprobes_reads(uprobes, index) &&
+	       (!strcmp(metric->unit, "ns") || (metric->type == PERF_TYPE_HARDWARE &&
+						metric->config[0] == PERF_COUNT_HW_CPU_CYCLES));
+}
+
+/* Rows keep the first baseline. The probes take off each call what it has moved by since. */
+static void adopt_pace(struct calibrator *calibrator)
+{
+	struct uprobes *uprobes = calibrator->uprobes;
+	struct hit_cost costs[HIT_KINDS] = {};
+
+	calibrator->costs = costs;
+	conclude_trials(calibrator);
+	calibrator->costs = NULL;
+	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
+		const struct hit_cost *cost = &costs[hit_kind];
+
+		if (cost->hit_ns)
+			log_debug("a hit of kind %u now takes %.0f ns", hit_kind, cost->hit_ns);
+		uprobes->hit_costs[hit_kind].hit_ns = cost->hit_ns;
+		for (size_t i = 0; i < METRIC_SLOTS; i++) {
+			if (follows_pace(uprobes, i) && cost->windows[i].done &&
+			    cost->whole[i].done &&
+			    (hit_kind >= HIT_FAST || costs[INSN_RET].whole[i].done))
+				publish_metric(uprobes, calibrator->kind, hit_kind, cost, i);
 		}
 	}
-	return (struct point_range){};
 }
 
-/* Adds `weight` times the cost of one call of the dummy. */
-static void weigh_call(struct uprobes *uprobes, unsigned int hit_kind, double weight,
-		       struct other_links *sum)
+void uprobes_recalibrate(struct uprobes *uprobes, double share)
 {
-	struct calibrator calibrator = { .uprobes = uprobes,
-					 .corrects = is_probed(uprobes, DUMMY_CALLER) };
-	struct trial *trial = &calibrator.trials[hit_kind];
+	struct recalibration *again = &uprobes->recalibration;
+	size_t kind = counters_kind_of(uprobes->plan.counters, sched_getcpu());
+	struct calibrator warm_up = calibrator_new(uprobes, kind, NULL);
+	__u64 start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	for (int round = 0; round < LINK_ROUNDS; round++)
-		try_hit_kind(&calibrator, hit_kind);
-	sum->each_ns += weight * conclude(&trial->call_ns).per_run;
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		struct calibration call = conclude(&trial->calls[i]);
-
-		sum->each[i] += call.done ? weight * call.per_run : NAN;
-		vec_free(&trial->windows[i]);
-	}
-}
-
-/* The links are real ones for real processes, since their cost is mostly that of cache misses. */
-static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pids, size_t count)
-{
-	struct other_links *others = &uprobes->other_links;
-	struct other_links sum = {};
-	struct fds links = {};
-	unsigned int hit_kind = 0;
-	struct point_range range = lone_dummy(uprobes, &hit_kind);
-	size_t passed = 0;
-
-	others->calibrated_with = count;
-	if (!range.count || !uprobes->dummy_links.count)
+	if (clock_now_ns() < again->due_ns || again->hits == uprobes->slowdown.hits ||
+	    !uprobes->dummy_links.count)
 		return;
-	weigh_call(uprobes, hit_kind, -1, &sum);
-	for (size_t i = 0; i < count; i++) {
-		if (!uprobes_attach(uprobes, &range, pids->items[i % pids->count], &links))
-			passed += hit_kind < HIT_FAST ? 1 : 2;
+	if (again->calibrator && again->calibrator->kind != kind)
+		uprobes_clear_calibrator(uprobes);
+	if (!again->calibrator)
+		again->calibrator = xmemdup(&warm_up, sizeof(warm_up));
+	calibrator_round(&warm_up);
+	calibrator_clear(&warm_up);
+	for (int i = 0; i < ROUNDS_AT_ONCE; i++)
+		calibrator_round(again->calibrator);
+	if (again->calibrator->rounds >= FEWEST_SAMPLES) {
+		adopt_pace(again->calibrator);
+		again->hits = uprobes->slowdown.hits;
 	}
-	weigh_call(uprobes, hit_kind, 1, &sum);
-	closer_take(uprobes->closer, &links);
-	if (!passed)
-		return;
-	/* fmax() also turns the NAN of a metric that was not read into 0. */
-	others->each_ns = fmax(sum.each_ns, 0) / (double)passed;
-	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		others->each[i] = fmax(sum.each[i], 0) / (double)passed;
+	again->due_ns =
+		clock_now_ns() +
+		(__u64)((double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / share);
 }
 
-void uprobes_update_other_links(struct uprobes *uprobes)
+void uprobes_clear_calibrator(struct uprobes *uprobes)
 {
-	struct other_links *others = &uprobes->other_links;
-	size_t fewest =
-		uprobes->kind == UPROBE_MULTI ? FEWEST_TRIAL_LINKS : FEWEST_CLASSIC_TRIAL_LINKS;
-	struct pids pids = {};
-	size_t most = scope_list_linked(uprobes->scope, &pids);
-	size_t wanted;
-
-	others->count = pids.count ? pids.count - 1 : 0;
-	others->most = MAX(others->most, most ? most - 1 : 0);
-	wanted = MIN(MAX(others->count, fewest), MOST_TRIAL_LINKS);
-	if (others->count >= FEWEST_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
-		calibrate_other_links(uprobes, &pids, wanted);
-	vec_free(&pids);
-	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		uprobes->skel->bss->other_links_cost[i] =
-			llround(ldexp((double)others->count * others->each[i], COST_FRACTION_BITS));
+	if (uprobes->recalibration.calibrator)
+		calibrator_clear(uprobes->recalibration.calibrator);
+	free(take_ptr(uprobes->recalibration.calibrator));
 }
 
-/* Our own link also puts its breakpoints into each new mapping of our own file. */
-static double time_mapping(const struct uprobes *uprobes, const struct binary *self)
+double uprobes_time_idle_hit(struct uprobes *uprobes, unsigned int hit_kind)
 {
-	size_t page = getpagesize();
-	double times[MAPPING_ROUNDS];
+	double times[IDLE_TIMINGS];
 
-	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+	if (!uprobes->dummy_links.count)
+		return uprobes->hit_costs[hit_kind].hit_ns;
+	for (size_t i = 0; i < IDLE_TIMINGS; i++) {
 		__u64 start_ns = clock_now_ns();
-		void *mapped = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE, self->fd,
-				    (off_t)(uprobes->sled_offset / page * page));
 
-		if (mapped != MAP_FAILED)
-			munmap(mapped, 2 * page);
-		times[i] = (double)(clock_now_ns() - start_ns);
+		for (int call = 0; call < IDLE_CALLS; call++)
+			dummy_call(hit_kind, true);
+		times[i] = (double)(clock_now_ns() - start_ns) / IDLE_CALLS;
 	}
-	return baseline_of(times, ARRAY_SIZE(times)).per_run;
-}
-
-double uprobes_time_breakpoint(struct uprobes *uprobes)
-{
-	const struct binary *self = uprobes->dummy_ranges.items->binary;
-	AUTO_CLOSE int prog_fd = uprobe_load_idle(uprobes->kind);
-	__u64 offsets[DUMMY_SLED_POINTS];
-	struct uprobe_request request = {
-		.kind = uprobes->kind,
-		.prog_fd = prog_fd,
-		.path = self->attach_path,
-		.offsets = offsets,
-		.count = uprobes->kind == UPROBE_MULTI ? DUMMY_SLED_POINTS
-						       : FEWEST_CLASSIC_TRIAL_LINKS,
-		.pid = getpid(),
-	};
-	double without_ns = time_mapping(uprobes, self);
-	double with_ns = without_ns;
-	struct fds links = {};
-
-	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
-		offsets[i] = uprobes->sled_offset + 4 * i;
-	if (prog_fd >= 0 && !uprobe_attach(&request, &links))
-		with_ns = time_mapping(uprobes, self);
-	closer_take(uprobes->closer, &links);
-	return fmax(with_ns - without_ns, 0) / (double)request.count;
+	return uprobes->hit_costs[hit_kind].hit_ns = baseline_of(times, IDLE_TIMINGS).per_run;
 }

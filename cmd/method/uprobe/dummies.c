@@ -5,8 +5,9 @@
 #include "target/func/own_code.h"
 
 /*
- * Three rows in the order of enum insn_class: for probes on the exit, for the return probe, and for
- * no probe. DUMMY_CALLER follows. Each begins with a landing pad for indirect calls.
+ * Four rows in the order of enum insn_class: for probes on the exit, for the return probe, for an
+ * idle point, and for no probe. DUMMY_CALLER follows. Each begins with a landing pad for indirect
+ * calls.
  */
 #define STRIDE 64
 #define PAD_BYTES 4
@@ -51,7 +52,7 @@ __asm__(".pushsection .text\n"
 	".balign 64\n"
 	".globl dummy_code\n"
 	".hidden dummy_code\n"
-	"dummy_code:\n" ROW ROW ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
+	"dummy_code:\n" ROW ROW ROW ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
 
 extern const char dummy_code[] __attribute__((visibility("hidden")));
 
@@ -104,7 +105,8 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 		.insn_class = INSN_RET,
 	};
 	func->plan = plan;
-	if (!uprobes->measuring)
+	func->idle = dummy >= HIT_IDLE && !is_caller;
+	if (!uprobes->measuring || func->idle)
 		func->pairing = PAIR_NONE;
 	else
 		func->pairing = dummy < HIT_FAST || is_caller ? PAIR_SITES : PAIR_RETURN;
@@ -122,6 +124,8 @@ int uprobes_plan_dummies(struct uprobes *uprobes)
 	uprobes->sled_offset = offset + CODE_BYTES;
 	vec_for(point, &uprobes->layout.points) {
 		wanted[point->hit_kind] = true;
+		if (uprobes->config->budget && point->flags & POINT_ENTRY)
+			wanted[HIT_IDLE + point->hit_kind % INSN_CLASSES] = true;
 		wanted[INSN_RET] |= uprobes->measuring && point->hit_kind < HIT_FAST;
 	}
 	for (unsigned int dummy = 0; dummy < DUMMIES; dummy++) {

@@ -11,7 +11,8 @@ struct claim {
 	const struct binary *binary;
 	__u64 offset;
 	__u32 func;
-	const struct site *site; /* NULL for the entry */
+	const struct site *site; /* NULL for the entry or the turnstile */
+	bool is_turnstile;
 };
 
 struct builder {
@@ -62,6 +63,8 @@ bool probed_func_is_instant(const struct probed_func *func)
 
 unsigned int probed_func_hit_kind(const struct probed_func *func)
 {
+	if (func->idle)
+		return HIT_IDLE + func->plan->entry_class;
 	return func->plan->entry_class + (func->pairing == PAIR_RETURN ? HIT_FAST : 0);
 }
 
@@ -77,12 +80,15 @@ static int compare_claims(const void *left, const void *right)
 
 	return COMPARE((uintptr_t)a->binary, (uintptr_t)b->binary)
 		       ?: COMPARE(a->offset, b->offset)
+		       ?: COMPARE(a->is_turnstile, b->is_turnstile)
 		       ?: COMPARE(a->func, b->func);
 }
 
+/* A turnstile is a point of its own even on an exit, since the two are never probed together. */
 static bool same_place(const struct claim *a, const struct claim *b)
 {
-	return a->binary == b->binary && a->offset == b->offset;
+	return a->binary == b->binary && a->offset == b->offset && !a->is_turnstile &&
+	       !b->is_turnstile;
 }
 
 static void claim_entries(struct builder *builder, size_t first, size_t end)
@@ -94,7 +100,7 @@ static void claim_entries(struct builder *builder, size_t first, size_t end)
 
 		if (builder->funcs[i].pairing != PAIR_LEFT_OUT)
 			*vec_push(&builder->claims) =
-				(struct claim){ plan->binary, plan->entry, i, NULL };
+				(struct claim){ plan->binary, plan->entry, i, NULL, false };
 	}
 	vec_sort(&builder->claims, compare_claims);
 	vec_for(claim, &builder->claims) {
@@ -117,11 +123,15 @@ static void claim_sites(struct builder *builder, size_t first, size_t end)
 	for (size_t i = first; i < end; i++) {
 		const struct func_plan *plan = builder->funcs[i].plan;
 
+		if (builder->funcs[i].wants_turnstile && builder->funcs[i].pairing &&
+		    plan->turnstile)
+			*vec_push(&builder->claims) =
+				(struct claim){ plan->binary, plan->turnstile, i, NULL, true };
 		if (builder->funcs[i].pairing != PAIR_SITES)
 			continue;
 		vec_for(site, &plan->sites)
 			*vec_push(&builder->claims) =
-				(struct claim){ plan->binary, site->offset, i, site };
+				(struct claim){ plan->binary, site->offset, i, site, false };
 	}
 	vec_sort(&builder->claims, compare_claims);
 }
@@ -175,6 +185,7 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 		point->target = claim->func;
 		point->hit_kind = probed_func_hit_kind(func);
 		point->window = probed_func_window(func);
+		point->mode = func->idle ? POINT_IDLE : POINT_LIVE;
 	} else {
 		point->flags |= site_flags[claim->site->kind];
 		if (!(point->flags & POINT_ENTRY)) {
@@ -200,6 +211,13 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 	join_groups(builder, point->group, claim->func);
 }
 
+static void make_turnstile(struct point *point)
+{
+	point->flags = POINT_TURNSTILE;
+	point->mode = POINT_IDLE;
+	point->hit_kind = HIT_IDLE + INSN_EMULATED;
+}
+
 static void make_points(struct builder *builder, struct layout *layout, struct point_ranges *ranges)
 {
 	const struct claim *previous = NULL;
@@ -209,7 +227,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 	vec_for(claim, &builder->claims) {
 		if (!previous || previous->binary != claim->binary) {
 			range = vec_push(ranges);
-			*range = (struct point_range){ claim->binary, layout->points.count, 0 };
+			*range = (struct point_range){ .binary = claim->binary,
+						       .first = layout->points.count };
 		}
 		if (!previous || !same_place(previous, claim)) {
 			point = vec_push(&layout->points);
@@ -219,7 +238,12 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 			point->file = (ranges->count - 1) % FILE_BITS;
 			*vec_push(&layout->offsets) = claim->offset;
 		}
-		add_claim(builder, point, claim);
+		if (!claim->site)
+			builder->funcs[claim->func].counted_at = layout->points.count - 1;
+		if (claim->is_turnstile)
+			make_turnstile(point);
+		else
+			add_claim(builder, point, claim);
 		previous = claim;
 	}
 }

@@ -17,17 +17,28 @@ struct probed_func {
 	const struct target *target; /* NULL for those of calibration */
 	const struct func_plan *plan;
 	enum pairing pairing;
+	bool idle; /* for calibration: its entry is a POINT_IDLE */
+	bool wants_turnstile;
+	__u32 counted_at; /* the point whose hits are its calls: its turnstile, or its entry */
 	char *error; /* why it is left out, if its target does not say */
 	char *count_only; /* why it is only counted, if its plan does not say */
 	double cost_ns; /* of the hits on its probes, as last counted */
 };
 
-/* Points that are neighbours in the layout, and lie in one file. */
+/* Points of one file that are attached together: neighbours in the layout, or else `picks`. */
 struct point_range {
 	const struct binary *binary;
 	size_t first;
 	size_t count;
+	const __u32 *picks; /* borrowed: `count` indices in the layout; or NULL */
+	__u8 generation;
+	bool without_returns; /* no return probes, whatever the points ask for */
 };
+
+static inline size_t point_range_at(const struct point_range *range, size_t i)
+{
+	return range->picks ? range->picks[i] : range->first + i;
+}
 
 struct point_ranges {
 	struct point_range *items;

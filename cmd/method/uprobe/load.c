@@ -105,6 +105,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->above_metric = config->above_metric;
 	settings->above_value = config->above_value;
 	settings->within = config->within_fd >= 0;
+	settings->has_budget = config->budget != NULL;
 	settings->own_pid = getpid();
 }
 
@@ -124,6 +125,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
 	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->plan.counters->count * cpus, 1));
 	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
+	bpf_map__set_max_entries(skel->maps.alarms, getpagesize());
 	bpf_object__for_each_map(map, skel->obj)
 	{
 		if (!uprobes->store.may_grow)
@@ -171,14 +173,24 @@ static size_t points_bytes(const struct uprobes *uprobes)
 	return MAX(uprobes->layout.points.count, 1) * sizeof(struct point);
 }
 
+static size_t counts_bytes(const struct uprobes *uprobes)
+{
+	return uprobes->store.targets * sizeof(struct func_counts);
+}
+
+static void *share(const struct bpf_map *map, size_t bytes)
+{
+	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	return base == MAP_FAILED ? NULL : base;
+}
+
 static int install_points(struct uprobes *uprobes)
 {
-	void *points = mmap(NULL, points_bytes(uprobes), PROT_READ | PROT_WRITE, MAP_SHARED,
-			    bpf_map__fd(uprobes->skel->maps.points), 0);
-
-	if (points == MAP_FAILED)
-		return -errno;
-	uprobes->points = points;
+	uprobes->points = share(uprobes->skel->maps.points, points_bytes(uprobes));
+	uprobes->counts = share(uprobes->skel->maps.func_counts, counts_bytes(uprobes));
+	if (!uprobes->points || !uprobes->counts)
+		return -ENOMEM;
 	for (size_t i = 0; i < uprobes->layout.points.count; i++)
 		uprobes->points[i] = uprobes->layout.points.items[i];
 	return 0;
@@ -188,6 +200,8 @@ void uprobes_unload(struct uprobes *uprobes)
 {
 	if (uprobes->points)
 		munmap(take_ptr(uprobes->points), points_bytes(uprobes));
+	if (uprobes->counts)
+		munmap(take_ptr(uprobes->counts), counts_bytes(uprobes));
 	uprobe_bpf__destroy(take_ptr(uprobes->skel));
 	if (uprobes->plan.counters)
 		counters_free(take_ptr(uprobes->plan.counters));
@@ -199,7 +213,8 @@ static int open_store(struct uprobes *uprobes)
 
 	memcpy(store->by, uprobes->config->by, sizeof(store->by));
 	store->whole = true;
-	store->targets = uprobes->target_count + DUMMIES;
+	store->targets =
+		uprobes_burst_target(uprobes, uprobes->config->budget ? uprobes->target_count : 0);
 	store->metrics = uprobes->measuring ? uprobes->config->metrics.count : 0;
 	store->cpus = uprobes->plan.counters->cpu_limit;
 	store_plan(store);
@@ -251,11 +266,15 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 	AUTO_FREE __u64 *offsets = xcalloc(range->count, sizeof(*offsets));
 	AUTO_FREE __u64 *cookies = xcalloc(range->count, sizeof(*cookies));
 
-	for (size_t i = range->first; i < range->first + range->count; i++) {
-		if (request.on_return && !(uprobes->layout.points.items[i].flags & POINT_FAST))
+	for (size_t n = 0; n < range->count; n++) {
+		size_t i = point_range_at(range, n);
+
+		if (on_return && (range->without_returns ||
+				  !(uprobes->layout.points.items[i].flags & POINT_FAST)))
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
-		cookies[request.count++] = i | (__u64)whose << COOKIE_PID_SHIFT;
+		cookies[request.count++] = i | (__u64)range->generation << COOKIE_GENERATION_SHIFT |
+					   (__u64)whose << COOKIE_PID_SHIFT;
 	}
 	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.bpfprof__return
 							    : uprobes->skel->progs.bpfprof__point);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* From the probes' maps to a snapshot. Nothing is reset, so it can be done at any time. */
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "method/uprobe/state.h"
+#include "method/uprobe/budget/governor.h"
 #include "uprobe.skel.h"
 
 /* A function has the note `contended` once this share of its calls, and so many, have overlapped.
@@ -13,19 +14,9 @@
 
 struct reader {
 	const struct uprobes *uprobes;
-	struct series **series; /* by target; NULL for one that is no function */
-	struct func_counts *func_counts;
+	struct series **series; /* by the probes' number for a target; NULL for one to skip */
 	int reading_of[METRIC_SLOTS]; /* by metric; -1 for one that gets no row */
 };
-
-static void visit_counts(void *context, const void *key, const void *value)
-{
-	struct reader *reader = context;
-	__u32 target = *(const __u32 *)key;
-
-	if (target < reader->uprobes->target_count)
-		reader->func_counts[target] = *(const struct func_counts *)value;
-}
 
 static void add_reading(const struct uprobes *uprobes, const struct probed_func *func,
 			struct series *series, size_t metric)
@@ -62,6 +53,23 @@ static void add_series(struct reader *reader, const struct probed_func *func,
 	if (uprobes->measuring && probed_func_is_instant(func))
 		notes_add(&series->notes, NOTE_NEAR_OVERHEAD,
 			  "the cost is too small to tell from the probes' own");
+}
+
+/* `bursts` gets a series for each function that has been in any. */
+static void prepare_bursts(struct reader *reader, struct snapshot *bursts)
+{
+	const struct uprobes *uprobes = reader->uprobes;
+	size_t next = 0;
+
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		if (governor_has_rationed(uprobes->governor, i))
+			add_series(reader, &uprobes->funcs[i], bursts);
+	}
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		if (governor_has_rationed(uprobes->governor, i))
+			reader->series[uprobes_burst_target(uprobes, i)] =
+				&bursts->series.items[next++];
+	}
 }
 
 static void prepare_series(struct reader *reader, struct snapshot *snapshot)
@@ -112,16 +120,17 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 		reading->overhead.spread += (double)others->most * others->each[metric] / 2;
 	if (ended)
 		reading->overhead.spread += hit_cost_doubt(reader->uprobes, metric) *
-					    (double)reading->tally.nested / (double)ended;
+					    fmax((double)reading->tally.nested, 0) / (double)ended;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		ended += reading->lost[loss];
 	return ended;
 }
 
-static void finish_series(const struct reader *reader, size_t target, bool has_self)
+/* The counts are read after the costs, so that no more calls have ended than have begun. */
+static void finish_series(const struct reader *reader, size_t func, size_t target, bool has_self)
 {
 	const struct uprobes *uprobes = reader->uprobes;
-	const struct func_counts *counts = &reader->func_counts[target];
+	const struct func_counts *counts = &uprobes->counts[target];
 	struct series *series = reader->series[target];
 	__u64 settled = 0;
 
@@ -134,7 +143,7 @@ static void finish_series(const struct reader *reader, size_t target, bool has_s
 			&series->notes, NOTE_CONTENDED,
 			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
 	series->most_at_once = uprobes->skel->bss->stacks;
-	if (!uprobes->measuring || uprobes->funcs[target].pairing < PAIR_SITES)
+	if (!uprobes->measuring || uprobes->funcs[func].pairing < PAIR_SITES)
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (uprobes_reads(uprobes, i))
@@ -162,26 +171,34 @@ static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
 
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 {
-	size_t count = uprobes->target_count;
+	size_t count = uprobes->store.targets;
 	AUTO_FREE struct series **series = xcalloc(count, sizeof(struct series *));
-	AUTO_FREE struct func_counts *func_counts = xcalloc(count, sizeof(*func_counts));
-	struct reader reader = { .uprobes = uprobes, .series = series, .func_counts = func_counts };
+	struct reader reader = { .uprobes = uprobes, .series = series };
+	AUTO(snapshot_clear) struct snapshot bursts = {};
 	size_t before = snapshot->series.count;
 	int err;
 
 	prepare_series(&reader, snapshot);
-	/* The counts are read last, so that no more calls have ended than have begun. */
+	if (uprobes->governor)
+		prepare_bursts(&reader, &bursts);
 	err = store_read(&uprobes->store,
-			 &(struct store_reading){ series, count, reader.reading_of })
-		      ?: store_visit_map(bpf_map__fd(uprobes->skel->maps.func_counts),
-					 sizeof(__u32), sizeof(struct func_counts), visit_counts,
-					 &reader);
+			 &(struct store_reading){ series, count, reader.reading_of });
 	if (err)
 		return err;
-	for (size_t i = 0; i < count; i++) {
-		if (series[i])
-			finish_series(&reader, i, snapshot->series.count - before > 1);
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		size_t twin = uprobes_burst_target(uprobes, i);
+
+		if (!series[i])
+			continue;
+		finish_series(&reader, i, i, snapshot->series.count - before > 1);
+		if (!uprobes->governor)
+			continue;
+		if (series[twin])
+			finish_series(&reader, i, twin, false);
+		governor_complete(uprobes->governor, i, series[i], series[twin]);
 	}
+	if (uprobes->governor)
+		governor_report(uprobes->governor, snapshot);
 	note_other_links(uprobes, &snapshot->notes);
 	uprobes_note_slowdown(uprobes, snapshot);
 	return 0;

@@ -29,29 +29,24 @@ static int compare_costs(const void *a, const void *b)
 	return COMPARE(((const struct func_cost *)b)->ns, ((const struct func_cost *)a)->ns);
 }
 
-/* Adds the cost of the hits since the last call, at today's price, to their functions. */
-static void count_hits(struct uprobes *uprobes)
+void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 {
-	struct slowdown *slowdown = &uprobes->slowdown;
+	const struct point *live = &uprobes->points[index];
+	struct point *seen = &uprobes->layout.points.items[index];
+	__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
+	double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
 
-	vec_for(range, &uprobes->ranges) {
-		for (size_t i = range->first; i < range->first + range->count; i++) {
-			const struct point *live = &uprobes->points[i];
-			struct point *seen = &uprobes->layout.points.items[i];
-			__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
-			double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
-
-			if (hits == seen->hits)
-				continue;
-			if (live->flags & POINT_CROWDED)
-				ns += (live->flags & POINT_FAST ? 2 : 1) *
-				      uprobes_other_links_ns(uprobes);
-			ns *= (double)(hits - seen->hits);
-			uprobes->funcs[live->target].cost_ns += ns;
-			slowdown->hits_ns += ns;
-			seen->hits = hits;
-		}
-	}
+	if (hits == seen->hits)
+		return;
+	if (live->flags & POINT_CROWDED)
+		ns += (live->flags & POINT_FAST ? 2 : 1) * uprobes_other_links_ns(uprobes);
+	ns *= (double)(hits - seen->hits);
+	if (ns && !uprobes->funcs[seen->target].cost_ns)
+		*vec_push(&uprobes->slowdown.hit_funcs) = seen->target;
+	uprobes->funcs[seen->target].cost_ns += ns;
+	uprobes->slowdown.hits_ns += ns;
+	uprobes->slowdown.hits += hits - seen->hits;
+	seen->hits = hits;
 }
 
 /* The kernel writes all the breakpoints of a file anew into each program that loads it. */
@@ -70,9 +65,12 @@ static void count_loads(struct uprobes *uprobes)
 	slowdown->loads_ns = breakpoints * slowdown->breakpoint_ns;
 }
 
-static double cpu_cost_ns(struct uprobes *uprobes)
+double uprobes_charge_all(struct uprobes *uprobes)
 {
-	count_hits(uprobes);
+	vec_for(range, &uprobes->ranges) {
+		for (size_t i = range->first; i < range->first + range->count; i++)
+			uprobes_charge_point(uprobes, i);
+	}
 	count_loads(uprobes);
 	return uprobes->slowdown.hits_ns + uprobes->slowdown.loads_ns;
 }
@@ -113,16 +111,19 @@ static bool put_costliest(FILE *out, const struct uprobes *uprobes, const char *
 	return named;
 }
 
+static bool is_by_new_processes(const struct uprobes *uprobes, double cost_ns, double held_ns)
+{
+	return held_ns > cost_ns || uprobes->slowdown.loads_ns > uprobes->slowdown.hits_ns;
+}
+
 static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, double cpu_ns)
 {
 	bool has_family = uprobes->config->child || uprobes->config->pid;
-	bool by_new_processes =
-		held_ns > cost_ns || uprobes->slowdown.loads_ns > uprobes->slowdown.hits_ns;
 	AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *out = xcheck(open_memstream(&text, &size));
 
-	if (by_new_processes) {
+	if (is_by_new_processes(uprobes, cost_ns, held_ns)) {
 		fprintf(out,
 			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
 			uprobes->layout.points.count);
@@ -131,7 +132,7 @@ static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, 
 		fprintf(out, "the probes cost the target about %.0f%% of %s",
 			100 * (has_family ? fmin(cost_ns / cpu_ns, 1) : cost_ns / cpu_ns),
 			has_family ? "its CPU time" : "a CPU while it runs");
-		put_costliest(out, uprobes, "; for less, leave out", true);
+		put_costliest(out, uprobes, "; for less, add 'budget 2%', or leave out", true);
 	}
 	fclose(out);
 	log_warn("%s", text);
@@ -147,7 +148,9 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 	if (now.taken_ns < MAX(slowdown->checked_ns, last->taken_ns) + CHECK_PERIOD_NS)
 		return;
 	slowdown->checked_ns = now.taken_ns;
-	now.cost_ns = cpu_cost_ns(uprobes);
+	if (uprobes->governor && !uprobes->skel->bss->forks)
+		return;
+	now.cost_ns = uprobes_charge_all(uprobes);
 	now.held_ns = scope_held_ns(uprobes->scope);
 	cost_ns = now.cost_ns - last->cost_ns;
 	held_ns = (double)(now.held_ns - last->held_ns);
@@ -159,7 +162,9 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 	 */
 	if (!uprobes->config->child && !uprobes->config->pid)
 		cpu_ns = fmin(fmax(cpu_ns, cost_ns), (double)(now.taken_ns - last->taken_ns));
-	slowdown->warned = cost_ns + held_ns > WARNING_SHARE * cpu_ns;
+	/* A budget limits the hits, but not what each new process costs. */
+	slowdown->warned = cost_ns + held_ns > WARNING_SHARE * cpu_ns &&
+			   (!uprobes->governor || is_by_new_processes(uprobes, cost_ns, held_ns));
 	if (slowdown->warned)
 		warn(uprobes, cost_ns, held_ns, cpu_ns);
 	slowdown->last = now;
@@ -183,7 +188,7 @@ static double within_cpu_time(struct uprobes *uprobes, double cost_ns, __u64 ela
 
 void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
 {
-	double cost_ns = cpu_cost_ns(uprobes);
+	double cost_ns = uprobes_charge_all(uprobes);
 	__u64 held_ns = scope_held_ns(uprobes->scope);
 	AUTO_FREE char *text = NULL;
 	size_t size;
@@ -201,7 +206,8 @@ void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
 		put_duration(out, (double)held_ns);
 		fputs(" for theirs", out);
 	}
-	put_costliest(out, uprobes, "; for less, leave out", false);
+	if (!uprobes->governor)
+		put_costliest(out, uprobes, "; for less, leave out", false);
 	fclose(out);
 	notes_add(&snapshot->notes, NOTE_SLOWDOWN, "%s", text);
 }

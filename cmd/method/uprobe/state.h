@@ -11,10 +11,8 @@
 
 struct uprobe_bpf;
 struct scope;
-
-/* The functions of calibration: one for each kind of hit, and one that calls them. */
-#define DUMMY_CALLER HIT_KINDS
-#define DUMMIES (HIT_KINDS + 1)
+struct governor;
+struct calibrator;
 
 /* The cost of one kind of hit. */
 struct hit_cost {
@@ -32,6 +30,12 @@ struct other_links {
 	double each_ns;
 };
 
+struct recalibration {
+	struct calibrator *calibrator; /* the rounds so far; or NULL */
+	__u64 due_ns;
+	__u64 hits; /* as of the last result; without new ones there is no need for another */
+};
+
 struct slowdown_reading {
 	__u64 taken_ns;
 	__u64 cpu_ns;
@@ -40,6 +44,9 @@ struct slowdown_reading {
 };
 
 struct slowdown {
+	VEC(__u32)
+	hit_funcs; /* those that have cost anything, in the order in which they began to */
+	__u64 hits;
 	double hits_ns;
 	double loads_ns;
 	bool knows_breakpoint_ns;
@@ -62,10 +69,12 @@ struct uprobes {
 	size_t target_count;
 	struct func_plan dummy_plans[DUMMIES];
 	struct layout layout;
-	struct point_ranges ranges;
+	struct point_ranges ranges; /* one for each file */
+	struct point_ranges bundles; /* what has links of its own: those, or parts of them */
 	struct point_ranges dummy_ranges;
 	__u64 sled_offset;
 	struct hit_cost hit_costs[HIT_KINDS];
+	struct recalibration recalibration;
 	bool stood_still[METRIC_SLOTS]; /* the metric read 0 for code that does run */
 	__u64 own_task; /* the main thread's key in the map of threads */
 	struct other_links other_links;
@@ -73,14 +82,22 @@ struct uprobes {
 
 	struct uprobe_bpf *skel;
 	struct point *points; /* the kernel's copy of the layout's, mapped */
+	struct func_counts *counts; /* by target, mapped */
 	struct store store;
 	struct metric_plan plan;
 	struct scope *scope;
+	struct governor *governor; /* with `budget` */
 	struct closer *closer;
 	struct fds dummy_links;
 	struct fds
 		trial_links; /* of uprobes_preflight(), if closing them at once would be too slow */
 };
+
+/* Calls that are measured in bursts are kept apart from their function's, under this number. */
+static inline __u32 uprobes_burst_target(const struct uprobes *uprobes, size_t func)
+{
+	return uprobes->target_count + DUMMIES + func;
+}
 
 /* harm.c: refuses, or leaves out, what would crash or mislead the target. */
 int uprobes_check_harm(struct uprobes *uprobes);
@@ -125,7 +142,14 @@ unsigned int dummy_instructions(unsigned int hit_kind);
 
 /* calibrate.c: fills hit_costs, and hands them to the probes. */
 int uprobes_calibrate(struct uprobes *uprobes);
-/* How long the kernel takes to write one breakpoint into a process that maps a file; or 0. */
+/* Follows the machine's pace. Call it often: it spends about that share of the time. */
+void uprobes_recalibrate(struct uprobes *uprobes, double share);
+void uprobes_clear_calibrator(struct uprobes *uprobes);
+/* Times one kind of idle hit anew, and returns its cost. */
+double uprobes_time_idle_hit(struct uprobes *uprobes, unsigned int hit_kind);
+
+/* side_costs.c: how long the kernel takes to write one breakpoint into a process that maps a file;
+ * or 0. */
 double uprobes_time_breakpoint(struct uprobes *uprobes);
 /* Tells the probes what a hit pays for the links of other processes, and calibrates that if need
  * be. */
@@ -139,6 +163,11 @@ static inline double uprobes_other_links_ns(const struct uprobes *uprobes)
 /* read.c */
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot);
 
-/* slowdown.c: the first is called often, and warns once if the probes are costly. */
+/* slowdown.c: adds the cost of a point's new hits, at today's price, to its function and the sum.
+ */
+void uprobes_charge_point(struct uprobes *uprobes, size_t index);
+/* Does that for all, and returns all the CPU time that the probes have cost. */
+double uprobes_charge_all(struct uprobes *uprobes);
+/* The first is called often, and warns once if the probes are costly. */
 void uprobes_check_slowdown(struct uprobes *uprobes);
 void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot);

@@ -4,9 +4,14 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/waits.h"
 #include "host/caps.h"
 #include "method/uprobe/attach/scope.h"
+#include "method/uprobe/budget/governor.h"
 #include "uprobe.skel.h"
+
+/* The share of one CPU that goes to following the machine's pace, where there is no budget. */
+#define RECALIBRATION_SHARE 0.002
 
 static bool is_measuring(const struct method_config *config)
 {
@@ -51,6 +56,7 @@ static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 
 		func->target = targets->items[i];
 		func->plan = func_plan(func->target);
+		func->wants_turnstile = uprobes->config->budget;
 		choose_pairing(uprobes, func);
 	}
 }
@@ -95,6 +101,15 @@ static int lay_out(struct uprobes *uprobes)
 	return err;
 }
 
+static int bundle(struct uprobes *uprobes)
+{
+	if (uprobes->config->budget)
+		return governor_open(uprobes);
+	vec_for(range, &uprobes->ranges)
+		*vec_push(&uprobes->bundles) = *range;
+	return 0;
+}
+
 static int set_up(struct uprobes *uprobes)
 {
 	static const struct {
@@ -105,6 +120,7 @@ static int set_up(struct uprobes *uprobes)
 		{ "laying out the probes", lay_out },
 		{ "loading", uprobes_load },
 		{ "calibrating", uprobes_calibrate },
+		{ "bundling the probes", bundle },
 		{ "attaching", scope_open },
 	};
 
@@ -124,6 +140,8 @@ static int uprobe_read(struct method *method, struct snapshot *snapshot)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
+	if (uprobes->governor)
+		governor_pause(uprobes->governor);
 	scope_add_notes(uprobes->scope, &snapshot->notes);
 	return uprobes_read(uprobes, snapshot);
 }
@@ -131,18 +149,25 @@ static int uprobe_read(struct method *method, struct snapshot *snapshot)
 static int uprobe_start(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
+	int err;
 
 	uprobes_update_other_links(uprobes);
 	scope_start(uprobes->scope);
 	uprobes->slowdown.last.taken_ns = clock_now_ns();
+	err = uprobes->governor ? governor_start(uprobes->governor) : 0;
 	uprobes->skel->bss->counting = true;
-	return 0;
+	return err;
 }
 
 static int uprobe_service(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
+	/* Whatever else is due would only make a burst longer. */
+	if (uprobes->governor && governor_service(uprobes->governor))
+		return 0;
+	if (!uprobes->governor)
+		uprobes_recalibrate(uprobes, RECALIBRATION_SHARE);
 	uprobes_take_turns(uprobes);
 	scope_service(uprobes->scope);
 	uprobes_check_slowdown(uprobes);
@@ -154,6 +179,8 @@ static void uprobe_stop(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
+	if (uprobes->governor)
+		governor_stop(uprobes->governor);
 	uprobes->skel->bss->counting = false;
 	uprobes->stopped = true;
 	scope_stop(uprobes->scope);
@@ -168,6 +195,9 @@ static void uprobe_clear(struct method *method)
 	if (uprobes->scope)
 		scope_free(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->trial_links);
+	if (uprobes->governor)
+		governor_free(uprobes->governor);
+	uprobes_clear_calibrator(uprobes);
 	uprobes_unload(uprobes);
 	metric_plan_clear(&uprobes->plan);
 	store_clear(&uprobes->store);
@@ -184,8 +214,11 @@ static void uprobe_clear(struct method *method)
 	free(uprobes->funcs);
 	layout_clear(&uprobes->layout);
 	vec_free(&uprobes->ranges);
+	vec_free(&uprobes->bundles);
+	vec_free(&uprobes->slowdown.hit_funcs);
 	vec_free(&uprobes->dummy_ranges);
 	vec_free(&uprobes->targets);
+	fd_close(&method->fd);
 }
 
 static int uprobe_open(struct method *method)
@@ -195,6 +228,8 @@ static int uprobe_open(struct method *method)
 	uprobes->config = method->config;
 	uprobes->measuring = is_measuring(method->config);
 	uprobes->closer = closer_new();
+	if (method->config->budget && (method->fd = waits_open()) < 0)
+		return log_err(-errno, "cannot wait for the probes: %m");
 	return 0;
 }
 

@@ -15,6 +15,7 @@
 /* Chains of tail calls are followed through this many functions. */
 #define WALK_MAX_REGIONS 64
 #define PADDING_MAX_BYTES 64
+#define TURNSTILE_MAX_INSNS 64
 #define CALLEES_NAMED 4
 
 struct visit {
@@ -265,6 +266,40 @@ static void sort_sites(struct func_plan *plan)
 	plan->sites.count = kept;
 }
 
+/* Whether any branch that the call can take leads to an address after `from`, up to `to`. */
+static bool is_branched_into(const struct walk *walk, __u64 from, __u64 to)
+{
+	vec_for(visit, &walk->visits) {
+		vec_for(edge, &visit->extent->region->edges) {
+			if (edge->target > from && edge->target <= to)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* A call on the way might not return, and a probe on one can upset a shadow stack. */
+static void find_turnstile(struct walk *walk)
+{
+	const struct image *image = walk->planner->image;
+	struct registers registers = { 0 };
+	struct insn insn = walk->entry.insn;
+
+	if (insn.insn_class == INSN_EMULATED || walk->plan->count_only || walk->plan->loops ||
+	    walk->own->region->has_switch || image->binary->is_go)
+		return;
+	for (int i = 0; insn.insn_class != INSN_EMULATED; i++) {
+		__u64 next = insn.address + insn.length;
+
+		if (i == TURNSTILE_MAX_INSNS || insn.flow != FLOW_NEXT || next >= walk->own->end ||
+		    !image_decode(image, next, &registers, &insn))
+			return;
+	}
+	if (insn.flow != FLOW_CALL && !insn.refused && !insn.vector &&
+	    !is_branched_into(walk, walk->entry.insn.address, insn.address))
+		walk->plan->turnstile = image_offset(image, insn.address);
+}
+
 static void find_sites(struct walk *walk)
 {
 	struct func_plan *plan = walk->plan;
@@ -283,6 +318,7 @@ static void find_sites(struct walk *walk)
 	}
 	for (size_t i = 0; i < walk->visits.count; i++)
 		walk_region(walk, walk->visits.items[i]);
+	find_turnstile(walk);
 	vec_free(&walk->visits);
 	sort_sites(plan);
 }
@@ -354,6 +390,7 @@ void plan_function(struct planner *planner, __u64 address, bool goroutine, struc
 	if (target->error)
 		return;
 	walk.own = extents_find(planner->extents, address);
+	plan->size = walk.own ? walk.own->end - address : 0;
 	target->error = xstrdup(entry_choose(image, walk.own, address, &walk.entry));
 	if (target->error)
 		return;

@@ -38,6 +38,7 @@ struct site {
 /* The `detail` of a TARGET_FUNC. With `error` set on the target, only `binary` is valid. */
 struct func_plan {
 	struct binary *binary;
+	__u64 size; /* of its code from target->offset on; 0 if unknown */
 
 	/*
 	 * The entry probe's file offset. It lies `skipped` instructions past the function's start
@@ -48,6 +49,11 @@ struct func_plan {
 	__u64 entry;
 	unsigned int skipped;
 	enum insn_class entry_class;
+	/*
+	 * Where the entry has to be stepped: a later instruction that the kernel emulates, and that
+	 * each call passes exactly once. It serves for counting alone. 0 if there is none.
+	 */
+	__u64 turnstile;
 	bool entry_calls; /* the probed instruction is a call */
 
 	/*

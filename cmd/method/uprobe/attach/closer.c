@@ -3,7 +3,8 @@
 
 #include "base/thread.h"
 
-#define MAX_WORKERS 32
+/* A link keeps its breakpoints until a worker is free for it. */
+#define MAX_WORKERS 256
 
 struct closer {
 	pthread_mutex_t lock;
@@ -66,12 +67,20 @@ static void add_workers(struct closer *closer)
 void closer_take(struct closer *closer, struct fds *fds)
 {
 	pthread_mutex_lock(&closer->lock);
-	vec_for(fd, fds)
+	vec_for(fd, fds) {
 		*vec_push(&closer->queue) = *fd;
+		pthread_cond_signal(&closer->changed);
+	}
 	add_workers(closer);
-	pthread_cond_broadcast(&closer->changed);
 	pthread_mutex_unlock(&closer->lock);
 	vec_free(fds);
+}
+
+size_t closer_backlog(struct closer *closer)
+{
+	AUTO_LOCK(&closer->lock);
+
+	return closer->queue.count + closer->busy;
 }
 
 void closer_wait(struct closer *closer)

@@ -20,6 +20,8 @@ struct closer;
 struct closer *closer_new(void);
 /* Takes the descriptors, and leaves `fds` empty. Any thread may call it. */
 void closer_take(struct closer *closer, struct fds *fds);
+/* How many are not closed yet. */
+size_t closer_backlog(struct closer *closer);
 /* Both wait until all are closed. */
 void closer_wait(struct closer *closer);
 void closer_free(struct closer *closer);

@@ -33,7 +33,7 @@ int family_add(struct family *family, pid_t pid, struct member **member)
 	*member = vec_push(&family->members);
 	family->most_members = MAX(family->most_members, family->members.count);
 	**member = (struct member){ pid, take_fd(pidfd),
-				    xcalloc(family->file_count, sizeof(struct fds)) };
+				    xcalloc(family->bundle_count, sizeof(struct fds)) };
 	return 0;
 }
 
@@ -41,8 +41,8 @@ void family_remove(struct family *family, struct member *member)
 {
 	bpf_map_delete_elem(bpf_map__fd(family->skel->maps.members), &member->pid);
 	fd_close(&member->pidfd);
-	for (size_t file = 0; file < family->file_count; file++)
-		closer_take(family->closer, &member->links[file]);
+	for (size_t i = 0; i < family->bundle_count; i++)
+		closer_take(family->closer, &member->links[i]);
 	free(member->links);
 	*member = family->members.items[--family->members.count];
 }

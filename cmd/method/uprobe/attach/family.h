@@ -14,13 +14,13 @@ struct uprobe_bpf;
 struct member {
 	pid_t pid;
 	int pidfd;
-	struct fds *links; /* by probed file: those that are tied to this process */
+	struct fds *links; /* by bundle: those that are tied to this process */
 };
 
 struct family {
 	struct uprobe_bpf *skel;
 	struct closer *closer;
-	size_t file_count;
+	size_t bundle_count;
 	VEC(struct member) members;
 	size_t most_members;
 };

@@ -9,7 +9,9 @@ void links_init(struct links *links, struct uprobes *uprobes)
 {
 	*links = (struct links){
 		.uprobes = uprobes,
-		.family = { uprobes->skel, uprobes->closer, .file_count = uprobes->ranges.count },
+		.family = { uprobes->skel, uprobes->closer,
+			    .bundle_count = uprobes->bundles.count },
+		.untied = xcalloc(uprobes->bundles.count, sizeof(*links->untied)),
 	};
 	vec_for(range, &uprobes->ranges)
 		*vec_push(&links->files) =
@@ -25,21 +27,38 @@ const struct probed_file *links_find(const struct links *links, enum linking lin
 	return NULL;
 }
 
-static struct fds *links_of(const struct links *links, const struct member *member,
-			    const struct probed_file *file)
+#define for_each_bundle(bundle, links, file)                                            \
+	for (size_t bundle = 0; (bundle) < (links)->uprobes->bundles.count; (bundle)++) \
+		if ((links)->uprobes->bundles.items[bundle].binary == (file)->range->binary)
+
+static int attach_bundle(const struct links *links, size_t bundle, __u32 whose, struct fds *fds)
 {
-	return &member->links[file - links->files.items];
+	return uprobes_attach(links->uprobes, &links->uprobes->bundles.items[bundle], whose, fds);
+}
+
+static void close_member(struct links *links, const struct member *member,
+			 const struct probed_file *file)
+{
+	for_each_bundle(bundle, links, file)
+		closer_take(links->uprobes->closer, &member->links[bundle]);
 }
 
 static int attach_member(struct links *links, const struct member *member,
 			 const struct probed_file *file)
 {
-	struct fds *fds = links_of(links, member, file);
-	int err = uprobes_attach(links->uprobes, file->range, member->pid, fds);
+	int err = 0;
 
+	for_each_bundle(bundle, links, file) err =
+		err ?: attach_bundle(links, bundle, member->pid, &member->links[bundle]);
 	if (err)
-		closer_take(links->uprobes->closer, fds);
+		close_member(links, member, file);
 	return err;
+}
+
+static int attach_untied(struct links *links, const struct probed_file *file, size_t bundle)
+{
+	return attach_bundle(links, bundle, file->linking == LINKS_FAMILY ? COOKIE_FAMILY : 0,
+			     &links->untied[bundle]);
 }
 
 static void count_failure(struct links *links, int err)
@@ -70,11 +89,47 @@ static int attach_members(struct links *links, struct probed_file *file)
 
 int links_attach_file(struct links *links, struct probed_file *file, enum linking linking)
 {
+	int err = 0;
+
 	if (linking == LINKS_EACH)
 		return attach_members(links, file);
 	file->linking = linking;
-	return uprobes_attach(links->uprobes, file->range,
-			      linking == LINKS_FAMILY ? COOKIE_FAMILY : 0, &file->untied);
+	for_each_bundle(bundle, links, file) err = err ?: attach_untied(links, file, bundle);
+	return err;
+}
+
+static void move_fds(struct fds *into, struct fds *from)
+{
+	vec_for(fd, from)
+		*vec_push(into) = *fd;
+	vec_free(from);
+}
+
+int links_replace(struct links *links, size_t bundle, const struct point_range *points)
+{
+	struct uprobes *uprobes = links->uprobes;
+	const struct probed_file *file = links->files.items;
+	struct fds old = {};
+	int err = 0;
+
+	while (file->range->binary != points->binary)
+		file++;
+	uprobes->bundles.items[bundle] = *points;
+	move_fds(&old, &links->untied[bundle]);
+	if (file->linking == LINKS_FAMILY || file->linking == LINKS_EVERYBODY)
+		err = attach_untied(links, file, bundle);
+	vec_for(member, &links->family.members) {
+		int result = 0;
+
+		move_fds(&old, &member->links[bundle]);
+		if (file->linking == LINKS_EACH)
+			result = attach_bundle(links, bundle, member->pid, &member->links[bundle]);
+		err = result == -ESRCH ? err : result ?: err;
+	}
+	for (size_t i = 0; i < points->count; i++)
+		uprobes->points[point_range_at(points, i)].owner = points->generation;
+	closer_take(uprobes->closer, &old);
+	return err;
 }
 
 /* It is a member even if its probes fail, so that its children are still found. */
@@ -122,16 +177,17 @@ void links_begin_handover(struct links *links)
 
 void links_end_handover(struct links *links)
 {
-	vec_for(file, &links->files)
-		closer_take(links->uprobes->closer, &file->untied);
+	for (size_t bundle = 0; bundle < links->uprobes->bundles.count; bundle++)
+		closer_take(links->uprobes->closer, &links->untied[bundle]);
 }
 
 static void close_file(struct links *links, struct probed_file *file)
 {
 	file->linking = LINKS_NONE;
-	closer_take(links->uprobes->closer, &file->untied);
+	for_each_bundle(bundle, links, file)
+		closer_take(links->uprobes->closer, &links->untied[bundle]);
 	vec_for(member, &links->family.members)
-		closer_take(links->uprobes->closer, links_of(links, member, file));
+		close_member(links, member, file);
 }
 
 /* The kernel remembers a probed instruction, for every tracer, until its last link is gone. */
@@ -158,4 +214,5 @@ void links_clear(struct links *links)
 	vec_for(file, &links->files)
 		binary_guard_clear(&file->guard);
 	vec_free(&links->files);
+	free(links->untied);
 }

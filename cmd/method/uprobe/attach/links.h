@@ -21,7 +21,6 @@ enum linking {
 struct probed_file {
 	const struct point_range *range;
 	enum linking linking;
-	struct fds untied; /* the links that are tied to no process */
 	struct binary_guard guard;
 	enum binary_change change;
 	enum binary_change logged;
@@ -31,6 +30,7 @@ struct probed_file {
 struct links {
 	struct uprobes *uprobes;
 	VEC(struct probed_file) files;
+	struct fds *untied; /* by bundle: the links that are tied to no process */
 	struct family family;
 	size_t failed; /* members that could not be probed */
 	int failed_err;
@@ -41,6 +41,9 @@ void links_init(struct links *links, struct uprobes *uprobes);
 const struct probed_file *links_find(const struct links *links, enum linking linking);
 /* Probes a file that has no links. Only the first member's failure is an error. */
 int links_attach_file(struct links *links, struct probed_file *file, enum linking linking);
+/* Gives the bundle those points in place of its own. One that is in both is never without a probe.
+ */
+int links_replace(struct links *links, size_t bundle, const struct point_range *points);
 /* Makes the process a member, with its links. Returns whether it is a new one. */
 bool links_add_process(struct links *links, pid_t pid);
 /* Does that for all descendants that /proc shows, and returns how many were new. */

@@ -202,6 +202,21 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 	}
 }
 
+int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points)
+{
+	AUTO_LOCK(&scope->lock);
+
+	return links_replace(&scope->links, bundle, points);
+}
+
+void scope_list_threads(struct scope *scope, struct pids *threads)
+{
+	AUTO_LOCK(&scope->lock);
+
+	vec_for(member, &scope->links.family.members)
+		process_list_threads(member->pid, threads);
+}
+
 size_t scope_list_linked(struct scope *scope, struct pids *pids)
 {
 	AUTO_LOCK(&scope->lock);

@@ -19,6 +19,11 @@ void scope_add_notes(struct scope *scope, struct notes *notes);
 void scope_stop(struct scope *scope);
 void scope_free(struct scope *scope);
 
+/* As links_replace(). Nothing is logged. */
+int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points);
+/* The threads of the family, as far as it is known. */
+void scope_list_threads(struct scope *scope, struct pids *threads);
+
 /* The processes that have links of their own. Returns the most that there have been, or 0. */
 size_t scope_list_linked(struct scope *scope, struct pids *pids);
 /* How long descendants of COMMAND have waited for their probes, in all. */

@@ -1,0 +1,441 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The course of one burst, and what is learnt from it. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/ticker.h"
+#include "host/cpus.h"
+#include "method/uprobe/budget/state.h"
+#include "uprobe.skel.h"
+
+#define LOOK_NS (300 * NS_PER_US)
+/* A target that does not run is looked at again after about this long. */
+#define IDLE_WAIT_NS (20 * NS_PER_MS)
+/* After a rush, the target catches up and the links are closed. */
+#define SETTLING_NS (20.0 * NS_PER_MS)
+#define LONGEST_WAIT_NS NS_PER_S
+/* A burst that is due this soon begins at once, which saves waking up again. */
+#define EARLY_SHARE 0.2
+#define SHORTEST_WAIT_NS (100 * NS_PER_US)
+#define LONGEST_OPEN_NS (250 * NS_PER_MS)
+#define LONGEST_CLOSING_NS NS_PER_S
+/* The calls that are open at its end may cost this much more to wait for. */
+#define CLOSING_ALLOWANCE_NS (2.0 * NS_PER_MS)
+/* A timer is not set again for the last bit of a limit. */
+#define NEARLY 0.75
+/* Links that are still being closed. A classic one holds up every attachment meanwhile. */
+#define MOST_BACKLOG 64
+/* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
+#define RECENT_FADE 0.7
+#define PACING_FADE 0.9
+#define FEWEST_PACER_CALLS 8
+/* How far the pacer's share of the work may differ between its own bursts and the others. */
+#define PACER_DOUBT 0.05
+#define LOOK_ATTEMPTS 3
+#define MOST_HITS_IN_LOOK 16
+#define MOST_RETRIES 2
+#define CHEAP_BURSTS 2U
+#define MOST_BACKOFF 5U
+
+static struct rationed *func_at(const struct governor *governor, __u32 entry)
+{
+	return governor->funcs[governor->uprobes->layout.points.items[entry].target];
+}
+
+static double cost_so_far(const struct governor *governor)
+{
+	return governor->now.cost_ns - governor->burst.began.cost_ns;
+}
+
+/* The hits must belong to the time, which they do not if this thread was preempted in between. */
+static void look_at_clocks(struct governor *governor)
+{
+	const volatile __u64 *all_hits = &governor->uprobes->skel->bss->all_hits;
+
+	for (int attempt = 0; attempt < LOOK_ATTEMPTS; attempt++) {
+		__u64 before = *all_hits;
+
+		work_clock_read(&governor->clock);
+		vec_for(index, &governor->burst.points)
+			uprobes_charge_point(governor->uprobes, *index);
+		if (*all_hits - before <= MOST_HITS_IN_LOOK)
+			break;
+	}
+	governor_tick(governor);
+}
+
+static __s64 open_calls(const struct governor *governor)
+{
+	const struct uprobes *uprobes = governor->uprobes;
+	__s64 open = 0;
+
+	vec_for(index, &governor->burst.points) {
+		const struct point *point = &uprobes->points[*index];
+		const volatile struct func_counts *counts = &uprobes->counts[point->target];
+
+		if (point->flags & POINT_OPENS)
+			open += (__s64)(counts->runs - counts->ended - counts->no_exit -
+					counts->table_full);
+	}
+	return open;
+}
+
+/* On the target's CPU, since one that shares its core with a busy neighbour can take twice as long.
+ */
+static void time_idle_hits(struct governor *governor)
+{
+	struct affinity allowed = affinity_get();
+	bool timed[HIT_KINDS] = {};
+
+	affinity_pin((int)governor->uprobes->skel->bss->last_cpu);
+	vec_for(index, &governor->burst.points) {
+		unsigned int kind = governor->uprobes->points[*index].hit_kind;
+
+		if (!timed[kind])
+			uprobes_time_idle_hit(governor->uprobes, kind);
+		timed[kind] = true;
+	}
+	affinity_set(&allowed);
+}
+
+/* Wakes the main thread when the burst should be at one of its limits. */
+static void await_limit(struct governor *governor)
+{
+	const struct burst *burst = &governor->burst;
+	double passed_ns = (double)(governor->now.elapsed_ns - burst->began.elapsed_ns);
+	double left_ns =
+		burst->exposure_ns - (moment_net_ns(&governor->now) - moment_net_ns(&burst->began));
+
+	governor_set_alarm(governor, burst->allowance_ns - cost_so_far(governor), burst->hit_ns);
+	ticker_once(governor->timer_fd,
+		    (__u64)fmax((left_ns + fmin(left_ns * burst->load, burst->allowance_ns)) /
+					fmax(governor->pace, 1),
+				passed_ns / 4) +
+			    SHORTEST_WAIT_NS);
+}
+
+static void gather_points(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	bool measures = burst->kind == BURST_MEASURE;
+	double rate = 0;
+
+	burst->points.count = 0;
+	burst->load = 0;
+	vec_for(unit, &burst->units) {
+		const struct indices *points = measures ? &(*unit)->points : &(*unit)->entries;
+		double own = burst_rate(&(*unit)->recent);
+
+		vec_for(index, points)
+			*vec_push(&burst->points) =
+				measures ? *index : counted_at(governor, *index);
+		burst->load += own * (measures ? unit_call_ns : unit_idle_ns)(governor, *unit);
+		rate += own * (measures && points->count > (*unit)->entries.count ? 2 : 1);
+	}
+	burst->hit_ns = rate ? burst->load / rate : governor->dearest_hit_ns;
+}
+
+static void begin(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	struct uprobe_bpf__bss *shared = governor->uprobes->skel->bss;
+	__u64 attach_ns;
+
+	burst->spent_before_ns = governor->account.spent_ns;
+	burst_choose(governor);
+	gather_points(governor);
+	if (burst->kind != BURST_MEASURE)
+		time_idle_hits(governor);
+	attach_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	units_link_burst(governor, burst->units.items[0]->binary, &burst->points,
+			 burst->kind != BURST_MEASURE);
+	burst->attach_ns = (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - attach_ns);
+	for (size_t i = 0; burst->kind == BURST_MEASURE && i < burst->units.count; i++)
+		unit_begin_epoch(governor, burst->units.items[i], true);
+	burst->open_before = open_calls(governor);
+	for (size_t i = 0; burst->kind == BURST_MEASURE && i < burst->units.count; i++)
+		unit_set_mode(governor, burst->units.items[i], POINT_LIVE);
+	shared->burst_threads = 0;
+	shared->burst = ++burst->number;
+	look_at_clocks(governor);
+	vec_for(unit, &burst->units) {
+		vec_for(entry, &(*unit)->entries)
+			func_at(governor, *entry)->hits_before =
+				governor->uprobes->layout.points.items[counted_at(governor, *entry)]
+					.hits;
+		unit_skip_to_now(governor, *unit);
+	}
+	burst->began = governor->now;
+	burst->ends_by_ns = governor->now.elapsed_ns + LONGEST_OPEN_NS;
+	burst->phase = PHASE_OPEN;
+	await_limit(governor);
+}
+
+static double calls_at(const struct governor *governor, __u32 entry)
+{
+	return (double)(governor->uprobes->layout.points.items[counted_at(governor, entry)].hits -
+			func_at(governor, entry)->hits_before);
+}
+
+/*
+ * The time that the burst stands for, by taking the probes' cost off. Where other threads ran than
+ * those that were slowed, the family's CPU time says nothing about these, and elapsed time must do.
+ */
+static struct burst_count exposure_by_cost(struct governor *governor)
+{
+	const struct uprobe_bpf__bss *shared = governor->uprobes->skel->bss;
+	const struct moment *began = &governor->burst.began;
+	double elapsed_ns = (double)(governor->now.elapsed_ns - began->elapsed_ns);
+	double work_ns = governor->now.work_ns - began->work_ns;
+	double threads = (double)shared->burst_threads;
+	struct burst_count burst;
+
+	if (!threads ||
+	    (work_clock_is_cpu_time(&governor->clock) && work_ns <= 1.1 * threads * elapsed_ns))
+		return burst_in_cpu_time(0, work_ns, cost_so_far(governor));
+	burst = burst_in_elapsed_time(0, elapsed_ns, cost_so_far(governor) / threads,
+				      cpu_is_saturated(&governor->saturation, shared->last_cpu));
+	burst_pool(&burst, governor->work_pace, &(struct burst_count){});
+	return burst;
+}
+
+/* The pacer is believed as long as the probes' cost can explain what it says. */
+static void exposure_by_pacer(const struct governor *governor, struct burst_count *exposure)
+{
+	const struct burst_count *pacing = &governor->pacing;
+	double calls = calls_at(governor, governor->pacer->entries.items[0]);
+	double slack_ns = (exposure->most_ns - exposure->least_ns) / 2;
+	struct burst_count paced = *pacing;
+
+	if (calls < FEWEST_PACER_CALLS || pacing->runs < FEWEST_PACER_CALLS)
+		return;
+	burst_pool(&paced, calls / pacing->runs, &(struct burst_count){});
+	paced.least_ns *= 1 - PACER_DOUBT;
+	paced.most_ns *= 1 + PACER_DOUBT;
+	if (paced.least_ns > 0 && paced.most_ns > exposure->least_ns - slack_ns &&
+	    paced.least_ns < exposure->most_ns + slack_ns)
+		*exposure = paced;
+}
+
+static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
+{
+	/* Others were hotter than expected. It tries again, in better company. */
+	bool is_crowded_out = burst_is_vague(&count) && governor->burst.units.count > 1 &&
+			      unit->retries < MOST_RETRIES;
+	double calls = 0;
+
+	unit->retries = is_crowded_out ? unit->retries + 1 : 0;
+	vec_for(entry, &unit->entries) {
+		count.runs = calls_at(governor, *entry);
+		if (!is_crowded_out)
+			extrapolation_add(&func_at(governor, *entry)->extrapolation, &count);
+		calls += count.runs;
+	}
+	count.runs = calls;
+	burst_pool(&unit->recent, unit->counted_in && !is_crowded_out ? RECENT_FADE : 0, &count);
+	if (is_crowded_out)
+		return;
+	if (unit == governor->pacer)
+		burst_pool(&governor->pacing, PACING_FADE, &count);
+	unit->peak_rate = fmax(unit->peak_rate, burst_rate(&unit->recent));
+	unit->counted_in = governor->burst.number;
+	unit->cheap_bursts = watch_has_room(governor, unit) ? unit->cheap_bursts + 1 : 0;
+}
+
+/* One that still runs may go on for long. One that does not has most likely stopped with the rush.
+ */
+static void take_survey(struct governor *governor, struct unit *unit, struct burst_count count)
+{
+	double floor_ns = LEAST_NET_SHARE * cost_so_far(governor);
+	double calls = 0;
+
+	count.exposure_ns = fmax(count.exposure_ns, floor_ns);
+	count.least_ns = fmax(count.least_ns, floor_ns / 4);
+	vec_for(entry, &unit->entries) {
+		calls += count.runs = calls_at(governor, *entry);
+		extrapolation_confirm(&func_at(governor, *entry)->extrapolation, &count);
+	}
+	unit->recent = count;
+	unit->recent.runs = calls;
+	unit->is_surveyed = true;
+}
+
+/* A survey's rates have one error in common, which the first count of a busy unit shows. */
+static void rescale_surveyed(struct governor *governor, double factor)
+{
+	vec_for(unit, &governor->rationed) {
+		if (!(*unit)->counted_in && (*unit)->is_surveyed)
+			(*unit)->recent.exposure_ns /= factor;
+	}
+}
+
+static void take_counts(struct governor *governor)
+{
+	const struct burst *burst = &governor->burst;
+	struct burst_count exposure = exposure_by_cost(governor);
+	bool is_paced = burst->kind == BURST_COUNT &&
+			burst->units.items[burst->units.count - 1] == governor->pacer;
+	double surveyed_rate = burst->kind == BURST_PACE && !governor->pacer->counted_in
+				       ? burst_rate(&governor->pacer->recent)
+				       : 0;
+
+	if (is_paced)
+		exposure_by_pacer(governor, &exposure);
+	log_debug("a burst over %zu functions has cost %.0f us, and stands for %.0f us",
+		  burst->points.count, cost_so_far(governor) / NS_PER_US,
+		  exposure.exposure_ns / NS_PER_US);
+	vec_for(unit, &burst->units) {
+		vec_for(entry, &(*unit)->entries)
+			func_at(governor, *entry)->counted += (__u64)calls_at(governor, *entry);
+		if (burst->kind == BURST_SURVEY)
+			take_survey(governor, *unit, exposure);
+		else if (exposure.most_ns >= SHORTEST_WAIT_NS &&
+			 !(is_paced && *unit == governor->pacer))
+			take_count(governor, *unit, exposure);
+	}
+	if (surveyed_rate && governor->pacing.runs >= FEWEST_PACER_CALLS)
+		rescale_surveyed(governor, burst_rate(&governor->pacing) / surveyed_rate);
+}
+
+/* One that has been rationed before must prove for longer that it is cheap. */
+static void restore_cheap(struct governor *governor)
+{
+	struct units restored = {};
+
+	vec_for(unit, &governor->burst.units) {
+		if ((*unit)->cheap_bursts < CHEAP_BURSTS
+						    << MIN((*unit)->rationings - 1, MOST_BACKOFF) ||
+		    !watch_has_room(governor, *unit))
+			continue;
+		unit_restore(governor, *unit);
+		watch_admit(governor, *unit);
+		*vec_push(&restored) = *unit;
+	}
+	units_relink(governor, &restored);
+	vec_for(unit, &restored)
+		unit_set_mode(governor, *unit, POINT_LIVE);
+	vec_free(&restored);
+}
+
+static void wait_for_turn(struct governor *governor, double at_least_ns)
+{
+	double wait_ns = (governor->burst.due_ns - governor->base_ns) / governor->pace;
+
+	governor->burst.phase = PHASE_WAITING;
+	ticker_once(governor->timer_fd, (__u64)fmin(fmax(wait_ns, at_least_ns), LONGEST_WAIT_NS));
+}
+
+/* Closing the link will cost about as much as attaching it did. */
+static void finish(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	double spent_ns;
+
+	units_link_burst(governor, burst->units.items[0]->binary, &(struct indices){}, false);
+	if (burst->kind != BURST_MEASURE)
+		restore_cheap(governor);
+	look_at_clocks(governor);
+	spent_ns = governor->account.spent_ns - burst->spent_before_ns + burst->attach_ns;
+	burst->spent_ns[burst->kind] += spent_ns;
+	/* A survey is part of the rush before it. */
+	burst->gap_ns =
+		burst->kind == BURST_SURVEY ? 0 : account_next_gap(&governor->account, spent_ns);
+	burst->due_ns = governor->base_ns + burst->gap_ns;
+	wait_for_turn(governor, SHORTEST_WAIT_NS);
+}
+
+static void step_closing(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	__u64 passed_ns = governor->now.elapsed_ns - burst->began.elapsed_ns;
+
+	if (open_calls(governor) > burst->open_before && governor->running &&
+	    cost_so_far(governor) < burst->allowance_ns &&
+	    governor->now.elapsed_ns < burst->ends_by_ns) {
+		governor_set_alarm(governor, burst->allowance_ns - cost_so_far(governor),
+				   governor->dearest_hit_ns);
+		ticker_once(governor->timer_fd, passed_ns / 2 + SHORTEST_WAIT_NS / 4);
+		return;
+	}
+	vec_for(unit, &burst->units)
+		unit_set_mode(governor, *unit, POINT_IDLE);
+	finish(governor);
+}
+
+static void step_open(struct governor *governor, bool hurry)
+{
+	struct burst *burst = &governor->burst;
+	double net_ns = moment_net_ns(&governor->now) - moment_net_ns(&burst->began);
+
+	if (!hurry && cost_so_far(governor) < NEARLY * burst->allowance_ns &&
+	    net_ns < NEARLY * burst->exposure_ns && governor->now.elapsed_ns < burst->ends_by_ns) {
+		await_limit(governor);
+		return;
+	}
+	vec_for(unit, &burst->units) {
+		vec_for(entry, &(*unit)->entries)
+			func_at(governor, *entry)->unseen_since_ns = moment_net_ns(&governor->now);
+	}
+	if (burst->kind != BURST_MEASURE) {
+		take_counts(governor);
+		finish(governor);
+		return;
+	}
+	vec_for(unit, &burst->units) {
+		unit_set_mode(governor, *unit, POINT_CLOSING);
+		(*unit)->measured_in = burst->number;
+	}
+	burst->phase = PHASE_CLOSING;
+	burst->began = governor->now;
+	burst->allowance_ns = CLOSING_ALLOWANCE_NS;
+	burst->ends_by_ns = governor->now.elapsed_ns + LONGEST_CLOSING_NS;
+	step_closing(governor);
+}
+
+static bool may_attach(const struct governor *governor)
+{
+	size_t backlog = closer_backlog(governor->uprobes->closer);
+
+	return governor->uprobes->kind == UPROBE_MULTI ? backlog < MOST_BACKLOG : !backlog;
+}
+
+static void step_waiting(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	double idle_wait_ns = (0.5 + erand48(governor->account.random)) * IDLE_WAIT_NS;
+
+	if (!governor->rationed.count) {
+		burst->phase = PHASE_WAITING;
+	} else if (burst->phase == PHASE_LOOKING) {
+		if (governor->now.work_ns > burst->began.work_ns)
+			begin(governor);
+		else
+			wait_for_turn(governor, idle_wait_ns);
+	} else if (governor->base_ns + EARLY_SHARE * burst->gap_ns < burst->due_ns) {
+		wait_for_turn(governor, idle_wait_ns / 10);
+	} else if (!may_attach(governor)) {
+		wait_for_turn(governor, idle_wait_ns);
+	} else {
+		burst->phase = PHASE_LOOKING;
+		burst->began = governor->now;
+		ticker_once(governor->timer_fd, LOOK_NS);
+	}
+}
+
+void burst_step(struct governor *governor, bool hurry)
+{
+	look_at_clocks(governor);
+	if (governor->burst.phase == PHASE_OPEN)
+		step_open(governor, hurry);
+	else if (governor->burst.phase == PHASE_CLOSING)
+		step_closing(governor);
+	else if (!hurry)
+		step_waiting(governor);
+}
+
+void burst_put_forward(struct governor *governor)
+{
+	governor->burst.due_ns = governor->base_ns;
+	wait_for_turn(governor, SETTLING_NS);
+}

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * What the next burst is for. A unit's load is what its probes would cost, as a share of the net
+ * time. Taking the probes' cost off a burst's time is only as good as calibration, so it serves for
+ * light loads. Heavy units are counted beside the pacer, a light one whose rate is known from
+ * bursts of its own, and its calls tell how much work was done.
+ */
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "method/uprobe/budget/state.h"
+
+/* The loads that one burst may have. */
+#define LIGHT_LOAD 0.3
+#define PACED_LOAD 4.0
+#define MEASURED_LOAD 0.5
+/* A unit above this is counted beside the pacer. One that is far below would make a poor one. */
+#define HEAVY_LOAD 0.1
+#define LEAST_PACER_LOAD 0.02
+#define MOST_PACER_LOAD 0.4
+#define MOST_UNITS 64
+#define LEAST_WEIGHT 0.1
+#define FEWEST_SURVEYED 4
+#define SURVEYED_CALLS 16
+
+/* Bursts are sized so that every unit could have one in about this much time. */
+#define ROUND_NS (1.0 * NS_PER_S)
+/* A server works in batches, and a burst should span several. */
+#define SHORTEST_COUNT_NS (2.0 * NS_PER_MS)
+#define SHORTEST_LIGHT_COUNT_NS (12.0 * NS_PER_MS)
+#define LONGEST_COUNT_NS (20.0 * NS_PER_MS)
+#define DEAREST_BURST_NS (8.0 * NS_PER_MS)
+#define DEAREST_LONE_BURST_NS (2.0 * NS_PER_MS)
+#define FEWEST_MEASURED_CALLS 16
+
+static const double shares[BURST_KINDS] = {
+	[BURST_COUNT] = 0.6, [BURST_PACE] = 0.2, [BURST_MEASURE] = 0.2
+};
+
+static double idle_load(const struct governor *governor, const struct unit *unit)
+{
+	return burst_rate(&unit->recent) * unit_idle_ns(governor, unit);
+}
+
+static bool can_pace(const struct governor *governor, const struct unit *unit, double slack)
+{
+	double load = idle_load(governor, unit);
+
+	return unit->entries.count == 1 && load >= LEAST_PACER_LOAD / slack &&
+	       load <= MOST_PACER_LOAD * slack &&
+	       !(governor->uprobes->layout.points.items[unit->entries.items[0]].flags &
+		 POINT_LOOPS);
+}
+
+/*
+ * Without a counted unit that fits, rough rates must do. Many functions run once for each piece of
+ * work, so the one whose rate most others share is tried, or of those the cheapest.
+ */
+static double fitness(const struct governor *governor, const struct unit *unit)
+{
+	double rate = burst_rate(&unit->recent);
+	double alike = 0;
+
+	if (unit->counted_in)
+		return can_pace(governor, unit, 1) ? rate : 0;
+	if (governor->pacer || !can_pace(governor, unit, 8))
+		return 0;
+	vec_for(other, &governor->rationed)
+		alike += fabs(burst_rate(&(*other)->recent) - rate) <= rate / 4;
+	return 1e-12 * alike / unit_idle_ns(governor, unit);
+}
+
+static void choose_pacer(struct governor *governor)
+{
+	struct unit *kept = governor->pacer;
+	struct unit *best = NULL;
+	double to_beat = 0;
+	size_t heavy = 0;
+
+	if (kept && (!kept->counted_in || can_pace(governor, kept, 1.5))) {
+		best = kept;
+		to_beat = kept->counted_in ? 3 * burst_rate(&kept->recent) : INFINITY;
+	}
+	governor->pacer = best;
+	vec_for(unit, &governor->rationed) {
+		heavy += idle_load(governor, *unit) > HEAVY_LOAD;
+		if (fitness(governor, *unit) > to_beat) {
+			best = *unit;
+			to_beat = fitness(governor, best);
+		}
+	}
+	governor->pacer = best && heavy > (idle_load(governor, best) > HEAVY_LOAD) ? best : NULL;
+	if (governor->pacer != kept)
+		governor->pacing = (struct burst_count){};
+}
+
+static bool has_known_rate(const struct unit *unit)
+{
+	return unit->counted_in || unit->is_surveyed;
+}
+
+static bool needs_measuring(const struct governor *governor)
+{
+	return governor->uprobes->measuring || governor->uprobes->store.settings.dimensions;
+}
+
+/* The kind that is furthest behind its share. A burst that measures is sized by a known rate. */
+static enum burst_kind choose_kind(struct governor *governor)
+{
+	double *spent_ns = governor->burst.spent_ns;
+	bool wanted[BURST_KINDS] = { true, governor->pacer != NULL, false };
+	enum burst_kind best = BURST_COUNT;
+
+	if (governor->pacer && !governor->pacing.runs)
+		return BURST_PACE;
+	vec_for(unit, &governor->rationed)
+		wanted[BURST_MEASURE] |= needs_measuring(governor) && has_known_rate(*unit);
+	for (enum burst_kind kind = 0; kind < BURST_SURVEY; kind++) {
+		double share_ns = spent_ns[BURST_COUNT] / shares[BURST_COUNT] * shares[kind];
+
+		if (!wanted[kind])
+			spent_ns[kind] = fmax(spent_ns[kind], share_ns);
+		else if (spent_ns[kind] / shares[kind] < spent_ns[best] / shares[best])
+			best = kind;
+	}
+	return best;
+}
+
+static int compare_rates(const struct unit *a, const struct unit *b)
+{
+	return COMPARE(burst_rate(&b->recent), burst_rate(&a->recent));
+}
+
+static int compare_urgencies(const void *left, const void *right)
+{
+	const struct unit *a = *(struct unit *const *)left;
+	const struct unit *b = *(struct unit *const *)right;
+
+	return COMPARE(b->urgency, a->urgency) ?: compare_rates(a, b);
+}
+
+/* A unit's turn comes sooner the longer it has waited, and the more calls it has. */
+static void sort_by_urgency(struct governor *governor, bool to_measure)
+{
+	double top_rate = 0;
+
+	vec_for(unit, &governor->rationed)
+		top_rate = fmax(top_rate, burst_rate(&(*unit)->recent));
+	vec_for(each, &governor->rationed) {
+		struct unit *unit = *each;
+		__u64 last = to_measure ? unit->measured_in : unit->counted_in;
+		double weight =
+			LEAST_WEIGHT + (top_rate ? burst_rate(&unit->recent) / top_rate : 0);
+
+		unit->urgency =
+			last ? weight * (double)(governor->burst.number + 1 - last) : INFINITY;
+		if (to_measure && !has_known_rate(unit))
+			unit->urgency = 0;
+	}
+	vec_sort(&governor->rationed, compare_urgencies);
+}
+
+static bool is_paced(const struct governor *governor, const struct unit *unit)
+{
+	return governor->pacer && unit->binary == governor->pacer->binary &&
+	       idle_load(governor, unit) > HEAVY_LOAD;
+}
+
+static void limit_count(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	double load = 0;
+
+	vec_for(unit, &governor->rationed)
+		load += idle_load(governor, *unit);
+	burst->exposure_ns =
+		shares[BURST_COUNT] * account_limit(&governor->account) * ROUND_NS / load;
+	if (burst->kind == BURST_PACE || !is_paced(governor, burst->units.items[0]))
+		burst->exposure_ns = fmax(burst->exposure_ns, SHORTEST_LIGHT_COUNT_NS);
+	burst->exposure_ns = fmin(fmax(burst->exposure_ns, SHORTEST_COUNT_NS), LONGEST_COUNT_NS);
+	burst->allowance_ns =
+		governor->rationed.count > 1 ? DEAREST_BURST_NS : DEAREST_LONE_BURST_NS;
+}
+
+/* The unit that has waited longest, and as many like it as fit. */
+static void choose_counted(struct governor *governor)
+{
+	struct units *chosen = &governor->burst.units;
+	double load = 0;
+	bool paced = false;
+
+	sort_by_urgency(governor, false);
+	vec_for(unit, &governor->rationed) {
+		if (*unit == governor->pacer)
+			continue;
+		if (!chosen->count)
+			paced = is_paced(governor, *unit);
+		else if ((*unit)->binary != chosen->items[0]->binary ||
+			 is_paced(governor, *unit) != paced || chosen->count == MOST_UNITS ||
+			 load + idle_load(governor, *unit) > (paced ? PACED_LOAD : LIGHT_LOAD))
+			continue;
+		load += idle_load(governor, *unit);
+		*vec_push(chosen) = *unit;
+	}
+	if (paced)
+		*vec_push(chosen) = governor->pacer;
+}
+
+/*
+ * A light load also keeps hot callees out of a caller's burst. Fewer calls are measured where fewer
+ * are made, so that the times of a run weigh about as their calls do.
+ */
+static void choose_measured(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	const struct unit *first;
+	double load = 0;
+
+	sort_by_urgency(governor, true);
+	first = governor->rationed.items[0];
+	vec_for(unit, &governor->rationed) {
+		double own = burst_rate(&(*unit)->recent) * unit_call_ns(governor, *unit);
+
+		if (*unit != first &&
+		    ((*unit)->binary != first->binary || !has_known_rate(*unit) ||
+		     burst->units.count == MOST_UNITS || load + own > MEASURED_LOAD))
+			continue;
+		load += own;
+		*vec_push(&burst->units) = *unit;
+	}
+	burst->exposure_ns = LONGEST_COUNT_NS;
+	burst->allowance_ns = fmin(shares[BURST_MEASURE] * account_limit(&governor->account) *
+					   ROUND_NS / (double)governor->rationed.count,
+				   DEAREST_LONE_BURST_NS);
+	if (burst->units.count == 1 && first->peak_rate)
+		burst->allowance_ns *= burst_rate(&first->recent) / first->peak_rate;
+	burst->allowance_ns =
+		fmax(burst->allowance_ns, (double)burst->units.count * FEWEST_MEASURED_CALLS *
+						  unit_call_ns(governor, first));
+	burst->allowance_ns = fmin(burst->allowance_ns, DEAREST_BURST_NS);
+}
+
+/* Returns whether there are enough for one. */
+static bool choose_surveyed(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	double round_ns = 0;
+
+	vec_for(unit, &governor->rationed) {
+		if ((*unit)->is_surveyed || (*unit)->counted_in ||
+		    (burst->units.count && (*unit)->binary != burst->units.items[0]->binary))
+			continue;
+		*vec_push(&burst->units) = *unit;
+		round_ns += unit_idle_ns(governor, *unit);
+	}
+	if (burst->units.count < FEWEST_SURVEYED) {
+		burst->units.count = 0;
+		return false;
+	}
+	burst->kind = BURST_SURVEY;
+	burst->exposure_ns = LONGEST_COUNT_NS;
+	burst->allowance_ns = fmax(SURVEYED_CALLS * round_ns, DEAREST_LONE_BURST_NS);
+	return true;
+}
+
+void burst_choose(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+
+	burst->units.count = 0;
+	if (choose_surveyed(governor))
+		return;
+	choose_pacer(governor);
+	burst->kind = choose_kind(governor);
+	if (burst->kind == BURST_MEASURE) {
+		choose_measured(governor);
+		return;
+	}
+	if (burst->kind == BURST_PACE)
+		*vec_push(&burst->units) = governor->pacer;
+	else
+		choose_counted(governor);
+	limit_count(governor);
+}

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/ticker.h"
+#include "base/waits.h"
+#include "method/uprobe/attach/scope.h"
+#include "method/uprobe/budget/state.h"
+#include "uprobe.skel.h"
+
+/* Shares of the budget. */
+#define SAMPLING_SHARE 0.15
+#define RECALIBRATION_SHARE 0.05
+/* A target that hardly runs earns as if it used this share of a CPU, or no probe would ever fit. */
+#define LEAST_PACE 0.1
+#define PACE_FADE_NS (500.0 * NS_PER_MS)
+#define WATCH_PERIOD_NS NS_PER_S
+#define DRAIN_PERIOD_NS (200 * NS_PER_MS)
+/* Samples that could not be placed get a note once they are this share of those that could. */
+#define UNPLACED_SHARE 0.02
+
+static int ignore_alarm(void *context, void *data, size_t size)
+{
+	(void)context, (void)data, (void)size;
+	return 0;
+}
+
+static bool needs_samples(const struct uprobes *uprobes)
+{
+	const struct metric_set *metrics = &uprobes->config->metrics;
+
+	return uprobes->config->wants_self && uprobes->target_count > 1 &&
+	       (metric_set_find(metrics, "time") >= 0 || metric_set_find(metrics, "cpu_time") >= 0);
+}
+
+int governor_open(struct uprobes *uprobes)
+{
+	struct governor *governor = xcalloc(1, sizeof(*governor));
+	int err = 0;
+
+	uprobes->governor = governor;
+	governor->uprobes = uprobes;
+	governor->funcs = xcalloc(uprobes->target_count, sizeof(struct rationed *));
+	units_build(governor);
+	for (unsigned int kind = 0; kind < HIT_KINDS; kind++)
+		governor->dearest_hit_ns =
+			fmax(governor->dearest_hit_ns, uprobes->hit_costs[kind].hit_ns);
+	governor->timer_fd = ticker_open(0);
+	governor->alarms =
+		ring_buffer__new(bpf_map__fd(uprobes->skel->maps.alarms), ignore_alarm, NULL, NULL);
+	if (governor->timer_fd < 0 || !governor->alarms ||
+	    waits_add(uprobes->method.fd, governor->timer_fd) ||
+	    waits_add(uprobes->method.fd, ring_buffer__epoll_fd(governor->alarms)))
+		return uprobes_refuse(uprobes, -errno, "cannot set up the budget's alarms");
+	if (needs_samples(uprobes))
+		err = self_samples_open(&governor->samples, uprobes,
+					SAMPLING_SHARE * uprobes->config->budget->limit);
+	if (!err)
+		return 0;
+	return step_down(
+		uprobes->config,
+		"cannot take samples (%s), so there is no self time once a function is in bursts; allow perf events",
+		strerror(-err));
+}
+
+void governor_set_alarm(struct governor *governor, double cost_ns, double hit_ns)
+{
+	struct uprobe_bpf__bss *shared = governor->uprobes->skel->bss;
+	__u64 hits = (__u64)fmax(cost_ns / fmax(hit_ns, 1), 0) + 1;
+	__u64 due = __atomic_load_n(&shared->all_hits, __ATOMIC_SEQ_CST) + hits;
+
+	__atomic_store_n(&shared->alarm_at, due, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&shared->all_hits, __ATOMIC_SEQ_CST) >= due)
+		ticker_once(governor->timer_fd, 0);
+}
+
+static double faded(double mean, double value, double passed_ns)
+{
+	return mean + (value - mean) * (1 - exp(-passed_ns / PACE_FADE_NS));
+}
+
+void governor_tick(struct governor *governor)
+{
+	const struct slowdown *slowdown = &governor->uprobes->slowdown;
+	struct moment now = { governor->clock.elapsed_ns, (double)governor->clock.work_ns,
+			      slowdown->hits_ns };
+	double elapsed_ns = (double)(now.elapsed_ns - governor->now.elapsed_ns);
+	double work_ns = now.work_ns - governor->now.work_ns;
+	double cost_ns = slowdown->hits_ns + slowdown->loads_ns - governor->paid_ns;
+	double base_ns = work_clock_is_cpu_time(&governor->clock) ? work_ns - cost_ns : work_ns;
+	double credit_ns = fmax(LEAST_PACE * elapsed_ns - work_ns, 0);
+
+	governor->paid_ns += cost_ns;
+	governor->base_ns += base_ns + credit_ns;
+	account_advance(&governor->account, base_ns, credit_ns,
+			cost_ns + work_ns * self_samples_load(&governor->samples));
+	if (elapsed_ns > 0 && governor->burst.phase < PHASE_OPEN)
+		governor->work_pace = faded(governor->work_pace, work_ns / elapsed_ns, elapsed_ns);
+	governor->pace = fmax(governor->work_pace, LEAST_PACE);
+	governor->now = now;
+}
+
+int governor_start(struct governor *governor)
+{
+	struct uprobes *uprobes = governor->uprobes;
+	struct pids threads = {};
+	int err;
+
+	scope_list_threads(uprobes->scope, &threads);
+	err = work_clock_open(&governor->clock, &threads);
+	vec_free(&threads);
+	if (err)
+		err = step_down(
+			uprobes->config,
+			"cannot count the target's CPU time (%s), so the budget is a share of one CPU; allow perf events",
+			strerror(-err));
+	cpu_is_saturated(&governor->saturation, 0);
+	self_samples_enable(&governor->samples, true);
+	account_open(&governor->account, uprobes->config->budget);
+	work_clock_read(&governor->clock);
+	governor->now =
+		(struct moment){ governor->clock.elapsed_ns, (double)governor->clock.work_ns, 0 };
+	governor->watched = governor->now;
+	governor->pace = governor->work_pace = 1;
+	governor->running = true;
+	governor_set_alarm(governor, 0, 1);
+	return err;
+}
+
+/* The hits that have not been charged to any function, since nobody has looked at their points. */
+static double unexplained_ns(const struct governor *governor)
+{
+	const struct uprobes *uprobes = governor->uprobes;
+	__u64 known = uprobes->slowdown.hits;
+
+	vec_for(range, &uprobes->dummy_ranges) {
+		for (size_t i = range->first; i < range->first + range->count; i++)
+			known += uprobes->points[i].hits;
+	}
+	return (double)growth(known, uprobes->skel->bss->all_hits) * governor->dearest_hit_ns;
+}
+
+/* Looking at thousands of points has a cost too, so it waits until they may have cost enough. */
+static void watch_if_due(struct governor *governor)
+{
+	double unexplained = unexplained_ns(governor);
+
+	if (unexplained >= governor->unwatched_ns ||
+	    (unexplained && clock_now_ns() - governor->watched.elapsed_ns > WATCH_PERIOD_NS))
+		governor->unwatched_ns = watch_steady(governor);
+}
+
+bool governor_service(struct governor *governor)
+{
+	struct burst *burst = &governor->burst;
+	bool is_due = ticker_clear(governor->timer_fd);
+
+	ring_buffer__consume(governor->alarms);
+	if (!governor->running)
+		return false;
+	if (is_due || burst->phase >= PHASE_OPEN)
+		burst_step(governor, false);
+	watch_if_due(governor);
+	if (burst->phase >= PHASE_OPEN)
+		return true;
+	if (burst->phase == PHASE_WAITING) {
+		if (clock_now_ns() - governor->drained_ns > DRAIN_PERIOD_NS) {
+			self_samples_drain(&governor->samples);
+			governor->drained_ns = clock_now_ns();
+		}
+		uprobes_recalibrate(governor->uprobes, RECALIBRATION_SHARE * governor->pace *
+							       account_limit(&governor->account));
+	}
+	governor_set_alarm(governor, governor->unwatched_ns - unexplained_ns(governor),
+			   governor->dearest_hit_ns);
+	return burst->phase != PHASE_WAITING;
+}
+
+void governor_pause(struct governor *governor)
+{
+	if (!governor->running)
+		return;
+	burst_step(governor, true);
+	uprobes_charge_all(governor->uprobes);
+	governor_tick(governor);
+	self_samples_drain(&governor->samples);
+	vec_for(unit, &governor->rationed)
+		unit_skip_to_now(governor, *unit);
+}
+
+void governor_stop(struct governor *governor)
+{
+	self_samples_enable(&governor->samples, false);
+	governor_pause(governor);
+	governor->running = false;
+	if (governor->burst.phase == PHASE_CLOSING)
+		burst_step(governor, true);
+	account_close(&governor->account);
+}
+
+void governor_free(struct governor *governor)
+{
+	for (size_t i = 0; i < governor->uprobes->target_count; i++) {
+		if (governor->funcs[i])
+			weights_clear(&governor->funcs[i]->weights);
+		free(governor->funcs[i]);
+	}
+	free(governor->funcs);
+	units_clear(governor);
+	vec_free(&governor->burst.units);
+	vec_free(&governor->burst.points);
+	account_close(&governor->account);
+	work_clock_clear(&governor->clock);
+	saturation_clear(&governor->saturation);
+	self_samples_clear(&governor->samples);
+	ring_buffer__free(governor->alarms);
+	fd_close(&governor->timer_fd);
+	free(governor);
+}
+
+bool governor_has_rationed(const struct governor *governor, size_t func)
+{
+	return governor->funcs[func];
+}
+
+void governor_complete(struct governor *governor, size_t func, struct series *series,
+		       const struct series *bursts)
+{
+	struct rationed *rationed = governor->funcs[func];
+	__u64 exact = series->run_cnt;
+
+	if (rationed) {
+		series->run_cnt = extrapolation_read(&rationed->extrapolation,
+						     exact + bursts->run_cnt + rationed->counted,
+						     &series->estimate);
+		weights_add(&rationed->weights, bursts, series->run_cnt - exact, false);
+		weights_put(&rationed->weights, series);
+		notes_merge(&series->notes, &bursts->notes);
+		if (governor->uprobes->funcs[func].plan->loops)
+			series->estimate.unknown =
+				"it did not fit the budget, and bursts cannot tell its calls from its loop, which branches back to its entry";
+	}
+	series->has_self &= !governor->has_rationed;
+	if (!governor->samples.rings)
+		return;
+	series->has_sampled_self =
+		governor->has_rationed && governor->uprobes->funcs[func].plan->size;
+	series->sampled_self_ns = governor->samples.hits[func] * governor->samples.period_ns;
+}
+
+void governor_report(const struct governor *governor, struct snapshot *snapshot)
+{
+	const struct self_samples *samples = &governor->samples;
+
+	account_report(&governor->account, snapshot);
+	if (governor->attach_err) {
+		AUTO_FREE char *why = uprobes_explain(governor->uprobes, governor->attach_err);
+
+		notes_add(&snapshot->notes, NOTE_MISSED_PROCESS,
+			  "some probes could not be attached again, so calls are missing: %s", why);
+	}
+	if (!samples->rings || !governor->has_rationed)
+		return;
+	notes_add(&snapshot->notes, NOTE_SAMPLED_SELF,
+		  "self time is the CPU time in a function's own code, from a sample every %.1f ms",
+		  (double)samples->period_ns / NS_PER_MS);
+	if (governor->uprobes->skel->bss->forks &&
+	    (double)samples->unplaced > UNPLACED_SHARE * (double)samples->placed)
+		notes_add(
+			&snapshot->notes, NOTE_SAMPLED_SELF,
+			"self time lacks up to %.0f%% of the samples, whose processes ended too soon",
+			ceil(100.0 * (double)samples->unplaced /
+			     (double)(samples->placed + samples->unplaced)));
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/uprobe/budget/self_samples.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "method/baseline.h"
+#include "perf/counters.h"
+
+#define TIMED_SAMPLES 16
+#define TIMED_PERIOD_NS (200 * NS_PER_US)
+#define SHORTEST_PERIOD_NS (1.0 * NS_PER_MS)
+#define LONGEST_PERIOD_NS (50.0 * NS_PER_MS)
+/* Keeps the period from being a multiple of the target's own timers. */
+#define PERIOD_SKEW 1.0137
+#define BUFFER_BYTES (64UL << 10)
+/* A process maps more files, and runs other programs. Its pid is also given to another. */
+#define REREAD_NS (25 * NS_PER_MS) /* it doubles each time, since much code is in no file */
+#define FORGET_NS (10 * NS_PER_S)
+#define MOST_ANCESTORS 256
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct code_span *a = left;
+	const struct code_span *b = right;
+
+	return COMPARE(a->inode, b->inode) ?: COMPARE(a->offset, b->offset);
+}
+
+static int compare_place(const void *key, const void *item)
+{
+	const struct code_span *place = key;
+	const struct code_span *span = item;
+
+	return place->inode == span->inode && place->offset - span->offset < span->size
+		       ? 0
+		       : compare_spans(place, span);
+}
+
+/*
+ * What a sample takes from the thread that it interrupts: a microsecond on bare metal, and tens in
+ * some virtual machines. It shows as the longest gap between readings of the clock in each period.
+ */
+static double time_sample(struct perf_event_attr attr)
+{
+	double gaps[TIMED_SAMPLES] = {};
+	AUTO_CLOSE int fd = -1;
+	__u64 start_ns, last_ns;
+
+	attr.size = sizeof(attr);
+	attr.sample_period = TIMED_PERIOD_NS;
+	fd = counter_open(&attr, 0, -1, -1);
+	for (last_ns = start_ns = clock_now_ns(); fd >= 0;) {
+		__u64 now_ns = clock_now_ns();
+		size_t period = (now_ns - start_ns) / TIMED_PERIOD_NS;
+
+		if (period >= TIMED_SAMPLES)
+			break;
+		gaps[period] = fmax(gaps[period], (double)(now_ns - last_ns));
+		last_ns = now_ns;
+	}
+	return fmax(baseline_of(gaps, TIMED_SAMPLES).per_run, NS_PER_US);
+}
+
+int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, double share)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_type = PERF_SAMPLE_CALLCHAIN,
+		.sample_max_stack = 1,
+		.exclude_kernel = 1,
+		.exclude_callchain_kernel = 1,
+	};
+
+	self->cost_ns = time_sample(attr);
+	self->period_ns = attr.sample_period =
+		(__u64)(PERIOD_SKEW *
+			fmin(fmax(self->cost_ns / share, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS));
+	self->root = uprobes->config->child ? uprobes->config->child->pid : uprobes->config->pid;
+	self->hits = xcalloc(uprobes->target_count, sizeof(*self->hits));
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		const struct probed_func *func = &uprobes->funcs[i];
+
+		if (func->pairing != PAIR_LEFT_OUT && func->plan->size)
+			*vec_push(&self->spans) =
+				(struct code_span){ func->plan->binary->inode, func->target->offset,
+						    func->plan->size, i };
+	}
+	vec_sort(&self->spans, compare_spans);
+	return rings_open(attr, BUFFER_BYTES, &self->rings);
+}
+
+void self_samples_enable(struct self_samples *self, bool enable)
+{
+	if (self->rings)
+		rings_enable(self->rings, enable);
+}
+
+static void forget_processes(struct self_samples *self)
+{
+	vec_for(process, &self->processes)
+		mappings_clear(&process->mappings);
+	vec_free(&self->processes);
+	self->listed_ns = clock_now_ns();
+}
+
+static struct sampled_process *find_process(struct self_samples *self, pid_t pid)
+{
+	struct sampled_process *added;
+	struct process ancestor = { .pid = pid };
+
+	vec_for(known, &self->processes) {
+		if (known->pid == pid)
+			return known;
+	}
+	added = vec_push(&self->processes);
+	added->pid = pid;
+	for (int i = 0;
+	     self->root && ancestor.pid > 1 && ancestor.pid != self->root && i < MOST_ANCESTORS;
+	     i++) {
+		added->is_gone = !process_read(ancestor.pid, &ancestor);
+		ancestor.pid = added->is_gone ? 0 : ancestor.parent;
+	}
+	added->counts = pid != getpid() && (!self->root || ancestor.pid == self->root);
+	return added;
+}
+
+static const struct mapping *find_mapping(const struct sampled_process *process, __u64 ip)
+{
+	vec_for(mapping, &process->mappings) {
+		if (ip >= mapping->start && ip < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}
+
+/* The mappings that it had are kept once it has ended. */
+static void read_mappings(struct sampled_process *process)
+{
+	struct mappings fresh = {};
+
+	process->is_gone = process_read_mappings(process->pid, &fresh) && !process->mappings.count;
+	process->read_ns = clock_now_ns();
+	process->reads++;
+	if (!fresh.count)
+		return;
+	mappings_clear(&process->mappings);
+	process->mappings = fresh;
+}
+
+static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
+{
+	/* The call chain: its length, the mark for user space, and the instruction pointer. */
+	const __u64 *chain = (const __u64 *)(sample + 1);
+	struct self_samples *self = context;
+	struct sampled_process *process;
+	const struct mapping *mapping;
+	const struct code_span *span;
+	__u64 ip;
+
+	(void)cpu;
+	if ((pid_t)sample->pid <= 0 || chain[0] < 2)
+		return true;
+	ip = chain[2];
+	process = find_process(self, (pid_t)sample->pid);
+	if (process->counts && !find_mapping(process, ip) && sample->time_ns > process->read_ns &&
+	    clock_now_ns() > process->read_ns + (REREAD_NS << process->reads))
+		read_mappings(process);
+	self->unplaced += process->is_gone;
+	self->placed += process->counts && !process->is_gone;
+	mapping = find_mapping(process, ip);
+	span = mapping && self->spans.count
+		       ? bsearch(&(struct code_span){ .inode = mapping->inode,
+						      .offset = ip - mapping->start +
+								mapping->offset },
+				 self->spans.items, self->spans.count, sizeof(*span), compare_place)
+		       : NULL;
+	if (span)
+		self->hits[span->func]++;
+	return true;
+}
+
+void self_samples_drain(struct self_samples *self)
+{
+	if (!self->rings)
+		return;
+	rings_drain(self->rings, take_sample, self);
+	if (clock_now_ns() - self->listed_ns > FORGET_NS)
+		forget_processes(self);
+}
+
+double self_samples_load(const struct self_samples *self)
+{
+	return self->rings ? self->cost_ns / (double)self->period_ns : 0;
+}
+
+void self_samples_clear(struct self_samples *self)
+{
+	rings_freep(&self->rings);
+	forget_processes(self);
+	vec_free(&self->spans);
+	free(self->hits);
+}

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/extrapolation.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "result/estimate.h"
+
+/* Where the probes' cost hides the exposure: the least time for a run, as a guess and as a bound.
+ */
+#define LIKELY_RUN_NS 10.0
+#define SHORTEST_RUN_NS 1.0
+/* One over a noisy exposure is too high on average, so vague or short bursts are pooled. */
+#define SHORTEST_ALONE_NS 2e6
+#define MOST_POOLED 16
+/* Until the bursts show better, their rates are taken to scatter by this share. */
+#define PRIOR_SCATTER 0.3
+#define PRIOR_FREEDOM 2
+/* A burst that saw nothing still allows about three runs. */
+#define UNSEEN_RUNS 2
+
+/* What the probes really cost a target, as multiples of what they cost in calibration. */
+#define LEAST_COST 0.75
+#define MOST_COST 1.4
+
+struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns)
+{
+	return (struct burst_count){ runs, cpu_ns - cost_ns, cpu_ns - MOST_COST * cost_ns,
+				     fmax(cpu_ns - LEAST_COST * cost_ns,
+					  (1 - LEAST_COST) * cpu_ns) };
+}
+
+struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double cost_ns,
+					 bool saturated)
+{
+	struct burst_count burst = burst_in_cpu_time(runs, elapsed_ns, cost_ns);
+
+	burst.most_ns = elapsed_ns;
+	if (!saturated)
+		burst.exposure_ns = elapsed_ns;
+	return burst;
+}
+
+static double rate_over(const struct burst_count *burst, double exposure_ns, double run_ns)
+{
+	return burst->runs ? burst->runs / fmax(exposure_ns, burst->runs * run_ns) : 0;
+}
+
+double burst_rate(const struct burst_count *burst)
+{
+	return rate_over(burst, burst->exposure_ns, LIKELY_RUN_NS);
+}
+
+static double lowest_rate(const struct burst_count *burst)
+{
+	return rate_over(burst, burst->most_ns, LIKELY_RUN_NS);
+}
+
+static double highest_rate(const struct burst_count *burst)
+{
+	return rate_over(burst, burst->least_ns, SHORTEST_RUN_NS);
+}
+
+void burst_pool(struct burst_count *into, double keep, const struct burst_count *from)
+{
+	into->runs = keep * into->runs + from->runs;
+	into->exposure_ns = keep * into->exposure_ns + from->exposure_ns;
+	into->least_ns = keep * into->least_ns + from->least_ns;
+	into->most_ns = keep * into->most_ns + from->most_ns;
+}
+
+bool burst_is_vague(const struct burst_count *burst)
+{
+	return burst->most_ns > 2 * burst->least_ns;
+}
+
+static bool is_weak(const struct burst_count *burst)
+{
+	return burst_is_vague(burst) || burst->exposure_ns < SHORTEST_ALONE_NS;
+}
+
+/* Lets the last burst stand for its earlier time, and for `later_ns`. */
+static void settle(struct extrapolation *self, double later_ns)
+{
+	struct run_estimate *settled = &self->settled;
+	double ns = self->last_ns + later_ns;
+	double rate = burst_rate(&self->last);
+	double exposure_ns = rate ? self->last.runs / rate : fmax(self->last.most_ns, 1);
+
+	self->settled_runs += ns * rate;
+	settled->below += ns * (rate - lowest_rate(&self->last));
+	settled->above += ns * (highest_rate(&self->last) - rate);
+	settled->squares += ns * ns;
+	if (settled->bursts++)
+		self->steps += pow(rate - self->previous_rate, 2);
+	self->chance += (self->last.runs + UNSEEN_RUNS) / pow(exposure_ns, 2);
+	self->rates += rate;
+	self->previous_rate = rate;
+	self->pooled = 0;
+	self->last_ns = 0;
+}
+
+static double unseen_runs(const struct extrapolation *self)
+{
+	return self->settled_runs +
+	       (self->pooled ? (self->last_ns + self->pending_ns) * burst_rate(&self->last) : 0);
+}
+
+void extrapolation_begin(struct extrapolation *self, const struct burst_count *lead)
+{
+	self->settled.is_estimate = true;
+	self->lead = *lead;
+	self->is_confirmed = false;
+}
+
+void extrapolation_skip(struct extrapolation *self, double ns)
+{
+	self->pending_ns += fmax(ns, 0);
+	self->settled.unseen_ns += fmax(ns, 0);
+}
+
+/* The lead's runs were over by the burst `next`, and nobody knows when they ended. */
+static void settle_lead(struct extrapolation *self, const struct burst_count *next)
+{
+	double runs = self->is_confirmed ? self->pending_ns / 2 * burst_rate(&self->lead) : 0;
+
+	if (2 * highest_rate(next) >= lowest_rate(&self->lead))
+		return;
+	self->settled_runs += runs;
+	self->settled.below += runs;
+	self->settled.above += self->pending_ns * highest_rate(&self->lead) - runs;
+	self->pending_ns /= 2;
+}
+
+void extrapolation_confirm(struct extrapolation *self, const struct burst_count *glimpse)
+{
+	if (!glimpse->runs)
+		settle_lead(self, glimpse);
+	self->lead = *glimpse;
+	self->is_confirmed = true;
+}
+
+void extrapolation_add(struct extrapolation *self, const struct burst_count *burst)
+{
+	double before = unseen_runs(self);
+
+	if (!self->pooled) {
+		settle_lead(self, burst);
+	} else if (!is_weak(&self->last) || !is_weak(burst) || self->pooled == MOST_POOLED) {
+		self->pending_ns /= 2;
+		settle(self, self->pending_ns);
+	}
+	burst_pool(&self->last, self->pooled ? 1 : 0, burst);
+	self->pooled++;
+	self->added++;
+	self->last_ns += self->pending_ns;
+	self->pending_ns = 0;
+	self->settled.revised += fabs(unseen_runs(self) - before);
+}
+
+void extrapolation_end(struct extrapolation *self)
+{
+	if (!self->pooled)
+		return;
+	settle(self, self->pending_ns);
+	self->pending_ns = 0;
+}
+
+/* Steps from burst to burst show the scatter, and a slow change of the load adds little to them. */
+static double spread_of(const struct extrapolation *self)
+{
+	double bursts = (double)self->settled.bursts;
+	double prior = pow(PRIOR_SCATTER * self->rates / bursts, 2) * bursts / (double)self->added;
+
+	return student_t95(bursts + PRIOR_FREEDOM) *
+	       sqrt(fmax(self->steps / 2 + prior, self->chance) / bursts);
+}
+
+__u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_estimate *estimate)
+{
+	struct extrapolation ended = *self;
+	__u64 runs;
+
+	extrapolation_end(&ended);
+	runs = seen + (__u64)llround(ended.settled_runs);
+	self->reported = MAX(self->reported, runs);
+	*estimate = ended.settled;
+	estimate->seen = seen;
+	estimate->held = (double)(self->reported - runs);
+	estimate->spread = ended.settled.bursts ? spread_of(&ended) : 0;
+	if (ended.pending_ns)
+		estimate->unknown =
+			"it came off for the budget, and has had no burst since; run longer, or raise the budget";
+	return self->reported;
+}
+
+void run_estimate_interval(const struct run_estimate *before, const struct run_estimate *now,
+			   __u64 runs, double ends[static 2])
+{
+	double bursts = fmax((double)now->bursts - (double)before->bursts, 1);
+	double squares = fmax(now->squares - before->squares,
+			      pow(now->unseen_ns - before->unseen_ns, 2) / bursts);
+	double half = now->spread * sqrt(squares) + now->held + before->held;
+
+	if (before->is_estimate)
+		half += now->revised - before->revised;
+	ends[0] = floor(fmax(((double)runs - fmax(now->below - before->below, 0)) *
+				     fmax(1 - half / fmax((double)runs, 1), 0),
+			     fmin((double)(now->seen - before->seen), (double)runs)));
+	ends[1] = ceil((double)runs + half + fmax(now->above - before->above, 0));
+}

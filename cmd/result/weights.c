@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "result/weights.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+static struct reading *reading_at(struct series *series, size_t index)
+{
+	while (series->readings.count <= index)
+		series_add(series, NULL);
+	return &series->readings.items[index];
+}
+
+/* The buckets are rounded as a running total, so that they add up to the count. */
+static void add_tally(struct tally *into, const struct tally *from, double weight)
+{
+	AUTO(tally_clear)
+	struct tally part = { .count = llround((double)from->count * weight),
+			      .min = from->min,
+			      .max = from->max };
+	double exact = from->count ? (double)part.count / (double)from->count : 0;
+	__u64 before = 0;
+	__u64 total = 0;
+
+	part.sum = llround((double)from->sum * exact);
+	part.nested = llround((double)from->nested * exact);
+	part.callees = llround((double)from->callees * exact);
+	part.extrapolated = from->extrapolated;
+	for (__u32 i = 0; i < from->bucket_count; i++) {
+		__u64 upto = llround((double)(total += from->buckets[i]) * exact);
+
+		tally_add_bucket(&part, from->first_bucket + i, upto - before);
+		before = upto;
+	}
+	tally_merge(into, &part);
+}
+
+/* A weight for the runs, and one for each reading. */
+struct scale {
+	double runs;
+	double readings[METRIC_SLOTS];
+};
+
+static struct scale scale_of_one(void)
+{
+	struct scale scale = { .runs = 1 };
+
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		scale.readings[i] = 1;
+	return scale;
+}
+
+static void add_costs(struct series *into, const struct series *from, const struct scale *scale)
+{
+	for (size_t i = 0; i < from->readings.count; i++)
+		add_tally(&reading_at(into, i)->tally, &from->readings.items[i].tally,
+			  scale->readings[i]);
+	for_each_dimension(by) {
+		vec_for(slice, &from->by[by]) {
+			struct slice *sum = slices_get(&into->by[by], slice->key);
+
+			sum->name = sum->name ?: xstrdup(slice->name);
+			sum->run_cnt += llround((double)slice->run_cnt * scale->runs);
+			for (size_t i = 0; i < from->readings.count; i++)
+				add_tally(&sum->tallies[i], &slice->tallies[i], scale->readings[i]);
+		}
+	}
+}
+
+static struct series series_between(struct series *before, const struct series *now)
+{
+	struct series stretch = { .run_cnt = growth(before->run_cnt, now->run_cnt) };
+
+	for (size_t i = 0; i < now->readings.count; i++)
+		reading_at(&stretch, i)->tally =
+			tally_between(&reading_at(before, i)->tally, &now->readings.items[i].tally);
+	for_each_dimension(by) {
+		vec_for(slice, &now->by[by]) {
+			const struct slice *earlier = slices_get(&before->by[by], slice->key);
+			struct slice *part = vec_push(&stretch.by[by]);
+
+			part->key = slice->key;
+			part->name = xstrdup(slice->name);
+			part->run_cnt = growth(earlier->run_cnt, slice->run_cnt);
+			for (size_t i = 0; i < now->readings.count; i++)
+				part->tallies[i] =
+					tally_between(&earlier->tallies[i], &slice->tallies[i]);
+		}
+	}
+	return stretch;
+}
+
+/* One whose runs are all still open is joined to the next, in which they will be measured. */
+static bool is_usable(const struct series *stretch, const struct series *raw)
+{
+	bool ever_measured = false;
+	bool measured = false;
+
+	vec_for(reading, &raw->readings)
+		ever_measured |= reading->tally.count != 0;
+	vec_for(reading, &stretch->readings)
+		measured |= reading->tally.count != 0;
+	return stretch->run_cnt && (measured || !ever_measured);
+}
+
+static void remember(struct weights *self, const struct series *raw)
+{
+	struct scale one = scale_of_one();
+
+	series_clear(&self->raw);
+	add_costs(&self->raw, raw, &one);
+	self->raw.run_cnt = raw->run_cnt;
+}
+
+/* Whatever is beyond the runs that were really measured is marked as such. */
+static void keep_raw_counts(struct weights *self, const struct series *raw)
+{
+	memcpy(self->sum.lost, raw->lost, sizeof(raw->lost));
+	for (size_t i = 0; i < raw->readings.count; i++) {
+		struct reading *sum = reading_at(&self->sum, i);
+		const struct reading *own = &raw->readings.items[i];
+
+		memcpy(sum->lost, own->lost, sizeof(own->lost));
+		sum->tally.extrapolated = growth(own->tally.count, sum->tally.count);
+	}
+	for_each_dimension(by) {
+		vec_for(own, &raw->by[by]) {
+			struct tally *sums = slices_get(&self->sum.by[by], own->key)->tallies;
+
+			for (size_t i = 0; i < raw->readings.count; i++)
+				sums[i].extrapolated = growth(own->tallies[i].count, sums[i].count);
+		}
+	}
+}
+
+void weights_add(struct weights *self, const struct series *raw, __u64 runs, bool whole)
+{
+	struct series stretch = series_between(&self->raw, raw);
+	double more = (double)growth(self->sum.run_cnt, runs);
+	struct scale scale = scale_of_one();
+
+	if (whole || is_usable(&stretch, raw)) {
+		series_clear(&self->pattern);
+		self->pattern = stretch;
+		remember(self, raw);
+	} else {
+		series_clear(&stretch);
+	}
+	if (!whole && self->pattern.run_cnt)
+		scale.runs = more / (double)self->pattern.run_cnt;
+	for (size_t i = 0; !whole && i < self->pattern.readings.count; i++)
+		scale.readings[i] =
+			more / fmax((double)self->pattern.readings.items[i].tally.count, 1);
+	/* Runs for which there is no pattern yet wait for the first one. */
+	if (whole || self->pattern.run_cnt) {
+		add_costs(&self->sum, &self->pattern, &scale);
+		self->sum.run_cnt = MAX(runs, self->sum.run_cnt);
+	}
+	keep_raw_counts(self, raw);
+}
+
+void weights_put(const struct weights *self, struct series *series)
+{
+	struct scale one = scale_of_one();
+
+	add_costs(series, &self->sum, &one);
+	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+		series->lost[loss] += self->sum.lost[loss];
+		for (size_t i = 0; i < self->sum.readings.count; i++)
+			series->readings.items[i].lost[loss] +=
+				self->sum.readings.items[i].lost[loss];
+	}
+}
+
+void weights_clear(struct weights *self)
+{
+	series_clear(&self->raw);
+	series_clear(&self->pattern);
+	series_clear(&self->sum);
+}
