@@ -66,7 +66,7 @@ static int open_targets(struct engine *engine)
 	engine->config.pid = 0;
 	/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
 	 */
-	if (args->method == METHOD_AUTO && !args->every && !names_a_counter(args))
+	if (args->method == METHOD_AUTO && !args->every && !args->budget && !names_a_counter(args))
 		engine->config.method = METHOD_STATS;
 	err = follows_programs(args) ? engine_follow(engine) : 0;
 	/* Capabilities belong to a thread, so they go before the functions' probes start any. */

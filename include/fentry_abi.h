@@ -145,7 +145,7 @@ struct fentry_site {
 	__u32 shard_rows; /* the shards of each kind of core */
 	__u32 lanes;
 	__u64 stateless_runs; /* for which there was no room */
-	__u64 padding;
+	__u64 threshold; /* in place of the state's */
 };
 
 _Static_assert(sizeof(struct fentry_site) == 192, "both sides must agree");

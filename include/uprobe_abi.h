@@ -111,7 +111,10 @@ struct metric_setup {
 /* One function. */
 struct func_counts {
 	__u64 runs;
-	__u64 ended; /* kept under a budget */
+	/* Under a budget. The first calls of a burst meet cold caches, and are not recorded. */
+	__u64 ended;
+	__u64 warm_until; /* the last of those, as a value of `runs` */
+	__u64 warm_ups;
 	__u64 no_exit; /* calls known to have been left some other way */
 	__u64 table_full;
 	__u64 last_start_ns;
@@ -141,7 +144,8 @@ struct call {
 	__u16 valid;
 	__u8 window;
 	__u8 again;
-	__u64 epoch;
+	__u32 epoch;
+	__u32 is_warm_up;
 	__u64 missed_switches;
 	struct run_keys keys;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */

@@ -220,7 +220,7 @@ static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 	if (SETTING(nested) && !(nest = element(&nests, cpu)))
 		return 0;
 	if (PATCHED(PATCH_SAMPLED)) {
-		recorded = (__u32)((__u32)state->run_cnt * GOLDEN) < state->threshold;
+		recorded = (__u32)((__u32)state->run_cnt * GOLDEN) < threshold_of(with, state);
 		/* A caller's correction needs every one of its callees measured. */
 		if (!(recorded | (nest ? nest->depth : 0)))
 			return 0;

@@ -72,3 +72,12 @@ static __always_inline bool site_is_active(unsigned int with)
 
 	return !site || site->active;
 }
+
+/* Nor can it change a sparse state's threshold. */
+static __always_inline __u64 threshold_of(unsigned int with, const struct fentry_state *state)
+{
+	const struct fentry_site *site =
+		with & WITH_SPARSE ? element(&sites, PATCHED(PATCH_SITE)) : NULL;
+
+	return site ? site->threshold : state->threshold;
+}

@@ -154,6 +154,8 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 	}
 	if (store_settings.dimensions)
 		call->keys = keys;
+	if (has_budget)
+		call->is_warm_up = counts->runs <= counts->warm_until;
 	call_fill(call, thread, nest, point);
 	if (tracing) {
 		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);
@@ -273,9 +275,9 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 	if (reads_clock)
 		count_overlap(thread, call->target);
 	call_compute(thread, nest, call);
-	record_call(thread, call, point->flags & POINT_RETURNS);
 	if (has_budget)
-		count_end(call->target);
+		count_end(call);
+	record_call(thread, call, point->flags & POINT_RETURNS);
 	send = tracing && call->target < target_count &&
 	       call_describe(thread, call, point->flags & POINT_RETURNS);
 	slot_release(slot, call);

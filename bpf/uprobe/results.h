@@ -27,12 +27,18 @@ static __always_inline void count_run(struct func_counts *counts, __u32 target,
 		store_count(target, &(struct run_facts){}, keys);
 }
 
-static __always_inline void count_end(__u32 target)
+/* A warm-up goes through all the code that records a call, but into a function of calibration. */
+static __always_inline void count_end(struct call *call)
 {
-	struct func_counts *counts = counts_of(target);
+	struct func_counts *counts = counts_of(call->target);
 
-	if (counts)
-		atomic_add(&counts->ended, 1);
+	if (!counts)
+		return;
+	atomic_add(&counts->ended, 1);
+	if (!call->is_warm_up)
+		return;
+	atomic_add(&counts->warm_ups, 1);
+	call->target = target_count;
 }
 
 /* Files thread->outcomes, for a call that has ended. */

@@ -55,6 +55,7 @@ NOTE(NOTE_NEAR_OVERHEAD, "near_overhead", TRAIT_OF_METRIC,
 NOTE(NOTE_NESTED, "nested", 0, "It ran inside itself, and an outer run includes the inner ones.")
 NOTE(NOTE_NO_BREAKDOWN, "no_breakdown", 0,
      "The method cannot give the histogram or a breakdown that was asked for.")
+NOTE(NOTE_NO_BUDGET, "no_budget", 0, "Its method cannot keep to a budget.")
 NOTE(NOTE_NO_ENTRY_RUNS, "no_entry_runs", 0, "It ran, but no run of an entry program was counted.")
 NOTE(NOTE_NO_KERNEL_NAMES, "no_kernel_names", 0, "The kernel gives no names for its functions.")
 NOTE(NOTE_NO_LINES, "no_lines", 0, "The program has no line information.")

@@ -134,6 +134,23 @@ int method_set_open(struct method_set *set, const struct method_ops *ops, struct
 	return method_open(ops, set->config, out) ?: method_set_adopt(set, *out);
 }
 
+#define UNLIMITED \
+	"the budget does not limit what method %s costs; only fentry and uprobes keep to it"
+
+static bool is_unlimited(const struct method_set *set, const struct method_ops *ops)
+{
+	return set->config->budget && !(ops->abilities & ABILITY_BUDGET);
+}
+
+static int report_unlimited(struct method_set *set, const struct method_ops *ops)
+{
+	size_t said = set->said.count;
+
+	if (is_unlimited(set, ops))
+		notes_add(&set->said, NOTE_NO_BUDGET, "%s", ops->name);
+	return set->said.count > said ? step_down(set->config, UNLIMITED, ops->name) : 0;
+}
+
 static int attach(const struct batch *batch, const struct method_ops *ops)
 {
 	struct method *method = NULL;
@@ -151,11 +168,13 @@ static int attach(const struct batch *batch, const struct method_ops *ops)
 		if (choice->why)
 			notes_add(&target->notes, NOTE_FALLBACK, "%s: %s", ops->fallback,
 				  choice->why);
+		if (is_unlimited(batch->set, ops))
+			notes_add(&target->notes, NOTE_NO_BUDGET, UNLIMITED, ops->name);
 		ops->add_target(method, target);
 	}
 	if (!method)
 		return 0;
-	return method_call(method, attach)
+	return report_unlimited(batch->set, ops) ?: method_call(method, attach)
 		       ?: batch->set->started_ns ? method_call(method, start)
 						 : 0;
 }

@@ -59,6 +59,7 @@ struct method {
 enum method_ability {
 	ABILITY_SINGLE_RUNS = 1, /* it sees each run, as `trace` and `within` need */
 	ABILITY_ANY_METRIC = 2, /* it has more than `runs` and `time` */
+	ABILITY_BUDGET = 4, /* it can keep to one */
 };
 
 #define PROG_KINDS (1U << TARGET_PROG | 1U << TARGET_SUBPROG)

@@ -16,6 +16,9 @@
 /* Until the bursts show better, their rates are taken to scatter by this share. */
 #define PRIOR_SCATTER 0.3
 #define PRIOR_FREEDOM 2
+/* With less of both, the bursts may have seen only a part of what the target does in turn. */
+#define ENOUGH_BURSTS 3
+#define ENOUGH_EXPOSURE_NS 1e6
 /* A burst that saw nothing still allows about three runs. */
 #define UNSEEN_RUNS 2
 
@@ -153,6 +156,7 @@ void extrapolation_add(struct extrapolation *self, const struct burst_count *bur
 	burst_pool(&self->last, self->pooled ? 1 : 0, burst);
 	self->pooled++;
 	self->added++;
+	self->exposure_ns += burst_is_vague(burst) ? 0 : burst->exposure_ns;
 	self->last_ns += self->pending_ns;
 	self->pending_ns = 0;
 	self->settled.revised += fabs(unseen_runs(self) - before);
@@ -188,9 +192,10 @@ __u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_esti
 	estimate->seen = seen;
 	estimate->held = (double)(self->reported - runs);
 	estimate->spread = ended.settled.bursts ? spread_of(&ended) : 0;
-	if (ended.pending_ns)
+	if (ended.pending_ns || (ended.settled.unseen_ns && self->added < ENOUGH_BURSTS &&
+				 self->exposure_ns < ENOUGH_EXPOSURE_NS))
 		estimate->unknown =
-			"it came off for the budget, and has had no burst since; run longer, or raise the budget";
+			"it came off for the budget, and has had too few bursts since; run longer, or raise the budget";
 	return self->reported;
 }
 

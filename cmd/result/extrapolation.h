@@ -46,6 +46,7 @@ struct extrapolation {
 	double rates;
 	double previous_rate;
 	size_t added;
+	double exposure_ns; /* of those that were not vague */
 
 	struct burst_count lead; /* why the probes came off */
 	bool is_confirmed; /* it was seen again some time later */

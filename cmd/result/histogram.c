@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "result/histogram.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 __u64 hist_lower(__u32 bucket)
@@ -39,4 +40,19 @@ __u64 hist_percentile(const struct tally *tally, unsigned int percent)
 		}
 	}
 	return tally->max;
+}
+
+double hist_deviation(const struct tally *tally)
+{
+	double total = (double)hist_total(tally);
+	double sum = 0;
+	double squares = 0;
+
+	for (__u32 i = tally->first_bucket; i < tally->first_bucket + tally->bucket_count; i++) {
+		double middle = ((double)hist_lower(i) + (double)hist_upper(i)) / 2;
+
+		sum += middle * (double)tally_bucket(tally, i);
+		squares += middle * middle * (double)tally_bucket(tally, i);
+	}
+	return total ? sqrt(fmax(squares / total - pow(sum / total, 2), 0)) : 0;
 }

@@ -11,3 +11,5 @@ __u64 hist_upper(__u32 bucket);
 __u64 hist_percentile(const struct tally *tally, unsigned int percent);
 /* The runs in the buckets. */
 __u64 hist_total(const struct tally *tally);
+/* The standard deviation of the runs, from the middles of their buckets. */
+double hist_deviation(const struct tally *tally);

@@ -51,6 +51,9 @@ static const char *check_time(const struct row *row, const struct series *series
 
 	if (row->per_run.has_range && exceeds((double)row->per_run.max, elapsed_ns))
 		return "one run took longer than the whole measurement";
+	/* Under a budget, nothing may be known about the levels. */
+	if (series->has_unknown_self && !row->has_self)
+		at_once = 0;
 	if (!row->has_value)
 		runs = (double)row->measured_cnt;
 	if (at_once && exceeds(own_ns * runs, at_once * elapsed_ns))

@@ -98,6 +98,15 @@ static const char *default_sort_metric(const struct report *report)
 	return best ? best->name : "";
 }
 
+static const char *sampled_metric(const struct report *report)
+{
+	vec_for(row, &report->rows) {
+		if (row->has_self_total)
+			return row->metric->name;
+	}
+	return "";
+}
+
 static double sort_key(const struct row *row, enum sort_field field)
 {
 	double total = row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
@@ -155,6 +164,11 @@ static void sort_and_cut(struct report *report)
 	AUTO_FREE struct row *rows = NULL;
 	VEC(struct group) groups = {};
 
+	/* Most totals are then missing or rough, and the samples give the ranking that is sound. */
+	if (report->view.sort == SORT_DEFAULT && notes_have(&report->notes, NOTE_SAMPLED_SELF)) {
+		report->view.sort = SORT_SELF_TOTAL;
+		metric = sampled_metric(report);
+	}
 	for (size_t i = 0; i < report->rows.count; i += groups.items[groups.count - 1].count)
 		*vec_push(&groups) = group_of(report, i, metric);
 	vec_sort(&groups, compare_groups);

@@ -221,6 +221,32 @@ static void add_interval(struct row *row, const struct reading *reading, const s
 	row->ci95[1] = row->per_run.mean + half;
 }
 
+/*
+ * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
+ * calibration, whose own spread shows none of that.
+ */
+static double drift_of(const struct row *row)
+{
+	bool drifts = !strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns");
+
+	return drifts ? row->overhead.per_run / 2 : 0;
+}
+
+/* Bursts measure few runs, and one that met an interrupt can then make most of the mean. */
+static void add_burst_interval(struct row *row, const struct tally *tally)
+{
+	double half = Z_95 * hist_deviation(tally) / sqrt((double)(row->measured_cnt ?: 1)) +
+		      fmax(row->overhead.spread / 2, drift_of(row) / 2);
+
+	row->has_ci95 = true;
+	row->ci95[0] = fmax(row->per_run.mean - half, 0);
+	row->ci95[1] = row->per_run.mean + half;
+	if (!row->has_value || half <= row->per_run.mean / 2)
+		return;
+	row->has_value = false;
+	row->error = xstrdup("the bursts leave its mean too uncertain to multiply by its runs");
+}
+
 static char *why_unmeasured(const struct row *row)
 {
 	enum loss most = 0;
@@ -234,10 +260,6 @@ static char *why_unmeasured(const struct row *row)
 	return xstrdup("no run was measured from its beginning to its end");
 }
 
-/*
- * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
- * calibration, whose own spread shows none of that.
- */
 static void note_near_overhead(struct row *row)
 {
 	const struct cost *cost = &row->per_run;
@@ -246,8 +268,7 @@ static void note_near_overhead(struct row *row)
 	if (typical < row->overhead.spread || (!typical && row->overhead.per_run > 0))
 		notes_add(&row->notes, NOTE_NEAR_OVERHEAD,
 			  "the cost is too small to tell from the probes' own");
-	else if (!strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns") &&
-		 typical < row->overhead.per_run / 2)
+	else if (typical < drift_of(row))
 		notes_add(
 			&row->notes, NOTE_NEAR_OVERHEAD,
 			"the cost is under half the probes' own, which can drift that far on a busy machine");
@@ -321,9 +342,11 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 	else
 		row->error = xasprintf("only %llu of its %llu runs could be measured",
 				       row->measured_cnt, row->run_cnt);
+	add_interval(row, reading, &tally);
+	if (row->is_estimate && (tally.extrapolated || !row->has_value))
+		add_burst_interval(row, &tally);
 	if (pair->now->has_self)
 		add_self(row, &tally);
-	add_interval(row, reading, &tally);
 	if (hist)
 		add_histogram(row, &tally);
 	if (row->overhead.done)

@@ -70,7 +70,8 @@ struct series {
 	__u64 lost[LOSS_COUNT]; /* for every metric */
 	__u64 most_at_once; /* the runs that can overlap without nesting; 0 if unknown */
 	bool has_self; /* tally.callees is kept */
-	bool has_sampled_self; /* or else samples give the time in its own code */
+	bool has_unknown_self; /* or it is not, since callees have gone without probes */
+	bool has_sampled_self; /* then samples may give the time in its own code */
 	__u64 sampled_self_ns;
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;

@@ -77,12 +77,12 @@ static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 		shared->active = calibrates;
 		shared->shard_rows = calibrates ? 1 : shard_rows;
 		shared->lanes = arrays->lanes;
+		fentry_set_every(arrays, site, calibrates ? 1 : every);
 		for (__u32 slot = 0; slot < slot_count(arrays); slot++) {
 			struct fentry_state *state = slot_at(arrays, site, slot);
 
 			state->calibrating = calibrates;
 			state->active = calibrates || arrays->sparse;
-			state->threshold = FENTRY_ALWAYS / (calibrates ? 1 : every);
 			state->first_cell = first_cell(arrays, site, fentry_shard_of(arrays, slot));
 			state->spare_cell = arrays->cells.count - 1 - fentry_shard_of(arrays, slot);
 		}
@@ -201,6 +201,54 @@ void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool acti
 	__atomic_store_n(&fentry_site_at(arrays, site)->active, active, __ATOMIC_RELEASE);
 	for (__u32 slot = 0; !arrays->sparse && slot < slot_count(arrays); slot++)
 		__atomic_store_n(&slot_at(arrays, site, slot)->active, active, __ATOMIC_RELEASE);
+}
+
+void fentry_set_every(const struct fentry_arrays *arrays, __u32 site, __u32 every)
+{
+	fentry_site_at(arrays, site)->threshold = FENTRY_ALWAYS / every;
+	for (__u32 slot = 0; slot < slot_count(arrays); slot++)
+		slot_at(arrays, site, slot)->threshold = FENTRY_ALWAYS / every;
+}
+
+static __u32 open_runs(const volatile struct fentry_state *state)
+{
+	__u32 open = 0;
+
+	for (int slot = 0; state && slot < FENTRY_FRAMES; slot++)
+		open += state->keys[slot] != 0;
+	return open;
+}
+
+bool fentry_has_open_runs(const struct fentry_arrays *arrays, __u32 site)
+{
+	for (__u32 cpu = 0; !arrays->sparse && cpu < slot_count(arrays); cpu++) {
+		if (open_runs(slot_at(arrays, site, cpu)))
+			return true;
+	}
+	return false;
+}
+
+static void forget_frames(struct fentry_state *state)
+{
+	state->lost[LOSS_NO_EXIT] += open_runs(state);
+	memset(state->keys, 0, sizeof(state->keys));
+}
+
+void fentry_forget_open_runs(const struct fentry_arrays *arrays, __u32 site)
+{
+	AUTO_FREE struct fentry_state *copy = xcalloc(1, arrays->states.stride);
+
+	for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++) {
+		__u32 key = fentry_state_key(arrays, site, cpu);
+
+		if (!arrays->sparse) {
+			forget_frames(slot_at(arrays, site, cpu));
+		} else if (!bpf_map_lookup_elem(arrays->sparse->fd, &key, copy) &&
+			   open_runs(copy)) {
+			forget_frames(copy);
+			bpf_map_update_elem(arrays->sparse->fd, &key, copy, BPF_EXIST);
+		}
+	}
 }
 
 struct calibration fentry_least_baseline(const struct fentry_kernel *kernel,

@@ -72,6 +72,12 @@ struct fentry_cell *fentry_cell_at(const struct fentry_arrays *arrays, __u32 sit
 				   __u32 lane);
 /* Switches counting on or off, on every CPU. */
 void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool active);
+/* Has one run in so many measured, where the probes were loaded as `sampled`. */
+void fentry_set_every(const struct fentry_arrays *arrays, __u32 site, __u32 every);
+/* Always false for sparse states. */
+bool fentry_has_open_runs(const struct fentry_arrays *arrays, __u32 site);
+/* Once its probes are off: an exit that comes after their return must not find an old entry. */
+void fentry_forget_open_runs(const struct fentry_arrays *arrays, __u32 site);
 /* What is taken off each run, and off its caller's, in each context. */
 void fentry_set_costs(const struct fentry_arrays *arrays, __u32 site,
 		      const struct fentry_overheads in[CONTEXT_COUNT]);

@@ -48,8 +48,8 @@ static int load_copy(const struct fentry_arrays *arrays, const struct bpf_progra
 			   insns, count, place->target_fd, place->btf_id);
 }
 
-static int hook_attach(const struct fentry_arrays *arrays, const struct bpf_program *program,
-		       const struct fentry_place *place, struct fentry_hook *hook)
+static int hook_load(const struct fentry_arrays *arrays, const struct bpf_program *program,
+		     const struct fentry_place *place)
 {
 	const struct fentry_kernel *kernel = arrays->kernel;
 	const __u64 patches[PATCH_COUNT] = {
@@ -63,7 +63,14 @@ static int hook_attach(const struct fentry_arrays *arrays, const struct bpf_prog
 		[PATCH_PREEMPT_COUNT] = kernel->store->settings.task.preempt_btf_id,
 		[PATCH_RET_SLOT] = place->ret_slot,
 	};
-	AUTO_CLOSE int fd = load_copy(arrays, program, patches, place);
+
+	return load_copy(arrays, program, patches, place);
+}
+
+/* Takes `prog_fd`, which may be an error. */
+static int hook_attach(int prog_fd, struct fentry_hook *hook)
+{
+	AUTO_CLOSE int fd = prog_fd;
 	struct bpf_prog_info info;
 	int err = fd < 0 ? fd : prog_read_info(fd, &info);
 
@@ -83,13 +90,16 @@ int fentry_attach(const struct fentry_arrays *arrays, const struct fentry_place 
 {
 	const struct fentry_kernel *kernel = arrays->kernel;
 	const struct fentry_settings *settings = &kernel->settings;
-	int err = 0;
+	bool needs_exit = settings->value_count || settings->by_ret || kernel->store->by[BY_RET] ||
+			  settings->trace;
+	/* Loading takes milliseconds, for which the target should not pay for half a pair. */
+	AUTO_CLOSE int entry_fd = hook_load(arrays, kernel->entry, place);
+	int err = entry_fd < 0 ? entry_fd : 0;
 
 	/* The exit comes first and goes last, so that no run is opened that cannot be closed. */
-	if (settings->value_count || settings->by_ret || kernel->store->by[BY_RET] ||
-	    settings->trace)
-		err = hook_attach(arrays, kernel->exit, place, &pair->exit);
-	err = err ?: hook_attach(arrays, kernel->entry, place, &pair->entry);
+	if (!err && needs_exit)
+		err = hook_attach(hook_load(arrays, kernel->exit, place), &pair->exit);
+	err = err ?: hook_attach(take_fd(entry_fd), &pair->entry);
 	if (err)
 		fentry_detach(pair);
 	return err;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/fentry/calibrate.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -13,6 +14,8 @@
 /* Long enough for every multiplexed group to get a turn. */
 #define PATIENCE_NS (100 * NS_PER_MS)
 #define FEWEST_READINGS 10
+#define PRICE_ROUNDS 8
+#define PRICE_RUNS 64
 
 /* An empty program, and the probes on it and on its subprogram. */
 struct empty_prog {
@@ -186,5 +189,44 @@ int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *co
 		return log_err(err,
 			       "cannot calibrate with an empty program: %s; 'raw' goes without",
 			       strerror(-err));
+	return 0;
+}
+
+static int time_runs(const struct empty_prog *prog, double *run_ns)
+{
+	double times[PRICE_ROUNDS];
+
+	for (size_t round = 0; round < PRICE_ROUNDS; round++) {
+		__u32 mean_ns;
+		int err = prog->fd < 0 ? prog->fd : empty_run(prog->fd, PRICE_RUNS, &mean_ns);
+
+		if (err)
+			return err;
+		times[round] = mean_ns;
+	}
+	*run_ns = baseline_of(times, PRICE_ROUNDS).per_run;
+	return 0;
+}
+
+int fentry_find_price(const struct fentry_arrays *arrays, struct fentry_price *price)
+{
+	AUTO(empty_prog_clear)
+	struct empty_prog prog = empty_prog_new(arrays, CONTEXT_BOUND, 0, false, 1);
+	double bare_ns = 0, counted_ns = 0, measured_ns = 0;
+	int err = time_runs(&prog, &bare_ns)
+			  ?: attach(&prog, SITE_CALLER, arrays->kernel->has_switches);
+
+	fentry_set_every(arrays, SITE_CALLER, UINT32_MAX);
+	err = err ?: time_runs(&prog, &counted_ns);
+	fentry_set_every(arrays, SITE_CALLER, 1);
+	err = err ?: time_runs(&prog, &measured_ns);
+	if (err)
+		return log_err(err,
+			       "cannot time the probes on an empty program: %s; leave out 'budget'",
+			       strerror(-err));
+	*price = (struct fentry_price){ fmax(counted_ns - bare_ns, 1),
+					fmax(measured_ns - counted_ns, 0) };
+	log_debug("the probes take %.0f ns to count a run, and %.0f more to measure it",
+		  price->counting_ns, price->measuring_ns);
 	return 0;
 }

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/fentry/fentry.h"
 
+#include <errno.h>
+
 #include "base/ticker.h"
+#include "base/waits.h"
 #include "method/fentry/state.h"
 #include "method/fentry/try.h"
 
@@ -38,17 +41,21 @@ static int plan_store(struct store *store, const struct method_config *config)
 
 static int fentry_open(struct method *method)
 {
-	struct metric_plan *plan = &((struct fentry *)method)->plan;
-	int err = metric_plan_open_counters(plan, method->config, MODE_KERNEL, has_read_value);
+	struct fentry *self = (struct fentry *)method;
+	int err;
 
-	err = err ?: plan_store(&((struct fentry *)method)->store, method->config);
-	if (err || !plan->turn_ns)
+	self->turn_fd = self->governor.timer_fd = -1;
+	err = metric_plan_open_counters(&self->plan, method->config, MODE_KERNEL, has_read_value);
+	err = err ?: plan_store(&self->store, method->config);
+	if (err)
 		return err;
-	method->fd = ticker_open(plan->turn_ns);
-	if (method->fd < 0)
-		return log_err(method->fd, "cannot set a timer for the counters' turns: %s",
-			       strerror(-method->fd));
-	return 0;
+	method->fd = waits_open();
+	if (self->plan.turn_ns)
+		self->turn_fd = ticker_open(self->plan.turn_ns);
+	if (method->fd < 0 || (self->plan.turn_ns && self->turn_fd < 0) ||
+	    waits_add(method->fd, self->turn_fd))
+		return log_err(-errno, "cannot set a timer for the counters' turns: %m");
+	return method->config->budget ? fentry_governor_open(self) : 0;
 }
 
 static void fentry_add_target(struct method *method, struct target *target)
@@ -60,8 +67,10 @@ static int fentry_attach_added(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 	struct fentry_group *group = xcalloc(1, sizeof(*group));
-	int err = fentry_group_open(self, group);
+	int err;
 
+	fentry_governor_pause(self);
+	err = fentry_group_open(self, group);
 	self->added.count = 0;
 	if (err)
 		fentry_group_free(self, group);
@@ -84,6 +93,8 @@ static int fentry_start(struct method *method)
 			fentry_set_active(&(*group)->arrays, func->site, true);
 		}
 	}
+	if (method->config->budget)
+		fentry_governor_start(self);
 	return 0;
 }
 
@@ -91,6 +102,7 @@ static void fentry_remove_target(struct method *method, const struct target *tar
 {
 	struct fentry *self = (struct fentry *)method;
 
+	fentry_governor_pause(self);
 	vec_for(group, &self->groups) {
 		bool is_needed = false;
 
@@ -114,11 +126,12 @@ static int fentry_service(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
-	if (method->fd >= 0)
-		ticker_clear(method->fd);
+	if (self->turn_fd >= 0)
+		ticker_clear(self->turn_fd);
 	vec_for(kernel, &self->kernels)
 		fentry_kernel_tend(*kernel);
-	fentry_release_dropped(self);
+	if (!fentry_govern(self))
+		fentry_release_dropped(self);
 	return 0;
 }
 
@@ -126,7 +139,8 @@ static bool fentry_finished(const struct method *method)
 {
 	fentry_for_each((const struct fentry *)method, group, func)
 	{
-		if (fentry_is_attached(func))
+		if (fentry_is_attached(func) ||
+		    (func->ration.level.in_bursts && func->tracked && !func->tracked->gone))
 			return false;
 	}
 	return true;
@@ -136,6 +150,8 @@ static void fentry_stop(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
+	fentry_governor_pause(self);
+	account_close(&self->governor.account);
 	fentry_for_each(self, group, func) fentry_set_active(&(*group)->arrays, func->site, false);
 	fentry_refresh(self);
 	fentry_for_each(self, group, func) fentry_detach(&func->pair);
@@ -147,8 +163,11 @@ static int fentry_read(struct method *method, struct snapshot *snapshot)
 {
 	struct fentry *self = (struct fentry *)method;
 
+	fentry_governor_pause(self);
 	if (!self->stopped)
 		fentry_refresh(self);
+	if (self->governor.account.budget)
+		account_report(&self->governor.account, snapshot);
 	return fentry_add_series(self, snapshot);
 }
 
@@ -171,6 +190,8 @@ static void fentry_clear(struct method *method)
 	sparse_states_clear(&self->sparse);
 	counters_freep(&self->switches);
 	metric_plan_clear(&self->plan);
+	fentry_governor_clear(&self->governor);
+	fd_close(&self->turn_fd);
 	fd_close(&method->fd);
 }
 
@@ -178,7 +199,7 @@ const struct method_ops fentry_method = {
 	.name = "fentry",
 	.id = METHOD_FENTRY,
 	.kinds = PROG_KINDS,
-	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC,
+	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct fentry),
 	.try_machine = fentry_try,
 	.try_target = try_target,

@@ -103,6 +103,11 @@ static bool corrects(const struct fentry *fentry, const struct fentry_group *gro
 	return !fentry->method.config->raw && group->arrays.kernel->settings.value_count;
 }
 
+static bool needs_price(const struct fentry *fentry, const struct fentry_group *group)
+{
+	return fentry->method.config->budget && !group->arrays.kernel->price.counting_ns;
+}
+
 static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 {
 	bool guard = false;
@@ -110,11 +115,14 @@ static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 	vec_for(target, &fentry->added) {
 		struct fentry_shape shape = shape_of(group->arrays.kernel, *target);
 
-		*vec_push(&group->funcs) = (struct fentry_func){ .target = *target,
-								 .shape = shape,
-								 .pair = FENTRY_DETACHED };
+		*vec_push(&group->funcs) =
+			(struct fentry_func){ .target = *target,
+					      .shape = shape,
+					      .pair = FENTRY_DETACHED,
+					      .ration.level.every = fentry->method.config->every };
 		guard |= shape.guard;
-		if (corrects(fentry, group) && !find_costs(fentry, &shape))
+		if ((corrects(fentry, group) && !find_costs(fentry, &shape)) ||
+		    needs_price(fentry, group))
 			group->arrays.first_target = CALIBRATION_SITES;
 	}
 	return guard ? add_switches(fentry, group->arrays.kernel) : 0;
@@ -132,6 +140,9 @@ static void number_sites(const struct fentry *fentry, struct fentry_group *group
 		if (!same_program)
 			func->tracked = tracker_add(fentry->method.config->tracker,
 						    func->target->id, func->target, HOLD_NEVER);
+		if (!same_program && fentry->method.config->budget)
+			func->ration.cpu_runs =
+				xcalloc(group->arrays.kernel->settings.cpu_limit, sizeof(__u64));
 		if (!same_program || first->target->kind != TARGET_PROG)
 			first = func;
 		func->context_site = first->site;
@@ -223,6 +234,8 @@ int fentry_group_open(struct fentry *fentry, struct fentry_group *group)
 		return err;
 	number_sites(fentry, group);
 	err = corrects(fentry, group) ? calibrate(fentry, group) : 0;
+	if (!err && needs_price(fentry, group))
+		err = fentry_find_price(&group->arrays, &group->arrays.kernel->price);
 	return err ?: attach_all(fentry, group);
 }
 
@@ -233,6 +246,8 @@ void fentry_func_clear(const struct fentry *fentry, struct fentry_func *func)
 		tracker_remove(fentry->method.config->tracker, func->tracked);
 	notes_clear(&func->notes);
 	free(func->error);
+	free(func->ration.cpu_runs);
+	weights_clear(&func->ration.weights);
 	*func = (struct fentry_func){ .pair = FENTRY_DETACHED };
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* From the probes' memory to a snapshot. */
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -205,8 +206,29 @@ static void finish_series(const struct assembly *assembly, bool gone)
 	add_notes(assembly, overlaps, gone);
 }
 
+/* Puts what the runs stand for in place of what was recorded. */
+static void weigh(struct fentry_ration *ration, struct series *series, int refused)
+{
+	__u64 runs = extrapolation_read(&ration->extrapolation, series->run_cnt, &series->estimate);
+
+	weights_add(&ration->weights, series, runs, ration->level.every == 1);
+	memset(series->lost, 0, sizeof(series->lost));
+	vec_for(reading, &series->readings) {
+		tally_clear(&reading->tally);
+		memset(reading->lost, 0, sizeof(reading->lost));
+	}
+	for_each_dimension(by)
+		slices_clear(&series->by[by]);
+	weights_put(&ration->weights, series);
+	series->run_cnt = runs;
+	if (refused && refused != -ENOENT)
+		series->estimate.unknown =
+			"its probes came off for the budget, and the kernel has refused to put them back";
+}
+
 /* Costs are read before counts, so that no run is measured that was not counted. */
-static int add_group(const struct fentry *fentry, const struct fentry_group *group,
+static int add_funcs(const struct fentry *fentry, const struct fentry_group *group,
+		     struct fentry_func *first, const struct fentry_func *end,
 		     struct snapshot *snapshot)
 {
 	size_t sites = group->arrays.sites.count;
@@ -214,9 +236,10 @@ static int add_group(const struct fentry *fentry, const struct fentry_group *gro
 	struct assembly assembly = { .fentry = fentry, .arrays = &group->arrays };
 	size_t next = snapshot->series.count;
 	bool gone = false;
+	int refused = 0;
 	int err;
 
-	vec_for(func, &group->funcs) {
+	for (struct fentry_func *func = first; func < end; func++) {
 		if (!func->target)
 			continue;
 		assembly.func = func;
@@ -226,21 +249,30 @@ static int add_group(const struct fentry *fentry, const struct fentry_group *gro
 		for (__u32 cell = 0; cell < group->arrays.shards * group->arrays.lanes; cell++)
 			add_cell(&assembly, cell / group->arrays.lanes, cell % group->arrays.lanes);
 	}
-	vec_for(func, &group->funcs) {
+	for (struct fentry_func *func = first; func < end; func++) {
 		if (func->target)
 			by_site[func->site] = &snapshot->series.items[next++];
 	}
 	err = store_read(&group->arrays.store,
 			 &(struct store_reading){ by_site, sites, assembly.readings });
-	vec_for(func, &group->funcs) {
+	for (struct fentry_func *func = first; func < end; func++) {
 		if (!func->target)
 			continue;
 		gone = func->tracked ? func->tracked->gone : gone;
+		refused = func->tracked ? func->ration.refused : refused;
 		assembly.func = func;
 		assembly.series = by_site[func->site];
 		finish_series(&assembly, gone);
+		if (func->ration.is_weighted)
+			weigh(&func->ration, assembly.series, refused);
 	}
 	return err;
+}
+
+int fentry_add_program_series(const struct fentry *fentry, const struct fentry_group *group,
+			      struct fentry_func *first, struct snapshot *snapshot)
+{
+	return add_funcs(fentry, group, first, fentry_program_end(group, first), snapshot);
 }
 
 int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
@@ -250,7 +282,9 @@ int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
 	int err = 0;
 
 	vec_for(group, &fentry->groups)
-		err = err ?: add_group(fentry, *group, snapshot);
+		err = err
+			      ?: add_funcs(fentry, *group, (*group)->funcs.items,
+					   (*group)->funcs.items + (*group)->funcs.count, snapshot);
 	for (size_t i = first; i < snapshot->series.count; i++) {
 		calls |= snapshot->series.items[i].target->kind == TARGET_SUBPROG;
 		vec_for(reading, &snapshot->series.items[i].readings)

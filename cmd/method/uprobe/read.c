@@ -147,7 +147,8 @@ static void finish_series(const struct reader *reader, size_t func, size_t targe
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (uprobes_reads(uprobes, i))
-			settled = finish_reading(reader, target, i) + counts->table_full;
+			settled = finish_reading(reader, target, i) + counts->table_full +
+				  counts->warm_ups;
 	}
 	series->lost[LOSS_TABLE_FULL] = counts->table_full;
 	series->lost[LOSS_NO_EXIT] = counts->no_exit;

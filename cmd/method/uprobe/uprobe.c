@@ -249,7 +249,7 @@ static int uprobe_attach_all(struct method *method)
 const struct method_ops uprobe_method = {
 	.name = "uprobe",
 	.kinds = 1U << TARGET_FUNC,
-	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC,
+	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct uprobes),
 	.open = uprobe_open,
 	.add_target = uprobe_add_target,

@@ -34,6 +34,10 @@
 #define PACER_DOUBT 0.05
 #define LOOK_ATTEMPTS 3
 #define MOST_HITS_IN_LOOK 16
+#define MOST_UNCHARGED_NS (300.0 * NS_PER_US)
+/* Links that are being closed still trap for a while, and a burst waits this often for that to end.
+ */
+#define MOST_DEFERRALS 4
 #define MOST_RETRIES 2
 #define CHEAP_BURSTS 2U
 #define MOST_BACKOFF 5U
@@ -62,6 +66,10 @@ static void look_at_clocks(struct governor *governor)
 		if (*all_hits - before <= MOST_HITS_IN_LOOK)
 			break;
 	}
+	/* Other probes slow the target too. */
+	if (governor->burst.phase != PHASE_WAITING &&
+	    governor_uncharged_ns(governor) > MOST_UNCHARGED_NS)
+		uprobes_charge_all(governor->uprobes);
 	governor_tick(governor);
 }
 
@@ -408,7 +416,14 @@ static void step_waiting(struct governor *governor)
 	if (!governor->rationed.count) {
 		burst->phase = PHASE_WAITING;
 	} else if (burst->phase == PHASE_LOOKING) {
-		if (governor->now.work_ns > burst->began.work_ns)
+		bool is_busy =
+			(double)(governor->uprobes->skel->bss->all_hits - burst->hits_before) *
+				governor->dearest_hit_ns >
+			LOOK_NS;
+
+		burst->deferrals =
+			is_busy && burst->deferrals < MOST_DEFERRALS ? burst->deferrals + 1 : 0;
+		if (governor->now.work_ns > burst->began.work_ns && !burst->deferrals)
 			begin(governor);
 		else
 			wait_for_turn(governor, idle_wait_ns);
@@ -418,6 +433,7 @@ static void step_waiting(struct governor *governor)
 		wait_for_turn(governor, idle_wait_ns);
 	} else {
 		burst->phase = PHASE_LOOKING;
+		burst->hits_before = governor->uprobes->skel->bss->all_hits;
 		burst->began = governor->now;
 		ticker_once(governor->timer_fd, LOOK_NS);
 	}

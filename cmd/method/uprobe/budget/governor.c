@@ -129,8 +129,7 @@ int governor_start(struct governor *governor)
 	return err;
 }
 
-/* The hits that have not been charged to any function, since nobody has looked at their points. */
-static double unexplained_ns(const struct governor *governor)
+double governor_uncharged_ns(const struct governor *governor)
 {
 	const struct uprobes *uprobes = governor->uprobes;
 	__u64 known = uprobes->slowdown.hits;
@@ -145,10 +144,10 @@ static double unexplained_ns(const struct governor *governor)
 /* Looking at thousands of points has a cost too, so it waits until they may have cost enough. */
 static void watch_if_due(struct governor *governor)
 {
-	double unexplained = unexplained_ns(governor);
+	double uncharged_ns = governor_uncharged_ns(governor);
 
-	if (unexplained >= governor->unwatched_ns ||
-	    (unexplained && clock_now_ns() - governor->watched.elapsed_ns > WATCH_PERIOD_NS))
+	if (uncharged_ns >= governor->unwatched_ns ||
+	    (uncharged_ns && clock_now_ns() - governor->watched.elapsed_ns > WATCH_PERIOD_NS))
 		governor->unwatched_ns = watch_steady(governor);
 }
 
@@ -173,7 +172,7 @@ bool governor_service(struct governor *governor)
 		uprobes_recalibrate(governor->uprobes, RECALIBRATION_SHARE * governor->pace *
 							       account_limit(&governor->account));
 	}
-	governor_set_alarm(governor, governor->unwatched_ns - unexplained_ns(governor),
+	governor_set_alarm(governor, governor->unwatched_ns - governor_uncharged_ns(governor),
 			   governor->dearest_hit_ns);
 	return burst->phase != PHASE_WAITING;
 }
@@ -242,6 +241,7 @@ void governor_complete(struct governor *governor, size_t func, struct series *se
 			series->estimate.unknown =
 				"it did not fit the budget, and bursts cannot tell its calls from its loop, which branches back to its entry";
 	}
+	series->has_unknown_self = governor->has_rationed;
 	series->has_self &= !governor->has_rationed;
 	if (!governor->samples.rings)
 		return;

@@ -13,6 +13,8 @@
  */
 #define LEAST_NET_SHARE 0.005
 
+#define WARM_UP_CALLS 8
+
 struct indices {
 	__u32 *items;
 	size_t count;
@@ -91,6 +93,8 @@ struct burst {
 	struct units units; /* all of one file */
 	struct indices points;
 	struct moment began;
+	__u64 hits_before; /* all of them, when the look began */
+	unsigned int deferrals;
 	double spent_before_ns; /* of the account */
 	double attach_ns;
 	double exposure_ns; /* it ends after that much net time, */
@@ -118,6 +122,7 @@ struct governor {
 	VEC(struct indices)
 	bundle_points; /* by bundle; those for bursts, one for each file, are last */
 	size_t first_burst_bundle;
+	size_t bundle_room; /* a bundle takes no more units once it has more points than this */
 	struct rationed **funcs; /* by function; NULL for one that never was */
 	size_t *unit_of; /* by function */
 	struct units met; /* those that have had a hit */
@@ -158,6 +163,8 @@ static inline __u32 counted_at(const struct governor *governor, __u32 entry)
 
 /* governor.c: brings `now` and the account up to date, with the hits that have been charged. */
 void governor_tick(struct governor *governor);
+/* At most, the cost of the hits that nobody has looked at yet. */
+double governor_uncharged_ns(const struct governor *governor);
 /* Has the probes wake the main thread once their hits have cost about that much more. */
 void governor_set_alarm(struct governor *governor, double cost_ns, double hit_ns);
 

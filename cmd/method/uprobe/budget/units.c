@@ -14,6 +14,8 @@
 /* A bundle's links and a burst's take their generations from two halves, so none has the other's.
  */
 #define GENERATIONS 128
+/* The calls of a unit whose probes would cost less than this share of the time are all cold. */
+#define WARM_LOAD 0.05
 
 static void add_bundle(struct governor *governor, const struct binary *binary, __u8 generation)
 {
@@ -79,6 +81,7 @@ void units_build(struct governor *governor)
 	size_t taken = 0;
 
 	governor->unit_of = xcalloc(uprobes->target_count, sizeof(*governor->unit_of));
+	governor->bundle_room = room;
 	find_units(governor);
 	vec_for(unit, &governor->units) {
 		if (unit == governor->units.items || unit->binary != unit[-1].binary ||
@@ -168,6 +171,13 @@ void unit_begin_epoch(const struct governor *governor, const struct unit *unit, 
 
 		live[*index].target =
 			for_burst ? uprobes_burst_target(governor->uprobes, func) : func;
+		if (for_burst &&
+		    burst_rate(&unit->recent) * unit_call_ns(governor, unit) > WARM_LOAD) {
+			struct func_counts *counts =
+				&governor->uprobes->counts[live[*index].target];
+
+			counts->warm_until = counts->runs + WARM_UP_CALLS;
+		}
 	}
 }
 

@@ -23,7 +23,8 @@
 #define MARGIN 0.75
 /* A rush shows only from the second look on, so it gets several. */
 #define LOOKS 4
-#define LONGEST_EVIDENCE_NS (25.0 * NS_PER_MS)
+/* For each point of a bundle, about what it costs to link the busy ones among them anew. */
+#define RELINKING_NS (0.3 * NS_PER_MS)
 #define LEAST_LOOK_NS (1.0 * NS_PER_MS)
 
 static double steady_limit(const struct governor *governor)
@@ -131,7 +132,7 @@ static double cost_of_evidence(const struct governor *governor, const struct uni
 
 	vec_for(unit, active)
 		ns += fmin((*unit)->fast_ns, unit_call_ns(governor, *unit));
-	return fmin((FEWEST_CALLS + 1) * ns, LONGEST_EVIDENCE_NS);
+	return fmin((FEWEST_CALLS + 1) * ns, RELINKING_NS * (double)governor->bundle_room);
 }
 
 double watch_steady(struct governor *governor)

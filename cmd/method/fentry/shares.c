@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/fentry/shares.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/vec.h"
+
+/* Counting may take this much of a program's share, which leaves some for measuring. */
+#define COUNTING_SHARE 0.8
+/* A program gets a better level only if that would fit at this many times its load. */
+#define HYSTERESIS 1.5
+/* The probes disturb a burst less if they measure only some of its runs. */
+#define BURST_EVERY 4U
+#define MOST_EVERY (1U << 20)
+
+static int compare_claims(const void *left, const void *right)
+{
+	const struct claim *a = left;
+	const struct claim *b = right;
+
+	return COMPARE(a->counting_load + a->measuring_load, b->counting_load + b->measuring_load);
+}
+
+static double load_at(const struct claim *claim, __u32 every)
+{
+	return claim->counting_load + claim->measuring_load / every;
+}
+
+static struct level level_that_fits(const struct claim *claim, double share, __u32 every)
+{
+	if (load_at(claim, every) > share && claim->counting_load > COUNTING_SHARE * share)
+		return (struct level){ MAX(every, BURST_EVERY), true };
+	while (load_at(claim, every) > share && every < MOST_EVERY)
+		every *= 2;
+	return (struct level){ every, false };
+}
+
+static bool is_worse(struct level a, struct level b)
+{
+	return a.in_bursts != b.in_bursts ? a.in_bursts : a.every > b.every;
+}
+
+void shares_divide(struct claim *claims, size_t count, double limit, __u32 least_every,
+		   bool may_rise)
+{
+	if (count)
+		qsort(claims, count, sizeof(*claims), compare_claims);
+	for (struct claim *claim = claims; claim < claims + count; claim++) {
+		double share = limit / (double)(claims + count - claim);
+		struct level needed = level_that_fits(claim, share, least_every);
+		struct level safe = level_that_fits(claim, share / HYSTERESIS, least_every);
+
+		if (is_worse(needed, claim->level))
+			claim->level = needed;
+		else if (may_rise && is_worse(claim->level, safe))
+			claim->level = safe;
+		limit -= claim->level.in_bursts ? share : load_at(claim, claim->level.every);
+	}
+}
