@@ -19,12 +19,14 @@
 /*
  * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
  * first four kinds are those of enum insn_class; the next four add the kernel's return probe, and
- * the four after those are hits of an idle point. The probes' tables have room for a power of two.
+ * the four after those are hits of an idle point. The last is a `ret` that the probe carries out.
+ * The probes' tables have room for a power of two.
  */
 #define HIT_RET 3
 #define HIT_FAST 4
 #define HIT_IDLE 8
-#define HIT_KINDS 12
+#define HIT_CARRIED 12
+#define HIT_KINDS 13
 #define HIT_SLOTS 16
 /* The costs of hits are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
 #define COST_FRACTION_BITS 8
@@ -49,6 +51,8 @@ enum point_flag {
 	POINT_CROWDED = 1 << 10, /* many processes have a link of their own on it */
 	POINT_GO_ASSEMBLY = 1 << 11, /* in a Go program, with or without its goroutine at hand */
 	POINT_TURNSTILE = 1 << 12, /* always idle, and probed only in bursts that count */
+	POINT_CARRIED = 1 << 13, /* a `ret` that the probe may carry out, in place of the kernel */
+	POINT_STARTS = 1 << 14, /* the `ret` is the first instruction of some function */
 };
 
 /* What a hit does besides being counted. Only `budget` takes a point out of the first. */
@@ -72,7 +76,7 @@ struct point {
 		      */
 	__u8 mode;
 	__u8 owner; /* the generation of the link whose hits count, where several overlap */
-	__u32 padding;
+	__u32 carried; /* those of its hits that the probe has carried out; it wraps round */
 	struct branch_test test; /* of a POINT_CONDITIONAL */
 	__u64 hits; /* whether or not they belonged to a call */
 };
@@ -82,6 +86,7 @@ _Static_assert(sizeof(struct point) == 56, "both sides must agree");
 #define RECORD_NO_RET (1U << 31)
 
 /* A probe's cookie: its point, its link's generation, and the process it is for, or 0 for any. */
+#define COOKIE_CARRIES (1U << 23) /* the link may carry out a POINT_CARRIED */
 #define COOKIE_GENERATION_SHIFT 24
 #define COOKIE_PID_SHIFT 32
 /* In place of the process: any of the family. */

@@ -23,6 +23,9 @@ const volatile __s32 above_metric = -1;
 const volatile __u64 above_value;
 const volatile bool within;
 const volatile bool has_budget;
+const volatile bool carries_returns;
+const volatile __u32
+	thread_features_offset; /* in task_struct; 0 where there are no shadow stacks */
 const volatile __u32 own_pid;
 
 bool counting;

@@ -45,6 +45,7 @@ struct thread {
 	__u64 missed_switches; /* as of `now` */
 	__s64 ret;
 	bool ends_at_entry; /* a call that begins here also ends here */
+	__u32 hit_kind;
 	__u32 caller;
 	__u32 valid; /* bit i: now[i] was read */
 	struct level now[METRIC_SLOTS];

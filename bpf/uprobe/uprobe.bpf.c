@@ -6,6 +6,7 @@
 #include <asm/ptrace.h>
 
 #include "uprobe/budget.h"
+#include "uprobe/carry.h"
 #include "uprobe/family.h"
 #include "uprobe/go.h"
 #include "uprobe/pairing.h"
@@ -122,7 +123,7 @@ static __always_inline struct point *point_hit(regs_t *regs)
 	bool by_family_link = has_family && wanted_pid == COOKIE_FAMILY;
 	struct offspring *self = has_family ? offspring_current() : NULL;
 	__u32 pid = current_pid();
-	__u32 index = cookie % (1U << COOKIE_GENERATION_SHIFT);
+	__u32 index = cookie % COOKIE_CARRIES;
 	struct point *point;
 
 	if (pid && pid == held_pid)
@@ -169,9 +170,9 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	return &thread->nest;
 }
 
-static __always_inline void add_hit_cost(struct nest *nest, const struct point *point)
+static __always_inline void add_hit_cost(struct nest *nest, const struct thread *thread)
 {
-	const __u64 *costs = hit_costs[core_kind()][point->hit_kind % HIT_SLOTS];
+	const __u64 *costs = hit_costs[core_kind()][thread->hit_kind % HIT_SLOTS];
 
 	for_each_metric(metric)
 		nest->metrics[metric].hit_costs += costs[metric];
@@ -212,7 +213,7 @@ static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thre
 	thread->caller = flags & POINT_SHARED ? return_address(regs) : 0;
 	thread->ends_at_entry = flags & POINT_EXIT;
 	if (!(flags & POINT_EXIT))
-		add_hit_cost(nest, point);
+		add_hit_cost(nest, thread);
 	if (flags & POINT_OPENS)
 		sampled = call_open(thread, nest, point);
 	if (flags & POINT_AGAIN)
@@ -224,7 +225,7 @@ static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thre
 	if (store_keeps(BY_RET) || tracing)
 		thread->ret = flags & POINT_RETURNS ? return_value(regs) : 0;
 	chain_close(regs, thread, nest, point);
-	add_hit_cost(nest, point);
+	add_hit_cost(nest, thread);
 	return nest;
 }
 
@@ -234,6 +235,7 @@ int bpfprof__point(regs_t *regs)
 	struct thread *thread;
 	struct point *point;
 	struct nest *nest;
+	__u64 destination;
 	__u32 flags;
 
 	keep_own_stack(regs);
@@ -252,9 +254,15 @@ int bpfprof__point(regs_t *regs)
 		count_burst_thread(thread);
 	if (has_conditions && flags & POINT_CONDITIONAL && !branch_is_taken(regs, &point->test))
 		flags &= ~POINT_EXIT;
+	destination = carry_destination(regs, point);
+	thread->hit_kind = destination ? HIT_CARRIED : point->hit_kind;
 	nest = handle_hit(regs, thread, point, flags);
 	if (has_family && point->flags & POINT_CROWDED)
 		add_other_links_cost(nest);
+	if (carries_returns && destination) {
+		__sync_fetch_and_add(&point->carried, 1);
+		carry_out(regs, destination);
+	}
 	return 0;
 }
 

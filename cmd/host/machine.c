@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host/machine.h"
 
+#include <string.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
@@ -46,4 +47,12 @@ void machine_describe(struct machine *machine)
 	snprintf(machine->arch, sizeof(machine->arch), "%s", system.machine);
 	if (file_read_field(machine->cpu, sizeof(machine->cpu), CPUINFO, "model name"))
 		name_arm_cpu(machine->cpu, sizeof(machine->cpu));
+}
+
+bool machine_offers_shadow_stacks(void)
+{
+	char flags[4096];
+
+	return !file_read_field(flags, sizeof(flags), "/proc/cpuinfo", "flags") &&
+	       strstr(flags, "user_shstk");
 }

@@ -2,6 +2,8 @@
 /* What a result says about the machine that it came from. */
 #pragma once
 
+#include <stdbool.h>
+
 struct machine {
 	char name[65];
 	char kernel[65];
@@ -11,3 +13,5 @@ struct machine {
 };
 
 void machine_describe(struct machine *machine);
+/* Whether the CPU and the kernel let a process turn one on. */
+bool machine_offers_shadow_stacks(void);

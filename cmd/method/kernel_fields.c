@@ -58,6 +58,15 @@ __u32 task_field_offset(const char *name, size_t size)
 	return offset > 0 ? offset : 0;
 }
 
+__u32 thread_field_offset(const char *name, size_t size)
+{
+	AUTO(btf__freep) struct btf *btf = btf__load_vmlinux_btf();
+	long thread = find_field(btf, "task_struct", "thread", 0);
+	long offset = find_field(btf, "thread_struct", name, size);
+
+	return thread > 0 && offset >= 0 ? thread + offset : 0;
+}
+
 void task_access_find_namespace(struct task_access *task)
 {
 	struct stat pid_ns;

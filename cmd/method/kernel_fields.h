@@ -7,6 +7,8 @@
 
 /* The offset of a field of that size in task_struct; 0 without BTF, or without such a field. */
 __u32 task_field_offset(const char *name, size_t size);
+/* The same for a field of the thread_struct in it. */
+__u32 thread_field_offset(const char *name, size_t size);
 
 void task_access_find_namespace(struct task_access *task);
 /*

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/trials.h"
 
+#include <asm/ptrace.h>
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
@@ -28,6 +29,23 @@ bool kernel_has_exchange(void)
 	};
 
 	return loads(BPF_PROG_TYPE_KPROBE, code, ARRAY_SIZE(code));
+}
+
+bool kernel_lets_uprobes_write_registers(void)
+{
+#ifdef __x86_64__
+	static const struct bpf_insn code[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
+		{ .code = BPF_STX | BPF_MEM | BPF_DW,
+		  .dst_reg = BPF_REG_1,
+		  .off = offsetof(struct pt_regs, rip) },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+
+	return loads(BPF_PROG_TYPE_KPROBE, code, ARRAY_SIZE(code));
+#else
+	return false;
+#endif
 }
 
 /* An old kernel refuses such a map in a perf_event program before it comes to the warning. */

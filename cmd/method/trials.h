@@ -13,3 +13,5 @@ bool kernel_has_exchange(void);
  */
 bool kernel_has_growing_maps(void);
 bool kernel_has_helper(enum bpf_func_id helper);
+/* On x86-64, from Linux 6.18. Always false elsewhere, where the kernel emulates a return itself. */
+bool kernel_lets_uprobes_write_registers(void);

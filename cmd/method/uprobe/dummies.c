@@ -6,8 +6,8 @@
 
 /*
  * Four rows in the order of enum insn_class: for probes on the exit, for the return probe, for an
- * idle point, and for no probe. DUMMY_CALLER follows. Each begins with a landing pad for indirect
- * calls.
+ * idle point, and for no probe. The `ret` that is carried out comes before the last. DUMMY_CALLER
+ * follows. Each begins with a landing pad for indirect calls.
  */
 #define STRIDE 64
 #define PAD_BYTES 4
@@ -52,16 +52,20 @@ __asm__(".pushsection .text\n"
 	".balign 64\n"
 	".globl dummy_code\n"
 	".hidden dummy_code\n"
-	"dummy_code:\n" ROW ROW ROW ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
+	"dummy_code:\n" ROW ROW ROW FUNCTION("") ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
 
 extern const char dummy_code[] __attribute__((visibility("hidden")));
 
 typedef void dummy_fn(const void *callee);
 
+static enum insn_class class_of(unsigned int hit_kind)
+{
+	return hit_kind == HIT_CARRIED ? INSN_RET : hit_kind % INSN_CLASSES;
+}
+
 static const void *code_of(unsigned int hit_kind, bool probed)
 {
-	return dummy_code +
-	       (size_t)STRIDE * (probed ? hit_kind : PLAIN_ROW + hit_kind % INSN_CLASSES);
+	return dummy_code + (size_t)STRIDE * (probed ? hit_kind : PLAIN_ROW + class_of(hit_kind));
 }
 
 /* The functions have no type information in front of them for the sanitizer to read. */
@@ -86,7 +90,7 @@ void dummy_call_nested(unsigned int hit_kind, bool probed)
 
 unsigned int dummy_instructions(unsigned int hit_kind)
 {
-	return shapes[hit_kind % INSN_CLASSES].instructions;
+	return shapes[class_of(hit_kind)].instructions;
 }
 
 static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binary *self,
@@ -98,24 +102,26 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 
 	plan->binary = binary_hold(self);
 	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : dummy) + PAD_BYTES;
-	plan->entry_class = dummy % INSN_CLASSES;
+	plan->entry_class = is_caller ? INSN_EMULATED : class_of(dummy);
 	*vec_push(&plan->sites) = (struct site){
 		.offset = plan->entry + shapes[is_caller ? INSN_CLASSES : plan->entry_class].ret_at,
 		.kind = SITE_RET,
 		.insn_class = INSN_RET,
 	};
 	func->plan = plan;
-	func->idle = dummy >= HIT_IDLE && !is_caller;
-	if (!uprobes->measuring || func->idle)
+	func->idle = dummy >= HIT_IDLE && dummy < HIT_CARRIED;
+	func->carried = dummy == HIT_CARRIED;
+	if ((!uprobes->measuring && !func->carried) || func->idle)
 		func->pairing = PAIR_NONE;
 	else
-		func->pairing = dummy < HIT_FAST || is_caller ? PAIR_SITES : PAIR_RETURN;
+		func->pairing = dummy < HIT_FAST || dummy >= HIT_CARRIED ? PAIR_SITES : PAIR_RETURN;
 }
 
 int uprobes_plan_dummies(struct uprobes *uprobes)
 {
 	AUTO(binary_releasep) struct binary *self = NULL;
-	bool wanted[DUMMIES] = { [DUMMY_CALLER] = uprobes->measuring && !uprobes->config->raw };
+	bool wanted[DUMMIES] = { [DUMMY_CALLER] = uprobes->measuring && !uprobes->config->raw,
+				 [HIT_CARRIED] = uprobes->may_carry };
 	__u64 offset = 0;
 	int err = own_code_open(dummy_code, CODE_BYTES, &self, &offset);
 

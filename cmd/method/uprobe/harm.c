@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 #include <sys/utsname.h>
 
-#include "base/file.h"
+#include "host/machine.h"
 #include "method/uprobe/state.h"
 
 /*
@@ -97,14 +97,6 @@ static bool meets_shadow_stack(const struct method_config *config)
 	return any_target_process(config, process_has_shadow_stack);
 }
 
-static bool offers_shadow_stacks(void)
-{
-	char flags[4096];
-
-	return !file_read_field(flags, sizeof(flags), "/proc/cpuinfo", "flags") &&
-	       strstr(flags, "user_shstk");
-}
-
 /*
  * The kernel carries out a probed call without pushing on the shadow stack, and the callee's return
  * then kills the process. Few functions start so, which is why a mere chance is reason enough.
@@ -119,7 +111,8 @@ static void leave_out_calls(struct uprobes *uprobes)
 		if (func->pairing == PAIR_LEFT_OUT || !func->plan->entry_calls)
 			continue;
 		if (at_risk < 0)
-			at_risk = offers_shadow_stacks() || meets_shadow_stack(uprobes->config);
+			at_risk = machine_offers_shadow_stacks() ||
+				  meets_shadow_stack(uprobes->config);
 		if (at_risk)
 			probed_func_leave_out(
 				func,

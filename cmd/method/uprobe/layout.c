@@ -63,6 +63,8 @@ bool probed_func_is_instant(const struct probed_func *func)
 
 unsigned int probed_func_hit_kind(const struct probed_func *func)
 {
+	if (func->carried)
+		return HIT_CARRIED;
 	if (func->idle)
 		return HIT_IDLE + func->plan->entry_class;
 	return func->plan->entry_class + (func->pairing == PAIR_RETURN ? HIT_FAST : 0);
@@ -181,13 +183,14 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 	const struct probed_func *func = &builder->funcs[claim->func];
 
 	if (!claim->site) {
-		point->flags |= entry_flags(func);
+		point->flags |= entry_flags(func) | (func->carried ? POINT_CARRIED : 0);
 		point->target = claim->func;
 		point->hit_kind = probed_func_hit_kind(func);
 		point->window = probed_func_window(func);
 		point->mode = func->idle ? POINT_IDLE : POINT_LIVE;
 	} else {
-		point->flags |= site_flags[claim->site->kind];
+		point->flags |= site_flags[claim->site->kind] |
+				(claim->site->starts_function ? POINT_STARTS : 0);
 		if (!(point->flags & POINT_ENTRY)) {
 			point->hit_kind = claim->site->insn_class;
 			if (is_nearer(claim, func, &builder->funcs[point->target]))

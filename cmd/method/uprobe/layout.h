@@ -17,7 +17,9 @@ struct probed_func {
 	const struct target *target; /* NULL for those of calibration */
 	const struct func_plan *plan;
 	enum pairing pairing;
-	bool idle; /* for calibration: its entry is a POINT_IDLE */
+	/* For calibration: its entry is a POINT_IDLE, or a POINT_CARRIED. */
+	bool idle;
+	bool carried;
 	bool wants_turnstile;
 	__u32 counted_at; /* the point whose hits are its calls: its turnstile, or its entry */
 	char *error; /* why it is left out, if its target does not say */

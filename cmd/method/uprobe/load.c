@@ -106,6 +106,8 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->above_value = config->above_value;
 	settings->within = config->within_fd >= 0;
 	settings->has_budget = config->budget != NULL;
+	settings->carries_returns = uprobes->may_carry;
+	settings->thread_features_offset = uprobes->thread_features_offset;
 	settings->own_pid = getpid();
 }
 
@@ -273,7 +275,8 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 				  !(uprobes->layout.points.items[i].flags & POINT_FAST)))
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
-		cookies[request.count++] = i | (__u64)range->generation << COOKIE_GENERATION_SHIFT |
+		cookies[request.count++] = i | (uprobes->is_first_attach ? COOKIE_CARRIES : 0) |
+					   (__u64)range->generation << COOKIE_GENERATION_SHIFT |
 					   (__u64)whose << COOKIE_PID_SHIFT;
 	}
 	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.bpfprof__return

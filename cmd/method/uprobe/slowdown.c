@@ -33,6 +33,7 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 {
 	const struct point *live = &uprobes->points[index];
 	struct point *seen = &uprobes->layout.points.items[index];
+	__u32 carried = __atomic_load_n(&live->carried, __ATOMIC_ACQUIRE);
 	__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
 	double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
 
@@ -41,6 +42,9 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 	if (live->flags & POINT_CROWDED)
 		ns += (live->flags & POINT_FAST ? 2 : 1) * uprobes_other_links_ns(uprobes);
 	ns *= (double)(hits - seen->hits);
+	ns += (double)(__u32)(carried - seen->carried) *
+	      (uprobes->hit_costs[HIT_CARRIED].hit_ns - uprobes->hit_costs[live->hit_kind].hit_ns);
+	seen->carried = carried;
 	if (ns && !uprobes->funcs[seen->target].cost_ns)
 		*vec_push(&uprobes->slowdown.hit_funcs) = seen->target;
 	uprobes->funcs[seen->target].cost_ns += ns;

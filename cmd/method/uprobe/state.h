@@ -64,6 +64,9 @@ struct uprobes {
 	enum uprobe_kind kind;
 	bool measuring; /* false when nothing needs the end of a call */
 	bool stopped;
+	bool may_carry; /* some returns are POINT_CARRIED */
+	bool is_first_attach; /* no other tracer can have come since those were chosen */
+	__u32 thread_features_offset;
 
 	struct probed_func *funcs; /* by target index, then DUMMIES more */
 	size_t target_count;
@@ -108,6 +111,9 @@ bool uprobes_needs_return_address(const char *symbol);
 
 /* preflight.c: leaves out, or only counts, functions with an instruction that cannot be probed. */
 int uprobes_preflight(struct uprobes *uprobes);
+
+/* carry.c: marks the returns that are POINT_CARRIED. */
+void uprobes_choose_carried(struct uprobes *uprobes);
 
 /* load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
 int uprobes_load(struct uprobes *uprobes);

@@ -94,6 +94,8 @@ static int lay_out(struct uprobes *uprobes)
 
 	layout_add(&uprobes->layout, uprobes->funcs, 0, count, &uprobes->ranges);
 	log_debug("probing %zu instructions", uprobes->layout.points.count);
+	uprobes_choose_carried(uprobes);
+	uprobes->is_first_attach = true;
 	err = uprobes_plan_dummies(uprobes);
 	if (!err)
 		layout_add(&uprobes->layout, uprobes->funcs, count, count + DUMMIES,

@@ -163,7 +163,7 @@ static void walk_edge(struct walk *walk, const struct extent *extent, const stru
 	bool leaves = edge->target < extent->start || edge->target >= extent->end;
 
 	if (edge->flow == FLOW_RET) {
-		add_site(walk, edge, SITE_RET);
+		add_site(walk, edge, SITE_RET)->starts_function = edge->address == extent->start;
 	} else if (is_direct && is_own_code(walk, extent) &&
 		   entry_is_repeated_by(&walk->entry, edge->target) &&
 		   (extent != walk->own || edge->address >= walk->entry.start)) {

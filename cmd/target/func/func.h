@@ -31,6 +31,7 @@ struct site {
 	__u64 offset; /* in the file */
 	enum site_kind kind;
 	enum insn_class insn_class;
+	bool starts_function; /* a `ret` that is all of the function that was jumped to */
 	bool conditional;
 	struct branch_test test; /* where it is conditional */
 };

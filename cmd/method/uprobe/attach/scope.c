@@ -81,6 +81,7 @@ static int attach_files(struct scope *scope)
 			  linking == LINKS_EACH ? "a link for each process" : "one link");
 		err = err ?: links_attach_file(&scope->links, file, linking);
 	}
+	scope->uprobes->is_first_attach = false;
 	return err ? refuse_attach(scope, err) : 0;
 }
 
