@@ -68,3 +68,16 @@ def test_except_leaves_out_the_hot_functions_and_dominated_rows_say_so(m):
     cold = by_name(profile(m, f"':*' {excepts} time -- {COMMAND}"))
     assert len(hot) > 50 and not set(hot) & set(cold)
     assert cold["lua_error"]["run_cnt"] == expected["lua_error"] == ERRORS
+
+
+def test_under_a_budget_the_interpreter_loop_comes_first(m):
+    """It does by perf, with three times the share of the next. Probes on every call rank it ninth."""
+    m.copy(BUILT / "lua")
+    m.copy(SOURCES / "work.lua")
+    command = "./lua work.lua 30000"
+    rows = profile(m, f"':*' time budget 5% -- {command}")
+    assert m.read("out") == m.sh(command).out
+    assert rows[0]["target"]["name"] == "luaV_execute" and "sampled_self" in codes(rows[0])
+    main = by_name(rows)["main"]
+    assert main["run_cnt"] == 1 and "seen_cnt" not in main
+    assert sum(row.get("self_total", 0) for row in rows) < main["value"]

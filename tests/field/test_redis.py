@@ -5,7 +5,7 @@ import pytest
 
 from functions import listed
 from jobs import begin
-from rows import by_metric, by_name, counts, note_text
+from rows import by_metric, by_name, codes, counts, note_text
 from software import Redis
 
 REQUESTS = 300
@@ -89,3 +89,14 @@ def test_counts_stay_right_on_dead_counters_and_hybrid_cores(m, redis):
     if m.sh("taskset -c 1 true", check=False).status == 0:
         run_cnt, measured, lost = counts(profile_sets("hybrid", [300, 200]))
         assert (run_cnt, measured, sum(lost.values())) == (500, 300, 200)
+
+
+def test_under_a_budget_a_rare_command_is_exact_beside_a_hot_one(m, redis):
+    job = begin(m, f"-j uprobe profile ':*Command' time budget 5% pid {redis.pid}")
+    m.sh(f"""{redis.benchmark} -t set -n 300000 >load & load=$!
+        while kill -0 $load 2>/dev/null; do {redis.cli} dbsize; sleep 0.1; done""")
+    rows, stats = by_name(job.finish()), redis.stats()
+    rare, hot = rows["dbsizeCommand"], rows["setCommand"]
+    assert counts(rare) == (stats["dbsize"].calls, stats["dbsize"].calls, {})
+    assert stats["set"].calls == 300000 and hot["seen_cnt"] < 300000 / 4
+    assert "estimated_runs" in codes(hot) - codes(rare)

@@ -52,3 +52,9 @@ def counts(row: Row) -> tuple[int, int, dict[str, int]]:
 def adds_up(row: Row) -> bool:
     """Every run was measured or is accounted for."""
     return bool(row["measured_cnt"] + sum(row["lost"].values()) == row["run_cnt"])
+
+
+def holds(row: Row, runs: float) -> bool:
+    """Whether the interval of an estimated count has that many runs in it."""
+    low, high = row["run_cnt_ci95"]
+    return bool(low <= runs <= high)

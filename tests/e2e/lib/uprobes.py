@@ -43,3 +43,8 @@ class Puppet:
 
     def is_probed(self) -> bool:
         return self.say("?") == "changed"
+
+
+def hot_counts(printed: str) -> dict[str, int]:
+    """What the fixture `hot` says about itself."""
+    return {name: int(number) for name, number in map(str.split, printed.splitlines())}

@@ -14,6 +14,7 @@
 #define IDLE_WAIT_NS (20 * NS_PER_MS)
 /* After a rush, the target catches up and the links are closed. */
 #define SETTLING_NS (20.0 * NS_PER_MS)
+#define LINGERING_LOOK_NS (10.0 * NS_PER_MS)
 #define LONGEST_WAIT_NS NS_PER_S
 /* A burst that is due this soon begins at once, which saves waking up again. */
 #define EARLY_SHARE 0.2
@@ -26,6 +27,7 @@
 #define NEARLY 0.75
 /* Links that are still being closed. A classic one holds up every attachment meanwhile. */
 #define MOST_BACKLOG 64
+#define CLASSIC_CLOSE_NS (30.0 * NS_PER_MS)
 /* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
 #define RECENT_FADE 0.7
 #define PACING_FADE 0.9
@@ -248,7 +250,10 @@ static void take_count(struct governor *governor, struct unit *unit, struct burs
 		burst_pool(&governor->pacing, PACING_FADE, &count);
 	unit->peak_rate = fmax(unit->peak_rate, burst_rate(&unit->recent));
 	unit->counted_in = governor->burst.number;
-	unit->cheap_bursts = watch_has_room(governor, unit) ? unit->cheap_bursts + 1 : 0;
+	burst_pool(&unit->calm, unit->cheap_bursts ? 1 : 0, &count);
+	unit->cheap_bursts = watch_has_room(governor, unit, unit->calm.runs, unit->calm.exposure_ns)
+				     ? unit->cheap_bursts + 1
+				     : 0;
 }
 
 /* One that still runs may go on for long. One that does not has most likely stopped with the rush.
@@ -306,7 +311,10 @@ static void take_counts(struct governor *governor)
 		rescale_surveyed(governor, burst_rate(&governor->pacing) / surveyed_rate);
 }
 
-/* One that has been rationed before must prove for longer that it is cheap. */
+/*
+ * One that has been rationed before must prove for longer that it is cheap. It is taken to make one
+ * more call than was seen, since a short burst often sees none.
+ */
 static void restore_cheap(struct governor *governor)
 {
 	struct units restored = {};
@@ -314,7 +322,8 @@ static void restore_cheap(struct governor *governor)
 	vec_for(unit, &governor->burst.units) {
 		if ((*unit)->cheap_bursts < CHEAP_BURSTS
 						    << MIN((*unit)->rationings - 1, MOST_BACKOFF) ||
-		    !watch_has_room(governor, *unit))
+		    !watch_has_room(governor, *unit, (*unit)->calm.runs + 1,
+				    (*unit)->calm.exposure_ns))
 			continue;
 		unit_restore(governor, *unit);
 		watch_admit(governor, *unit);
@@ -330,6 +339,8 @@ static void wait_for_turn(struct governor *governor, double at_least_ns)
 {
 	double wait_ns = (governor->burst.due_ns - governor->base_ns) / governor->pace;
 
+	if (governor->lingering_load)
+		wait_ns = at_least_ns = LINGERING_LOOK_NS;
 	governor->burst.phase = PHASE_WAITING;
 	ticker_once(governor->timer_fd, (__u64)fmin(fmax(wait_ns, at_least_ns), LONGEST_WAIT_NS));
 }
@@ -345,6 +356,11 @@ static void finish(struct governor *governor)
 		restore_cheap(governor);
 	look_at_clocks(governor);
 	spent_ns = governor->account.spent_ns - burst->spent_before_ns + burst->attach_ns;
+	if (governor->uprobes->kind == UPROBE_CLASSIC) {
+		governor->lingering_load += burst->load;
+		spent_ns += (double)burst->points.count * CLASSIC_CLOSE_NS * burst->load /
+			    (1 + burst->load) / 2;
+	}
 	burst->spent_ns[burst->kind] += spent_ns;
 	/* A survey is part of the rush before it. */
 	burst->gap_ns =

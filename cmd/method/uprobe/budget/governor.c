@@ -81,17 +81,35 @@ static double faded(double mean, double value, double passed_ns)
 	return mean + (value - mean) * (1 - exp(-passed_ns / PACE_FADE_NS));
 }
 
+/*
+ * A classic probe loses its program at once and its breakpoint about half-way through being closed.
+ * Nothing counts the traps in between, so they are estimated.
+ */
+static void charge_lingering(struct governor *governor)
+{
+	double work_ns = (double)governor->clock.work_ns - governor->now.work_ns;
+	double load = governor->lingering_load;
+
+	if (!load)
+		return;
+	governor->uprobes->slowdown.hits_ns += work_ns * load / (1 + load) / 2;
+	if (!closer_backlog(governor->uprobes->closer))
+		governor->lingering_load = 0;
+}
+
 void governor_tick(struct governor *governor)
 {
 	const struct slowdown *slowdown = &governor->uprobes->slowdown;
-	struct moment now = { governor->clock.elapsed_ns, (double)governor->clock.work_ns,
-			      slowdown->hits_ns };
+	struct moment now = { governor->clock.elapsed_ns, (double)governor->clock.work_ns, 0 };
 	double elapsed_ns = (double)(now.elapsed_ns - governor->now.elapsed_ns);
 	double work_ns = now.work_ns - governor->now.work_ns;
-	double cost_ns = slowdown->hits_ns + slowdown->loads_ns - governor->paid_ns;
-	double base_ns = work_clock_is_cpu_time(&governor->clock) ? work_ns - cost_ns : work_ns;
 	double credit_ns = fmax(LEAST_PACE * elapsed_ns - work_ns, 0);
+	double cost_ns, base_ns;
 
+	charge_lingering(governor);
+	now.cost_ns = slowdown->hits_ns;
+	cost_ns = slowdown->hits_ns + slowdown->loads_ns - governor->paid_ns;
+	base_ns = work_clock_is_cpu_time(&governor->clock) ? work_ns - cost_ns : work_ns;
 	governor->paid_ns += cost_ns;
 	governor->base_ns += base_ns + credit_ns;
 	account_advance(&governor->account, base_ns, credit_ns,

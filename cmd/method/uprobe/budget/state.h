@@ -61,6 +61,7 @@ struct unit {
 	__u64 measured_in;
 	unsigned int retries;
 	unsigned int cheap_bursts; /* in a row */
+	struct burst_count calm; /* its calls in those */
 	unsigned int rationings;
 };
 
@@ -137,6 +138,7 @@ struct governor {
 	double work_pace; /* work in a nanosecond of elapsed time, of late */
 	double pace; /* the same for the base */
 	double dearest_hit_ns;
+	double lingering_load; /* of the classic probes that are being closed */
 	__u64 drained_ns; /* when the samples were last read */
 	double unwatched_ns; /* what hits may cost before they must be looked at */
 	struct moment watched; /* when the units that stay on were last looked at */
@@ -191,8 +193,9 @@ void unit_skip_to_now(const struct governor *governor, const struct unit *unit);
 
 /* watch.c: rations the units that have become too costly. Returns what may be spent until next. */
 double watch_steady(struct governor *governor);
-/* Whether the unit, at its recent rate, would fit beside those that stay on. */
-bool watch_has_room(const struct governor *governor, const struct unit *unit);
+/* Whether the unit, at that rate, would fit beside those that stay on. */
+bool watch_has_room(const struct governor *governor, const struct unit *unit, double calls,
+		    double exposure_ns);
 /* Takes that room. */
 void watch_admit(struct governor *governor, struct unit *unit);
 

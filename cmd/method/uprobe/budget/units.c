@@ -186,6 +186,8 @@ void unit_ration(struct governor *governor, struct unit *unit, const struct burs
 	unit_set_mode(governor, unit, POINT_IDLE);
 	unit->is_rationed = governor->has_rationed = true;
 	unit->recent = *lead;
+	if (governor->uprobes->kind == UPROBE_CLASSIC)
+		governor->lingering_load += burst_rate(lead) * unit_call_ns(governor, unit);
 	unit->counted_in = unit->measured_in = 0;
 	unit->peak_rate = unit->fast_ns = unit->slow_ns = 0;
 	unit->cheap_bursts = 0;

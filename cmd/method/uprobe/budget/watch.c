@@ -79,8 +79,6 @@ static double update_costs(struct governor *governor, struct units *active)
 		unit->charged_ns = charged_ns;
 		if (unit->fast_ns * fast < governor->dearest_hit_ns)
 			unit->since = governor->watched;
-		if (passed_ns > FAST_NS)
-			unit->since = governor->now;
 		unit->fast_ns = unit->fast_ns * fast + new_ns * left;
 		unit->slow_ns = unit->slow_ns * slow + new_ns;
 		rush_ns += unit->fast_ns;
@@ -151,7 +149,8 @@ double watch_steady(struct governor *governor)
 	    fmax(steady_limit(governor) * FAST_NS + free_ns, cost_of_evidence(governor, &active))) {
 		vec_sort(&active, compare_fast);
 		vec_for(unit, &active) {
-			if (rush_ns <= MARGIN * steady_limit(governor) * FAST_NS ||
+			if (rush_ns <= fmax(MARGIN * steady_limit(governor) * FAST_NS,
+					    LEAST_LOOK_NS) ||
 			    (*unit)->fast_ns < FEWEST_CALLS * unit_call_ns(governor, *unit))
 				continue;
 			rush_ns -= (*unit)->fast_ns;
@@ -178,12 +177,11 @@ double watch_steady(struct governor *governor)
 	return fmax(fmin(free_ns - rush_ns, free_ns / LOOKS), LEAST_LOOK_NS);
 }
 
-/* One more call than was seen, since a short burst often sees none. */
-bool watch_has_room(const struct governor *governor, const struct unit *unit)
+bool watch_has_room(const struct governor *governor, const struct unit *unit, double calls,
+		    double exposure_ns)
 {
 	double limit = MARGIN * account_limit(&governor->account) * SHARE_BESIDE_BURSTS;
-	double load = (unit->recent.runs + 1) * unit_call_ns(governor, unit) /
-		      fmax(unit->recent.exposure_ns, 1);
+	double load = calls * unit_call_ns(governor, unit) / fmax(exposure_ns, 1);
 
 	return governor->steady_ns / SLOW_NS + 2 * load <= limit;
 }
@@ -191,6 +189,6 @@ bool watch_has_room(const struct governor *governor, const struct unit *unit)
 void watch_admit(struct governor *governor, struct unit *unit)
 {
 	unit->charged_ns = cost_of(governor, unit);
-	unit->slow_ns = burst_rate(&unit->recent) * unit_call_ns(governor, unit) * SLOW_NS;
+	unit->slow_ns = burst_rate(&unit->calm) * unit_call_ns(governor, unit) * SLOW_NS;
 	governor->steady_ns += unit->slow_ns;
 }
