@@ -55,11 +55,26 @@ static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
 	return (__u32)(shift * HIST_STEPS + value);
 }
 
-#ifdef __bpf__
-#define HIST_OPAQUE(value) asm volatile("" : "+r"(value))
-#else
-#define HIST_OPAQUE(value) (void)(value)
-#endif
+/* How many bits a number has. BPF has no instruction for it, and a target meets few lines of this.
+ */
+#define HIST_TABLE_BITS 15
+static const __u8 hist_bit_lengths[1U << HIST_TABLE_BITS] = {
+	[1] = 1,
+	[2 ... 3] = 2,
+	[4 ... 7] = 3,
+	[8 ... 15] = 4,
+	[16 ... 31] = 5,
+	[32 ... 63] = 6,
+	[64 ... 127] = 7,
+	[128 ... 255] = 8,
+	[256 ... 511] = 9,
+	[512 ... 1023] = 10,
+	[1024 ... 2047] = 11,
+	[2048 ... 4095] = 12,
+	[4096 ... 8191] = 13,
+	[8192 ... 16383] = 14,
+	[16384 ... 32767] = 15,
+};
 
 /*
  * As hist_bucket(), in the same number of instructions for every value below 2^21. A caller's
@@ -68,26 +83,18 @@ static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
  */
 static inline __attribute__((always_inline)) __u64 probe_bucket(__u64 value)
 {
-	__u64 shift = 0;
+	__u64 skipped = 0;
+	__u64 shift;
 
 	if (__builtin_expect(value >= (__u64)HIST_STEPS << 16, 0)) {
 		if (value >> HIST_VALUE_BITS)
 			value = (1ULL << HIST_VALUE_BITS) - 1;
 		shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
 		value >>= shift;
+		skipped = shift * HIST_STEPS;
 	}
-#pragma GCC unroll 4
-	for (int bit = 3; bit >= 0; bit--) {
-		__u64 step = ((__u64)HIST_STEPS << (1 << bit)) - 1 - value;
-
-		HIST_OPAQUE(step);
-		step >>= 63;
-		HIST_OPAQUE(step);
-		step <<= bit;
-		value >>= step;
-		shift += step;
-	}
-	return shift * HIST_STEPS + value;
+	shift = hist_bit_lengths[value >> (HIST_STEP_BITS + 1)];
+	return skipped + shift * HIST_STEPS + (value >> shift);
 }
 
 /* One run, as a probe sends it to `trace`. */

@@ -19,7 +19,7 @@ struct run {
 	struct fentry_nest *nest;
 	struct fentry_cell *cell;
 	__u64 ret;
-	bool switched;
+	__u64 switched; /* a bool would take instructions to widen */
 	enum loss group_loss; /* of the group whose counters are at hand; or LOSS_NONE */
 };
 

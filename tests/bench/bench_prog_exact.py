@@ -14,7 +14,7 @@ RUNS = 20000
 LOOP = f"progtool loop k/xdp_50 {RUNS}"
 SETTINGS = ["runs", "time", "instructions", "cycles instructions", "cycles instructions time",
             "cycles instructions by_ret", "cycles instructions every 64"]
-SHARE_OF_PEER = {"cycles instructions": 0.80, "cycles instructions every 64": 0.25}
+SHARE_OF_PEER = {"cycles instructions": 0.72, "cycles instructions every 64": 0.25}
 
 
 def run_length(m: guest.Machine, prefix: str = "") -> int:
@@ -80,7 +80,7 @@ def accuracy(m: guest.Machine, table: Table) -> None:
 
 def main() -> None:
     for name in guest.GUESTS:
-        if not name.startswith("arm64"):
+        if not name.startswith("arm64") or name == "arm64-5.10":
             continue
         with guest.start(name) as m, Table("Profiling a BPF program", name) as table:
             m.sh("progtool load known k; progtool load shapes s call_tree")

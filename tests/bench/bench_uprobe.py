@@ -11,6 +11,8 @@ from statistics import median
 from typing import Any
 
 import guest
+from jobs import begin
+from peers import lacks, under_funclatency
 from rows import profile
 from table import Table
 
@@ -33,11 +35,6 @@ def timed(m: guest.Machine, command: str) -> tuple[float, int]:
 
 def kernel_kb(meminfo: str) -> int:
     return sum(map(int, re.findall(r"^(?:SUnreclaim|VmallocUsed|Percpu): *(\d+)", meminfo, re.M)))
-
-
-def lacks(m: guest.Machine, program: str) -> str:
-    missing = m.sh(f"command -v {program}", check=False).status
-    return f"{program} is not installed" if missing else ""
 
 
 def add_many(table: Table, m: guest.Machine) -> None:
@@ -72,26 +69,18 @@ def add_few(table: Table, m: guest.Machine) -> None:
     table.add(f"{FEW} functions: bpfprof / bpftrace", ours / theirs, at_most=0.1)
 
 
-def probe(m: guest.Machine, function: str, words: str) -> tuple[float, Any]:
+def probe(m: guest.Machine, function: str, words: str, calls: int = CALLS) -> tuple[float, Any]:
     """What a call took as the program saw it, and the row."""
-    [row] = profile(m, f":{function} {words} -- ./stopwatch {function} {CALLS}",
+    [row] = profile(m, f":{function} {words} -- ./stopwatch {function} {calls}",
                     launcher="taskset -c 0 bpfprof")
-    assert row["run_cnt"] == CALLS
+    assert row["run_cnt"] == calls
     return float(m.read("out")), row
 
 
-def under_funclatency(m: guest.Machine, function: str) -> float:
-    seen = m.sh(f"""
-        stdbuf -oL funclatency $PWD/stopwatch:{function} >latency 2>&1 &
-        until grep -qs Tracing latency; do
-            kill -0 $! || {{ cat latency; exit 1; }}
-            sleep 0.05
-        done
-        taskset -c 0 ./stopwatch {function} {CALLS}
-        kill -INT $!; wait""").out
-    counts = re.findall(r"-> *\d+ *: *(\d+)", m.read("latency"))
-    assert sum(map(int, counts)) == CALLS, "funclatency did not see every call"
-    m.sh("rm latency")
+def call_under_funclatency(m: guest.Machine, function: str) -> float:
+    seen, calls = under_funclatency(m, f"stopwatch:{function}",
+                                    f"taskset -c 0 ./stopwatch {function} {CALLS}")
+    assert calls == CALLS, "funclatency did not see every call"
     return float(seen)
 
 
@@ -104,7 +93,7 @@ def add_cost(table: Table, m: guest.Machine, function: str, title: str, goal: fl
         for mode, words in modes.items():
             costs[mode].append(probe(m, function, words)[0])
         if not lacks(m, "funclatency"):
-            peer.append(under_funclatency(m, function))
+            peer.append(call_under_funclatency(m, function))
     for mode in modes:
         table.add(f"{title}: {mode}", min(costs[mode]), "ns a call")
     if not peer:
@@ -130,7 +119,24 @@ def add_error(table: Table, m: guest.Machine, function: str, title: str, mode: s
     table.add(f"{title}, exit {mode}: corrected / raw", median(net) / median(raw), at_most=1 / 3)
 
 
+def add_carried(table: Table, m: guest.Machine) -> None:
+    """Another tracer on the same page of code has the kernel step the returns."""
+    m.sh("cp $FIXTURES/stopwatch .")
+    for function, title in ("framed", "push"), ("bare", "a stepped entry"):
+        carried, stepped = [], []
+        for _ in range(REPEATS):
+            carried.append(probe(m, function, "time", CALLS // 10)[0])
+            other = begin(m, "uprobe profile ./stopwatch:padded runs pid all")
+            stepped.append(probe(m, function, "time", CALLS // 10)[0])
+            other.stop()
+        table.add(f"{title}: ret carried out", min(carried), "ns a call")
+        table.add(f"{title}: ret stepped", min(stepped), "ns a call")
+        table.add(f"{title}: carried out / stepped", min(carried) / min(stepped), at_most=0.5)
+
+
 def main() -> None:
+    with guest.start("x86_64-newest") as m, Table("exit safe", "x86_64-newest") as table:
+        add_carried(table, m)
     with guest.start("host") as m, Table("uprobe profile", "host") as table:
         m.sh("cp $FIXTURES/crowd_10000 crowd; cp $FIXTURES/stopwatch .")
         m.put("timer.py", TIMER)

@@ -23,6 +23,7 @@ COMMANDS = {
     f"prog profile name tc_1000 method stats {RUN}": "",
     f"prog profile name tc_1000 method sample {LOOP}": "",
     f"prog profile all method fentry per_cpu by_ret by_process hist {RUN}": "arm64",
+    f"prog profile name tc_1000 method fentry budget 1% {LOOP}": "arm64",
     f"prog profile name tc_1000 within progtool:main {RUN}": "arm64 x86_64",
     f"prog trace name tc_1000 {RUN}": "arm64",
     f"prog annotate name tc_1000 {LOOP}": "",

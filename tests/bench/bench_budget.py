@@ -1,0 +1,180 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What `budget` costs its target and how close its estimates are, beside no probes and funclatency.
+
+Arguments name the parts to run: fixtures, redis, lua, xdp.
+"""
+
+import re
+import sys
+from statistics import median
+
+import guest
+from jobs import Job, begin
+from peers import lacks, under_funclatency
+from rows import Row, by_metric, by_name, holds, profile
+from software import BUILT, SOURCES, Redis, cpu_seconds
+from table import Table
+from uprobes import hot_counts
+
+TRIES = 20
+HOT_SECONDS = 5
+REQUESTS = 8_000_000
+REDIS_TRIES = 2
+COUNTED_REQUESTS = 20_000
+LUA = "./lua work.lua 100000"
+XDP_RUNS = 100_000_000
+
+
+def error_of(row: Row, truth: float) -> float:
+    """A count that is absent is taken to be wholly wrong."""
+    return 100 * abs((row["run_cnt"] or 0) / truth - 1)
+
+
+def add_counts(table: Table, title: str, pairs: list[tuple[Row, float]]) -> None:
+    """Each pair is a row and its true count."""
+    errors = [error_of(row, truth) for row, truth in pairs]
+    held = sum("run_cnt_ci95" in row and holds(row, truth) for row, truth in pairs)
+    table.add(f"{title}: error of the count, median", median(errors), "%", at_most=10)
+    table.add(f"{title}: counts within 10%", sum(each <= 10 for each in errors), f"of {len(pairs)}")
+    table.add(f"{title}: intervals that hold it", held, f"of {len(pairs)}", at_least=0.85 * len(pairs))
+
+
+def try_hot(table: Table, m: guest.Machine, title: str,
+            names: str) -> list[tuple[dict[str, Row], dict[str, int]]]:
+    """The rows and the truth of each try. Every other one is followed by a run without probes."""
+    command = f"./hot {HOT_SECONDS} {names}"
+    selectors = " ".join(f":{name}" for name in names.split())
+    tries, alone = [], []
+    for number in range(TRIES):
+        rows = by_name(profile(m, f"{selectors} time budget 2% -- {command}"))
+        tries.append((rows, hot_counts(m.read("out"))))
+        if number % 2:
+            alone.append(hot_counts(m.sh(command).out)["cpu_ns"])
+    probed = median(truth["cpu_ns"] for _, truth in tries)
+    first = names.split()[0]
+    table.add(f"{title}: CPU time without probes", median(alone) / 1e9, "s")
+    table.add(f"{title}: added", 100 * (probed / median(alone) - 1), "%", at_most=3)
+    table.add(f"{title}: used, by its own account",
+              100 * median(rows[first]["budget"]["used"] for rows, _ in tries), "%")
+    if not lacks(m, "funclatency"):
+        printed, _ = under_funclatency(m, f"hot:{first}", f"./hot {HOT_SECONDS / 50} {names}")
+        table.add(f"{title}: added by funclatency",
+                  100 * (50 * hot_counts(printed)["cpu_ns"] / median(alone) - 1), "%")
+    add_counts(table, title, [(rows[first], truth[first]) for rows, truth in tries])
+    return tries
+
+
+def add_fixtures(table: Table, m: guest.Machine) -> None:
+    m.sh("cp $FIXTURES/hot .")
+    try_hot(table, m, "100 ns in a loop", "tiny")
+    tries = try_hot(table, m, "hot from half-way", "late medium rare uneven")
+    add_counts(table, "3 us", [(rows["medium"], truth["medium"]) for rows, truth in tries])
+    errors = [100 * abs(rows["medium"]["per_run"]["p50"] / truth["medium_ns"] - 1)
+              for rows, truth in tries]
+    table.add("3 us: error of the median, median", median(errors), "%", at_most=15)
+    table.add("3 us: medians within 15%", sum(each <= 15 for each in errors), f"of {TRIES}")
+    table.add("10 calls a second: tries that measured every call",
+              sum(rows["rare"]["measured_cnt"] == truth["rare"] for rows, truth in tries),
+              f"of {TRIES}", at_least=TRIES)
+    costs = [rows["uneven"]["per_run"] for rows, _ in tries]
+    table.add("1 ms or 50 ms: tries that show both",
+              sum(cost["min"] < 2e6 and cost["p90"] > 49e6 and 24e6 < cost["mean"] < 28e6
+                  for cost in costs), f"of {TRIES}", at_least=TRIES)
+
+
+def load(redis: Redis, requests: int) -> str:
+    return f"taskset -c 1 {redis.benchmark} -t set -n {requests} >/dev/null"
+
+
+def add_redis(table: Table, m: guest.Machine) -> None:
+    """The machine's pace varies by far more than 3%, so a twin without probes shares the CPU."""
+    redis = Redis(m)
+    m.sh(f"taskset -apc 0 {redis.pid}; {load(redis, 1000)}")
+    hottest = by_name(profile(m, f"':*' runs sort runs limit 10 pid {redis.pid}", load(redis, 1000)))
+    before = cpu_seconds(m, redis.pid)
+    each_request = {name: under_funclatency(m, f"redis-server:{name}",
+                                            load(redis, COUNTED_REQUESTS))[1] / COUNTED_REQUESTS
+                    for name in hottest}
+    with_peer = (cpu_seconds(m, redis.pid) - before) / (len(hottest) * COUNTED_REQUESTS)
+    pairs, used = [], []
+    for _ in range(REDIS_TRIES):
+        job = begin(m, f"-j uprobe profile ':*' time budget 2% pid {redis.pid}")
+        before = cpu_seconds(m, redis.pid)
+        m.sh(load(redis, REQUESTS), timeout=600)
+        seconds = cpu_seconds(m, redis.pid) - before
+        rows = by_name(job.finish())
+        pairs += [(rows[name], calls * REQUESTS) for name, calls in each_request.items()]
+        used.append(100 * pairs[-1][0]["budget"]["used"])
+    table.add("Redis ':*': CPU time of a try", seconds, "s")
+    table.add("Redis ':*': used, by its own account", median(used), "%")
+    table.add("Redis: added by funclatency on one of the ten",
+              100 * (with_peer / (seconds / REQUESTS) - 1), "%")
+    add_counts(table, "Redis, ten hottest", pairs)
+    with guest.start("host") as other:
+        twin = Redis(other)
+        other.sh(f"taskset -apc 0 {twin.pid}")
+
+        def cost_ratio(requests: int) -> float:
+            before = cpu_seconds(m, redis.pid), cpu_seconds(other, twin.pid)
+            beside = Job(other, f"sh -c '{load(twin, requests)}'")
+            m.sh(load(redis, requests), timeout=600)
+            beside.wait()
+            return ((cpu_seconds(m, redis.pid) - before[0]) /
+                    (cpu_seconds(other, twin.pid) - before[1]))
+
+        table.add("Redis: beyond its twin without probes", 100 * (cost_ratio(REQUESTS // 4) - 1), "%")
+        job = begin(m, f"uprobe profile ':*' time budget 2% pid {redis.pid}")
+        table.add("Redis ':*': beyond its twin", 100 * (cost_ratio(REQUESTS // 2) - 1), "%", at_most=3)
+        job.stop()
+
+
+def add_lua(table: Table, m: guest.Machine) -> None:
+    m.copy(BUILT / "lua")
+    m.copy(SOURCES / "work.lua")
+    if lacks(m, "perf"):
+        table.absent("Lua", lacks(m, "perf"))
+        return
+    report = m.sh(f"perf record -q -o samples {LUA} >/dev/null; perf report -i samples --stdio").out
+    theirs = [(name, float(share)) for share, name in
+              re.findall(r"([\d.]+)% +lua +lua +\[\.\] (\S+)", report)][:5]
+    ratios, gaps, firsts = [], [], []
+    for _ in range(5):
+        alone = float(m.sh(f"progtool time {LUA} >/dev/null").err)
+        rows = profile(m, f"':*' time budget 5% -- {LUA}")
+        named = by_name(rows)
+        ratios.append(named["main"]["value"] / 1e9 / alone)
+        gaps += [abs(100 * named[name]["self_total"] / named["main"]["value"] - share)
+                 for name, share in theirs]
+        firsts.append(rows[0]["target"]["name"] == theirs[0][0])
+    table.add("Lua: time without probes", alone, "s")
+    table.add("Lua: tries whose first function is perf's", sum(firsts), "of 5", at_least=5)
+    table.add("Lua: widest gap to perf's top five shares", max(gaps), "points", at_most=5)
+    table.add("Lua: main / without probes, median", median(ratios), at_least=0.9, at_most=1.1)
+
+
+def add_xdp(table: Table, m: guest.Machine) -> None:
+    """This guest has one CPU, and an instruction takes a nanosecond, whoever runs it."""
+    m.sh("progtool load known k xdp_50")
+    alone = float(m.sh(f"progtool time progtool loop k/xdp_50 {XDP_RUNS}", 600).err)
+    row = by_metric(m.rows("bpfprof -j prog profile name xdp_50 cycles instructions budget 1% -- sh -c"
+                           f" 'progtool time progtool loop k/xdp_50 {XDP_RUNS} >out 2>seconds'",
+                           600))["instructions"]
+    table.add("instructions without probes", alone, "billion")
+    table.add("added, bpfprof's own included", 100 * (float(m.read("seconds")) / alone - 1), "%",
+              at_most=2)
+    table.add("used, by its own account", 100 * row["budget"]["used"], "%")
+    table.add("p50", row["per_run"]["p50"], "instructions", at_least=50, at_most=50)
+    table.add("error of the count", error_of(row, XDP_RUNS), "%")
+
+
+def main() -> None:
+    parts = {"fixtures": (add_fixtures, "host"), "redis": (add_redis, "host"),
+             "lua": (add_lua, "host"), "xdp": (add_xdp, "arm64-6.12")}
+    for name in sys.argv[1:] or parts:
+        add, machine = parts[name]
+        with guest.start(machine) as m, Table(f"budget: {name}", machine) as table:
+            add(table, m)
+
+
+if __name__ == "__main__":
+    main()
