@@ -76,6 +76,13 @@ static const __u8 hist_bit_lengths[1U << HIST_TABLE_BITS] = {
 	[16384 ... 32767] = 15,
 };
 
+static inline __attribute__((always_inline)) __u64 small_bucket(__u64 value)
+{
+	__u64 shift = hist_bit_lengths[value >> (HIST_STEP_BITS + 1)];
+
+	return shift * HIST_STEPS + (value >> shift);
+}
+
 /*
  * As hist_bucket(), in the same number of instructions for every value below 2^21. A caller's
  * correction is one constant for each call of a probed callee, so that probe must not vary in
@@ -83,18 +90,14 @@ static const __u8 hist_bit_lengths[1U << HIST_TABLE_BITS] = {
  */
 static inline __attribute__((always_inline)) __u64 probe_bucket(__u64 value)
 {
-	__u64 skipped = 0;
 	__u64 shift;
 
-	if (__builtin_expect(value >= (__u64)HIST_STEPS << 16, 0)) {
-		if (value >> HIST_VALUE_BITS)
-			value = (1ULL << HIST_VALUE_BITS) - 1;
-		shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
-		value >>= shift;
-		skipped = shift * HIST_STEPS;
-	}
-	shift = hist_bit_lengths[value >> (HIST_STEP_BITS + 1)];
-	return skipped + shift * HIST_STEPS + (value >> shift);
+	if (__builtin_expect(value < (__u64)HIST_STEPS << 16, 1))
+		return small_bucket(value);
+	if (value >> HIST_VALUE_BITS)
+		value = (1ULL << HIST_VALUE_BITS) - 1;
+	shift = value >= (__u64)HIST_STEPS << 32 ? 32 : 16;
+	return shift * HIST_STEPS + small_bucket(value >> shift);
 }
 
 /* One run, as a probe sends it to `trace`. */

@@ -78,10 +78,10 @@ static __always_inline __u64 core_read_timed(void *events, __u32 slot, __u64 *of
 /* A cost below zero is noise around the baseline. */
 static __always_inline __u64 core_clamp(__s64 cost)
 {
-	__s64 negative = cost >> 63;
+	__u64 is_negative = (__u64)cost >> 63;
 
-	core_opaque(negative);
-	return cost & ~negative;
+	core_opaque(is_negative);
+	return cost & (is_negative - 1);
 }
 
 /* Adds the current thread to a record and sends it. The reader learns of drops from the buffer. */

@@ -341,7 +341,7 @@ check_leader(settings_t set, __u32 i, const struct fentry_start *start, const st
 {
 	__u64 enabled;
 
-	if (unlikely(core_failed(start->reading) || core_failed(end->reading))) {
+	if (unlikely(core_failed(start->reading | end->reading))) {
 		starved = 1;
 		return core_loss(core_failed(end->reading) ? end->reading : start->reading);
 	}

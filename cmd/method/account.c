@@ -9,7 +9,9 @@
 /* The rest is for what cannot be counted, such as the caches that a trap leaves cold. */
 #define PLANNED_SHARE 0.85
 /* Bursts go on in debt, or a costly start would leave the first seconds without an estimate. */
-#define SHARE_IN_DEBT 0.5
+#define EARLY_SHARE_IN_DEBT 0.5
+#define EARLY_NS (10.0 * NS_PER_S)
+#define SHARE_IN_DEBT 0.33
 #define MOST_SAVED_NS (2.0 * NS_PER_S)
 /* A gap that followed the last burst's cost would give the costly ones too much weight. */
 #define SMOOTHED_BURSTS 16
@@ -52,7 +54,8 @@ void account_advance(struct account *account, double base_ns, double credit_ns, 
 
 double account_next_gap(struct account *account, double burst_ns)
 {
-	double share = account->savings_ns > 0 ? PLANNED_SHARE : SHARE_IN_DEBT;
+	double in_debt = account->base_ns < EARLY_NS ? EARLY_SHARE_IN_DEBT : SHARE_IN_DEBT;
+	double share = account->savings_ns > 0 ? PLANNED_SHARE : in_debt;
 
 	account->bursts = MIN(account->bursts + 1, SMOOTHED_BURSTS);
 	account->burst_ns += (burst_ns - account->burst_ns) / account->bursts;
@@ -62,6 +65,8 @@ double account_next_gap(struct account *account, double burst_ns)
 
 void account_report(const struct account *account, struct snapshot *snapshot)
 {
+	if (!account->budget)
+		return;
 	snapshot->budget.limit = account->budget->limit;
 	snapshot->budget.used += account->base_ns > 0 ? account->spent_ns / account->base_ns : NAN;
 }

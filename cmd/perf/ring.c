@@ -109,6 +109,12 @@ void rings_enable(struct rings *rings, bool enable)
 		ioctl(ring->fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void rings_set_period(struct rings *rings, __u64 period)
+{
+	vec_for(ring, &rings->rings)
+		ioctl(ring->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
 /* Records are aligned to 8 bytes, so a word of one never wraps. */
 static void *word_at(const struct ring *ring, size_t offset)
 {

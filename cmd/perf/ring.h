@@ -57,6 +57,7 @@ typedef bool ring_visitor(void *context, int cpu, const struct ring_sample *samp
  */
 int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out);
 void rings_enable(struct rings *rings, bool enable);
+void rings_set_period(struct rings *rings, __u64 period);
 /* Passes on the samples that were there at the call. False if the visitor ended the pass. */
 bool rings_drain(struct rings *rings, ring_visitor *visit, void *context);
 /* These go by the records that have been drained. */

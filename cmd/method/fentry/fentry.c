@@ -166,8 +166,7 @@ static int fentry_read(struct method *method, struct snapshot *snapshot)
 	fentry_governor_pause(self);
 	if (!self->stopped)
 		fentry_refresh(self);
-	if (self->governor.account.budget)
-		account_report(&self->governor.account, snapshot);
+	account_report(&self->governor.account, snapshot);
 	return fentry_add_series(self, snapshot);
 }
 

@@ -19,6 +19,8 @@
 #define STEADY_SHARE 0.01
 /* During the run, rounds come a few at a time, after one that only warms the caches. */
 #define ROUNDS_AT_ONCE 3
+/* Many links that wait to be closed may be those that side_costs.c has put on a dummy. */
+#define MOST_BACKLOG 16
 #define IDLE_TIMINGS 8
 #define IDLE_CALLS 4
 
@@ -244,7 +246,7 @@ void uprobes_recalibrate(struct uprobes *uprobes, double share)
 	__u64 start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	if (clock_now_ns() < again->due_ns || again->hits == uprobes->slowdown.hits ||
-	    !uprobes->dummy_links.count)
+	    !uprobes->dummy_links.count || closer_backlog(uprobes->closer) > MOST_BACKLOG)
 		return;
 	if (again->calibrator && again->calibrator->kind != kind)
 		uprobes_clear_calibrator(uprobes);

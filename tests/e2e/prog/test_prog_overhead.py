@@ -9,10 +9,10 @@ SERIES = ("6.1", "6.12", "newest")
 # instruction fewer for each address that has 16 zero bits.
 MOST_ADDED = {
     "runs": (-146, -144, -194),
-    "time": (332, 329, 333),
-    "instructions": (687, 712, 756),
-    "cycles instructions time": (1384, 1455, 1549),
-    "cycles instructions by_ret": (1468, 1536, 1617),
+    "time": (315, 312, 316),
+    "instructions": (669, 694, 738),
+    "cycles instructions time": (1334, 1405, 1499),
+    "cycles instructions by_ret": (1424, 1492, 1563),
 }
 
 

@@ -83,6 +83,21 @@ def test_a_function_that_loops_to_its_entry_gets_no_count_from_bursts(m):
     assert row["run_cnt"] is None and "loop" in row["error"]
 
 
+def test_a_set_user_id_program_is_not_taken_to_stand_still(m):
+    """The kernel ends the counter of its CPU time, so nothing would seem to have gone unseen."""
+    m.sh("chmod 755 .; mkdir own; mount -t tmpfs none own; cp $FIXTURES/hot own;"
+         " chown 65534 own/hot; chmod 4755 own/hot")
+    result = m.sh("bpfprof -j -o rows uprobe profile :medium runs budget 5% -- own/hot 0.5 medium")
+    [row] = m.rows("cat rows")
+    assert "share of one CPU" in result.err and "estimated_runs" in codes(row)
+
+
+def test_a_result_with_estimates_can_be_compared(m):
+    profile(m, ":tiny :medium :main time budget 20% -- hot 1 tiny medium")
+    verdicts = by_name(m.rows("bpfprof -j diff rows rows threshold 5%"))
+    assert verdicts["medium"]["change"] == 0
+
+
 def test_the_text_shows_the_interval_and_what_was_used(m):
     text = m.sh("bpfprof uprobe profile :medium :main time budget 20% -- hot 1 medium").out
     assert "estimate" in text.split("\n\n")[1].splitlines()[0] and "self total" in text

@@ -16,6 +16,7 @@
 /* A target that hardly runs earns as if it used this share of a CPU, or no probe would ever fit. */
 #define LEAST_PACE 0.1
 #define PACE_FADE_NS (500.0 * NS_PER_MS)
+#define LOST_CLOCK_NS (5.0 * NS_PER_MS)
 #define WATCH_PERIOD_NS NS_PER_S
 #define DRAIN_PERIOD_NS (200 * NS_PER_MS)
 /* Samples that could not be placed get a note once they are this share of those that could. */
@@ -118,6 +119,13 @@ void governor_tick(struct governor *governor)
 		governor->work_pace = faded(governor->work_pace, work_ns / elapsed_ns, elapsed_ns);
 	governor->pace = fmax(governor->work_pace, LEAST_PACE);
 	governor->now = now;
+	/* The kernel takes the counters away from a process that runs a set-user-id program. */
+	if (work_clock_is_cpu_time(&governor->clock) &&
+	    now.cost_ns > 2 * now.work_ns + LOST_CLOCK_NS) {
+		log_warn(
+			"the target's CPU time can no longer be counted, so the budget is a share of one CPU");
+		work_clock_give_up(&governor->clock);
+	}
 }
 
 int governor_start(struct governor *governor)
@@ -265,7 +273,7 @@ void governor_complete(struct governor *governor, size_t func, struct series *se
 		return;
 	series->has_sampled_self =
 		governor->has_rationed && governor->uprobes->funcs[func].plan->size;
-	series->sampled_self_ns = governor->samples.hits[func] * governor->samples.period_ns;
+	series->sampled_self_ns = governor->samples.self_ns[func];
 }
 
 void governor_report(const struct governor *governor, struct snapshot *snapshot)
@@ -282,8 +290,8 @@ void governor_report(const struct governor *governor, struct snapshot *snapshot)
 	if (!samples->rings || !governor->has_rationed)
 		return;
 	notes_add(&snapshot->notes, NOTE_SAMPLED_SELF,
-		  "self time is the CPU time in a function's own code, from a sample every %.1f ms",
-		  (double)samples->period_ns / NS_PER_MS);
+		  "self time is the CPU time in a function's own code, from %llu samples so far",
+		  samples->placed);
 	if (governor->uprobes->skel->bss->forks &&
 	    (double)samples->unplaced > UNPLACED_SHARE * (double)samples->placed)
 		notes_add(

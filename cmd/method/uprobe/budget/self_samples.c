@@ -13,6 +13,9 @@
 #define LONGEST_PERIOD_NS (50.0 * NS_PER_MS)
 /* Keeps the period from being a multiple of the target's own timers. */
 #define PERIOD_SKEW 1.0137
+/* So many give any share within 3 points. The rate is halved then, and again at twice as many. */
+#define ENOUGH_SAMPLES 1000
+#define MOST_SLOWINGS 2
 #define BUFFER_BYTES (64UL << 10)
 /* A process maps more files, and runs other programs. Its pid is also given to another. */
 #define REREAD_NS (25 * NS_PER_MS) /* it doubles each time, since much code is in no file */
@@ -78,7 +81,7 @@ int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, 
 		(__u64)(PERIOD_SKEW *
 			fmin(fmax(self->cost_ns / share, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS));
 	self->root = uprobes->config->child ? uprobes->config->child->pid : uprobes->config->pid;
-	self->hits = xcalloc(uprobes->target_count, sizeof(*self->hits));
+	self->self_ns = xcalloc(uprobes->target_count, sizeof(*self->self_ns));
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		const struct probed_func *func = &uprobes->funcs[i];
 
@@ -177,7 +180,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 				 self->spans.items, self->spans.count, sizeof(*span), compare_place)
 		       : NULL;
 	if (span)
-		self->hits[span->func]++;
+		self->self_ns[span->func] += self->period_ns;
 	return true;
 }
 
@@ -186,6 +189,12 @@ void self_samples_drain(struct self_samples *self)
 	if (!self->rings)
 		return;
 	rings_drain(self->rings, take_sample, self);
+	if (self->placed > (__u64)ENOUGH_SAMPLES << self->slowings &&
+	    self->slowings < MOST_SLOWINGS) {
+		self->slowings++;
+		self->period_ns *= 2;
+		rings_set_period(self->rings, self->period_ns);
+	}
 	if (clock_now_ns() - self->listed_ns > FORGET_NS)
 		forget_processes(self);
 }
@@ -200,5 +209,5 @@ void self_samples_clear(struct self_samples *self)
 	rings_freep(&self->rings);
 	forget_processes(self);
 	vec_free(&self->spans);
-	free(self->hits);
+	free(self->self_ns);
 }

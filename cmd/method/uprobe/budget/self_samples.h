@@ -35,7 +35,8 @@ struct self_samples {
 	VEC(struct code_span) spans; /* by inode and offset */
 	VEC(struct sampled_process) processes;
 	__u64 listed_ns; /* when `processes` was last emptied */
-	__u64 *hits; /* by function */
+	unsigned int slowings;
+	__u64 *self_ns; /* by function */
 	__u64 placed; /* samples in the family, in a function or not */
 	__u64 unplaced; /* samples of processes that had ended before they were looked at */
 };

@@ -131,7 +131,7 @@ double unit_call_ns(const struct governor *governor, const struct unit *unit)
 	const struct hit_cost *costs = governor->uprobes->hit_costs;
 	bool has_exits = unit->points.count > unit->entries.count;
 
-	return costs[planned(governor, unit->points.items[0])->hit_kind].hit_ns +
+	return costs[planned(governor, unit->entries.items[0])->hit_kind].hit_ns +
 	       (has_exits ? costs[INSN_RET].hit_ns : 0);
 }
 

@@ -37,7 +37,13 @@ void work_clock_read(struct work_clock *clock)
 			sum += ns;
 	}
 	clock->elapsed_ns = clock_now_ns();
-	clock->work_ns = clock->counters.count ? sum : clock->elapsed_ns;
+	clock->work_ns = clock->counters.count ? sum : clock->elapsed_ns - clock->idle_ns;
+}
+
+void work_clock_give_up(struct work_clock *clock)
+{
+	work_clock_clear(clock);
+	clock->idle_ns = clock->elapsed_ns - clock->work_ns;
 }
 
 void work_clock_clear(struct work_clock *clock)
