@@ -72,6 +72,11 @@ void burst_pool(struct burst_count *into, double keep, const struct burst_count 
 	into->most_ns = keep * into->most_ns + from->most_ns;
 }
 
+void burst_scale(struct burst_count *burst, double factor)
+{
+	burst_pool(burst, factor, &(struct burst_count){});
+}
+
 bool burst_is_vague(const struct burst_count *burst)
 {
 	return burst->most_ns > 2 * burst->least_ns;

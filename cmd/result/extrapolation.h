@@ -69,6 +69,7 @@ struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double 
 double burst_rate(const struct burst_count *burst);
 /* Whether its exposure is not even known to a factor of two. */
 bool burst_is_vague(const struct burst_count *burst);
+void burst_scale(struct burst_count *burst, double factor);
 /* Adds `from` to `into`, once that has been multiplied by `keep`. */
 void burst_pool(struct burst_count *into, double keep, const struct burst_count *from);
 

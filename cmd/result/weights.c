@@ -116,9 +116,8 @@ static void remember(struct weights *self, const struct series *raw)
 static void keep_raw_counts(struct weights *self, const struct series *raw)
 {
 	memcpy(self->sum.lost, raw->lost, sizeof(raw->lost));
-	for (size_t i = 0; i < raw->readings.count; i++) {
-		struct reading *sum = reading_at(&self->sum, i);
-		const struct reading *own = &raw->readings.items[i];
+	vec_for(own, &raw->readings) {
+		struct reading *sum = reading_at(&self->sum, own - raw->readings.items);
 
 		memcpy(sum->lost, own->lost, sizeof(own->lost));
 		sum->tally.extrapolated = growth(own->tally.count, sum->tally.count);

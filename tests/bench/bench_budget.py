@@ -36,7 +36,8 @@ def add_counts(table: Table, title: str, pairs: list[tuple[Row, float]]) -> None
     held = sum("run_cnt_ci95" in row and holds(row, truth) for row, truth in pairs)
     table.add(f"{title}: error of the count, median", median(errors), "%", at_most=10)
     table.add(f"{title}: counts within 10%", sum(each <= 10 for each in errors), f"of {len(pairs)}")
-    table.add(f"{title}: intervals that hold it", held, f"of {len(pairs)}", at_least=0.85 * len(pairs))
+    table.add(f"{title}: intervals that hold it", held, f"of {len(pairs)}",
+              at_least=0.85 * len(pairs))
 
 
 def try_hot(table: Table, m: guest.Machine, title: str,
@@ -90,7 +91,8 @@ def add_redis(table: Table, m: guest.Machine) -> None:
     """The machine's pace varies by far more than 3%, so a twin without probes shares the CPU."""
     redis = Redis(m)
     m.sh(f"taskset -apc 0 {redis.pid}; {load(redis, 1000)}")
-    hottest = by_name(profile(m, f"':*' runs sort runs limit 10 pid {redis.pid}", load(redis, 1000)))
+    hottest = by_name(profile(m, f"':*' runs sort runs limit 10 pid {redis.pid}",
+                              load(redis, 1000)))
     before = cpu_seconds(m, redis.pid)
     each_request = {name: under_funclatency(m, f"redis-server:{name}",
                                             load(redis, COUNTED_REQUESTS))[1] / COUNTED_REQUESTS
@@ -122,9 +124,11 @@ def add_redis(table: Table, m: guest.Machine) -> None:
             return ((cpu_seconds(m, redis.pid) - before[0]) /
                     (cpu_seconds(other, twin.pid) - before[1]))
 
-        table.add("Redis: beyond its twin without probes", 100 * (cost_ratio(REQUESTS // 4) - 1), "%")
+        table.add("Redis: beyond its twin without probes",
+                  100 * (cost_ratio(REQUESTS // 4) - 1), "%")
         job = begin(m, f"uprobe profile ':*' time budget 2% pid {redis.pid}")
-        table.add("Redis ':*': beyond its twin", 100 * (cost_ratio(REQUESTS // 2) - 1), "%", at_most=3)
+        table.add("Redis ':*': beyond its twin",
+                  100 * (cost_ratio(REQUESTS // 2) - 1), "%", at_most=3)
         job.stop()
 
 
@@ -156,9 +160,10 @@ def add_xdp(table: Table, m: guest.Machine) -> None:
     """This guest has one CPU, and an instruction takes a nanosecond, whoever runs it."""
     m.sh("progtool load known k xdp_50")
     alone = float(m.sh(f"progtool time progtool loop k/xdp_50 {XDP_RUNS}", 600).err)
-    row = by_metric(m.rows("bpfprof -j prog profile name xdp_50 cycles instructions budget 1% -- sh -c"
-                           f" 'progtool time progtool loop k/xdp_50 {XDP_RUNS} >out 2>seconds'",
-                           600))["instructions"]
+    row = by_metric(m.rows(
+        "bpfprof -j prog profile name xdp_50 cycles instructions budget 1% --"
+        f" sh -c 'progtool time progtool loop k/xdp_50 {XDP_RUNS} >out 2>seconds'",
+        600))["instructions"]
     table.add("instructions without probes", alone, "billion")
     table.add("added, bpfprof's own included", 100 * (float(m.read("seconds")) / alone - 1), "%",
               at_most=2)

@@ -71,7 +71,7 @@ def test_except_leaves_out_the_hot_functions_and_dominated_rows_say_so(m):
 
 
 def test_under_a_budget_the_interpreter_loop_comes_first(m):
-    """It does by perf, with three times the share of the next. Probes on every call rank it ninth."""
+    """It does by perf, with three times the share of the next."""
     m.copy(BUILT / "lua")
     m.copy(SOURCES / "work.lua")
     command = "./lua work.lua 30000"

@@ -189,7 +189,8 @@ def test_a_program_that_runs_flat_out_is_measured_in_bursts(m):
     before = kernel_state(m)
     loop = "progtool loop k/xdp_50 8000000"
     alone = int(m.sh("progtool loop k/xdp_50 200000").out)
-    row = by_metric(profile(m, f"name xdp_50 cycles instructions budget 10% -- {loop}"))["instructions"]
+    rows = profile(m, f"name xdp_50 cycles instructions budget 10% -- {loop}")
+    row = by_metric(rows)["instructions"]
     # With its probes on throughout, a run takes ten times as long.
     assert int(m.read("out")) <= 1.15 * alone
     assert row["per_run"]["p50"] == 50 and "estimated_runs" in codes(row)

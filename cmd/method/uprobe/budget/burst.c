@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The course of one burst, and what is learnt from it. */
+/* The course of one burst: waiting for its turn, attaching, and ending it in time. */
 #include <math.h>
 #include <sys/param.h>
 
@@ -28,31 +28,11 @@
 /* Links that are still being closed. A classic one holds up every attachment meanwhile. */
 #define MOST_BACKLOG 64
 #define CLASSIC_CLOSE_NS (30.0 * NS_PER_MS)
-/* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
-#define RECENT_FADE 0.7
-#define PACING_FADE 0.9
-#define FEWEST_PACER_CALLS 8
-/* How far the pacer's share of the work may differ between its own bursts and the others. */
-#define PACER_DOUBT 0.05
 #define LOOK_ATTEMPTS 3
 #define MOST_HITS_IN_LOOK 16
 #define MOST_UNCHARGED_NS (300.0 * NS_PER_US)
-/* Links that are being closed still trap for a while, and a burst waits this often for that to end.
- */
+/* Links that are being closed still trap for a while. A burst is put off so often for them. */
 #define MOST_DEFERRALS 4
-#define MOST_RETRIES 2
-#define CHEAP_BURSTS 2U
-#define MOST_BACKOFF 5U
-
-static struct rationed *func_at(const struct governor *governor, __u32 entry)
-{
-	return governor->funcs[governor->uprobes->layout.points.items[entry].target];
-}
-
-static double cost_so_far(const struct governor *governor)
-{
-	return governor->now.cost_ns - governor->burst.began.cost_ns;
-}
 
 /* The hits must belong to the time, which they do not if this thread was preempted in between. */
 static void look_at_clocks(struct governor *governor)
@@ -91,8 +71,7 @@ static __s64 open_calls(const struct governor *governor)
 	return open;
 }
 
-/* On the target's CPU, since one that shares its core with a busy neighbour can take twice as long.
- */
+/* On the target's CPU, since a busy neighbour on its core can make a hit twice as long. */
 static void time_idle_hits(struct governor *governor)
 {
 	struct affinity allowed = affinity_get();
@@ -117,7 +96,7 @@ static void await_limit(struct governor *governor)
 	double left_ns =
 		burst->exposure_ns - (moment_net_ns(&governor->now) - moment_net_ns(&burst->began));
 
-	governor_set_alarm(governor, burst->allowance_ns - cost_so_far(governor), burst->hit_ns);
+	governor_set_alarm(governor, burst->allowance_ns - burst_cost_ns(governor), burst->hit_ns);
 	ticker_once(governor->timer_fd,
 		    (__u64)fmax((left_ns + fmin(left_ns * burst->load, burst->allowance_ns)) /
 					fmax(governor->pace, 1),
@@ -169,170 +148,11 @@ static void begin(struct governor *governor)
 	shared->burst_threads = 0;
 	shared->burst = ++burst->number;
 	look_at_clocks(governor);
-	vec_for(unit, &burst->units) {
-		vec_for(entry, &(*unit)->entries)
-			func_at(governor, *entry)->hits_before =
-				governor->uprobes->layout.points.items[counted_at(governor, *entry)]
-					.hits;
-		unit_skip_to_now(governor, *unit);
-	}
+	counts_begin(governor);
 	burst->began = governor->now;
 	burst->ends_by_ns = governor->now.elapsed_ns + LONGEST_OPEN_NS;
 	burst->phase = PHASE_OPEN;
 	await_limit(governor);
-}
-
-static double calls_at(const struct governor *governor, __u32 entry)
-{
-	return (double)(governor->uprobes->layout.points.items[counted_at(governor, entry)].hits -
-			func_at(governor, entry)->hits_before);
-}
-
-/*
- * The time that the burst stands for, by taking the probes' cost off. Where other threads ran than
- * those that were slowed, the family's CPU time says nothing about these, and elapsed time must do.
- */
-static struct burst_count exposure_by_cost(struct governor *governor)
-{
-	const struct uprobe_bpf__bss *shared = governor->uprobes->skel->bss;
-	const struct moment *began = &governor->burst.began;
-	double elapsed_ns = (double)(governor->now.elapsed_ns - began->elapsed_ns);
-	double work_ns = governor->now.work_ns - began->work_ns;
-	double threads = (double)shared->burst_threads;
-	struct burst_count burst;
-
-	if (!threads ||
-	    (work_clock_is_cpu_time(&governor->clock) && work_ns <= 1.1 * threads * elapsed_ns))
-		return burst_in_cpu_time(0, work_ns, cost_so_far(governor));
-	burst = burst_in_elapsed_time(0, elapsed_ns, cost_so_far(governor) / threads,
-				      cpu_is_saturated(&governor->saturation, shared->last_cpu));
-	burst_pool(&burst, governor->work_pace, &(struct burst_count){});
-	return burst;
-}
-
-/* The pacer is believed as long as the probes' cost can explain what it says. */
-static void exposure_by_pacer(const struct governor *governor, struct burst_count *exposure)
-{
-	const struct burst_count *pacing = &governor->pacing;
-	double calls = calls_at(governor, governor->pacer->entries.items[0]);
-	double slack_ns = (exposure->most_ns - exposure->least_ns) / 2;
-	struct burst_count paced = *pacing;
-
-	if (calls < FEWEST_PACER_CALLS || pacing->runs < FEWEST_PACER_CALLS)
-		return;
-	burst_pool(&paced, calls / pacing->runs, &(struct burst_count){});
-	paced.least_ns *= 1 - PACER_DOUBT;
-	paced.most_ns *= 1 + PACER_DOUBT;
-	if (paced.least_ns > 0 && paced.most_ns > exposure->least_ns - slack_ns &&
-	    paced.least_ns < exposure->most_ns + slack_ns)
-		*exposure = paced;
-}
-
-static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
-{
-	/* Others were hotter than expected. It tries again, in better company. */
-	bool is_crowded_out = burst_is_vague(&count) && governor->burst.units.count > 1 &&
-			      unit->retries < MOST_RETRIES;
-	double calls = 0;
-
-	unit->retries = is_crowded_out ? unit->retries + 1 : 0;
-	vec_for(entry, &unit->entries) {
-		count.runs = calls_at(governor, *entry);
-		if (!is_crowded_out)
-			extrapolation_add(&func_at(governor, *entry)->extrapolation, &count);
-		calls += count.runs;
-	}
-	count.runs = calls;
-	burst_pool(&unit->recent, unit->counted_in && !is_crowded_out ? RECENT_FADE : 0, &count);
-	if (is_crowded_out)
-		return;
-	if (unit == governor->pacer)
-		burst_pool(&governor->pacing, PACING_FADE, &count);
-	unit->peak_rate = fmax(unit->peak_rate, burst_rate(&unit->recent));
-	unit->counted_in = governor->burst.number;
-	burst_pool(&unit->calm, unit->cheap_bursts ? 1 : 0, &count);
-	unit->cheap_bursts = watch_has_room(governor, unit, unit->calm.runs, unit->calm.exposure_ns)
-				     ? unit->cheap_bursts + 1
-				     : 0;
-}
-
-/* One that still runs may go on for long. One that does not has most likely stopped with the rush.
- */
-static void take_survey(struct governor *governor, struct unit *unit, struct burst_count count)
-{
-	double floor_ns = LEAST_NET_SHARE * cost_so_far(governor);
-	double calls = 0;
-
-	count.exposure_ns = fmax(count.exposure_ns, floor_ns);
-	count.least_ns = fmax(count.least_ns, floor_ns / 4);
-	vec_for(entry, &unit->entries) {
-		calls += count.runs = calls_at(governor, *entry);
-		extrapolation_confirm(&func_at(governor, *entry)->extrapolation, &count);
-	}
-	unit->recent = count;
-	unit->recent.runs = calls;
-	unit->is_surveyed = true;
-}
-
-/* A survey's rates have one error in common, which the first count of a busy unit shows. */
-static void rescale_surveyed(struct governor *governor, double factor)
-{
-	vec_for(unit, &governor->rationed) {
-		if (!(*unit)->counted_in && (*unit)->is_surveyed)
-			(*unit)->recent.exposure_ns /= factor;
-	}
-}
-
-static void take_counts(struct governor *governor)
-{
-	const struct burst *burst = &governor->burst;
-	struct burst_count exposure = exposure_by_cost(governor);
-	bool is_paced = burst->kind == BURST_COUNT &&
-			burst->units.items[burst->units.count - 1] == governor->pacer;
-	double surveyed_rate = burst->kind == BURST_PACE && !governor->pacer->counted_in
-				       ? burst_rate(&governor->pacer->recent)
-				       : 0;
-
-	if (is_paced)
-		exposure_by_pacer(governor, &exposure);
-	log_debug("a burst over %zu functions has cost %.0f us, and stands for %.0f us",
-		  burst->points.count, cost_so_far(governor) / NS_PER_US,
-		  exposure.exposure_ns / NS_PER_US);
-	vec_for(unit, &burst->units) {
-		vec_for(entry, &(*unit)->entries)
-			func_at(governor, *entry)->counted += (__u64)calls_at(governor, *entry);
-		if (burst->kind == BURST_SURVEY)
-			take_survey(governor, *unit, exposure);
-		else if (exposure.most_ns >= SHORTEST_WAIT_NS &&
-			 !(is_paced && *unit == governor->pacer))
-			take_count(governor, *unit, exposure);
-	}
-	if (surveyed_rate && governor->pacing.runs >= FEWEST_PACER_CALLS)
-		rescale_surveyed(governor, burst_rate(&governor->pacing) / surveyed_rate);
-}
-
-/*
- * One that has been rationed before must prove for longer that it is cheap. It is taken to make one
- * more call than was seen, since a short burst often sees none.
- */
-static void restore_cheap(struct governor *governor)
-{
-	struct units restored = {};
-
-	vec_for(unit, &governor->burst.units) {
-		if ((*unit)->cheap_bursts < CHEAP_BURSTS
-						    << MIN((*unit)->rationings - 1, MOST_BACKOFF) ||
-		    !watch_has_room(governor, *unit, (*unit)->calm.runs + 1,
-				    (*unit)->calm.exposure_ns))
-			continue;
-		unit_restore(governor, *unit);
-		watch_admit(governor, *unit);
-		*vec_push(&restored) = *unit;
-	}
-	units_relink(governor, &restored);
-	vec_for(unit, &restored)
-		unit_set_mode(governor, *unit, POINT_LIVE);
-	vec_free(&restored);
 }
 
 static void wait_for_turn(struct governor *governor, double at_least_ns)
@@ -353,7 +173,7 @@ static void finish(struct governor *governor)
 
 	units_link_burst(governor, burst->units.items[0]->binary, &(struct indices){}, false);
 	if (burst->kind != BURST_MEASURE)
-		restore_cheap(governor);
+		counts_restore_cheap(governor);
 	look_at_clocks(governor);
 	spent_ns = governor->account.spent_ns - burst->spent_before_ns + burst->attach_ns;
 	if (governor->uprobes->kind == UPROBE_CLASSIC) {
@@ -375,9 +195,9 @@ static void step_closing(struct governor *governor)
 	__u64 passed_ns = governor->now.elapsed_ns - burst->began.elapsed_ns;
 
 	if (open_calls(governor) > burst->open_before && governor->running &&
-	    cost_so_far(governor) < burst->allowance_ns &&
+	    burst_cost_ns(governor) < burst->allowance_ns &&
 	    governor->now.elapsed_ns < burst->ends_by_ns) {
-		governor_set_alarm(governor, burst->allowance_ns - cost_so_far(governor),
+		governor_set_alarm(governor, burst->allowance_ns - burst_cost_ns(governor),
 				   governor->dearest_hit_ns);
 		ticker_once(governor->timer_fd, passed_ns / 2 + SHORTEST_WAIT_NS / 4);
 		return;
@@ -392,7 +212,7 @@ static void step_open(struct governor *governor, bool hurry)
 	struct burst *burst = &governor->burst;
 	double net_ns = moment_net_ns(&governor->now) - moment_net_ns(&burst->began);
 
-	if (!hurry && cost_so_far(governor) < NEARLY * burst->allowance_ns &&
+	if (!hurry && burst_cost_ns(governor) < NEARLY * burst->allowance_ns &&
 	    net_ns < NEARLY * burst->exposure_ns && governor->now.elapsed_ns < burst->ends_by_ns) {
 		await_limit(governor);
 		return;
@@ -402,7 +222,7 @@ static void step_open(struct governor *governor, bool hurry)
 			func_at(governor, *entry)->unseen_since_ns = moment_net_ns(&governor->now);
 	}
 	if (burst->kind != BURST_MEASURE) {
-		take_counts(governor);
+		counts_take(governor);
 		finish(governor);
 		return;
 	}

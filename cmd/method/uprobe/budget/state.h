@@ -155,6 +155,16 @@ static inline double moment_net_ns(const struct moment *moment)
 	return moment->work_ns - moment->cost_ns;
 }
 
+static inline struct rationed *func_at(const struct governor *governor, __u32 entry)
+{
+	return governor->funcs[governor->uprobes->layout.points.items[entry].target];
+}
+
+static inline double burst_cost_ns(const struct governor *governor)
+{
+	return governor->now.cost_ns - governor->burst.began.cost_ns;
+}
+
 /* The point whose hits are the calls of the function with that entry. */
 static inline __u32 counted_at(const struct governor *governor, __u32 entry)
 {
@@ -201,6 +211,13 @@ void watch_admit(struct governor *governor, struct unit *unit);
 
 /* choose.c: sets the kind, the units and the limits of the next burst. */
 void burst_choose(struct governor *governor);
+
+/* counts.c: the first is for the start of any burst, and the others for the end of one that counts.
+ */
+void counts_begin(struct governor *governor);
+void counts_take(struct governor *governor);
+/* Gives those of its units that have proved cheap their probes back. */
+void counts_restore_cheap(struct governor *governor);
 
 /* burst.c: takes the burst a step on where that is due, or with `hurry` anyway. */
 void burst_step(struct governor *governor, bool hurry);

@@ -206,7 +206,7 @@ void unit_ration(struct governor *governor, struct unit *unit, const struct burs
 void unit_skip_to_now(const struct governor *governor, const struct unit *unit)
 {
 	vec_for(index, &unit->entries) {
-		struct rationed *func = governor->funcs[planned(governor, *index)->target];
+		struct rationed *func = func_at(governor, *index);
 
 		extrapolation_skip(&func->extrapolation,
 				   moment_net_ns(&governor->now) - func->unseen_since_ns);
@@ -218,8 +218,7 @@ void unit_restore(struct governor *governor, struct unit *unit)
 {
 	unit_skip_to_now(governor, unit);
 	vec_for(index, &unit->entries)
-		extrapolation_end(
-			&governor->funcs[planned(governor, *index)->target]->extrapolation);
+		extrapolation_end(&func_at(governor, *index)->extrapolation);
 	vec_for(other, &governor->rationed) {
 		if (*other == unit)
 			*other = governor->rationed.items[--governor->rationed.count];

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What is learnt from a burst that counts: the time that it stands for, and its units' rates. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "method/uprobe/budget/state.h"
+#include "uprobe.skel.h"
+
+#define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
+/* The work clock and the elapsed time are read a little apart. */
+#define CLOCK_SLACK 1.1
+/* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
+#define RECENT_FADE 0.7
+#define PACING_FADE 0.9
+#define FEWEST_PACER_CALLS 8
+/* How far the pacer's share of the work may differ between its own bursts and the others. */
+#define PACER_DOUBT 0.05
+#define MOST_RETRIES 2
+#define CHEAP_BURSTS 2U
+#define MOST_BACKOFF 5U
+
+static __u64 hits_for(const struct governor *governor, __u32 entry)
+{
+	return governor->uprobes->layout.points.items[counted_at(governor, entry)].hits;
+}
+
+static double calls_at(const struct governor *governor, __u32 entry)
+{
+	return (double)(hits_for(governor, entry) - func_at(governor, entry)->hits_before);
+}
+
+void counts_begin(struct governor *governor)
+{
+	vec_for(unit, &governor->burst.units) {
+		vec_for(entry, &(*unit)->entries)
+			func_at(governor, *entry)->hits_before = hits_for(governor, *entry);
+		unit_skip_to_now(governor, *unit);
+	}
+}
+
+/*
+ * The time that the burst stands for, by taking the probes' cost off. Where other threads ran than
+ * those that were slowed, the family's CPU time says nothing about these, and elapsed time must do.
+ */
+static struct burst_count exposure_by_cost(struct governor *governor)
+{
+	const struct uprobe_bpf__bss *shared = governor->uprobes->skel->bss;
+	const struct moment *began = &governor->burst.began;
+	double elapsed_ns = (double)(governor->now.elapsed_ns - began->elapsed_ns);
+	double work_ns = governor->now.work_ns - began->work_ns;
+	double threads = (double)shared->burst_threads;
+	struct burst_count burst;
+
+	if (!threads || (work_clock_is_cpu_time(&governor->clock) &&
+			 work_ns <= CLOCK_SLACK * threads * elapsed_ns))
+		return burst_in_cpu_time(0, work_ns, burst_cost_ns(governor));
+	burst = burst_in_elapsed_time(0, elapsed_ns, burst_cost_ns(governor) / threads,
+				      cpu_is_saturated(&governor->saturation, shared->last_cpu));
+	burst_scale(&burst, governor->work_pace);
+	return burst;
+}
+
+/* The pacer is believed as long as the probes' cost can explain what it says. */
+static void exposure_by_pacer(const struct governor *governor, struct burst_count *exposure)
+{
+	const struct burst_count *pacing = &governor->pacing;
+	double calls = calls_at(governor, governor->pacer->entries.items[0]);
+	double slack_ns = (exposure->most_ns - exposure->least_ns) / 2;
+	struct burst_count paced = *pacing;
+
+	if (calls < FEWEST_PACER_CALLS || pacing->runs < FEWEST_PACER_CALLS)
+		return;
+	burst_scale(&paced, calls / pacing->runs);
+	paced.least_ns *= 1 - PACER_DOUBT;
+	paced.most_ns *= 1 + PACER_DOUBT;
+	if (paced.least_ns > 0 && paced.most_ns > exposure->least_ns - slack_ns &&
+	    paced.least_ns < exposure->most_ns + slack_ns)
+		*exposure = paced;
+}
+
+static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
+{
+	/* Others were hotter than expected. It tries again, in better company. */
+	bool is_crowded_out = burst_is_vague(&count) && governor->burst.units.count > 1 &&
+			      unit->retries < MOST_RETRIES;
+	double calls = 0;
+
+	unit->retries = is_crowded_out ? unit->retries + 1 : 0;
+	vec_for(entry, &unit->entries) {
+		count.runs = calls_at(governor, *entry);
+		if (!is_crowded_out)
+			extrapolation_add(&func_at(governor, *entry)->extrapolation, &count);
+		calls += count.runs;
+	}
+	count.runs = calls;
+	burst_pool(&unit->recent, unit->counted_in && !is_crowded_out ? RECENT_FADE : 0, &count);
+	if (is_crowded_out)
+		return;
+	if (unit == governor->pacer)
+		burst_pool(&governor->pacing, PACING_FADE, &count);
+	unit->peak_rate = fmax(unit->peak_rate, burst_rate(&unit->recent));
+	unit->counted_in = governor->burst.number;
+	burst_pool(&unit->calm, unit->cheap_bursts ? 1 : 0, &count);
+	unit->cheap_bursts = watch_has_room(governor, unit, unit->calm.runs, unit->calm.exposure_ns)
+				     ? unit->cheap_bursts + 1
+				     : 0;
+}
+
+/* One that still runs may go on for long. The others most likely stopped with the rush. */
+static void take_survey(struct governor *governor, struct unit *unit, struct burst_count count)
+{
+	double floor_ns = LEAST_NET_SHARE * burst_cost_ns(governor);
+	double calls = 0;
+
+	count.exposure_ns = fmax(count.exposure_ns, floor_ns);
+	count.least_ns = fmax(count.least_ns, floor_ns / 4);
+	vec_for(entry, &unit->entries) {
+		calls += count.runs = calls_at(governor, *entry);
+		extrapolation_confirm(&func_at(governor, *entry)->extrapolation, &count);
+	}
+	unit->recent = count;
+	unit->recent.runs = calls;
+	unit->is_surveyed = true;
+}
+
+/* A survey's rates have one error in common, which the first count of a busy unit shows. */
+static void rescale_surveyed(struct governor *governor, double factor)
+{
+	vec_for(unit, &governor->rationed) {
+		if (!(*unit)->counted_in && (*unit)->is_surveyed)
+			(*unit)->recent.exposure_ns /= factor;
+	}
+}
+
+void counts_take(struct governor *governor)
+{
+	const struct burst *burst = &governor->burst;
+	struct burst_count exposure = exposure_by_cost(governor);
+	bool is_paced = burst->kind == BURST_COUNT &&
+			burst->units.items[burst->units.count - 1] == governor->pacer;
+	double surveyed_rate = burst->kind == BURST_PACE && !governor->pacer->counted_in
+				       ? burst_rate(&governor->pacer->recent)
+				       : 0;
+
+	if (is_paced)
+		exposure_by_pacer(governor, &exposure);
+	log_debug("a burst over %zu functions has cost %.0f us, and stands for %.0f us",
+		  burst->points.count, burst_cost_ns(governor) / NS_PER_US,
+		  exposure.exposure_ns / NS_PER_US);
+	vec_for(unit, &burst->units) {
+		vec_for(entry, &(*unit)->entries)
+			func_at(governor, *entry)->counted += (__u64)calls_at(governor, *entry);
+		if (burst->kind == BURST_SURVEY)
+			take_survey(governor, *unit, exposure);
+		else if (exposure.most_ns >= SHORTEST_EXPOSURE_NS &&
+			 !(is_paced && *unit == governor->pacer))
+			take_count(governor, *unit, exposure);
+	}
+	if (surveyed_rate && governor->pacing.runs >= FEWEST_PACER_CALLS)
+		rescale_surveyed(governor, burst_rate(&governor->pacing) / surveyed_rate);
+}
+
+/*
+ * One that has been rationed before must prove for longer that it is cheap. It is taken to make one
+ * more call than was seen, since a short burst often sees none.
+ */
+void counts_restore_cheap(struct governor *governor)
+{
+	struct units restored = {};
+
+	vec_for(unit, &governor->burst.units) {
+		if ((*unit)->cheap_bursts < CHEAP_BURSTS
+						    << MIN((*unit)->rationings - 1, MOST_BACKOFF) ||
+		    !watch_has_room(governor, *unit, (*unit)->calm.runs + 1,
+				    (*unit)->calm.exposure_ns))
+			continue;
+		unit_restore(governor, *unit);
+		watch_admit(governor, *unit);
+		*vec_push(&restored) = *unit;
+	}
+	units_relink(governor, &restored);
+	vec_for(unit, &restored)
+		unit_set_mode(governor, *unit, POINT_LIVE);
+	vec_free(&restored);
+}
