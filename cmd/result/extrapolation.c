@@ -19,6 +19,7 @@
 /* With less of both, the bursts may have seen only a part of what the target does in turn. */
 #define ENOUGH_BURSTS 3
 #define ENOUGH_EXPOSURE_NS 1e6
+#define VAGUE_WORTH 0.25
 /* A burst that saw nothing still allows about three runs. */
 #define UNSEEN_RUNS 2
 
@@ -161,7 +162,8 @@ void extrapolation_add(struct extrapolation *self, const struct burst_count *bur
 	burst_pool(&self->last, self->pooled ? 1 : 0, burst);
 	self->pooled++;
 	self->added++;
-	self->exposure_ns += burst_is_vague(burst) ? 0 : burst->exposure_ns;
+	self->exposure_ns +=
+		fmax(burst->exposure_ns, 0) * (burst_is_vague(burst) ? VAGUE_WORTH : 1);
 	self->last_ns += self->pending_ns;
 	self->pending_ns = 0;
 	self->settled.revised += fabs(unseen_runs(self) - before);
@@ -188,20 +190,20 @@ static double spread_of(const struct extrapolation *self)
 __u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_estimate *estimate)
 {
 	struct extrapolation ended = *self;
-	__u64 runs;
+	__u64 unseen;
 
 	extrapolation_end(&ended);
-	runs = seen + (__u64)llround(ended.settled_runs);
-	self->reported = MAX(self->reported, runs);
+	unseen = (__u64)llround(ended.settled_runs);
+	self->reported = MAX(self->reported, unseen);
 	*estimate = ended.settled;
 	estimate->seen = seen;
-	estimate->held = (double)(self->reported - runs);
+	estimate->held = (double)(self->reported - unseen);
 	estimate->spread = ended.settled.bursts ? spread_of(&ended) : 0;
 	if (ended.pending_ns || (ended.settled.unseen_ns && self->added < ENOUGH_BURSTS &&
 				 self->exposure_ns < ENOUGH_EXPOSURE_NS))
 		estimate->unknown =
 			"it came off for the budget, and has had too few bursts since; run longer, or raise the budget";
-	return self->reported;
+	return seen + self->reported;
 }
 
 void run_estimate_interval(const struct run_estimate *before, const struct run_estimate *now,
@@ -210,7 +212,7 @@ void run_estimate_interval(const struct run_estimate *before, const struct run_e
 	double bursts = fmax((double)now->bursts - (double)before->bursts, 1);
 	double squares = fmax(now->squares - before->squares,
 			      pow(now->unseen_ns - before->unseen_ns, 2) / bursts);
-	double half = now->spread * sqrt(squares) + now->held + before->held;
+	double half = now->spread * sqrt(squares) + fabs(now->held - before->held);
 
 	if (before->is_estimate)
 		half += now->revised - before->revised;

@@ -46,7 +46,7 @@ struct extrapolation {
 	double rates;
 	double previous_rate;
 	size_t added;
-	double exposure_ns; /* of those that were not vague */
+	double exposure_ns; /* of those, in which a vague one counts for less */
 
 	struct burst_count lead; /* why the probes came off */
 	bool is_confirmed; /* it was seen again some time later */
@@ -54,7 +54,7 @@ struct extrapolation {
 	unsigned int pooled; /* the bursts in `last`; 0 if there was none since they came off */
 	double last_ns; /* the earlier time that `last` stands for */
 	double pending_ns; /* since then */
-	__u64 reported;
+	__u64 reported; /* the most unseen runs that a read has given */
 };
 
 /* For runs whose threads used `cpu_ns`, of which the probes are thought to have taken `cost_ns`. */

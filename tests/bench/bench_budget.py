@@ -27,7 +27,7 @@ XDP_RUNS = 100_000_000
 
 def error_of(row: Row, truth: float) -> float:
     """A count that is absent is taken to be wholly wrong."""
-    return 100 * abs((row["run_cnt"] or 0) / truth - 1)
+    return 100 * abs(float(row["run_cnt"] or 0) / truth - 1)
 
 
 def add_counts(table: Table, title: str, pairs: list[tuple[Row, float]]) -> None:

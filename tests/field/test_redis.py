@@ -92,7 +92,7 @@ def test_counts_stay_right_on_dead_counters_and_hybrid_cores(m, redis):
 
 
 def test_under_a_budget_a_rare_command_is_exact_beside_a_hot_one(m, redis):
-    job = begin(m, f"-j uprobe profile ':*Command' time budget 5% pid {redis.pid}")
+    job = begin(m, f"-j uprobe profile ':*Command' time budget 2% pid {redis.pid}")
     m.sh(f"""{redis.benchmark} -t set -n 300000 >load & load=$!
         while kill -0 $load 2>/dev/null; do {redis.cli} dbsize; sleep 0.1; done""")
     rows, stats = by_name(job.finish()), redis.stats()

@@ -101,6 +101,20 @@ TEST(a_rush_that_was_over_invents_no_runs_but_allows_for_them)
 	assert_true(ends[0] == 500 && ends[1] >= 500 + 20 * 1000);
 }
 
+TEST(an_estimate_that_was_too_high_swallows_no_run_that_was_seen)
+{
+	struct extrapolation self = begun(0.001);
+	struct run_estimate estimate;
+
+	add_burst(&self, 0, seen_in(10000, 10 * MS));
+	extrapolation_skip(&self, 100 * MS);
+	assert_int_equal(extrapolation_read(&self, 10000, &estimate), 110000);
+	add_burst(&self, 0, seen_in(0, 10 * MS));
+	extrapolation_end(&self);
+	assert_int_equal(extrapolation_read(&self, 10007, &estimate), 110007);
+	assert_true(estimate.held == 50000);
+}
+
 TEST(noisy_exposures_do_not_raise_the_count)
 {
 	struct extrapolation self = begun(0.01);
@@ -235,6 +249,7 @@ RUN_TESTS(cmocka_unit_test(each_burst_stands_for_the_time_nearest_to_it),
 	  cmocka_unit_test(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes),
 	  cmocka_unit_test(without_enough_bursts_there_is_no_count),
 	  cmocka_unit_test(a_rush_that_was_over_invents_no_runs_but_allows_for_them),
+	  cmocka_unit_test(an_estimate_that_was_too_high_swallows_no_run_that_was_seen),
 	  cmocka_unit_test(noisy_exposures_do_not_raise_the_count),
 	  cmocka_unit_test(the_interval_holds_the_truth_and_the_count_never_falls),
 	  cmocka_unit_test(each_stretch_weighs_as_its_runs_do),

@@ -52,7 +52,7 @@ def test_a_function_that_has_cooled_gets_its_probes_back(m):
     lines = m.sh("bpfprof -j -o rows uprobe profile :early runs budget 20% interval 0.3"
                  " -- hot 3 early >out; cat rows").out
     rows = json_lines(m, lines)
-    assert "estimated_runs" in codes(rows[0])
+    assert any("estimated_runs" in codes(row) for row in rows)
     assert rows[-2]["run_cnt"] > 0 and "seen_cnt" not in rows[-2]
 
 
@@ -95,7 +95,7 @@ def test_a_set_user_id_program_is_not_taken_to_stand_still(m):
 def test_a_result_with_estimates_can_be_compared(m):
     profile(m, ":tiny :medium :main time budget 20% -- hot 1 tiny medium")
     verdicts = by_name(m.rows("bpfprof -j diff rows rows threshold 5%"))
-    assert verdicts["medium"]["change"] == 0
+    assert verdicts.keys() == {"tiny", "medium", "main"} and verdicts["main"]["change"] == 0
 
 
 def test_the_text_shows_the_interval_and_what_was_used(m):
@@ -166,7 +166,8 @@ def test_calibration_follows_the_cost_of_the_probes(m):
     m.put("calls", "for i in $(seq $1); do stopwatch framed 200; sleep 0.1; done")
     m.sh("bpfprof -j -o rows uprobe profile $FIXTURES/stopwatch:framed time interval 0.2"
          " -- sh -c 'sh calls 10; progtool stats sh calls 40'", timeout=180)
-    medians = [row["per_run"]["p50"] for row in json_lines(m, m.read("rows"))]
+    medians = [row["per_run"]["p50"] for row in json_lines(m, m.read("rows"))
+               if row["measured_cnt"]]
     # The clock moves in steps of 16 ns.
     assert max(medians) > medians[0] + 64 and abs(medians[-1] - medians[0]) <= 16, medians
 

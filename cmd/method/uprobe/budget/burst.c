@@ -219,7 +219,7 @@ static void step_open(struct governor *governor, bool hurry)
 	}
 	vec_for(unit, &burst->units) {
 		vec_for(entry, &(*unit)->entries)
-			func_at(governor, *entry)->unseen_since_ns = moment_net_ns(&governor->now);
+			func_at(governor, *entry)->unseen_since = governor->now;
 	}
 	if (burst->kind != BURST_MEASURE) {
 		counts_take(governor);

@@ -34,7 +34,7 @@ struct rationed {
 	struct weights weights;
 	__u64 counted; /* its calls in the bursts that only count */
 	__u64 hits_before; /* of its entry, when the burst began */
-	double unseen_since_ns; /* by the net clock */
+	struct moment unseen_since;
 };
 
 /* Functions that have probes in common, and so are on or off together. Most are one function. */

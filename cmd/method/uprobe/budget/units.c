@@ -199,7 +199,7 @@ void unit_ration(struct governor *governor, struct unit *unit, const struct burs
 
 		*func = *func ?: xcalloc(1, sizeof(**func));
 		extrapolation_begin(&(*func)->extrapolation, lead);
-		(*func)->unseen_since_ns = moment_net_ns(&governor->now);
+		(*func)->unseen_since = governor->now;
 	}
 }
 
@@ -207,10 +207,12 @@ void unit_skip_to_now(const struct governor *governor, const struct unit *unit)
 {
 	vec_for(index, &unit->entries) {
 		struct rationed *func = func_at(governor, *index);
+		double work_ns = governor->now.work_ns - func->unseen_since.work_ns;
+		double net_ns = moment_net_ns(&governor->now) - moment_net_ns(&func->unseen_since);
 
-		extrapolation_skip(&func->extrapolation,
-				   moment_net_ns(&governor->now) - func->unseen_since_ns);
-		func->unseen_since_ns = moment_net_ns(&governor->now);
+		/* A cost that is set too high must not make it seem that nothing went unseen. */
+		extrapolation_skip(&func->extrapolation, fmax(net_ns, LEAST_NET_SHARE * work_ns));
+		func->unseen_since = governor->now;
 	}
 }
 
