@@ -43,7 +43,7 @@ def add_counts(table: Table, title: str, pairs: list[tuple[Row, float]]) -> None
 def try_hot(table: Table, m: guest.Machine, title: str,
             names: str) -> list[tuple[dict[str, Row], dict[str, int]]]:
     """The rows and the truth of each try. Every other one is followed by a run without probes."""
-    command = f"./hot {HOT_SECONDS} {names}"
+    command = f"./hot {HOT_SECONDS} {names} timed"
     selectors = " ".join(f":{name}" for name in names.split())
     tries, alone = [], []
     for number in range(TRIES):
@@ -68,6 +68,9 @@ def try_hot(table: Table, m: guest.Machine, title: str,
 def add_fixtures(table: Table, m: guest.Machine) -> None:
     m.sh("cp $FIXTURES/hot .")
     try_hot(table, m, "100 ns in a loop", "tiny")
+    rows = by_name(profile(m, f":medium time budget 2% -- ./hot {HOT_SECONDS} medium bystander"))
+    table.add("3 us, beside a busy thread: error of the count",
+              error_of(rows["medium"], hot_counts(m.read("out"))["medium"]), "%")
     tries = try_hot(table, m, "hot from half-way", "late medium rare uneven")
     add_counts(table, "3 us", [(rows["medium"], truth["medium"]) for rows, truth in tries])
     errors = [100 * abs(rows["medium"]["per_run"]["p50"] / truth["medium_ns"] - 1)

@@ -167,7 +167,8 @@ static void take_counts(struct fentry *fentry)
 	for_each_func(func, governor->group, governor->first)
 	{
 		count.runs = func->ration.rate;
-		extrapolation_add(&func->ration.extrapolation, &count);
+		if (!governor->is_ending || !func->ration.extrapolation.pooled)
+			extrapolation_add(&func->ration.extrapolation, &count);
 		func->ration.rate = burst_rate(&count);
 		func->ration.unseen_since_ns = governor->opened_ns + (__u64)elapsed_ns;
 	}

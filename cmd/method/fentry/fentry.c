@@ -150,6 +150,7 @@ static void fentry_stop(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
+	self->governor.is_ending = true;
 	fentry_governor_pause(self);
 	account_close(&self->governor.account);
 	fentry_for_each(self, group, func) fentry_set_active(&(*group)->arrays, func->site, false);

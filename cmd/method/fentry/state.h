@@ -70,6 +70,7 @@ struct fentry_governor {
 	__u64 looked_ns;
 	__u64 period_ns;
 	__u64 changed_ns; /* when a level last did */
+	bool is_ending; /* a burst that the end cuts short may have seen only the load stop */
 
 	/* The burst that is under way, or else the next. */
 	struct fentry_group *group;

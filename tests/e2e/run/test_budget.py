@@ -148,7 +148,7 @@ def test_a_function_in_bursts_has_its_true_cost_and_about_its_true_count(m):
                                                       row["overhead"]["per_run"])
     # With its probes on throughout, it takes 1.6 times as long.
     assert truth["cpu_ns"] / alone["cpu_ns"] - 1 < min(0.125, 1.25 * row["budget"]["used"])
-    # It is all that the program does, but for timing itself at the end.
+    # It is all that the program does.
     assert by_name(rows, "time")["medium"]["self_total"] == pytest.approx(alone["cpu_ns"], rel=0.1)
 
 

@@ -151,6 +151,8 @@ void counts_take(struct governor *governor)
 	vec_for(unit, &burst->units) {
 		vec_for(entry, &(*unit)->entries)
 			func_at(governor, *entry)->counted += (__u64)calls_at(governor, *entry);
+		if (governor->is_ending && (*unit)->counted_in)
+			continue;
 		if (burst->kind == BURST_SURVEY)
 			take_survey(governor, *unit, exposure);
 		else if (exposure.most_ns >= SHORTEST_EXPOSURE_NS &&

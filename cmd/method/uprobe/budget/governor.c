@@ -217,6 +217,7 @@ void governor_pause(struct governor *governor)
 
 void governor_stop(struct governor *governor)
 {
+	governor->is_ending = true;
 	self_samples_enable(&governor->samples, false);
 	governor_pause(governor);
 	governor->running = false;

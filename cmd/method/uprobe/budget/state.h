@@ -118,6 +118,7 @@ struct governor {
 	struct ring_buffer *alarms;
 	int timer_fd;
 	bool running;
+	bool is_ending; /* a burst that the end cuts short may have seen only the target's exit */
 
 	VEC(struct unit) units;
 	VEC(struct indices)
