@@ -169,6 +169,11 @@ void extrapolation_add(struct extrapolation *self, const struct burst_count *bur
 	self->settled.revised += fabs(unseen_runs(self) - before);
 }
 
+bool extrapolation_has_enough(const struct extrapolation *self)
+{
+	return self->added >= ENOUGH_BURSTS || self->exposure_ns >= ENOUGH_EXPOSURE_NS;
+}
+
 void extrapolation_end(struct extrapolation *self)
 {
 	if (!self->pooled)
@@ -199,8 +204,7 @@ __u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_esti
 	estimate->seen = seen;
 	estimate->held = (double)(self->reported - unseen);
 	estimate->spread = ended.settled.bursts ? spread_of(&ended) : 0;
-	if (ended.pending_ns || (ended.settled.unseen_ns && self->added < ENOUGH_BURSTS &&
-				 self->exposure_ns < ENOUGH_EXPOSURE_NS))
+	if (ended.pending_ns || (ended.settled.unseen_ns && !extrapolation_has_enough(self)))
 		estimate->unknown =
 			"it came off for the budget, and has had too few bursts since; run longer, or raise the budget";
 	return seen + self->reported;

@@ -80,6 +80,8 @@ void extrapolation_confirm(struct extrapolation *self, const struct burst_count 
 /* So much time has passed without probes. */
 void extrapolation_skip(struct extrapolation *self, double ns);
 void extrapolation_add(struct extrapolation *self, const struct burst_count *burst);
+/* Whether the bursts so far are enough for a count. */
+bool extrapolation_has_enough(const struct extrapolation *self);
 /* The probes are back for good. */
 void extrapolation_end(struct extrapolation *self);
 /* The count, given the runs that were seen in and outside bursts. It never falls. */

@@ -136,8 +136,8 @@ def test_counters_of_serve_never_fall(m):
 
 @pytest.mark.on("arm64-6.1", "arm64-6.12")
 def test_a_function_in_bursts_has_its_true_cost_and_about_its_true_count(m):
-    alone = hot_counts(m.sh("hot 0.3 medium").out)
-    rows, truth = run_hot(m, ":medium :main instructions time budget 10%", "0.3 medium")
+    alone = hot_counts(m.sh("hot 0.5 medium").out)
+    rows, truth = run_hot(m, ":medium :main instructions time budget 10%", "0.5 medium")
     row = by_name(rows, "instructions")["medium"]
     assert 0 <= row["per_run"]["p50"] - MEDIUM_INSTRUCTIONS < 20
     assert row["per_run"]["min"] == row["per_run"]["max"]

@@ -140,7 +140,8 @@ static int compare_urgencies(const void *left, const void *right)
 	return COMPARE(b->urgency, a->urgency) ?: compare_rates(a, b);
 }
 
-/* A unit's turn comes sooner the longer it has waited, and the more calls it has. */
+/* A unit's turn comes sooner the longer it has waited, and the more calls it has. Those that have
+ * no figure yet go first. */
 static void sort_by_urgency(struct governor *governor, bool to_measure)
 {
 	double top_rate = 0;
@@ -155,6 +156,10 @@ static void sort_by_urgency(struct governor *governor, bool to_measure)
 
 		unit->urgency =
 			last ? weight * (double)(governor->burst.number + 1 - last) : INFINITY;
+		if (!to_measure &&
+		    !extrapolation_has_enough(
+			    &func_at(governor, unit->entries.items[0])->extrapolation))
+			unit->urgency = INFINITY;
 		if (to_measure && !has_known_rate(unit))
 			unit->urgency = 0;
 	}
