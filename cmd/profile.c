@@ -5,7 +5,6 @@
 #include "commands.h"
 #include "engine/within.h"
 #include "format/format.h"
-#include "method/sample/sample.h"
 
 struct profile {
 	struct engine engine;
@@ -24,7 +23,7 @@ static int check_measured(const struct snapshot *snapshot)
 			return 0;
 	}
 	if (!first)
-		return log_err(-ENODATA, "nothing could be measured: there is no target");
+		return 0;
 	return log_err(-ENODATA, "nothing could be measured: %s: %s", first->target->name,
 		       series_failure(first));
 }
@@ -68,10 +67,9 @@ int cmd_profile(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err = engine_open(engine, args, output) ?: engine_resolve(engine);
 
-	if (!err && args->method == METHOD_SAMPLE)
-		err = sample_add_targets(args, &engine->targets);
 	err = err ?: within_open(engine) ?: engine_attach(engine);
-	err = err ?: engine_run(engine, &consumer) ?: print_next(&self);
+	err = err ?: engine_run(engine, &consumer);
+	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
 	engine_clear(engine);
 	return err ?: self.command_failed ? STATUS_COMMAND : STATUS_OK;
 }

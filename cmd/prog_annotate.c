@@ -5,7 +5,6 @@
 #include "engine/engine.h"
 #include "format/annotation.h"
 #include "method/sample/tree.h"
-#include "target/prog/chain.h"
 
 struct annotate {
 	struct engine engine;
@@ -51,12 +50,11 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 			-EUSAGE,
 			"with 'interval', each picture replaces the one before; give it a file with -o");
 	err = engine_open(engine, args, output) ?: engine_resolve(engine);
-	err = err ?: prog_chain_add_callees(&engine->targets);
-	err = err
-		      ?: method_open_on(&sample_tree_method, &engine->config, &engine->targets,
-					&self.tree);
-	err = err ?: method_set_adopt(&engine->methods, self.tree);
-	err = err ?: engine_run(engine, &consumer) ?: print_next(&self);
+	engine->config.method = METHOD_SAMPLE;
+	engine->methods.only = &sample_tree_method;
+	err = err ?: method_set_open(&engine->methods, &sample_tree_method, &self.tree);
+	err = err ?: engine_attach(engine) ?: engine_run(engine, &consumer);
+	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
 	engine_clear(engine);
 	return err ?: self.command_failed ? STATUS_COMMAND : STATUS_OK;
 }

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* `prog list`: the loaded programs, their subprograms, and the method that each would get. */
+/* `prog list`: the loaded programs, their whereabouts and subprograms, and the method of each. */
 #include "commands.h"
 #include "format/common_fields.h"
 #include "format/format.h"
 #include "format/table.h"
 #include "engine/choice.h"
-#include "target/prog/prog.h"
+#include "target/attachment/locate.h"
+
+/* In text; JSON has all. */
+#define ATTACHMENTS_SHOWN 2
 
 struct listing {
-	struct prog_survey *survey;
 	struct chooser *chooser;
 	struct targets *targets; /* subprograms follow their program */
 };
@@ -37,12 +39,13 @@ static const struct field fields[] = {
 	{ "replaced_by", AT(prog_row, replaced_by), IF_SET },
 	{ "replaces", AT(prog_row, replaces), IF_SET },
 	{ "notes", AT(prog_row, target.notes) },
+	{ AT(prog_row, target), .members = whereabouts_fields },
 	{},
 };
 
 static struct prog_row row_of(const struct listing *listing, const struct target *target)
 {
-	const struct prog_owner *owner = prog_survey_owner(listing->survey, target->id);
+	const struct owner *owner = &target->whereabouts->owner;
 	const struct prog_func *func = target_prog_func(target);
 	struct choice choice = {};
 
@@ -57,9 +60,9 @@ static struct prog_row row_of(const struct listing *listing, const struct target
 		.reason = choice.why,
 		.btf = func->btf_id,
 		.jited_bytes = func->length,
-		.has_owner = owner != NULL,
-		.pid = owner ? owner->pid : 0,
-		.comm = owner ? owner->comm : NULL,
+		.has_owner = owner->known,
+		.pid = owner->pid,
+		.comm = owner->known ? owner->comm : NULL,
 		.replaced_by = func->replaced_by,
 		.replaces = target->kind == TARGET_PROG ? target_prog(target)->replaces : 0,
 	};
@@ -91,6 +94,7 @@ static size_t footnote(struct notes *footnotes, const char *text)
 static void add_line(struct table *table, struct notes *footnotes, const struct prog_row *row)
 {
 	bool subprog = row->target.kind == TARGET_SUBPROG;
+	AUTO_FREE char *attached = NULL;
 
 	table_end_line(table);
 	table_right(table, "%s", subprog ? "" : digits_count(false, row->target.id).text);
@@ -105,6 +109,11 @@ static void add_line(struct table *table, struct notes *footnotes, const struct 
 			   footnote(footnotes, row->reason));
 	else
 		table_left(table, "%s", row->method ?: "none");
+	if (subprog)
+		return;
+	attached = whereabouts_summary(row->target.whereabouts, ATTACHMENTS_SHOWN);
+	table_right(table, "%s", digits_bytes(row->target.whereabouts->memory_bytes).text);
+	table_left(table, "%s", attached);
 }
 
 static void write_text(const struct printer *printer, const void *result)
@@ -114,7 +123,7 @@ static void write_text(const struct printer *printer, const void *result)
 	AUTO(notes_clear) struct notes footnotes = {};
 	struct table table = {};
 
-	table_heading(&table, ">id|type|name|held by|method");
+	table_heading(&table, ">id|type|name|held by|method|>memory|attached");
 	vec_for(target, listing->targets) {
 		struct prog_row row = row_of(listing, *target);
 
@@ -134,8 +143,10 @@ int cmd_prog_list(const struct args *args, struct output *output)
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(chooser_clear) struct chooser chooser = {};
 	AUTO(targets_clear) struct targets targets = {};
-	struct listing listing = { .survey = survey, .chooser = &chooser, .targets = &targets };
+	struct listing listing = { .chooser = &chooser, .targets = &targets };
+	int err = prog_resolve_all_funcs(survey, args, &targets);
 
-	return prog_resolve_all_funcs(survey, args, &targets)
-		       ?: printer_put_once(args, output, &prog_list_rows, &listing);
+	if (!err)
+		progs_locate(survey, targets.items, targets.count, false);
+	return err ?: printer_put_once(args, output, &prog_list_rows, &listing);
 }

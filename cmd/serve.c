@@ -10,6 +10,9 @@
 #include "serve/address.h"
 #include "serve/exporter.h"
 
+/* To read the descriptors and files of other processes, and to ask interfaces and cgroups. */
+#define FINDING_OWNERS (NEED_SYS_PTRACE | NEED_DAC_READ_SEARCH | NEED_NET_ADMIN)
+
 struct serve {
 	struct engine engine;
 	struct exporter exporter;
@@ -40,7 +43,11 @@ static unsigned int lasting_needs(const struct args *args)
 	/* Without CAP_SYSLOG the kernel hides what a new program calls, and so its tail calls. */
 	if (follows_programs(args))
 		needs |= NEED_SYS_ADMIN | NEED_SYSLOG | NEED_PERFMON;
+	if (args->view.group_owner)
+		needs |= FINDING_OWNERS;
 	vec_for(selector, &args->progs) {
+		if (selector->kind == SELECT_OWNER)
+			needs |= FINDING_OWNERS;
 		if (selector->kind == SELECT_DEV)
 			needs |= NEED_NET_ADMIN;
 		if (selector->kind == SELECT_PINNED)

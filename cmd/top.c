@@ -5,20 +5,15 @@
 #include "base/clock.h"
 #include "commands.h"
 #include "engine/engine.h"
-#include "target/prog/survey.h"
 #include "top/draw.h"
 #include "top/plain.h"
 #include "top/screen.h"
 
-#define OWNERS_STALE_NS (10 * NS_PER_S)
-/* Finding owners reads all of /proc, so it gets at most one part in this many of the time. */
-#define OWNERS_DUTY 20
-
 struct top {
 	struct engine engine;
 	struct model model;
-	__u64 owners_seen_ns;
-	__u64 owners_allowed_ns;
+	struct model owners;
+	struct report *by_owner; /* the latest, whose targets `owners` points to */
 	struct printer printer;
 
 	bool on_screen;
@@ -27,30 +22,11 @@ struct top {
 	struct detail *detail;
 };
 
-static void find_owners(struct top *top)
-{
-	AUTO(prog_survey_freep) struct prog_survey *survey = NULL;
-	__u64 now_ns = clock_now_ns();
-
-	if (now_ns < top->owners_allowed_ns ||
-	    (!top->model.has_newcomers && now_ns - top->owners_seen_ns < OWNERS_STALE_NS))
-		return;
-	survey = prog_survey_new();
-	vec_for(entry, &top->model.entries) {
-		const struct prog_owner *owner = prog_survey_owner(survey, (*entry)->id);
-
-		(*entry)->owner_pid = owner ? owner->pid : 0;
-		snprintf((*entry)->owner, sizeof((*entry)->owner), "%s", owner ? owner->comm : "");
-	}
-	top->model.has_newcomers = false;
-	top->owners_seen_ns = clock_now_ns();
-	top->owners_allowed_ns = now_ns + OWNERS_DUTY * (top->owners_seen_ns - now_ns);
-}
-
 /* Ends an interval. Without `sample`, it only begins the first. */
 static int take_interval(struct top *top, bool sample)
 {
 	AUTO(report_freep) struct report *report = NULL;
+	AUTO(report_freep) struct report *earlier = NULL;
 	int err = engine_read(&top->engine);
 
 	if (err)
@@ -64,9 +40,14 @@ static int take_interval(struct top *top, bool sample)
 	/* The interval in which a program is closed still has its probes in it. */
 	if (!top->detail || !top->detail->attached)
 		top->model.probed_id = 0;
-	find_owners(top);
+	earlier = top->by_owner;
+	top->by_owner = report_by_owner(report, &report->view);
+	model_update(&top->owners, top->by_owner, sample);
 	ui_arrange(&top->ui);
-	return sample && !top->on_screen ? plain_write(&top->printer, &top->model, report) : 0;
+	if (!sample || top->on_screen)
+		return 0;
+	return plain_write(&top->printer, top->ui.model,
+			   top->ui.model->of_owners ? top->by_owner : report);
 }
 
 static void close_detail(struct top *top)
@@ -113,7 +94,7 @@ static bool interact(struct top *top)
 static int follow(void *context)
 {
 	struct top *top = context;
-	int err = arrivals_update(&top->engine.arrivals);
+	int err = arrivals_update(&top->engine);
 
 	free(take_ptr(top->trouble));
 	if (!err && top->engine.arrivals.skipped)
@@ -164,6 +145,8 @@ static void top_clear(struct top *top)
 	free(top->trouble);
 	ui_clear(&top->ui);
 	model_clear(&top->model);
+	model_clear(&top->owners);
+	report_freep(&top->by_owner);
 	engine_clear(&top->engine);
 }
 
@@ -172,10 +155,12 @@ int cmd_top(const struct args *args, struct output *output)
 	AUTO(top_clear)
 	struct top top = {
 		.printer = { .output = output, .format = args->format, .intervals = true },
-		.ui = { .model = &top.model,
+		.owners.of_owners = true,
+		.ui = { .model = args->view.group_owner ? &top.owners : &top.model,
+			.other = args->view.group_owner ? &top.model : &top.owners,
 			.host = top.engine.machine.name,
 			.interval_ns = args->interval_ns ?: NS_PER_S,
-			.order.column = COLUMN_SHARE },
+			.order.column = COLUMN_WHOLE_SHARE },
 	};
 	struct consumer consumer = { .context = &top,
 				     .on_wake = on_wake,

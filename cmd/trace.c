@@ -30,12 +30,29 @@ static bool take_record(void *context, const struct record *record)
 	return !ferror_unlocked(output->file);
 }
 
+/* What is measured decides the columns, so they wait for the first target. */
+static int open_writer(struct trace *self)
+{
+	struct engine *engine = &self->engine;
+	__u32 shown = 0;
+	int err;
+
+	if (self->writer || !engine->targets.count)
+		return 0;
+	err = engine_read(engine) ?: trace_find_columns(engine, &shown);
+	if (!err)
+		self->writer = record_writer_new(engine->output->file, engine->args->format,
+						 &engine->config.metrics, shown);
+	return err;
+}
+
 static int write_records(void *context)
 {
 	struct trace *self = context;
-	int err = engine_service(&self->engine);
+	int err = engine_service(&self->engine) ?: open_writer(self);
 
-	tracer_drain(self->tracer);
+	if (self->writer)
+		tracer_drain(self->tracer);
 	return err ?: output_flush(self->engine.output);
 }
 
@@ -55,18 +72,13 @@ static int report_interval(void *context)
 static int set_up(struct trace *self)
 {
 	struct engine *engine = &self->engine;
-	__u32 shown = 0;
 	int err = engine_resolve(engine);
 
 	engine->config.method = METHOD_FENTRY;
 	if (engine->args->format == FORMAT_PERFETTO)
 		metric_set_ensure(&engine->config.metrics, "time");
 	err = err ?: tracer_open(engine, take_record, self, &self->tracer) ?: engine_attach(engine);
-	err = err ?: engine_read(engine) ?: trace_find_columns(engine, &shown);
-	if (!err)
-		self->writer = record_writer_new(engine->output->file, engine->args->format,
-						 &engine->config.metrics, shown, &engine->targets);
-	return err;
+	return err ?: open_writer(self);
 }
 
 static int finish(struct trace *self)
@@ -76,6 +88,8 @@ static int finish(struct trace *self)
 	struct record_totals totals;
 	int err;
 
+	if (!self->writer)
+		return latecomers_check(engine);
 	tracer_drain(self->tracer);
 	err = engine_read(engine) ?: tracer_totals(self->tracer, &totals);
 	if (err)
@@ -84,6 +98,7 @@ static int finish(struct trace *self)
 	err = output_flush(engine->output)
 		      ?: engine->output->unread ? 0
 						: trace_log_end(engine, &totals);
+	err = err ?: latecomers_check(engine);
 	if (err || !failure)
 		return err;
 	log_warn("%s", failure);

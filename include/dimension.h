@@ -8,6 +8,9 @@ enum dimension {
 	BY_CPU,
 	BY_RET,
 	BY_PROCESS,
+	BY_THREAD,
+	BY_CGROUP,
+	BY_DEV,
 	DIMENSION_COUNT,
 };
 
@@ -30,7 +33,11 @@ static inline __attribute__((always_inline)) struct dimension_rule dimension_rul
 	case BY_RET:
 		return (struct dimension_rule){ .keys = 64, .at_exit = true, .no_other = true };
 	case BY_PROCESS:
+	case BY_THREAD:
+	case BY_CGROUP:
 		return (struct dimension_rule){ .keys = 512, .of_task = true };
+	case BY_DEV:
+		return (struct dimension_rule){ .keys = 512 };
 	case BY_CPU:
 	default:
 		return (struct dimension_rule){ .no_other = true };

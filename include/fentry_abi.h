@@ -34,7 +34,15 @@ enum fentry_patch {
 	PATCH_MIGRATION_OFFSET, /* of migration_disabled in the kernel's task_struct */
 	PATCH_PREEMPT_COUNT, /* becomes the address of that per-CPU variable, where there is one */
 	PATCH_RET_SLOT, /* one more than the return value's place in the context; 0 for none */
+	PATCH_DEVICE, /* enum fentry_device */
 	PATCH_COUNT,
+};
+
+/* What leads from the target's first argument to its interface. */
+enum fentry_device {
+	DEVICE_NONE,
+	DEVICE_OF_XDP,
+	DEVICE_OF_SKB,
 };
 
 /*
@@ -80,13 +88,12 @@ struct fentry_settings {
 };
 _Static_assert(sizeof(struct fentry_settings) == 64, "both sides must agree");
 
-/* An open run. Only value_count of its values are allocated. */
+/* An open run. Only value_count of its values are allocated. With the store, its keys follow. */
 struct fentry_frame {
 	__u64 switches;
 	__u64 start_ns;
 	__u64 gap_ns;
 	__u64 recorded; /* else it is measured only for its caller's sake */
-	struct run_keys keys;
 	struct fentry_start {
 		__u64 reading;
 		__u64 enabled;

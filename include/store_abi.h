@@ -27,9 +27,18 @@ struct task_access {
 	__u32 padding;
 };
 
+/* Offsets in the kernel's structures, on the way from a packet to its interface's index. */
+struct device_access {
+	__u32 queue_in_xdp;
+	__u32 device_in_queue;
+	__u32 device_in_skb;
+	__u32 index_in_device;
+};
+
 struct store_settings {
 	__u64 dimensions; /* bit i: dimension i is kept */
 	struct task_access task;
+	struct device_access device;
 	__u64 lacks_exchange; /* then CPUs that set a record at the same moment can lose one */
 };
 

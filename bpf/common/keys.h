@@ -7,6 +7,7 @@
 /* What only the probe that saw a run can tell. */
 struct run_facts {
 	__s64 ret;
+	__u32 ifindex; /* 0 if it has no interface */
 	bool at_exit;
 	bool has_ret;
 	bool in_interrupt;
@@ -23,17 +24,26 @@ static __always_inline bool run_key(enum dimension by, const struct run_facts *f
 		*key = facts->ret;
 		return facts->has_ret;
 	case BY_PROCESS:
+	case BY_THREAD:
 		/* Outside any namespace, 0 is the idle task. */
-		*key = current_pid();
+		*key = by == BY_PROCESS ? current_pid() : (__u32)current_pid_tgid();
 		return *key || !store_settings.task.pid_ns_inode;
+	case BY_CGROUP:
+		*key = bpf_get_current_cgroup_id();
+		return true;
+	case BY_DEV:
+		*key = facts->ifindex;
+		return *key;
 	default:
 		return false;
 	}
 }
 
-/* Names the run's key, in a dimension whose keys have names. It is called for every run. */
+/* Names the run's key, where the name may be gone by the time user space looks. */
 static __always_inline void run_key_name(enum dimension by, char name[static STORE_NAME_SIZE])
 {
 	if (by == BY_PROCESS)
 		current_process_name(name);
+	else if (by == BY_THREAD)
+		bpf_get_current_comm(name, STORE_NAME_SIZE);
 }

@@ -10,16 +10,21 @@
 
 const volatile struct store_settings store_settings = {};
 
-/* The current process as bpfprof numbers it, or 0 if it is in another pid namespace. */
-static __always_inline __u32 current_pid(void)
+/* As bpf_get_current_pid_tgid(), but as bpfprof numbers them: 0 in another pid namespace. */
+static __always_inline __u64 current_pid_tgid(void)
 {
 	struct bpf_pidns_info info;
 
 	if (!store_settings.task.pid_ns_inode)
-		return bpf_get_current_pid_tgid() >> 32;
+		return bpf_get_current_pid_tgid();
 	bpf_get_ns_current_pid_tgid(store_settings.task.pid_ns_dev,
 				    store_settings.task.pid_ns_inode, &info, sizeof(info));
-	return info.tgid;
+	return (__u64)info.tgid << 32 | info.pid;
+}
+
+static __always_inline __u32 current_pid(void)
+{
+	return current_pid_tgid() >> 32;
 }
 
 /* The comm of the current process's first thread, or without BTF that of the current thread. */

@@ -154,6 +154,41 @@ static __always_inline bool in_interrupt(void)
 	       store_settings.task.interrupt_mask;
 }
 
+/* Only the general pair has the store. */
+static __always_inline struct run_keys *keys_of(const struct fentry_frame *frame)
+{
+	return (struct run_keys *)((char *)frame + settings.frame_size) - 1;
+}
+
+/* NULL if it cannot be read. */
+static __always_inline const char *follow(const char *structure, __u32 offset)
+{
+	const char *pointer;
+
+	bpf_probe_read_kernel(&pointer, sizeof(pointer), structure + offset);
+	return pointer;
+}
+
+static __always_inline __u32 read_ifindex(void *ctx)
+{
+	__u64 way = PATCHED(PATCH_DEVICE);
+	const char *device;
+	__u32 ifindex;
+
+	if (!store_keeps(BY_DEV) || (way != DEVICE_OF_XDP && way != DEVICE_OF_SKB))
+		return 0;
+	/* Through the helper, the argument is a plain number whatever its type in BTF. */
+	bpf_probe_read_kernel(&device, sizeof(device), ctx);
+	if (way == DEVICE_OF_XDP)
+		device = follow(follow(device, store_settings.device.queue_in_xdp),
+				store_settings.device.device_in_queue);
+	else
+		device = follow(device, store_settings.device.device_in_skb);
+	bpf_probe_read_kernel(&ifindex, sizeof(ifindex),
+			      device + store_settings.device.index_in_device);
+	return ifindex;
+}
+
 /* Adds what the probe has cost since the reading `since` to the runs that are open around it. */
 static __always_inline void charge_since(settings_t set, struct fentry_nest *nest, __u32 i,
 					 __u32 cpu, __u64 since)
@@ -168,7 +203,7 @@ static __always_inline void charge_since(settings_t set, struct fentry_nest *nes
  * Counts a run in the store. A hash map takes longer for some keys than for others, so inside a
  * measured caller this measures itself.
  */
-static __noinline void count_in_store(struct run_keys *keys, __u32 cpu)
+static __noinline void count_in_store(void *ctx, struct run_keys *keys, __u32 cpu)
 {
 	settings_t set = NULL;
 	struct fentry_nest *nest = SETTING(self_timed) ? element(&nests, cpu) : NULL;
@@ -181,8 +216,10 @@ static __noinline void count_in_store(struct run_keys *keys, __u32 cpu)
 	{
 		starts[i] = read_plain(set, i, cpu);
 	}
-	store_count(PATCHED(PATCH_SITE), &(struct run_facts){ .in_interrupt = in_interrupt() },
-		    keys);
+	store_count(
+		PATCHED(PATCH_SITE),
+		&(struct run_facts){ .ifindex = read_ifindex(ctx), .in_interrupt = in_interrupt() },
+		keys);
 	FOR_VALUES(i, nest ? SETTING(value_count) : 0)
 	{
 		charge_since(set, nest, i, cpu, starts[i]);
@@ -205,7 +242,7 @@ static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 		return 0;
 	state->run_cnt++;
 	if (with & WITH_STORE)
-		count_in_store(&keys, cpu);
+		count_in_store(ctx, &keys, cpu);
 	if (SETTING(trace))
 		start_ns = note_start(&gap_ns);
 	else if (!count)
@@ -231,7 +268,7 @@ static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 		frame->gap_ns = gap_ns;
 	}
 	if (with & WITH_STORE)
-		frame->keys = keys;
+		*keys_of(frame) = keys;
 	if (nest) {
 		nest->depth++;
 		frame->recorded = recorded;
@@ -382,7 +419,7 @@ static __noinline void store_value(const struct fentry_frame *frame, __u32 i, __
 	}
 	outcome.cost = core_clamp(raw - state->cost.baseline[i] - outcome.nested);
 	outcome.nested += state->cost.excess[i];
-	store_add_to_slices(&outcome, PATCHED(PATCH_SITE), &frame->keys, i);
+	store_add_to_slices(&outcome, PATCHED(PATCH_SITE), keys_of(frame), i);
 }
 
 /* Returns the corrected cost. */
@@ -544,7 +581,7 @@ static __always_inline int leave(settings_t set, unsigned int with, void *ctx)
 	if (PATCHED(PATCH_GUARD))
 		run.switched = core_read(&switches, cpu) != run.frame->switches;
 	if (stores_ret)
-		count_ret_in_store(ctx, &run.frame->keys);
+		count_ret_in_store(ctx, keys_of(run.frame));
 	run.cell = cell_of(set, ctx, &run);
 	if (run.cell)
 		account(set, with, ctx, &run, cpu, ends);

@@ -8,5 +8,11 @@ DIMENSION(BY_RET, "by_ret", "split by return value", .key = "ret", .name_label =
 	  .heading = "by return value", .needs_runs = true, .return_values = true)
 DIMENSION(BY_PROCESS, "by_process", "split by process", .key = "pid", .name_label = "comm",
 	  .heading = "by process", .ranked = true)
+DIMENSION(BY_THREAD, "by_thread", "split by thread", .key = "tid", .name_label = "comm",
+	  .heading = "by thread", .ranked = true)
+DIMENSION(BY_CGROUP, "by_cgroup", "split by cgroup", .key = "id", .name_label = "cgroup",
+	  .heading = "by cgroup", .ranked = true)
+DIMENSION(BY_DEV, "by_dev", "split an XDP or tc program by interface", .key = "ifindex",
+	  .name_label = "dev", .heading = "by interface", .needs_runs = true, .ranked = true)
 
 #undef DIMENSION

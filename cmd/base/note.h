@@ -19,6 +19,7 @@ enum note_trait {
 	TRAIT_OF_METRIC = 2, /* it is about one figure, and not about the whole target */
 	TRAIT_REPEATS_ERROR = 4, /* the row's error has the same text */
 	TRAIT_UNSEEN_RUNS = 8, /* the target may have run although no run was counted */
+	TRAIT_OF_HOOK = 16, /* text leaves it out where no hook is likely to matter */
 };
 
 struct note {

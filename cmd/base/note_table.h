@@ -28,6 +28,8 @@ NOTE(NOTE_FEW_SAMPLES, "few_samples", 0, "The estimate rests on few samples.")
 NOTE(NOTE_FILE_CHANGED, "file_changed", TRAIT_GAP,
      "A probed file was written, replaced or removed.")
 NOTE(NOTE_GAP, "gap", 0, "The probes were off for a moment while the program was idle.")
+NOTE(NOTE_HOOK_NOT_MEASURED, "hook_not_measured", TRAIT_OF_HOOK,
+     "What it costs to reach the program is unknown.")
 NOTE(NOTE_HOST_DIFFERS, "host_differs", 0,
      "The two results are of different hosts, CPUs or architectures.")
 NOTE(NOTE_IFUNC, "ifunc", 0, "It is one of the implementations that the loader chooses from.")
@@ -39,10 +41,10 @@ NOTE(NOTE_INCONCLUSIVE, "inconclusive", 0,
      "The change is past the threshold, but within the noise.")
 NOTE(NOTE_INLINED, "inlined", 0, "It is also inlined, and those calls are not seen.")
 NOTE(NOTE_INTERRUPTS_OFF, "interrupts_off", 0,
-     "It may run with interrupts off, where no sample is taken.")
+     "It runs with interrupts off, or may, and no sample is taken there.")
 NOTE(NOTE_KERNEL_DIFFERS, "kernel_differs", 0, "The two results are of different kernels.")
 NOTE(NOTE_LATE_ATTACH, "late_attach", TRAIT_GAP,
-     "A process was probed after it began, so early calls may be missing.")
+     "A process or a program was found after it began, so early runs may be missing.")
 NOTE(NOTE_MANY_LINKS, "many_links", 0,
      "Many processes had probes of their own, which slowed each hit.")
 NOTE(NOTE_MANY_RETURNS, "many_returns", 0, "It returned more different values than by_ret lists.")
@@ -95,10 +97,14 @@ NOTE(NOTE_SAMPLES_MULTIPLEXED, "samples_multiplexed", 0,
      "The PMU was shared, so the samples are scaled up.")
 NOTE(NOTE_SAMPLES_THROTTLED, "samples_throttled", 0,
      "The kernel paused sampling, so totals may be too low.")
+NOTE(NOTE_SHARED_PROGRAM, "shared_program", 0,
+     "It is on other interfaces too, whose runs are in the figures.")
 NOTE(NOTE_SKIPPED, "skipped", 0, "The kernel skipped runs that would have nested.")
 NOTE(NOTE_SLOW_COUNTER, "slow_counter", 0,
      "Each read of a counter is trapped, which slows the target.")
 NOTE(NOTE_SLOWDOWN, "slowdown", 0, "How much CPU time the probes took from the target.")
+NOTE(NOTE_SLOWS_SYSCALLS, "slows_syscalls", TRAIT_OF_HOOK,
+     "Its tracepoint slows every system call, also those that it does not match.")
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
      "Runs that a tail call begins are seen only by sampling.")
 NOTE(NOTE_UNLOADED, "unloaded", 0, "The program was unloaded during the run.")

@@ -34,6 +34,21 @@
 		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
 		 : (void)0)
 
+/* In a sorted array: the first item that compares equal to the one at `key`, or NULL. */
+#define vec_find_first(vec, key, compare)                                                          \
+	({                                                                                         \
+		size_t below = 0;                                                                  \
+		for (size_t above = (vec)->count; below < above;) {                                \
+			size_t middle = (below + above) / 2;                                       \
+			if (compare(&(vec)->items[middle], key) < 0)                               \
+				below = middle + 1;                                                \
+			else                                                                       \
+				above = middle;                                                    \
+		}                                                                                  \
+		below < (vec)->count && !compare(&(vec)->items[below], key) ? &(vec)->items[below] \
+									    : NULL;                \
+	})
+
 /* Takes out the item that `item` points at, and keeps the others in order. */
 #define vec_erase(vec, item)      \
 	memmove(item, (item) + 1, \

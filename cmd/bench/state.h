@@ -4,7 +4,7 @@
 
 #include "bench/bench.h"
 #include "bench/call.h"
-#include "bench/meter.h"
+#include "perf/meter.h"
 #include "bench/loaded.h"
 
 #define RUNNER_ROUNDS 5

@@ -125,7 +125,7 @@ static int check_operands(const struct parser *parser)
 	if (command->needs_prog && !args->progs.count)
 		return log_err(
 			-EUSAGE,
-			"'%s' needs a program: id ID, tag TAG, name GLOB, pinned PATH, type TYPE, dev IFACE or all",
+			"'%s' needs a program: id ID, tag TAG, name GLOB, pinned PATH, type TYPE, dev IFACE, owner PID or all",
 			parser->name);
 	if (command->funcs == MUST_HAVE && !args->funcs.count)
 		return log_err(-EUSAGE, "'%s' needs a function: BINARY:FUNCTION, as in libc:malloc",
@@ -145,6 +145,13 @@ static int check_operands(const struct parser *parser)
 		return log_err(
 			-EUSAGE,
 			"'within' needs every call probed, which 'budget' would stop; leave one out");
+	if (args->view.by[BY_DEV] && args->funcs.count)
+		return log_err(-EUSAGE, "'by_dev' is for XDP and tc programs; leave it out");
+	if (args->view.group_owner &&
+	    (args->view.hist || args->view.by[BY_RET] || args->subprogs.count))
+		return log_err(
+			-EUSAGE,
+			"'group owner' adds up whole programs of any type, so it has no 'hist', 'by_ret' or 'func'; leave one out");
 	if (!(command_formats(command) & BIT(args->format))) {
 		AUTO_FREE char *names = grammar_join(format_names, command_formats(command), ", ");
 

@@ -53,6 +53,7 @@ enum selector_kind {
 	SELECT_PINNED,
 	SELECT_TYPE,
 	SELECT_DEV,
+	SELECT_OWNER,
 	SELECT_ALL,
 	SELECT_KINDS,
 };
@@ -61,7 +62,7 @@ enum selector_kind {
 struct prog_selector {
 	enum selector_kind kind;
 	const char *text; /* the value as typed; NULL for `all` */
-	__u32 id;
+	__u32 id; /* of a program; for `owner` a pid, or 0 with a pattern */
 	char tag[17]; /* lower-case hexadecimal */
 };
 
@@ -88,6 +89,7 @@ enum sort_field {
 struct view {
 	bool hist;
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
+	bool group_owner;
 	bool zeros;
 	bool raw;
 	enum sort_field sort;

@@ -21,6 +21,8 @@ static const char *const exit_names[] = {
 	[EXIT_MODE_SAFE] = "safe", [EXIT_MODE_FAST] = "fast", NULL
 };
 
+static const char *const group_names[] = { "owner", NULL };
+
 const char *const shell_names[] = { "bash", "zsh", "fish", NULL };
 
 const struct keyword keywords[KEY_COUNT] = {
@@ -32,6 +34,8 @@ const struct keyword keywords[KEY_COUNT] = {
 		       NULL },
 	[KEY_DEV] = { "dev", "IFACE", "XDP and tc programs on this interface", VALUE_INTERFACE,
 		      true, NULL },
+	[KEY_OWNER] = { "owner", "{PID|GLOB}", "programs that this process holds, now or later",
+			.repeats = true },
 	[KEY_ALL] = { "all", .summary = "every loaded program", .repeats = true },
 	[KEY_LISTEN] = { "listen", "ADDR:PORT", .summary = "where to serve (127.0.0.1:9789)" },
 	[KEY_FUNC] = { "func", "GLOB", "also the subprograms that match", .repeats = true },
@@ -48,6 +52,8 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_BUDGET] = { "budget", "P%",
 			 .summary =
 				 "cost at most this much CPU time, and estimate what does not fit" },
+	[KEY_GROUP] = { "group", "owner", "add up the programs of each process",
+			.choices = group_names },
 	[KEY_DATA_IN] = { "data_in", "FILE", "a raw packet, or a pcap or pcapng capture",
 			  .source = VALUE_FILE },
 	[KEY_CTX_IN] = { "ctx_in", "FILE", "the program's context", .source = VALUE_FILE },
@@ -88,7 +94,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_PROFILE] = {
 		"prog", "profile", "what one run of a BPF program costs",
 		.keywords = KEYS_PROG | BIT(KEY_FUNC) | BIT(KEY_WITHIN) | BIT(KEY_PID) | BIT(KEY_METHOD) |
-			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW,
+			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | BIT(KEY_GROUP) | KEYS_RUN | KEYS_VIEW,
 		.needs_prog = true,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -145,12 +151,12 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_TOP] = {
 		"top", NULL, "watch every BPF program live",
-		.keywords = KEYS_PROG | KEYS_RUN,
+		.keywords = KEYS_PROG | BIT(KEY_GROUP) | KEYS_RUN,
 	},
 	[CMD_SERVE] = {
 		"serve", NULL, "export to Prometheus",
 		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY) |
-			    BIT(KEY_BUDGET),
+			    BIT(KEY_BUDGET) | BIT(KEY_GROUP),
 		.funcs = MAY_HAVE,
 		.max_metrics = METRIC_MAX,
 	},

@@ -64,6 +64,9 @@ static int apply_selector(enum keyword_id id, const char *value, struct args *ar
 		return bad_value(id, value, "a number from 'bpfprof prog list'");
 	if (id == KEY_TAG && !value_tag(value, selector.tag))
 		return bad_value(id, value, "16 hexadecimal digits from 'bpfprof prog list'");
+	if (id == KEY_OWNER && !value[strspn(value, "0123456789")] &&
+	    (!value_number(value, 10, INT32_MAX, &number) || !number))
+		return bad_value(id, value, "a process id, or a pattern for the name of a process");
 	selector.id = number;
 	*vec_push(&args->progs) = selector;
 	return 0;
@@ -159,6 +162,8 @@ static int apply_choice(enum keyword_id id, const char *value, struct args *args
 		return index;
 	if (id == KEY_METHOD)
 		args->method = index;
+	else if (id == KEY_GROUP)
+		args->view.group_owner = true;
 	else
 		args->exit_mode = index;
 	return 0;
@@ -189,7 +194,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 	};
 
 	switch (id) {
-	case KEY_ID ... KEY_DEV:
+	case KEY_ID ... KEY_OWNER:
 		return apply_selector(id, values[0], args);
 	case KEY_ALL:
 		vec_push(&args->progs)->kind = SELECT_ALL;
@@ -207,6 +212,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return apply_pid(values[0], args);
 	case KEY_METHOD:
 	case KEY_EXIT:
+	case KEY_GROUP:
 		return apply_choice(id, values[0], args);
 	case KEY_ABOVE:
 		return apply_above(values[0], values[1], args);

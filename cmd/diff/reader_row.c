@@ -114,10 +114,10 @@ static const struct target *read_target(const struct members *row, struct target
 	double id = count_or(&members, "id", 0);
 	double offset = count_or(&members, "offset", 0);
 
-	while (target->kind < TARGET_FUNC && strcmp(target_kind_name(target->kind), kind) != 0)
+	while (target->kind < TARGET_OWNER && strcmp(target_kind_name(target->kind), kind) != 0)
 		target->kind++;
 	if (strcmp(target_kind_name(target->kind), kind) != 0)
-		complain(&members, "kind", "prog, subprog or func");
+		complain(&members, "kind", "prog, subprog, func or owner");
 	target->id = id <= UINT32_MAX ? (__u32)id : 0;
 	target->offset = offset < LARGEST ? (__u64)offset : 0;
 	if (!value_tag(text_of(&members, "tag") ?: "", target->tag))

@@ -2,21 +2,21 @@
 #include "engine/arrivals.h"
 
 #include <errno.h>
-#include <sys/param.h>
 
-#include "base/clock.h"
+#include "engine/engine.h"
+#include "host/processes.h"
 #include "host/signals.h"
-#include "target/prog/prog.h"
+#include "target/prog/chain.h"
 
 #define MOST_PROGRAMS 8192
-/* Program arrays can be large, so reading them gets at most one part in ARRAYS_DUTY of the time. */
-#define ARRAYS_PERIOD_NS (3 * NS_PER_S)
-#define ARRAYS_DUTY 1000
+/* Finding owners and reading program arrays can be slow, so a look may then come later. */
+#define DUTY 20
 
 /* A program that cannot be measured is kept too, so that it is reported and not tried again. */
-static int add_programs(struct arrivals *arrivals, struct prog_survey *survey,
+static int add_programs(struct engine *engine, struct prog_survey *survey,
 			const struct prog_ids *ids)
 {
+	struct arrivals *arrivals = &engine->arrivals;
 	VEC(struct target *) added = {};
 	int err = 0;
 	int refused;
@@ -35,9 +35,9 @@ static int add_programs(struct arrivals *arrivals, struct prog_survey *survey,
 		*vec_push(&arrivals->progs) = followed;
 	}
 	arrivals->count += added.count;
-	refused = method_set_add(arrivals->methods, added.items, added.count);
+	refused = engine_add_programs(engine, added.items, added.count);
 	vec_free(&added);
-	if (refused && arrivals->args->strict)
+	if (refused && engine->args->strict)
 		return refused;
 	return err == -ENOENT ? 0 : err;
 }
@@ -58,59 +58,56 @@ static void note_departures(struct arrivals *arrivals, const struct prog_ids *ma
 	arrivals->count = staying->count;
 }
 
-/* A loader fills its arrays after the load, so the first look at a program may come too early. */
-static void note_tail_call_targets(struct arrivals *arrivals, struct prog_survey *survey)
-{
-	__u64 cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	__u64 now_ns = clock_now_ns();
-
-	if (now_ns < arrivals->arrays_due_ns)
-		return;
-	vec_for(prog, &arrivals->progs) {
-		struct target *target = prog->targets.items[0];
-
-		if (!notes_have(&target->notes, NOTE_TAIL_CALL_TARGET) &&
-		    prog_survey_in_array(survey, target->id))
-			notes_add(
-				&target->notes, NOTE_TAIL_CALL_TARGET,
-				"it was put in a program array; runs entered by tail call are billed to the caller");
-	}
-	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-	arrivals->arrays_due_ns = now_ns + MAX(ARRAYS_PERIOD_NS, ARRAYS_DUTY * cpu_ns);
-}
-
-static int report_refused(struct arrivals *arrivals, struct prog_survey *survey)
+static int report_refused(struct engine *engine, struct prog_survey *survey)
 {
 	AUTO_FREE char *text = prog_survey_describe_refused(survey);
-	size_t before = arrivals->refused;
+	size_t before = engine->arrivals.refused;
 
-	arrivals->refused = prog_survey_refused(survey)->count;
-	return arrivals->refused > before ? step_down(arrivals->methods->config, "%s", text) : 0;
+	engine->arrivals.refused = prog_survey_refused(survey)->count;
+	return engine->arrivals.refused > before ? step_down(&engine->config, "%s", text) : 0;
 }
 
-int arrivals_update(struct arrivals *arrivals)
+/* Samples bill each program of a chain of tail calls for itself, so all of them are wanted. */
+static int find_wanted(struct engine *engine, struct prog_survey *survey, struct prog_ids *ids)
+{
+	AUTO(prog_chain_freep) struct prog_chain *chain = NULL;
+	int err = prog_matching_ids(survey, engine->args, ids) ?: report_refused(engine, survey);
+
+	if (!err && engine->config.method == METHOD_SAMPLE) {
+		chain = prog_chain_new(survey);
+		prog_chain_callees(chain, ids);
+	}
+	return err;
+}
+
+int arrivals_update(struct engine *engine)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_ids_clear) struct prog_ids matching = {};
 	AUTO(prog_ids_clear) struct prog_ids staying = {};
 	AUTO(prog_ids_clear) struct prog_ids fresh = {};
-	int err = prog_matching_ids(survey, arrivals->args, &matching)
-			  ?: report_refused(arrivals, survey);
+	struct arrivals *arrivals = &engine->arrivals;
+	int err;
 
+	pace_hurry(&arrivals->pace);
+	if (!pace_begin(&arrivals->pace))
+		return 0;
+	err = find_wanted(engine, survey, &matching);
+	pace_end(&arrivals->pace);
 	if (err)
 		return err;
 	note_departures(arrivals, &matching, &staying);
-	note_tail_call_targets(arrivals, survey);
 	vec_for(id, &matching) {
 		if (!prog_ids_have(&staying, *id) && staying.count + fresh.count < MOST_PROGRAMS)
 			*vec_push(&fresh) = *id;
 	}
 	arrivals->skipped = matching.count - staying.count - fresh.count;
-	return add_programs(arrivals, survey, &fresh);
+	return add_programs(engine, survey, &fresh);
 }
 
-void arrivals_advance(struct arrivals *arrivals)
+void arrivals_advance(struct engine *engine)
 {
+	struct arrivals *arrivals = &engine->arrivals;
 	size_t kept = 0;
 
 	vec_for(prog, &arrivals->progs) {
@@ -119,7 +116,7 @@ void arrivals_advance(struct arrivals *arrivals)
 			continue;
 		}
 		if (prog->presence == LEAVING) {
-			method_set_remove(arrivals->methods, prog->targets.items[0]);
+			method_set_remove(&engine->methods, prog->targets.items[0]);
 			prog->presence = LEFT;
 		}
 		arrivals->progs.items[kept++] = *prog;
@@ -143,30 +140,36 @@ static int open_method(struct method_set *methods)
 }
 
 /* A name or a pin may come later; an id does not come back. */
-static int check_matches(const struct arrivals *arrivals)
+static int check_matches(const struct engine *engine)
 {
-	if (arrivals->count || !arrivals->args->progs.count)
+	if (engine->arrivals.count || !engine->args->progs.count)
 		return 0;
-	vec_for(selector, &arrivals->args->progs) {
+	vec_for(selector, &engine->args->progs) {
 		if (selector->kind == SELECT_ID)
 			return log_err(
 				-ENOENT,
 				"no loaded program has the id %s and fits the selectors; see 'bpfprof prog list'",
 				selector->text);
+		if (selector->kind == SELECT_OWNER && selector->id &&
+		    !process_read((pid_t)selector->id, &(struct process){}))
+			return log_err(-ESRCH, PROG_NO_SUCH_OWNER, selector->id);
 	}
 	log_warn("no loaded program matches yet; waiting for one");
 	return 0;
 }
 
-int arrivals_begin(struct arrivals *arrivals)
+int arrivals_begin(struct engine *engine)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_ids_clear) struct prog_ids ids = {};
 	/* This finds a wrong selector or a lack of privileges before anything is changed. */
-	int err = prog_matching_ids(survey, arrivals->args, &ids);
+	int err = prog_matching_ids(survey, engine->args, &ids);
 
-	err = err ?: open_method(arrivals->methods) ?: arrivals_update(arrivals);
-	return err || signals_stop_pending() ? err : check_matches(arrivals);
+	engine->arrivals = (struct arrivals){ .begun = true, .pace.duty = DUTY };
+	if (!err)
+		lookout_price(engine);
+	err = err ?: open_method(&engine->methods) ?: arrivals_update(engine);
+	return err || signals_stop_pending() ? err : check_matches(engine);
 }
 
 void arrivals_clear(struct arrivals *arrivals)

@@ -2,7 +2,11 @@
 /* For `top` and `serve`: keeps the targets in step with the programs that the selectors match. */
 #pragma once
 
+#include "base/pace.h"
 #include "engine/method_set.h"
+#include "target/prog/survey.h"
+
+struct engine;
 
 enum presence {
 	PRESENT,
@@ -15,23 +19,21 @@ struct followed {
 	enum presence presence;
 };
 
-/* It begins with `args` and `methods`, and all else zero. */
 struct arrivals {
-	const struct args *args;
-	struct method_set *methods;
+	bool begun;
 	VEC(struct followed) progs;
 	size_t count; /* of those that are present */
 	size_t skipped; /* the programs that match and are not followed, because there are too many
 			 */
 	size_t refused; /* those that could not be opened at the last look */
-	__u64 arrays_due_ns;
+	struct pace pace;
 };
 
 /* Begins with the programs that are loaded now, if any. */
-int arrivals_begin(struct arrivals *arrivals);
+int arrivals_begin(struct engine *engine);
 /* Looks for programs that have come or gone. */
-int arrivals_update(struct arrivals *arrivals);
+int arrivals_update(struct engine *engine);
 /* After each snapshot: takes the probes off the programs that it was the last for. */
-void arrivals_advance(struct arrivals *arrivals);
+void arrivals_advance(struct engine *engine);
 /* Clear the methods first. */
 void arrivals_clear(struct arrivals *arrivals);

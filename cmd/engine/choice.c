@@ -61,7 +61,8 @@ static struct choice choose_for_program(struct chooser *chooser, const struct ta
 	struct choice second;
 	bool samples;
 
-	if (!subprog && target_prog(target)->tail_call_target && can_sample(chooser, target))
+	if (!subprog && target_prog(target)->tail_call_target &&
+	    !target_prog(target)->counted_in_caller && can_sample(chooser, target))
 		return (struct choice){
 			&sample_method,
 			xstrdup("a tail call passes fentry and stats by; 'method fentry' measures only the runs that begin there")

@@ -5,6 +5,7 @@
 
 #include "base/waits.h"
 #include "method/uprobe/uprobe.h"
+#include "target/prog/chain.h"
 
 int engine_open(struct engine *engine, const struct args *args, struct output *output)
 {
@@ -17,10 +18,11 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 		.args = args,
 		.output = output,
 		.budget.limit = args->budget,
-		.arrivals = { .args = args, .methods = &engine->methods },
+		.latecomers = { .ticker_fd = -1, .stats_fd = -1 },
 		.epoll_fd = -1,
 	};
 	machine_describe(&engine->machine);
+	lookout_init(engine);
 	err = args->argv ? child_spawn(args->argv, divert_stdout, &engine->child) : 0;
 	if (err)
 		return err;
@@ -45,6 +47,8 @@ void engine_clear(struct engine *engine)
 	method_set_clear(&engine->methods);
 	tracker_clear(&engine->tracker);
 	arrivals_clear(&engine->arrivals);
+	latecomers_clear(&engine->latecomers);
+	lookout_clear(&engine->lookout);
 	targets_clear(&engine->targets);
 	child_freep(&engine->child);
 	fd_close(&engine->epoll_fd);
@@ -69,16 +73,47 @@ int engine_resolve(struct engine *engine)
 {
 	struct func_query query = engine_func_query(engine);
 
-	return query.count ? func_resolve(&query, &engine->targets)
-			   : prog_resolve(engine->args, &engine->targets);
+	return query.count ? func_resolve(&query, &engine->targets) : latecomers_resolve(engine);
+}
+
+static void add_present_ids(const struct engine *engine, struct prog_ids *ids)
+{
+	vec_for(target, &engine->targets)
+		*vec_push(ids) = (*target)->id;
+	vec_for(followed, &engine->arrivals.progs)
+		*vec_push(ids) = followed->targets.items[0]->id;
+	prog_ids_sort(ids);
+}
+
+int engine_add_programs(struct engine *engine, struct target *const *programs, size_t count)
+{
+	AUTO(prog_ids_clear) struct prog_ids present = {};
+	int err;
+
+	if (!count)
+		return 0;
+	lookout_locate(engine);
+	if (!engine->methods.started_ns)
+		lookout_price(engine);
+	add_present_ids(engine, &present);
+	if (engine->config.method == METHOD_AUTO)
+		prog_chain_mark_counted(programs, count, &present, engine->config.follows);
+	err = method_set_add(&engine->methods, programs, count);
+	if (engine->methods.started_ns)
+		lookout_price(engine);
+	return err;
 }
 
 int engine_attach(struct engine *engine)
 {
-	int err = method_set_add(&engine->methods, engine->targets.items, engine->targets.count);
+	struct targets *targets = &engine->targets;
+	int err = engine->args->progs.count
+			  ? engine_add_programs(engine, targets->items, targets->count)
+			  : method_set_add(&engine->methods, targets->items, targets->count);
 
 	/* No probe could be attached. Sampling gives its reasons in the result. */
-	if (!err && engine->config.method != METHOD_SAMPLE && method_set_finished(&engine->methods))
+	if (!err && engine->config.method != METHOD_SAMPLE && !engine->config.follows &&
+	    method_set_finished(&engine->methods))
 		return log_err(-ENODATA, "nothing could be measured");
 	return err;
 }
@@ -86,7 +121,7 @@ int engine_attach(struct engine *engine)
 int engine_follow(struct engine *engine)
 {
 	engine->config.follows = true;
-	return arrivals_begin(&engine->arrivals);
+	return arrivals_begin(engine);
 }
 
 int engine_start(struct engine *engine)
@@ -98,21 +133,26 @@ int engine_service(struct engine *engine)
 {
 	int err = method_set_service(&engine->methods);
 
-	return tracker_service(&engine->tracker) ?: err;
+	err = tracker_service(&engine->tracker) ?: err;
+	err = err ?: latecomers_service(engine);
+	lookout_service(engine, false);
+	return err;
 }
 
 int engine_read(struct engine *engine)
 {
 	struct snapshot snapshot = {};
-	int err = tracker_read(&engine->tracker, false)
-			  ?: method_set_read(&engine->methods, &snapshot);
+	int err;
 
+	lookout_service(engine, true);
+	err = tracker_read(&engine->tracker, false) ?: method_set_read(&engine->methods, &snapshot);
+	lookout_complete(engine, &snapshot);
 	snapshot_clear(err ? &snapshot : &engine->before);
 	if (err)
 		return err;
 	engine->before = engine->now;
 	engine->now = snapshot;
-	arrivals_advance(&engine->arrivals);
+	arrivals_advance(engine);
 	return 0;
 }
 
@@ -137,6 +177,7 @@ static bool has_failure(const struct snapshot *snapshot)
 int engine_check_strict(const struct engine *engine)
 {
 	AUTO(report_freep) struct report *report = NULL;
+	struct view view = engine->args->view;
 
 	if (!engine->args->strict)
 		return 0;
@@ -145,7 +186,8 @@ int engine_check_strict(const struct engine *engine)
 	/* Until the end, the calls that have begun may all still be open. */
 	if (!engine->methods.stopped_ns && !has_failure(&engine->now))
 		return 0;
-	report = engine_report(engine, &engine->args->view, true);
+	view.group_owner = false;
+	report = engine_report(engine, &view, true);
 	vec_for(row, &report->rows) {
 		if (row->error)
 			return log_err(-ENODATA, "--strict allows no gap: %s of %s: %s",

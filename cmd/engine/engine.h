@@ -6,6 +6,8 @@
 #pragma once
 
 #include "engine/arrivals.h"
+#include "engine/latecomers.h"
+#include "engine/lookout.h"
 #include "host/machine.h"
 #include "host/output.h"
 #include "method/tracker.h"
@@ -20,8 +22,10 @@ struct engine {
 	struct method_config config; /* a command may adjust it until it adds targets */
 	struct budget budget;
 	struct child *child; /* COMMAND, or NULL */
-	struct targets targets; /* those that are fixed at the start */
+	struct targets targets; /* those that stay to the end */
+	struct latecomers latecomers;
 	struct arrivals arrivals; /* those that come and go */
+	struct lookout lookout;
 	struct tracker tracker;
 	struct method_set methods;
 	struct snapshot before; /* the last two that engine_read() took */
@@ -60,6 +64,8 @@ struct func_query engine_func_query(const struct engine *engine);
 int engine_resolve(struct engine *engine);
 /* Attaches a method to each of `targets`. */
 int engine_attach(struct engine *engine);
+/* The same for programs that have just joined `targets` or `arrivals`. */
+int engine_add_programs(struct engine *engine, struct target *const *programs, size_t count);
 /* In place of those two: programs are targets for as long as the selectors match them. */
 int engine_follow(struct engine *engine);
 /* Begins to count. engine_run() does so if it has not been done. */

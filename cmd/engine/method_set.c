@@ -10,6 +10,7 @@
 #include "host/caps.h"
 #include "method/plan.h"
 #include "method/sample/slices.h"
+#include "target/prog/prog.h"
 
 /* The targets of one call of method_set_add(), each with its method. */
 struct batch {
@@ -116,7 +117,7 @@ static int choose(struct batch *batch, size_t count)
 	return err;
 }
 
-int method_set_adopt(struct method_set *set, struct method *method)
+static int adopt(struct method_set *set, struct method *method)
 {
 	*vec_push(&set->methods) = method;
 	if (waits_add(set->epoll_fd, method->fd))
@@ -131,7 +132,7 @@ int method_set_open(struct method_set *set, const struct method_ops *ops, struct
 		if ((*method)->ops == ops)
 			return 0;
 	}
-	return method_open(ops, set->config, out) ?: method_set_adopt(set, *out);
+	return method_open(ops, set->config, out) ?: adopt(set, *out);
 }
 
 #define UNLIMITED \
@@ -182,8 +183,12 @@ static int attach(const struct batch *batch, const struct method_ops *ops)
 int method_set_add(struct method_set *set, struct target *const *targets, size_t count)
 {
 	AUTO(batch_clear) struct batch batch = { .set = set, .targets = targets };
-	int err = count ? choose(&batch, count) : 0;
+	int err = count && !set->only ? choose(&batch, count) : 0;
 
+	for (size_t i = 0; set->only && i < count; i++)
+		vec_push(&batch.choices)->method = set->only;
+	if (set->only)
+		return attach(&batch, set->only);
 	for (size_t i = 0; !err && i < METHOD_COUNT; i++)
 		err = attach(&batch, method_table[i]);
 	for (size_t i = 0; i < count; i++) {
@@ -272,6 +277,19 @@ static void prove_counters(struct metric_set *metrics, const struct snapshot *sn
 	}
 }
 
+/* Adds what holds for a program under some methods only. */
+static void qualify(struct series *series)
+{
+	bool is_sampled = series->method == method_named(METHOD_SAMPLE)->name;
+
+	/* Statistics have counted from the moment that it was loaded. */
+	if (series->target->late && series->method != method_named(METHOD_STATS)->name)
+		notes_add(&series->notes, NOTE_LATE_ATTACH, PROG_LATE_NOTE);
+	if (!is_sampled && !series->run_cnt && !series->error &&
+	    notes_have(&series->target->notes, NOTE_TAIL_CALL_TARGET))
+		series->error = xstrdup(PROG_IN_ARRAY_NOTE);
+}
+
 int method_set_read(struct method_set *set, struct snapshot *snapshot)
 {
 	const struct metric_set *metrics = &set->config->metrics;
@@ -281,6 +299,8 @@ int method_set_read(struct method_set *set, struct snapshot *snapshot)
 	snapshot->elapsed_ns = method_set_elapsed_ns(set);
 	vec_for(method, &set->methods)
 		err = err ?: method_call(*method, read, snapshot);
+	vec_for(series, &snapshot->series)
+		qualify(series);
 	prove_counters(&set->config->metrics, snapshot);
 	snapshot_scale(snapshot);
 	vec_for(refusal, &set->refusals) {

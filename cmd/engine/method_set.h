@@ -16,6 +16,7 @@ struct method_set {
 	int epoll_fd; /* gets the methods' descriptors; borrowed */
 	VEC(struct method *) methods; /* in the order of their opening */
 	VEC(struct refusal) refusals;
+	const struct method_ops *only; /* the method for every target, where there is no choice */
 	struct chooser chooser;
 	struct notes said; /* the steps down that were reported */
 	__u64 started_ns;
@@ -30,8 +31,6 @@ int method_set_add(struct method_set *set, struct target *const *targets, size_t
 void method_set_remove(struct method_set *set, const struct target *target);
 /* The set's instance of a method, which is opened if there is none. */
 int method_set_open(struct method_set *set, const struct method_ops *ops, struct method **out);
-/* Takes over a method that was opened and attached elsewhere. */
-int method_set_adopt(struct method_set *set, struct method *method);
 
 /* These call each method in turn. */
 int method_set_start(struct method_set *set);

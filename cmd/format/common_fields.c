@@ -78,6 +78,61 @@ const struct field target_fields[] = {
 	{},
 };
 
+static const struct field owner_fields[] = {
+	{ "pid", AT(owner, pid) },
+	{ "comm", AT(owner, comm) },
+	{ "cgroup", AT(owner, cgroup) },
+	{},
+};
+
+static struct json_object *attachments_to_json(const void *member)
+{
+	const struct whereabouts *whereabouts = member;
+	struct json_object *array = whereabouts->hidden ? NULL : jv_array();
+
+	vec_for(attachment, &whereabouts->attachments) {
+		struct json_object *entry = jv_append(array, jv_object());
+
+		jv_set(entry, "kind", jv_text(attachment_kind_name(attachment->kind)));
+		jv_set(entry, "where", jv_text(attachment->where));
+	}
+	return array;
+}
+
+static bool is_located(const void *member)
+{
+	const struct target *target = member;
+
+	return target->kind != TARGET_SUBPROG && target->whereabouts &&
+	       target->whereabouts->located;
+}
+
+static bool is_program(const void *target)
+{
+	return ((const struct target *)target)->kind == TARGET_PROG;
+}
+
+static const struct field owned_fields[] = {
+	{ "owner", AT(whereabouts, owner), KNOWN_IF(whereabouts, owner.known),
+	  .members = owner_fields },
+	{ "memory_bytes", AT(whereabouts, memory_bytes), .zero_is_null = true },
+	{},
+};
+
+static const struct field attached_fields[] = { { "attachments", .to_json = attachments_to_json },
+						{} };
+static const struct field program_fields[] = { { VIA(target, whereabouts, attached_fields) }, {} };
+
+static const struct field located_fields[] = {
+	{ VIA(target, whereabouts, owned_fields) },
+	{ .members = program_fields, .shown = is_program },
+	{ "programs", AT(target, programs), IF_SET },
+	{},
+};
+
+const struct field whereabouts_fields[] = { { .members = located_fields, .shown = is_located },
+					    {} };
+
 struct json_object *interval_to_json(const void *ends)
 {
 	const double *end = ends;

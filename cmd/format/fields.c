@@ -113,15 +113,15 @@ static void add_column(struct columns *columns, const char *path)
 }
 
 static void add_fields(struct columns *columns, const char *parent, const struct field *field,
-		       bool late_too)
+		       unsigned int latest)
 {
 	for (; field->name || field->members; field++) {
 		AUTO_FREE char *path = path_of(parent, field->name ?: "");
 
-		if (field->late && !late_too)
+		if (field->late > latest)
 			continue;
 		if (field->members)
-			add_fields(columns, path, field->members, late_too);
+			add_fields(columns, path, field->members, latest);
 		else
 			add_column(columns, path);
 	}
@@ -129,8 +129,8 @@ static void add_fields(struct columns *columns, const char *parent, const struct
 
 void columns_add_fields(struct columns *columns, const struct field *fields)
 {
-	add_fields(columns, "", fields, false);
-	add_fields(columns, "", fields, true);
+	for (unsigned int latest = 0; latest <= LATEST; latest++)
+		add_fields(columns, "", fields, latest);
 }
 
 static void add_object(struct columns *columns, const char *parent, struct json_object *object)

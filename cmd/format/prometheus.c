@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "format/format.h"
 
+#define ATTACHMENTS_IN_A_LABEL 4
+
 /* A metric family. HELP and TYPE are printed with its first sample, so an empty one is left out. */
 struct family {
 	FILE *out;
@@ -183,6 +185,18 @@ static void put_runs(FILE *out, const char *prefix, const struct registry *regis
 	}
 }
 
+static void put_hooks(FILE *out, const struct registry *registry)
+{
+	struct family family = { out, "bpfprof_hook_seconds_total", "counter",
+				 "An estimate of the time taken to reach the program, outside it.",
+				 .seconds = true };
+
+	vec_for(entry, &registry->entries) {
+		if ((*entry)->has_hook)
+			put_amount(&family, "", (*entry)->labels, (__u64)round((*entry)->hook_ns));
+	}
+}
+
 static void put_losses(FILE *out, const struct registry *registry)
 {
 	struct family family = { out, "bpfprof_lost_runs_total", "counter",
@@ -232,8 +246,9 @@ static void put_sets(struct family *family, struct label_sets *sets, bool flags)
 	vec_free(sets);
 }
 
-static char *info_labels(const struct registry_entry *entry, const struct row *row)
+static char *info_labels(const struct registry_entry *entry, const struct row *row, bool by_owner)
 {
+	AUTO_FREE char *attachments = NULL;
 	char *labels = xstrdup(entry->labels);
 	char id[16] = "";
 
@@ -243,6 +258,9 @@ static char *info_labels(const struct registry_entry *entry, const struct row *r
 	labels_append(&labels, "tag", row->target->tag);
 	labels_append(&labels, "build_id", row->target->build_id);
 	labels_append(&labels, "method", row->method);
+	if (by_owner && row->target->kind == TARGET_PROG)
+		attachments = whereabouts_summary(row->target->whereabouts, ATTACHMENTS_IN_A_LABEL);
+	labels_append(&labels, "attachments", attachments);
 	return labels;
 }
 
@@ -286,7 +304,7 @@ static void put_targets(FILE *out, const struct registry *registry, const struct
 		if (!entry)
 			continue;
 		if (!registry->limit || infos.count < registry->limit)
-			*vec_push(&infos) = info_labels(entry, row);
+			*vec_push(&infos) = info_labels(entry, row, registry->by_owner);
 		add_notes(&codes, entry, present, row);
 	}
 	put_sets(&info, &infos, true);
@@ -297,8 +315,43 @@ void prometheus_put(FILE *out, const struct registry *registry, const struct rep
 {
 	put_runs(out, "bpfprof", registry);
 	put_metrics(out, "bpfprof", registry);
+	put_hooks(out, registry);
 	put_losses(out, registry);
 	put_targets(out, registry, present);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp((*(struct target *const *)a)->name, (*(struct target *const *)b)->name);
+}
+
+void prometheus_put_owners(FILE *out, const struct report *owners)
+{
+	struct family family = {
+		out, "bpfprof_owner_memory_bytes", "gauge",
+		.help = "The kernel's memory for the owner's programs and their maps."
+	};
+	VEC(const struct target *) sorted = {};
+	__u64 bytes = 0;
+	bool known = true;
+
+	vec_for(target, &owners->owners)
+		*vec_push(&sorted) = *target;
+	vec_sort(&sorted, compare_names);
+	vec_for(target, &sorted) {
+		AUTO_FREE char *labels = NULL;
+
+		bytes += (*target)->whereabouts->memory_bytes;
+		known &= (*target)->whereabouts->memory_bytes != 0;
+		if (target + 1 < sorted.items + sorted.count && !compare_names(target, target + 1))
+			continue;
+		labels_append(&labels, "owner", (*target)->name);
+		if (known)
+			put_count(&family, "", labels, bytes);
+		bytes = 0;
+		known = true;
+	}
+	vec_free(&sorted);
 }
 
 void prometheus_put_budget(FILE *out, const struct budget_use *budget)
@@ -318,7 +371,7 @@ void prometheus_put_budget(FILE *out, const struct budget_use *budget)
 static void put_breakdown(FILE *out, const struct report *report, enum dimension by)
 {
 	AUTO_FREE char *prefix = xasprintf("bpfprof_%s", dimensions[by].keyword);
-	AUTO(registry_clear) struct registry registry = {};
+	AUTO(registry_clear) struct registry registry = { .by_owner = report->view.group_owner };
 
 	registry_add_breakdown(&registry, report, by);
 	put_runs(out, prefix, &registry);
@@ -330,13 +383,14 @@ static void write_report(const struct printer *printer,
 			 const struct row_kind *kind __attribute__((unused)), const void *result)
 {
 	const struct report *report = result;
-	AUTO(registry_clear) struct registry registry = {};
+	AUTO(registry_clear) struct registry registry = { .by_owner = report->view.group_owner };
 	struct family duration = { printer->output->file, "bpfprof_profile_duration_seconds",
 				   "gauge", "How long the profile behind the counters has run.",
 				   .seconds = true };
 
 	registry_add(&registry, report, 0);
 	prometheus_put(printer->output->file, &registry, report);
+	prometheus_put_owners(printer->output->file, report);
 	vec_for(entry, &registry.entries)
 		put_amount(&duration, "", (*entry)->labels, report->duration_ns);
 	for_each_dimension(by)

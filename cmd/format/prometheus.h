@@ -11,3 +11,5 @@ void prometheus_put(FILE *out, const struct registry *registry, const struct rep
 void prometheus_put_single(FILE *out, const char *name, const char *type, const char *help,
 			   const char *labels, double value);
 void prometheus_put_budget(FILE *out, const struct budget_use *budget);
+/* The memory of the owners in a report by owner. Those of one name are added up. */
+void prometheus_put_owners(FILE *out, const struct report *owners);

@@ -6,8 +6,11 @@
 
 const char *record_description(struct record_writer *writer, const struct target *target)
 {
-	char **description = &writer->descriptions[target->index];
+	char **description;
 
+	while (writer->descriptions.count <= target->index)
+		*vec_push(&writer->descriptions) = NULL;
+	description = &writer->descriptions.items[target->index];
 	if (!*description)
 		*description = writer->format->describe(target);
 	return *description;
@@ -37,15 +40,12 @@ static int compare_columns(const void *a, const void *b)
 }
 
 struct record_writer *record_writer_new(FILE *out, enum format_id format,
-					const struct metric_set *metrics, __u32 shown,
-					const struct targets *targets)
+					const struct metric_set *metrics, __u32 shown)
 {
 	struct record_writer *writer = xcalloc(1, sizeof(*writer));
 
 	writer->out = out;
 	writer->format = formats[format]->records;
-	writer->targets = targets;
-	writer->descriptions = xcalloc(targets->count, sizeof(*writer->descriptions));
 	writer->time_index = metric_set_find(metrics, "time");
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (shown >> i & 1)
@@ -74,14 +74,14 @@ void record_writer_end(struct record_writer *writer, const struct record_totals 
 
 void record_writer_free(struct record_writer *writer)
 {
-	for (size_t i = 0; i < writer->targets->count; i++)
-		free(writer->descriptions[i]);
+	vec_for(description, &writer->descriptions)
+		free(*description);
 	for (size_t i = 0; i < THREAD_PLACES; i++)
 		free(writer->threads[i].quoted);
 	vec_for(column, &writer->columns)
 		free(column->label);
 	vec_free(&writer->columns);
 	timeline_freep(&writer->timeline);
-	free(writer->descriptions);
+	vec_free(&writer->descriptions);
 	free(writer);
 }

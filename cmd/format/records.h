@@ -18,8 +18,7 @@ extern const struct record_format records_csv;
  * perfetto needs `time` among them. The metrics and the targets outlive the writer.
  */
 struct record_writer *record_writer_new(FILE *out, enum format_id format,
-					const struct metric_set *metrics, __u32 shown,
-					const struct targets *targets);
+					const struct metric_set *metrics, __u32 shown);
 void record_writer_put(struct record_writer *writer, const struct record *record);
 /* Writes what follows the records. */
 void record_writer_end(struct record_writer *writer, const struct record_totals *totals);

@@ -28,7 +28,7 @@ void labels_append(char **labels, const char *name, const char *value)
 	stpcpy(end, "\"");
 }
 
-static char *labels_of(const struct target *target)
+static char *labels_of(const struct registry *registry, const struct target *target)
 {
 	char *labels = NULL;
 
@@ -37,6 +37,8 @@ static char *labels_of(const struct target *target)
 	labels_append(&labels, "type", target->type);
 	labels_append(&labels, "prog", target->prog);
 	labels_append(&labels, "binary", target->binary);
+	if (registry->by_owner && target->whereabouts)
+		labels_append(&labels, "owner", owner_name(&target->whereabouts->owner));
 	return labels;
 }
 
@@ -75,7 +77,7 @@ static struct registry_entry *search(const struct registry *registry, const char
 
 struct registry_entry *registry_find(const struct registry *registry, const struct target *target)
 {
-	AUTO_FREE char *labels = labels_of(target);
+	AUTO_FREE char *labels = labels_of(registry, target);
 	size_t place;
 
 	return search(registry, labels, &place);
@@ -106,7 +108,7 @@ static struct registry_entry *entry_for(struct registry *registry, const struct 
 {
 	const struct target other = { .kind = target->kind, .name = "(other)" };
 	bool has_room = !is_full(registry) || registry_find(registry, target);
-	AUTO_FREE char *labels = labels_of(has_room ? target : &other);
+	AUTO_FREE char *labels = labels_of(registry, has_room ? target : &other);
 
 	return find_or_add(registry, labels);
 }
@@ -168,16 +170,36 @@ static void add_row(struct registry *registry, struct registry_entry *entry, con
 	add_histogram(cell, row);
 }
 
+/* A program looks idle until it is found in a program array. Its zeros are then taken back. */
+static void withdraw_zeros(struct registry *registry, const struct report *report)
+{
+	vec_for(row, &report->rows) {
+		bool is_unseen = !row->has_runs && notes_have(&row->notes, NOTE_TAIL_CALL_TARGET);
+		struct registry_entry *entry =
+			is_unseen ? registry_find(registry, row->target) : NULL;
+
+		if (entry && !entry->runs) {
+			entry->has_runs = false;
+			entry->cells.count = 0;
+		}
+	}
+}
+
 void registry_add(struct registry *registry, const struct report *report, __u64 now_ns)
 {
 	struct registry_entry *entry = NULL;
 
+	withdraw_zeros(registry, report);
 	vec_for(row, &report->rows) {
 		if (!entry || row->target != row[-1].target) {
 			entry = entry_for(registry, row->target);
 			entry->seen_ns = now_ns;
 			entry->has_runs |= row->has_runs;
 			entry->runs += row->run_cnt;
+		}
+		if (row->metric->source == METRIC_TIME && row->hook.cost.done) {
+			entry->has_hook = true;
+			entry->hook_ns += row->hook.cost.per_run * (double)row->own_runs;
 		}
 		add_row(registry, entry, row, report->view.raw);
 	}
@@ -190,7 +212,7 @@ void registry_add_breakdown(struct registry *registry, const struct report *repo
 		bool first_of_target = row == report->rows.items || row->target != row[-1].target;
 
 		vec_for(slice, &row->by[by]) {
-			AUTO_FREE char *labels = labels_of(row->target);
+			AUTO_FREE char *labels = labels_of(registry, row->target);
 			AUTO_FREE char *key = slice->has_key ? xasprintf("%lld", slice->key) : NULL;
 			const struct row part = { .metric = row->metric,
 						  .has_raw = row->has_raw,

@@ -27,6 +27,8 @@ struct registry_entry {
 	__u64 seen_ns; /* when a target with these labels last existed */
 	bool has_runs;
 	__u64 runs;
+	bool has_hook;
+	double hook_ns;
 	VEC(struct registry_cell)
 	cells; /* in the order of the registry's metrics; may be shorter */
 };
@@ -34,6 +36,7 @@ struct registry_entry {
 /* All zeroes is an empty registry without a limit. */
 struct registry {
 	size_t limit; /* of entries; the rows of further ones are summed under name="(other)" */
+	bool by_owner; /* programs get the label `owner` */
 	VEC(struct registry_entry *) entries; /* sorted by labels */
 	VEC(struct metric) metrics;
 };

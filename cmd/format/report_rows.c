@@ -89,12 +89,35 @@ static struct json_object *slices_to_json(const void *member)
 	return array;
 }
 
+static const struct field hook_fields[] = {
+	{ "kind", AT(row_hook, kind) },
+	{ AT(row_hook, cost), .members = overhead_fields },
+	{},
+};
+
+static const struct field with_hook_fields[] = {
+	{ "hook", KNOWN_IF(row_hook, cost.done), .members = hook_fields },
+	{ "value_with_hook", AT(row_hook, total), KNOWN_IF(row_hook, has_total) },
+	{},
+};
+
+static bool hook_applies(const void *hook)
+{
+	return ((const struct row_hook *)hook)->kind != NULL;
+}
+
+static const struct field located_target_fields[] = {
+	{ .members = target_fields },
+	{ .members = whereabouts_fields, .late = LATEST },
+	{},
+};
+
 #define ROW(member) AT(report_row, row.member)
 #define ROW_HAS(flag) KNOWN_IF(report_row, row.flag)
 
 const struct field report_row_fields[] = {
 	{ AT(report_row, period), .members = period_fields },
-	{ "target", VIA(report_row, row.target, target_fields) },
+	{ "target", VIA(report_row, row.target, located_target_fields) },
 	{ VIA(report_row, row.metric, metric_fields) },
 	{ "method", ROW(method) },
 	{ "run_cnt", ROW(run_cnt), ROW_HAS(has_runs) },
@@ -126,6 +149,7 @@ const struct field report_row_fields[] = {
 	  .late = true, .to_json = interval_to_json },
 	{ "budget", AT(report_row, budget), KNOWN_IF(report_row, has_budget), .optional = true,
 	  .late = true, .members = budget_fields },
+	{ ROW(hook), .late = LATEST, .members = with_hook_fields, .shown = hook_applies },
 	{},
 };
 

@@ -145,3 +145,18 @@ void table_print(struct table *table, struct output *output)
 	vec_free(&table->cells);
 	table->column = 0;
 }
+
+struct digits digits_bytes(__u64 bytes)
+{
+	struct digits digits = { "-" };
+	double size = (double)bytes / 1024;
+	const char *unit = "KMGTPE";
+
+	while (size >= 999.5) {
+		size /= 1024;
+		unit++;
+	}
+	if (bytes)
+		snprintf(digits.text, sizeof(digits.text), "%.*f%c", size < 9.95, size, *unit);
+	return digits;
+}

@@ -41,3 +41,5 @@ struct digits {
 
 struct digits digits_real(bool grouped, double value, int decimals);
 struct digits digits_count(bool grouped, __u64 value);
+/* "512K" or "3.2M", in powers of 1,024. "-" for 0, which stands for an unknown size. */
+struct digits digits_bytes(__u64 bytes);

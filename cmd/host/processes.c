@@ -20,8 +20,6 @@ enum {
 
 #define FLAG_KERNEL_THREAD 0x00200000
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static __u64 ticks_to_ns(__u64 ticks)
 {
 	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));

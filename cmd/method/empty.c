@@ -67,7 +67,8 @@ int empty_load(const struct empty_shape *shape)
 {
 	struct bpf_func_info funcs[] = { { .type_id = EMPTY_ENTRY_BTF_ID },
 					 { .type_id = EMPTY_CALLEE_BTF_ID } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = shape->attach_type);
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = shape->attach_type,
+		    .attach_btf_id = shape->attach_btf_id, .attach_prog_fd = shape->attach_fd);
 	struct bpf_insn insns[ARG_LIMIT + 5];
 	AUTO_CLOSE int btf_fd = -1;
 	size_t count = 0;

@@ -14,6 +14,8 @@ enum {
 struct empty_shape {
 	enum bpf_prog_type type;
 	enum bpf_attach_type attach_type; /* for the types that need one */
+	__u32 attach_btf_id; /* for fentry and fexit: a function of the kernel, or of `attach_fd` */
+	int attach_fd;
 	bool btf; /* so that fentry can attach */
 	bool callee; /* the entry function calls an empty subprogram; needs `btf` */
 	__u32 arg_count; /* of the subprogram if there is one, else of the entry function */

@@ -133,12 +133,28 @@ const char *task_access_find_fields(struct task_access *task, bool interrupts)
 	return find_preempt_count(btf, task);
 }
 
+const char *device_access_find_fields(struct device_access *device)
+{
+	AUTO(btf__freep) struct btf *btf = btf__load_vmlinux_btf();
+	long queue = find_field(btf, "xdp_buff", "rxq", sizeof(void *));
+	long in_queue = find_field(btf, "xdp_rxq_info", "dev", sizeof(void *));
+	long in_skb = find_field(btf, "sk_buff", "dev", sizeof(void *));
+	long index = find_field(btf, "net_device", "ifindex", sizeof(int));
+
+	if (queue < 0 || in_queue < 0 || in_skb < 0 || index < 0)
+		return "without BTF the kernel does not show a packet's interface";
+	if (!kernel_has_helper(BPF_FUNC_probe_read_kernel))
+		return "lockdown keeps BPF from reading a packet's interface";
+	*device = (struct device_access){ queue, in_queue, in_skb, index };
+	return NULL;
+}
+
 void task_note_namespace(struct series *series, enum dimension by)
 {
 	struct task_access task = {};
 
 	vec_for(slice, &series->by[by]) {
-		if (slice->key == SLICE_OTHER)
+		if (slice->key == SLICE_OTHER && by != BY_CGROUP)
 			task_access_find_namespace(&task);
 	}
 	if (task.pid_ns_inode)

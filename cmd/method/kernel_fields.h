@@ -16,5 +16,7 @@ void task_access_find_namespace(struct task_access *task);
  * is why this kernel cannot tell, or NULL.
  */
 const char *task_access_find_fields(struct task_access *task, bool interrupts);
+/* Returns why this kernel does not show a packet's interface, or NULL. */
+const char *device_access_find_fields(struct device_access *device);
 /* Inside a pid namespace, says why a dimension of tasks has runs in SLICE_OTHER. */
 void task_note_namespace(struct series *series, enum dimension by);

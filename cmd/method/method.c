@@ -13,6 +13,7 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.raw = args->view.raw,
 		.strict = args->strict,
 		.wants_self = args->command != CMD_SERVE,
+		.shows_only_intervals = args->command == CMD_TOP,
 		.pid = args->pid,
 		.child = args->pid || args->pid_all ? NULL : child,
 		.trace_fd = -1,

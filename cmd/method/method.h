@@ -30,6 +30,8 @@ struct method_config {
 	bool strict;
 	bool wants_self; /* self time is worth sampling for, where probes cannot give it */
 	bool follows; /* programs that are loaded during the run become targets */
+	bool shows_only_intervals; /* so what has disturbed an earlier one needs no note */
+	__u64 stats_since_ns; /* CLOCK_BOOTTIME, if the engine has turned statistics on; or 0 */
 	struct tracker *tracker; /* knows which programs are still loaded */
 
 	/* Whose calls of user functions count. With neither, everybody's. */

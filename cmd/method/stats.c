@@ -29,6 +29,7 @@ struct stats {
 	struct calibration overhead;
 	VEC(struct counted) progs;
 	size_t started; /* the first so many of them */
+	__u32 latest_link; /* up to which other tracers have been looked for */
 };
 
 char *stats_enable(int *fd)
@@ -96,7 +97,7 @@ static int stats_open(struct method *method)
 
 	if (why)
 		return log_err(-EPERM, "%s", why);
-	self->enabled_ns = clock_read_ns(CLOCK_BOOTTIME);
+	self->enabled_ns = method->config->stats_since_ns ?: clock_read_ns(CLOCK_BOOTTIME);
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (metrics->items[i].source != METRIC_TIME &&
 		    metrics->items[i].source != METRIC_RUNS)
@@ -116,8 +117,11 @@ static int stats_open(struct method *method)
 
 static void stats_add_target(struct method *method, struct target *target)
 {
+	/* A program that COMMAND loads may go from idle to gone between two looks. */
+	enum hold hold = target->late ? HOLD_ALWAYS : HOLD_WHILE_BUSY;
+
 	vec_push(&((struct stats *)method)->progs)->tracked =
-		tracker_add(method->config->tracker, target->id, target, HOLD_WHILE_BUSY);
+		tracker_add(method->config->tracker, target->id, target, hold);
 }
 
 static void stats_remove_target(struct method *method, const struct target *target)
@@ -134,22 +138,27 @@ static void stats_remove_target(struct method *method, const struct target *targ
 	}
 }
 
-static void look_for_tracers(struct stats *self, size_t first)
+static int stats_service(struct method *method)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	struct stats *self = (struct stats *)method;
+	AUTO(prog_links_clear) struct prog_links links = {};
 
-	vec_for(link, prog_survey_links(survey)) {
-		for (size_t i = first; i < self->progs.count; i++)
-			self->progs.items[i].traced |=
-				prog_link_traces(link, self->progs.items[i].tracked->target, true);
+	prog_links_add_new(&links, &self->latest_link);
+	vec_for(link, &links) {
+		vec_for(counted, &self->progs)
+			counted->traced |=
+				prog_link_traces(link, counted->tracked->target, true) &&
+				!tracker_is_probed(method->config->tracker, link->target_id);
 	}
+	return 0;
 }
 
 static int stats_start(struct method *method)
 {
 	struct stats *self = (struct stats *)method;
 
-	look_for_tracers(self, self->started);
+	self->latest_link = 0;
+	stats_service(method);
 	for (; self->started < self->progs.count; self->started++) {
 		struct counted *counted = &self->progs.items[self->started];
 		int err = tracked_look(counted->tracked);
@@ -176,7 +185,7 @@ static bool stats_finished(const struct method *method)
 
 static void stats_stop(struct method *method)
 {
-	look_for_tracers((struct stats *)method, 0);
+	stats_service(method);
 }
 
 static void add_notes(const struct counted *counted, struct series *series)
@@ -204,14 +213,20 @@ static void add_notes(const struct counted *counted, struct series *series)
 
 static int stats_read(struct method *method, struct snapshot *snapshot)
 {
-	const struct stats *self = (struct stats *)method;
+	struct stats *self = (struct stats *)method;
 
+	stats_service(method);
 	vec_for(counted, &self->progs) {
 		const struct tracked *tracked = counted->tracked;
 		struct series *series = snapshot_add(snapshot, tracked->target, method->ops->name);
 
 		series->run_cnt = tracked->totals.runs - counted->first.runs;
 		add_notes(counted, series);
+		/* It is found again if it is still there. */
+		if (counted->traced && method->config->shows_only_intervals) {
+			counted->traced = false;
+			self->latest_link = 0;
+		}
 		for (size_t i = 0; i < self->plan.count; i++) {
 			struct reading *reading = metric_plan_add_reading(&self->plan, i, series);
 
@@ -249,6 +264,7 @@ const struct method_ops stats_method = {
 	.add_target = stats_add_target,
 	.start = stats_start,
 	.remove_target = stats_remove_target,
+	.service = stats_service,
 	.finished = stats_finished,
 	.stop = stats_stop,
 	.read = stats_read,

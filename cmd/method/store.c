@@ -46,6 +46,8 @@ void store_plan(struct store *store)
 		why = task_access_find_fields(task, store->in_kernel);
 	for_each_dimension(by) {
 		store->absent[by] = store->by[by] && dimension_rule(by).of_task ? why : NULL;
+		if (store->by[by] && by == BY_DEV)
+			store->absent[by] = device_access_find_fields(&store->settings.device);
 		store->settings.dimensions |= (__u64)(store->by[by] && !store->absent[by]) << by;
 	}
 }

@@ -15,14 +15,14 @@
 #define IDLE_BEFORE_A_GAP_NS (10 * NS_PER_S)
 
 /* What holds one program, as far as tracing accounts for it. */
-struct holders {
+struct references {
 	struct prog_refs all;
 	__u32 tracers;
 };
 
 /* By ascending id. Empty where the kernel has no BTF of its own. */
 struct census {
-	struct holders *items;
+	struct references *items;
 	size_t count;
 	size_t room;
 	bool taken;
@@ -49,6 +49,15 @@ void tracker_remove(struct tracker *tracker, struct tracked *tracked)
 	tracker->sorted = false;
 	fd_close(&tracked->fd);
 	free(tracked);
+}
+
+bool tracker_is_probed(const struct tracker *tracker, __u32 id)
+{
+	vec_for(tracked, &tracker->progs) {
+		if ((*tracked)->id == id && (*tracked)->hold == HOLD_NEVER)
+			return true;
+	}
+	return false;
 }
 
 int prog_read_totals(int fd, struct prog_totals *totals)
@@ -93,12 +102,12 @@ int tracked_look(struct tracked *tracked)
 		       strerror(-err));
 }
 
-static int compare_ids(const void *id, const void *holders)
+static int compare_ids(const void *id, const void *references)
 {
-	return COMPARE(*(const __u32 *)id, ((const struct holders *)holders)->all.id);
+	return COMPARE(*(const __u32 *)id, ((const struct references *)references)->all.id);
 }
 
-static struct holders *census_find(const struct census *census, __u32 id)
+static struct references *census_find(const struct census *census, __u32 id)
 {
 	return census->count ? bsearch(&id, census->items, census->count, sizeof(*census->items),
 				       compare_ids)
@@ -141,10 +150,10 @@ static void take_census(struct tracker *tracker, struct census *census)
 		struct tracked *key = &(struct tracked){ .id = link->target_id };
 		struct tracked **found = bsearch(&key, tracker->progs.items, tracker->progs.count,
 						 sizeof(struct tracked *), compare_tracked);
-		struct holders *holders = census_find(census, link->target_id);
+		struct references *references = census_find(census, link->target_id);
 
-		if (found && holders && (*found)->target)
-			holders->tracers += prog_link_traces(link, (*found)->target, true);
+		if (found && references && (*found)->target)
+			references->tracers += prog_link_traces(link, (*found)->target, true);
 	}
 }
 
@@ -153,17 +162,17 @@ static void judge(struct tracker *tracker, struct census *census, struct tracked
 		  __u32 descriptors)
 {
 	__u64 idle_ns = clock_now_ns() - tracked->active_ns;
-	const struct holders *holders;
+	const struct references *references;
 	bool dropped;
 
 	if (idle_ns < IDLE_NS)
 		return;
 	if (!census->taken)
 		take_census(tracker, census);
-	holders = census_find(census, tracked->id);
-	dropped =
-		holders && holders->all.refs <= descriptors + MAX(holders->tracers, tracked->links);
-	tracked->needs_gap = !holders && idle_ns >= IDLE_BEFORE_A_GAP_NS;
+	references = census_find(census, tracked->id);
+	dropped = references &&
+		  references->all.refs <= descriptors + MAX(references->tracers, tracked->links);
+	tracked->needs_gap = !references && idle_ns >= IDLE_BEFORE_A_GAP_NS;
 	tracked->gone = dropped && tracked->looked_dropped;
 	tracked->looked_dropped = dropped;
 }

@@ -55,6 +55,8 @@ struct tracker {
 struct tracked *tracker_add(struct tracker *tracker, __u32 id, const struct target *target,
 			    enum hold hold);
 void tracker_remove(struct tracker *tracker, struct tracked *tracked);
+/* Whether this process has fentry probes on the program. */
+bool tracker_is_probed(const struct tracker *tracker, __u32 id);
 /* Brings one program up to date. */
 int tracked_look(struct tracked *tracked);
 int prog_read_totals(int fd, struct prog_totals *totals);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "result/owners.h"
 #include "result/row.h"
 
 /* What is used may pass the limit by this factor without a note, since it is an estimate. */
@@ -125,7 +126,9 @@ static double sort_key(const struct row *row, enum sort_field field)
 	case SORT_MAX:
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
-		return total;
+		return row->target->kind == TARGET_OWNER && row->hook.has_total
+			       ? (double)row->hook.total
+			       : total;
 	}
 }
 
@@ -188,8 +191,8 @@ static void sort_and_cut(struct report *report)
 	vec_free(&groups);
 }
 
-struct report *report_between(const struct snapshot *before, const struct snapshot *now,
-			      const struct view *view, const struct machine *machine)
+static struct report *report_of_targets(const struct snapshot *before, const struct snapshot *now,
+					const struct view *view, const struct machine *machine)
 {
 	struct report *report = xcalloc(1, sizeof(*report));
 	size_t cursor = 0;
@@ -219,37 +222,58 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 	return report;
 }
 
-/* "hist, per_cpu and by_ret" */
-static char *views_that_need_runs(const struct view *asked)
+struct report *report_by_owner(const struct report *programs, const struct view *view)
 {
-	AUTO_FREE char *list = xstrdup("hist");
-	const char *last = NULL;
+	struct report *report = xmemdup(programs, sizeof(*programs));
 
-	for_each_dimension(by) {
-		if (!dimensions[by].needs_runs && !asked->by[by])
-			continue;
-		if (last)
-			text_append(&list, ", ", last);
-		last = dimensions[by].keyword;
+	memset(&report->rows, 0, sizeof(report->rows));
+	report->notes = notes_joined(&programs->notes, &(struct notes){});
+	report->view = *view;
+	report->view.group_owner = true;
+	owners_add_rows(programs, report);
+	sort_and_cut(report);
+	return report;
+}
+
+struct report *report_between(const struct snapshot *before, const struct snapshot *now,
+			      const struct view *view, const struct machine *machine)
+{
+	AUTO(report_freep) struct report *programs = NULL;
+	struct view whole = *view;
+	struct report *report;
+	size_t cursor = 0;
+
+	if (!view->group_owner)
+		return report_of_targets(before, now, view, machine);
+	whole.zeros = true;
+	whole.limit = 0;
+	programs = report_of_targets(before, now, &whole, machine);
+	report = report_by_owner(programs, view);
+	/* Under `serve`, user functions stand beside the owners. */
+	vec_for(series, &now->series) {
+		if (series->target->kind == TARGET_FUNC)
+			rows_add(report, find_series(before, series, &cursor), series,
+				 now->elapsed_ns);
 	}
-	return xasprintf("%s and %s", list, last);
+	return report;
 }
 
 void report_note_missing_views(struct report *report, const struct view *asked)
 {
-	AUTO_FREE char *views = views_that_need_runs(asked);
-
 	vec_for(row, &report->rows) {
-		bool missing = asked->hist && row->metric->source != METRIC_RUNS &&
-			       !row->per_run.has_range;
+		AUTO_FREE char *views = NULL;
 
-		for_each_dimension(by)
-			missing |= asked->by[by] && !row->by[by].known;
+		if (asked->hist && row->metric->source != METRIC_RUNS && !row->per_run.has_range)
+			views = xstrdup("hist");
+		for_each_dimension(by) {
+			if (asked->by[by] && !row->by[by].known)
+				text_append(&views, " or ", dimensions[by].keyword);
+		}
 		/* A method that has a better reason has given it. */
-		if (missing && row->run_cnt && !row->error &&
+		if (views && row->run_cnt && !row->error &&
 		    !notes_have(&row->notes, NOTE_NO_BREAKDOWN))
 			notes_add(&row->notes, NOTE_NO_BREAKDOWN,
-				  "the %s method did not see single runs, which %s need",
+				  "the %s method did not see single runs, so there is no %s",
 				  row->method, views);
 	}
 }
@@ -270,5 +294,6 @@ void report_free(struct report *report)
 		row_clear(row);
 	vec_free(&report->rows);
 	notes_clear(&report->notes);
+	targets_clear(&report->owners);
 	free(report);
 }

@@ -48,6 +48,14 @@ struct row_bucket {
 	__u64 count;
 };
 
+/* What reaching a program costs, outside the program. */
+struct row_hook {
+	const char *kind; /* NULL for a row to which no hook applies */
+	struct calibration cost;
+	bool has_total;
+	__u64 total; /* the row's value, and the hook's cost for all runs */
+};
+
 struct row {
 	const struct target *target;
 	const struct metric *metric;
@@ -63,6 +71,7 @@ struct row {
 	bool is_estimate; /* run_cnt is */
 	bool has_run_cnt_ci95;
 	__u64 run_cnt;
+	__u64 own_runs; /* those that began in the target, and not in a program that leads to it */
 	__u64 seen_cnt;
 	double run_cnt_ci95[2];
 	__u64 measured_cnt;
@@ -75,6 +84,7 @@ struct row {
 	__u64 self_total;
 	double ci95[2];
 	struct calibration overhead;
+	struct row_hook hook;
 	__u64 lost[LOSS_COUNT];
 	struct notes notes;
 	VEC(struct row_bucket) histogram; /* with view.hist; buckets that are not empty */
@@ -93,11 +103,14 @@ struct report {
 	size_t cut; /* targets left out by `limit` */
 	const struct target *within;
 	__u64 within_calls;
+	struct targets owners; /* those of the rows, under `group owner` */
 };
 
 /* What happened from `before` (NULL: the start) to `now`, sorted and cut as `view` says. */
 struct report *report_between(const struct snapshot *before, const struct snapshot *now,
 			      const struct view *view, const struct machine *machine);
+/* The rows of `programs`, which must have the idle ones too, added up for each owner. */
+struct report *report_by_owner(const struct report *programs, const struct view *view);
 /* Adds no_breakdown to the rows that lack a histogram or a breakdown that `asked` names. */
 void report_note_missing_views(struct report *report, const struct view *asked);
 /* How many rows, from `first` on, belong to its target. */

@@ -108,6 +108,11 @@ static int compare_ranks(const void *left, const void *right)
 	return COMPARE(a->key == SLICE_OTHER, b->key == SLICE_OTHER) ?: COMPARE(b->value, a->value) ?: COMPARE(b->run_cnt, a->run_cnt) ?: compare_keys(a, b);
 }
 
+void row_sort_slices(struct row_slices *slices)
+{
+	vec_sort(slices, slices->dimension->ranked ? compare_ranks : compare_keys);
+}
+
 /* Keys mostly keep their places, so the search starts where the last one ended. */
 static const struct slice *find_slice(const struct slices *slices, __s64 key, size_t *cursor)
 {
@@ -192,7 +197,7 @@ static void add_slices(struct row *row, const struct pair *pair, enum dimension 
 		out->has_packets |= part.packets != 0;
 		*vec_push(out) = part;
 	}
-	vec_sort(out, dimensions[by].ranked ? compare_ranks : compare_keys);
+	row_sort_slices(out);
 	out->known = out->count || !row->run_cnt ||
 		     (now->sampled && row->has_value && row->metric->source != METRIC_RUNS);
 }
@@ -404,6 +409,8 @@ static void add_row(struct report *report, const struct pair *pair)
 	row->error = xstrdup(uncounted ?: pair->reading->error);
 	notes_merge(&row->notes, &now->target->notes);
 	notes_merge(&row->notes, &now->notes);
+	if (row->metric->source != METRIC_RUNS)
+		row->hook = (struct row_hook){ now->hook_kind, .cost = pair->reading->hook };
 	for_each_dimension(by)
 		row->by[by].dimension = report->view.by[by] ? &dimensions[by] : NULL;
 	if (uncounted)
@@ -414,6 +421,8 @@ static void add_row(struct report *report, const struct pair *pair)
 		notes_add(&row->notes, NOTE_DEAD_COUNTER, "%s", row->error);
 	row->has_runs = true;
 	row->run_cnt = growth(pair->before->run_cnt, now->run_cnt);
+	row->own_runs =
+		growth(growth(pair->before->borrowed_runs, now->borrowed_runs), row->run_cnt);
 	row->is_estimate = has_unseen_runs(pair);
 	if (!row->error && row->metric->source == METRIC_RUNS) {
 		row->has_raw = row->has_value = true;
@@ -430,6 +439,12 @@ static void add_row(struct report *report, const struct pair *pair)
 		if (report->view.by[by])
 			add_slices(row, pair, by);
 	}
+}
+
+void row_add_hook(struct row *row)
+{
+	row->hook.has_total = row->hook.cost.done && row->has_value;
+	row->hook.total = row->value + (__u64)round(row->hook.cost.per_run * (double)row->own_runs);
 }
 
 void rows_add(struct report *report, const struct series *before, const struct series *now,
@@ -460,6 +475,16 @@ void rows_add(struct report *report, const struct series *before, const struct s
 	if (report->rows.count > first)
 		rows_check_plausible(&report->rows.items[first], report->rows.count - first, now,
 				     &(struct limits){ elapsed_ns, report->machine.cpus });
+	for (size_t i = first; i < report->rows.count; i++)
+		row_add_hook(&report->rows.items[i]);
+}
+
+void row_clear_slices(struct row_slices *slices)
+{
+	vec_for(slice, slices)
+		free(slice->name);
+	free(slices->items);
+	*slices = (struct row_slices){ .dimension = slices->dimension };
 }
 
 void row_clear(struct row *row)
@@ -467,9 +492,6 @@ void row_clear(struct row *row)
 	free(row->error);
 	notes_clear(&row->notes);
 	vec_free(&row->histogram);
-	for_each_dimension(by) {
-		vec_for(slice, &row->by[by])
-			free(slice->name);
-		vec_free(&row->by[by]);
-	}
+	for_each_dimension(by)
+		row_clear_slices(&row->by[by]);
 }

@@ -37,6 +37,7 @@ struct reading {
 	char *error; /* why it was not measured; owned */
 	struct tally tally;
 	struct calibration overhead;
+	struct calibration hook; /* what reaching the program costs, where that is `done` */
 	__u64 lost[LOSS_COUNT]; /* for this metric alone */
 	bool stood_still; /* it read 0 during calibration, for code that does run */
 	bool sampled; /* the confidence interval follows from tally.samples */
@@ -65,7 +66,9 @@ struct series {
 	const struct target *target;
 	const char *method;
 	char *error; /* why not even its runs could be counted; owned */
+	const char *hook_kind; /* a literal; NULL unless it is a program that has a hook */
 	__u64 run_cnt;
+	__u64 borrowed_runs; /* those of them that are runs of other programs, which lead to it */
 	struct run_estimate estimate;
 	__u64 lost[LOSS_COUNT]; /* for every metric */
 	__u64 most_at_once; /* the runs that can overlap without nesting; 0 if unknown */

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "bench/bench.h"
 #include "bench/input/packet_file.h"
-#include "bench/meter.h"
+#include "perf/meter.h"
 #include "engine/engine.h"
 #include "host/cpus.h"
 #include "method/sample/sampler.h"

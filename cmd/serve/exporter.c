@@ -15,7 +15,8 @@ void exporter_init(struct exporter *exporter, struct engine *engine)
 {
 	*exporter = (struct exporter){
 		.engine = engine,
-		.registry.limit = MOST_LABEL_SETS,
+		.registry = { .limit = MOST_LABEL_SETS,
+			      .by_owner = engine->args->view.group_owner },
 		.started_ns = clock_read_ns(CLOCK_REALTIME),
 	};
 }
@@ -46,7 +47,7 @@ int exporter_update(struct exporter *exporter)
 
 	if (!exporter->failure)
 		log_set_level(level);
-	err = exporter->engine->config.follows ? arrivals_update(&exporter->engine->arrivals) : 0;
+	err = exporter->engine->config.follows ? arrivals_update(exporter->engine) : 0;
 	err = collect(exporter) ?: err;
 	log_set_level(level);
 	if (exporter->failure && !err)
@@ -65,8 +66,6 @@ int exporter_report(struct exporter *exporter, const struct view *view, struct r
 		*report = engine_report(exporter->engine, view, true);
 	return err;
 }
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 static void put_process(const struct exporter *exporter, FILE *out)
 {
@@ -117,11 +116,16 @@ static int write_metrics(void *context, FILE *out)
 {
 	struct exporter *exporter = context;
 	AUTO(report_freep) struct report *present = NULL;
+	AUTO(report_freep) struct report *owners = NULL;
 	int err = exporter_report(exporter, &(struct view){}, &present);
 
 	if (err)
 		return err;
 	prometheus_put(out, &exporter->registry, present);
+	if (exporter->registry.by_owner) {
+		owners = report_by_owner(present, &(struct view){ .zeros = true });
+		prometheus_put_owners(out, owners);
+	}
 	prometheus_put_budget(out, &present->budget);
 	put_self(exporter, out);
 	registry_expire(&exporter->registry, present, clock_now_ns());
@@ -134,7 +138,7 @@ static int write_results(void *context, FILE *out)
 	AUTO(report_freep) struct report *report = NULL;
 	struct printer printer = { .output = &(struct output){ .file = out },
 				   .pretty = exporter->engine->args->pretty };
-	int err = exporter_report(exporter, &(struct view){}, &report);
+	int err = exporter_report(exporter, &exporter->engine->args->view, &report);
 
 	if (!err)
 		format_json.write(&printer, &report_rows, report);

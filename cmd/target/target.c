@@ -41,6 +41,7 @@ const char *target_kind_name(enum target_kind kind)
 		[TARGET_PROG] = "prog",
 		[TARGET_SUBPROG] = "subprog",
 		[TARGET_FUNC] = "func",
+		[TARGET_OWNER] = "owner",
 	};
 
 	return names[kind];

@@ -5,11 +5,13 @@
 #include <linux/types.h>
 
 #include "base/note.h"
+#include "target/whereabouts.h"
 
 enum target_kind {
 	TARGET_PROG,
 	TARGET_SUBPROG,
 	TARGET_FUNC,
+	TARGET_OWNER, /* all the selected programs of one process */
 };
 
 /* It owns its strings. Those that do not apply to its kind are NULL. */
@@ -27,6 +29,10 @@ struct target {
 	char *type;
 	const char *verdict_type; /* a literal: whose verdicts it returns, if not its own */
 	char *prog; /* a subprogram's program */
+	const struct whereabouts *whereabouts; /* of a loaded program or an owner; in `detail` */
+	__u32 programs; /* how many an owner has */
+	__u32 extends; /* the id of the program in which this freplace program runs */
+	bool late; /* it was found after the run had begun */
 
 	char *symbol;
 	char *binary; /* a function's file, or the object file of a benchmarked program */

@@ -39,7 +39,7 @@ static void chart_stat(struct canvas *canvas, struct area area, const struct ent
 	static const struct {
 		enum column_id column;
 		double scale;
-	} looks[STAT_COUNT] = {
+	} looks[STAT_CHARTED] = {
 		[STAT_SHARE] = { COLUMN_SHARE, 100 },
 		[STAT_RATE] = { COLUMN_RATE, 1 },
 		[STAT_COST] = { COLUMN_COST, 1 },
@@ -63,9 +63,9 @@ static void chart_stat(struct canvas *canvas, struct area area, const struct ent
 
 void chart_history(struct canvas *canvas, struct area area, const struct entry *entry)
 {
-	int width = (area.width - (STAT_COUNT - 1) * GAP) / STAT_COUNT;
+	int width = (area.width - (STAT_CHARTED - 1) * GAP) / STAT_CHARTED;
 
-	for (int stat = 0; stat < STAT_COUNT && width > 0 && area.height > 2; stat++)
+	for (int stat = 0; stat < STAT_CHARTED && width > 0 && area.height > 2; stat++)
 		chart_stat(
 			canvas,
 			(struct area){ area.y, area.x + stat * (width + GAP), area.height, width },

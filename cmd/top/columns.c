@@ -20,12 +20,43 @@ static const char *name_of(const struct entry *entry)
 
 static const char *owner_of(const struct entry *entry)
 {
-	return entry->owner_pid ? entry->owner : NULL;
+	const struct owner *owner = &entry->target->whereabouts->owner;
+
+	return owner->known || entry->target->kind == TARGET_OWNER ? owner_name(owner) : NULL;
 }
 
 static double pid_of(const struct entry *entry)
 {
-	return entry->owner_pid ? (double)entry->owner_pid : NAN;
+	const struct owner *owner = &entry->target->whereabouts->owner;
+
+	return owner->known ? (double)owner->pid : NAN;
+}
+
+static double programs_of(const struct entry *entry)
+{
+	return entry->target->programs;
+}
+
+static double hook_of(const struct entry *entry)
+{
+	return entry->stats[STAT_HOOK];
+}
+
+static double whole_percent_of(const struct entry *entry)
+{
+	return 100 * entry->stats[STAT_SHARE_WITH_HOOK];
+}
+
+static double kibibytes_of(const struct entry *entry)
+{
+	__u64 bytes = entry->target->whereabouts->memory_bytes;
+
+	return bytes ? (double)bytes / 1024 : NAN;
+}
+
+static const char *attached_of(const struct entry *entry)
+{
+	return entry->attached;
 }
 
 static double rate_of(const struct entry *entry)
@@ -54,29 +85,45 @@ static double runs_of(const struct entry *entry)
 }
 
 const struct column columns[COLUMN_COUNT] = {
-	[COLUMN_ID] = { "ID", 3, 0, false, .number = id_of },
-	[COLUMN_TYPE] = { "TYPE", 5, 60, false, .text = type_of },
-	[COLUMN_NAME] = { "NAME", 12, 0, false, .text = name_of },
-	[COLUMN_OWNER] = { "OWNER", 6, 76, false, .text = owner_of },
-	[COLUMN_PID] = { "PID", 4, 120, false, .number = pid_of },
-	[COLUMN_RATE] = { "RUNS/S", 9, 0, true, .number = rate_of },
-	[COLUMN_COST] = { "NS/RUN", 8, 0, true, 1, .number = cost_of },
-	[COLUMN_SHARE] = { "CPU%", 6, 0, true, 2, .number = percent_of },
-	[COLUMN_MEAN] = { "AVG_NS", 8, 96, true, 1, .number = mean_of },
-	[COLUMN_RUNS] = { "RUNS", 13, 110, true, .number = runs_of },
+	[COLUMN_ID] = { "ID", 3, { 0, NEVER_SHOWN }, false, .number = id_of },
+	[COLUMN_TYPE] = { "TYPE", 5, { 68, NEVER_SHOWN }, false, .text = type_of },
+	[COLUMN_NAME] = { "NAME", 12, { 0, NEVER_SHOWN }, false, .text = name_of },
+	[COLUMN_OWNER] = { "OWNER", 6, { 78, 0 }, false, .text = owner_of },
+	[COLUMN_PID] = { "PID", 4, { 150, 50 }, false, .number = pid_of },
+	[COLUMN_PROGRAMS] = { "PROGS", 6, { NEVER_SHOWN, 60 }, true, .number = programs_of },
+	[COLUMN_RATE] = { "RUNS/S", 9, { 0, 0 }, true, .number = rate_of },
+	[COLUMN_COST] = { "NS/RUN", 8, { 0, 78 }, true, 1, .number = cost_of },
+	[COLUMN_HOOK] = { "HOOK_NS", 8, { 90, 78 }, true, 1, true, .number = hook_of },
+	[COLUMN_SHARE] = { "CPU%", 6, { 0, 0 }, true, 2, .number = percent_of },
+	[COLUMN_WHOLE_SHARE] = { "+HOOK%", 7, { 0, 0 }, true, 2, true, .number = whole_percent_of },
+	[COLUMN_MEAN] = { "AVG_NS", 8, { 104, 104 }, true, 1, .number = mean_of },
+	[COLUMN_RUNS] = { "RUNS", 13, { 136, 120 }, true, .number = runs_of },
+	[COLUMN_MEMORY] = { "MEM_KB", 8, { 170, 68 }, true, 0, true, .number = kibibytes_of },
+	[COLUMN_ATTACHED] = { "ATTACHED",
+			      9,
+			      { 120, NEVER_SHOWN },
+			      false,
+			      0,
+			      true,
+			      .text = attached_of },
 };
+
+static double rank_of(const struct entry *entry, enum column_id id)
+{
+	return id == COLUMN_WHOLE_SHARE ? entry_whole_share(entry) : columns[id].number(entry);
+}
 
 static int compare_by(const struct entry *a, const struct entry *b, struct order order)
 {
 	const struct column *column = &columns[order.column];
-	bool a_blank = column->text ? !column->text(a) : isnan(column->number(a));
-	bool b_blank = column->text ? !column->text(b) : isnan(column->number(b));
+	bool a_blank = column->text ? !column->text(a) : isnan(rank_of(a, order.column));
+	bool b_blank = column->text ? !column->text(b) : isnan(rank_of(b, order.column));
 	int sign = column->descending != order.reversed ? -1 : 1;
 
 	if (a_blank || b_blank)
 		return a_blank - b_blank;
 	return sign * (column->text ? COMPARE(strcmp(column->text(a), column->text(b)), 0)
-				    : COMPARE(column->number(a), column->number(b)));
+				    : COMPARE(rank_of(a, order.column), rank_of(b, order.column)));
 }
 
 static int compare_entries(const void *left, const void *right, void *order)
@@ -102,7 +149,8 @@ bool entry_matches(const struct entry *entry, const char *filter)
 		if (column->text && strcasestr(column->text(entry) ?: "", filter))
 			return true;
 	}
-	return strstr(digits_count(false, entry->id).text, filter) != NULL;
+	return strstr(digits_real(false, entry->target->id ? id_of(entry) : pid_of(entry), 0).text,
+		      filter);
 }
 
 struct digits digits_fitted(double value, int decimals, int width)

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "target/prog/prog.h"
+#include "target/attachment/locate.h"
 
 static void fail_if(struct detail *detail, int err)
 {
@@ -25,6 +25,7 @@ static int open_probes(struct detail *detail, __u32 id)
 	if (err)
 		return err == -ENOENT ? log_err(err, "the program has been unloaded") : err;
 	prog_add_subprogs(detail->targets.items[0], "*", &detail->targets);
+	progs_locate(survey, detail->targets.items, 1, false);
 	return method_set_add(&detail->methods, detail->targets.items, detail->targets.count)
 		       ?: method_set_start(&detail->methods);
 }

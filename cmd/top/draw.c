@@ -16,18 +16,22 @@ static const struct {
 } help[] = {
 	{ "Up Down  k j", "select; also PgUp, PgDn, Home and End" },
 	{ "Enter", "open the program: subprograms, counters, histogram" },
+	{ "o", "by owner, or by program; Enter lists an owner's" },
 	{ "Left Right  < >  s", "sort by another column" },
 	{ "r", "reverse the order" },
-	{ "/  f", "filter by id, type, name or owner; Esc clears it" },
+	{ "/  f", "filter by id, type, name, owner or hook; Esc clears" },
 	{ "i", "hide or show idle programs" },
 	{ "t", "hide or show the graphs over time" },
 	{ "c", "in an open program: begin its figures anew" },
 	{ "q", "close the open program, or quit" },
 	{ "", "" },
-	{ "OWNER, PID", "a process that holds the program or a link to it" },
+	{ "OWNER, PID", "a process that holds the program, its link or its maps" },
 	{ "RUNS/S", "runs a second, in the latest interval" },
 	{ "NS/RUN", "time of a run beyond that of an empty program" },
 	{ "CPU%", "the two multiplied; 100 is one whole CPU" },
+	{ "HOOK_NS", "an estimate of what it takes to reach the program" },
+	{ "+HOOK%", "CPU% with that; it gives the order" },
+	{ "MEM_KB", "the kernel's memory for the program and its maps" },
 	{ "AVG_NS, RUNS", "since top began" },
 	{ "-", "not measured" },
 	{ "*", "the figures need a note, shown while it is selected" },
@@ -50,17 +54,20 @@ static void draw_title(const struct ui *ui, struct canvas *canvas)
 	int x = canvas_left(canvas, 0, 0, canvas->width, STYLE_BOLD, "bpfprof top");
 
 	x += canvas_left(canvas, 0, x, canvas->width, STYLE_PLAIN,
-			 "  %s%zu program%s  %s runs/s  %s%% of a CPU  ", part ?: "", count,
-			 count == 1 ? "" : "s",
+			 "  %s%zu %s%s  %s runs/s  %s%% of a CPU  ", part ?: "", count,
+			 ui->model->of_owners ? "owner" : "program", count == 1 ? "" : "s",
 			 digits_fitted(model_total(ui->model, STAT_RATE), 0, 11).text,
-			 digits_fitted(100 * model_total(ui->model, STAT_SHARE), 2, 8).text);
+			 digits_fitted(100 * model_total_with_hooks(ui->model), 2, 8).text);
 	canvas_right(canvas, 0, x, canvas->width, STYLE_FAINT, "every %g s  %s",
 		     (double)ui->interval_ns / NS_PER_S, ui->host);
 }
 
 static void draw_keys(const struct ui *ui, struct canvas *canvas)
 {
-	const char *keys = "Enter open  < > sort  r reverse  / filter  i idle  ? help  q quit";
+	const char *keys =
+		ui->model->of_owners
+			? "Enter open  o programs  < > sort  r reverse  / filter  i idle  ? help  q quit"
+			: "Enter open  o owners  < > sort  r reverse  / filter  i idle  ? help  q quit";
 	int y = canvas->height - 1;
 	int x = 0;
 
@@ -90,8 +97,13 @@ static void draw_charts(const struct ui *ui, struct canvas *canvas, struct area 
 		return;
 	body->height -= height;
 	canvas_fill_line(canvas, y, STYLE_HEADING);
-	canvas_left(canvas, y, 0, canvas->width, STYLE_HEADING, "History of %s (id %u)",
-		    entry->target->name, entry->id);
+	if (entry->attached)
+		canvas_left(canvas, y, 0, canvas->width, STYLE_HEADING,
+			    "History of %s (id %u)  attached: %s", entry->target->name, entry->id,
+			    entry->attached);
+	else
+		canvas_left(canvas, y, 0, canvas->width, STYLE_HEADING, "History of %s  %s",
+			    entry->target->name, entry->target->whereabouts->owner.cgroup ?: "");
 	chart_history(canvas, (struct area){ y + 1, 0, height - 1, canvas->width }, entry);
 }
 

@@ -108,6 +108,7 @@ static void draw_identity(const struct ui *ui, struct canvas *canvas, int y, con
 {
 	const struct target *target = ui->detail->targets.items[0];
 	const struct entry *entry = ui_selected(ui);
+	const struct owner *owner = entry ? &entry->target->whereabouts->owner : NULL;
 	int x = canvas_left(canvas, y, 0, canvas->width / 2, STYLE_BOLD, "%s", target->name);
 
 	x += canvas_left(canvas, y, x, canvas->width, STYLE_PLAIN, "  id %u  %s", target->id,
@@ -115,9 +116,9 @@ static void draw_identity(const struct ui *ui, struct canvas *canvas, int y, con
 	if (row)
 		x += canvas_left(canvas, y, x, canvas->width, STYLE_PLAIN, "  %s for %.0f s",
 				 row->method, (double)ui->detail->report->duration_ns / NS_PER_S);
-	if (entry && entry->owner_pid)
-		x += canvas_left(canvas, y, x, canvas->width, STYLE_PLAIN, "  %s[%d]", entry->owner,
-				 entry->owner_pid);
+	if (owner && owner->known)
+		x += canvas_left(canvas, y, x, canvas->width, STYLE_PLAIN, "  %s[%d]", owner->comm,
+				 owner->pid);
 	if (canvas->width - x >= (int)sizeof("  tag ") + (int)sizeof(target->tag))
 		canvas_left(canvas, y, x, canvas->width, STYLE_FAINT, "  tag %s", target->tag);
 }

@@ -10,6 +10,7 @@
 #define NARROWEST_LABEL 9
 #define WIDEST_NAME 64
 #define NARROWEST_SPARK 12
+#define WIDE_GAPS_FROM 180
 
 struct layout {
 	int x[COLUMN_COUNT];
@@ -27,7 +28,11 @@ static char *cell_text(const struct entry *entry, enum column_id id)
 	const struct column *column = &columns[id];
 
 	if (column->text)
-		return xasprintf("%s%s", id == COLUMN_NAME && entry_warning(entry) ? "*" : "",
+		return xasprintf("%s%s",
+				 id == (entry->attached ? COLUMN_NAME : COLUMN_OWNER) &&
+						 entry_warning(entry)
+					 ? "*"
+					 : "",
 				 column->text(entry) ?: "-");
 	if (is_identifier(id))
 		return xstrdup(digits_real(false, column->number(entry), 0).text);
@@ -46,7 +51,7 @@ static int natural_width(const struct ui *ui, enum column_id id)
 
 		width = MAX(width, (int)text_width(text));
 	}
-	return MIN(width, id == COLUMN_NAME ? WIDEST_NAME : WIDEST_LABEL);
+	return MIN(width, id == COLUMN_NAME || id == COLUMN_ATTACHED ? WIDEST_NAME : WIDEST_LABEL);
 }
 
 static void shrink(int *width, int least, int *excess)
@@ -59,22 +64,26 @@ static void shrink(int *width, int least, int *excess)
 
 static struct layout lay_out(const struct ui *ui, int screen_width)
 {
-	int gap = screen_width >= columns[COLUMN_PID].needs ? 2 : 1;
+	bool owners = ui->model->of_owners;
+	enum column_id label = owners ? COLUMN_OWNER : COLUMN_NAME;
+	int gap = screen_width >= WIDE_GAPS_FROM ? 2 : 1;
 	struct layout layout = {};
 	int excess = -screen_width - gap;
 
 	for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
-		if (screen_width < columns[id].needs && id != ui->order.column)
+		if (screen_width < columns[id].needs[owners] && id != ui->order.column)
 			continue;
 		layout.width[id] = natural_width(ui, id);
 		excess += layout.width[id] + gap;
 	}
+	shrink(&layout.width[COLUMN_ATTACHED], 3 * WIDEST_LABEL / 2, &excess);
 	shrink(&layout.width[COLUMN_NAME], 3 * WIDEST_LABEL / 2, &excess);
 	shrink(&layout.width[COLUMN_OWNER], NARROWEST_LABEL, &excess);
 	shrink(&layout.width[COLUMN_TYPE], NARROWEST_LABEL, &excess);
+	shrink(&layout.width[COLUMN_ATTACHED], NARROWEST_LABEL, &excess);
 	shrink(&layout.width[COLUMN_NAME], columns[COLUMN_TYPE].width, &excess);
 	if (excess < 0 && -excess < NARROWEST_SPARK + gap)
-		layout.width[COLUMN_NAME] -= excess;
+		layout.width[label] -= excess;
 	for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
 		layout.x[id] = layout.spark_x;
 		layout.spark_x += layout.width[id] ? layout.width[id] + gap : 0;

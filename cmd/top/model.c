@@ -4,49 +4,55 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "result/row.h"
 
 static int compare_ids(const void *a, const void *b)
 {
 	return COMPARE((*(struct entry *const *)a)->id, (*(struct entry *const *)b)->id);
 }
 
+__u32 entry_id(const struct target *target)
+{
+	return target->kind == TARGET_OWNER ? (__u32)target->whereabouts->owner.pid + 1
+					    : target->id;
+}
+
 struct entry *model_find(const struct model *model, __u32 id)
 {
-	size_t low = 0;
-	size_t high = model->entries.count;
+	struct entry *key = &(struct entry){ .id = id };
+	struct entry *const *found = vec_find_first(&model->entries, &key, compare_ids);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		struct entry *entry = model->entries.items[middle];
-
-		if (entry->id == id)
-			return entry;
-		if (entry->id < id)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NULL;
+	return found ? *found : NULL;
 }
 
 static void entry_free(struct entry *entry)
 {
 	notes_clear(&entry->notes);
 	free(entry->error);
+	free(entry->attached);
 	free(entry);
 }
 
-static void add_sample(const struct model *model, struct entry *entry, const struct row *row,
-		       __u64 duration_ns)
+static void mend_probed_row(const struct model *model, struct row *row)
+{
+	row->has_value = row->per_run.has_mean = !isnan(model->probed_cost);
+	row->per_run.mean = row->has_value ? model->probed_cost : 0;
+	row->value = (__u64)round(row->per_run.mean * (double)row->run_cnt);
+	row_add_hook(row);
+}
+
+static void add_sample(struct entry *entry, const struct row *row, __u64 duration_ns)
 {
 	double runs = row->has_runs ? (double)row->run_cnt : NAN;
 	double cost = row->per_run.has_mean ? row->per_run.mean : NAN;
-	double time_ns;
+	double time_ns = runs == 0 ? 0 : runs * cost;
+	double hook = row->hook.cost.done ? row->hook.cost.per_run : NAN;
 
-	if (entry->id == model->probed_id && row->run_cnt)
-		cost = model->probed_cost;
-	time_ns = runs == 0 ? 0 : runs * cost;
+	entry->stats[STAT_HOOK] = hook;
 	entry->stats[STAT_SHARE] = time_ns / (double)duration_ns;
+	entry->stats[STAT_SHARE_WITH_HOOK] =
+		(time_ns + (row->hook.kind && row->run_cnt ? runs * hook : 0)) /
+		(double)duration_ns;
 	entry->stats[STAT_RATE] = runs * NS_PER_S / (double)duration_ns;
 	entry->stats[STAT_COST] = cost;
 	entry->runs += row->run_cnt;
@@ -54,12 +60,12 @@ static void add_sample(const struct model *model, struct entry *entry, const str
 		entry->timed_runs += runs;
 		entry->time_ns += time_ns;
 	}
-	for (enum top_stat stat = 0; stat < STAT_COUNT; stat++)
+	for (enum top_stat stat = 0; stat < STAT_CHARTED; stat++)
 		entry->history[stat][entry->samples % HISTORY_LENGTH] = (float)entry->stats[stat];
 	entry->samples++;
 }
 
-void model_update(struct model *model, const struct report *report, bool sample)
+void model_update(struct model *model, struct report *report, bool sample)
 {
 	struct entries added = {};
 	size_t kept = 0;
@@ -67,21 +73,26 @@ void model_update(struct model *model, const struct report *report, bool sample)
 	vec_for(entry, &model->entries)
 		(*entry)->target = NULL;
 	vec_for(row, &report->rows) {
-		struct entry *entry = model_find(model, row->target->id);
+		struct entry *entry = model_find(model, entry_id(row->target));
 
 		if (!entry) {
 			entry = *vec_push(&added) = xcalloc(1, sizeof(*entry));
-			entry->id = row->target->id;
+			entry->id = entry_id(row->target);
 			for (enum top_stat stat = 0; stat < STAT_COUNT; stat++)
 				entry->stats[stat] = NAN;
 		}
 		entry->target = row->target;
+		free(take_ptr(entry->attached));
+		if (!model->of_owners)
+			entry->attached = whereabouts_summary(row->target->whereabouts, 1);
+		if (entry->id == model->probed_id && row->run_cnt)
+			mend_probed_row(model, row);
 		free(entry->error);
 		entry->error = xstrdup(row->error);
 		notes_clear(&entry->notes);
 		notes_merge(&entry->notes, &row->notes);
 		if (sample && report->duration_ns)
-			add_sample(model, entry, row, report->duration_ns);
+			add_sample(entry, row, report->duration_ns);
 	}
 	vec_for(entry, &model->entries) {
 		if ((*entry)->target)
@@ -90,7 +101,6 @@ void model_update(struct model *model, const struct report *report, bool sample)
 			entry_free(*entry);
 	}
 	model->entries.count = kept;
-	model->has_newcomers |= added.count != 0;
 	vec_for(entry, &added)
 		*vec_push(&model->entries) = *entry;
 	vec_free(&added);
@@ -111,6 +121,23 @@ double model_total(const struct model *model, enum top_stat stat)
 	return known ? total : NAN;
 }
 
+double entry_whole_share(const struct entry *entry)
+{
+	return entry->stats[isnan(entry->stats[STAT_SHARE_WITH_HOOK]) ? STAT_SHARE
+								      : STAT_SHARE_WITH_HOOK];
+}
+
+double model_total_with_hooks(const struct model *model)
+{
+	double total = model_total(model, STAT_SHARE);
+
+	vec_for(entry, &model->entries) {
+		if (!isnan((*entry)->stats[STAT_SHARE]))
+			total += entry_whole_share(*entry) - (*entry)->stats[STAT_SHARE];
+	}
+	return total;
+}
+
 void model_clear(struct model *model)
 {
 	vec_for(entry, &model->entries)
@@ -127,10 +154,16 @@ void entry_history(const struct entry *entry, enum top_stat stat, double *values
 				: NAN;
 }
 
+bool entry_shows_note(const struct entry *entry, const struct note *note)
+{
+	return !note_has_trait(note->id, TRAIT_OF_HOOK) || entry->target->kind == TARGET_OWNER ||
+	       whereabouts_has_costly_hook(entry->target->whereabouts);
+}
+
 const char *entry_warning(const struct entry *entry)
 {
 	vec_for(note, &entry->notes) {
-		if (!note_has_trait(note->id, TRAIT_OF_METRIC))
+		if (!note_has_trait(note->id, TRAIT_OF_METRIC) && entry_shows_note(entry, note))
 			return note->text;
 	}
 	return entry->error;

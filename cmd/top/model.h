@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What `top` knows about each program: the latest interval, and those before it. No I/O. */
+/* What `top` knows about each program or owner: the latest interval, and those before it. No I/O.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -13,14 +14,16 @@ enum top_stat {
 	STAT_SHARE, /* of one CPU, as a fraction */
 	STAT_RATE, /* runs a second */
 	STAT_COST, /* ns a run */
+	STAT_CHARTED, /* those that come before have a history */
+	STAT_HOOK = STAT_CHARTED, /* ns a run */
+	STAT_SHARE_WITH_HOOK,
 	STAT_COUNT,
 };
 
 struct entry {
-	__u32 id;
+	__u32 id; /* see entry_id() */
 	const struct target *target; /* that of the latest report */
-	pid_t owner_pid; /* 0 if no process is known to hold it */
-	char owner[17];
+	char *attached; /* in a few words; NULL for an owner */
 	char *error;
 	struct notes notes;
 	double stats[STAT_COUNT];
@@ -28,7 +31,7 @@ struct entry {
 	double timed_runs; /* those behind time_ns */
 	double time_ns;
 	size_t samples;
-	float history[STAT_COUNT][HISTORY_LENGTH]; /* sample n is at n % HISTORY_LENGTH */
+	float history[STAT_CHARTED][HISTORY_LENGTH]; /* sample n is at n % HISTORY_LENGTH */
 };
 
 struct entries {
@@ -39,7 +42,7 @@ struct entries {
 
 struct model {
 	struct entries entries; /* owned; by id */
-	bool has_newcomers; /* whose owners are still to be looked up */
+	bool of_owners; /* and not of programs */
 	/*
 	 * While a program's page is open, the kernel's time for it includes bpfprof's probes. Its
 	 * cost for a run is then taken from `probed_cost`.
@@ -48,14 +51,26 @@ struct model {
 	double probed_cost;
 };
 
-/* Takes an interval's report. With `sample` false it only learns which programs there are. */
-void model_update(struct model *model, const struct report *report, bool sample);
+/* A program's id, or for an owner one more than its pid. Never 0. */
+__u32 entry_id(const struct target *target);
+/*
+ * Takes an interval's report, and mends the row of the probed program in it. With `sample` false it
+ * only learns which programs there are.
+ */
+void model_update(struct model *model, struct report *report, bool sample);
 struct entry *model_find(const struct model *model, __u32 id);
 /* The sum over the programs that were measured, or NAN if there are programs and none was. */
 double model_total(const struct model *model, enum top_stat stat);
+/* With the hooks that are known. */
+double model_total_with_hooks(const struct model *model);
 void model_clear(struct model *model);
 
 /* Fills `values` with the latest `count` samples, oldest first. Those before the first are NAN. */
 void entry_history(const struct entry *entry, enum top_stat stat, double *values, size_t count);
+/* The share of a CPU with its hook, or without where that is unknown. It gives the default order.
+ */
+double entry_whole_share(const struct entry *entry);
+/* Whether the note is worth a mark in the list. */
+bool entry_shows_note(const struct entry *entry, const struct note *note);
 /* The text of its first note about the whole program, or else its error, or NULL. */
 const char *entry_warning(const struct entry *entry);

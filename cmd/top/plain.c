@@ -11,22 +11,49 @@ struct interval {
 	const struct report *report;
 };
 
-static void add_line(struct table *table, const struct output *output, const struct entry *entry)
+/* The heading, for a NULL entry. */
+static void add_cell(struct table *table, const struct output *output, const struct column *column,
+		     const struct entry *entry)
 {
-	AUTO_FREE char *codes = entry->error ? xstrdup(note_code(NOTE_NOT_MEASURED)) : NULL;
+	if (!entry)
+		(column->text ? table_left : table_right)(table, "%s", column->title);
+	else if (column->text)
+		table_left(table, "%s", column->text(entry) ?: "-");
+	else
+		table_right(table, "%s",
+			    digits_real(output->terminal && column->descending,
+					column->number(entry), column->decimals)
+				    .text);
+}
 
-	vec_for(note, &entry->notes)
-		text_append(&codes, ",", note_code(note->id));
-	for (const struct column *column = columns; column < columns + COLUMN_COUNT; column++) {
-		if (column->text)
-			table_left(table, "%s", column->text(entry) ?: "-");
-		else
-			table_right(table, "%s",
-				    digits_real(output->terminal && column->descending,
-						column->number(entry), column->decimals)
-					    .text);
+static char *codes_of(const struct entry *entry)
+{
+	char *codes = entry->error ? xstrdup(note_code(NOTE_NOT_MEASURED)) : NULL;
+
+	vec_for(note, &entry->notes) {
+		if (entry_shows_note(entry, note))
+			text_append(&codes, ",", note_code(note->id));
 	}
-	table_left(table, "%s", codes ?: "");
+	return codes;
+}
+
+static void add_line(struct table *table, const struct output *output, const struct model *model,
+		     const struct entry *entry)
+{
+	AUTO_FREE char *codes = entry ? codes_of(entry) : xstrdup("NOTES");
+
+	for (int late = 0; late < 2; late++) {
+		for (const struct column *column = columns; column < columns + COLUMN_ATTACHED;
+		     column++) {
+			if (column->needs[model->of_owners] != NEVER_SHOWN &&
+			    (column->late && !model->of_owners) == late)
+				add_cell(table, output, column, entry);
+		}
+	}
+	table_left(table, "%s", codes ?: "-");
+	/* It comes last, since it has spaces. */
+	if (!model->of_owners)
+		add_cell(table, output, &columns[COLUMN_ATTACHED], entry);
 	table_end_line(table);
 }
 
@@ -42,20 +69,19 @@ static void write_text(const struct printer *printer, const void *result)
 	char stamp[32];
 
 	strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&seconds, &utc));
-	fprintf(output->file, "%s%s  %.1f s  %zu program%s  %s runs/s  %s%% of a CPU\n",
+	fprintf(output->file, "%s%s  %.1f s  %zu %s%s  %s runs/s  %s%% of a CPU, %s%% with hooks\n",
 		printer->printed ? "\n" : "", stamp, (double)report->duration_ns / NS_PER_S,
-		model->entries.count, model->entries.count == 1 ? "" : "s",
+		model->entries.count, model->of_owners ? "owner" : "program",
+		model->entries.count == 1 ? "" : "s",
 		digits_real(output->terminal, model_total(model, STAT_RATE), 0).text,
-		digits_real(output->terminal, 100 * model_total(model, STAT_SHARE), 2).text);
-	for (const struct column *column = columns; column < columns + COLUMN_COUNT; column++)
-		(column->text ? table_left : table_right)(&table, "%s", column->title);
-	table_left(&table, "NOTES");
-	table_end_line(&table);
+		digits_real(output->terminal, 100 * model_total(model, STAT_SHARE), 2).text,
+		digits_real(output->terminal, 100 * model_total_with_hooks(model), 2).text);
+	add_line(&table, output, model, NULL);
 	vec_for(entry, &model->entries)
 		*vec_push(&sorted) = *entry;
-	entries_sort(&sorted, (struct order){ .column = COLUMN_SHARE });
+	entries_sort(&sorted, (struct order){ .column = COLUMN_WHOLE_SHARE });
 	vec_for(entry, &sorted)
-		add_line(&table, output, *entry);
+		add_line(&table, output, model, *entry);
 	vec_free(&sorted);
 	table_print(&table, output);
 }
@@ -63,24 +89,25 @@ static void write_text(const struct printer *printer, const void *result)
 struct top_row {
 	struct report_row base;
 	const struct entry *entry;
-	const struct entry *owned; /* the same, or NULL if no process is known to hold it */
+	const struct owner *owner; /* NULL if no process is known to hold it */
 };
 
 static const struct field owner_fields[] = {
-	{ "pid", AT(entry, owner_pid) },
-	{ "comm", AT(entry, owner) },
+	{ "pid", AT(owner, pid) },
+	{ "comm", AT(owner, comm) },
 	{},
 };
 
 static const struct field rate_fields[] = {
 	{ "runs_per_second", AT(entry, stats[STAT_RATE]) },
 	{ "cpu_share", AT(entry, stats[STAT_SHARE]) },
+	{ "cpu_share_with_hook", AT(entry, stats[STAT_SHARE_WITH_HOOK]) },
 	{},
 };
 
 static const struct field fields[] = {
 	{ AT(top_row, base), .members = report_row_fields },
-	{ "owner", VIA(top_row, owned, owner_fields) },
+	{ "owner", VIA(top_row, owner, owner_fields) },
 	{ VIA(top_row, entry, rate_fields) },
 	{},
 };
@@ -90,9 +117,10 @@ static void list_rows(const void *result, const struct row_writer *writer)
 	const struct interval *interval = result;
 
 	vec_for(row, &interval->report->rows) {
-		const struct entry *entry = model_find(interval->model, row->target->id);
+		const struct entry *entry = model_find(interval->model, entry_id(row->target));
+		const struct owner *owner = &row->target->whereabouts->owner;
 		struct top_row whole = { report_row_of(interval->report, row), entry,
-					 entry->owner_pid ? entry : NULL };
+					 owner->known ? owner : NULL };
 
 		row_put(writer, &whole);
 		notes_clear(&whole.base.row.notes);
@@ -106,7 +134,9 @@ const struct row_kind top_rows = {
 	/* Those that the kernel's statistics can fill. New ones go at the end. */
 	.columns = "schema,timestamp,duration_ns,host.name,target.kind,target.name,target.id,"
 		   "target.tag,target.type,owner.pid,owner.comm,metric,unit,method,run_cnt,value,"
-		   "value_raw,per_run.mean,overhead.per_run,runs_per_second,cpu_share,notes,error",
+		   "value_raw,per_run.mean,overhead.per_run,runs_per_second,cpu_share,notes,error,"
+		   "hook.kind,hook.per_run,value_with_hook,cpu_share_with_hook,target.memory_bytes,"
+		   "target.attachments",
 };
 
 int plain_write(struct printer *printer, const struct model *model, const struct report *report)

@@ -81,8 +81,23 @@ static void edit_filter(struct ui *ui, int key)
 
 static void sort_by_next(struct ui *ui, int step)
 {
-	ui->order =
-		(struct order){ .column = (ui->order.column + COLUMN_COUNT + step) % COLUMN_COUNT };
+	do
+		ui->order = (struct order){ .column = (ui->order.column + COLUMN_COUNT + step) %
+						      COLUMN_COUNT };
+	while (columns[ui->order.column].needs[ui->model->of_owners] == NEVER_SHOWN);
+}
+
+static void show_other_list(struct ui *ui, const char *filter)
+{
+	const struct model *shown = ui->model;
+
+	snprintf(ui->filter, sizeof(ui->filter), "%s", filter);
+	ui->model = ui->other;
+	ui->other = shown;
+	ui->selected_id = 0;
+	ui->cursor = (struct cursor){};
+	if (columns[ui->order.column].needs[ui->model->of_owners] == NEVER_SHOWN)
+		ui->order = (struct order){ .column = COLUMN_WHOLE_SHARE };
 }
 
 static enum ui_request press_in_list(struct ui *ui, int key)
@@ -91,6 +106,12 @@ static enum ui_request press_in_list(struct ui *ui, int key)
 	case UI_ENTER:
 		if (!ui->shown.count)
 			break;
+		if (ui->model->of_owners) {
+			const struct owner *owner = &ui_selected(ui)->target->whereabouts->owner;
+
+			show_other_list(ui, owner->known ? owner->comm : "");
+			break;
+		}
 		ui->selected_id = ui_selected(ui)->id;
 		ui->detail_cursor = (struct cursor){};
 		return REQUEST_OPEN;
@@ -113,6 +134,9 @@ static enum ui_request press_in_list(struct ui *ui, int key)
 	case UI_ESCAPE:
 		ui->filter[0] = '\0';
 		ui->selected_id = 0;
+		break;
+	case 'o':
+		show_other_list(ui, "");
 		break;
 	case 'i':
 		ui->hide_idle = !ui->hide_idle;

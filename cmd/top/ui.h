@@ -38,7 +38,8 @@ struct cursor {
 };
 
 struct ui {
-	const struct model *model;
+	const struct model *model; /* the one that is shown */
+	const struct model *other; /* of programs, if that is of owners, and the other way round */
 	const char *host;
 	__u64 interval_ns;
 	const char *trouble; /* a failure to show, or NULL */

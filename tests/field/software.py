@@ -5,6 +5,7 @@ Servers run from a copy in the scratch directory, on a Unix socket, and end with
 """
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,10 +86,10 @@ class Postgres:
 
 
 class Agent(Job):
-    """One of libbpf-tools, once it has printed the word `ready`."""
+    """One of libbpf-tools, or bpftrace, once it has printed the word `ready`."""
 
     def __init__(self, m: Machine, tool: str, arguments: str, ready: str) -> None:
-        m.copy(f"/usr/sbin/{tool}")
+        m.copy(shutil.which(tool, path="/usr/sbin:/usr/bin") or tool)
         # On a terminal it prints each line at once.
         super().__init__(m, f"fleet_pty 200 50 ./{tool} {arguments} </dev/null")
         until(lambda: ready in self.out() or self.ended(), self.out)

@@ -13,6 +13,8 @@ struct series *scene_add(struct scene *scene, const char *name)
 
 	target->id = 7 + target->index;
 	target->type = xstrdup("xdp");
+	target->whereabouts = target->detail = xcalloc(1, sizeof(struct whereabouts));
+	target->detail_free = whereabouts_free;
 	scene->snapshot.elapsed_ns = 10 * NS_PER_S;
 	scene->snapshot.taken_ns = 86400 * NS_PER_S + 5 * NS_PER_MS;
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
@@ -45,7 +47,7 @@ void scene_run(struct series *series, __u64 runs, __u64 instructions)
 	}
 }
 
-const struct report *scene_report(struct scene *scene, const struct snapshot *before)
+struct report *scene_report(struct scene *scene, const struct snapshot *before)
 {
 	static const struct machine machine = { "edge1", "6.12.9", "aarch64", "Cortex-A57", 0 };
 

@@ -19,7 +19,7 @@ struct series *scene_add(struct scene *scene, const char *name);
 /* Runs of `instructions` instructions and twice as many cycles, each with the probe cost on top. */
 void scene_run(struct series *series, __u64 runs, __u64 instructions);
 /* The report since `before`, which may be NULL. It lasts until the next call. */
-const struct report *scene_report(struct scene *scene, const struct snapshot *before);
+struct report *scene_report(struct scene *scene, const struct snapshot *before);
 /* The whole run in a format. The caller frees it. */
 char *scene_print(struct scene *scene, enum format_id format, bool terminal);
 void scene_clear(struct scene *scene);

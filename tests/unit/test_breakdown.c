@@ -119,7 +119,7 @@ TEST(a_missing_breakdown_is_noted)
 	report_note_missing_views(scene.report, &(struct view){ .hist = true });
 	assert_false(notes_have(&scene.report->rows.items->notes, NOTE_NO_BREAKDOWN));
 	report_note_missing_views(scene.report, &scene.view);
-	assert_has(scene.report->rows.items->notes.items->text, "which hist, by_job");
+	assert_has(scene.report->rows.items->notes.items->text, "there is no by_job");
 }
 
 RUN_TESTS(cmocka_unit_test(ranked_entries_are_in_every_format),

@@ -32,8 +32,6 @@ static const struct record records[] = {
 
 static char *render(enum format_id format, size_t count)
 {
-	struct target *items[] = { &target };
-	struct targets targets = { .items = items, .count = 1 };
 	struct metric_set metrics = {};
 	struct record_writer *writer;
 	char *text = NULL;
@@ -43,7 +41,7 @@ static char *render(enum format_id format, size_t count)
 	metric_set_ensure(&metrics, "time");
 	metric_set_ensure(&metrics, "cycles");
 	metric_set_ensure(&metrics, "branches");
-	writer = record_writer_new(out, format, &metrics, 3, &targets);
+	writer = record_writer_new(out, format, &metrics, 3);
 	for (size_t i = 0; i < count; i++)
 		record_writer_put(writer, &records[i]);
 	record_writer_end(writer, &(struct record_totals){ .written = count, .dropped = 5 });

@@ -89,6 +89,26 @@ TEST(the_cursor_stays_with_its_program_and_blanks_sort_last)
 	assert_int_equal(ui_press(&ui, UI_ENTER), REQUEST_NONE);
 }
 
+TEST(the_order_goes_by_the_hook_where_that_is_known)
+{
+	SCENE scene = {};
+	MODEL model = {};
+	AUTO(ui_clear) struct ui ui = { .model = &model, .order.column = COLUMN_WHOLE_SHARE };
+	struct series *series;
+
+	add_program(&scene, "plain", 1000, 100);
+	add_program(&scene, "unknown", 1000, 200)->hook_kind = "xdp";
+	series = add_program(&scene, "trapped", 1000, 7);
+	series->hook_kind = "uprobe";
+	series->readings.items[0].hook = (struct calibration){ true, 8193, 0 };
+	model_update(&model, scene_report(&scene, NULL), true);
+	ui_arrange(&ui);
+	assert_string_equal(ui.shown.items[0]->target->name, "trapped");
+	assert_string_equal(ui.shown.items[1]->target->name, "unknown");
+	assert_true(isnan(ui.shown.items[1]->stats[STAT_SHARE_WITH_HOOK]));
+	assert_float_equal(model_total_with_hooks(&model), 1000 * (100 + 200 + 8200) / 2e9, 1e-9);
+}
+
 TEST(numbers_and_text_are_made_to_fit)
 {
 	CANVAS canvas = { .height = 2, .width = 20 };
@@ -126,10 +146,10 @@ static void check_drawing(struct ui *ui, __u64 *seed)
 
 TEST(any_keys_on_any_screen_stay_inside_it)
 {
-	static const int keys[] = { UI_UP,    UI_DOWN,	UI_PAGE_DOWN, UI_END,
-				    UI_ENTER, UI_ENTER, UI_ESCAPE,    UI_LEFT,
-				    'r',      'i',	't',	      '?',
-				    '/',      'q',	0xc3,	      UI_BACKSPACE };
+	static const int keys[] = { UI_UP,	  UI_DOWN,   UI_PAGE_DOWN, UI_END, UI_ENTER,
+				    UI_ENTER,	  UI_ESCAPE, UI_LEFT,	   'r',	   'i',
+				    't',	  '?',	     '/',	   'q',	   0xc3,
+				    UI_BACKSPACE, 'o' };
 	static const char *const names[] = {
 		"", "plain", "\033[2J\n", "\u6f22\u5b57\u6f22\u5b57\u6f22\u5b57\u6f22",
 		"a_name_that_goes_on_and_on_and_on_for_more_than_any_column_could_hold"
@@ -137,7 +157,9 @@ TEST(any_keys_on_any_screen_stay_inside_it)
 	SCENE scene = {};
 	MODEL model = {};
 	struct detail detail = {};
-	AUTO(ui_clear) struct ui ui = { .model = &model, .host = "host" };
+	MODEL owners = { .of_owners = true };
+	AUTO(report_freep) struct report *by_owner = NULL;
+	AUTO(ui_clear) struct ui ui = { .model = &model, .other = &owners, .host = "host" };
 	__u64 seed = 1;
 
 	setlocale(LC_CTYPE, "C.UTF-8");
@@ -150,6 +172,8 @@ TEST(any_keys_on_any_screen_stay_inside_it)
 			notes_add(&series->notes, NOTE_DISTURBED, "%s and %s", names[4], names[4]);
 	}
 	scene_report(&scene, NULL);
+	by_owner = report_by_owner(scene.report, &scene.view);
+	model_update(&owners, by_owner, true);
 	detail = (struct detail){ .targets = scene.targets, .report = scene.report };
 	for (size_t i = 0; i < 3000; i++) {
 		enum ui_request request =
@@ -165,5 +189,6 @@ TEST(any_keys_on_any_screen_stay_inside_it)
 
 RUN_TESTS(cmocka_unit_test(rates_costs_and_shares),
 	  cmocka_unit_test(the_cursor_stays_with_its_program_and_blanks_sort_last),
+	  cmocka_unit_test(the_order_goes_by_the_hook_where_that_is_known),
 	  cmocka_unit_test(numbers_and_text_are_made_to_fit),
 	  cmocka_unit_test(any_keys_on_any_screen_stay_inside_it))

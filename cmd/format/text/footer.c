@@ -40,12 +40,20 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 	}
 }
 
-static void collect_notes(struct note_list *list, const struct row *row)
+/* Whether another line of the footer says it already. */
+static bool is_repeat(const struct row *row, const struct note *note)
+{
+	return note_has_trait(note->id, TRAIT_REPEATS_ERROR) ||
+	       (row->error && !strcmp(row->error, note->text)) ||
+	       (note->id == NOTE_TAIL_CALL_TARGET && notes_have(&row->notes, NOTE_PER_ENTRY_RUN));
+}
+
+static void collect_notes(struct note_list *list, const struct row *row, bool hooks)
 {
 	vec_for(note, &row->notes) {
 		bool of_metric = note_has_trait(note->id, TRAIT_OF_METRIC);
 
-		if (note_has_trait(note->id, TRAIT_REPEATS_ERROR))
+		if (is_repeat(row, note) || (note_has_trait(note->id, TRAIT_OF_HOOK) && !hooks))
 			continue;
 		note_list_add(list, row->target, row->target->name, "%s%s%s (%s)",
 			      of_metric ? row->metric->name : "", of_metric ? ": " : "", note->text,
@@ -97,14 +105,23 @@ void footer_print(const struct report *report, struct output *output)
 	struct note_list list = { .names_shown = 3 };
 	FILE *out = output->file;
 	size_t targets = 0;
+	bool hooks = false;
 
 	for (size_t i = 0, count; i < report->rows.count; i += count, targets++) {
 		count = report_rows_of_target(report, &report->rows.items[i]);
 		collect_gaps(&list, &report->rows.items[i], count, output->terminal);
 	}
 	vec_for(row, &report->rows)
-		collect_notes(&list, row);
+		hooks |= row->hook.cost.done;
+	vec_for(row, &report->rows)
+		collect_notes(&list, row,
+			      hooks || report->view.group_owner ||
+				      (row->target->whereabouts &&
+				       whereabouts_has_costly_hook(row->target->whereabouts)));
 	print_overhead(report, output);
+	if (hooks)
+		fputs("hook: an estimate of what it costs to reach a program, from an empty one\n",
+		      out);
 	if (report->budget.limit && isfinite(report->budget.used))
 		fprintf(out, "budget: %.2f%% used of %g%%\n", 100 * report->budget.used,
 			100 * report->budget.limit);
@@ -113,6 +130,7 @@ void footer_print(const struct report *report, struct output *output)
 	if (report->cut)
 		fprintf(out, "%zu more past the limit\n", report->cut);
 	if (report->idle)
-		fprintf(out, "%zu target%s did not run; 'zeros' lists %s\n", report->idle,
-			report->idle > 1 ? "s" : "", report->idle > 1 ? "them" : "it");
+		fprintf(out, "%zu %s%s did not run; 'zeros' lists %s\n", report->idle,
+			report->view.group_owner ? "owner" : "target", report->idle > 1 ? "s" : "",
+			report->idle > 1 ? "them" : "it");
 }

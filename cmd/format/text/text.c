@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "format/text/bars.h"
 #include "format/text/footer.h"
+#include "format/text/owners.h"
 #include "format/records.h"
 #include "format/report_rows.h"
 #include "format/table.h"
@@ -31,6 +32,7 @@ struct extras {
 	bool self;
 	bool self_total; /* the rows are sorted by it */
 	bool ci95;
+	bool hooks;
 	bool estimates;
 	bool per_call;
 	bool methods; /* they differ */
@@ -51,6 +53,7 @@ static struct extras extras_of(const struct report *report)
 		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
 		extras.self_total |= row->has_self_total && report->view.sort == SORT_SELF_TOTAL;
 		extras.ci95 |= row->has_ci95;
+		extras.hooks |= row->hook.cost.done;
 		extras.estimates |= row->has_run_cnt_ci95;
 		extras.methods |= strcmp(row->method, report->rows.items->method) != 0;
 		extras.binaries |=
@@ -91,6 +94,8 @@ static void cost_heading(struct table *table, const struct extras *extras)
 		table_heading(table, ">p50|>p99|>max");
 	if (extras->per_call)
 		table_right(table, "per call");
+	if (extras->hooks)
+		table_heading(table, ">hook|>total with hook");
 }
 
 static void cost_cells(struct table *table, const struct output *output,
@@ -113,6 +118,10 @@ static void cost_cells(struct table *table, const struct output *output,
 	}
 	if (extras->per_call)
 		table_real(table, output, per_call_of(report, row).value, 1);
+	if (extras->hooks) {
+		table_real(table, output, row->hook.cost.done ? row->hook.cost.per_run : NAN, 1);
+		table_count_if(table, output, row->hook.has_total, row->hook.total);
+	}
 }
 
 static void comment_cell(struct table *table, const struct row *rows, size_t count,
@@ -310,6 +319,8 @@ void report_write_text(const struct printer *printer, const void *result)
 	if (!report->rows.count)
 		fprintf(output->file, "nothing ran in %.1f s\n",
 			(double)report->duration_ns / NS_PER_S);
+	else if (report->view.group_owner)
+		owners_print(report, output);
 	else if (report_rows_of_target(report, report->rows.items) == report->rows.count)
 		print_one(report, &extras, output);
 	else

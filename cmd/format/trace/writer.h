@@ -32,8 +32,7 @@ struct record_format {
 struct record_writer {
 	FILE *out;
 	const struct record_format *format;
-	const struct targets *targets;
-	char **descriptions; /* by target; made at its first record */
+	VEC(char *) descriptions; /* by target; made at its first record */
 	VEC(struct column) columns;
 	int time_index;
 	bool begun; /* a record has been written */

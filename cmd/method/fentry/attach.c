@@ -62,6 +62,7 @@ static int hook_load(const struct fentry_arrays *arrays, const struct bpf_progra
 		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
 		[PATCH_PREEMPT_COUNT] = kernel->store->settings.task.preempt_btf_id,
 		[PATCH_RET_SLOT] = place->ret_slot,
+		[PATCH_DEVICE] = place->device,
 	};
 
 	return load_copy(arrays, program, patches, place);

@@ -27,6 +27,7 @@ struct fentry_place {
 	int target_fd;
 	__u32 btf_id;
 	__u32 ret_slot; /* see PATCH_RET_SLOT */
+	enum fentry_device device;
 	bool guard; /* other threads may get the CPU during a run */
 	__u32 funcs; /* the sites, from this one on, whose context it finds; may be 0 */
 };

@@ -83,6 +83,7 @@ static int fentry_start(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
+	self->latest_link = 0;
 	fentry_refresh(self);
 	vec_for(group, &self->groups) {
 		if ((*group)->started)

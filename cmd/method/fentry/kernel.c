@@ -59,7 +59,8 @@ struct fentry_settings fentry_settings_of(const struct method_config *config,
 	};
 
 	plan_values(&settings, config, counters);
-	settings.frame_size = FENTRY_FRAME_SIZE(settings.value_count);
+	settings.frame_size = FENTRY_FRAME_SIZE(settings.value_count) +
+			      (kernel->store->settings.dimensions ? sizeof(struct run_keys) : 0);
 	settings.nested = nested && settings.value_count;
 	settings.self_timed =
 		settings.nested && !config->raw &&

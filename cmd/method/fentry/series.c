@@ -203,6 +203,11 @@ static void finish_series(const struct assembly *assembly, bool gone)
 			"the runs that were lost as table_full are in no breakdown; select fewer programs");
 	series->lost[LOSS_RECURSION] += assembly->func->misses.entry / fentry->method.config->every;
 	store_reconcile(&arrays->store, series, skipped, !fentry->stopped);
+	if (series->by[BY_DEV].count && !fentry_device_of(series->target)) {
+		slices_clear(&series->by[BY_DEV]);
+		notes_add(&series->notes, NOTE_NO_BREAKDOWN,
+			  "by_dev is left out: only a whole XDP or tc program has an interface");
+	}
 	add_notes(assembly, overlaps, gone);
 }
 

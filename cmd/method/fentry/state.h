@@ -96,6 +96,7 @@ struct fentry {
 	int turn_fd; /* ticks when the counters should take turns; or -1 */
 	bool stopped;
 	__u64 checked_ns;
+	__u32 latest_link; /* up to which other tracers have been looked for */
 };
 
 /* Two nested loops, over every group and each of its targets. */
@@ -138,6 +139,7 @@ void fentry_governor_clear(struct fentry_governor *governor);
 
 /* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);
+enum fentry_device fentry_device_of(const struct target *target);
 /* The end of the functions of the program whose first function this is. */
 struct fentry_func *fentry_program_end(const struct fentry_group *group, struct fentry_func *first);
 void fentry_program_detach(const struct fentry_group *group, struct fentry_func *first);

@@ -6,7 +6,19 @@
 #include "method/fentry/state.h"
 #include "method/fentry/try.h"
 
-#define CHECK_PERIOD_NS (250 * NS_PER_MS)
+#define CHECK_PERIOD_NS (200 * NS_PER_MS)
+
+enum fentry_device fentry_device_of(const struct target *target)
+{
+	const struct prog *prog = target_prog(target);
+	enum bpf_prog_type type = target->verdict_type ? prog->extends : prog->type;
+
+	if (target->kind != TARGET_PROG)
+		return DEVICE_NONE;
+	if (type == BPF_PROG_TYPE_SCHED_CLS || type == BPF_PROG_TYPE_SCHED_ACT)
+		return DEVICE_OF_SKB;
+	return type == BPF_PROG_TYPE_XDP ? DEVICE_OF_XDP : DEVICE_NONE;
+}
 
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func)
 {
@@ -18,6 +30,7 @@ int fentry_func_attach(const struct fentry_group *group, struct fentry_func *fun
 		.ret_slot =
 			target_prog_func(func->target)->ret_size ? func->shape.arg_count + 1 : 0,
 		.guard = func->shape.guard,
+		.device = fentry_device_of(func->target),
 		.funcs = func->funcs,
 	};
 
@@ -47,22 +60,22 @@ static void refresh_counts(const struct fentry_group *group, struct fentry_func 
 			on ? "off" : "on", on ? "low" : "high");
 }
 
-void fentry_refresh(struct fentry *fentry)
+static void look_for_tracers(struct fentry *fentry)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_links_clear) struct prog_links links = {};
 	AUTO(prog_ids_clear) struct prog_ids own = {};
 
-	sparse_states_fetch(&fentry->sparse);
+	if (!metric_set_counts_only(fentry->plan.metrics))
+		prog_links_add_new(&links, &fentry->latest_link);
+	if (!links.count)
+		return;
 	fentry_for_each(fentry, group, func)
 	{
 		*vec_push(&own) = func->pair.entry.prog_id;
 		*vec_push(&own) = func->pair.exit.prog_id;
-		refresh_counts(*group, func);
 	}
 	prog_ids_sort(&own);
-	if (metric_set_counts_only(fentry->plan.metrics))
-		return;
-	vec_for(link, prog_survey_links(survey)) {
+	vec_for(link, &links) {
 		if (prog_ids_have(&own, link->prog_id))
 			continue;
 		fentry_for_each(fentry, group, func)
@@ -71,6 +84,13 @@ void fentry_refresh(struct fentry *fentry)
 				notes_add(&func->notes, NOTE_DISTURBED, PROG_TRACED_NOTE);
 		}
 	}
+}
+
+void fentry_refresh(struct fentry *fentry)
+{
+	sparse_states_fetch(&fentry->sparse);
+	fentry_for_each(fentry, group, func) refresh_counts(*group, func);
+	look_for_tracers(fentry);
 }
 
 struct fentry_func *fentry_program_end(const struct fentry_group *group, struct fentry_func *first)
@@ -137,6 +157,7 @@ void fentry_release_dropped(struct fentry *fentry)
 	if (clock_now_ns() - fentry->checked_ns < CHECK_PERIOD_NS)
 		return;
 	fentry->checked_ns = clock_now_ns();
+	look_for_tracers(fentry);
 	if (fentry->checked_ns - fentry->sparse.fetched_ns >= NS_PER_S)
 		sparse_states_fetch(&fentry->sparse);
 	fentry_for_each(fentry, group, func)

@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/clock.h"
+#include "base/pace.h"
 #include "host/caps.h"
 #include "method/plan.h"
+#include "method/sample/interrupts.h"
 #include "method/sample/slices.h"
 #include "method/stats.h"
 #include "perf/liveness.h"
@@ -15,6 +18,8 @@
 #define FEW_SAMPLES 35
 /* The 95% upper bound of a Poisson count of which none was seen. */
 #define UNSEEN_SAMPLES 3
+/* Where the kernel's time is worth so many samples, chance does not explain that there is none. */
+#define UNSEEN_EVIDENCE 9
 /* The most that the kernel's statistics count beyond a run itself. */
 #define STATS_EXCESS_NS 200
 /* The least share of the kernel's time for a program that its samples must account for. */
@@ -45,11 +50,13 @@ struct sampled {
 	const struct target *target;
 	const char *refusal;
 	struct tracked *tracked;
+	const struct sampled *whole; /* the target for all of its program, or NULL */
 	struct owners *owners; /* by function; only the first target of a program has them */
 	VEC(struct entry) entries; /* its own program is among them */
 	bool has_callees;
 	bool ended; /* an entry program is gone, and its successor's runs would not be counted */
 	__u64 run_cnt;
+	__u64 borrowed_runs;
 	__u64 read_run_cnt;
 	__u64 last_sample;
 	struct share shares[METRIC_SLOTS];
@@ -72,6 +79,8 @@ struct sampling {
 	size_t attached; /* the first so many of them */
 	size_t started;
 	__u64 samples;
+	const char *no_cgroups; /* why by_cgroup is left out, or NULL */
+	struct pace callers; /* for finding those that come later */
 };
 
 static void bill(struct sampling *self, struct sampled *sampled, const struct sample *sample,
@@ -120,9 +129,11 @@ static void count_runs(struct sampled *sampled)
 {
 	if (sampled->ended)
 		return;
-	sampled->run_cnt = 0;
+	sampled->run_cnt = sampled->borrowed_runs = 0;
 	vec_for(entry, &sampled->entries) {
 		sampled->run_cnt += entry_runs(entry);
+		if (entry->prog->tracked != sampled->tracked)
+			sampled->borrowed_runs += entry_runs(entry);
 		sampled->ended |=
 			entry->prog->tracked->gone &&
 			(entry_runs(entry) || entry->prog->tracked->id == sampled->target->id);
@@ -179,26 +190,68 @@ static void note_entries(const struct sampled *sampled, struct notes *notes)
 			"an entry program was unloaded during the run, and the result ends there");
 }
 
-/* The kernel times a whole program too, which shows a timer that skips samples. */
-static void check_against_kernel(const struct sampled *sampled, const struct share *share,
-				 struct notes *notes)
+enum agreement {
+	CANNOT_TELL,
+	AGREES,
+	FALLS_SHORT,
+};
+
+/* The kernel times a whole program too, which shows where samples are missing. */
+static enum agreement check_against_kernel(const struct sampling *self,
+					   const struct sampled *sampled)
 {
+	int time = metric_set_find(self->plan.metrics, "time");
 	const struct entry *entry = sampled->entries.items;
-	double sampled_ns = (double)share->tally.sum;
+	const struct share *share = &sampled->shares[time < 0 ? 0 : time];
 	double least_ns;
 
-	if (sampled->target->kind != TARGET_PROG || sampled->entries.count != 1 || sampled->ended ||
+	if (time < 0 || sampled->target->kind != TARGET_PROG || sampled->entries.count != 1 ||
 	    target_prog_func(sampled->target)->makes_tail_calls || !share->period)
-		return;
+		return CANNOT_TELL;
 	least_ns = LEAST_COVERED *
 		   ((double)(entry->prog->tracked->totals.time_ns - entry->first.time_ns) -
 		    STATS_EXCESS_NS * (double)sampled->run_cnt);
+	if (least_ns <= FEW_SAMPLES * share->period)
+		return share->tally.sum || least_ns < UNSEEN_EVIDENCE * share->period ? CANNOT_TELL
+										      : FALLS_SHORT;
 	/* Chance explains three standard deviations of a Poisson count. */
-	if (least_ns > FEW_SAMPLES * share->period &&
-	    sampled_ns < least_ns - 3 * sqrt(least_ns * share->period))
+	return (double)share->tally.sum < least_ns - 3 * sqrt(least_ns * share->period)
+		       ? FALLS_SHORT
+		       : AGREES;
+}
+
+/* Where its attachments leave that open, the kernel's own time for the whole program decides. */
+static enum interrupts interrupts_seen(const struct sampling *self, const struct sampled *sampled)
+{
+	static const enum interrupts verdicts[] = { [CANNOT_TELL] = INTERRUPTS_MAY_BE_OFF,
+						    [AGREES] = INTERRUPTS_ON,
+						    [FALLS_SHORT] = INTERRUPTS_OFF };
+	enum interrupts interrupts = interrupts_of(sampled->target);
+
+	if (interrupts != INTERRUPTS_MAY_BE_OFF)
+		return interrupts;
+	return verdicts[check_against_kernel(self, sampled->whole ?: sampled)];
+}
+
+/* Returns whether the samples can be trusted at all. */
+static bool check_coverage(const struct sampling *self, const struct sampled *sampled,
+			   size_t metric, struct series *series)
+{
+	enum interrupts interrupts =
+		sampler_sees_interrupts_off(self->sampler, metric) || !sampled->run_cnt
+			? INTERRUPTS_ON
+			: interrupts_seen(self, sampled);
+
+	if (interrupts != INTERRUPTS_ON)
+		notes_add(&series->notes, NOTE_INTERRUPTS_OFF, "%s",
+			  interrupts == INTERRUPTS_OFF ? INTERRUPTS_OFF_ERROR
+						       : INTERRUPTS_OFF_NOTE);
+	else if (self->plan.metrics->items[metric].source == METRIC_TIME &&
+		 check_against_kernel(self, sampled) == FALLS_SHORT)
 		notes_add(
-			notes, NOTE_SAMPLES_LATE,
+			&series->notes, NOTE_SAMPLES_LATE,
 			"samples show much less time than the kernel counted, so the timer fires late or the program waits; compare with 'method stats'");
+	return interrupts != INTERRUPTS_OFF;
 }
 
 static void add_reading(const struct sampling *self, const struct sampled *sampled, size_t metric,
@@ -210,11 +263,13 @@ static void add_reading(const struct sampling *self, const struct sampled *sampl
 	if (!reading || reading->metric->source == METRIC_RUNS || reading->error ||
 	    sampled->refusal)
 		return;
+	if (!check_coverage(self, sampled, metric, series)) {
+		reading->error = xstrdup(INTERRUPTS_OFF_ERROR);
+		return;
+	}
 	reading->tally = share->tally;
 	reading->sampled = true;
 	reading->ci95_half = share->ci95_half;
-	if (reading->metric->source == METRIC_TIME)
-		check_against_kernel(sampled, share, &series->notes);
 	if (!sampled->run_cnt && share->tally.samples && !series->error) {
 		series->error = xstrdup(
 			"it ran, but no run of an entry program was counted; 'prog annotate' needs none");
@@ -234,15 +289,20 @@ static void add_series(const struct sampling *self, const struct sampled *sample
 
 	series->error = xstrdup(sampled->refusal);
 	series->run_cnt = sampled->run_cnt;
+	series->borrowed_runs = sampled->borrowed_runs;
 	series->has_self = sampled->has_callees;
 	for (size_t i = 0; i < self->plan.count; i++)
 		add_reading(self, sampled, i, series);
 	if (sampled->refusal)
 		return;
 	sample_slices_read(&sampled->slices, config, series);
+	if (self->no_cgroups) {
+		slices_clear(&series->by[BY_CGROUP]);
+		notes_add(&series->notes, NOTE_NO_BREAKDOWN, "by_cgroup is left out: %s",
+			  self->no_cgroups);
+	}
 	note_entries(sampled, &series->notes);
-	sampler_add_notes(self->sampler, target_prog(sampled->target), sampled->tracked->gone,
-			  &series->notes);
+	sampler_add_notes(self->sampler, sampled->tracked->gone, &series->notes);
 	if (config->by[BY_CPU] || config->by[BY_RET])
 		notes_add(&series->notes, NOTE_NO_SPLIT,
 			  "samples cannot split runs by CPU or by return value");
@@ -252,16 +312,6 @@ static bool is_sampled(const struct sampling *self, size_t metric)
 {
 	return !self->plan.missing[metric] &&
 	       self->plan.metrics->items[metric].source != METRIC_RUNS;
-}
-
-static int sample_service(struct method *method)
-{
-	struct sampling *self = (struct sampling *)method;
-
-	vec_for(sampled, &self->targets)
-		count_runs(*sampled);
-	sampler_service(self->sampler);
-	return 0;
 }
 
 static int sample_read(struct method *method, struct snapshot *snapshot)
@@ -378,10 +428,6 @@ static void restate_notes(struct target *target)
 			notes_add(
 				&target->notes, NOTE_EXCLUDES_TAIL_CALL,
 				"the function that makes a tail call leaves the stack, so its cost leaves out the program that it calls");
-		else if (note->id == NOTE_TAIL_CALL_TARGET)
-			notes_add(
-				&target->notes, note->id,
-				"it sits in a program array, and the kernel does not count the runs that enter it by tail call");
 		else
 			notes_add(&target->notes, note->id, "%s", note->text);
 	}
@@ -422,9 +468,16 @@ static void add_entries(struct sampling *self, struct sampled *sampled, struct p
 
 	prog_chain_callers(chain, sampled->target->id, &ids);
 	vec_for(id, &ids) {
-		struct entry_prog *prog = use_entry_prog(self, survey, *id);
+		struct entry_prog *prog;
+		bool known = false;
 
-		vec_push(&sampled->entries)->prog = prog;
+		vec_for(entry, &sampled->entries)
+			known |= entry->prog->tracked->id == *id;
+		if (known)
+			continue;
+		prog = use_entry_prog(self, survey, *id);
+		tracked_look(prog->tracked);
+		*vec_push(&sampled->entries) = (struct entry){ prog, prog->tracked->totals };
 		if (*id == sampled->target->id)
 			sampled->tracked = prog->tracked;
 	}
@@ -447,6 +500,8 @@ static void add_code(struct sampling *self, struct sampled *first)
 	}
 	for (size_t i = 0; first->owners && i < prog->funcs.count; i++) {
 		first->owners[i].prog = first->owners[0].func;
+		if (first->owners[i].func)
+			first->owners[i].func->whole = first->owners[0].func;
 		sampler_add_code(self->sampler, first->tracked, &prog->funcs.items[i],
 				 &first->owners[i]);
 	}
@@ -465,6 +520,39 @@ static int sample_attach(struct method *method)
 		add_code(self, self->targets.items[i]);
 	}
 	self->attached = self->targets.count;
+	pace_hurry(&self->callers);
+	return 0;
+}
+
+/* A loader fills its arrays after it has loaded the programs, and may change them at any time. */
+static void find_new_callers(struct sampling *self)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
+
+	for (size_t i = 0; i < self->started; i++) {
+		struct sampled *sampled = self->targets.items[i];
+
+		if (!sampled->refusal && !sampled->ended &&
+		    prog_survey_in_array(survey, sampled->target->id))
+			add_entries(self, sampled, survey, chain);
+	}
+}
+
+static int sample_service(struct method *method)
+{
+	struct sampling *self = (struct sampling *)method;
+	bool may_be_called = method->config->follows;
+
+	vec_for(sampled, &self->targets) {
+		count_runs(*sampled);
+		may_be_called |= target_prog((*sampled)->target)->tail_call_target;
+	}
+	sampler_service(self->sampler);
+	if (may_be_called && pace_begin(&self->callers)) {
+		find_new_callers(self);
+		pace_end(&self->callers);
+	}
 	return 0;
 }
 
@@ -497,7 +585,13 @@ static int sample_open(struct method *method)
 	int err;
 
 	self->stats_fd = -1;
-	err = sampler_new(take_sample, self, &self->sampler) ?: open_events(self, method->config);
+	self->callers = (struct pace){ .longest_ns = NS_PER_S, .duty = 100 };
+	err = sampler_new(take_sample, self, &self->sampler);
+	if (!err && method->config->by[BY_CGROUP])
+		self->no_cgroups = sampler_add_cgroups(self->sampler);
+	if (self->no_cgroups)
+		err = step_down(method->config, "leaving out by_cgroup: %s", self->no_cgroups);
+	err = err ?: open_events(self, method->config);
 	if (err)
 		return err;
 	for_each_dimension(by) {
@@ -522,7 +616,9 @@ static char *sample_try_machine(void)
 
 static char *sample_try_target(const struct target *target)
 {
-	return xstrdup(sampler_refusal(target_prog(target)));
+	return xstrdup(interrupts_of(target) == INTERRUPTS_OFF
+			       ? INTERRUPTS_OFF_ERROR
+			       : sampler_refusal(target_prog(target)));
 }
 
 const struct method_ops sample_method = {
@@ -546,21 +642,14 @@ const struct method_ops sample_method = {
 	.clear = sample_clear,
 };
 
-int sample_add_targets(const struct args *args, struct targets *targets)
+void sample_add_subprogs(const struct args *args, struct targets *targets, size_t first)
 {
-	size_t selected = targets->count;
-	int err = prog_chain_add_callees(targets);
-	size_t count = targets->count;
-
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = first, count = targets->count; i < count; i++) {
 		if (targets->items[i]->kind != TARGET_PROG)
 			continue;
 		if (!args->subprogs.count)
 			prog_add_subprogs(targets->items[i], "*", targets);
-		vec_for(glob, &args->subprogs) {
-			if (i >= selected)
-				prog_add_subprogs(targets->items[i], *glob, targets);
-		}
+		vec_for(glob, &args->subprogs)
+			prog_add_subprogs(targets->items[i], *glob, targets);
 	}
-	return err;
 }

@@ -5,10 +5,10 @@
 #include "method/method.h"
 
 /*
- * For `method sample`: adds the programs that the targets reach by tail call or freplace, and then
- * the subprograms that `args` selects, or all of them if it has no `func`.
+ * For `method sample`: adds the subprograms that `args` selects, or all of them if it has no
+ * `func`, of the programs from `first` on.
  */
-int sample_add_targets(const struct args *args, struct targets *targets);
+void sample_add_subprogs(const struct args *args, struct targets *targets, size_t first);
 
 /*
  * It finds the targets' entry programs itself, and turns run-time statistics on to count their

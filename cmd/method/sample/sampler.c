@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "host/caps.h"
+#include "host/cgroups.h"
 #include "host/cpus.h"
 #include "host/ksyms.h"
 #include "method/kernel_fields.h"
@@ -69,6 +70,7 @@ struct sampler {
 	struct event events[METRIC_SLOTS]; /* by metric */
 	VEC(struct code_range) interrupts; /* the code that enters them; empty if unknown */
 	bool in_pid_namespace;
+	bool has_cgroups;
 	bool enabled;
 	bool stopped;
 	__u64 in_code; /* samples whose innermost frame is a program's */
@@ -250,6 +252,7 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 
 	*event = (struct event){ .sampler = sampler, .metric = index };
 	event->is_nmi = PMU_RAISES_NMI && metric->on_core_pmu;
+	attr.sample_type |= sampler->has_cgroups ? PERF_SAMPLE_CGROUP : 0;
 	err = open_event(event, attr);
 	if (err) {
 		AUTO_FREE char *why = explain(metric, err);
@@ -261,6 +264,22 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 		err = start_ticker(sampler);
 	}
 	return err ?: wait_for(sampler, event->rings->epoll_fd);
+}
+
+const char *sampler_add_cgroups(struct sampler *sampler)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.sample_type = PERF_SAMPLE_CGROUP,
+					.disabled = 1 };
+	AUTO_CLOSE int fd = counter_open(&attr, 0, -1, -1);
+
+	if (fd < 0)
+		return "this kernel's samples have no cgroup; it needs CONFIG_CGROUP_PERF";
+	if (!cgroups_serve_perf())
+		return "samples name the groups of the perf_event controller, which a cgroup v1 hierarchy has here; use fentry";
+	sampler->has_cgroups = true;
+	return NULL;
 }
 
 void sampler_find_interrupts(struct sampler *sampler)
@@ -303,6 +322,10 @@ static void find_context(const struct sampler *sampler, const struct ring_sample
 {
 	/* Outside any namespace, 0 is the idle task. */
 	sample->pid = raw->pid || !sampler->in_pid_namespace ? (pid_t)raw->pid : -1;
+	sample->tid = sample->pid < 0 ? -1 : (pid_t)raw->tid;
+	/* Of all that is asked for, it comes last. */
+	if (sampler->has_cgroups)
+		sample->cgroup = ((const __u64 *)raw)[raw->header.size / sizeof(__u64) - 1];
 	if (!sampler->interrupts.count || !sample->depth)
 		return;
 	sample->has_context = !sample->frames[sample->depth - 1].code;
@@ -496,20 +519,13 @@ int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *cove
 	return err;
 }
 
-static bool may_run_with_interrupts_off(enum bpf_prog_type type)
+bool sampler_sees_interrupts_off(const struct sampler *sampler, size_t metric)
 {
-	return type == BPF_PROG_TYPE_KPROBE || type == BPF_PROG_TYPE_TRACEPOINT ||
-	       type == BPF_PROG_TYPE_PERF_EVENT || type == BPF_PROG_TYPE_RAW_TRACEPOINT ||
-	       type == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE || type == BPF_PROG_TYPE_TRACING ||
-	       type == BPF_PROG_TYPE_STRUCT_OPS;
+	return sampler->events[metric].is_nmi;
 }
 
-static void add_event_notes(const struct event *event, const struct prog *prog, struct notes *notes)
+static void add_event_notes(const struct event *event, struct notes *notes)
 {
-	if (!event->is_nmi && may_run_with_interrupts_off(prog->type))
-		notes_add(
-			notes, NOTE_INTERRUPTS_OFF,
-			"this type of program may run with interrupts off, where only an x86 PMU takes samples; that cost is missing");
 	if (event->settled.lost)
 		notes_add(
 			notes, NOTE_SAMPLES_DROPPED,
@@ -527,12 +543,11 @@ static void add_event_notes(const struct event *event, const struct prog *prog, 
 			"the kernel paused sampling, so totals may be too low; raise kernel.perf_event_max_sample_rate");
 }
 
-void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, bool gone,
-		       struct notes *notes)
+void sampler_add_notes(const struct sampler *sampler, bool gone, struct notes *notes)
 {
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (sampler->events[i].rings)
-			add_event_notes(&sampler->events[i], prog, notes);
+			add_event_notes(&sampler->events[i], notes);
 	}
 	if (sampler->in_code >= WALK_EVIDENCE && !sampler->with_caller)
 		notes_add(

@@ -27,6 +27,8 @@ struct sample {
 	const struct sample_frame *frames; /* innermost first; the last one has `code` */
 	size_t depth;
 	pid_t pid; /* of the running process; negative if it has none in this pid namespace */
+	pid_t tid; /* likewise */
+	__u64 cgroup; /* its id, after sampler_add_cgroups(); else 0 */
 	/* These two need sampler_find_interrupts(). */
 	bool has_context; /* the stack shows what called the last frame */
 	size_t in_interrupt; /* the first so many frames run in a softirq or an interrupt */
@@ -54,6 +56,8 @@ void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
 void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked);
 /* NULL if the metric can be sampled, else the cause and the remedy, for the caller to free. */
 char *sampler_try_metric(const struct metric *metric);
+/* Has the events that are opened later tell the cgroup. Returns why they cannot, or NULL. */
+const char *sampler_add_cgroups(struct sampler *sampler);
 /* Opens a metric's event, as one of `among` that share the sampling rate. */
 int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
 		       size_t among);
@@ -67,6 +71,6 @@ void sampler_stop(struct sampler *sampler);
 void sampler_service(struct sampler *sampler);
 int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage);
 
-/* Adds what a reader must know about the samples of this program. */
-void sampler_add_notes(const struct sampler *sampler, const struct prog *prog, bool gone,
-		       struct notes *notes);
+bool sampler_sees_interrupts_off(const struct sampler *sampler, size_t metric);
+/* Adds what a reader must know about the samples of a program, which may be `gone`. */
+void sampler_add_notes(const struct sampler *sampler, bool gone, struct notes *notes);

@@ -9,7 +9,11 @@
 /* As run_key() in bpf/common/keys.h, for a sample. */
 static __s64 sample_key(enum dimension by, const struct sample *sample)
 {
-	return by == BY_PROCESS && sample->pid >= 0 ? sample->pid : SLICE_OTHER;
+	if (by == BY_CGROUP)
+		return (__s64)sample->cgroup ?: SLICE_OTHER;
+	if (sample->pid < 0)
+		return SLICE_OTHER;
+	return by == BY_PROCESS ? sample->pid : sample->tid;
 }
 
 /* The name of a key that has just been seen for the first time, or NULL. The caller frees it. */
@@ -17,7 +21,7 @@ static char *sample_key_name(enum dimension by, __s64 key)
 {
 	char name[32];
 
-	if (by == BY_PROCESS && !file_read_line(name, sizeof(name), "/proc/%lld/comm", key))
+	if (by != BY_CGROUP && !file_read_line(name, sizeof(name), "/proc/%lld/comm", key))
 		return xstrdup(name);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "host/ksyms.h"
+#include "method/sample/interrupts.h"
 #include "method/sample/sampler.h"
 #include "perf/liveness.h"
 
@@ -19,7 +20,8 @@ struct sample_tree {
 	struct sampler *sampler;
 	const struct metric *metric;
 	size_t metric_index;
-	VEC(struct annotated) progs;
+	VEC(struct annotated *) progs;
+	size_t attached; /* the first so many of them */
 	struct ksyms ksyms;
 	struct notes notes;
 	struct call_node recent; /* since the last read, not yet scaled */
@@ -58,13 +60,24 @@ static void add_program(const struct sample_tree *self, const struct annotated *
 			struct annotation *annotation)
 {
 	struct annotated_prog *added = vec_push(&annotation->progs);
+	enum interrupts interrupts = sampler_sees_interrupts_off(self->sampler, self->metric_index)
+					     ? INTERRUPTS_ON
+					     : interrupts_of(prog->target);
 
 	added->target = prog->target;
-	added->error = prog->refusal;
-	if (prog->refusal)
+	added->error = prog->refusal ?: interrupts == INTERRUPTS_OFF ? INTERRUPTS_OFF_ERROR : NULL;
+	if (!prog->refusal && interrupts != INTERRUPTS_ON)
+		notes_add(&added->notes, NOTE_INTERRUPTS_OFF, "%s",
+			  added->error ?: INTERRUPTS_OFF_NOTE);
+	if (added->error)
 		return;
-	sampler_add_notes(self->sampler, target_prog(prog->target), prog->tracked->gone,
-			  &added->notes);
+	vec_for(note, &prog->target->notes) {
+		if (note->id == NOTE_SHARED_PROGRAM)
+			notes_add(&added->notes, note->id, "%s", note->text);
+	}
+	if (prog->target->late)
+		notes_add(&added->notes, NOTE_LATE_ATTACH, PROG_LATE_NOTE);
+	sampler_add_notes(self->sampler, prog->tracked->gone, &added->notes);
 	if (!prog->lines.has_places)
 		notes_add(&added->notes, NOTE_NO_LINES,
 			  "it has no line information; build it with -g, and keep its BTF");
@@ -92,8 +105,14 @@ int sample_tree_read(struct method *method, bool restart, struct annotation *ann
 	annotation->metric = tree->metric;
 	notes_merge(&annotation->notes, &tree->notes);
 	vec_for(prog, &tree->progs)
-		add_program(tree, prog, annotation);
+		add_program(tree, *prog, annotation);
 	annotation_sum_up(annotation);
+	vec_for(prog, &annotation->progs) {
+		if (!annotation_shows(prog) && notes_have(&prog->notes, NOTE_INTERRUPTS_OFF))
+			notes_add(
+				&annotation->notes, NOTE_INTERRUPTS_OFF,
+				"programs that got no sample may run with interrupts off, where only an x86 PMU takes one");
+	}
 	return 0;
 }
 
@@ -103,7 +122,7 @@ static int tree_start(struct method *method)
 	int err = 0;
 
 	vec_for(prog, &self->progs)
-		err = err ?: prog->tracked ? tracked_look(prog->tracked) : 0;
+		err = err ?: (*prog)->tracked ? tracked_look((*prog)->tracked) : 0;
 	sampler_start(self->sampler);
 	return err;
 }
@@ -117,7 +136,7 @@ static int tree_service(struct method *method)
 static bool tree_finished(const struct method *method)
 {
 	vec_for(prog, &((const struct sample_tree *)method)->progs) {
-		if (prog->tracked && !prog->tracked->gone)
+		if ((*prog)->tracked && !(*prog)->tracked->gone)
 			return false;
 	}
 	return true;
@@ -134,9 +153,10 @@ static void tree_clear(struct method *method)
 
 	sampler_freep(&self->sampler);
 	vec_for(prog, &self->progs) {
-		prog_lines_clear(&prog->lines);
-		if (prog->tracked)
-			tracker_remove(method->config->tracker, prog->tracked);
+		prog_lines_clear(&(*prog)->lines);
+		if ((*prog)->tracked)
+			tracker_remove(method->config->tracker, (*prog)->tracked);
+		free(*prog);
 	}
 	vec_free(&self->progs);
 	ksyms_clear(&self->ksyms);
@@ -168,26 +188,31 @@ static int choose_metric(struct sample_tree *self, struct method_config *config)
 
 static void tree_add_target(struct method *method, struct target *target)
 {
-	*vec_push(&((struct sample_tree *)method)->progs) = (struct annotated){
+	struct annotated prog = {
 		.target = target,
 		.refusal = target->error ?: sampler_refusal(target_prog(target)),
 	};
+
+	*vec_push(&((struct sample_tree *)method)->progs) = xmemdup(&prog, sizeof(prog));
 }
 
-static int add_code(struct sample_tree *self, const struct method_config *config)
+static int tree_attach(struct method *method)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	struct sample_tree *self = (struct sample_tree *)method;
 	const struct annotated *refused = NULL;
-	size_t usable = 0;
+	size_t usable = self->attached;
 
-	vec_for(prog, &self->progs) {
+	while (self->attached < self->progs.count) {
+		struct annotated *prog = self->progs.items[self->attached++];
+
 		if (prog->refusal) {
 			refused = refused ?: prog;
 			continue;
 		}
 		usable++;
-		prog->tracked =
-			tracker_add(config->tracker, prog->target->id, prog->target, HOLD_ALWAYS);
+		prog->tracked = tracker_add(method->config->tracker, prog->target->id, prog->target,
+					    HOLD_ALWAYS);
 		prog_lines_read(survey, prog->target, &prog->lines);
 		vec_for(func, &target_prog(prog->target)->funcs)
 			sampler_add_code(self->sampler, prog->tracked, func, prog);
@@ -197,15 +222,16 @@ static int add_code(struct sample_tree *self, const struct method_config *config
 	if (!usable)
 		return log_err(-ENODATA, "cannot sample %s: %s", refused->target->name,
 			       refused->refusal);
-	return step_down(config, "cannot sample %s: %s", refused->target->name, refused->refusal);
+	return step_down(method->config, "cannot sample %s: %s", refused->target->name,
+			 refused->refusal);
 }
 
-static int tree_attach(struct method *method)
+static int tree_open(struct method *method)
 {
 	struct sample_tree *self = (struct sample_tree *)method;
-	int err = sampler_new(take_sample, self, &self->sampler);
+	int err = sampler_new(take_sample, self, &self->sampler)
+			  ?: choose_metric(self, method->config);
 
-	err = err ?: add_code(self, method->config) ?: choose_metric(self, method->config);
 	if (err)
 		return err;
 	if (ksyms_read(KSYMS_PATH, &self->ksyms) || !self->ksyms.count)
@@ -218,6 +244,7 @@ static int tree_attach(struct method *method)
 const struct method_ops sample_tree_method = {
 	.name = "sample",
 	.size = sizeof(struct sample_tree),
+	.open = tree_open,
 	.add_target = tree_add_target,
 	.attach = tree_attach,
 	.start = tree_start,

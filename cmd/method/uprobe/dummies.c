@@ -72,20 +72,20 @@ static const void *code_of(unsigned int hit_kind, bool probed)
 #ifdef __clang__
 __attribute__((no_sanitize("function")))
 #endif
-static void
-call(const void *code, const void *callee)
+void
+dummy_call_code(const void *code, const void *callee)
 {
 	((dummy_fn *)code)(callee);
 }
 
 void dummy_call(unsigned int hit_kind, bool probed)
 {
-	call(code_of(hit_kind, probed), NULL);
+	dummy_call_code(code_of(hit_kind, probed), NULL);
 }
 
 void dummy_call_nested(unsigned int hit_kind, bool probed)
 {
-	call(code_of(CALLER_AT, true), code_of(hit_kind, probed));
+	dummy_call_code(code_of(CALLER_AT, true), code_of(hit_kind, probed));
 }
 
 unsigned int dummy_instructions(unsigned int hit_kind)

@@ -136,6 +136,8 @@ bool uprobes_reads(const struct uprobes *uprobes, size_t metric);
 
 /* dummies.c: sets up the functions of calibration for the kinds of hit in the layout so far. */
 int uprobes_plan_dummies(struct uprobes *uprobes);
+/* Calls a function that was written in assembly, with one argument. */
+void dummy_call_code(const void *code, const void *callee);
 /* Calls the function of one kind of hit, or its twin without probes. */
 void dummy_call(unsigned int hit_kind, bool probed);
 /* Has DUMMY_CALLER call it DUMMY_NESTED_CALLS times. */

@@ -10,8 +10,6 @@
 
 #define PROC_PATH_SIZE 96
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static void drop_deleted_mark(char *path)
 {
 	static const char mark[] = " (deleted)";

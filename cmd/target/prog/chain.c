@@ -3,76 +3,39 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/param.h>
 
 struct edge {
 	__u32 from;
 	__u32 to;
 };
 
-/* A map, with the programs in it if it is a program array. */
-struct array {
-	__u32 id;
-	struct prog_ids progs;
-};
-
 struct prog_chain {
 	VEC(struct edge) edges;
-	VEC(struct array) arrays;
 };
 
-static void add_array(struct prog_chain *chain, __u32 id)
-{
-	AUTO_CLOSE int fd = bpf_map_get_fd_by_id(id);
-	struct bpf_map_info info = {};
-	__u32 size = sizeof(info);
-	struct array *array;
-
-	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) ||
-	    info.type != BPF_MAP_TYPE_PROG_ARRAY)
-		return;
-	array = vec_push(&chain->arrays);
-	array->id = id;
-	for (__u32 key = 0, prog_id; key < info.max_entries; key++) {
-		if (!bpf_map_lookup_elem(fd, &key, &prog_id))
-			*vec_push(&array->progs) = prog_id;
-	}
-	prog_ids_sort(&array->progs);
-}
-
-static void add_tail_calls(struct prog_chain *chain, __u32 id)
+static void add_tail_calls(struct prog_chain *chain, const struct prog_slots *slots, __u32 id)
 {
 	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
-	AUTO_FREE __u32 *maps = NULL;
-	struct bpf_prog_info info = {};
-	__u32 size = sizeof(info);
-	__u32 count;
+	AUTO(prog_ids_clear) struct prog_ids maps = {};
 
-	if (fd < 0 || prog_read_info(fd, &info) || !info.nr_map_ids)
-		return;
-	count = info.nr_map_ids;
-	maps = xcalloc(count, sizeof(*maps));
-	info = (struct bpf_prog_info){ .nr_map_ids = count, .map_ids = (unsigned long)maps };
-	if (bpf_obj_get_info_by_fd(fd, &info, &size))
-		return;
-	for (__u32 i = 0; i < MIN(count, info.nr_map_ids); i++) {
-		vec_for(array, &chain->arrays) {
-			if (array->id != maps[i])
-				continue;
-			vec_for(callee, &array->progs)
-				*vec_push(&chain->edges) = (struct edge){ id, *callee };
-		}
+	prog_read_map_ids(fd, &maps);
+	prog_ids_sort(&maps);
+	vec_for(slot, slots) {
+		bool is_repeat = slot > slots->items && slot->prog_id == slot[-1].prog_id &&
+				 slot->map_id == slot[-1].map_id;
+
+		if (slot->in_array && !is_repeat && prog_ids_have(&maps, slot->map_id))
+			*vec_push(&chain->edges) = (struct edge){ id, slot->prog_id };
 	}
 }
 
 struct prog_chain *prog_chain_new(struct prog_survey *survey)
 {
+	const struct prog_slots *slots = prog_survey_slots(survey);
 	struct prog_chain *chain = xcalloc(1, sizeof(*chain));
 
-	for (__u32 id = 0; !bpf_map_get_next_id(id, &id);)
-		add_array(chain, id);
-	for (__u32 id = 0; chain->arrays.count && !bpf_prog_get_next_id(id, &id);)
-		add_tail_calls(chain, id);
+	for (__u32 id = 0; slots->count && !bpf_prog_get_next_id(id, &id);)
+		add_tail_calls(chain, slots, id);
 	vec_for(link, prog_survey_links(survey)) {
 		if (link->replaces)
 			*vec_push(&chain->edges) = (struct edge){ link->target_id, link->prog_id };
@@ -82,9 +45,6 @@ struct prog_chain *prog_chain_new(struct prog_survey *survey)
 
 void prog_chain_free(struct prog_chain *chain)
 {
-	vec_for(array, &chain->arrays)
-		vec_free(&array->progs);
-	vec_free(&chain->arrays);
 	vec_free(&chain->edges);
 	free(chain);
 }
@@ -113,9 +73,13 @@ void prog_chain_callers(const struct prog_chain *chain, __u32 id, struct prog_id
 	spread(chain, false, ids);
 }
 
-int prog_chain_add_callees(struct targets *targets)
+void prog_chain_callees(const struct prog_chain *chain, struct prog_ids *ids)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	spread(chain, true, ids);
+}
+
+int prog_chain_add_callees(struct prog_survey *survey, struct targets *targets)
+{
 	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
 	struct prog_ids listed = {};
 	struct prog_ids reached = {};
@@ -135,4 +99,29 @@ int prog_chain_add_callees(struct targets *targets)
 	vec_free(&listed);
 	vec_free(&reached);
 	return err == -ENOENT ? 0 : err;
+}
+
+void prog_chain_mark_counted(struct target *const *targets, size_t count,
+			     const struct prog_ids *measured, bool more_may_come)
+{
+	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_chain_freep) struct prog_chain *chain = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		struct prog *prog = ((struct prog_detail *)targets[i]->detail)->prog;
+		AUTO(prog_ids_clear) struct prog_ids callers = {};
+		bool has_beginning = false;
+
+		if (!prog->tail_call_target || targets[i]->kind != TARGET_PROG)
+			continue;
+		chain = chain ?: prog_chain_new(survey);
+		prog_chain_callers(chain, prog->id, &callers);
+		vec_for(id, &callers) {
+			bool begins = !prog_survey_in_array(survey, *id);
+
+			has_beginning |= begins;
+			prog->counted_in_caller |= begins && prog_ids_have(measured, *id);
+		}
+		prog->counted_in_caller |= more_may_come && !has_beginning;
+	}
 }

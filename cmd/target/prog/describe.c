@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "target/prog/slots.h"
+
 #define PROG_TYPE_NETFILTER 32
 
 /* The parts of a program's information whose size varies. What the kernel hides stays zero. */
@@ -53,11 +55,11 @@ int prog_open(const struct prog *prog)
 	return take_fd(fd);
 }
 
-static const char *func_name(const struct btf *btf, __u32 btf_id)
+const char *prog_func_name(const struct btf *btf, __u32 btf_id)
 {
 	const struct btf_type *type = btf && btf_id ? btf__type_by_id(btf, btf_id) : NULL;
 
-	return type ? btf__name_by_offset(btf, type->name_off) : NULL;
+	return type && btf_is_func(type) ? btf__name_by_offset(btf, type->name_off) : NULL;
 }
 
 char *prog_whole_name(struct prog_survey *survey, int fd, const struct bpf_prog_info *info)
@@ -73,7 +75,7 @@ char *prog_whole_name(struct prog_survey *survey, int fd, const struct bpf_prog_
 
 	if ((!length || length == sizeof(info->name) - 1) && info->nr_func_info &&
 	    !query(fd, &more))
-		name = func_name(prog_survey_btf(survey, info->btf_id), entry.type_id);
+		name = prog_func_name(prog_survey_btf(survey, info->btf_id), entry.type_id);
 	if (name && !strncmp(name, info->name, length))
 		return xstrdup(name);
 	return length ? xstrdup(info->name) : xasprintf("prog_%u", info->id);
@@ -153,7 +155,7 @@ static void add_funcs(struct prog_survey *survey, const struct tables *tables, s
 			.ret_size = sizeof(int),
 			.ret_signed = true,
 		};
-		func->name = xstrdup(i ? func_name(btf, func->btf_id) : prog->name)
+		func->name = xstrdup(i ? prog_func_name(btf, func->btf_id) : prog->name)
 				     ?: xasprintf("%s.sub%zu", prog->name, i);
 		read_signature(btf, func);
 	}
@@ -292,5 +294,6 @@ void prog_release(struct prog *prog)
 	vec_free(&prog->funcs);
 	free(prog->name);
 	free(prog->pin);
+	whereabouts_clear(&prog->whereabouts);
 	free(prog);
 }

@@ -7,6 +7,8 @@
 /* The whole name, for the caller to free. The kernel's own field ends after 15 characters. */
 char *prog_whole_name(struct prog_survey *survey, int fd, const struct bpf_prog_info *info);
 
+/* NULL unless that type is a function. `btf` may be NULL. */
+const char *prog_func_name(const struct btf *btf, __u32 btf_id);
 void prog_format_tag(const struct bpf_prog_info *info, char tag[17]);
 
 /* The result has one user. */

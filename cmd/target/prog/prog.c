@@ -5,10 +5,17 @@
 #include <fnmatch.h>
 #include <net/if.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "host/caps.h"
 #include "target/prog/describe.h"
 #include "target/prog/select.h"
+
+/*
+ * Loaders test the kernel with programs that last a moment, and libxdp attaches an freplace program
+ * to one of those, which a probe would make fail. So a program is left alone while it is this new.
+ */
+#define SETTLING_NS (10 * NS_PER_MS)
 
 static void detail_free(void *data)
 {
@@ -29,6 +36,8 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	target->detail = xmemdup(&detail, sizeof(detail));
 	target->detail_free = detail_free;
 	target->id = prog->id;
+	target->whereabouts = &prog->whereabouts;
+	target->extends = prog->replaces;
 	target->type = xstrdup(prog_type_name(prog->type));
 	target->prog = index ? xstrdup(prog->name) : NULL;
 	memcpy(target->tag, prog->tag, sizeof(target->tag));
@@ -41,9 +50,7 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 		notes_add(&target->notes, NOTE_INCLUDES_TAIL_CALLS,
 			  "its cost includes the programs that it tail-calls");
 	if (!index && prog->tail_call_target)
-		notes_add(
-			&target->notes, NOTE_TAIL_CALL_TARGET,
-			"it sits in a program array, and neither fentry nor stats sees a run that a tail call begins; only sampling does");
+		notes_add(&target->notes, NOTE_TAIL_CALL_TARGET, PROG_IN_ARRAY_NOTE);
 	return target;
 }
 
@@ -81,10 +88,9 @@ static struct target *find_target(const struct targets *targets, __u32 id, size_
 	return NULL;
 }
 
-size_t prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets)
+void prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets)
 {
 	struct prog *prog = ((struct prog_detail *)parent->detail)->prog;
-	size_t matched = 0;
 
 	for (size_t i = 1; i < prog->funcs.count; i++) {
 		struct target *target;
@@ -93,9 +99,7 @@ size_t prog_add_subprogs(const struct target *parent, const char *glob, struct t
 			continue;
 		target = find_target(targets, prog->id, i) ?: add_target(targets, prog, i);
 		target->named |= !text_is_glob(glob);
-		matched++;
 	}
-	return matched;
 }
 
 /* A function that an freplace program has taken over never runs, and cannot be probed. */
@@ -142,30 +146,30 @@ static int explain_no_subprog(const char *glob)
 				  glob);
 }
 
+static int check_subprogs(const struct args *args, const struct targets *targets)
+{
+	vec_for(glob, &args->subprogs) {
+		bool matched = false;
+
+		vec_for(target, targets)
+			matched |= !fnmatch(*glob, (*target)->name, 0);
+		if (!matched)
+			return explain_no_subprog(*glob);
+	}
+	return 0;
+}
+
 static int add_matches(struct prog_survey *survey, const struct args *args,
 		       const struct prog_matches *matches, struct targets *targets)
 {
-	AUTO_FREE size_t *matched = xcalloc(args->subprogs.count + 1, sizeof(*matched));
-
 	vec_for(match, matches) {
 		int err = add_match(survey, match, targets);
 		const struct target *parent = err ? NULL : targets->items[targets->count - 1];
 
 		if (err && err != -ENOENT)
 			return err;
-		for (size_t i = 0; parent && i < args->subprogs.count; i++) {
-			const char *glob = args->subprogs.items[i];
-
-			matched[i] += prog_add_subprogs(parent, glob, targets) +
-				      !fnmatch(glob, parent->name, 0);
-		}
-	}
-	if (!targets->count)
-		return log_err(-ENOENT,
-			       "the program was unloaded just now; see 'bpfprof prog list'");
-	for (size_t i = 0; i < args->subprogs.count; i++) {
-		if (!matched[i])
-			return explain_no_subprog(args->subprogs.items[i]);
+		for (size_t i = 0; parent && i < args->subprogs.count; i++)
+			prog_add_subprogs(parent, args->subprogs.items[i], targets);
 	}
 	return 0;
 }
@@ -189,12 +193,62 @@ int prog_resolve(const struct args *args, struct targets *targets)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
-	int err = prog_select(survey, args, true, &matches)
+	int err = prog_select(survey, args, DEMAND_MATCHES, &matches)
 			  ?: add_matches(survey, args, &matches, targets);
 
-	err = note_refused(survey, args, targets) ?: err;
+	if (!err && !targets->count)
+		err = log_err(-ENOENT,
+			      "the program was unloaded just now; see 'bpfprof prog list'");
+	err = note_refused(survey, args, targets) ?: err ?: check_subprogs(args, targets);
 	/* The kernel's statistics stay with the program that was called. */
 	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
+}
+
+int prog_resolve_more(struct prog_survey *survey, const struct args *args, bool first,
+		      struct prog_ids *seen, struct targets *targets)
+{
+	AUTO(prog_matches_clear) struct prog_matches matches = {};
+	int err = prog_select(survey, args, first ? DEMAND_PLACES : DEMAND_NOTHING, &matches);
+	__u64 now_ns = clock_read_ns(CLOCK_BOOTTIME);
+	size_t kept = 0;
+
+	vec_for(match, &matches) {
+		if ((first || now_ns - match->loaded_ns >= SETTLING_NS) &&
+		    !prog_ids_have(seen, match->id) &&
+		    (first || !find_target(targets, match->id, 0)))
+			matches.items[kept++] = *match;
+	}
+	matches.count = kept;
+	vec_for(match, &matches)
+		*vec_push(seen) = match->id;
+	prog_ids_sort(seen);
+	err = err ?: add_matches(survey, args, &matches, targets);
+	err = (first ? note_refused(survey, args, targets) : 0) ?: err;
+	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
+}
+
+int prog_check_found(const struct args *args, const struct targets *targets)
+{
+	vec_for(selector, &args->progs) {
+		bool is_missing = selector->kind == SELECT_NAME && prog_selector_is_exact(selector);
+
+		/* The kernel cuts a name after 15 characters, and so may the selector. */
+		vec_for(target, targets)
+			is_missing = is_missing &&
+				     strncmp((*target)->name, selector->text,
+					     BPF_OBJ_NAME_LEN - 1) != 0 &&
+				     !notes_have(&(*target)->notes, NOTE_REPLACEMENT);
+		if (is_missing)
+			return log_err(
+				-ENOENT,
+				"no loaded program has the name %s, and none came during the run; see 'bpfprof prog list'",
+				selector->text);
+	}
+	if (!targets->count)
+		return log_err(
+			-ENOENT,
+			"no loaded program fits the selectors, and none came during the run; see 'bpfprof prog list'");
+	return check_subprogs(args, targets);
 }
 
 int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
@@ -207,7 +261,7 @@ int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 	vec_for(selector, &args->progs)
 		demanding |= prog_selector_is_exact(selector) ||
 			     (selector->kind == SELECT_DEV && !if_nametoindex(selector->text));
-	err = prog_select(survey, args, demanding, &matches);
+	err = prog_select(survey, args, demanding ? DEMAND_MATCHES : DEMAND_NOTHING, &matches);
 	for (size_t i = 0; !err && i < matches.count; i++) {
 		err = add_match(survey, &matches.items[i], targets);
 		if (!err)

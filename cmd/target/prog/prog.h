@@ -37,9 +37,11 @@ struct prog {
 	bool jited; /* for this machine's CPU, so not offloaded */
 	bool offloaded;
 	bool tail_call_target; /* it sits in a program array */
+	bool counted_in_caller; /* and a program that tail-calls it is measured, with its cost */
 	bool uses_throw; /* true where that cannot be ruled out; only set if it has subprograms */
 	__u32 replaces; /* the id of the program that this freplace program is attached to, or 0 */
 	enum bpf_prog_type extends; /* the type of that program; 0 if unknown */
+	struct whereabouts whereabouts; /* see progs_locate() */
 	VEC(struct prog_func) funcs; /* never empty; the first is the entry */
 };
 
@@ -67,6 +69,14 @@ static inline const struct prog_func *target_prog_func(const struct target *targ
  * empty.
  */
 int prog_resolve(const struct args *args, struct targets *targets);
+/*
+ * The same while more programs may come: it adds only those that are not in `seen`, and adds their
+ * ids to that. No match is no error, and nor is a missing interface after the `first` time.
+ */
+int prog_resolve_more(struct prog_survey *survey, const struct args *args, bool first,
+		      struct prog_ids *seen, struct targets *targets);
+/* Once no more can come: fails as prog_resolve() would if a name or a pattern has found nothing. */
+int prog_check_found(const struct args *args, const struct targets *targets);
 /* For a list: each program with all its subprograms. A pattern may match nothing. */
 int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 			   struct targets *targets);
@@ -76,13 +86,18 @@ int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 int prog_matching_ids(struct prog_survey *survey, const struct args *args, struct prog_ids *ids);
 /* Adds the target for one program. -ENOENT, in silence, if it is gone. */
 int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *targets);
-/* Adds a target for each subprogram of a TARGET_PROG that matches. Returns how many matched. */
-size_t prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
+/* Adds a target for each subprogram of a TARGET_PROG that matches. */
+void prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
 
 /* Whether it is an fentry or fexit link to this function or, with `whole`, to any of its program.
  */
 bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole);
-#define PROG_TRACED_NOTE "another tracer is attached to it, whose cost may be in these figures"
+#define PROG_TRACED_NOTE \
+	"another tracer has been attached to it, whose cost may be in these figures"
+#define PROG_NO_SUCH_OWNER "no process has the pid %u; 'bpfprof prog list' shows the owners"
+#define PROG_LATE_NOTE "it came during the run, and its first runs may be missing"
+#define PROG_IN_ARRAY_NOTE \
+	"it sits in a program array, and only 'method sample' tells the runs that a tail call begins from the caller's"
 
 /* A new descriptor, or a negative errno in silence: -ENOENT once the program is gone. */
 int prog_open(const struct prog *prog);

@@ -8,8 +8,9 @@
 
 #include "base/text.h"
 #include "host/caps.h"
+#include "host/processes.h"
+#include "target/attachment/sources.h"
 #include "target/prog/describe.h"
-#include "target/prog/dev.h"
 
 #define SEE_LIST "see 'bpfprof prog list'"
 
@@ -23,7 +24,8 @@ struct test {
 
 struct selection {
 	struct prog_survey *survey;
-	bool demanding;
+	enum demand demand;
+	bool has_command;
 	unsigned int kinds; /* a bit for each kind that was given */
 	VEC(struct test) tests;
 };
@@ -31,7 +33,7 @@ struct selection {
 static const char *const keywords[SELECT_KINDS] = {
 	[SELECT_ID] = "id",	    [SELECT_TAG] = "tag",   [SELECT_NAME] = "name",
 	[SELECT_PINNED] = "pinned", [SELECT_TYPE] = "type", [SELECT_DEV] = "dev",
-	[SELECT_ALL] = "all",
+	[SELECT_OWNER] = "owner",   [SELECT_ALL] = "all",
 };
 
 static int prepare_type(struct test *test)
@@ -90,7 +92,7 @@ static int prepare_pinned(const struct selection *selection, struct test *test)
 	AUTO_CLOSE int fd = bpf_obj_get(path);
 	__u32 id;
 
-	if (fd == -ENOENT && !selection->demanding)
+	if (fd == -ENOENT && !selection->demand)
 		return 0;
 	if (fd == -ENOENT)
 		return log_err(fd, "nothing is pinned at %s; check the path, or " SEE_LIST, path);
@@ -106,21 +108,47 @@ static int prepare_pinned(const struct selection *selection, struct test *test)
 	return 0;
 }
 
+/* Its XDP, tc, tcx and netkit programs, and the freplace programs on those. */
+static int find_on_interface(struct prog_survey *survey, unsigned int ifindex, struct prog_ids *ids)
+{
+	AUTO(attachments_clear) struct attachments found = {};
+	int err = attachments_of_interface(ifindex, &found);
+
+	vec_for(attachment, &found)
+		*vec_push(ids) = attachment->prog_id;
+	prog_ids_sort(ids);
+	vec_for(link, prog_survey_links(survey)) {
+		if (link->replaces && prog_ids_have(ids, link->target_id)) {
+			*vec_push(ids) = link->prog_id;
+			prog_ids_sort(ids);
+		}
+	}
+	return err;
+}
+
 static int prepare_dev(const struct selection *selection, struct test *test)
 {
 	const char *name = test->selector->text;
 	unsigned int ifindex = if_nametoindex(name);
 	int err;
 
-	if (!ifindex && selection->demanding)
+	if (!ifindex && selection->demand)
 		return log_err(
 			-ENODEV,
 			"no interface is called '%s' in this network namespace; see 'ip link'",
 			name);
-	err = ifindex ? prog_dev_ids(selection->survey, ifindex, &test->ids) : 0;
+	err = ifindex ? find_on_interface(selection->survey, ifindex, &test->ids) : 0;
 	if (err == -EPERM && caps_require(NEED_NET_ADMIN, "finding an interface's programs"))
 		return err;
 	return err ? log_err(err, "cannot find the programs on %s: %s", name, strerror(-err)) : 0;
+}
+
+static int prepare_owner(const struct selection *selection, const struct prog_selector *selector)
+{
+	if (selection->demand && selector->id &&
+	    !process_read((pid_t)selector->id, &(struct process){}))
+		return log_err(-ESRCH, PROG_NO_SUCH_OWNER, selector->id);
+	return caps_require(NEED_SYS_PTRACE, "finding the owners of programs");
 }
 
 static int prepare(const struct selection *selection, struct test *test)
@@ -133,12 +161,24 @@ static int prepare(const struct selection *selection, struct test *test)
 		return prepare_pinned(selection, test);
 	case SELECT_DEV:
 		return prepare_dev(selection, test);
+	case SELECT_OWNER:
+		return prepare_owner(selection, test->selector);
 	default:
 		return 0;
 	}
 }
 
-static bool passes(const struct test *test, const struct bpf_prog_info *info, const char *name)
+static bool is_owner(const struct prog_selector *selector, struct owner owner)
+{
+	if (selector->id || !owner.pid)
+		return selector->id && owner.pid == (pid_t)selector->id;
+	/* The kernel cuts a process's name after 15 characters. */
+	return !fnmatch(selector->text, owner.comm, 0) ||
+	       !strncmp(selector->text, owner.comm, sizeof(owner.comm) - 2);
+}
+
+static bool passes(struct prog_survey *survey, const struct test *test,
+		   const struct bpf_prog_info *info, const char *name)
 {
 	const struct prog_selector *selector = test->selector;
 	char tag[17];
@@ -152,6 +192,8 @@ static bool passes(const struct test *test, const struct bpf_prog_info *info, co
 		return !fnmatch(selector->text, name, 0) || !strcmp(selector->text, info->name);
 	case SELECT_TYPE:
 		return info->type == test->type;
+	case SELECT_OWNER:
+		return is_owner(selector, prog_survey_owner(survey, info->id));
 	case SELECT_ALL:
 		return true;
 	default:
@@ -194,10 +236,11 @@ static int consider(struct selection *selection, __u32 id, struct prog_matches *
 			       err == -EPERM
 				       ? "; that takes CAP_SYS_ADMIN outside any user namespace"
 				       : "");
+	match.loaded_ns = info.load_time;
 	name = selection->kinds & 1U << SELECT_NAME ? prog_whole_name(selection->survey, fd, &info)
 						    : xstrdup(info.name);
 	vec_for(test, &selection->tests) {
-		if (!passes(test, &info, name))
+		if (!passes(selection->survey, test, &info, name))
 			continue;
 		test->met = true;
 		kinds |= 1U << test->selector->kind;
@@ -253,8 +296,11 @@ static int check_met(const struct selection *selection, const struct prog_matche
 		if (selector->kind == SELECT_DEV)
 			return log_err(-ENOENT, "no BPF program is attached to %s; " SEE_LIST,
 				       selector->text);
-		return log_err(-ENOENT, "no loaded program has the %s %s; " SEE_LIST,
-			       keywords[selector->kind], selector->text);
+		return log_err(-ENOENT, "no loaded program has the %s %s; " SEE_LIST "%s",
+			       keywords[selector->kind], selector->text,
+			       selector->kind == SELECT_NAME && selection->has_command
+				       ? ", or give a pattern, which waits for what COMMAND loads"
+				       : "");
 	}
 	return matches->count ? 0 : log_err(-ENOENT, "no BPF program is loaded; load one first");
 }
@@ -288,17 +334,19 @@ static int prepare_all(struct selection *selection, const struct args *args)
 	return err;
 }
 
-int prog_select(struct prog_survey *survey, const struct args *args, bool demanding,
+int prog_select(struct prog_survey *survey, const struct args *args, enum demand demand,
 		struct prog_matches *matches)
 {
 	AUTO(selection_clear)
-	struct selection selection = { .survey = survey, .demanding = demanding };
+	struct selection selection = { .survey = survey,
+				       .demand = demand,
+				       .has_command = args->argv };
 	AUTO(prog_ids_clear) struct prog_ids candidates = {};
 	int err = prepare_all(&selection, args) ?: find_candidates(&selection, &candidates);
 
 	vec_for(id, &candidates)
 		err = err ?: consider(&selection, *id, matches);
-	return err ?: (demanding ? check_met(&selection, matches) : 0);
+	return err ?: (demand == DEMAND_MATCHES ? check_met(&selection, matches) : 0);
 }
 
 void prog_matches_clear(struct prog_matches *matches)
@@ -309,7 +357,7 @@ void prog_matches_clear(struct prog_matches *matches)
 int prog_matching_ids(struct prog_survey *survey, const struct args *args, struct prog_ids *ids)
 {
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
-	int err = prog_select(survey, args, false, &matches);
+	int err = prog_select(survey, args, DEMAND_NOTHING, &matches);
 
 	vec_for(match, &matches)
 		*vec_push(ids) = match->id;

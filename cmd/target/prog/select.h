@@ -11,6 +11,7 @@ struct prog_match {
 	__u32 id;
 	bool named; /* by id, tag, pin or a name without wildcards */
 	const char *pin;
+	__u64 loaded_ns; /* CLOCK_BOOTTIME */
 };
 
 struct prog_matches {
@@ -19,8 +20,15 @@ struct prog_matches {
 	size_t room;
 };
 
-/* By ascending id. With `demanding`, what is named and missing is an error, and so is no match. */
-int prog_select(struct prog_survey *survey, const struct args *args, bool demanding,
+/* What is an error if it is missing. */
+enum demand {
+	DEMAND_NOTHING,
+	DEMAND_PLACES, /* an interface, a pin or a process */
+	DEMAND_MATCHES, /* those, a program that is named, and any match at all */
+};
+
+/* By ascending id. */
+int prog_select(struct prog_survey *survey, const struct args *args, enum demand demand,
 		struct prog_matches *matches);
 void prog_matches_clear(struct prog_matches *matches);
 /* Whether it names what it selects, as a pattern or a type does not. */

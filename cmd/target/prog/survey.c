@@ -3,14 +3,11 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
+#include <sys/param.h>
 
 #include "base/file.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
+#include "target/prog/slots.h"
 
 /* How a call of bpf_throw() looks in a dumped program. */
 struct throw_call {
@@ -22,17 +19,18 @@ struct throw_call {
 
 struct prog_survey {
 	bool has_links;
-	bool has_arrays;
-	bool has_owners;
+	bool has_slots;
 	bool has_throw;
 	struct prog_links links;
-	struct prog_ids in_arrays;
+	struct prog_slots slots;
 	struct prog_ids refused;
-	VEC(struct prog_owner) owners;
+	struct holders holders;
 	struct throw_call throw_call;
 	/* The programs of one object have neighbouring ids and share their BTF. */
 	struct btf *btf;
 	__u32 btf_id;
+	struct btf *kernel_btf;
+	struct btf *module_btf;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -70,9 +68,13 @@ struct prog_survey *prog_survey_new(void)
 void prog_survey_free(struct prog_survey *survey)
 {
 	vec_free(&survey->links);
-	vec_free(&survey->in_arrays);
+	vec_for(slot, &survey->slots)
+		free(slot->name);
+	vec_free(&survey->slots);
 	vec_free(&survey->refused);
-	vec_free(&survey->owners);
+	holders_clear(&survey->holders);
+	btf__free(survey->module_btf);
+	btf__free(survey->kernel_btf);
 	btf__free(survey->btf);
 	free(survey);
 }
@@ -94,17 +96,22 @@ char *prog_survey_describe_refused(const struct prog_survey *survey)
 		survey->refused.items[0], others ?: "");
 }
 
-const struct prog_links *prog_survey_links(struct prog_survey *survey)
+void prog_links_add_new(struct prog_links *links, __u32 *latest)
 {
-	for (__u32 id = 0; !survey->has_links && !bpf_link_get_next_id(id, &id);) {
+	bool settled = true;
+
+	for (__u32 id = *latest; !bpf_link_get_next_id(id, &id);) {
 		AUTO_CLOSE int fd = bpf_link_get_fd_by_id(id);
 		struct bpf_link_info info = {};
 		__u32 size = sizeof(info);
 
+		/* A link has its id before it is attached, and cannot be opened until then. */
+		settled &= fd != -EAGAIN;
+		*latest = settled ? id : *latest;
 		if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) ||
 		    info.type != BPF_LINK_TYPE_TRACING)
 			continue;
-		*vec_push(&survey->links) = (struct prog_link){
+		*vec_push(links) = (struct prog_link){
 			.prog_id = info.prog_id,
 			.target_id = info.tracing.target_obj_id,
 			.target_btf_id = info.tracing.target_btf_id,
@@ -112,93 +119,119 @@ const struct prog_links *prog_survey_links(struct prog_survey *survey)
 			.replaces = !info.tracing.attach_type,
 		};
 	}
+}
+
+void prog_links_clear(struct prog_links *links)
+{
+	vec_free(links);
+}
+
+const struct prog_links *prog_survey_links(struct prog_survey *survey)
+{
+	if (!survey->has_links)
+		prog_links_add_new(&survey->links, &(__u32){ 0 });
 	survey->has_links = true;
 	return &survey->links;
 }
 
-/* A descriptor if the map is a program array, else -1. */
-static int open_array(__u32 map_id, __u32 *entries)
+static int compare_slot_progs(const void *a, const void *b)
 {
-	AUTO_CLOSE int fd = bpf_map_get_fd_by_id(map_id);
-	struct bpf_map_info info = {};
-	__u32 size = sizeof(info);
-
-	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) ||
-	    info.type != BPF_MAP_TYPE_PROG_ARRAY)
-		return -1;
-	*entries = info.max_entries;
-	return take_fd(fd);
+	return COMPARE(((const struct prog_slot *)a)->prog_id,
+		       ((const struct prog_slot *)b)->prog_id);
 }
 
-bool prog_map_is_array(__u32 map_id)
+static int compare_slots(const void *left, const void *right)
 {
-	__u32 entries;
-	AUTO_CLOSE int fd = open_array(map_id, &entries);
+	const struct prog_slot *a = left;
+	const struct prog_slot *b = right;
 
-	return fd >= 0;
+	return compare_slot_progs(a, b) ?: COMPARE(a->map_id, b->map_id);
+}
+
+const struct prog_slots *prog_survey_slots(struct prog_survey *survey)
+{
+	if (!survey->has_slots) {
+		prog_slots_read(survey, &survey->slots);
+		vec_sort(&survey->slots, compare_slots);
+	}
+	survey->has_slots = true;
+	return &survey->slots;
+}
+
+const struct prog_slot *prog_survey_slot_of(struct prog_survey *survey, __u32 id)
+{
+	const struct prog_slots *slots = prog_survey_slots(survey);
+
+	return vec_find_first(slots, &(struct prog_slot){ .prog_id = id }, compare_slot_progs);
 }
 
 bool prog_survey_in_array(struct prog_survey *survey, __u32 id)
 {
-	if (survey->has_arrays)
-		return prog_ids_have(&survey->in_arrays, id);
-	for (__u32 map_id = 0; !bpf_map_get_next_id(map_id, &map_id);) {
-		__u32 entries = 0;
-		AUTO_CLOSE int fd = open_array(map_id, &entries);
+	const struct prog_slot *slot = prog_survey_slot_of(survey, id);
 
-		for (__u32 key = 0, member; key < entries; key++) {
-			if (!bpf_map_lookup_elem(fd, &key, &member))
-				*vec_push(&survey->in_arrays) = member;
-		}
-	}
-	prog_ids_sort(&survey->in_arrays);
-	survey->has_arrays = true;
-	return prog_ids_have(&survey->in_arrays, id);
+	return slot && slot->in_array;
 }
 
-static void add_owner(struct prog_survey *survey, pid_t pid)
+void prog_read_map_ids(int fd, struct prog_ids *ids)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
-	AUTO(closedirp) DIR *fds = opendir(path);
-	struct prog_owner owner = { .pid = pid };
+	struct bpf_prog_info info = {};
+	AUTO_FREE __u32 *maps = NULL;
+	__u32 size = sizeof(info);
+	__u32 count;
 
-	for (struct dirent *entry; fds && (entry = readdir(fds));) {
-		AUTO_FREE char *info = NULL;
-		char text[32] = "";
-
-		if (readlinkat(dirfd(fds), entry->d_name, text, sizeof(text) - 1) < 0 ||
-		    (strcmp(text, "anon_inode:bpf-prog") != 0 &&
-		     strcmp(text, "anon_inode:bpf_link") != 0))
-			continue;
-		info = xasprintf("/proc/%d/fdinfo/%s", pid, entry->d_name);
-		if (file_read_field(text, sizeof(text), info, "prog_id") ||
-		    (!owner.comm[0] &&
-		     file_read_line(owner.comm, sizeof(owner.comm), "/proc/%d/comm", pid)))
-			continue;
-		owner.prog_id = strtoul(text, NULL, 10);
-		/* A profiler holds what it looks at, and owns none of it. */
-		if (strcmp(owner.comm, "bpfprof") != 0)
-			*vec_push(&survey->owners) = owner;
-	}
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) || !info.nr_map_ids)
+		return;
+	count = info.nr_map_ids;
+	maps = xcalloc(count, sizeof(*maps));
+	info = (struct bpf_prog_info){ .nr_map_ids = count, .map_ids = (unsigned long)maps };
+	if (bpf_obj_get_info_by_fd(fd, &info, &size))
+		return;
+	for (__u32 i = 0; i < MIN(count, info.nr_map_ids); i++)
+		*vec_push(ids) = maps[i];
 }
 
-const struct prog_owner *prog_survey_owner(struct prog_survey *survey, __u32 id)
+struct holders *prog_survey_holders(struct prog_survey *survey)
 {
-	AUTO(closedirp) DIR *proc = survey->has_owners ? NULL : opendir("/proc");
+	holders_walk(&survey->holders);
+	return &survey->holders;
+}
 
-	/* The kernel lists processes by ascending pid. */
-	for (struct dirent *entry; proc && (entry = readdir(proc));) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+/* Agents such as Cilium pin their programs, and keep only the maps open. */
+static pid_t holder_of_maps(struct prog_survey *survey, __u32 id)
+{
+	const struct prog_slot *slot = prog_survey_slot_of(survey, id);
+	pid_t pid = slot ? holders_of_map(&survey->holders, slot->map_id) : 0;
+	AUTO_CLOSE int fd = pid ? -1 : bpf_prog_get_fd_by_id(id);
+	AUTO(prog_ids_clear) struct prog_ids maps = {};
 
-		if (pid > 0 && pid != getpid())
-			add_owner(survey, pid);
+	prog_read_map_ids(fd, &maps);
+	vec_for(map, &maps) {
+		pid_t holder = holders_of_map(&survey->holders, *map);
+
+		pid = holder && (!pid || holder < pid) ? holder : pid;
 	}
-	survey->has_owners = true;
-	vec_for(owner, &survey->owners) {
-		if (owner->prog_id == id)
-			return owner;
-	}
-	return NULL;
+	return pid;
+}
+
+struct owner prog_survey_owner(struct prog_survey *survey, __u32 id)
+{
+	struct owner owner = { .pid = holders_of_prog(&survey->holders, id)
+					      ?: holder_of_maps(survey, id) };
+
+	if (owner.pid && file_read_line(owner.comm, sizeof(owner.comm), "/proc/%d/comm", owner.pid))
+		owner.pid = 0;
+	owner.known = owner.pid;
+	return owner;
+}
+
+const struct btf *prog_survey_kernel_btf(struct prog_survey *survey, __u32 btf_id, __u32 type_id)
+{
+	survey->kernel_btf = survey->kernel_btf ?: btf__load_vmlinux_btf();
+	if (!survey->kernel_btf || type_id < btf__type_cnt(survey->kernel_btf))
+		return survey->kernel_btf;
+	btf__free(survey->module_btf);
+	survey->module_btf = btf__load_from_kernel_by_id_split(btf_id, survey->kernel_btf);
+	return survey->module_btf;
 }
 
 const struct btf *prog_survey_btf(struct prog_survey *survey, __u32 btf_id)

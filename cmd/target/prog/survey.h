@@ -6,10 +6,9 @@
  */
 #pragma once
 
-#include <linux/types.h>
-#include <sys/types.h>
+#include <linux/bpf.h>
 
-#include "base/vec.h"
+#include "target/prog/holders.h"
 
 struct btf;
 struct prog_survey;
@@ -34,11 +33,19 @@ struct prog_links {
 	size_t room;
 };
 
-/* A process that holds a program, or a link to it, open. */
-struct prog_owner {
+/* A place in a program array or a struct_ops map that has a program in it. */
+struct prog_slot {
 	__u32 prog_id;
-	pid_t pid;
-	char comm[17];
+	__u32 map_id;
+	bool in_array;
+	char *name; /* "jumps[3]" or "tcp_congestion_ops.ssthresh" */
+};
+
+/* By program. */
+struct prog_slots {
+	struct prog_slot *items;
+	size_t count;
+	size_t room;
 };
 
 struct prog_survey *prog_survey_new(void);
@@ -50,9 +57,18 @@ struct prog_ids *prog_survey_refused(struct prog_survey *survey);
 /* What to tell the user about those, for the caller to free; or NULL. */
 char *prog_survey_describe_refused(const struct prog_survey *survey);
 const struct prog_links *prog_survey_links(struct prog_survey *survey);
+const struct prog_slots *prog_survey_slots(struct prog_survey *survey);
+/* The first of the program's slots, or NULL. */
+const struct prog_slot *prog_survey_slot_of(struct prog_survey *survey, __u32 id);
 bool prog_survey_in_array(struct prog_survey *survey, __u32 id);
-/* The owner with the lowest pid other than this process, or NULL. */
-const struct prog_owner *prog_survey_owner(struct prog_survey *survey, __u32 id);
+struct holders *prog_survey_holders(struct prog_survey *survey);
+/*
+ * The process that holds the program or what attaches it; failing that, a map that it sits in;
+ * failing that, a map that it uses. Of several, the one with the lowest pid. Its cgroup is NULL.
+ */
+struct owner prog_survey_owner(struct prog_survey *survey, __u32 id);
+/* The BTF of the kernel or, for its later types, of that module. Valid until the next call. */
+const struct btf *prog_survey_kernel_btf(struct prog_survey *survey, __u32 btf_id, __u32 type_id);
 /* Valid until the next call. NULL if it cannot be read. */
 const struct btf *prog_survey_btf(struct prog_survey *survey, __u32 btf_id);
 /* Whether a kfunc call with this dumped immediate (0: hidden) may be one of bpf_throw(). */
@@ -64,5 +80,12 @@ void prog_ids_sort(struct prog_ids *ids);
 bool prog_ids_have(const struct prog_ids *ids, __u32 id);
 void prog_ids_clear(struct prog_ids *ids);
 
-/* Whether a map is known to be a program array. */
-bool prog_map_is_array(__u32 map_id);
+/* Adds the ids of the maps that a program uses. */
+void prog_read_map_ids(int fd, struct prog_ids *ids);
+
+/*
+ * Adds the fentry, fexit and freplace links that are newer than the link `*latest`, and advances
+ * that. Begin with 0.
+ */
+void prog_links_add_new(struct prog_links *links, __u32 *latest);
+void prog_links_clear(struct prog_links *links);

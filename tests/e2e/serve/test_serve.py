@@ -185,7 +185,8 @@ def test_a_program_that_becomes_a_tail_call_target_is_never_a_bare_zero(m, prefi
     assert not exporter.await_value("bpfprof_runs_total", 0).find("bpfprof_target_notes")
     m.sh("bpftool map create $BPFFS/array type prog_array key 4 value 4 entries 1 name array\n"
          f"bpftool map update pinned $BPFFS/array key 0 0 0 0 value id {held.id}")
-    exporter.await_value("bpfprof_target_notes", 1, code="tail_call_target")
+    until(lambda: 'code="tail_call_target"' in exporter.get("/metrics"))
+    assert "bpfprof_runs_total" not in exporter.get("/metrics")
 
 
 def test_sampling_exports_all_that_the_cost_query_needs(m, prefix):

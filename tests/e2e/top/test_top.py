@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from agents import SmallAgent, uprobe
 from fleet import Held, is_loaded, run_program, unique_prefix
 from jobs import Job, until
 
@@ -64,12 +65,12 @@ def test_the_screen(m, prefix):
     Held(m, f"{prefix}many", runs=3000, mode="steady")
     heavy = Held(m, f"{prefix}heavy", work=20000, runs=100, mode="steady")
     top = Terminal(m, f"bpfprof top name '{prefix}*' interval 300ms")
-    top.expect(r"^ *ID TYPE +NAME +OWNER +RUNS/S +NS/RUN +CPU%\u25bc")
+    top.expect(r"^ *ID TYPE +NAME +OWNER +RUNS/S +NS/RUN +CPU% +\+HOOK%\u25bc")
     top.expect_names(prefix, ["heavy", "many", "idle"])
-    top.expect(rf"^ *{heavy.id} socket_filter {prefix}heavy +fleet_hold +[\d,]+ +[\d,.]+ +[\d.]+$")
+    top.expect(rf"^ *{heavy.id} socket_filter {prefix}heavy +fleet_hold +[\d,]+ +[\d,.]+( +[\d.]+){{2}}$")
     top.expect(rf"^History of {prefix}heavy.*\nCPU% .*RUNS/S .*NS/RUN (.*\n)*.*{BARS}")
 
-    top.press("'<' '<'")
+    top.press("'<' '<' '<' '<'")
     top.expect("RUNS/S\u25bc")
     top.expect_names(prefix, ["many", "heavy", "idle"])
     top.press("r")
@@ -91,7 +92,7 @@ def test_the_screen(m, prefix):
     top.press("q")
 
     top.tmux("resize-window -x 200 -y 50")
-    top.expect(r"PID +RUNS/S.* AVG_NS +RUNS +CPU HISTORY")
+    top.expect(r"PID +RUNS/S.* AVG_NS +RUNS +MEM_KB +ATTACHED +CPU HISTORY")
     top.expect(rf"{prefix}heavy +fleet_hold +{heavy.pid} .*{BARS}$")
     top.tmux("resize-window -x 10 -y 3")
     top.expect(r"\Abpfprof t\u2026$")
@@ -101,6 +102,21 @@ def test_the_screen(m, prefix):
     heavy.drop()
     top.expect_names(prefix, ["idle", "late", "many"])
     assert not is_loaded(m, heavy.id)
+    top.press("q")
+    top.expect_restored(0)
+
+
+def test_the_list_of_owners_leads_to_their_programs(m, prefix):
+    agent = SmallAgent(m, f"{uprobe('pushes')} on_xdp=nowhere", f"{prefix}agent")
+    held = Held(m, f"{prefix}light", runs=10, mode="steady")
+    Job(m, "./victim pushes 100000000")
+    top = Terminal(m, f"bpfprof top {agent.owner} owner {held.pid} interval 300ms")
+    top.expect(r"^History of on_uprobe .* attached: uprobe /")
+    top.press("o")
+    top.expect(r"^bpfprof top +2 owners(.*\n)OWNER +PID +PROGS +RUNS/S +NS/RUN +HOOK_NS +CPU% "
+               rf"+\+HOOK%\u25bc +MEM_KB\n{agent.name} +{agent.pid} +2 .* 1,0\d\d\nfleet_hold ")
+    top.press("Enter")
+    top.expect(r"^bpfprof top +2 of 3 programs(.*\n){2}.* on_uprobe .*\n.* on_xdp ")
     top.press("q")
     top.expect_restored(0)
 
@@ -134,7 +150,7 @@ def test_it_ends_with_its_terminal_even_under_nohup(m, prefix):
 def test_poor_terminals(m, prefix):
     Held(m, f"{prefix}a", work=1000, runs=100, mode="steady")
     top = Terminal(m, f"env LANG=C NO_COLOR=1 bpfprof top name {prefix}a interval 100ms")
-    top.expect(r"CPU%v(.*\n)*.*#")
+    top.expect(r"HOOK%v(.*\n)*.*#")
     painted = top.tmux("capture-pane -p -e")
     assert painted.isascii() and not re.search(r"\x1b\[(\d+;)*3[0-7]m", painted)
     top.press("q")
@@ -170,9 +186,10 @@ def test_plain_rows_and_csv(m, prefix):
     out = m.sh(f"bpfprof top name '{prefix}*' duration 0.5").out
     title, heading, first, second = (line.split() for line in out.splitlines())
     assert title[3:5] == ["2", "programs"] and "\x1b" not in out
-    assert heading == "ID TYPE NAME OWNER PID RUNS/S NS/RUN CPU% AVG_NS RUNS NOTES".split()
+    assert heading == ("ID TYPE NAME OWNER PID RUNS/S NS/RUN CPU% AVG_NS RUNS HOOK_NS +HOOK% MEM_KB"
+                       " NOTES ATTACHED").split()
     assert first[:5] == f"{busy.id} socket_filter {prefix}busy fleet_hold {busy.pid}".split()
-    assert second[0] == str(idle.id) and second[5:] == ["0", "-", "0.00", "-", "0"]
+    assert second[0] == str(idle.id) and second[5:12] == ["0", "-", "0.00", "-", "0", "-", "0.00"]
 
     top = Job(m, f"bpfprof --format csv top id {idle.id} interval 100ms")
     until(lambda: top.out().count("\n") > 2)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/meter.h"
+#include "perf/meter.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

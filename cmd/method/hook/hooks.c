@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/hook/hooks.h"
+
+#include <fnmatch.h>
+#include <math.h>
+
+#include "target/prog/prog.h"
+
+/* Nothing tells which of a program's places a run came from, so their costs must be this close. */
+#define WIDEST_RATIO 2
+
+bool hooks_apply_to(const struct target *target)
+{
+	enum bpf_prog_type type = target_prog(target)->type;
+
+	return type == BPF_PROG_TYPE_KPROBE || type == BPF_PROG_TYPE_TRACEPOINT ||
+	       type == BPF_PROG_TYPE_RAW_TRACEPOINT || type == BPF_PROG_TYPE_TRACING ||
+	       type == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE;
+}
+
+void hooks_open(struct hooks *hooks, const struct metric_set *metrics)
+{
+	if (hooks->metrics.count)
+		return;
+	hooks->metrics = *metrics;
+	metric_set_ensure(&hooks->metrics, "time");
+	hooks->before = empty_run_measure(&hooks->metrics);
+}
+
+/* The runs that come this way are those of another program, and so is the hook. */
+static bool is_inside_program(const struct attachment *attachment)
+{
+	return attachment->kind == AT_PROG_ARRAY || attachment->kind == AT_FREPLACE;
+}
+
+static bool is_tracepoint_like(const struct attachment *attachment, const char *pattern)
+{
+	return (attachment->kind == AT_TRACEPOINT || attachment->kind == AT_RAW_TRACEPOINT) &&
+	       attachment->where && !fnmatch(pattern, attachment->where, 0);
+}
+
+static struct hook_class class_of(const struct attachment *attachment)
+{
+	struct hook_class class = { attachment_entry_kind(attachment->kind), HOOK_PLAIN,
+				    attachment->insn, attachment->return_sharers != 0 };
+
+	if (attachment->multi || attachment->in_program)
+		class.variant = attachment->multi ? HOOK_MULTI : HOOK_IN_PROGRAM;
+	else if (is_tracepoint_like(attachment, "sys_enter_*"))
+		class.variant = HOOK_SYSCALL_ENTRY;
+	else if (is_tracepoint_like(attachment, "sys_exit_*"))
+		class.variant = HOOK_SYSCALL_EXIT;
+	return class;
+}
+
+static const char *why_no_stand_in(const struct attachment *attachment)
+{
+	enum attachment_kind kind = attachment_entry_kind(attachment->kind);
+
+	if (kind < AT_TRACEPOINT || kind > AT_FENTRY)
+		return "only tracepoints, kprobes, uprobes and fentry are calibrated";
+	if (!attachment->where)
+		return "the kernel does not tell where it is";
+	if (attachment->unusual)
+		return "it is a session, or lies inside a kernel function";
+	if (kind == AT_UPROBE && !attachment->insn)
+		return "the probed instruction cannot be read, or is a long nop";
+	return NULL;
+}
+
+static const struct hook_price *find_price(const struct hooks *hooks, struct hook_class class)
+{
+	vec_for(price, &hooks->prices) {
+		if (price->class.kind == class.kind && price->class.insn == class.insn &&
+		    price->class.variant == class.variant &&
+		    price->class.has_returns == class.has_returns)
+			return price;
+	}
+	return NULL;
+}
+
+/*
+ * The event of one system call hangs on a tracepoint that all of them pass. That is on for as long
+ * as the agent is, so no stand-in can show its cost. It is taken to be that of a raw tracepoint.
+ */
+static void add_common_tracepoint(const struct hook_price *raw, struct hook_price *price)
+{
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		price->parts[HOOK_FIRST][i].done &= raw->parts[HOOK_FIRST][i].done;
+		price->parts[HOOK_FIRST][i].per_run += raw->parts[HOOK_FIRST][i].per_run;
+		price->parts[HOOK_FIRST][i].spread += raw->parts[HOOK_FIRST][i].spread;
+	}
+	price->why_not = price->why_not ?: xstrdup(raw->why_not);
+}
+
+static struct hook_price *add_price(struct hooks *hooks, struct hook_class class)
+{
+	struct hook_price *price = vec_push(&hooks->prices);
+
+	price->class = class;
+	hook_calibrate(&hooks->metrics, &hooks->before, price);
+	return price;
+}
+
+void hooks_calibrate(struct hooks *hooks, const struct target *target)
+{
+	const struct hook_class raw = { .kind = AT_RAW_TRACEPOINT };
+
+	vec_for(attachment, &target->whereabouts->attachments) {
+		struct hook_class class = class_of(attachment);
+		bool of_syscall =
+			class.variant == HOOK_SYSCALL_ENTRY || class.variant == HOOK_SYSCALL_EXIT;
+		struct hook_price *price;
+
+		if (why_no_stand_in(attachment) || find_price(hooks, class))
+			continue;
+		if (of_syscall && !find_price(hooks, raw))
+			add_price(hooks, raw);
+		price = add_price(hooks, class);
+		if (of_syscall)
+			add_common_tracepoint(find_price(hooks, raw), price);
+	}
+}
+
+/*
+ * Each program pays for what one more program adds. What the hook costs beyond that is divided
+ * among all that are on it, and what its return costs among those that are on the return.
+ */
+static struct calibration share_of(const struct hook_price *price, size_t metric,
+				   const struct attachment *attachment)
+{
+	const struct calibration *first = &price->parts[HOOK_FIRST][metric];
+	const struct calibration *back = &price->parts[HOOK_RETURN][metric];
+	double further = fmin(price->parts[HOOK_FURTHER][metric].per_run, first->per_run);
+	struct calibration share = { .done = first->done &&
+					     price->parts[HOOK_FURTHER][metric].done };
+
+	further = fmax(price->class.has_returns ? fmin(further, back->per_run) : further, 0);
+	share.per_run = further + fmax(first->per_run - further, 0) / attachment->sharers;
+	share.spread = first->spread / attachment->sharers;
+	if (attachment->kind == price->class.kind)
+		return share;
+	share.done &= back->done;
+	share.per_run += fmax(back->per_run - further, 0) / attachment->return_sharers;
+	share.spread += back->spread / attachment->return_sharers;
+	return share;
+}
+
+static const char *why_unpriced(const struct hooks *hooks, const struct attachment *attachment)
+{
+	const struct hook_price *price = find_price(hooks, class_of(attachment));
+
+	return why_no_stand_in(attachment) ?: price ? price->why_not : "it has just been attached";
+}
+
+/* The mean over the program's places. Returns why there is none, or NULL. */
+static const char *add_to_reading(const struct hooks *hooks, const struct attachments *attachments,
+				  struct reading *reading)
+{
+	int metric = metric_set_find(&hooks->metrics, reading->metric->name);
+	struct calibration sum = { .done = true };
+	double least = INFINITY, most = 0, count = 0;
+
+	vec_for(attachment, attachments) {
+		struct calibration share;
+
+		if (is_inside_program(attachment))
+			continue;
+		share = share_of(find_price(hooks, class_of(attachment)), metric, attachment);
+		sum.done &= share.done;
+		sum.per_run += share.per_run;
+		sum.spread = fmax(sum.spread, share.spread);
+		least = fmin(least, share.per_run);
+		most = fmax(most, share.per_run);
+		count++;
+	}
+	if (!sum.done)
+		return "a counter was not free for calibrating it";
+	if (most > WIDEST_RATIO * least + sum.spread)
+		return "its places differ too much in cost, and nothing tells how often each was hit";
+	reading->hook =
+		(struct calibration){ true, sum.per_run / count, sum.spread + most - least };
+	return NULL;
+}
+
+void hooks_add_to_series(const struct hooks *hooks, struct series *series)
+{
+	const struct whereabouts *whereabouts = series->target->whereabouts;
+	const char *why = NULL;
+	bool is_priced;
+
+	vec_for(attachment, &whereabouts->attachments) {
+		if (is_inside_program(attachment))
+			continue;
+		series->hook_kind = series->hook_kind ?: attachment_kind_name(attachment->kind);
+		why = why ?: why_unpriced(hooks, attachment);
+		if (is_tracepoint_like(attachment, "sys_e*"))
+			notes_add(
+				&series->notes, NOTE_SLOWS_SYSCALLS,
+				"its tracepoint sends every system call of every process a slower way, which is not in the hook's cost");
+	}
+	if (!series->hook_kind && hooks_apply_to(series->target) &&
+	    (whereabouts->hidden || !whereabouts->located)) {
+		series->hook_kind = "unknown";
+		why = "bpfprof cannot see where it is attached; 'serve' needs 'group owner' for that, and all need CAP_SYS_PTRACE";
+	}
+	is_priced = series->hook_kind && !why;
+	vec_for(reading, &series->readings) {
+		if (is_priced && reading->metric->source != METRIC_RUNS && !reading->error)
+			why = add_to_reading(hooks, &whereabouts->attachments, reading) ?: why;
+	}
+	if (why)
+		notes_add(&series->notes, NOTE_HOOK_NOT_MEASURED,
+			  "the cost of its %s hook is not measured: %s", series->hook_kind, why);
+}
+
+void hooks_clear(struct hooks *hooks)
+{
+	vec_for(price, &hooks->prices)
+		free(price->why_not);
+	vec_free(&hooks->prices);
+}

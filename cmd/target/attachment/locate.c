@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/attachment/locate.h"
+
+#include <bpf/bpf.h>
+
+#include "base/file.h"
+#include "host/caps.h"
+#include "host/cgroups.h"
+#include "target/attachment/names.h"
+#include "target/attachment/sources.h"
+
+/* The programs of one object share their maps, and are looked at one after another. */
+#define REMEMBERED_MAPS 256
+
+struct locator {
+	struct prog_survey *survey;
+	struct attachments exact; /* by program, and then by hook */
+	struct attachments vague;
+	struct function_names names;
+	struct map_size maps[REMEMBERED_MAPS]; /* by the low bits of the id */
+};
+
+static bool attaches_to_interfaces(enum bpf_prog_type type)
+{
+	return type == BPF_PROG_TYPE_XDP || type == BPF_PROG_TYPE_SCHED_CLS;
+}
+
+/* The name of a function may not be there yet, so it counts only where no number tells the hook. */
+static int compare_hooks(const void *left, const void *right)
+{
+	const struct attachment *a = left;
+	const struct attachment *b = right;
+	enum attachment_kind kind = attachment_entry_kind(a->kind);
+	bool by_number = a->index && kind > AT_RAW_TRACEPOINT &&
+			 (a->object || (a->multi && kind == AT_KPROBE));
+
+	return COMPARE(kind, attachment_entry_kind(b->kind)) ?: COMPARE(a->object, b->object) ?:
+	       COMPARE(a->index, b->index) ?: COMPARE(a->pid, b->pid) ?:
+	       (by_number ? 0 : strcmp(a->where ?: "", b->where ?: ""));
+}
+
+static int compare_progs(const void *a, const void *b)
+{
+	return COMPARE(((const struct attachment *)a)->prog_id,
+		       ((const struct attachment *)b)->prog_id);
+}
+
+static int compare_attachments(const void *left, const void *right)
+{
+	const struct attachment *a = left;
+	const struct attachment *b = right;
+
+	return compare_progs(a, b) ?: compare_hooks(a, b) ?: COMPARE(a->kind, b->kind);
+}
+
+/* A link and the perf event under it tell of the same attachment. */
+static void drop_repeats(struct attachments *list)
+{
+	size_t kept = 0;
+
+	vec_sort(list, compare_attachments);
+	vec_for(attachment, list) {
+		if (kept && !compare_attachments(&list->items[kept - 1], attachment))
+			attachment_clear(attachment);
+		else
+			list->items[kept++] = *attachment;
+	}
+	list->count = kept;
+}
+
+static void count_sharers(struct attachments *list)
+{
+	struct attachment *last = list->items + list->count;
+
+	vec_sort(list, compare_hooks);
+	for (struct attachment *first = list->items, *end; first < last; first = end) {
+		__u32 returns = 0;
+
+		for (end = first; end < last && !compare_hooks(first, end); end++)
+			returns += attachment_entry_kind(end->kind) != end->kind;
+		for (struct attachment *each = first; each < end; each++) {
+			each->sharers = end - first;
+			each->return_sharers = returns;
+		}
+	}
+	vec_sort(list, compare_attachments);
+}
+
+static void gather(struct locator *self, struct target *const *targets, size_t count)
+{
+	bool interfaces = false;
+	__u64 types = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		enum bpf_prog_type type = target_prog(targets[i])->type % PROG_TYPE_LIMIT;
+
+		interfaces |= attaches_to_interfaces(type);
+		if (!(types >> type & 1))
+			attachments_of_cgroups(type, &self->exact);
+		types |= 1ULL << type;
+	}
+	if (interfaces)
+		attachments_of_interfaces(&self->exact);
+	attachments_of_perf_events(self->survey, &self->exact);
+	attachments_of_links(self->survey, &self->exact, &self->vague);
+	vec_for(slot, prog_survey_slots(self->survey))
+		*vec_push(&self->exact) =
+			(struct attachment){ slot->prog_id,
+					     slot->in_array ? AT_PROG_ARRAY : AT_STRUCT_OPS,
+					     xstrdup(slot->name), .object = slot->map_id };
+	drop_repeats(&self->exact);
+	drop_repeats(&self->vague);
+	if (self->exact.count)
+		count_sharers(&self->exact);
+}
+
+/* Reading symbols is slow, so what an earlier look has named keeps its name. */
+static void add_copies(struct locator *self, const struct attachments *from, __u32 id,
+		       const struct attachments *earlier, struct attachments *into)
+{
+	const struct attachment *each =
+		vec_find_first(from, &(struct attachment){ .prog_id = id }, compare_progs);
+
+	for (; each && each < from->items + from->count && each->prog_id == id; each++) {
+		const struct attachment *named = vec_find_first(earlier, each, compare_attachments);
+		struct attachment *copy = vec_push(into);
+
+		*copy = *each;
+		copy->file = xstrdup(each->file);
+		copy->where = xstrdup((named ?: each)->where);
+		copy->insn = (named ?: each)->insn;
+		copy->in_program = (named ?: each)->in_program;
+		if (!named)
+			attachment_name(&self->names, copy);
+	}
+}
+
+static void update_attachments(struct locator *self, struct prog *prog, bool accumulate)
+{
+	AUTO(attachments_clear) struct attachments earlier = prog->whereabouts.attachments;
+	struct attachments now = {};
+	size_t found;
+
+	add_copies(self, &self->exact, prog->id, &earlier, &now);
+	if (!now.count && !(accumulate && earlier.count))
+		add_copies(self, &self->vague, prog->id, &earlier, &now);
+	found = now.count;
+	vec_for(old, &earlier) {
+		const struct attachments fresh = { .items = now.items, .count = found };
+
+		if (!accumulate || vec_find_first(&fresh, old, compare_attachments))
+			continue;
+		*vec_push(&now) = *old;
+		old->where = old->file = NULL;
+	}
+	vec_sort(&now, compare_attachments);
+	prog->whereabouts.attachments = now;
+}
+
+/* Whether a program for which no attachment was found may have one all the same. */
+static bool may_be_hidden(const struct prog *prog)
+{
+	pid_t owner = prog->whereabouts.owner.pid;
+
+	if (!caps_have(NEED_SYS_ADMIN))
+		return true;
+	if (attaches_to_interfaces(prog->type) || attaches_to_cgroups(prog->type))
+		return !caps_have(NEED_NET_ADMIN);
+	switch (prog->type) {
+	case BPF_PROG_TYPE_KPROBE:
+	case BPF_PROG_TYPE_TRACEPOINT:
+		return !caps_have(NEED_SYS_PTRACE);
+	/* The kernel lists none of the following, unless a link has attached it. */
+	case BPF_PROG_TYPE_SOCKET_FILTER:
+	case BPF_PROG_TYPE_SK_REUSEPORT:
+		return !owner || process_holds(owner, "socket:");
+	case BPF_PROG_TYPE_PERF_EVENT:
+		return !owner || process_holds(owner, "anon_inode:[perf_event]");
+	case BPF_PROG_TYPE_SCHED_ACT:
+	case BPF_PROG_TYPE_SK_SKB:
+	case BPF_PROG_TYPE_SK_MSG:
+	case BPF_PROG_TYPE_LWT_IN ... BPF_PROG_TYPE_LWT_XMIT:
+	case BPF_PROG_TYPE_LWT_SEG6LOCAL:
+	case BPF_PROG_TYPE_LIRC_MODE2:
+	case BPF_PROG_TYPE_FLOW_DISSECTOR:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* What the kernel has charged for a program or a map; 0 if unknown. */
+static __u64 bytes_of(int fd)
+{
+	AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", fd);
+	char text[24];
+
+	return file_read_field(text, sizeof(text), path, "memlock") ? 0 : strtoull(text, NULL, 10);
+}
+
+static void update_memory(struct locator *self, int fd, struct whereabouts *whereabouts)
+{
+	AUTO(prog_ids_clear) struct prog_ids ids = {};
+	bool known;
+
+	whereabouts->memory_bytes = whereabouts->code_bytes = bytes_of(fd);
+	whereabouts->maps.count = 0;
+	known = whereabouts->code_bytes;
+	prog_read_map_ids(fd, &ids);
+	vec_for(id, &ids) {
+		struct map_size *size = &self->maps[*id % REMEMBERED_MAPS];
+		AUTO_CLOSE int map_fd = size->id == *id ? -1 : bpf_map_get_fd_by_id(*id);
+
+		if (map_fd >= 0)
+			*size = (struct map_size){ *id, bytes_of(map_fd) };
+		known &= size->id == *id;
+		*vec_push(&whereabouts->maps) = *size;
+		whereabouts->memory_bytes += size->bytes;
+	}
+	if (!known)
+		whereabouts->memory_bytes = 0;
+}
+
+static void update_owner(struct locator *self, struct prog *prog)
+{
+	struct owner *known = &prog->whereabouts.owner;
+	struct owner owner = prog_survey_owner(self->survey, prog->id);
+
+	if (!owner.pid)
+		return;
+	free(known->cgroup);
+	*known = owner;
+	known->cgroup = cgroup_of_process(owner.pid);
+}
+
+void progs_locate(struct prog_survey *survey, struct target *const *targets, size_t count,
+		  bool accumulate)
+{
+	struct locator self = { .survey = survey, .names.survey = survey };
+
+	if (count)
+		gather(&self, targets, count);
+	for (size_t i = 0; i < count; i++) {
+		struct prog *prog = ((struct prog_detail *)targets[i]->detail)->prog;
+		AUTO_CLOSE int fd = i && target_prog(targets[i - 1]) == prog ? -1 : prog_open(prog);
+
+		if (fd < 0)
+			continue;
+		prog->whereabouts.located = true;
+		update_owner(&self, prog);
+		update_attachments(&self, prog, accumulate);
+		prog->whereabouts.hidden =
+			!prog->whereabouts.attachments.count && may_be_hidden(prog);
+		update_memory(&self, fd, &prog->whereabouts);
+	}
+	attachments_clear(&self.exact);
+	attachments_clear(&self.vague);
+	function_names_clear(&self.names);
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The programs that sit in maps. Nothing is logged. */
+#pragma once
+
+#include "target/prog/survey.h"
+
+/* Adds those of every program array and struct_ops map on the machine. */
+void prog_slots_read(struct prog_survey *survey, struct prog_slots *slots);
+/* Whether a map is known to be a program array. */
+bool prog_map_is_array(__u32 map_id);

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/whereabouts.h"
+
+#include "base/text.h"
+
+const char *attachment_kind_name(enum attachment_kind kind)
+{
+	static const char *const names[AT_KINDS] = {
+		[AT_XDP] = "xdp",
+		[AT_TC] = "tc",
+		[AT_TCX] = "tcx",
+		[AT_NETKIT] = "netkit",
+		[AT_CGROUP] = "cgroup",
+		[AT_TRACEPOINT] = "tracepoint",
+		[AT_RAW_TRACEPOINT] = "raw_tracepoint",
+		[AT_KPROBE] = "kprobe",
+		[AT_KRETPROBE] = "kretprobe",
+		[AT_UPROBE] = "uprobe",
+		[AT_URETPROBE] = "uretprobe",
+		[AT_FENTRY] = "fentry",
+		[AT_FEXIT] = "fexit",
+		[AT_FMOD_RET] = "fmod_ret",
+		[AT_LSM] = "lsm",
+		[AT_FREPLACE] = "freplace",
+		[AT_STRUCT_OPS] = "struct_ops",
+		[AT_PROG_ARRAY] = "prog_array",
+		[AT_PERF_EVENT] = "perf_event",
+		[AT_ITER] = "iter",
+		[AT_NETNS] = "netns",
+		[AT_NETFILTER] = "netfilter",
+		[AT_SOCKMAP] = "sockmap",
+		[AT_LINK] = "link",
+	};
+
+	return names[kind];
+}
+
+enum attachment_kind attachment_entry_kind(enum attachment_kind kind)
+{
+	return kind == AT_KRETPROBE || kind == AT_URETPROBE || kind == AT_FEXIT ? kind - 1 : kind;
+}
+
+bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts)
+{
+	vec_for(attachment, &whereabouts->attachments) {
+		if ((attachment->kind >= AT_TRACEPOINT && attachment->kind <= AT_LSM) ||
+		    attachment->kind == AT_PERF_EVENT)
+			return true;
+	}
+	return false;
+}
+
+char *whereabouts_summary(const struct whereabouts *whereabouts, size_t most)
+{
+	const struct attachments *all = &whereabouts->attachments;
+	AUTO_FREE char *list = NULL;
+
+	if (!all->count)
+		return xstrdup(whereabouts->hidden || !whereabouts->located ? "unknown"
+									    : "nowhere");
+	for (size_t i = 0; i < all->count && i < most; i++) {
+		text_append(&list, ", ", attachment_kind_name(all->items[i].kind));
+		if (all->items[i].where)
+			text_append(&list, " ", all->items[i].where);
+	}
+	return all->count > most ? xasprintf("%s and %zu more", list, all->count - most)
+				 : take_ptr(list);
+}
+
+void attachment_clear(struct attachment *attachment)
+{
+	free(attachment->where);
+	free(attachment->file);
+}
+
+void attachments_clear(struct attachments *attachments)
+{
+	vec_for(attachment, attachments)
+		attachment_clear(attachment);
+	vec_free(attachments);
+}
+
+void whereabouts_clear(struct whereabouts *whereabouts)
+{
+	free(whereabouts->owner.cgroup);
+	attachments_clear(&whereabouts->attachments);
+	vec_free(&whereabouts->maps);
+}
+
+void whereabouts_free(void *whereabouts)
+{
+	whereabouts_clear(whereabouts);
+	free(whereabouts);
+}

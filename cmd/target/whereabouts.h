@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Whose a loaded program is, where it is attached, and the memory that it takes. */
+#pragma once
+
+#include <linux/types.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* Each return probe follows the entry probe whose hook it shares. */
+enum attachment_kind {
+	AT_XDP,
+	AT_TC,
+	AT_TCX,
+	AT_NETKIT,
+	AT_CGROUP,
+	AT_TRACEPOINT,
+	AT_RAW_TRACEPOINT,
+	AT_KPROBE,
+	AT_KRETPROBE,
+	AT_UPROBE,
+	AT_URETPROBE,
+	AT_FENTRY,
+	AT_FEXIT,
+	AT_FMOD_RET,
+	AT_LSM,
+	AT_FREPLACE,
+	AT_STRUCT_OPS,
+	AT_PROG_ARRAY,
+	AT_PERF_EVENT,
+	AT_ITER,
+	AT_NETNS,
+	AT_NETFILTER,
+	AT_SOCKMAP,
+	AT_LINK, /* of a type that is newer than this build */
+	AT_KINDS,
+};
+
+/* The instruction under a uprobe. How the kernel carries it out decides what the probe costs. */
+enum probed_insn {
+	PROBED_UNKNOWN,
+	PROBED_STEPPED,
+	PROBED_EMULATED,
+	PROBED_NOP,
+	PROBED_RET,
+	PROBED_LANDING_PAD,
+	PROBED_NOP5, /* some x86-64 kernels replace the trap with a call */
+	PROBED_KINDS,
+};
+
+/* It owns its strings. */
+struct attachment {
+	__u32 prog_id;
+	enum attachment_kind kind;
+	char *where; /* NULL if the kernel does not tell */
+
+	/* With `where`, these tell one hook from another of its kind. */
+	__u64 object; /* a network namespace, a file, a BTF object, a program or a map */
+	__u64 index; /* in it: an interface, an offset, a function or a slot */
+	pid_t pid; /* the only process that a uprobe is for, where the kernel tells */
+
+	bool multi; /* one of the many places of one link, which the kernel reaches in another way
+		     */
+	bool unusual; /* an fsession, or a kprobe that may lie inside a function */
+	char *file; /* a path by which bpfprof can open a uprobe's file, or NULL */
+	enum probed_insn insn;
+	bool in_program; /* its function is one of a BPF program */
+	__u32 sharers; /* the programs on its hook, at entry or return; itself among them */
+	__u32 return_sharers; /* those at return */
+};
+
+struct attachments {
+	struct attachment *items;
+	size_t count;
+	size_t room;
+};
+
+struct owner {
+	bool known; /* else no process is known to hold it, and `pid` is 0 */
+	pid_t pid;
+	char comm[17];
+	char *cgroup;
+};
+
+struct map_size {
+	__u32 id;
+	__u64 bytes;
+};
+
+struct whereabouts {
+	bool located; /* else the rest is empty */
+	struct owner owner;
+	struct attachments attachments;
+	bool hidden; /* no attachment was found, but there may be one that cannot be seen */
+	__u64 code_bytes;
+	VEC(struct map_size) maps;
+	__u64 memory_bytes; /* of the code and the maps; 0 if some are unknown */
+};
+
+static inline const char *owner_name(const struct owner *owner)
+{
+	return owner->known ? owner->comm : "(none)";
+}
+
+const char *attachment_kind_name(enum attachment_kind kind);
+/* For a return probe, the kind of its entry probe; else `kind` itself. */
+enum attachment_kind attachment_entry_kind(enum attachment_kind kind);
+/* Whether it has a hook that can cost far more than a plain call, as a network hook cannot. */
+bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts);
+/* "uprobe /bin/app:parse and 2 more", "nowhere" or "unknown". The caller frees it. */
+char *whereabouts_summary(const struct whereabouts *whereabouts, size_t most);
+
+void attachment_clear(struct attachment *attachment);
+void attachments_clear(struct attachments *attachments);
+void whereabouts_clear(struct whereabouts *whereabouts);
+/* For a target whose `detail` is its whereabouts. */
+void whereabouts_free(void *whereabouts);
