@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# Prometheus rules for "bpfprof serve". They expect its targets in a job called bpfprof.
+# Prometheus rules for "bpfprof serve group owner". They expect its targets in a job called bpfprof.
 groups:
   - name: bpfprof
     rules:
@@ -14,8 +14,23 @@ groups:
       - record: bpfprof:cpus:rate5m
         expr: bpfprof:run_time_seconds:mean5m * rate(bpfprof_runs_total[5m])
 
+      # The same with what it costs to reach the program, where that is known.
+      - record: bpfprof:cpus_with_hooks:rate5m
+        expr: bpfprof:cpus:rate5m + rate(bpfprof_hook_seconds_total[5m]) or bpfprof:cpus:rate5m
+
+      - record: owner:bpfprof_cpus_with_hooks:rate5m
+        expr: sum by (job, instance, owner) (bpfprof:cpus_with_hooks:rate5m{kind="prog"})
+
+      - alert: BpfAgentBurnsCpu
+        expr: owner:bpfprof_cpus_with_hooks:rate5m > 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The programs of {{ $labels.owner }} take {{ $value | humanizePercentage }} of a CPU on {{ $labels.instance }}'
+
       - alert: BpfProgramBurnsCpu
-        expr: bpfprof:cpus:rate5m{kind="prog"} > 0.5
+        expr: bpfprof:cpus_with_hooks:rate5m{kind="prog"} > 0.5
         for: 15m
         labels:
           severity: warning

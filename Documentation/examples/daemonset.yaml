@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# One exporter on each node. BPF programs belong to the whole kernel, so the pod needs none of the
-# host's namespaces or files. Build the image, which is for amd64 and arm64, and push it:
+# One exporter on each node. It needs the host's processes to find the programs' owners, its cgroups
+# to find where they are attached, and tracefs to calibrate a tracepoint. Build the image, which is
+# for amd64 and arm64, and push it:
 #
 #   make deps image
 #   skopeo copy --all oci:build/image:0.1.0 docker://registry.example/bpfprof:0.1.0
@@ -26,6 +27,7 @@ spec:
         prometheus.io/port: "9789"
     spec:
       automountServiceAccountToken: false
+      hostPID: true
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
@@ -38,12 +40,26 @@ spec:
                     values: [amd64, arm64]
       tolerations:
         - operator: Exists
+      volumes:
+        - name: tracefs
+          hostPath:
+            path: /sys/kernel/tracing
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
       containers:
         - name: bpfprof
           image: registry.example/bpfprof:0.1.0  # replace with where you pushed it
           command: [/bpfprof]
           # IPv4 and IPv6, or whichever of them the node has.
-          args: [serve, listen, "[::]:9789"]
+          args: [serve, listen, "[::]:9789", group, owner]
+          volumeMounts:
+            - name: tracefs
+              mountPath: /sys/kernel/tracing
+              readOnly: true
+            - name: cgroups
+              mountPath: /sys/fs/cgroup
+              readOnly: true
           ports:
             - name: metrics
               containerPort: 9789
@@ -73,6 +89,10 @@ spec:
             # SELinux denies bpf() to the default type, container_t. Other nodes ignore this.
             seLinuxOptions:
               type: spc_t
+            # AppArmor's default profile hides the descriptors of the host's processes. Before
+            # Kubernetes 1.30 this is an annotation.
+            appArmorProfile:
+              type: Unconfined
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, SYSLOG]
+              add: [SYS_ADMIN, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, NET_ADMIN]

@@ -124,19 +124,26 @@ void arrivals_advance(struct engine *engine)
 	arrivals->progs.count = kept;
 }
 
-/*
- * Now, since there may be no program yet to find a failure with. Statistics must also be on before
- * a program is loaded, for its first runs to count.
- */
-static int open_method(struct method_set *methods)
+/* Now, since there may be no program yet to find a failure with. */
+static int try_method(enum method_id id)
 {
-	enum method_id id = methods->config->method;
 	AUTO_FREE char *why = id == METHOD_FENTRY ? method_named(id)->try_machine() : NULL;
+
+	return why ? log_err(-EOPNOTSUPP, "cannot use method fentry: %s", why) : 0;
+}
+
+/*
+ * Statistics must be on before a program is loaded, for its first runs to count, and hooks are best
+ * calibrated before that.
+ */
+static int turn_stats_on(struct engine *engine)
+{
 	struct method *method;
 
-	if (why)
-		return log_err(-EOPNOTSUPP, "cannot use method fentry: %s", why);
-	return id == METHOD_STATS ? method_set_open(methods, method_named(id), &method) : 0;
+	lookout_price(engine);
+	if (engine->config.method != METHOD_STATS)
+		return 0;
+	return method_set_open(&engine->methods, method_named(METHOD_STATS), &method);
 }
 
 /* A name or a pin may come later; an id does not come back. */
@@ -166,9 +173,7 @@ int arrivals_begin(struct engine *engine)
 	int err = prog_matching_ids(survey, engine->args, &ids);
 
 	engine->arrivals = (struct arrivals){ .begun = true, .pace.duty = DUTY };
-	if (!err)
-		lookout_price(engine);
-	err = err ?: open_method(&engine->methods) ?: arrivals_update(engine);
+	err = err ?: try_method(engine->config.method) ?: arrivals_update(engine) ?: turn_stats_on(engine);
 	return err || signals_stop_pending() ? err : check_matches(engine);
 }
 

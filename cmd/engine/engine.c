@@ -111,6 +111,8 @@ int engine_attach(struct engine *engine)
 			  ? engine_add_programs(engine, targets->items, targets->count)
 			  : method_set_add(&engine->methods, targets->items, targets->count);
 
+	if (!err)
+		latecomers_prepare(engine);
 	/* No probe could be attached. Sampling gives its reasons in the result. */
 	if (!err && engine->config.method != METHOD_SAMPLE && !engine->config.follows &&
 	    method_set_finished(&engine->methods))

@@ -59,15 +59,16 @@ static int add_callees(struct engine *engine, struct prog_survey *survey, size_t
 	return err;
 }
 
-/* Where they will be the method, statistics must be on before a program's first run. */
-static void turn_stats_on(struct engine *engine)
+void latecomers_prepare(struct engine *engine)
 {
 	const struct args *args = engine->args;
 	AUTO_FREE char *no_fentry = NULL;
 	AUTO_FREE char *no_stats = NULL;
 
-	if (args->command != CMD_PROG_PROFILE || args->within.text)
+	if (!engine->latecomers.by_selectors || args->command != CMD_PROG_PROFILE ||
+	    args->within.text)
 		return;
+	lookout_price(engine);
 	if (args->method == METHOD_AUTO)
 		no_fentry = method_named(METHOD_FENTRY)->try_machine();
 	if (args->method != METHOD_STATS && !no_fentry)
@@ -81,11 +82,7 @@ static int begin_waiting(struct engine *engine)
 	struct latecomers *self = &engine->latecomers;
 
 	self->pace = (struct pace){ .longest_ns = LONGEST_PERIOD_NS, .duty = DUTY };
-	if (self->by_selectors) {
-		engine->config.follows = true;
-		lookout_price(engine);
-		turn_stats_on(engine);
-	}
+	engine->config.follows = self->by_selectors;
 	if (self->by_selectors && !engine->targets.count && !engine->child)
 		log_warn("no loaded program matches yet; waiting for one");
 	/* A budget has no room for waking up so often. */

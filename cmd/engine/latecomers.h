@@ -22,6 +22,8 @@ struct latecomers {
 
 /* Fills the engine's targets with the programs that are there now, and begins to wait for more. */
 int latecomers_resolve(struct engine *engine);
+/* Where they will be the method, turns statistics on, so that a program's first run counts. */
+void latecomers_prepare(struct engine *engine);
 int latecomers_service(struct engine *engine);
 /* At the end: fails if what was waited for never came. */
 int latecomers_check(const struct engine *engine);

@@ -20,6 +20,13 @@ static char *find_mount(void)
 	return NULL;
 }
 
+bool cgroups_are_mounted(void)
+{
+	AUTO_FREE char *mount = find_mount();
+
+	return mount;
+}
+
 static int compare_ids(const void *a, const void *b)
 {
 	return COMPARE(((const struct cgroup *)a)->id, ((const struct cgroup *)b)->id);

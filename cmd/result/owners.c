@@ -108,7 +108,7 @@ static const struct row *row_for(const struct member *member, const struct metri
 	return NULL;
 }
 
-/* Each kind of note is given once, for the first program that has it. */
+/* Each kind is given once. One that does not fit an owner names the first program that has it. */
 static void add_notes(struct row *row, const struct row *part)
 {
 	static const enum note_id within_the_sum[] = {
@@ -121,7 +121,9 @@ static void add_notes(struct row *row, const struct row *part)
 
 		for (size_t i = 0; i < ARRAY_SIZE(within_the_sum); i++)
 			wanted &= note->id != within_the_sum[i];
-		if (wanted)
+		if (wanted && (note->id == NOTE_FALLBACK || note->id == NOTE_SLOWS_SYSCALLS))
+			notes_add(&row->notes, note->id, "%s", note->text);
+		else if (wanted)
 			notes_add(&row->notes, note->id, "%s: %s", part->target->name, note->text);
 	}
 }

@@ -16,7 +16,7 @@ from peers import lacks
 from software import Agent, Redis, cpu_seconds
 from table import Table
 
-REPEATS = 7
+REPEATS = 5
 TIMED = "taskset -c 0 bash -c 'TIMEFORMAT=\"%3U %3S\"; { time \"$@\" 2>&3; } 3>&2 2>cpu' -"
 SCRIPT = "-e 'tracepoint:syscalls:sys_enter_read { @[comm] = count(); }'"
 
@@ -32,14 +32,14 @@ class Workload:
 def redis(m: guest.Machine) -> Workload:
     server = Redis(m)
     m.sh(f"taskset -a -p -c 0 {server.pid}")
-    return Workload("Redis, GET and SET", f"{server.benchmark} -t get,set -c 4 -n 100000",
-                    "$PWD/redis-server:setCommand", lambda: cpu_seconds(m, server.pid))
+    return Workload("Redis, GET and SET", f"{server.benchmark} -t get,set -c 1 -n 25000",
+                    "$PWD/redis-server:processCommand", lambda: cpu_seconds(m, server.pid))
 
 
 def grep(m: guest.Machine) -> Workload:
     m.sh("mkdir lib; cp -L $(ldd /bin/grep | awk '/libc.so/ { print $3 }') lib")
     return Workload("grep -r in /usr/include",
-                    "env LD_LIBRARY_PATH=lib grep -r -q -F -e no_such_text" + " /usr/include" * 12,
+                    "env LD_LIBRARY_PATH=lib grep -r -q -F -e no_such_text" + " /usr/include" * 5,
                     "$PWD/lib/libc.so.6:fdopendir")
 
 
@@ -103,15 +103,14 @@ def add_workload(table: Table, m: guest.Machine, workload: Workload, names: list
 
 def main() -> None:
     names = ["opensnoop", "syscount", "runqlat", "bpftrace", "funclatency"]
-    with Table("The whole cost of agents", "host") as table:
-        for make in (redis, grep):
-            with guest.start("host") as m:
-                missing = [reason for name in names if (reason := lacks(m, name))]
-                if missing:
-                    table.absent("the agents", missing[0])
-                    return
-                m.sh("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing")
-                add_workload(table, m, make(m), names)
+    for make in (redis, grep):
+        with Table("The whole cost of agents", "host") as table, guest.start("host") as m:
+            missing = [reason for name in names if (reason := lacks(m, name))]
+            if missing:
+                table.absent("the agents", missing[0])
+                return
+            m.sh("cd /sys/kernel; [ -e tracing/events ] || mount -t tracefs none tracing")
+            add_workload(table, m, make(m), names)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from agents import Cgroups
 from jobs import until
 from programs import info, make_veth
 from rows import by_name, profile
@@ -73,3 +74,69 @@ def test_by_process_bills_an_agent_to_the_processes_that_trigger_it(m):
     for row in measure(m, f"{agent.selectors} by_process", "sh script").values():
         assert {entry["pid"]: entry["run_cnt"] for entry in row["by_process"]} == {
             int(m.read("big")): 900, int(m.read("small")): 100}
+
+
+def attachments(m, words, inside=""):
+    return {(row["id"], each["kind"], each["where"])
+            for row in m.rows(f"{inside} bpfprof -j prog list {words}") if row["kind"] == "prog"
+            for each in row["attachments"]}
+
+
+def bpftool(m, words, inside=""):
+    return json.loads(m.sh(f"{inside} bpftool -j {words}").out)
+
+
+@pytest.mark.on("x86_64-6.12", "arm64-6.12")
+def test_the_attachments_and_owners_of_libbpf_tools_are_bpftools(m):
+    m.sh("cp $FIXTURES/calls app")
+    agents = [Agent(m, "opensnoop", "", "PID"), Agent(m, "syscount", "", "Tracing"),
+              Agent(m, "runqlat", "", "Tracing"),
+              Agent(m, "funclatency", "$PWD/app:work", "Tracing")]
+    [work] = m.rows("bpfprof -j uprobe list ./app:work")
+    expected = {(link["prog_id"], "raw_tracepoint", link["tp_name"])
+                for link in bpftool(m, "link show") if link["type"] == "raw_tracepoint"}
+    for event in bpftool(m, "perf list"):
+        assert "filename" not in event or event["offset"] == work["offset"]
+        expected.add((event["prog_id"], event["fd_type"],
+                      event.get("tracepoint") or f"{event['filename']}:work"))
+    assert {kind for _, kind, _ in expected} == {
+        "tracepoint", "raw_tracepoint", "uprobe", "uretprobe"}
+    assert attachments(m, "") == expected
+    assert {row["id"]: row["owner"]["pid"] for row in m.rows("bpfprof -j prog list")
+            if row["kind"] == "prog"} == {each: agent.tool for agent in agents for each in agent.ids}
+
+
+@pytest.mark.on("host", "x86_64", "arm64-6.12")
+def test_the_attachments_of_xdp_filter_tc_and_cgroups_are_bpftools(m):
+    inside = make_veth(m)
+    m.sh(f"""set -e; {inside} xdp-filter load far; progtool load known known tc_50 cgroup_50
+        {inside} tc qdisc add dev near clsact
+        {inside} tc filter add dev near egress bpf da object-pinned /sys/fs/bpf/known/tc_50""")
+    [net] = bpftool(m, "net show", inside)
+    [xdp], [tc] = net["xdp"], net["tc"]
+    expected = {(xdp["id"], "xdp", xdp["devname"]),
+                (tc["id"], "tc", f"{tc['devname']}:{tc['kind'].removeprefix('clsact/')}")}
+    # Where the kernel allows freplace, libxdp puts the filter behind its dispatcher.
+    expected |= {(link["prog_id"], "freplace", f"prog {xdp['id']}:prog0")
+                 for link in bpftool(m, "link show") if link.get("target_obj_id") == xdp["id"]}
+    assert attachments(m, "dev near dev far", inside) == expected
+    with Cgroups(m, "web") as groups:
+        pin = "pinned /sys/fs/bpf/known/cgroup_50"
+        m.sh(f"bpftool cgroup attach {groups.directory('web')} ingress {pin}")
+        [shown] = bpftool(m, f"cgroup show {groups.directory('web')}")
+        assert attachments(m, pin) == {
+            (shown["id"], "cgroup", f"{groups.path('web')}:{shown['attach_type']}")}
+
+
+@pytest.mark.on("x86_64-6.12", "arm64-6.12")
+def test_the_programs_that_syscount_loads_are_measured(m):
+    m.copy("/usr/sbin/syscount")
+    m.put("script", """./syscount -T 500 >counts & until grep -q 'has joined' debug; do sleep 0.1; done
+        sleep 1; victim getsid 5000; kill -INT $!; wait""")
+    rows = by_name(m.rows("bpfprof -d -j -o rows prog profile name 'sys_e*' by_process time"
+                          " -- sh script 2>debug >victim; cat rows"))
+    assert re.search(r"^getsid +5000$", m.read("counts"), re.MULTILINE)
+    assert rows["sys_exit"]["target"]["owner"]["comm"] == "syscount" and rows["sys_exit"]["hook"]
+    [runs] = [each["run_cnt"] for each in rows["sys_exit"]["by_process"]
+              if each["pid"] == int(m.read("victim").split()[0])]
+    assert 5000 < runs < 5100  # with the calls that start a process

@@ -82,5 +82,5 @@ def test_the_image_serves_as_the_daemonset_starts_it(m, setting, hosts):
     for host in hosts:
         m.sh(f"{get} 'http://{host}:{port}{CONTAINER['readinessProbe']['httpGet']['path']}'")
         metrics = Metrics(m.sh(f"{get} 'http://{host}:{port}/metrics'").out)
-        assert metrics.value("bpfprof_runs_total", name=name) == 64
+        assert metrics.value("bpfprof_runs_total", name=name, owner="fleet_hold") == 64
     assert pod.stop() == 0, pod.err()

@@ -12,8 +12,6 @@ const struct dimension_spec dimensions[DIMENSION_COUNT] = {
 					.needs_runs = true, .return_values = true },
 };
 
-#define assert_has(text, part) assert_string_equal(strstr(text, part) ? part : text, part)
-
 static void add_runs(struct series *series, enum dimension by, __s64 key, __u64 runs, __u64 each)
 {
 	struct slice *slice = slices_get(&series->by[by], key);

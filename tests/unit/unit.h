@@ -17,3 +17,5 @@
 		const struct CMUnitTest tests[] = { __VA_ARGS__ }; \
 		return cmocka_run_group_tests(tests, NULL, NULL);  \
 	}
+
+#define assert_has(text, part) assert_string_equal(strstr(text, part) ? part : text, part)

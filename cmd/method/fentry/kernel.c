@@ -70,8 +70,13 @@ struct fentry_settings fentry_settings_of(const struct method_config *config,
 
 size_t fentry_state_size(const struct fentry_settings *settings)
 {
-	return roundup(sizeof(struct fentry_state) + (size_t)FENTRY_FRAMES * settings->frame_size,
-		       CACHE_LINE);
+	size_t size =
+		roundup(sizeof(struct fentry_state) + (size_t)FENTRY_FRAMES * settings->frame_size,
+			CACHE_LINE);
+	size_t power = 1UL << (64 - __builtin_clzll(size - 1));
+
+	/* The kernel finds an element of such a size by a shift, which is worth a little room. */
+	return power - size <= size / 4 ? power : size;
 }
 
 size_t fentry_cell_size(const struct fentry_settings *settings)

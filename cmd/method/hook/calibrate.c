@@ -122,4 +122,10 @@ void hook_calibrate(const struct metric_set *metrics, const struct empty_run *be
 	}
 	stand_in_clear(&stand_in);
 	take_off_stats(metrics, before, price);
+	for (size_t i = 0; i < metrics->count; i++)
+		log_debug("%s hook, variant %d, in %s: first %.1f, return %.1f, further %.1f",
+			  attachment_kind_name(price->class.kind), price->class.variant,
+			  metrics->items[i].name, price->parts[HOOK_FIRST][i].per_run,
+			  price->parts[HOOK_RETURN][i].per_run,
+			  price->parts[HOOK_FURTHER][i].per_run);
 }

@@ -197,7 +197,7 @@ void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 		if (is_tracepoint_like(attachment, "sys_e*"))
 			notes_add(
 				&series->notes, NOTE_SLOWS_SYSCALLS,
-				"its tracepoint sends every system call of every process a slower way, which is not in the hook's cost");
+				"its tracepoint slows every system call of every process, and that part of its cost is missing");
 	}
 	if (!series->hook_kind && hooks_apply_to(series->target) &&
 	    (whereabouts->hidden || !whereabouts->located)) {

@@ -29,11 +29,12 @@
 #if defined(__x86_64__)
 #define KERNEL_FUNCTION "__x64_sys_setitimer"
 #define PAD "endbr64"
-#define FUNCTIONS                                                                             \
-	FUNCTION("")                                                                          \
-	FUNCTION("lea 1(%rdi), %rax")                                                         \
-	FUNCTION("push %rbp; pop %rbp") FUNCTION(".byte 0x0f, 0x1f, 0x40, 0x00") FUNCTION("") \
-		FUNCTION("") FUNCTION(".byte 0x0f, 0x1f, 0x44, 0x00, 0x00")
+#define FUNCTIONS                                \
+	FUNCTION("")                             \
+	FUNCTION("lea 1(%rdi), %rax")            \
+	FUNCTION("push %rbp; pop %rbp")          \
+	FUNCTION(".byte 0x0f, 0x1f, 0x40, 0x00") \
+	FUNCTION("") FUNCTION("") FUNCTION(".byte 0x0f, 0x1f, 0x44, 0x00, 0x00")
 #elif defined(__aarch64__)
 #define KERNEL_FUNCTION "__arm64_sys_setitimer"
 #define PAD "hint 34"

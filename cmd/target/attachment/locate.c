@@ -16,6 +16,7 @@ struct locator {
 	struct prog_survey *survey;
 	struct attachments exact; /* by program, and then by hook */
 	struct attachments vague;
+	bool saw_all_interfaces;
 	struct function_names names;
 	struct map_size maps[REMEMBERED_MAPS]; /* by the low bits of the id */
 };
@@ -99,8 +100,7 @@ static void gather(struct locator *self, struct target *const *targets, size_t c
 			attachments_of_cgroups(type, &self->exact);
 		types |= 1ULL << type;
 	}
-	if (interfaces)
-		attachments_of_interfaces(&self->exact);
+	self->saw_all_interfaces = interfaces && attachments_of_interfaces(&self->exact);
 	attachments_of_perf_events(self->survey, &self->exact);
 	attachments_of_links(self->survey, &self->exact, &self->vague);
 	vec_for(slot, prog_survey_slots(self->survey))
@@ -158,14 +158,16 @@ static void update_attachments(struct locator *self, struct prog *prog, bool acc
 }
 
 /* Whether a program for which no attachment was found may have one all the same. */
-static bool may_be_hidden(const struct prog *prog)
+static bool may_be_hidden(const struct locator *self, const struct prog *prog)
 {
 	pid_t owner = prog->whereabouts.owner.pid;
 
 	if (!caps_have(NEED_SYS_ADMIN))
 		return true;
-	if (attaches_to_interfaces(prog->type) || attaches_to_cgroups(prog->type))
-		return !caps_have(NEED_NET_ADMIN);
+	if (attaches_to_interfaces(prog->type))
+		return !self->saw_all_interfaces || !caps_have(NEED_SYS_PTRACE);
+	if (attaches_to_cgroups(prog->type) && prog->type != BPF_PROG_TYPE_LSM)
+		return !caps_have(NEED_NET_ADMIN) || !cgroups_are_mounted();
 	switch (prog->type) {
 	case BPF_PROG_TYPE_KPROBE:
 	case BPF_PROG_TYPE_TRACEPOINT:
@@ -250,7 +252,7 @@ void progs_locate(struct prog_survey *survey, struct target *const *targets, siz
 		update_owner(&self, prog);
 		update_attachments(&self, prog, accumulate);
 		prog->whereabouts.hidden =
-			!prog->whereabouts.attachments.count && may_be_hidden(prog);
+			!prog->whereabouts.attachments.count && may_be_hidden(&self, prog);
 		update_memory(&self, fd, &prog->whereabouts);
 	}
 	attachments_clear(&self.exact);

@@ -161,18 +161,30 @@ int attachments_of_interface(unsigned int ifindex, struct attachments *all)
 	return walk_namespace(&(struct walk){ .all = all, .only_ifindex = ifindex });
 }
 
-static void walk_namespace_at(const char *path, ino_t inode, struct attachments *all)
+/* What the thread that enters other namespaces works on. */
+struct tour {
+	struct attachments *all;
+	bool complete;
+};
+
+static void walk_namespace_at(const char *path, ino_t inode, struct tour *tour)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	AUTO_FREE char *name = strncmp(path, "/proc/", strlen("/proc/")) != 0
 				       ? xstrdup(strrchr(path, '/') + 1)
 				       : xasprintf("%llu", (unsigned long long)inode);
 
-	if (fd >= 0 && !setns(fd, CLONE_NEWNET))
-		walk_namespace(&(struct walk){ .all = all, .netns = inode, .netns_name = name });
+	if (fd < 0)
+		return;
+	/* A name that is left over from a namespace is a plain file. */
+	if (setns(fd, CLONE_NEWNET))
+		tour->complete &= errno == EINVAL;
+	else
+		tour->complete &= !walk_namespace(
+			&(struct walk){ .all = tour->all, .netns = inode, .netns_name = name });
 }
 
-static void *walk_other_namespaces(void *all)
+static void *walk_other_namespaces(void *tour)
 {
 	AUTO(prog_ids_clear) struct prog_ids seen = {};
 	glob_t paths = {};
@@ -189,18 +201,20 @@ static void *walk_other_namespaces(void *all)
 		*vec_push(&seen) = netns.st_ino;
 		prog_ids_sort(&seen);
 		if (i)
-			walk_namespace_at(paths.gl_pathv[i], netns.st_ino, all);
+			walk_namespace_at(paths.gl_pathv[i], netns.st_ino, tour);
 	}
 	globfree(&paths);
 	return NULL;
 }
 
-void attachments_of_interfaces(struct attachments *all)
+bool attachments_of_interfaces(struct attachments *all)
 {
+	struct tour tour = { all, !walk_namespace(&(struct walk){ .all = all }) };
 	pthread_t thread;
 
-	walk_namespace(&(struct walk){ .all = all });
 	/* A thread of its own cannot strand bpfprof in another namespace. */
-	if (!thread_start(&thread, walk_other_namespaces, all))
-		pthread_join(thread, NULL);
+	if (thread_start(&thread, walk_other_namespaces, &tour))
+		return false;
+	pthread_join(thread, NULL);
+	return tour.complete;
 }

@@ -25,8 +25,9 @@ struct attachment *attachments_add_probe(struct attachments *all, __u32 prog_id,
 					 enum attachment_kind kind, const char *name, __u64 offset,
 					 pid_t pid);
 
-/* net.c: XDP, tc, tcx and netkit in every network namespace. `object` is 0 in bpfprof's own. */
-void attachments_of_interfaces(struct attachments *all);
+/* net.c: XDP, tc, tcx and netkit in every network namespace. `object` is 0 in bpfprof's own.
+ * False if some namespace could not be read. */
+bool attachments_of_interfaces(struct attachments *all);
 /* The same for one interface of bpfprof's own. */
 int attachments_of_interface(unsigned int ifindex, struct attachments *all);
 

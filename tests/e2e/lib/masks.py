@@ -18,6 +18,8 @@ EVERYWHERE = [
     (r"\b[0-9a-f]{40}\b", "BUILD_ID"),
     (r"\b[0-9a-f]{16}\b", "TAG"),
     (r"\b0x[0-9a-f]+\b", "0xN"),
+    (r"(?<= )\d+(\.\d)?[KM](?=  )", "SIZE"),
+    (r'(cgroup"+: ?"+)/[^"]*', r"\1PATH"),
     (r"\b(about|in) [\d.]+ (ns|us|ms|s)\b", r"\1 TIME"),
     (r'\b(kernel|arch)="[^"]*"', r'\1="HOST"'),
     (r"(?<![\d.])\d+\.\d+\.\d+(?![\d.])", "VERSION"),
@@ -47,6 +49,8 @@ def mask_csv(text: str, codes: Collection[str]) -> str:
     def mask_cell(column: str, cell: str) -> str:
         if column.startswith("host."):
             return "HOST"
+        if column.endswith("owner.cgroup"):
+            return cell and "PATH"
         if column == "notes":
             notes = without_notes(cell.replace('""', '"'), codes)
             cell = "[]" if notes == '"[]"' else re.sub(r'(?<=.)"(?=.)', '""', notes)

@@ -10,13 +10,15 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from agents import SmallAgent, uprobe
 from fleet import Exporter, Held, Metrics, check_with_promtool, fetch, run_program, unique_prefix
 from guest import layout
 from jobs import Job, until
 
 EXAMPLES = layout.SOURCE / "Documentation/examples"
 RULES = yaml.safe_load((EXAMPLES / "alerts.yml").read_text())["groups"][0]["rules"]
-DASHBOARD = json.loads((EXAMPLES / "dashboard.json").read_text())
+DASHBOARD, FENTRY_DASHBOARD = (json.loads((EXAMPLES / f"{name}.json").read_text())
+                               for name in ("dashboard", "dashboard-fentry"))
 
 
 class Prometheus(Job):
@@ -45,10 +47,10 @@ class Prometheus(Job):
 
 
 def filled_in(query):
-    return re.sub(r"\$(instance|name)", ".*", query).replace("$__rate_interval", "1m")
+    return re.sub(r"\$(instance|owner|name)", ".*", query).replace("$__rate_interval", "1m")
 
 
-def test_prometheus_sums_two_exporters_and_runs_the_examples(m):
+def test_prometheus_sums_two_exporters_with_the_released_queries(m):
     one, two = unique_prefix(), unique_prefix()
     m.sh("cp $FIXTURES/fleet_app .")
     exporters = [Exporter(m, f"name '{one}*'"),
@@ -69,14 +71,10 @@ def test_prometheus_sums_two_exporters_and_runs_the_examples(m):
         check_with_promtool(m, exporter.scrape().text)
     m.sh("promtool check rules alerts.yml")
 
-    # These stay empty unless runs are lost, counters are read, or there is something to note.
-    optional = {"Cycles for one run", "Lost runs", "Notes"}
-    for panel in DASHBOARD["panels"]:
-        for target in panel["targets"]:
-            assert prometheus.values(filled_in(target["expr"])) or panel["title"] in optional
-    for variable in DASHBOARD["templating"]["list"][1:]:
-        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        assert prometheus.api(f"label/{label}/values", **{"match[]": filled_in(selector)})
+    # Only the first has figures without a PMU and without lost runs.
+    answers = [prometheus.values(filled_in(panel["targets"][0]["expr"]))
+               for panel in FENTRY_DASHBOARD["panels"]]
+    assert answers[0]
     for rule in RULES:
         if "record" in rule:
             until(lambda: prometheus.values(rule["record"]))
@@ -91,10 +89,47 @@ def test_prometheus_sums_two_exporters_and_runs_the_examples(m):
     assert prometheus.stop() == 0
 
 
+def test_prometheus_sums_by_owner_and_no_panel_is_empty(m):
+    """Two hosts, with the unit's words. Every agent has a program called on_uprobe."""
+    words = " ".join(shlex.split(unit_settings()["ExecStart"])[4:])
+    one, two = unique_prefix(), unique_prefix()
+    first = SmallAgent(m, f"{uprobe('pushes')} {uprobe('pushes', 'on_uretprobe')}", one)
+    twin = SmallAgent(m, uprobe("computes"), one)
+    other = SmallAgent(m, uprobe("computes"), two)
+    prometheus = Prometheus(m, [Exporter(m, f"{first.owner} {other.owner} {words}"),
+                                Exporter(m, f"{twin.owner} {words}")])
+
+    def by_owner(query):
+        return {series["metric"]["owner"]: float(series["value"][1]) for series in
+                prometheus.api("query", query=f"sum by (owner) ({query})")["result"]}
+
+    until(lambda: by_owner("bpfprof_runs_total") == {one: 0, two: 0} and
+          prometheus.values("sum(up)") == [2], prometheus.err)
+    m.sh("./victim pushes 9000; ./victim computes 1000")
+    until(lambda: by_owner("bpfprof_runs_total") == {one: 19000, two: 1000}, prometheus.err)
+    # No machine takes a trap in under 100 ns, and two programs share each of these.
+    hooks = by_owner("bpfprof_hook_seconds_total")
+    assert hooks[one] > 19000 * 50e-9 and hooks[two] > 1000 * 50e-9
+    whole = "owner:bpfprof_cpus_with_hooks:rate5m"
+    until(lambda: set(by_owner(f"{whole} > on (instance, owner) sum by (instance, owner)"
+                               " (bpfprof:cpus:rate5m)")) == {one, two})
+    for panel in DASHBOARD["panels"]:
+        for target in panel["targets"]:
+            assert prometheus.values(filled_in(target["expr"])), panel["title"]
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        assert prometheus.api(f"label/{label}/values", **{"match[]": filled_in(selector)})
+    assert prometheus.stop() == 0
+
+
 def test_the_rules_fire_when_they_should(m):
-    """One run in 10 is measured, at 700 ns of which 100 are the probes'; a day ago it was 300."""
+    """One run in 10 is measured, at 700 ns of which 100 are the probes'; a day ago it was 300.
+
+    Since then each run has had a hook of 600 ns too.
+    """
     def series(name, values, labels=""):
-        return {"series": f'{name}{{instance="h",kind="prog",name="p"{labels}}}', "values": values}
+        return {"series": f'{name}{{instance="h",kind="prog",name="p",owner="o"{labels}}}',
+                "values": values}
 
     def stepping(before, after):
         return f"0+{before}x1440 {before * 1440 + after}+{after}x60"
@@ -105,7 +140,7 @@ def test_the_rules_fire_when_they_should(m):
             "exp_labels": {"instance": "h", **labels, **rule["labels"]},
             "exp_annotations": {**rule["annotations"], "summary": summary}}]}
 
-    program = {"kind": "prog", "name": "p"}
+    program = {"kind": "prog", "name": "p", "owner": "o"}
     m.copy(EXAMPLES / "alerts.yml")
     m.put("test.yml", yaml.safe_dump({"rule_files": ["alerts.yml"], "tests": [{
         "interval": "1m",
@@ -114,6 +149,7 @@ def test_the_rules_fire_when_they_should(m):
             series("bpfprof_time_measured_runs_total", stepping(6_000_000, 6_000_000)),
             series("bpfprof_time_seconds_total", stepping(1.8, 4.2)),
             series("bpfprof_time_overhead_seconds_total", stepping(0.6, 0.6)),
+            series("bpfprof_hook_seconds_total", stepping(0, 36)),
             series("bpfprof_lost_runs_total", stepping(0, 6_000_000),
                    ',metric="cycles",reason="multiplexed"'),
             {"series": 'bpfprof_skipped_programs{instance="h"}', "values": "0+0x1440 5+0x60"},
@@ -121,7 +157,8 @@ def test_the_rules_fire_when_they_should(m):
         "alert_rule_test": [
             *({"eval_time": "24h", "alertname": rule["alert"], "exp_alerts": []}
               for rule in RULES if "alert" in rule),
-            alert("BpfProgramBurnsCpu", "p takes 60% of a CPU on h", **program),
+            alert("BpfProgramBurnsCpu", "p takes 120% of a CPU on h", **program),
+            alert("BpfAgentBurnsCpu", "The programs of o take 120% of a CPU on h", owner="o"),
             alert("BpfProgramGotSlower", "A run of p on h takes 3.0 times as long as a day ago",
                   **program),
             alert("BpfprofLosesRuns", "cycles is not measured for 10% of the runs of p on h",
@@ -188,12 +225,16 @@ def test_the_examples_grant_enough(m, example):
         [container] = pod["containers"]
         words, user = container["args"], ""
         granted = container["securityContext"]["capabilities"]["add"]
-    assert words[:2] == ["serve", "listen"] and words[2].endswith(":9789") and len(words) == 3
+    assert words[:2] == ["serve", "listen"] and words[2].endswith(":9789")
+    assert words[3:] == ["group", "owner"]
     caps = ",".join(["-all", *(f"+{name.lower()}" for name in granted)])
     prefix = unique_prefix()
     m.sh('cp "$(command -v bpfprof)" .; chmod 755 .')
-    exporter = Exporter(m, f"name '{prefix}*'", f"setpriv {user} --bounding-set={caps} "
+    exporter = Exporter(m, f"owner {prefix} group owner", f"setpriv {user} --bounding-set={caps} "
                         f"--inh-caps={caps} --ambient-caps={caps} ./bpfprof")
-    Held(m, f"{prefix}a", work=500, runs=64)
-    metrics = exporter.await_value("bpfprof_runs_total", 64)
+    SmallAgent(m, uprobe("pushes"), prefix)
+    exporter.await_value("bpfprof_hook_seconds_total", 0, owner=prefix)
+    m.sh("./victim pushes 64")
+    metrics = exporter.await_value("bpfprof_runs_total", 64, owner=prefix)
     assert metrics.value("bpfprof_time_overhead_seconds_total") > 0
+    assert metrics.value("bpfprof_hook_seconds_total") > 0
