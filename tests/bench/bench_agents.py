@@ -2,7 +2,8 @@
 """What bpfprof bills five real agents, against the CPU time that they add to two workloads.
 
 The truth is the workload's own CPU time with the agents, less that without, while no bpfprof runs.
-Runs with and without take turns, and each figure is the median of its runs.
+Runs with and without take turns, and each figure is the median of its runs. The workloads stay
+on the second CPU, since the agents open their perf events on the first, which makes it untypical.
 """
 
 import json
@@ -17,7 +18,7 @@ from software import Agent, Redis, cpu_seconds
 from table import Table
 
 REPEATS = 5
-TIMED = "taskset -c 0 bash -c 'TIMEFORMAT=\"%3U %3S\"; { time \"$@\" 2>&3; } 3>&2 2>cpu' -"
+TIMED = "taskset -c 1 bash -c 'TIMEFORMAT=\"%3U %3S\"; { time \"$@\" 2>&3; } 3>&2 2>cpu' -"
 SCRIPT = "-e 'tracepoint:syscalls:sys_enter_read { @[comm] = count(); }'"
 
 
@@ -31,7 +32,7 @@ class Workload:
 
 def redis(m: guest.Machine) -> Workload:
     server = Redis(m)
-    m.sh(f"taskset -a -p -c 0 {server.pid}")
+    m.sh(f"taskset -a -p -c 1 {server.pid}")
     return Workload("Redis, GET and SET", f"{server.benchmark} -t get,set -c 1 -n 25000",
                     "$PWD/redis-server:processCommand", lambda: cpu_seconds(m, server.pid))
 
@@ -66,7 +67,9 @@ def added_ms(m: guest.Machine, workload: Workload, names: list[str],
         figures.append(cpu_ms(m, workload) - alone)
         also()
         for agent in agents:
-            agent.interrupt()
+            # One that is busy can miss a SIGINT, and what they would print is of no use here.
+            m.sh(f"kill -KILL {agent.tool}")
+            agent.wait()
     return sorted(figures)
 
 

@@ -103,7 +103,8 @@ def test_the_attachments_and_owners_of_libbpf_tools_are_bpftools(m):
         "tracepoint", "raw_tracepoint", "uprobe", "uretprobe"}
     assert attachments(m, "") == expected
     assert {row["id"]: row["owner"]["pid"] for row in m.rows("bpfprof -j prog list")
-            if row["kind"] == "prog"} == {each: agent.tool for agent in agents for each in agent.ids}
+            if row["kind"] == "prog"} == \
+        {each: agent.tool for agent in agents for each in agent.ids}
 
 
 @pytest.mark.on("host", "x86_64", "arm64-6.12")
@@ -131,7 +132,8 @@ def test_the_attachments_of_xdp_filter_tc_and_cgroups_are_bpftools(m):
 @pytest.mark.on("x86_64-6.12", "arm64-6.12")
 def test_the_programs_that_syscount_loads_are_measured(m):
     m.copy("/usr/sbin/syscount")
-    m.put("script", """./syscount -T 500 >counts & until grep -q 'has joined' debug; do sleep 0.1; done
+    m.put("script", """./syscount -T 500 >counts &
+        until grep -q 'has joined' debug; do sleep 0.1; done
         sleep 1; victim getsid 5000; kill -INT $!; wait""")
     rows = by_name(m.rows("bpfprof -d -j -o rows prog profile name 'sys_e*' by_process time"
                           " -- sh script 2>debug >victim; cat rows"))

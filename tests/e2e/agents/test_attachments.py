@@ -99,7 +99,8 @@ def test_a_program_array_names_its_slot(m):
 @pytest.mark.on("x86_64-6.1", "x86_64-newest")
 def test_struct_ops_and_tracers_of_programs_name_their_functions(m):
     m.sh("""set -e; bpftool struct_ops register $FIXTURES/congestion.bpf.o
-        progtool load shapes shapes; progtool attach tracers new new_middle shapes/call_tree middle""")
+        progtool load shapes shapes
+        progtool attach tracers new new_middle shapes/call_tree middle""")
     try:
         found = listed(m, "name 'least_*' name new_middle")
     finally:

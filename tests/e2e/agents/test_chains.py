@@ -44,7 +44,6 @@ def test_a_chain_has_one_total_in_every_command(chain):
         totals[f"serve {words}"] = 1e9 * net_seconds(
             exporter.await_value("bpfprof_runs_total", RUNS))
         assert exporter.stop() == 0
-    print("FIGURE", {name: round(total / RUNS) for name, total in totals.items()})
     assert totals == pytest.approx(dict.fromkeys(totals, 1000 * RUNS), rel=0.1)
 
 
@@ -66,7 +65,8 @@ def test_a_callee_is_absent_where_its_caller_has_its_cost(chain):
 
 @pytest.mark.parametrize("words", ["", "method stats", "method sample"])
 def test_two_rows_have_at_most_two_lines_about_tail_calls(chain, words):
-    result = chain.sh(f"bpfprof prog profile {BOTH} {words} time -- progtool loop chain_head 2000000")
+    result = chain.sh(f"bpfprof prog profile {BOTH} {words} time "
+                      "-- progtool loop chain_head 2000000")
     lines = [line for line in (result.out + result.err).splitlines()
              if re.search(r"tail.call|\bentry program", line)]
     assert 1 <= len(lines) <= 2, lines

@@ -53,7 +53,6 @@ def check_case(m, case):
     ids = " ".join(f"id {each}" for agent in agents for each in agent.ids)
     metric = "time" if case == "typed_tracepoint" and m.series == "6.1" else "instructions"
     rows = profile(m, f"{ids} {metric} -- ./victim {action} {PASSES}")
-    print(f"FIGURE {m.name} {case}: {billed(rows):.0f} billed, {added} added")
     assert billed(rows) == pytest.approx(added, rel=0.1)
     for row in rows:
         assert row["value_with_hook"] == pytest.approx(

@@ -16,7 +16,7 @@ WORK = "./victim pushes 900; ./victim computes 100"
 
 
 def two_agents(m):
-    """Both have a program called on_uprobe. WORK runs the first's 1,800 times and the second's 100."""
+    """Both have an on_uprobe. WORK runs the first's 1,800 times and the second's 100."""
     return (SmallAgent(m, f"{uprobe('pushes')} {uprobe('pushes', 'on_uretprobe')} on_tc=nowhere"),
             SmallAgent(m, uprobe("computes")))
 
@@ -98,7 +98,8 @@ def test_serve_tells_programs_of_one_name_apart_only_when_asked(m):
     assert target.labels["attachments"] == f"uprobe {m.dir}/victim:computes"
     assert 1 << 20 < metrics.value("bpfprof_owner_memory_bytes", owner=first.name) < 2 << 20
     assert {row["target"]["name"]: row["run_cnt"]
-            for row in json_lines(m, grouped.get("/results"))} == {first.name: 1800, second.name: 100}
+            for row in json_lines(m, grouped.get("/results"))} == \
+        {first.name: 1800, second.name: 100}
     old = released.await_value("bpfprof_runs_total", 1000, name="on_uprobe")
     assert {label for sample in old.samples for label in sample.labels} <= {
         "kind", "name", "type", "id", "tag", "method", "code", "version", "kernel", "arch"}
@@ -150,7 +151,8 @@ def test_statistics_count_the_runs_from_before_the_program_was_found(m):
 def test_trace_takes_programs_that_command_loads(m):
     job = begin(m, f"--format csv prog trace name 'slow_up*' time -- {loads_and_works(m, 'a')} 40")
     assert job.wait() == 0, job.err()
-    assert [row["target.name"] for row in csv.DictReader(io.StringIO(job.out()))] == ["slow_uprobe"] * 40
+    assert [row["target.name"] for row in csv.DictReader(io.StringIO(job.out()))] == \
+        ["slow_uprobe"] * 40
 
 
 @pytest.mark.on("host")

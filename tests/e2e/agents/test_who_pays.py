@@ -72,7 +72,6 @@ def test_sampling_estimates_a_nine_to_one_load(m):
         [row] = profile(m, f"{pinned('tc_3000')} method sample by_thread by_cgroup time", turn * 8)
     assert "no_breakdown" not in codes(row)
     big, small = row["by_cgroup"][:2]
-    print(f"FIGURE {big['value'] / row['value']:.3f} of {row['samples']} samples")
     assert (big["name"], small["name"]) == (groups.path("big"), groups.path("small"))
     assert big["value"] / row["value"] == pytest.approx(0.9, abs=0.05)
     assert big["run_cnt"] is None

@@ -43,7 +43,9 @@ class Cgroups:
     def __exit__(self, *exception: object) -> None:
         self.m.sh(f"""cd {self.mount}{self.top}; for group in *; do
             [ -d "$group" ] || continue
-            until rmdir "$group" 2>/dev/null; do xargs -r kill -9 <"$group/cgroup.procs"; sleep 0.02; done
+            until rmdir "$group" 2>/dev/null; do
+                xargs -r kill -9 <"$group/cgroup.procs"; sleep 0.02
+            done
             done; cd ..; rmdir .{self.top}""")
 
     def path(self, name: str) -> str:

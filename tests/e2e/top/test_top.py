@@ -67,7 +67,8 @@ def test_the_screen(m, prefix):
     top = Terminal(m, f"bpfprof top name '{prefix}*' interval 300ms")
     top.expect(r"^ *ID TYPE +NAME +OWNER +RUNS/S +NS/RUN +CPU% +\+HOOK%\u25bc")
     top.expect_names(prefix, ["heavy", "many", "idle"])
-    top.expect(rf"^ *{heavy.id} socket_filter {prefix}heavy +fleet_hold +[\d,]+ +[\d,.]+( +[\d.]+){{2}}$")
+    top.expect(rf"^ *{heavy.id} socket_filter {prefix}heavy +fleet_hold "
+               r"+[\d,]+ +[\d,.]+( +[\d.]+){2}$")
     top.expect(rf"^History of {prefix}heavy.*\nCPU% .*RUNS/S .*NS/RUN (.*\n)*.*{BARS}")
 
     top.press("'<' '<' '<' '<'")
