@@ -117,9 +117,9 @@ def test_the_attachments_of_xdp_filter_tc_and_cgroups_are_bpftools(m):
     [xdp], [tc] = net["xdp"], net["tc"]
     expected = {(xdp["id"], "xdp", xdp["devname"]),
                 (tc["id"], "tc", f"{tc['devname']}:{tc['kind'].removeprefix('clsact/')}")}
-    # Where the kernel allows freplace, libxdp puts the filter behind its dispatcher.
-    expected |= {(link["prog_id"], "freplace", f"prog {xdp['id']}:prog0")
-                 for link in bpftool(m, "link show") if link.get("target_obj_id") == xdp["id"]}
+    # Where the kernel allows freplace, libxdp puts an only filter in its dispatcher's place.
+    expected |= {(link["prog_id"], "freplace", f"prog {xdp['id']}:xdp_dispatcher")
+                 for link in bpftool(m, "link show") if link.get("prog_type") == "ext"}
     assert attachments(m, "dev near dev far", inside) == expected
     with Cgroups(m, "web") as groups:
         pin = "pinned /sys/fs/bpf/known/cgroup_50"
@@ -133,11 +133,12 @@ def test_the_attachments_of_xdp_filter_tc_and_cgroups_are_bpftools(m):
 def test_the_programs_that_syscount_loads_are_measured(m):
     m.copy("/usr/sbin/syscount")
     m.put("script", """./syscount -T 500 >counts &
-        until grep -q 'has joined' debug; do sleep 0.1; done
+        until grep -q 'sys_exit has joined' debug; do sleep 0.1; done
         sleep 1; victim getsid 5000; kill -INT $!; wait""")
     rows = by_name(m.rows("bpfprof -d -j -o rows prog profile name 'sys_e*' by_process time"
                           " -- sh script 2>debug >victim; cat rows"))
     assert re.search(r"^getsid +5000$", m.read("counts"), re.MULTILINE)
+    assert "sys_exit" in rows, m.read("debug")
     assert rows["sys_exit"]["target"]["owner"]["comm"] == "syscount" and rows["sys_exit"]["hook"]
     [runs] = [each["run_cnt"] for each in rows["sys_exit"]["by_process"]
               if each["pid"] == int(m.read("victim").split()[0])]

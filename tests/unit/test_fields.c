@@ -92,7 +92,7 @@ TEST(the_schema_has_the_fields_of_the_tables_and_no_others)
 		const struct field *tables[2];
 	} definitions[] = {
 		{ "row", { report_rows.fields, top_rows.fields } },
-		{ "target", { target_fields, prog_fields } },
+		{ "target", { target_fields, whereabouts_fields } },
 		{ "comparison", { comparison_rows.fields } },
 		{ "record", { record_fields, run_metrics } },
 		{ "line", { annotation_rows.fields } },

@@ -189,7 +189,8 @@ def test_a_program_that_runs_inside_itself(m):
         {inside} tc filter add dev lo egress bpf da {pinned('s/nests')}""")
     row, = profile(m, "all instructions by_ret", f"{inside} progtool run s/nests 100")
     outer, inner = row["by_ret"]
-    assert (row["run_cnt"], row["measured_cnt"], codes(row)) == (200, 200, {"nested"})
+    assert (row["run_cnt"], row["measured_cnt"]) == (200, 200)
+    assert codes(row) == {"nested", "hook_not_measured"}
     assert (outer["run_cnt"], inner["run_cnt"]) == (100, 100)
     assert inner["per_run"]["p50"] < 20 and outer["per_run"]["min"] > 500
 

@@ -164,11 +164,11 @@ def test_a_short_function_is_counted_by_the_pace_of_a_longer_one(m):
 def test_calibration_follows_the_cost_of_the_probes(m):
     """Run-time statistics make every BPF program longer, the probes among them."""
     m.put("calls", "for i in $(seq $1); do stopwatch framed 200; sleep 0.1; done")
-    m.sh("bpfprof -j -o rows uprobe profile $FIXTURES/stopwatch:framed time interval 0.2"
+    m.sh("bpfprof -j -o rows uprobe profile $FIXTURES/stopwatch:framed cycles:uk interval 0.2"
          " -- sh -c 'sh calls 10; progtool stats sh calls 40'", timeout=180)
     medians = [row["per_run"]["p50"] for row in json_lines(m, m.read("rows"))
                if row["measured_cnt"]]
-    # The clock moves in steps of 16 ns.
+    # In cycles, since the clock moves in steps of 16 ns, which would blur both ends by as much.
     assert max(medians) > medians[0] + 64 and abs(medians[-1] - medians[0]) <= 16, medians
 
 
