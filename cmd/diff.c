@@ -26,5 +26,5 @@ int cmd_diff(const struct args *args, struct output *output)
 		return log_err(-EUSAGE,
 			       "only one result can come from standard input; name the other");
 	err = read_result(paths[0], &old) ?: read_result(paths[1], &new);
-	return err ?: diff_saved(&old, &new, &comparisons) ?: compare_finish(args, &comparisons, output);
+	return err ?: diff_saved(&old, &new, args->stat, &comparisons) ?: compare_finish(args, &comparisons, output);
 }

@@ -28,7 +28,8 @@ static void print_usage(const struct command_spec *command, const char *name, FI
 			}
 		}
 		if (rest & BIT(id))
-			fprintf(out, " [%s %s]%s", keywords[id].word, keywords[id].values,
+			fprintf(out, " [%s%s%s]%s", keywords[id].word,
+				keywords[id].values ? " " : "", keywords[id].values ?: "",
 				keywords[id].repeats ? "..." : "");
 	}
 	if (command->max_metrics)

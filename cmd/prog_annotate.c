@@ -10,6 +10,7 @@ struct annotate {
 	struct engine engine;
 	struct method *tree;
 	struct printer printer;
+	__u32 limit;
 	__u64 printed_ns; /* how much of the run earlier intervals covered */
 	bool command_failed;
 };
@@ -30,6 +31,7 @@ static int print_next(void *context)
 	self->command_failed |= failure != NULL;
 	annotation.timestamp_ns = clock_read_ns(CLOCK_REALTIME);
 	annotation.duration_ns = elapsed_ns - self->printed_ns;
+	annotation.limit = self->limit;
 	annotation.machine = self->engine.machine;
 	self->printed_ns = whole ? 0 : elapsed_ns;
 	return annotation_write(&self->printer, &annotation);
@@ -37,7 +39,8 @@ static int print_next(void *context)
 
 int cmd_prog_annotate(const struct args *args, struct output *output)
 {
-	struct annotate self = { .printer = printer_for(args, output) };
+	struct annotate self = { .printer = printer_for(args, output), .limit = args->view.limit };
+	AUTO(program_object_clear) struct program_object object = {};
 	struct consumer consumer = { .context = &self,
 				     .on_interval = print_next,
 				     .interval_ns = args->interval_ns,
@@ -49,10 +52,15 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 		return log_err(
 			-EUSAGE,
 			"with 'interval', each picture replaces the one before; give it a file with -o");
+	err = args->object ? program_object_open(args->object, &object) : 0;
+	if (err)
+		return err;
 	err = engine_open(engine, args, output) ?: engine_resolve(engine);
 	engine->config.method = METHOD_SAMPLE;
 	engine->methods.only = &sample_tree_method;
 	err = err ?: method_set_open(&engine->methods, &sample_tree_method, &self.tree);
+	if (!err && args->object)
+		sample_tree_use_object(self.tree, &object);
 	err = err ?: engine_attach(engine) ?: engine_run(engine, &consumer);
 	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
 	engine_clear(engine);

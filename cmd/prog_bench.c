@@ -1,20 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* `prog bench`: measures a program in an object file, or compares two. */
+/* `prog bench`: measures programs in an object file, or compares those of two. */
 #include <errno.h>
 
 #include "cli/grammar.h"
-#include "base/clock.h"
 #include "base/text.h"
+#include "bench/results.h"
 #include "diff/compare.h"
-#include "format/format.h"
+#include "format/flame.h"
 #include "host/signals.h"
-#include "bench/bench.h"
-#include "bench/call.h"
-#include "bench/input/packet_file.h"
-
-#define DEFAULT_LIMIT_NS (3 * NS_PER_S)
-/* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
-#define LINEAR_PACKET_BYTES 3072
 
 /* The parser takes any word that it does not know for a file. */
 static int check_misspelt(const char *word)
@@ -35,98 +28,94 @@ static int check_misspelt(const char *word)
 		       hint.best);
 }
 
-static int open_objects(const struct args *args, struct bench_config *config,
-			struct targets *targets)
+static int check_args(const struct args *args)
 {
-	struct object *objects = config->objects;
 	int err = 0;
 
-	config->count = args->words.count;
-	for (size_t i = 0; !err && i < config->count; i++)
-		err = check_misspelt(args->words.items[i])
-			      ?: object_open(args->words.items[i], &objects[i]);
-	for (size_t i = 0; !err && i < config->count; i++)
-		err = object_select(&objects[i], objects[!i].name, targets);
-	if (!err && config->count > 1 && objects[0].runnable != objects[1].runnable)
-		return log_err(-EINVAL,
-			       "%s is of type %s and %s of type %s; compare programs of one type",
-			       args->words.items[0], objects[0].target->type, args->words.items[1],
-			       objects[1].target->type);
+	if ((args->has_threshold || args->same_verdicts) && args->words.count < 2)
+		return log_err(
+			-EUSAGE, "'%s' needs two files to compare: OLD NEW",
+			keywords[args->has_threshold ? KEY_THRESHOLD : KEY_SAME_VERDICTS].word);
+	vec_for(word, &args->words)
+		err = err ?: check_misspelt(*word);
 	return err;
 }
 
-static size_t longest_packet(const struct bench_config *config)
+/* Of the first counted metric that was named. */
+static int draw(const struct suite *suite, struct printer *printer)
 {
-	for (size_t i = 0; i < config->count; i++) {
-		if (strcmp(bpf_program__section_name(config->objects[i].program), "xdp.frags") != 0)
-			return LINEAR_PACKET_BYTES;
-	}
-	return PACKET_MAX_BYTES;
+	const struct metric *metric = suite->config.probe.metrics.items;
+	bool compares = suite->file_count > 1;
+	AUTO(call_clear) struct call_node root = {};
+	AUTO_FREE char *title = NULL;
+	AUTO_FREE char *subtitle = NULL;
+	size_t runs = 0;
+
+	while (!metric_is_counted(metric))
+		metric++;
+	suite_add_stacks(suite, metric->config[0], &root);
+	call_sort(&root);
+	vec_for(entry, &suite->entries)
+		runs += entry->bench->is_removed ? 0 : entry->bench->inputs;
+	title = xasprintf("%s of %s%s%s", metric->name, suite->files[compares].path,
+			  compares ? ", against " : "", compares ? suite->files[0].path : "");
+	subtitle = xasprintf("%llu in %zu run%s, counted exactly", root.total.value, runs,
+			     runs == 1 ? "" : "s");
+	return flame_write(printer,
+			   &(struct flame){ &root, title, subtitle, .compares = compares });
 }
 
-static int read_inputs(const struct args *args, struct bench_config *config)
+static void warn_of(const struct notes *notes, struct notes *said)
 {
-	int err = args->ctx_in ? input_read(args->ctx_in, CONTEXT_MAX_BYTES, &config->context) : 0;
+	size_t before = said->count;
 
-	if (err)
-		return err;
-	if (config->objects->runnable->input == INPUT_CONTEXT) {
-		if (!args->data_in)
-			return 0;
-		return log_err(-EUSAGE, "a %s program takes no packet; give its input with ctx_in",
-			       config->objects->target->type);
-	}
-	config->packets.max_size = longest_packet(config);
-	err = packets_read(args->data_in, &config->packets);
-	if (err || !config->packets.ends_early)
-		return err;
-	return step_down(&config->probe,
-			 "%s ends inside a packet, so only the %zu before it count; copy it again",
-			 input_name(args->data_in), config->packets.list.count);
+	notes_merge(said, notes);
+	for (size_t i = before; i < said->count; i++)
+		log_warn("%s", said->items[i].text);
 }
 
-static int print_one(const struct args *args, const struct bench *bench, struct output *output)
+static int print_one(const struct args *args, const struct suite *suite, struct printer *printer)
 {
-	struct printer printer = printer_for(args, output);
-	AUTO(snapshot_clear)
-	struct snapshot snapshot = { .taken_ns = clock_read_ns(CLOCK_REALTIME) };
-	AUTO(report_freep) struct report *report = NULL;
+	AUTO(report_freep) struct report *report = suite_report(suite, &args->view);
+	AUTO(notes_clear) struct notes said = {};
 
-	bench_to_snapshot(bench, &snapshot);
-	report = report_between(NULL, &snapshot, &(struct view){ .by[BY_RET] = true },
-				&bench->machine);
-	return printer_write(&printer, report);
+	if (!formats[printer->format]->draws)
+		return printer_write(printer, report);
+	warn_of(&report->notes, &said);
+	vec_for(row, &report->rows)
+		warn_of(&row->notes, &said);
+	return draw(suite, printer);
 }
 
-static int print_pair(const struct args *args, const struct bench *bench, struct output *output)
+static int print_pair(const struct args *args, const struct suite *suite, struct printer *printer)
 {
 	AUTO(comparisons_clear) struct comparisons comparisons = {};
+	AUTO(notes_clear) struct notes said = {};
 
-	bench_to_comparisons(bench, &comparisons);
-	return compare_finish(args, &comparisons, output);
+	suite_compare(suite, &args->view, &comparisons);
+	if (!formats[printer->format]->draws)
+		return compare_finish(args, &comparisons, printer->output);
+	vec_for(row, &comparisons.rows)
+		warn_of(&row->notes, &said);
+	return compare_judge(args, &comparisons) ?: draw(suite, printer) ?: compare_status(&comparisons);
 }
 
 int cmd_prog_bench(const struct args *args, struct output *output)
 {
-	AUTO(targets_clear) struct targets targets = {};
-	AUTO(bench_config_clear)
-	struct bench_config config = {
-		.setup = args->setup,
-		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
-	};
-	AUTO(bench_clear) struct bench bench = {};
-	int err;
+	struct printer printer = printer_for(args, output);
+	bool wants_stacks = args->view.places[PLACE_FUNC] || args->view.places[PLACE_LINE] ||
+			    formats[args->format]->draws;
+	AUTO(suite_clear) struct suite suite = {};
+	int err = check_args(args);
 
-	if (args->has_threshold && args->words.count < 2)
-		return log_err(-EUSAGE, "'threshold' needs two files to compare: OLD NEW");
-	method_config_init(&config.probe, args, NULL);
-	/* An input may be a pipe that never ends, and there is no result yet to print. */
-	signals_unblock();
-	err = open_objects(args, &config, &targets) ?: read_inputs(args, &config);
-	signals_block();
-	err = err ?: bench_measure(&config, &bench);
 	if (err)
 		return err;
-	return config.count > 1 ? print_pair(args, &bench, output)
-				: print_one(args, &bench, output);
+	/* An input may be a pipe that never ends, and there is no result yet to print. */
+	signals_unblock();
+	err = suite_open(&suite, args, wants_stacks);
+	signals_block();
+	err = err ?: suite_measure(&suite);
+	if (err)
+		return err;
+	return (suite.file_count > 1 ? print_pair : print_one)(args, &suite, &printer);
 }

@@ -48,6 +48,7 @@ NOTE(NOTE_LATE_ATTACH, "late_attach", TRAIT_GAP,
 NOTE(NOTE_MANY_LINKS, "many_links", 0,
      "Many processes had probes of their own, which slowed each hit.")
 NOTE(NOTE_MANY_RETURNS, "many_returns", 0, "It returned more different values than by_ret lists.")
+NOTE(NOTE_MAY_VARY, "may_vary", 0, "The counts depend on more than the input, such as the clock.")
 NOTE(NOTE_METHOD_DIFFERS, "method_differs", 0,
      "The two results were measured by different methods.")
 NOTE(NOTE_MISSED_PROCESS, "missed_process", TRAIT_GAP,
@@ -59,6 +60,8 @@ NOTE(NOTE_NO_BREAKDOWN, "no_breakdown", 0,
      "The method cannot give the histogram or a breakdown that was asked for.")
 NOTE(NOTE_NO_BUDGET, "no_budget", 0, "Its method cannot keep to a budget.")
 NOTE(NOTE_NO_ENTRY_RUNS, "no_entry_runs", 0, "It ran, but no run of an entry program was counted.")
+NOTE(NOTE_NO_INLINES, "no_inlines", 0,
+     "The object has no DWARF, which names the inlined functions.")
 NOTE(NOTE_NO_KERNEL_NAMES, "no_kernel_names", 0, "The kernel gives no names for its functions.")
 NOTE(NOTE_NO_LINES, "no_lines", 0, "The program has no line information.")
 NOTE(NOTE_NO_SAMPLES, "no_samples", 0, "No sample fell in the program.")
@@ -66,6 +69,8 @@ NOTE(NOTE_NO_SOURCE, "no_source", 0, "The program has line numbers, but not thei
 NOTE(NOTE_NO_SPLIT, "no_split", 0, "As no_breakdown, from sampling.")
 NOTE(NOTE_NO_STACK_WALK, "no_stack_walk", 0,
      "Samples had no callers, so time in helpers and callees may be missing.")
+NOTE(NOTE_NOT_COUNTED, "not_counted", TRAIT_REPEATS_ERROR,
+     "The program could not be loaded or counted, so a threshold fails.")
 NOTE(NOTE_NOT_MEASURED, "not_measured", 0, "A figure is missing.")
 NOTE(NOTE_OTHER_CORES, "other_cores", 0,
      "Some kind of core lacks the counter, or could not be calibrated.")
@@ -87,6 +92,7 @@ NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")
 NOTE(NOTE_RING_BUFFER_FULL, "ring_buffer_full", 0,
      "The program writes to a ring buffer that nothing reads.")
+NOTE(NOTE_RUNS_DIFFER, "runs_differ", 0, "The two results have very different numbers of runs.")
 NOTE(NOTE_SAMPLED_SELF, "sampled_self", 0,
      "Under a budget, self time is the CPU time that samples found in its own code.")
 NOTE(NOTE_SAMPLES_DROPPED, "samples_dropped", 0,
@@ -103,6 +109,8 @@ NOTE(NOTE_SKIPPED, "skipped", 0, "The kernel skipped runs that would have nested
 NOTE(NOTE_SLOW_COUNTER, "slow_counter", 0,
      "Each read of a counter is trapped, which slows the target.")
 NOTE(NOTE_SLOWDOWN, "slowdown", 0, "How much CPU time the probes took from the target.")
+NOTE(NOTE_SLOWER_VERDICT, "slower_verdict", 0,
+     "The runs with one return value have slowed far more than the whole.")
 NOTE(NOTE_SLOWS_SYSCALLS, "slows_syscalls", TRAIT_OF_HOOK,
      "Its tracepoint slows every system call, also those that it does not match.")
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
@@ -117,4 +125,5 @@ NOTE(NOTE_WITHIN_FULL, "within_full", 0,
      "Too many calls were open at once, so the runs inside some are missing.")
 NOTE(NOTE_WITHIN_OPEN, "within_open", 0,
      "The end of a call was not seen, so later runs may count as inside it.")
+NOTE(NOTE_ZERO_CONSTANTS, "zero_constants", 0, "Constants that a loader may fill in are all zero.")
 #undef NOTE

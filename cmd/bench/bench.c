@@ -21,8 +21,12 @@ static void runner_free(struct runner *runner)
 		meter_close(&runner->meters[i]);
 	for (size_t i = 0; i < RUNNER_PROGS; i++)
 		loaded_clear(&runner->progs[i]);
-	for (size_t i = 0; i < BENCH_SIDES; i++)
+	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		free(runner->first_results[i]);
+		free(runner->first_outcomes[i]);
+		verified_clear(&runner->verified[i]);
+	}
+	affinity_set(&runner->allowed);
 	free(runner);
 }
 
@@ -38,17 +42,57 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	runner->call.runnable = config->objects->runnable;
 	runner->call.packets = &config->packets;
 	runner->call.context = &config->context;
-	runner->fresh = !runner->call.runnable->repeats;
+	runner->allowed = affinity_get();
 	runner->block_ns = MIN(config->limit_ns / BLOCKS_IN_LIMIT, LONGEST_BLOCK_NS);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		runner->meters[i].fd = -1;
 	for (size_t i = 0; i < RUNNER_PROGS; i++)
 		runner->progs[i] = LOADED_INIT;
 	machine_describe(&bench->machine);
+	bench->metrics = config->probe.metrics;
+	bench->judges_verdicts = config->judges_verdicts;
 	bench->side_count = config->count;
 	for (size_t i = 0; i < config->count; i++)
 		bench->sides[i].target = config->objects[i].target;
 	return runner;
+}
+
+static int verify_progs(struct runner *runner)
+{
+	for (size_t i = 0; i < runner->config->count; i++) {
+		struct bench_side *side = &runner->bench->sides[i];
+		int err = verified_read(&runner->config->objects[i], &runner->verified[i]);
+		const struct verified_prog *prog;
+		__u64 stack_bytes = 0;
+
+		if (err)
+			return err;
+		prog = verified_find(&runner->verified[i], side->target->name);
+		vec_for(bytes, &prog->stack_bytes)
+			stack_bytes += *bytes;
+		exact_of_load(prog->instructions, &side->exact[EXACT_VERIFIED]);
+		exact_of_load(stack_bytes, &side->exact[EXACT_STACK]);
+		exact_of_load(prog->code_bytes, &side->exact[EXACT_CODE]);
+	}
+	return 0;
+}
+
+/* Among many programs, one that this kernel refuses only leaves a gap. */
+static int verify_or_skip(struct runner *runner)
+{
+	struct bench *bench = runner->bench;
+	enum log_level level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
+	int err = verify_progs(runner);
+
+	log_set_level(level);
+	if (!err)
+		return 0;
+	bench->refused = true;
+	for (size_t i = 0; i < bench->metrics.count; i++)
+		bench->missing[i] = xstrdup(log_last_error());
+	notes_add(&bench->notes, NOTE_NOT_COUNTED, "%s", bench->missing[0]);
+	return step_down(&runner->config->probe, "%s is not measured: %s",
+			 bench->sides->target->name, bench->missing[0]);
 }
 
 static int open_progs(struct runner *runner)
@@ -76,6 +120,13 @@ static int stay_on_one_cpu(struct runner *runner)
 		"cannot stay on one CPU, so expect more noise: %m; allow sched_setaffinity");
 }
 
+static char *with_substitute(char *why)
+{
+	AUTO_FREE char *plain = why;
+
+	return xasprintf("%s; bpf_instructions is exact and needs no PMU", plain);
+}
+
 static int open_meters(struct runner *runner)
 {
 	struct bench *bench = runner->bench;
@@ -84,16 +135,21 @@ static int open_meters(struct runner *runner)
 	size_t i;
 	int err;
 
-	if (bench->side_count > 1 && metric_set_counts_only(metrics))
+	if (runner->config->compares && metric_set_counts_only(metrics))
 		metric_set_ensure(metrics, "time");
 	metrics_put_to_test(metrics, MODE_KERNEL);
 	for (i = 0; i < metrics->count; i++) {
 		bench->steady[i] = metric_is_steady(metrics->items[i].name, bench->machine.cpu);
 		bench->missing[i] = meter_open(&runner->meters[i], &metrics->items[i], MODE_KERNEL,
 					       runner->cpu);
+		if (bench->missing[i] &&
+		    !strncmp(metrics->items[i].name, "instructions", strlen("instructions")))
+			bench->missing[i] = with_substitute(bench->missing[i]);
 		plan.missing[i] = bench->missing[i];
 	}
-	err = metric_plan_settle(&plan, &runner->config->probe, "count");
+	err = metric_plan_settle(&plan, &runner->config->probe,
+				 runner->config->has_warned ? NULL : "count");
+	runner->config->has_warned = true;
 	/* The plan may have added `time`. */
 	if (i < metrics->count)
 		runner->meters[i].metric = &metrics->items[i];
@@ -231,15 +287,19 @@ static int drop_idle_meters(struct runner *runner)
 	return err;
 }
 
-int bench_measure(struct bench_config *config, struct bench *bench)
+static int run_progs(struct runner *runner)
 {
-	AUTO(runner_freep) struct runner *runner = runner_new(config, bench);
+	struct bench *bench = runner->bench;
 	int err = open_progs(runner) ?: stay_on_one_cpu(runner) ?: open_meters(runner);
 	__u64 start_ns = clock_now_ns();
 
 	if (err)
 		return err;
+	runner->fresh = !runner->call.runnable->repeats;
 	err = runner_first_pass(runner);
+	for (size_t side = 0; !err && side < bench->side_count && runner->first_outcomes[side];
+	     side++)
+		err = runner_count(runner, side);
 	if (!err && first_measured(runner) >= 0)
 		err = measure(runner, clock_now_ns()) ?: drop_idle_meters(runner);
 	bench->elapsed_ns = clock_now_ns() - start_ns;
@@ -247,6 +307,34 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 	if (err == -EINTR)
 		return log_err(err, "a signal came before anything was measured");
 	return err;
+}
+
+int bench_measure(struct bench_config *config, struct bench *bench)
+{
+	AUTO(runner_freep) struct runner *runner = runner_new(config, bench);
+	const struct metric_set *metrics = &config->probe.metrics;
+	bool runnable = runner->call.runnable != NULL;
+	bool runs =
+		runnable && (config->needs_verdicts || metric_set_has(metrics, metric_needs_runs));
+	int err = 0;
+
+	for (size_t i = 0; runs && i < config->count; i++)
+		err = err
+			      ?: runnable_check_kfuncs(config->objects[i].file->bpf,
+						       config->objects[i].file->path);
+	if (metric_set_has(metrics, metric_is_from_load) ||
+	    (runs && (config->is_one_of_many || metric_set_has(metrics, metric_is_counted))))
+		err = err ?: (config->is_one_of_many ? verify_or_skip : verify_progs)(runner);
+	if (err || bench->refused)
+		return err;
+	if (runs)
+		return run_progs(runner);
+	for (size_t i = 0; !runnable && i < metrics->count; i++) {
+		if (metric_needs_runs(&metrics->items[i]))
+			bench->missing[i] = xasprintf("the kernel cannot test-run this %s program",
+						      config->objects->target->type);
+	}
+	return 0;
 }
 
 void bench_config_clear(struct bench_config *config)

@@ -6,20 +6,28 @@
 #include "method/method.h"
 #include "bench/findings.h"
 #include "bench/object.h"
+#include "target/object/source.h"
 
 struct bench_config {
 	struct method_config probe; /* its metrics and `strict` */
 	struct object objects[BENCH_SIDES]; /* selected, of one type, and not yet loaded */
+	const struct object_source *sources[BENCH_SIDES]; /* NULL unless stacks are wanted */
 	size_t count;
 	struct packets packets; /* none for the types that take none */
 	struct bytes context; /* empty without ctx_in */
 	const char *setup; /* or NULL */
 	__u64 limit_ns;
+	bool compares; /* also where only one side has the program */
+	bool needs_verdicts; /* even if no metric needs a run */
+	bool judges_verdicts; /* so the cost of each must be precise */
+	bool is_one_of_many; /* a program that cannot be counted then leaves a gap, and is no error
+			      */
+	bool has_warned; /* of the metrics that this machine lacks */
 };
 
 /*
  * Loads and measures the objects, into a zeroed `bench`. It leaves the process in a private network
- * namespace, and on one CPU.
+ * namespace.
  */
 int bench_measure(struct bench_config *config, struct bench *bench);
 void bench_config_clear(struct bench_config *config);

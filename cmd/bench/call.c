@@ -113,6 +113,31 @@ bool call_changed_input(const struct call *call)
 	       (takes_skb(call) && changed_skb(&call->context_in.skb, &call->context_out.skb));
 }
 
+/* FNV-1a. */
+static __u64 hash_more(__u64 hash, const void *data, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3ULL;
+	return hash;
+}
+
+__u64 call_outcome(const struct call *call)
+{
+	const struct bpf_test_run_opts *options = &call->options;
+	const struct __sk_buff *skb = &call->context_out.skb;
+	__u64 hash = hash_more(0xcbf29ce484222325ULL, &options->retval, sizeof(options->retval));
+
+	if (options->data_out)
+		hash = hash_more(hash, call->packet_out,
+				 MIN(options->data_size_out, sizeof(call->packet_out)));
+	if (takes_skb(call)) {
+		__u64 fields[] = { skb->mark, skb->priority, skb->tstamp };
+
+		hash = hash_more(hash_more(hash, fields, sizeof(fields)), skb->cb, sizeof(skb->cb));
+	}
+	return hash;
+}
+
 int call_explain(const struct call *call, int err)
 {
 	const char *type = prog_type_name(call->runnable->type);

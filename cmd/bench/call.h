@@ -30,6 +30,8 @@ void call_prepare(struct call *call, size_t input, __u32 repeat, bool copy_out);
 /* Nothing is logged. Only for programs that bpfprof loaded. */
 int call_run(struct call *call, int prog_fd);
 bool call_changed_input(const struct call *call);
+/* A hash of the verdict and, after `copy_out`, of all that call_changed_input() looks at. */
+__u64 call_outcome(const struct call *call);
 /* Logs why call_run() gave `err`, and returns that. */
 int call_explain(const struct call *call, int err);
 

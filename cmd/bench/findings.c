@@ -6,6 +6,7 @@
 #include "method/plan.h"
 
 #define TIGHT 0.005
+#define TIGHT_FOR_VERDICT 0.02
 #define TIGHT_BLOCKS 10
 /* Two programs that do the same work differ by this much however long they run. */
 #define RESOLUTION_OF_BASELINE 0.01
@@ -32,8 +33,41 @@ struct bench_share *bench_share_of(struct bench_side *side, __s64 ret)
 	return added;
 }
 
+const struct bench_share *bench_find_share(const struct bench_side *side, __s64 ret)
+{
+	vec_for(share, &side->shares) {
+		if (share->ret == ret)
+			return share;
+	}
+	return NULL;
+}
+
+/* NAN without a run in that block. */
+static double latest_cost(const struct bench_share *share, size_t metric)
+{
+	double runs = share ? share->sums[metric].runs - share->earlier[metric].runs : 0;
+
+	return runs ? (share->sums[metric].cost - share->earlier[metric].cost) / runs : NAN;
+}
+
+static void add_block_of_shares(struct bench *bench, size_t metric)
+{
+	vec_for(share, &bench->sides[1].shares) {
+		double difference = latest_cost(share, metric) -
+				    latest_cost(bench_find_share(bench->sides, share->ret), metric);
+
+		if (!isnan(difference))
+			estimate_add(&share->differences[metric], difference);
+	}
+	for (size_t i = 0; i < BENCH_SIDES; i++) {
+		vec_for(share, &bench->sides[i].shares)
+			share->earlier[metric] = share->sums[metric];
+	}
+}
+
 void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block)
 {
+	add_block_of_shares(bench, metric);
 	estimate_add(&bench->baselines[metric], block->baseline / block->runs);
 	estimate_add(&bench->differences[metric],
 		     (block->costs[1] - block->costs[0]) / block->runs);
@@ -76,28 +110,44 @@ double bench_half_width(const struct bench *bench, size_t metric)
 	return isnan(half) ? NAN : fmax(half, resolution(bench, metric));
 }
 
+double bench_share_half_width(const struct bench *bench, const struct bench_share *share,
+			      size_t metric)
+{
+	double half = estimate_half_width(&share->differences[metric]);
+
+	return isnan(half) ? NAN : fmax(half, resolution(bench, metric));
+}
+
 bool bench_is_tight(const struct bench *bench, size_t metric)
 {
 	const struct estimate *cost = &bench->sides->costs[metric];
 
+	vec_for(share, &bench->sides[1].shares) {
+		const struct bench_sum *sum = &share->sums[metric];
+
+		if (bench->judges_verdicts &&
+		    bench_share_half_width(bench, share, metric) >
+			    fmax(TIGHT_FOR_VERDICT * sum->cost / sum->runs,
+				 resolution(bench, metric)))
+			return false;
+	}
 	return cost->count >= TIGHT_BLOCKS &&
 	       bench_half_width(bench, metric) <=
 		       fmax(TIGHT * cost->mean, resolution(bench, metric));
 }
 
-static bool is_measured(const struct bench *bench, size_t metric)
+bool bench_is_measured(const struct bench *bench, size_t metric)
 {
 	return !bench->missing[metric] && bench->baselines[metric].count;
 }
 
-/* A default metric that the machine lacks is left out without a word. */
-static bool is_shown(const struct bench *bench, size_t metric)
+bool bench_shows(const struct bench *bench, size_t metric)
 {
 	return !bench->missing[metric] || !metric_is_optional(&bench->metrics, metric);
 }
 
-static void note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
-			  const char *who, struct notes *notes)
+void bench_note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
+			 const char *who, struct notes *notes)
 {
 	const struct estimate *untrimmed = &side->untrimmed[metric];
 	double cost = side->costs[metric].mean;
@@ -127,7 +177,7 @@ static void add_reading(const struct bench *bench, size_t metric, struct series 
 	double half = bench_half_width(bench, metric);
 
 	reading->error = xstrdup(bench->missing[metric]);
-	if (!is_measured(bench, metric))
+	if (!bench_is_measured(bench, metric))
 		return;
 	reading->tally = tally_of(runs, runs * side->costs[metric].mean, baseline->mean);
 	reading->overhead = (struct calibration){ .done = true, .per_run = baseline->mean };
@@ -144,7 +194,7 @@ static void add_reading(const struct bench *bench, size_t metric, struct series 
 		series->by[BY_RET].items[i].tallies[series->readings.count - 1] =
 			tally_of(sum->runs, sum->cost, baseline->mean);
 	}
-	note_outliers(bench, side, metric, "", &series->notes);
+	bench_note_outliers(bench, side, metric, "", &series->notes);
 }
 
 void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
@@ -157,9 +207,7 @@ void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
 	notes_merge(&series->notes, &side->notes);
 	series->run_cnt = bench->inputs + side->runs;
 	if (side->many_returns)
-		notes_add(&series->notes, NOTE_MANY_RETURNS,
-			  "the program returns more than %d different values, which are not listed",
-			  BENCH_MAX_RETURNS);
+		notes_add(&series->notes, NOTE_MANY_RETURNS, MANY_RETURNS_NOTE, BENCH_MAX_RETURNS);
 	for (size_t i = 0; !side->many_returns && i < side->shares.count; i++) {
 		const struct bench_share *share = &side->shares.items[i];
 		struct slice *slice = slices_get(&series->by[BY_RET], share->ret);
@@ -168,61 +216,10 @@ void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
 		slice->packets = bench->has_packets ? share->inputs : 0;
 	}
 	for (size_t metric = 0; metric < bench->metrics.count; metric++) {
-		if (is_shown(bench, metric))
+		if (bench_shows(bench, metric) &&
+		    bench->metrics.items[metric].source != METRIC_EXACT)
 			add_reading(bench, metric, series);
 	}
-}
-
-static void add_side_notes(const struct notes *from, const char *who, struct notes *notes)
-{
-	vec_for(note, from)
-		notes_add(notes, note->id, "%s%s", who, note->text);
-}
-
-static void add_comparison(const struct bench *bench, size_t metric,
-			   struct comparisons *comparisons)
-{
-	static const char *const who[BENCH_SIDES] = { "old: ", "new: " };
-	const struct metric *measured = &bench->metrics.items[metric];
-	struct comparison *row = comparisons_add(comparisons, bench->sides[1].target,
-						 measured->name, !strcmp(measured->unit, "ns"));
-
-	notes_merge(&row->notes, &bench->notes);
-	for (size_t i = 0; i < BENCH_SIDES; i++) {
-		add_side_notes(&bench->sides[i].target->notes, who[i], &row->notes);
-		add_side_notes(&bench->sides[i].notes, who[i], &row->notes);
-	}
-	if (measured->dead)
-		notes_add(&row->notes, NOTE_DEAD_COUNTER, "%s", bench->missing[metric]);
-	if (!is_measured(bench, metric)) {
-		notes_add(&row->notes, NOTE_NOT_MEASURED, "%s",
-			  bench->missing[metric] ?: "nothing ran");
-		return;
-	}
-	row->old = fmax(bench->sides[0].costs[metric].mean, 0);
-	row->new = fmax(bench->sides[1].costs[metric].mean, 0);
-	comparison_judge(row, bench_half_width(bench, metric));
-	for (size_t i = 0; i < BENCH_SIDES; i++)
-		note_outliers(bench, &bench->sides[i], metric, who[i], &row->notes);
-}
-
-void bench_to_comparisons(const struct bench *bench, struct comparisons *comparisons)
-{
-	const struct metric *metrics = bench->metrics.items;
-	size_t order[METRIC_SLOTS];
-	size_t count = 0;
-
-	for (size_t metric = 0; metric < bench->metrics.count; metric++) {
-		size_t at = count;
-
-		if (metrics[metric].source == METRIC_RUNS || !is_shown(bench, metric))
-			continue;
-		for (count++; at && metrics[order[at - 1]].order > metrics[metric].order; at--)
-			order[at] = order[at - 1];
-		order[at] = metric;
-	}
-	for (size_t i = 0; i < count; i++)
-		add_comparison(bench, order[i], comparisons);
 }
 
 void bench_clear(struct bench *bench)
@@ -232,6 +229,10 @@ void bench_clear(struct bench *bench)
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		vec_free(&bench->sides[i].shares);
 		notes_clear(&bench->sides[i].notes);
+		notes_clear(&bench->sides[i].count_notes);
+		free(bench->sides[i].count_error);
+		for (size_t metric = 0; metric < EXACT_COUNT; metric++)
+			exact_clear(&bench->sides[i].exact[metric]);
 	}
 	notes_clear(&bench->notes);
 }

@@ -5,13 +5,14 @@
  */
 #pragma once
 
-#include "diff/comparison.h"
+#include "bench/exact.h"
 #include "host/machine.h"
 #include "result/estimate.h"
 #include "result/snapshot.h"
 
 #define BENCH_SIDES 2
 #define BENCH_MAX_RETURNS 256
+#define MANY_RETURNS_NOTE "the program returns more than %d different values, which are not listed"
 
 /* The runs that were not discarded, and their cost beyond the empty program's. */
 struct bench_sum {
@@ -25,6 +26,8 @@ struct bench_share {
 	__u64 inputs; /* in the first pass, which runs each once */
 	__u64 runs; /* after it */
 	struct bench_sum sums[METRIC_SLOTS];
+	struct bench_sum earlier[METRIC_SLOTS]; /* before the latest block */
+	struct estimate differences[METRIC_SLOTS]; /* on the second side: from the first */
 };
 
 /* One program. */
@@ -36,7 +39,10 @@ struct bench_side {
 	double measured[METRIC_SLOTS]; /* runs */
 	struct estimate costs[METRIC_SLOTS];
 	struct estimate untrimmed[METRIC_SLOTS]; /* with no round discarded */
-	struct notes notes;
+	struct notes notes; /* on how it was timed */
+	struct exact_reading exact[EXACT_COUNT];
+	char *count_error; /* why the counted ones are missing */
+	struct notes count_notes;
 };
 
 struct bench {
@@ -48,6 +54,9 @@ struct bench {
 	size_t side_count;
 	size_t inputs;
 	bool has_packets;
+	bool judges_verdicts;
+	bool refused; /* it did not load, so every metric is missing */
+	bool is_removed; /* in a comparison, its only side is the old one */
 	struct estimate baselines[METRIC_SLOTS];
 	struct estimate differences[METRIC_SLOTS]; /* the second side less the first */
 	__u64 elapsed_ns;
@@ -64,6 +73,8 @@ struct bench_block {
 
 /* Finds or adds it; NULL once there are too many. It moves at the next call. */
 struct bench_share *bench_share_of(struct bench_side *side, __s64 ret);
+/* Only finds it. */
+const struct bench_share *bench_find_share(const struct bench_side *side, __s64 ret);
 void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block);
 /* Drops all that followed the first pass. */
 void bench_forget(struct bench *bench);
@@ -71,8 +82,17 @@ void bench_forget(struct bench *bench);
 bool bench_is_tight(const struct bench *bench, size_t metric);
 /* Half the width of the interval of the cost, or of the difference between two sides. */
 double bench_half_width(const struct bench *bench, size_t metric);
+/* The same for the runs with one return value, given the second side's share. */
+double bench_share_half_width(const struct bench *bench, const struct bench_share *share,
+			      size_t metric);
 
-/* Both point into `bench`. The first is for one side, the second for two. */
+/* Of a metric that is timed. */
+bool bench_is_measured(const struct bench *bench, size_t metric);
+/* A default metric that the machine lacks is left out without a word. */
+bool bench_shows(const struct bench *bench, size_t metric);
+/* `who` begins the text. */
+void bench_note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
+			 const char *who, struct notes *notes);
+/* The metrics that are not exact, for a benchmark with one side. It points into `bench`. */
 void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot);
-void bench_to_comparisons(const struct bench *bench, struct comparisons *comparisons);
 void bench_clear(struct bench *bench);

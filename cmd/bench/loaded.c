@@ -8,23 +8,38 @@
 #include "bench/netns.h"
 #include "method/empty.h"
 
-int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup)
+int loaded_enter(struct loaded_prog *prog, struct object *object)
+{
+	prog->object = object;
+	prog->netns_fd = netns_enter_new();
+	return prog->netns_fd < 0 ? prog->netns_fd : 0;
+}
+
+int loaded_set_up(struct loaded_prog *prog, const char *setup)
 {
 	struct pins pins = {};
 	int err;
 
-	prog->object = object;
-	prog->netns_fd = netns_enter_new();
-	err = prog->netns_fd < 0 ? prog->netns_fd : object_load(object);
-	if (err)
-		return err;
-	prog->prog_fd = bpf_program__fd(object->program);
+	prog->prog_fd = bpf_program__fd(prog->object->program);
 	if (!setup)
 		return 0;
-	object_list_pins(object, &pins);
-	err = setup_run(setup, object->path, &pins);
+	object_list_pins(prog->object, &pins);
+	err = setup_run(setup, prog->object->file->path, &pins);
 	vec_free(&pins);
 	return err;
+}
+
+int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup)
+{
+	const struct object_file *file = object->file;
+	struct notes *notes = &object->target->notes;
+	int err = loaded_enter(prog, object) ?: object_parse(object) ?: object_load(object);
+
+	err = err ?: runnable_check_helpers(object->bpf, file->path, notes);
+	if (err)
+		return err;
+	settings_note_zeros(&file->settings, object->bpf, notes);
+	return loaded_set_up(prog, setup);
 }
 
 int loaded_open_empty(struct loaded_prog *prog, const struct object *like)
@@ -72,7 +87,8 @@ void loaded_renew(struct loaded_prog *prog)
 	if (fd >= 0 && prog->link_fd >= 0)
 		fd = bpf_link_update(prog->link_fd, fd, NULL) ?: fd;
 	if (fd < 0) {
-		log_debug("%s stays where it was loaded: %s", prog->object->path, strerror(-fd));
+		log_debug("%s stays where it was loaded: %s", prog->object->file->path,
+			  strerror(-fd));
 		prog->cannot_copy = true;
 		return;
 	}

@@ -15,7 +15,11 @@ struct loaded_prog {
 
 #define LOADED_INIT ((struct loaded_prog){ .netns_fd = -1, .prog_fd = -1, .link_fd = -1 })
 
-/* Loads the object and runs `setup`, which may be NULL. */
+/* Moves into a new network namespace, for an object that the caller then loads. */
+int loaded_enter(struct loaded_prog *prog, struct object *object);
+/* Runs `setup`, which may be NULL, once it is loaded. */
+int loaded_set_up(struct loaded_prog *prog, const char *setup);
+/* Both, and the load between them. It refuses a program that is unsafe to run. */
 int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup);
 int loaded_open_empty(struct loaded_prog *prog, const struct object *like);
 /* Makes calls with a repeat count cheap. False if they are not. */

@@ -1,31 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A program in an object file, as a target. Its maps are always new, and never pinned. */
+/* One instance of a program in an object file. Its maps are always new, and never pinned. */
 #pragma once
 
-#include "host/input.h"
-#include "bench/setup.h"
+#include "bench/object_file.h"
 #include "bench/runnable.h"
+#include "bench/setup.h"
 #include "target/target.h"
 
-#define OBJECT_MAX_BYTES (256U << 20)
-
 struct object {
-	char *path;
-	const char *name; /* what followed the colon, or NULL */
-	struct bytes image;
-	struct bpf_object *bpf;
-	/* Set by object_select(). */
-	struct bpf_program *program;
-	const struct runnable *runnable;
+	const struct object_file *file;
 	struct target *target;
+	const struct runnable *runnable; /* NULL if the kernel cannot test-run it */
+	/* Set by object_parse(). */
+	struct bpf_object *bpf;
+	struct bpf_program *program;
+	VEC(int) legacy_fds;
 };
 
-/* Reads and parses FILE[:NAME] into a zeroed object. `word` must outlive it. */
-int object_open(const char *word, struct object *object);
-/* Takes the program that was named, else the only one, else `otherwise`. Adds its target. */
-int object_select(struct object *object, const char *otherwise, struct targets *targets);
+/* For a program of `file`, which must outlive it. Adds its target. */
+struct object object_of(const struct object_file *file, const struct bpf_program *program,
+			struct targets *targets);
+/* Another instance of the same program, not yet parsed. */
+struct object object_like(const struct object *object);
+/* Gets it ready to load, with the programs that it may tail-call. */
+int object_parse(struct object *object);
 /* Shows the end of the verifier's log if the kernel refuses. */
 int object_load(struct object *object);
+int object_load_quietly(struct object *object);
+/* Whether it has a program array. */
+bool object_has_tail_calls(const struct object *object);
 /* The maps and the programs that were loaded. Free with vec_free(). */
 void object_list_pins(const struct object *object, struct pins *pins);
 /*
@@ -34,5 +37,3 @@ void object_list_pins(const struct object *object, struct pins *pins);
  */
 int object_load_copy(const struct object *object, struct bpf_object **out);
 void object_clear(struct object *object);
-
-DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)

@@ -36,6 +36,17 @@ bool runner_needs_fresh(struct runner *runner, size_t side, size_t input)
 	return true;
 }
 
+int runner_run_once(struct runner *runner, size_t input, int prog_fd)
+{
+	if (input % PROGRESS_INPUTS == PROGRESS_INPUTS - 1) {
+		if (signals_stop_pending())
+			return -EINTR;
+		log_status("packet %zu of %zu", input + 1, runner->bench->inputs);
+	}
+	call_prepare(&runner->call, input, 1, true);
+	return call_run(&runner->call, prog_fd);
+}
+
 /* The first side's pass finds the packets that the kernel refuses, which never reach the program.
  */
 static int pass_of_side(struct runner *runner, size_t side)
@@ -46,16 +57,14 @@ static int pass_of_side(struct runner *runner, size_t side)
 	int err = 0;
 
 	runner->first_results[side] = xcalloc(bench->inputs, sizeof(__s32));
+	if (metric_set_has(&bench->metrics, metric_is_counted))
+		runner->first_outcomes[side] = xcalloc(bench->inputs, sizeof(__u64));
 	for (size_t input = 0; input < bench->inputs; input++) {
 		struct bench_share *share;
 
-		if (input % PROGRESS_INPUTS == PROGRESS_INPUTS - 1) {
-			if (signals_stop_pending())
-				return -EINTR;
-			log_status("packet %zu of %zu", input + 1, bench->inputs);
-		}
-		call_prepare(&runner->call, input, 1, true);
-		err = call_run(&runner->call, runner->progs[side].prog_fd);
+		err = runner_run_once(runner, input, runner->progs[side].prog_fd);
+		if (err == -EINTR)
+			return err;
 		if (err == -EINVAL && !side && bench->has_packets)
 			continue;
 		if (err)
@@ -63,6 +72,8 @@ static int pass_of_side(struct runner *runner, size_t side)
 		if (bench->has_packets)
 			packets->list.items[kept] = packets->list.items[input];
 		runner->first_results[side][kept] = call_result(&runner->call);
+		if (runner->first_outcomes[side])
+			runner->first_outcomes[side][kept] = call_outcome(&runner->call);
 		runner_needs_fresh(runner, side, kept++);
 		share = bench_share_of(&bench->sides[side], call_result(&runner->call));
 		if (share)

@@ -6,6 +6,8 @@
 #include "bench/call.h"
 #include "perf/meter.h"
 #include "bench/loaded.h"
+#include "bench/verifier.h"
+#include "host/cpus.h"
 
 #define RUNNER_ROUNDS 5
 #define RUNNER_MAX_CALLS 256 /* in a round */
@@ -19,8 +21,11 @@ struct runner {
 	size_t prog_count;
 	struct meter meters[METRIC_SLOTS]; /* by metric */
 	int cpu; /* -1 if it cannot stay on one */
+	struct affinity allowed; /* before that */
+	struct verified verified[BENCH_SIDES]; /* only for exact metrics */
 	struct call call;
 	__s32 *first_results[BENCH_SIDES]; /* by input */
+	__u64 *first_outcomes[BENCH_SIDES]; /* likewise, if it counts; see call_outcome() */
 	bool fresh; /* each run needs a call of its own */
 
 	/* The plan. */
@@ -38,10 +43,15 @@ struct runner {
 
 static inline bool runner_measures(const struct runner *runner, size_t metric)
 {
-	return !runner->bench->missing[metric] &&
-	       runner->bench->metrics.items[metric].source != METRIC_RUNS;
+	enum metric_source source = runner->bench->metrics.items[metric].source;
+
+	return !runner->bench->missing[metric] && source != METRIC_RUNS && source != METRIC_EXACT;
 }
 
+/* Makes one run, for call_outcome(). Nothing is logged; -EINTR on a signal. */
+int runner_run_once(struct runner *runner, size_t input, int prog_fd);
+/* Counts the instructions of a side, after the first pass. */
+int runner_count(struct runner *runner, size_t side);
 /* Runs each input once, in order, for the verdicts, and drops those that the kernel refuses. */
 int runner_first_pass(struct runner *runner);
 /*

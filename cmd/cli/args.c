@@ -67,6 +67,9 @@ static int add_metric(const struct parser *parser, const struct metric *metric)
 {
 	struct metric_set *set = &parser->args->metrics;
 
+	if (metric->source == METRIC_EXACT && parser->args->command != CMD_PROG_BENCH)
+		return log_err(-EUSAGE, "%s is counted in an object file; use 'prog bench FILE %s'",
+			       metric->name, metric->name);
 	if (metric_set_add(set, metric) || set->count > parser->command->max_metrics)
 		return log_err(-EUSAGE, "'%s' takes at most %zu metric%s; leave out '%s'",
 			       parser->name, parser->command->max_metrics,
@@ -245,4 +248,5 @@ void args_clear(struct args *args)
 	vec_free(&args->progs);
 	vec_free(&args->subprogs);
 	vec_free(&args->words);
+	vec_free(&args->settings);
 }

@@ -85,10 +85,25 @@ enum sort_field {
 	SORT_NAME,
 };
 
+/* What `diff` compares. */
+enum stat_id {
+	STAT_MEAN,
+	STAT_P50,
+	STAT_P99,
+};
+
+/* The breakdowns by where in the code a cost lies. */
+enum place_kind {
+	PLACE_FUNC,
+	PLACE_LINE,
+	PLACE_KINDS,
+};
+
 /* VIEW. */
 struct view {
 	bool hist;
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
+	bool places[PLACE_KINDS]; /* likewise */
 	bool group_owner;
 	bool zeros;
 	bool raw;
@@ -130,6 +145,10 @@ struct args {
 	const char *data_in;
 	const char *ctx_in;
 	const char *setup;
+	VEC(const char *) settings; /* NAME=VALUE */
+	const char *object;
+	enum stat_id stat;
+	bool same_verdicts;
 	bool has_threshold;
 	double threshold; /* a fraction */
 	const char *listen;

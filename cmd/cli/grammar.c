@@ -23,6 +23,10 @@ static const char *const exit_names[] = {
 
 static const char *const group_names[] = { "owner", NULL };
 
+const char *const stat_names[] = {
+	[STAT_MEAN] = "mean", [STAT_P50] = "p50", [STAT_P99] = "p99", NULL
+};
+
 const char *const shell_names[] = { "bash", "zsh", "fish", NULL };
 
 const struct keyword keywords[KEY_COUNT] = {
@@ -59,6 +63,13 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_CTX_IN] = { "ctx_in", "FILE", "the program's context", .source = VALUE_FILE },
 	[KEY_SETUP] = { "setup", "CMD", "fills the maps, which are pinned in $BPFPROF_MAPS",
 			.source = VALUE_FILE },
+	[KEY_SET] = { "set", "NAME=VALUE", "give a global variable, or a member of one, its value",
+		      .repeats = true },
+	[KEY_OBJECT] = { "object", "FILE", "the program's object file, for its inlined functions",
+			 .source = VALUE_FILE },
+	[KEY_STAT] = { "stat", "STAT", "what to compare", .choices = stat_names },
+	[KEY_SAME_VERDICTS] = { "same_verdicts",
+				.summary = "exit with 3 if the two return different values" },
 	[KEY_THRESHOLD] = { "threshold", "P%",
 			    .summary = "exit with 3 on a clear slowdown past this" },
 	[KEY_DURATION] = { "duration", "TIME",
@@ -72,7 +83,10 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_SORT] = { "sort", "KEY",
 		       "by runs, name, METRIC, or METRIC.{mean,self,self_total,p99,max}",
 		       .source = VALUE_METRIC },
-	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets" },
+	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets, or lines" },
+	[KEY_BY_FUNC] = { "by_func",
+			  .summary = "split the exact counts by function, inlined or not" },
+	[KEY_BY_LINE] = { "by_line", .summary = "split the exact counts by source line" },
 };
 
 const struct option_spec options[OPTION_COUNT] = {
@@ -108,17 +122,18 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_PROG_ANNOTATE] = {
 		"prog", "annotate", "the source lines where a BPF program's cost goes",
-		.keywords = KEYS_PROG | KEYS_RUN,
+		.keywords = KEYS_PROG | BIT(KEY_OBJECT) | KEYS_RUN | BIT(KEY_LIMIT),
 		.needs_prog = true,
 		.max_metrics = 1,
 		.takes_command = true,
 	},
 	[CMD_PROG_BENCH] = {
 		"prog", "bench", "measure a BPF object file, or compare two",
-		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_THRESHOLD) |
-			    BIT(KEY_DURATION),
+		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_SET) |
+			    BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
+			    BIT(KEY_BY + BY_RET) | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
 		.max_metrics = METRIC_MAX,
-		.operands = "FILE[:NAME] [FILE[:NAME]]",
+		.operands = "FILE[:GLOB] [FILE[:GLOB]]",
 		.min_words = 1,
 		.max_words = 2,
 	},
@@ -144,7 +159,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_DIFF] = {
 		"diff", NULL, "compare two saved results",
-		.keywords = BIT(KEY_THRESHOLD),
+		.keywords = BIT(KEY_STAT) | BIT(KEY_THRESHOLD) | BIT(KEY_BY + BY_RET),
 		.operands = "OLD NEW",
 		.min_words = 2,
 		.max_words = 2,

@@ -30,7 +30,11 @@ enum keyword_id {
 	KEY_DATA_IN,
 	KEY_CTX_IN,
 	KEY_SETUP,
+	KEY_SET,
+	KEY_OBJECT,
+	KEY_STAT,
 	KEY_THRESHOLD,
+	KEY_SAME_VERDICTS,
 	KEY_DURATION,
 	KEY_INTERVAL,
 	KEY_HIST,
@@ -40,6 +44,8 @@ enum keyword_id {
 	KEY_RAW,
 	KEY_SORT,
 	KEY_LIMIT,
+	KEY_BY_FUNC,
+	KEY_BY_LINE,
 	KEY_COUNT,
 };
 _Static_assert(KEY_COUNT < 64, "a set of keywords is the bits of a __u64");
@@ -113,6 +119,7 @@ extern const struct keyword keywords[KEY_COUNT];
 extern const struct option_spec options[OPTION_COUNT];
 extern const struct command_spec commands[CMD_COUNT];
 extern const char *const format_names[];
+extern const char *const stat_names[];
 extern const char *const shell_names[];
 
 /* Each returns the index, or -1. */

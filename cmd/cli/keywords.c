@@ -162,6 +162,8 @@ static int apply_choice(enum keyword_id id, const char *value, struct args *args
 		return index;
 	if (id == KEY_METHOD)
 		args->method = index;
+	else if (id == KEY_STAT)
+		args->stat = index;
 	else if (id == KEY_GROUP)
 		args->view.group_owner = true;
 	else
@@ -182,15 +184,17 @@ static int apply_time(enum keyword_id id, const char *value, __u64 least_ns, __u
 int keyword_apply(enum keyword_id id, const char *const *values, struct args *args)
 {
 	const char **const texts[KEY_COUNT] = {
-		[KEY_LISTEN] = &args->listen,
-		[KEY_DATA_IN] = &args->data_in,
-		[KEY_CTX_IN] = &args->ctx_in,
-		[KEY_SETUP] = &args->setup,
+		[KEY_LISTEN] = &args->listen, [KEY_DATA_IN] = &args->data_in,
+		[KEY_CTX_IN] = &args->ctx_in, [KEY_SETUP] = &args->setup,
+		[KEY_OBJECT] = &args->object,
 	};
 	bool *const flags[KEY_COUNT] = {
 		[KEY_HIST] = &args->view.hist,
 		[KEY_ZEROS] = &args->view.zeros,
 		[KEY_RAW] = &args->view.raw,
+		[KEY_BY_FUNC] = &args->view.places[PLACE_FUNC],
+		[KEY_BY_LINE] = &args->view.places[PLACE_LINE],
+		[KEY_SAME_VERDICTS] = &args->same_verdicts,
 	};
 
 	switch (id) {
@@ -206,6 +210,11 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		/* As in a FUNC without a BINARY. */
 		*vec_push(&args->excepts) = values[0] + (*values[0] == ':');
 		return 0;
+	case KEY_SET:
+		*vec_push(&args->settings) = values[0];
+		return *values[0] != '=' && strchr(values[0], '=')
+			       ? 0
+			       : bad_value(id, values[0], "NAME=VALUE, as in config.port=53");
 	case KEY_WITHIN:
 		return func_selector_parse(values[0], &args->within);
 	case KEY_PID:
@@ -213,6 +222,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 	case KEY_METHOD:
 	case KEY_EXIT:
 	case KEY_GROUP:
+	case KEY_STAT:
 		return apply_choice(id, values[0], args);
 	case KEY_ABOVE:
 		return apply_above(values[0], values[1], args);

@@ -4,8 +4,12 @@
 #include <errno.h>
 #include <math.h>
 
-#include "perf/metric.h"
+#include "cli/grammar.h"
 #include "diff/instances.h"
+#include "diff/reader.h"
+
+/* Numbers of runs that differ by this factor get a note. */
+#define NOTABLE_RUNS_FACTOR 2
 
 /* What makes two targets the same one. Ids and addresses change, so they never count. */
 struct matching {
@@ -188,17 +192,19 @@ static int check_corrected_alike(const struct saved *saved, const struct group *
 	return 0;
 }
 
-static struct saved_cost cost_with_notes(const struct group *group, const char *side,
-					 struct notes *notes)
+static struct saved_cost cost_with_notes(const struct group *group, enum stat_id stat,
+					 const char *side, struct notes *notes)
 {
 	struct saved_cost cost;
 
 	if (!group->count)
 		return (struct saved_cost){ .mean = NAN };
-	cost = saved_cost_of(group->rows, group->count);
+	cost = saved_cost_by(group->rows, group->count, stat, NULL);
 	if (isnan(cost.mean))
 		notes_add(notes, NOTE_NOT_MEASURED, "%s has no figure: %s", side,
-			  group->rows->error ?: "no run was measured");
+			  group->rows->error
+				  ?: isnan(group->rows->mean) ? "no run was measured"
+							      : "its method gives no percentiles");
 	if (isnan(cost.mean) && group->rows->dead)
 		notes_add(notes, NOTE_DEAD_COUNTER, "in %s, %s", side,
 			  group->rows->error ?: "it never counted");
@@ -208,22 +214,99 @@ static struct saved_cost cost_with_notes(const struct group *group, const char *
 	return cost;
 }
 
-static void add_comparison(struct comparisons *out, const struct group *old,
-			   const struct group *new, const struct saved_row *shown)
+/* An error in the probe cost is not random, so those of both sides add in full. */
+static double joint_half_width(const struct saved_cost *old, const struct saved_cost *new)
 {
-	struct comparison *row = comparisons_add(out, shown->target, shown->metric, shown->in_ns);
-	struct saved_cost before = cost_with_notes(old, "the old result", &row->notes);
-	struct saved_cost after = cost_with_notes(new, "the new result", &row->notes);
+	return hypot(old->half_width, new->half_width) + old->bias + new->bias;
+}
 
+static bool add_returns(struct comparison *row, const struct group *group)
+{
+	bool any = false;
+
+	for (const struct saved_row *saved = group->rows; saved < group->rows + group->count;
+	     saved++) {
+		vec_for(part, &saved->by_ret) {
+			if (row->by_ret.count < READER_MAX_RETURNS)
+				comparison_of_ret(row, part->ret);
+			any = true;
+		}
+	}
+	return any;
+}
+
+static void compare_returns(struct comparison *row, const struct group *old,
+			    const struct group *new, enum stat_id stat)
+{
+	if (!add_returns(row, old) || !add_returns(row, new))
+		vec_free(&row->by_ret);
+	vec_for(part, &row->by_ret) {
+		struct saved_cost before = saved_cost_by(old->rows, old->count, stat, &part->ret);
+		struct saved_cost after = saved_cost_by(new->rows, new->count, stat, &part->ret);
+
+		part->old = before.mean;
+		part->new = after.mean;
+		part->half_width = joint_half_width(&before, &after);
+	}
+	comparison_judge_returns(row);
+}
+
+/* For the row of the metric `runs` these are its figures. Other rows have them beside their own. */
+static void compare_runs(struct comparison *row, const struct group *old, const struct group *new)
+{
+	size_t old_periods;
+	size_t new_periods;
+	struct saved_cost before = saved_runs_of(old->rows, old->count, &old_periods);
+	struct saved_cost after = saved_runs_of(new->rows, new->count, &new_periods);
+
+	if (strcmp(row->metric, "runs") != 0) {
+		row->old_runs = before.mean;
+		row->new_runs = after.mean;
+		if (old->count && old_periods == new_periods && before.mean != after.mean &&
+		    strcmp(old->rows->method, "test_run") != 0 &&
+		    (after.mean >= NOTABLE_RUNS_FACTOR * before.mean ||
+		     before.mean >= NOTABLE_RUNS_FACTOR * after.mean))
+			notes_add(
+				&row->notes, NOTE_RUNS_DIFFER,
+				"it ran %.0f times and then %.0f times, and this compares the cost of one run",
+				before.mean, after.mean);
+		return;
+	}
 	row->old = before.mean;
 	row->new = after.mean;
-	if (!old->count || !new->count)
-		row->verdict = old->count ? VERDICT_REMOVED : VERDICT_ADDED;
+	if ((old->count && isnan(row->old)) || (new->count &&isnan(row->new)))
+		notes_add(&row->notes, NOTE_NOT_MEASURED, "a result has no count of its runs");
 	if (!comparison_is_whole(row))
 		return;
-	/* An error in the probe cost is not random, so those of both sides add in full. */
-	comparison_judge(row,
-			 hypot(before.half_width, after.half_width) + before.bias + after.bias);
+	comparison_judge(row, joint_half_width(&before, &after));
+	if (old_periods != new_periods)
+		notes_add(&row->notes, NOTE_COPIES,
+			  "the runs are summed over %zu results or intervals, and then over %zu",
+			  old_periods, new_periods);
+}
+
+static void add_comparison(struct comparisons *out, const struct group *old,
+			   const struct group *new, const struct saved_row *shown,
+			   enum stat_id stat)
+{
+	struct comparison *row = comparisons_add(out, shown->target, shown->metric, shown->in_ns);
+	struct saved_cost before;
+	struct saved_cost after;
+
+	if (!old->count || !new->count)
+		row->verdict = old->count ? VERDICT_REMOVED : VERDICT_ADDED;
+	compare_runs(row, old, new);
+	if (!strcmp(row->metric, "runs"))
+		return;
+	before = cost_with_notes(old, stat, "the old result", &row->notes);
+	after = cost_with_notes(new, stat, "the new result", &row->notes);
+	row->stat = stat == STAT_MEAN ? NULL : stat_names[stat];
+	row->old = before.mean;
+	row->new = after.mean;
+	if (!comparison_is_whole(row))
+		return;
+	comparison_judge(row, joint_half_width(&before, &after));
+	compare_returns(row, old, new, stat);
 	if (before.near_overhead || after.near_overhead)
 		notes_add(
 			&row->notes, NOTE_NEAR_OVERHEAD,
@@ -254,8 +337,24 @@ static const struct saved_row *row_at(const struct saved *saved, size_t index)
 	return index < saved->rows.count ? &saved->rows.items[index] : NULL;
 }
 
+/* Whether the group's target has no other metric in its result. */
+static bool stands_alone(const struct saved *saved, const struct group *group,
+			 const struct matching *matching)
+{
+	size_t first = group->count ? group->rows - saved->rows.items : 0;
+	const struct saved_row *neighbours[] = { first ? row_at(saved, first - 1) : NULL,
+						 row_at(saved, first + group->count) };
+
+	for (size_t i = 0; group->count && i < ARRAY_SIZE(neighbours); i++) {
+		if (neighbours[i] &&
+		    !compare_targets(matching, neighbours[i]->target, group->rows->target))
+			return false;
+	}
+	return group->count != 0;
+}
+
 static int merge(const struct saved *old, const struct saved *new, const struct matching *matching,
-		 struct comparisons *out)
+		 enum stat_id stat, struct comparisons *out)
 {
 	for (size_t i = 0, j = 0;;) {
 		const struct saved_row *a = row_at(old, i);
@@ -269,15 +368,19 @@ static int merge(const struct saved *old, const struct saved *new, const struct 
 			return 0;
 		before = take_group(old, &i, matching, first);
 		after = take_group(new, &j, matching, first);
+		/* A target that has costs is judged by them, and their rows have its counts. */
+		if (!strcmp(first->metric, "runs") && !stands_alone(old, &before, matching) &&
+		    !stands_alone(new, &after, matching))
+			continue;
 		if (before.count && after.count) {
-			err = check_corrected_alike(old, &before, new, after.rows)
+			err = !strcmp(first->metric, "runs") ? 0 : check_corrected_alike(old, &before, new, after.rows)
 				      ?: check_corrected_alike(new, &after, old, before.rows);
 			compare_origins(out, before.rows, after.rows);
 			first = new->nameless ? before.rows : after.rows;
 		}
 		if (err)
 			return err;
-		add_comparison(out, &before, &after, first);
+		add_comparison(out, &before, &after, first, stat);
 	}
 }
 
@@ -288,7 +391,7 @@ static void sort_rows(struct saved *saved, struct matching *matching)
 			compare_rows, matching);
 }
 
-int diff_saved(struct saved *old, struct saved *new, struct comparisons *out)
+int diff_saved(struct saved *old, struct saved *new, enum stat_id stat, struct comparisons *out)
 {
 	struct matching matching;
 	int err = choose_matching(old, new, &matching);
@@ -299,5 +402,5 @@ int diff_saved(struct saved *old, struct saved *new, struct comparisons *out)
 	instances_pool_unmatched(old, new);
 	sort_rows(old, &matching);
 	sort_rows(new, &matching);
-	return merge(old, new, &matching, out);
+	return merge(old, new, &matching, stat, out);
 }

@@ -6,4 +6,4 @@
 #include "diff/saved.h"
 
 /* Reorders the rows of both, which must outlive `out`. Fails where the two cannot be compared. */
-int diff_saved(struct saved *old, struct saved *new, struct comparisons *out);
+int diff_saved(struct saved *old, struct saved *new, enum stat_id stat, struct comparisons *out);

@@ -3,9 +3,10 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "format/common_fields.h"
 #include "format/text/notes.h"
-#include "format/table.h"
+#include "format/text/places.h"
 
 static struct json_object *unit_to_json(const void *in_ns)
 {
@@ -17,17 +18,74 @@ static struct json_object *verdict_to_json(const void *verdict)
 	return jv_text(verdict_name(*(const enum verdict *)verdict));
 }
 
-static const struct field fields[] = {
-	{ .members = schema_fields },
-	{ "target", VIA(comparison, target, target_fields) },
-	{ "metric", AT(comparison, metric) },
-	{ "unit", AT(comparison, in_ns), .to_json = unit_to_json },
+static const struct field change_fields[] = {
 	{ "old", AT(comparison, old) },
 	{ "new", AT(comparison, new) },
 	{ "change", AT(comparison, change) },
 	{ "ci95", AT(comparison, ci95), .to_json = interval_to_json },
 	{ "verdict", AT(comparison, verdict), .to_json = verdict_to_json },
+	{},
+};
+
+static bool parts_shown(const void *parts)
+{
+	return ((const struct comparison_parts *)parts)->shown;
+}
+
+static struct json_object *returns_to_json(const void *parts)
+{
+	static const struct field key[] = { { "ret", AT(comparison, ret) },
+					    { .members = change_fields },
+					    {} };
+	struct json_object *array = jv_array();
+
+	vec_for(part, (const struct comparison_parts *)parts)
+		jv_set(jv_append(array, fields_to_json(key, part)), "name",
+		       jv_text(target_verdict(part->target, part->ret)));
+	return array;
+}
+
+static struct json_object *places_to_json(const struct comparison_parts *parts,
+					  enum place_kind kind)
+{
+	const struct field key[] = { { VIA(comparison, line, place_fields[kind]) },
+				     { .members = change_fields },
+				     {} };
+	struct json_object *array = jv_array();
+
+	vec_for(part, parts)
+		jv_append(array, fields_to_json(key, part));
+	return array;
+}
+
+static struct json_object *funcs_to_json(const void *parts)
+{
+	return places_to_json(parts, PLACE_FUNC);
+}
+
+static struct json_object *lines_to_json(const void *parts)
+{
+	return places_to_json(parts, PLACE_LINE);
+}
+
+#define ADDED .optional = true, .late = LATEST
+
+static const struct field fields[] = {
+	{ .members = schema_fields },
+	{ "target", VIA(comparison, target, target_fields) },
+	{ "metric", AT(comparison, metric) },
+	{ "unit", AT(comparison, in_ns), .to_json = unit_to_json },
+	{ .members = change_fields },
 	{ "notes", AT(comparison, notes) },
+	{ "stat", AT(comparison, stat), ADDED },
+	{ "old_run_cnt", AT(comparison, old_runs), ADDED },
+	{ "new_run_cnt", AT(comparison, new_runs), ADDED },
+	{ "by_ret", AT(comparison, by_ret), ADDED, .to_json = returns_to_json,
+	  .shown = parts_shown },
+	{ "by_func", AT(comparison, places[PLACE_FUNC]), ADDED, .to_json = funcs_to_json,
+	  .shown = parts_shown },
+	{ "by_line", AT(comparison, places[PLACE_LINE]), ADDED, .to_json = lines_to_json,
+	  .shown = parts_shown },
 	{},
 };
 
@@ -44,41 +102,131 @@ static void list_rows(const void *result, const struct row_writer *writer)
 	}
 }
 
+static bool is_exact(const struct comparison *row)
+{
+	return row->half_width == 0 &&
+	       (metric_is_exact(row->metric) || !strcmp(row->metric, "runs"));
+}
+
 static const char *verdict_words(const struct comparison *row)
 {
 	if (row->verdict != VERDICT_UNCLEAR)
 		return verdict_name(row->verdict);
-	return comparison_is_whole(row) ? "no clear change" : "not measured";
+	if (!comparison_is_whole(row))
+		return "not measured";
+	return is_exact(row) ? "no change" : "no clear change";
 }
 
-/* Enough to show a rare event, such as 0.004 misses a run. */
+/* Enough to show a rare event, such as 0.004 misses a run, and any change of an exact figure. */
 static int decimals_for(const struct comparison *row)
 {
+	double difference = fabs(row->new - row->old);
 	double larger = fmax(row->old, row->new);
 
+	if (is_exact(row) && difference > 0 && difference < 0.1)
+		return decimals_to_show(difference);
 	return larger > 0 && larger < 1 ? 3 : 1;
 }
 
-static void add_line(struct table *table, const struct output *output, const struct comparison *row)
+/* Whether any row has an interval to show. */
+static bool has_noise(const struct comparisons *all)
 {
-	const struct target *target = row->target;
-	const char *place = target->prog ?: target->kind == TARGET_FUNC ? target->binary : NULL;
+	vec_for(row, &all->rows) {
+		if (!is_exact(row))
+			return true;
+	}
+	return false;
+}
 
+static void change_heading(struct table *table, bool noise)
+{
+	table_heading(table, noise ? ">old|>new|>change|>95% interval|verdict"
+				   : ">old|>new|>change|verdict");
+}
+
+static void change_cells(struct table *table, const struct output *output,
+			 const struct comparison *row, bool noise)
+{
 	table_end_line(table);
 	table_real(table, output, row->old, decimals_for(row));
 	table_real(table, output, row->new, decimals_for(row));
 	if (isfinite(row->change))
-		table_right(table, "%+.1f%%", 100 * row->change);
+		table_right(table, "%+.*f%%",
+			    is_exact(row) && fabs(row->change) < 0.001
+				    ? decimals_to_show(100 * row->change)
+				    : 1,
+			    100 * row->change);
 	else
 		table_right(table, "-");
-	if (isfinite(row->ci95[0]) && isfinite(row->ci95[1]))
+	if (noise && isfinite(row->ci95[0]) && isfinite(row->ci95[1]) && !is_exact(row))
 		table_right(table, "%+.1f%% to %+.1f%%", 100 * row->ci95[0], 100 * row->ci95[1]);
-	else
+	else if (noise)
 		table_right(table, "-");
 	table_left(table, "%s", verdict_words(row));
-	table_left(table, "%s%s", row->metric, row->in_ns ? " (ns)" : "");
+}
+
+static char *name_metric(const struct comparison *row)
+{
+	return xasprintf("%s%s%s%s", row->metric, row->stat ? " " : "", row->stat ?: "",
+			 row->in_ns ? " (ns)" : "");
+}
+
+static void add_line(struct table *table, const struct output *output, const struct comparison *row,
+		     bool noise)
+{
+	const struct target *target = row->target;
+	const char *place = target->prog ?: target->kind == TARGET_FUNC ? target->binary : NULL;
+	AUTO_FREE char *metric = name_metric(row);
+
+	change_cells(table, output, row, noise);
+	table_left(table, "%s", metric);
 	table_left(table, "%s%s%s%s%s", target->name, target->source ? "  " : "",
 		   target->source ?: "", place ? "  in " : "", place ?: "");
+}
+
+static void print_caption(const struct comparison *row, const char *what, FILE *out)
+{
+	AUTO_FREE char *metric = name_metric(row);
+	AUTO_FREE char *caption = xasprintf("%s: %s %s", row->target->name, metric, what);
+
+	fputc('\n', out);
+	text_put(out, caption);
+	fputc('\n', out);
+}
+
+static void print_returns(const struct comparison *row, bool noise, struct output *output)
+{
+	struct table table = {};
+
+	print_caption(row, dimensions[BY_RET].heading, output->file);
+	change_heading(&table, noise);
+	table_heading(&table, ">ret");
+	vec_for(part, &row->by_ret) {
+		change_cells(&table, output, part, noise);
+		table_right(&table, "%lld", part->ret);
+		table_left(&table, "%s", target_verdict(row->target, part->ret) ?: "");
+	}
+	table_print(&table, output);
+}
+
+static void print_places(const struct comparison *row, enum place_kind kind, struct output *output)
+{
+	struct table table = {};
+
+	print_caption(row, place_captions[kind], output->file);
+	table_heading(&table, ">old|>new|>difference");
+	place_heading(&table, kind);
+	vec_for(part, &row->places[kind]) {
+		double difference = part->new - part->old;
+		int decimals = decimals_to_show(difference);
+
+		table_end_line(&table);
+		table_real(&table, output, part->old, decimals);
+		table_real(&table, output, part->new, decimals);
+		table_right(&table, "%+.*f", decimals, difference);
+		place_cells(&table, kind, part->line);
+	}
+	table_print(&table, output);
 }
 
 static void print_notes(const struct comparisons *all, FILE *out)
@@ -102,16 +250,31 @@ static void write_text(const struct printer *printer, const void *result)
 {
 	const struct comparisons *all = result;
 	struct output *output = printer->output;
+	bool noise = has_noise(all);
 	struct table table = {};
 
 	if (!all->rows.count) {
 		fputs("neither result holds a cost\n", output->file);
 		return;
 	}
-	table_heading(&table, ">old|>new|>change|>95% interval|verdict|metric|target");
+	for (size_t i = 0; output->document && i < all->failures.count; i++) {
+		fputs("Failed: ", output->file);
+		text_put(output->file, all->failures.items[i]);
+		fputc('\n', output->file);
+	}
+	change_heading(&table, noise);
+	table_heading(&table, "metric|target");
 	vec_for(row, &all->rows)
-		add_line(&table, output, row);
+		add_line(&table, output, row, noise);
 	table_print(&table, output);
+	vec_for(row, &all->rows) {
+		if (row->by_ret.shown)
+			print_returns(row, noise, output);
+		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
+			if (row->places[kind].count)
+				print_places(row, kind, output);
+		}
+	}
 	print_notes(all, output->file);
 }
 

@@ -10,6 +10,7 @@
 #define READER_MAX_BYTES (1ULL << 30)
 #define READER_MAX_ROW_BYTES (16U << 20)
 #define READER_MAX_ROWS 1000000
+#define READER_MAX_RETURNS 1024 /* in a row */
 
 /* Fills an empty `saved`, which borrows `name`. Clear it after a failure too. */
 int reader_read(FILE *file, const char *name, struct saved *saved);

@@ -185,12 +185,65 @@ static bool has_note(const struct members *row, const char *code)
 	return false;
 }
 
+static struct saved_return read_cost(const struct members *cost)
+{
+	struct saved_return read = {
+		.mean = number_of(cost, "mean"),
+		.min = number_of(cost, "min"),
+		.p50 = number_of(cost, "p50"),
+		.p90 = number_of(cost, "p90"),
+		.p99 = number_of(cost, "p99"),
+		.max = number_of(cost, "max"),
+	};
+
+	if (isnan(read.min + read.p50 + read.p90 + read.p99))
+		read.max = NAN;
+	return read;
+}
+
+static void read_returns(const struct members *members, struct saved_row *row)
+{
+	struct json_object *entries = member_of_type(members, "by_ret", json_type_array, "a list");
+
+	for (size_t i = 0; entries && i < json_object_array_length(entries); i++) {
+		struct json_object *object = json_object_array_get_idx(entries, i);
+		struct members entry = { object, "by_ret.", members->wrong };
+		struct saved_return *part;
+		struct members cost;
+
+		if (!json_object_is_type(object, json_type_object) ||
+		    !is_number(member(&entry, "ret")) || i == READER_MAX_RETURNS) {
+			complain(members, "by_ret",
+				 "a list of up to 1,024 entries, each with its 'ret'");
+			return;
+		}
+		cost = members_of(&entry, "per_run", "by_ret.per_run.");
+		part = vec_push(&row->by_ret);
+		*part = read_cost(&cost);
+		part->ret = json_object_get_int64(member(&entry, "ret"));
+		part->runs = count_or(&entry, "run_cnt", 0);
+	}
+}
+
+static void read_runs_interval(const struct members *members, struct saved_row *row)
+{
+	struct json_object *ends =
+		member_of_type(members, "run_cnt_ci95", json_type_array, "[low, high]");
+
+	for (size_t i = 0; ends && i < 2; i++) {
+		double end = as_number(members, "run_cnt_ci95", json_object_array_get_idx(ends, i));
+
+		row->runs_half = fmax(row->runs_half, fabs(end - row->runs));
+	}
+}
+
 static void read_own(const struct members *members, struct saved_row *row)
 {
 	struct members cost = members_of(members, "per_run", "per_run.");
 	struct members overhead = members_of(members, "overhead", "overhead.");
 	struct json_object *raw =
 		member_of_type(members, "raw", json_type_boolean, "true or false");
+	struct saved_return whole;
 
 	if (!cost.object && !has_key(members, "error"))
 		complain(members, "per_run", "there");
@@ -202,15 +255,17 @@ static void read_own(const struct members *members, struct saved_row *row)
 	row->overhead = magnitude_of(&overhead, "per_run");
 	row->overhead_spread = magnitude_of(&overhead, "spread");
 	row->near_overhead = has_note(members, "near_overhead");
-	row->mean = number_of(&cost, "mean");
-	row->min = number_of(&cost, "min");
-	row->p50 = number_of(&cost, "p50");
-	row->p90 = number_of(&cost, "p90");
-	row->p99 = number_of(&cost, "p99");
-	row->max = number_of(&cost, "max");
-	if (isnan(row->min + row->p50 + row->p90 + row->p99))
-		row->max = NAN;
+	whole = read_cost(&cost);
+	row->mean = whole.mean;
+	row->min = whole.min;
+	row->p50 = whole.p50;
+	row->p90 = whole.p90;
+	row->p99 = whole.p99;
+	row->max = whole.max;
+	row->ci95_half = row->exact ? 0 : NAN;
 	read_interval(members, row);
+	read_runs_interval(members, row);
+	read_returns(members, row);
 }
 
 /* Its `value` covers only the time in which the counter was on the PMU. */
@@ -278,8 +333,9 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 	if (!wrong && saved->rows.count && nameless != saved->nameless)
 		wrong = xstrdup("bpftool's rows and bpfprof's are mixed; keep them in two files");
 	metric = required_text(&members, "metric");
-	/* The metric `runs` is always 1 for a run, so there is nothing to compare. */
-	if (wrong || !strcmp(metric, "runs"))
+	/* A benchmark runs as often as it needs to, so its count says nothing. */
+	if (wrong ||
+	    (!strcmp(metric, "runs") && !strcmp(text_of(&members, "method") ?: "", "test_run")))
 		return wrong;
 	if (!saved->rows.count)
 		read_machine(&members, &saved->machine);
@@ -288,6 +344,8 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 	*row = (struct saved_row){
 		.metric = xstrdup(metric),
 		.period = xasprintf("%zu %s", array, text_of(&members, "timestamp") ?: ""),
+		.exact = metric_is_exact(metric),
+		.has_runs = member(&members, "run_cnt") != NULL,
 		.runs = count_or(&members, "run_cnt", 0),
 		.steady = metric_is_steady(metric, saved->machine.cpu),
 		.mean = NAN,

@@ -29,6 +29,7 @@ void saved_clear(struct saved *saved)
 		free(row->method);
 		free(row->error);
 		free(row->period);
+		vec_free(&row->by_ret);
 	}
 	vec_free(&saved->rows);
 	targets_clear(&saved->targets);
@@ -148,7 +149,7 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 			continue;
 		runs += weight_of(row);
 		cost.mean += weight_of(row) * row->mean;
-		cost.bias += weight_of(row) * bias_of(row);
+		cost.bias += weight_of(row) * (bias_of(row) + row->resolution);
 		cost.near_overhead |= row->near_overhead;
 		/* A benchmark runs its baseline in step with the program, so both drift as one. */
 		if (strcmp(row->method, "test_run") != 0)
@@ -164,4 +165,75 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count)
 	drift = cost.assumed ? allowance->assumed_drift : allowance->drift;
 	cost.half_width = hypot(half, drift * hypot(cost.mean, overhead / runs));
 	return cost;
+}
+
+static void narrow_to_return(struct saved_row *row, __s64 ret)
+{
+	row->mean = row->max = NAN;
+	row->ci95_half = row->exact ? row->ci95_half : NAN;
+	vec_for(part, &row->by_ret) {
+		if (part->ret != ret)
+			continue;
+		row->measured = row->runs ? row->measured * part->runs / row->runs : 0;
+		row->runs = part->runs;
+		row->mean = part->mean;
+		row->min = part->min;
+		row->p50 = part->p50;
+		row->p90 = part->p90;
+		row->p99 = part->p99;
+		row->max = part->max;
+	}
+}
+
+/* The cost below which that share of the runs lies, with the runs even between the percentiles. */
+static double quantile(const struct saved_row *row, double share)
+{
+	const double costs[] = { row->min, row->p50, row->p90, row->p99, row->max };
+	static const double shares[] = { 0, 0.5, 0.9, 0.99, 1 };
+	size_t i = 1;
+
+	share = fmin(fmax(share, 0), 1);
+	while (shares[i] < share)
+		i++;
+	return costs[i - 1] +
+	       (costs[i] - costs[i - 1]) * (share - shares[i - 1]) / (shares[i] - shares[i - 1]);
+}
+
+/* How many runs fall below a percentile is binomial, which gives an interval of ranks. */
+static void narrow_to_percentile(struct saved_row *row, double share)
+{
+	double reach = Z_95 * sqrt(share * (1 - share) / fmax(row->measured, 1));
+
+	row->mean = isnan(row->max) || isnan(row->mean) ? NAN : quantile(row, share);
+	if (row->exact)
+		return;
+	row->ci95_half = (quantile(row, share + reach) - quantile(row, share - reach)) / 2;
+	row->resolution = row->mean < 2 * HIST_STEPS ? 0 : row->mean / (2 * HIST_STEPS);
+}
+
+struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum stat_id stat,
+				const __s64 *ret)
+{
+	AUTO_FREE struct saved_row *narrowed = xmemdup(rows, count * sizeof(*rows));
+
+	for (struct saved_row *row = narrowed; row < narrowed + count; row++) {
+		if (ret)
+			narrow_to_return(row, *ret);
+		if (stat != STAT_MEAN)
+			narrow_to_percentile(row, stat == STAT_P50 ? 0.5 : 0.99);
+	}
+	return saved_cost_of(narrowed, count);
+}
+
+struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size_t *periods)
+{
+	struct saved_cost runs = { .mean = count ? 0 : NAN };
+
+	*periods = 0;
+	for (const struct saved_row *row = rows; row < rows + count; row++) {
+		*periods += row == rows || strcmp(row[-1].period, row->period) != 0;
+		runs.mean += row->has_runs ? row->runs : NAN;
+		runs.half_width += row->runs_half;
+	}
+	return runs;
 }

@@ -2,9 +2,22 @@
 /* A result that was saved earlier, and what it says about each cost. */
 #pragma once
 
+#include "cli/args.h"
 #include "host/machine.h"
 #include "perf/metric.h"
 #include "target/target.h"
+
+/* The runs of a row that have one return value. */
+struct saved_return {
+	__s64 ret;
+	double runs;
+	double mean;
+	double min;
+	double p50;
+	double p90;
+	double p99;
+	double max;
+};
 
 /* It owns its strings. A figure that the file does not give is NAN. */
 struct saved_row {
@@ -15,10 +28,13 @@ struct saved_row {
 	char *period; /* the same for the rows of one run or interval, and for no others */
 	bool in_ns;
 	bool steady; /* see metric_is_steady() */
+	bool exact; /* see metric_is_exact() */
 	bool raw;
 	bool near_overhead; /* it has that note */
 	bool dead; /* its counter never counted */
+	bool has_runs;
 	double runs; /* 0 if unknown */
+	double runs_half; /* of the interval of an estimated count, or 0 */
 	double measured;
 	double mean;
 	double min;
@@ -29,6 +45,8 @@ struct saved_row {
 	double ci95_half;
 	double overhead; /* what was taken off each run, or 0 */
 	double overhead_spread; /* how much its calibration varied, or 0 */
+	double resolution; /* how far `mean` may be from the figure that it was rounded from */
+	VEC(struct saved_return) by_ret;
 };
 
 struct saved {
@@ -52,3 +70,9 @@ struct saved_cost {
 
 /* Sums the rows of one metric of one target. Those of a period must be neighbours. */
 struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count);
+/* The same for a percentile in place of the mean, and for one return value unless `ret` is NULL. */
+struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum stat_id stat,
+				const __s64 *ret);
+/* The runs of all the rows, as `mean`. `periods` gets how many results or intervals they come from.
+ */
+struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size_t *periods);

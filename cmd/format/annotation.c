@@ -4,12 +4,14 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "format/common_fields.h"
+#include "format/flame.h"
 #include "format/text/notes.h"
 #include "format/table.h"
 
-char *annotation_location(const struct source_line *line)
+static bool is_listed(const struct annotation *annotation, const struct annotated_prog *prog,
+		      const struct annotated_line *line)
 {
-	return line->number ? xasprintf("%s:%u", basename(line->file), line->number) : xstrdup("-");
+	return !annotation->limit || line - prog->lines.items < annotation->limit;
 }
 
 /* The cost of a line, or of one of its calls. */
@@ -107,8 +109,10 @@ static void list_lines(const void *result, const struct row_writer *writer)
 		if (!prog->lines.count && annotation_shows(prog))
 			put_line(writer, annotation, prog,
 				 &(struct annotated_line){ .line = &nowhere });
-		vec_for(line, &prog->lines)
-			put_line(writer, annotation, prog, line);
+		vec_for(line, &prog->lines) {
+			if (is_listed(annotation, prog, line))
+				put_line(writer, annotation, prog, line);
+		}
 	}
 }
 
@@ -128,7 +132,7 @@ static void add_line(struct table *table, const struct annotation *annotation,
 		     const struct annotated_line *line, struct extras extras,
 		     const struct output *output)
 {
-	AUTO_FREE char *location = annotation_location(line->line);
+	AUTO_FREE char *location = source_line_location(line->line);
 
 	add_share(table, annotation, line->cost);
 	if (extras.totals)
@@ -165,10 +169,15 @@ static void print_lines(const struct annotation *annotation, const struct annota
 		table_left(&table, "function");
 	table_heading(&table, "line|source");
 	table_end_line(&table);
-	vec_for(line, &prog->lines)
-		add_line(&table, annotation, line, extras, output);
+	vec_for(line, &prog->lines) {
+		if (is_listed(annotation, prog, line))
+			add_line(&table, annotation, line, extras, output);
+	}
 	fputc('\n', output->file);
 	table_print(&table, output);
+	if (annotation->limit && prog->lines.count > annotation->limit)
+		fprintf(output->file, "%zu more past the limit\n",
+			prog->lines.count - annotation->limit);
 }
 
 static void print_prog(const struct annotation *annotation, const struct annotated_prog *prog,
@@ -238,16 +247,31 @@ static bool shows_any(const struct annotation *annotation)
 	return false;
 }
 
+static int draw(struct printer *printer, const struct annotation *annotation)
+{
+	AUTO_FREE char *title =
+		xasprintf("Where BPF programs spend their %s", annotation->metric->name);
+	AUTO_FREE char *subtitle =
+		xasprintf("%llu samples in %.1f s on %s, Linux %s", annotation->root.total.samples,
+			  (double)annotation->duration_ns / NS_PER_S, annotation->machine.name,
+			  annotation->machine.kernel);
+
+	return flame_write(printer,
+			   &(struct flame){ &annotation->root, title, subtitle, .sampled = true });
+}
+
 int annotation_write(struct printer *printer, const struct annotation *annotation)
 {
 	/* Rows carry the notes, so without rows those go to stderr too. */
 	bool empty = printer->format != FORMAT_TEXT && !shows_any(annotation);
-	int err = printer_put(printer, &annotation_rows, annotation);
+	bool draws = formats[printer->format]->draws;
+	int err = draws ? draw(printer, annotation)
+			: printer_put(printer, &annotation_rows, annotation);
 
 	if (empty && !printer->intervals)
 		log_warn(
 			"no sample fell in the selected programs; give them work, or run for longer");
-	if (empty || formats[printer->format]->lacks_notes)
+	if (empty || draws)
 		warn_of_notes(annotation);
 	return err;
 }

@@ -9,6 +9,3 @@ extern const struct row_kind annotation_rows; /* of a struct annotation */
 
 /* Writes the annotation and flushes it. */
 int annotation_write(struct printer *printer, const struct annotation *annotation);
-
-/* "filter.c:12", without the directory, for the caller to free. */
-char *annotation_location(const struct source_line *line);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "perf/metric.h"
-#include "target/target.h"
+#include "target/source_line.h"
 
 static struct json_object *version_to_json(const void *row __attribute__((unused)))
 {
@@ -142,3 +142,15 @@ struct json_object *interval_to_json(const void *ends)
 		jv_append(array, jv_real(end[i]));
 	return array;
 }
+
+static const struct field func_place_fields[] = { { "name", AT(source_line, function) }, {} };
+
+static const struct field line_place_fields[] = {
+	{ "function", AT(source_line, function) },
+	{ "file", AT(source_line, file) },
+	{ "line", AT(source_line, number), .zero_is_null = true },
+	{ "source", AT(source_line, text) },
+	{},
+};
+
+const struct field *const place_fields[PLACE_KINDS] = { func_place_fields, line_place_fields };

@@ -2,6 +2,7 @@
 /* Fields that several kinds of row have. */
 #pragma once
 
+#include "cli/args.h"
 #include "format/fields.h"
 #include "host/machine.h"
 
@@ -15,6 +16,7 @@ struct period {
 extern const struct field schema_fields[]; /* of no structure: the format's version */
 extern const struct field period_fields[];
 extern const struct field metric_fields[];
+extern const struct field *const place_fields[PLACE_KINDS]; /* of a struct source_line */
 extern const struct field target_fields[];
 extern const struct field prog_fields[]; /* those of a target that a loaded program can have */
 extern const struct field whereabouts_fields[]; /* of a target; none unless it was located */

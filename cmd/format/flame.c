@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Sampled stacks, folded for flame-graph tools or drawn as a flame graph. */
+/* Stacks, folded for flame-graph tools or drawn as a flame graph. */
+#include "format/flame.h"
+
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "format/annotation.h"
 
 #define ROW_HEIGHT 20
 #define HEAD_HEIGHT 56
@@ -35,7 +35,7 @@ static bool fold_stack(const struct stack *stack, FILE *out)
 	follows = fold_stack(stack->outer, out);
 	if (!is_shown(stack->node))
 		return follows;
-	location = site->line ? annotation_location(site->line) : NULL;
+	location = site->line ? source_line_location(site->line) : NULL;
 	name = text_printable(location ?: site->name);
 	/* The format has no escapes for its two separators. */
 	for (char *c = name; (c = strpbrk(c, "; "));)
@@ -44,24 +44,31 @@ static bool fold_stack(const struct stack *stack, FILE *out)
 	return true;
 }
 
-static void fold(const struct call_node *node, const struct stack *outer, FILE *out)
+/* A comparison has the old value before the new one, as flamegraph.pl takes them. */
+static void fold(const struct flame *flame, const struct call_node *node, const struct stack *outer,
+		 FILE *out)
 {
 	struct stack stack = { node, outer };
-	__u64 value = call_self(node).value;
+	struct sample_sum self = call_self(node);
 
-	if (value && fold_stack(&stack, out))
-		fprintf(out, " %llu\n", value);
+	if ((self.value || self.old) && fold_stack(&stack, out)) {
+		if (flame->compares)
+			fprintf(out, " %llu", self.old);
+		fprintf(out, " %llu\n", self.value);
+	}
 	vec_for(child, &node->children)
-		fold(child, &stack, out);
+		fold(flame, child, &stack, out);
 }
 
 static void write_folded(const struct printer *printer,
 			 const struct row_kind *kind __attribute__((unused)), const void *result)
 {
-	fold(&((const struct annotation *)result)->root, NULL, printer->output->file);
+	const struct flame *flame = result;
+
+	fold(flame, flame->root, NULL, printer->output->file);
 }
 
-const struct format format_folded = { .write = write_folded, .lacks_notes = true };
+const struct format format_folded = { .write = write_folded, .draws = true };
 
 static void put_xml(FILE *out, const char *text)
 {
@@ -92,15 +99,12 @@ static int depth_of(const struct call_node *node)
 	return depth + is_shown(node);
 }
 
-/* A narrow frame shows only the start of its label, so the file's name waits for the tooltip. */
-static char *label_of(const struct call_site *site, bool whole)
+static char *label_of(const struct call_site *site)
 {
-	AUTO_FREE char *location = site->line ? annotation_location(site->line) : NULL;
+	AUTO_FREE char *location = site->line ? source_line_location(site->line) : NULL;
 
-	if (location && site->line->text && whole)
-		return xasprintf("%s: %s", location, site->line->text);
 	if (location && site->line->text)
-		return xasprintf("%u: %s", site->line->number, site->line->text);
+		return xasprintf("%s: %s", location, site->line->text);
 	return xstrdup(location ?: site->name ?: "all");
 }
 
@@ -111,30 +115,51 @@ static const char *const classes[] = {
 	[CALL_KERNEL] = "kernel",
 };
 
-/* A frame is an <svg> of its own, which cuts its label off at its edge at any width. */
-static void draw(const struct annotation *annotation, const struct call_node *node, __u64 left,
-		 int y, FILE *out)
+static const char *class_of(const struct flame *flame, const struct call_node *node)
 {
-	double share = 100 * annotation_share(annotation, node->total);
+	if (!flame->compares)
+		return classes[node->site.kind];
+	if (node->total.value == node->total.old)
+		return "same";
+	return node->total.value > node->total.old ? "more" : "fewer";
+}
 
+static void put_amount(const struct flame *flame, struct sample_sum sum, FILE *out)
+{
+	if (flame->sampled)
+		fprintf(out, "%llu samples", sum.samples);
+	else if (flame->compares)
+		fprintf(out, "%llu to %llu (%+lld)", sum.old, sum.value,
+			(__s64)(sum.value - sum.old));
+	else
+		fprintf(out, "%llu", sum.value);
+}
+
+/* A frame is an <svg> of its own, which cuts its label off at its edge at any width. */
+static void draw(const struct flame *flame, const struct call_node *node, __u64 left, int y,
+		 FILE *out)
+{
+	double all = (double)flame->root->total.value;
+	double share = 100 * ((double)node->total.value / all);
+
+	if (flame->compares && !node->total.value)
+		return;
 	if (is_shown(node)) {
-		AUTO_FREE char *label = label_of(&node->site, false);
-		AUTO_FREE char *tooltip = label_of(&node->site, true);
+		AUTO_FREE char *label = label_of(&node->site);
 
 		fprintf(out, "<svg class=\"frame %s\" x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" ",
-			classes[node->site.kind],
-			100 * annotation_share(annotation, (struct sample_sum){ .value = left }), y,
-			share);
+			class_of(flame, node), 100 * ((double)left / all), y, share);
 		fprintf(out, "height=\"%d\"><title>", ROW_HEIGHT);
-		put_xml(out, tooltip);
-		fprintf(out, "\n%.1f%%, %llu samples</title>", share, node->total.samples);
-		fputs("<rect width=\"100%\" height=\"100%\"/><text x=\"4\" y=\"14\">", out);
+		put_xml(out, label);
+		fprintf(out, "\n%.1f%%, ", share);
+		put_amount(flame, node->total, out);
+		fputs("</title><rect width=\"100%\" height=\"100%\"/><text x=\"4\" y=\"14\">", out);
 		put_xml(out, label);
 		fputs("</text></svg>\n", out);
 		y -= ROW_HEIGHT;
 	}
 	vec_for(child, &node->children) {
-		draw(annotation, child, left, y, out);
+		draw(flame, child, left, y, out);
 		left += child->total.value;
 	}
 }
@@ -149,6 +174,9 @@ static const char style[] = "<style>\n"
 			    ".func rect { fill: #f4a261; }\n"
 			    ".line rect { fill: #fbdd8e; }\n"
 			    ".kernel rect { fill: #a5cbe8; }\n"
+			    ".same rect { fill: #e4e4e4; }\n"
+			    ".more rect { fill: #f1948a; }\n"
+			    ".fewer rect { fill: #a5cbe8; }\n"
 			    "</style>\n";
 
 /* It holds nothing from the target, and the picture is whole without it. */
@@ -168,62 +196,65 @@ static const char script[] =
 	"for (const frame of frames) frame.node.onclick = () => zoom(frame);\n"
 	"</script>\n";
 
-static void draw_legend(int y, FILE *out)
+static void draw_legend(const struct flame *flame, int y, FILE *out)
 {
-	static const struct {
-		enum call_kind kind;
+	static const struct key {
+		const char *class;
 		const char *words;
-	} keys[] = {
-		{ CALL_FUNC, "BPF function" },
-		{ CALL_LINE, "source line" },
-		{ CALL_KERNEL, "kernel function" },
-	};
+	} kinds[] = { { "func", "BPF function" },
+		      { "line", "source line" },
+		      { "kernel", "kernel function" } },
+	  changes[] = { { "more", "more than before" },
+			{ "fewer", "fewer" },
+			{ "same", "as many" } };
+	const struct key *keys = flame->compares ? changes : kinds;
+	/* Only samples fall in the kernel's functions. */
+	size_t count = flame->compares || flame->sampled ? 3 : 2;
 	int x = 10;
 
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++, x += 150)
+	for (size_t i = 0; i < count; i++, x += 150)
 		fprintf(out,
 			"<g class=\"%s\"><rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\"/><text x=\"%d\" y=\"%d\">%s</text></g>\n",
-			classes[keys[i].kind], x, y - 10, x + 18, y, keys[i].words);
+			keys[i].class, x, y - 10, x + 18, y, keys[i].words);
 	fprintf(out,
 		"<text x=\"%d\" y=\"%d\">Click a frame to zoom; click 'all' to go back.</text>\n",
 		x + 20, y);
 }
 
-static void draw_heading(const struct annotation *annotation, FILE *out)
+static void draw_heading(const struct flame *flame, FILE *out)
 {
-	AUTO_FREE char *title =
-		xasprintf("Where BPF programs spend their %s", annotation->metric->name);
-
 	fputs("<title>", out);
-	put_xml(out, title);
+	put_xml(out, flame->title);
 	fputs("</title>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n", out);
 	fputs("<text class=\"heading\" x=\"10\" y=\"22\">", out);
-	put_xml(out, title);
-	fprintf(out, "</text>\n<text x=\"10\" y=\"42\">%llu samples in %.1f s on ",
-		annotation->root.total.samples, (double)annotation->duration_ns / NS_PER_S);
-	put_xml(out, annotation->machine.name);
-	fputs(", Linux ", out);
-	put_xml(out, annotation->machine.kernel);
+	put_xml(out, flame->title);
+	fputs("</text>\n<text x=\"10\" y=\"42\">", out);
+	put_xml(out, flame->subtitle);
 	fputs("</text>\n", out);
 }
 
 static void write_svg(const struct printer *printer,
 		      const struct row_kind *kind __attribute__((unused)), const void *result)
 {
-	const struct annotation *annotation = result;
+	const struct flame *flame = result;
 	FILE *out = printer->output->file;
-	int bottom = HEAD_HEIGHT + depth_of(&annotation->root) * ROW_HEIGHT;
+	int bottom = HEAD_HEIGHT + depth_of(flame->root) * ROW_HEIGHT;
 
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
 	fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%d\">\n",
 		bottom + FOOT_HEIGHT);
-	draw_heading(annotation, out);
+	draw_heading(flame, out);
 	fputs(style, out);
-	if (annotation->root.total.value)
-		draw(annotation, &annotation->root, 0, bottom - ROW_HEIGHT, out);
-	draw_legend(bottom + FOOT_HEIGHT - 12, out);
+	if (flame->root->total.value)
+		draw(flame, flame->root, 0, bottom - ROW_HEIGHT, out);
+	draw_legend(flame, bottom + FOOT_HEIGHT - 12, out);
 	fputs(script, out);
 	fputs("</svg>\n", out);
 }
 
-const struct format format_svg = { .write = write_svg, .cumulative = true, .lacks_notes = true };
+const struct format format_svg = { .write = write_svg, .cumulative = true, .draws = true };
+
+int flame_write(struct printer *printer, const struct flame *flame)
+{
+	return printer_put(printer, NULL, flame);
+}

@@ -40,7 +40,7 @@ struct format {
 		      const void *result);
 	const struct record_format *records; /* for `trace` */
 	bool cumulative; /* each result holds the whole run, and replaces the one before */
-	bool lacks_notes; /* so they go to stderr */
+	bool draws; /* its result is a struct flame and no rows, so the notes go to stderr */
 };
 
 #define FORMAT(id, name, commands) extern const struct format format_##name;

@@ -89,6 +89,37 @@ static struct json_object *slices_to_json(const void *member)
 	return array;
 }
 
+static bool places_asked(const void *places)
+{
+	return ((const struct place_costs *)places)->asked;
+}
+
+static struct json_object *places_to_json(const struct place_costs *places, enum place_kind kind)
+{
+	struct json_object *array = places->runs ? jv_array() : NULL;
+
+	vec_for(place, places) {
+		struct json_object *entry =
+			jv_append(array, fields_to_json(place_fields[kind], place->line));
+		struct cost cost = { .has_mean = true,
+				     .mean = (double)place->sum.value / (double)places->runs };
+
+		jv_set(entry, "per_run", fields_to_json(cost_fields, &cost));
+		jv_set(entry, "value", jv_u64(place->sum.value));
+	}
+	return array;
+}
+
+static struct json_object *funcs_to_json(const void *places)
+{
+	return places_to_json(places, PLACE_FUNC);
+}
+
+static struct json_object *lines_to_json(const void *places)
+{
+	return places_to_json(places, PLACE_LINE);
+}
+
 static const struct field hook_fields[] = {
 	{ "kind", AT(row_hook, kind) },
 	{ AT(row_hook, cost), .members = overhead_fields },
@@ -150,6 +181,10 @@ const struct field report_row_fields[] = {
 	{ "budget", AT(report_row, budget), KNOWN_IF(report_row, has_budget), .optional = true,
 	  .late = true, .members = budget_fields },
 	{ ROW(hook), .late = LATEST, .members = with_hook_fields, .shown = hook_applies },
+	{ "by_func", ROW(places[PLACE_FUNC]), .late = LATEST, .to_json = funcs_to_json,
+	  .shown = places_asked },
+	{ "by_line", ROW(places[PLACE_LINE]), .late = LATEST, .to_json = lines_to_json,
+	  .shown = places_asked },
 	{},
 };
 

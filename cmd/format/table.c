@@ -124,13 +124,19 @@ static const struct table_cell *print_line(const struct table_cell *cell,
 	return cell;
 }
 
-void table_print(struct table *table, struct output *output)
+static void print_marked(const struct table *table, FILE *out)
+{
+	vec_for(cell, &table->cells)
+		fprintf(out, "%s%c%s", cell->column ? "" : "\n",
+			cell->right ? TABLE_MARK_RIGHT : TABLE_MARK_LEFT, cell->text);
+	fputs("\n\n", out);
+}
+
+static void print_aligned(const struct table *table, const struct output *output)
 {
 	AUTO_FREE size_t *widths = xcalloc(table->cells.count, sizeof(*widths));
 	bool bold = output->colour && !table->headless;
 
-	if (!table->cells.count)
-		return;
 	vec_for(cell, &table->cells)
 		widths[cell->column] =
 			MAX(widths[cell->column], MIN(text_width(cell->text), WIDEST_COLUMN));
@@ -140,6 +146,16 @@ void table_print(struct table *table, struct output *output)
 		cell = print_line(cell, end, widths, output->file);
 		fputs(bold ? "\033[0m\n" : "\n", output->file);
 	}
+}
+
+void table_print(struct table *table, struct output *output)
+{
+	if (!table->cells.count)
+		return;
+	if (output->document)
+		print_marked(table, output->file);
+	else
+		print_aligned(table, output);
 	vec_for(cell, &table->cells)
 		free(cell->text);
 	vec_free(&table->cells);

@@ -7,6 +7,10 @@
 #include "base/vec.h"
 #include "host/output.h"
 
+/* For a document, each cell begins with one of these, and a table ends with an empty line. */
+#define TABLE_MARK_LEFT '\x1e'
+#define TABLE_MARK_RIGHT '\x1f'
+
 struct table_cell {
 	char *text;
 	size_t column;

@@ -11,6 +11,7 @@
 
 #define HARDWARE(event) METRIC_PERF, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##event
 #define SOFTWARE(event) METRIC_PERF, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##event
+#define EXACT(which) METRIC_EXACT, 0, EXACT_##which
 #define CACHE_EVENT(cache, op, result)                                    \
 	(PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 | \
 	 PERF_COUNT_HW_CACHE_RESULT_##result << 16)
@@ -74,6 +75,12 @@ const struct metric_def metric_defs[] = {
 	{ "time", NULL, METRIC_TIME, 0, 0, "elapsed time" },
 	{ "cpu_time", NULL, METRIC_CPU_TIME, 0, 0, "time on a CPU" },
 	{ "runs", NULL, METRIC_RUNS, 0, 0, "the number of runs; alone, it probes entries only" },
+
+	{ "bpf_instructions", NULL, EXACT(INSTRUCTIONS), "prog bench: BPF instructions executed" },
+	{ "helper_calls", NULL, EXACT(HELPER_CALLS), "prog bench: calls of helpers and kfuncs" },
+	{ "verified_instructions", NULL, EXACT(VERIFIED), "prog bench: the verifier's work" },
+	{ "stack_bytes", NULL, EXACT(STACK), "prog bench: the stack of all functions" },
+	{ "code_bytes", NULL, EXACT(CODE), "prog bench: the size of the verified code" },
 	{},
 };
 
@@ -83,7 +90,7 @@ const struct metric_def metric_defs[] = {
 static bool counts_ns(const struct metric_def *def)
 {
 	if (def->source != METRIC_PERF)
-		return def->source != METRIC_RUNS;
+		return def->source == METRIC_TIME || def->source == METRIC_CPU_TIME;
 	return def->type == PERF_TYPE_SOFTWARE &&
 	       (def->config == PERF_COUNT_SW_CPU_CLOCK || def->config == PERF_COUNT_SW_TASK_CLOCK);
 }
@@ -189,6 +196,13 @@ static bool find_event(const char *name, struct metric *metric)
 	return !parse_named(metric) && metric->source == METRIC_PERF;
 }
 
+bool metric_is_exact(const char *name)
+{
+	struct metric metric;
+
+	return !find_event(name, &metric) && metric.source == METRIC_EXACT;
+}
+
 bool metric_always_counts(const char *name)
 {
 	struct metric metric;
@@ -205,7 +219,7 @@ bool metric_is_steady(const char *name, const char *cpu)
 	struct metric metric;
 
 	if (!find_event(name, &metric))
-		return false;
+		return metric.source == METRIC_EXACT;
 	if (metric.type == PERF_TYPE_HARDWARE)
 		return metric.config[0] == PERF_COUNT_HW_INSTRUCTIONS ||
 		       metric.config[0] == PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
@@ -253,6 +267,15 @@ void metric_set_default(struct metric_set *set)
 	metric_set_ensure(set, "instructions");
 	metric_set_ensure(set, "time");
 	set->defaulted = true;
+}
+
+bool metric_set_has(const struct metric_set *set, bool (*is_of_kind)(const struct metric *metric))
+{
+	for (size_t i = 0; i < set->count; i++) {
+		if (is_of_kind(&set->items[i]))
+			return true;
+	}
+	return false;
 }
 
 bool metric_set_counts_only(const struct metric_set *set)

@@ -14,7 +14,21 @@ enum metric_source {
 	METRIC_TIME,
 	METRIC_CPU_TIME,
 	METRIC_RUNS,
+	METRIC_EXACT, /* of a program in a file; config[0] is an enum exact_metric */
 };
+
+enum exact_metric {
+	/* Counted in each run. */
+	EXACT_INSTRUCTIONS,
+	EXACT_HELPER_CALLS,
+	/* Known from loading alone. */
+	EXACT_VERIFIED,
+	EXACT_STACK,
+	EXACT_CODE,
+	EXACT_COUNT,
+};
+
+#define COUNTED_METRICS EXACT_VERIFIED
 
 /* Which privilege levels a hardware event counts. 0 leaves it to the kind of target. */
 enum metric_mode {
@@ -46,6 +60,21 @@ static inline __u64 metric_scaled(const struct metric *metric, __u64 count)
 	return metric->scale ? (__u64)((double)count * metric->scale + 0.5) : count;
 }
 
+static inline bool metric_is_counted(const struct metric *metric)
+{
+	return metric->source == METRIC_EXACT && metric->config[0] < COUNTED_METRICS;
+}
+
+static inline bool metric_is_from_load(const struct metric *metric)
+{
+	return metric->source == METRIC_EXACT && !metric_is_counted(metric);
+}
+
+static inline bool metric_needs_runs(const struct metric *metric)
+{
+	return !metric_is_from_load(metric);
+}
+
 struct metric_set {
 	struct metric items[METRIC_SLOTS];
 	size_t count;
@@ -74,6 +103,9 @@ int metric_parse(const char *word, struct metric *metric);
  */
 bool metric_is_steady(const char *name, const char *cpu);
 
+/* Whether `name` is that of a METRIC_EXACT. */
+bool metric_is_exact(const char *name);
+
 /* Whether no code can run without adding to the event that `name` stands for. */
 bool metric_always_counts(const char *name);
 
@@ -85,5 +117,7 @@ int metric_set_ensure(struct metric_set *set, const char *name);
 int metric_set_find(const struct metric_set *set, const char *name);
 /* Gives an empty set `cycles`, `instructions` and `time`, and marks it as defaulted. */
 void metric_set_default(struct metric_set *set);
+/* Whether any of them is of that kind. */
+bool metric_set_has(const struct metric_set *set, bool (*is_of_kind)(const struct metric *metric));
 /* Whether `runs` is all that was asked for, so that no exit needs a probe. */
 bool metric_set_counts_only(const struct metric_set *set);

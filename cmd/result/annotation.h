@@ -33,6 +33,7 @@ struct annotation {
 	struct machine machine;
 	const struct metric *metric;
 	struct call_node root;
+	__u32 limit; /* of the lines that are listed for a program; 0 for all */
 	VEC(struct annotated_prog) progs; /* the most costly first */
 	struct notes notes; /* for every program */
 };

@@ -35,6 +35,15 @@ struct call_node *call_enter(struct call_node *parent, struct call_site site, st
 	return child;
 }
 
+struct call_node *call_enter_frames(struct call_node *parent, const struct inline_frame *frames,
+				    struct sample_sum sum)
+{
+	if (!frames)
+		return parent;
+	return call_enter(call_enter_frames(parent, frames->caller, sum),
+			  (struct call_site){ CALL_FUNC, frames->name, NULL }, sum);
+}
+
 struct sample_sum call_self(const struct call_node *node)
 {
 	struct sample_sum self = node->total;
@@ -42,6 +51,7 @@ struct sample_sum call_self(const struct call_node *node)
 	vec_for(child, &node->children) {
 		self.value -= child->total.value;
 		self.samples -= child->total.samples;
+		self.old -= child->total.old;
 	}
 	return self;
 }
@@ -71,9 +81,9 @@ static int compare_nodes(const void *a, const void *b)
 	const struct call_site *left = &((const struct call_node *)a)->site;
 	const struct call_site *right = &((const struct call_node *)b)->site;
 
-	/* Siblings are all lines, or none is. */
-	if (!left->line)
-		return strcmp(left->name, right->name);
+	if (!left->line || !right->line)
+		return COMPARE(!left->line, !right->line)
+			       ?: strcmp(left->name ?: "", right->name ?: "");
 	return strcmp(left->line->file ?: "", right->line->file ?: "")
 		       ?: COMPARE(left->line->number, right->line->number);
 }

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Sampled stacks, merged from the outermost BPF function inwards. */
+/* Sampled or counted stacks, merged from the outermost BPF function inwards. */
 #pragma once
 
-#include "target/prog/lines.h"
+#include "target/source_line.h"
 
 /* Some samples, and the events that they stand for. */
 struct sample_sum {
 	__u64 value;
 	__u64 samples;
+	__u64 old; /* in a comparison: the value on the old side */
 };
 
-/* A BPF frame is a CALL_FUNC with a CALL_LINE below it. */
+/* A BPF frame is a CALL_FUNC with a CALL_LINE below it, or with inlined functions between. */
 enum call_kind {
 	CALL_ROOT,
 	CALL_FUNC,
@@ -36,11 +37,15 @@ static inline void sample_sum_add(struct sample_sum *into, struct sample_sum sum
 {
 	into->value += sum.value;
 	into->samples += sum.samples;
+	into->old += sum.old;
 }
 
 /* Adds `sum` to a child, which is made if need be. The result moves when a sibling is made. */
 struct call_node *call_enter(struct call_node *parent, struct call_site site,
 			     struct sample_sum sum);
+/* Enters each of the functions in turn, from the outermost one. `frames` may be NULL. */
+struct call_node *call_enter_frames(struct call_node *parent, const struct inline_frame *frames,
+				    struct sample_sum sum);
 /* Adds all of `from`, with its values multiplied by `scale`. */
 void call_merge(struct call_node *into, const struct call_node *from, double scale);
 /* What fell in the node itself. */

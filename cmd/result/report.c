@@ -40,6 +40,11 @@ static bool is_idle(const struct series *before, const struct series *now)
 	    notes_have_trait(&now->target->notes, TRAIT_UNSEEN_RUNS) ||
 	    notes_have_trait(&now->notes, TRAIT_UNSEEN_RUNS))
 		return false;
+	/* All its runs may have come before the probes did. */
+	if (!before && now->target->late &&
+	    (notes_have(&now->notes, NOTE_LATE_ATTACH) ||
+	     notes_have(&now->target->notes, NOTE_LATE_ATTACH)))
+		return false;
 	for (size_t i = 0; i < now->readings.count; i++) {
 		bool known = before && i < before->readings.count;
 

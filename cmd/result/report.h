@@ -4,6 +4,7 @@
 
 #include "cli/args.h"
 #include "host/machine.h"
+#include "result/places.h"
 #include "result/snapshot.h"
 
 /* The cost of one run. */
@@ -89,6 +90,7 @@ struct row {
 	struct notes notes;
 	VEC(struct row_bucket) histogram; /* with view.hist; buckets that are not empty */
 	struct row_slices by[DIMENSION_COUNT];
+	struct place_costs places[PLACE_KINDS];
 };
 
 struct report {

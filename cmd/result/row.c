@@ -494,4 +494,6 @@ void row_clear(struct row *row)
 	vec_free(&row->histogram);
 	for_each_dimension(by)
 		row_clear_slices(&row->by[by]);
+	for (size_t i = 0; i < PLACE_KINDS; i++)
+		vec_free(&row->places[i]);
 }

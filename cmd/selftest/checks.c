@@ -227,6 +227,7 @@ static int measure_by_bench(struct trial *trial)
 	AUTO_CLOSE int fd = subject_object_file();
 	AUTO_FREE char *word = xasprintf("/proc/self/fd/%d:" SUBJECT_PROG, fd);
 	AUTO(targets_clear) struct targets targets = {};
+	AUTO(object_file_clear) struct object_file file = {};
 	AUTO(bench_config_clear)
 	struct bench_config config = { .count = 1,
 				       .limit_ns = LONG_ROUND_NS,
@@ -234,10 +235,14 @@ static int measure_by_bench(struct trial *trial)
 	AUTO(bench_clear) struct bench bench = {};
 	AUTO(snapshot_clear) struct snapshot snapshot = {};
 	AUTO(report_freep) struct report *report = NULL;
-	int err = fd < 0 ? fd : object_open(word, config.objects);
+	const struct bpf_program *program = NULL;
+	int err = fd < 0 ? fd : object_file_open(word, &file) ?: object_file_choose(&file, NULL, &program);
 
+	if (err)
+		return err;
 	method_config_init(&config.probe, &trial->args, NULL);
-	err = err ?: object_select(config.objects, NULL, &targets) ?: packets_read(NULL, &config.packets);
+	config.objects[0] = object_of(&file, program, &targets);
+	err = packets_read(NULL, &config.packets);
 	err = err ?: bench_measure(&config, &bench);
 	if (err)
 		return err;

@@ -36,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	log_set_level(LOG_SILENT);
 	if (read_bytes(data, gap ? (size_t)(gap - data) : size, &old) ||
-	    read_bytes(second, data + size - second, &new) || diff_saved(&old, &new, &comparisons))
+	    read_bytes(second, data + size - second, &new) ||
+	    diff_saved(&old, &new, STAT_MEAN, &comparisons))
 		return 0;
 	vec_for(row, &comparisons.rows)
 		check(row, !gap);

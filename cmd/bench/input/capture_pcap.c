@@ -8,6 +8,10 @@
 #include <pcap/sll.h>
 
 #include "bench/input/capture_pcap.h"
+#include "bench/input/pcapng.h"
+
+/* The one number of those below that files and libpcap disagree on. */
+#define LINKTYPE_RAW 101
 
 #ifndef ARPHRD_NETLINK
 #define ARPHRD_NETLINK 824
@@ -76,6 +80,15 @@ static const struct link {
 	{ DLT_LOOP, sizeof(__u32), from_loopback },
 };
 
+static const struct link *find_link(int type)
+{
+	for (const struct link *link = links; link < links + ARRAY_SIZE(links); link++) {
+		if (link->type == (type == LINKTYPE_RAW ? DLT_RAW : type))
+			return link;
+	}
+	return NULL;
+}
+
 static void add_packet(struct packets *packets, const struct link *link,
 		       const struct pcap_pkthdr *record, const unsigned char *data)
 {
@@ -83,7 +96,7 @@ static void add_packet(struct packets *packets, const struct link *link,
 				       .ether_shost = { 2, 0, 0, 0, 0, 1 } };
 	size_t missing = record->len > record->caplen ? record->len - record->caplen : 0;
 
-	if (record->caplen < link->header_size ||
+	if (!link || record->caplen < link->header_size ||
 	    (link->translate && !link->translate(data, record->caplen, &header)))
 		packets->skipped++;
 	else
@@ -91,7 +104,7 @@ static void add_packet(struct packets *packets, const struct link *link,
 			    data + link->header_size, record->caplen - link->header_size, missing);
 }
 
-static int read_packets(pcap_t *capture, const struct link *link, const char *name,
+static int read_packets(pcap_t *capture, const struct link_types *types, const char *name,
 			struct packets *packets)
 {
 	struct pcap_pkthdr *record;
@@ -105,14 +118,17 @@ static int read_packets(pcap_t *capture, const struct link *link, const char *na
 				-EFBIG,
 				"%s has more than the limit of %d packets; keep fewer, as with tcpdump -r FILE -c N -w NEW",
 				name, PACKETS_MAX);
-		add_packet(packets, link, record, data);
+		add_packet(packets,
+			   find_link(count <= types->count ? types->items[count - 1]
+							   : pcap_datalink(capture)),
+			   record, data);
 	}
 	/* A capture that is still being written, or whose writer was killed, ends like this. */
 	packets->ends_early = status == PCAP_ERROR && count && feof(pcap_file(capture));
 	if (status == PCAP_ERROR && !packets->ends_early)
 		return log_err(
 			-EINVAL,
-			"cannot read packet %zu of %s: %s; save it again as pcap, from one interface",
+			"cannot read packet %zu of %s: %s; save it again, as with editcap -F pcap FILE NEW",
 			count + 1, name, pcap_geterr(capture));
 	if (!packets->list.count)
 		return log_err(-ENODATA, "%s holds no %spacket; capture again", name,
@@ -120,21 +136,28 @@ static int read_packets(pcap_t *capture, const struct link *link, const char *na
 	return 0;
 }
 
-int capture_read(const struct bytes *file, const char *name, struct packets *packets)
+static void link_types_clear(struct link_types *types)
 {
-	char error[PCAP_ERRBUF_SIZE] = "";
-	FILE *stream = xcheck(fmemopen(file->data, file->size, "r"));
-	AUTO(pcap_closep) pcap_t *capture = pcap_fopen_offline(stream, error);
+	vec_free(types);
+}
 
+int capture_read(struct bytes *file, const char *name, struct packets *packets)
+{
+	AUTO(link_types_clear) struct link_types types = {};
+	AUTO(pcap_closep) pcap_t *capture = NULL;
+	char error[PCAP_ERRBUF_SIZE] = "";
+	FILE *stream;
+
+	pcapng_make_uniform(file, &types);
+	stream = xcheck(fmemopen(file->data, file->size, "r"));
+	capture = pcap_fopen_offline(stream, error);
 	if (!capture) {
 		fclose(stream);
 		return log_err(-EINVAL, "cannot read the capture %s: %s; save it again", name,
 			       error);
 	}
-	for (const struct link *link = links; link < links + ARRAY_SIZE(links); link++) {
-		if (link->type == pcap_datalink(capture))
-			return read_packets(capture, link, name, packets);
-	}
+	if (find_link(pcap_datalink(capture)))
+		return read_packets(capture, &types, name, packets);
 	return log_err(
 		-EOPNOTSUPP,
 		"%s has the link type %s; capture on an Ethernet or IP interface, or on 'any'",

@@ -5,4 +5,4 @@
 #include "bench/input/packets.h"
 
 /* Adds the packets of a pcap or pcapng file. */
-int capture_read(const struct bytes *file, const char *name, struct packets *packets);
+int capture_read(struct bytes *file, const char *name, struct packets *packets);

@@ -77,7 +77,7 @@ static const char *why_no_packet(const struct bytes *file)
 	return NULL;
 }
 
-static int read_capture(const struct bytes *file, const char *name, struct packets *packets)
+static int read_capture(struct bytes *file, const char *name, struct packets *packets)
 {
 #ifdef HAVE_LIBPCAP
 	return capture_read(file, name, packets);

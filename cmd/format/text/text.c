@@ -8,6 +8,7 @@
 #include "format/text/bars.h"
 #include "format/text/footer.h"
 #include "format/text/owners.h"
+#include "format/text/places.h"
 #include "format/records.h"
 #include "format/report_rows.h"
 #include "format/table.h"
@@ -28,6 +29,7 @@ static const struct ratio {
 
 /* The optional columns that some row needs. */
 struct extras {
+	bool costs; /* of runs, and not only figures from loading */
 	bool range;
 	bool self;
 	bool self_total; /* the rows are sorted by it */
@@ -49,7 +51,8 @@ static struct extras extras_of(const struct report *report)
 	struct extras extras = { .per_call = report->within != NULL };
 
 	vec_for(row, &report->rows) {
-		extras.range |= row->per_run.has_range;
+		extras.costs |= !metric_is_from_load(row->metric);
+		extras.range |= row->per_run.has_range && !metric_is_from_load(row->metric);
 		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
 		extras.self_total |= row->has_self_total && report->view.sort == SORT_SELF_TOTAL;
 		extras.ci95 |= row->has_ci95;
@@ -83,7 +86,8 @@ static char *describe(const struct target *target, bool with_binary)
 
 static void cost_heading(struct table *table, const struct extras *extras)
 {
-	table_right(table, "per run");
+	if (extras->costs)
+		table_right(table, "per run");
 	if (extras->ci95)
 		table_right(table, "+/-");
 	if (extras->self)
@@ -102,9 +106,11 @@ static void cost_cells(struct table *table, const struct output *output,
 		       const struct extras *extras, const struct report *report,
 		       const struct row *row)
 {
-	const struct cost *cost = &row->per_run;
+	const struct cost *cost =
+		row->metric && metric_is_from_load(row->metric) ? &(struct cost){} : &row->per_run;
 
-	table_real(table, output, cost->has_mean ? cost->mean : NAN, 1);
+	if (extras->costs)
+		table_real(table, output, cost->has_mean ? cost->mean : NAN, 1);
 	if (extras->ci95)
 		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
 	if (extras->self)
@@ -157,6 +163,15 @@ static char *describe_estimate(const struct row *row)
 			 above < 2 ? ceil(100 * (above - 1)) : above);
 }
 
+/* `prog bench` counts in other runs than it times, and a total is of the runs that are shown. */
+static void total_cell(struct table *table, const struct output *output, const struct row *row,
+		       const struct row *first)
+{
+	bool other_runs = metric_is_counted(row->metric) && row->run_cnt != first->run_cnt;
+
+	table_count_if(table, output, row->has_value && !other_runs, row->value);
+}
+
 static void print_one(const struct report *report, const struct extras *extras,
 		      struct output *output)
 {
@@ -171,8 +186,10 @@ static void print_one(const struct report *report, const struct extras *extras,
 	table_heading(&table, ">     total|");
 	cost_heading(&table, extras);
 	table_end_line(&table);
-	table_count_if(&table, output, rows->has_runs, rows->run_cnt);
-	table_left(&table, "run_cnt%s%s", *estimate ? "  " : "", estimate);
+	if (extras->costs) {
+		table_count_if(&table, output, rows->has_runs, rows->run_cnt);
+		table_left(&table, "run_cnt%s%s", *estimate ? "  " : "", estimate);
+	}
 	if (extras->per_call) {
 		table_blanks(&table, 1 + extras->ci95 + extras->self + extras->self_total +
 					     3 * extras->range);
@@ -182,7 +199,7 @@ static void print_one(const struct report *report, const struct extras *extras,
 		if (row->metric->source == METRIC_RUNS)
 			continue;
 		table_end_line(&table);
-		table_count_if(&table, output, row->has_value, row->value);
+		total_cell(&table, output, row, rows);
 		table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
 		cost_cells(&table, output, extras, report, row);
 		comment_cell(&table, rows, report->rows.count, row);
@@ -210,6 +227,7 @@ static void print_many(const struct report *report, const struct extras *extras,
 		       struct output *output)
 {
 	struct table table = {};
+	const struct row *leader = report->rows.items;
 	size_t targets = 0;
 	bool costs = false;
 
@@ -224,16 +242,19 @@ static void print_many(const struct report *report, const struct extras *extras,
 		if (!first && row->metric->source == METRIC_RUNS)
 			continue;
 		targets += first;
+		leader = first ? row : leader;
 		table_end_line(&table);
 		if (first)
-			table_count_if(&table, output, row->has_runs, row->run_cnt);
+			table_count_if(&table, output,
+				       row->has_runs && metric_needs_runs(row->metric),
+				       row->run_cnt);
 		if (first && extras->estimates)
 			table_left(&table, "%s", estimate);
 		if (first && extras->per_call)
 			table_real(&table, output, per_call_of(report, row).runs, 1);
 		table_blanks(&table, first ? 0 : 1 + extras->estimates + extras->per_call);
 		if (costs) {
-			table_count_if(&table, output, row->has_value, row->value);
+			total_cell(&table, output, row, leader);
 			table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
 			cost_cells(&table, output, extras, report, row);
 		}
@@ -265,10 +286,11 @@ static void print_slices(const struct report *report, const struct row *row, enu
 {
 	const struct dimension_spec *dimension = &dimensions[by];
 	const struct row_slices *slices = &row->by[by];
-	struct extras extras = {};
+	struct extras extras = { .costs = true };
 	struct table table = {};
 
-	if (!slices->count || (row->error && row->has_runs && report->rows.count > 1))
+	if (!report->view.by[by] || !slices->count ||
+	    (row->error && row->has_runs && report->rows.count > 1))
 		return;
 	vec_for(slice, slices)
 		extras.range |= row->per_run.has_range && slice->per_run.has_range;
@@ -328,6 +350,12 @@ void report_write_text(const struct printer *printer, const void *result)
 	vec_for(row, &report->rows) {
 		for_each_dimension(by)
 			print_slices(report, row, DIMENSION_COUNT - 1 - by, output);
+		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
+			if (!row->places[kind].count)
+				continue;
+			print_caption(row, place_captions[kind], output->file);
+			places_print(&row->places[kind], kind, output);
+		}
 		if (row->histogram.count) {
 			print_caption(row, "per run", output->file);
 			bars_print(row, output);

@@ -22,6 +22,8 @@ struct sample_tree {
 	size_t metric_index;
 	VEC(struct annotated *) progs;
 	size_t attached; /* the first so many of them */
+	const struct program_object *object; /* or NULL */
+	size_t in_object; /* how many of them it has */
 	struct ksyms ksyms;
 	struct notes notes;
 	struct call_node recent; /* since the last read, not yet scaled */
@@ -40,7 +42,7 @@ static void take_sample(void *context, const struct sample *sample)
 	for (size_t i = sample->depth; i--;) {
 		const struct sample_frame *frame = &sample->frames[i];
 		const struct annotated *prog = frame->code ? frame->code->owner : NULL;
-		const struct source_line *line;
+		const struct line_span *span;
 		const char *name;
 
 		if (!prog) {
@@ -49,11 +51,20 @@ static void take_sample(void *context, const struct sample *sample)
 					  tick);
 			continue;
 		}
-		line = prog_lines_find(&prog->lines, frame->address);
-		node = call_enter(node, (struct call_site){ CALL_FUNC, line->function, NULL },
+		span = prog_lines_find(&prog->lines, frame->address);
+		name = span->line->function;
+		node = call_enter(node, (struct call_site){ CALL_FUNC, span->function, NULL },
 				  tick);
-		node = call_enter(node, (struct call_site){ CALL_LINE, NULL, line }, tick);
+		node = call_enter_frames(node, span->inlined, tick);
+		if (node->site.name != name)
+			node = call_enter(node, (struct call_site){ CALL_FUNC, name, NULL }, tick);
+		node = call_enter(node, (struct call_site){ CALL_LINE, NULL, span->line }, tick);
 	}
+}
+
+void sample_tree_use_object(struct method *method, const struct program_object *object)
+{
+	((struct sample_tree *)method)->object = object;
 }
 
 static void add_program(const struct sample_tree *self, const struct annotated *prog,
@@ -79,12 +90,9 @@ static void add_program(const struct sample_tree *self, const struct annotated *
 		notes_add(&added->notes, NOTE_LATE_ATTACH, PROG_LATE_NOTE);
 	sampler_add_notes(self->sampler, prog->tracked->gone, &added->notes);
 	if (!prog->lines.has_places)
-		notes_add(&added->notes, NOTE_NO_LINES,
-			  "it has no line information; build it with -g, and keep its BTF");
+		notes_add(&added->notes, NOTE_NO_LINES, NO_LINES_NOTE);
 	else if (!prog->lines.has_text)
-		notes_add(
-			&added->notes, NOTE_NO_SOURCE,
-			"its BTF has line numbers but no text, as after -fdebug-prefix-map; look them up in its source");
+		notes_add(&added->notes, NOTE_NO_SOURCE, NO_SOURCE_NOTE);
 }
 
 int sample_tree_read(struct method *method, bool restart, struct annotation *annotation)
@@ -196,6 +204,16 @@ static void tree_add_target(struct method *method, struct target *target)
 	*vec_push(&((struct sample_tree *)method)->progs) = xmemdup(&prog, sizeof(prog));
 }
 
+static int read_lines(struct sample_tree *self, struct prog_survey *survey, struct annotated *prog)
+{
+	if (self->object && program_object_has(self->object, prog->target)) {
+		self->in_object++;
+		return program_object_read_lines(self->object, survey, prog->target, &prog->lines);
+	}
+	prog_lines_read(survey, prog->target, NULL, &prog->lines);
+	return 0;
+}
+
 static int tree_attach(struct method *method)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
@@ -205,6 +223,7 @@ static int tree_attach(struct method *method)
 
 	while (self->attached < self->progs.count) {
 		struct annotated *prog = self->progs.items[self->attached++];
+		int err;
 
 		if (prog->refusal) {
 			refused = refused ?: prog;
@@ -213,10 +232,17 @@ static int tree_attach(struct method *method)
 		usable++;
 		prog->tracked = tracker_add(method->config->tracker, prog->target->id, prog->target,
 					    HOLD_ALWAYS);
-		prog_lines_read(survey, prog->target, &prog->lines);
+		err = read_lines(self, survey, prog);
+		if (err)
+			return err;
 		vec_for(func, &target_prog(prog->target)->funcs)
 			sampler_add_code(self->sampler, prog->tracked, func, prog);
 	}
+	if (self->object && usable && !self->in_object)
+		return log_err(
+			-EINVAL,
+			"%s is not the loaded program: it has none called %s; give the file that it was loaded from",
+			self->object->file.path, self->progs.items[0]->target->name);
 	if (!refused)
 		return 0;
 	if (!usable)

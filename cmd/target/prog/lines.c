@@ -2,15 +2,13 @@
 #include "target/prog/lines.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
-#include <ctype.h>
+
+#include "target/object/align.h"
 
 /* What the kernel says of one line in JIT code. */
 struct place {
 	size_t func;
-	__u32 file_off;
-	__u32 number;
-	__u32 text_off;
+	struct aligned_record source;
 	__u64 address;
 };
 
@@ -20,25 +18,23 @@ struct places {
 	size_t room;
 };
 
-static void add_place(struct places *places, const struct prog *prog,
-		      const struct bpf_line_info *record, __u64 address)
+static void add_place(struct places *places, const struct prog *prog, struct line_record record,
+		      __u64 address)
 {
 	/* Line 0 is code that the compiler made up or merged. It joins the line before it. */
-	if (!BPF_LINE_INFO_LINE_NUM(record->line_col))
+	if (!record.number)
 		return;
 	vec_for(func, &prog->funcs) {
 		if (address - func->address < func->length)
 			*vec_push(places) = (struct place){
 				.func = func - prog->funcs.items,
-				.file_off = record->file_name_off,
-				.number = BPF_LINE_INFO_LINE_NUM(record->line_col),
-				.text_off = record->line_off,
+				.source.record = record,
 				.address = address,
 			};
 	}
 }
 
-static void read_places(const struct prog *prog, struct places *places)
+static void read_places(const struct prog *prog, const struct btf *btf, struct places *places)
 {
 	AUTO_CLOSE int fd = prog_open(prog);
 	AUTO_FREE struct bpf_line_info *records = NULL;
@@ -67,18 +63,41 @@ static void read_places(const struct prog *prog, struct places *places)
 		/* An instruction may turn into no code at all, and then the next one has its
 		 * address. */
 		if (i + 1 == count || addresses[i + 1] != addresses[i])
-			add_place(places, prog, &records[i], addresses[i]);
+			add_place(places, prog, line_record_of(&records[i], btf), addresses[i]);
 	}
+}
+
+static const char *align_places(const struct prog *prog, const struct object_source *source,
+				struct places *places)
+{
+	AUTO_FREE struct aligned_record *records = xcalloc(places->count + 1, sizeof(*records));
+
+	for (size_t first = 0, end = 0; first < places->count; first = end) {
+		const char *name = prog->funcs.items[places->items[first].func].name;
+
+		for (; end < places->count && places->items[end].func == places->items[first].func;
+		     end++)
+			records[end] = places->items[end].source;
+		if (!source_align(source, name, records + first, end - first))
+			return name;
+	}
+	for (size_t i = 0; i < places->count; i++)
+		places->items[i].source = records[i];
+	return NULL;
 }
 
 static int compare_places(const void *a, const void *b)
 {
 	const struct place *left = a;
 	const struct place *right = b;
+	const struct aligned_record *a_source = &left->source;
+	const struct aligned_record *b_source = &right->source;
 
-	if (left->func != right->func)
-		return COMPARE(left->func, right->func);
-	return COMPARE(left->file_off, right->file_off) ?: COMPARE(left->number, right->number);
+	/* An inlined function is the same one wherever it was put. */
+	return strcmp(a_source->function ?: "", b_source->function ?: "") ?:
+		       (a_source->function ? 0 : COMPARE(left->func, right->func)) ?:
+		       strcmp(a_source->record.file ?: "", b_source->record.file ?: "") ?:
+		       COMPARE(a_source->record.number, b_source->record.number);
 }
 
 /* At a function's start, a real line comes after the one that stands for none, and so wins. */
@@ -91,38 +110,18 @@ static int compare_spans(const void *a, const void *b)
 		       ?: COMPARE(left->line->number, right->line->number);
 }
 
-/* Without its indentation, and with spaces for tabs. NULL if nothing is left. */
-static char *tidy_source(const char *source)
-{
-	AUTO_FREE char *text = xstrdup(source + strspn(source, " \t"));
-	size_t length = strlen(text);
-
-	while (length && isspace((unsigned char)text[length - 1]))
-		text[--length] = '\0';
-	for (char *tab = text; (tab = strchr(tab, '\t'));)
-		*tab = ' ';
-	return length ? take_ptr(text) : NULL;
-}
-
-static void describe(struct source_line *line, const struct place *place, const struct btf *btf)
-{
-	if (!place->number)
-		return;
-	line->number = place->number;
-	line->file = xstrdup(btf__name_by_offset(btf, place->file_off) ?: "");
-	line->text = tidy_source(btf__name_by_offset(btf, place->text_off) ?: "");
-}
-
-void prog_lines_read(struct prog_survey *survey, const struct target *target,
-		     struct prog_lines *lines)
+const char *prog_lines_read(struct prog_survey *survey, const struct target *target,
+			    const struct object_source *source, struct prog_lines *lines)
 {
 	const struct prog *prog = target_prog(target);
 	const struct btf *btf = prog->btf_id ? prog_survey_btf(survey, prog->btf_id) : NULL;
 	struct places places = {};
 	struct source_line *line = NULL;
+	const char *lacking;
 
 	if (btf)
-		read_places(prog, &places);
+		read_places(prog, btf, &places);
+	lacking = source ? align_places(prog, source, &places) : NULL;
 	*lines = (struct prog_lines){ .has_places = places.count != 0 };
 	for (size_t i = 0; i < prog->funcs.count; i++)
 		*vec_push(&places) =
@@ -130,20 +129,24 @@ void prog_lines_read(struct prog_survey *survey, const struct target *target,
 	vec_sort(&places, compare_places);
 	lines->lines = xcalloc(places.count, sizeof(*lines->lines));
 	vec_for(place, &places) {
+		const char *function = prog->funcs.items[place->func].name;
+
 		if (!line || compare_places(place - 1, place)) {
 			line = &lines->lines[lines->line_count++];
+			*line = source_line_of(place->source.function ?: function,
+					       &place->source.record);
 			line->target = target;
-			line->function = prog->funcs.items[place->func].name;
-			describe(line, place, btf);
 			lines->has_text |= line->text != NULL;
 		}
-		*vec_push(&lines->spans) = (struct line_span){ place->address, line };
+		*vec_push(&lines->spans) =
+			(struct line_span){ place->address, function, place->source.inlined, line };
 	}
 	vec_sort(&lines->spans, compare_spans);
 	vec_free(&places);
+	return lacking;
 }
 
-const struct source_line *prog_lines_find(const struct prog_lines *lines, __u64 address)
+const struct line_span *prog_lines_find(const struct prog_lines *lines, __u64 address)
 {
 	size_t low = 0;
 	size_t high = lines->spans.count;
@@ -156,15 +159,13 @@ const struct source_line *prog_lines_find(const struct prog_lines *lines, __u64 
 		else
 			high = middle;
 	}
-	return lines->spans.items[low].line;
+	return &lines->spans.items[low];
 }
 
 void prog_lines_clear(struct prog_lines *lines)
 {
-	for (size_t i = 0; i < lines->line_count; i++) {
-		free(lines->lines[i].file);
-		free(lines->lines[i].text);
-	}
+	for (size_t i = 0; i < lines->line_count; i++)
+		source_line_clear(&lines->lines[i]);
 	free(lines->lines);
 	vec_free(&lines->spans);
 	*lines = (struct prog_lines){};

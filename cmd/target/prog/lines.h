@@ -2,19 +2,13 @@
 /* From addresses in a program's JIT code to the source lines in its BTF. */
 #pragma once
 
+#include "target/object/source.h"
 #include "target/prog/prog.h"
-
-/* One line in one function. With `number` 0, it stands for code that has no line. */
-struct source_line {
-	const struct target *target;
-	const char *function;
-	char *file;
-	char *text; /* NULL where BTF has only the place */
-	__u32 number;
-};
 
 struct line_span {
 	__u64 address; /* it reaches to the next span's */
+	const char *function; /* the one that the kernel knows */
+	const struct inline_frame *inlined; /* the line's own function may lie deeper still */
 	const struct source_line *line;
 };
 
@@ -26,9 +20,13 @@ struct prog_lines {
 	bool has_text;
 };
 
-/* A program without line information gets one line, with number 0, for each function. */
-void prog_lines_read(struct prog_survey *survey, const struct target *target,
-		     struct prog_lines *lines);
+/*
+ * A program without line information gets one line, with number 0, for each function. `source`,
+ * which may be NULL, gives the inlined functions. Returns the name of a function that it lacks, or
+ * NULL.
+ */
+const char *prog_lines_read(struct prog_survey *survey, const struct target *target,
+			    const struct object_source *source, struct prog_lines *lines);
 /* `address` must lie in one of the program's functions. */
-const struct source_line *prog_lines_find(const struct prog_lines *lines, __u64 address);
+const struct line_span *prog_lines_find(const struct prog_lines *lines, __u64 address);
 void prog_lines_clear(struct prog_lines *lines);

@@ -3,15 +3,12 @@
 
 import gzip
 import json
-import re
 import struct
-import textwrap
 
 import pytest
 
 import captures
 from captures import pcap, pcapng, udp
-from guest import layout
 from rows import codes
 
 CASES = "$FIXTURES/gate_cases.bpf.o"
@@ -196,6 +193,20 @@ def test_forms_of_a_capture(m, with_pcap, form):
     assert packets(row) == {53: 3, 443: 2}
     assert steady_codes(row) == ({"packets_padded"} if form == "cut short" else set())
     assert packets(bench(m, f"{CASES}:length_of runs data_in capture")) == {60: 3, 1000: 2}
+
+
+@pytest.mark.parametrize("links, skipped", [
+    ([(captures.ETHERNET, 262144), (captures.ETHERNET, 65535)], 0),
+    ([(captures.COOKED2, 0), (captures.ETHERNET, 1500), (captures.RAW_IP, 1500)], 0),
+    ([(captures.WIFI, 65535), (captures.ETHERNET, 65535)], 1)])
+def test_a_merged_capture_of_unlike_interfaces(m, with_pcap, links, skipped):
+    copies = len(links) - skipped
+    # As mergecap joins them, and as cat does.
+    for content in (captures.merged(FRAMES, links), b"".join(pcapng(FRAMES, *link) for link in links)):
+        m.put("capture", content)
+        row = bench(m, f"{CASES}:port_of runs data_in capture")
+        assert packets(row) == {53: 3 * copies, 443: 2 * copies}
+        assert steady_codes(row) == ({"packets_skipped"} if skipped else set())
 
 
 def test_a_large_capture_is_counted_whole(m, with_pcap):
@@ -404,17 +415,3 @@ def test_setup_does_not_get_granted_privileges(m):
             setup 'grep -E "^Cap(Prm|Eff|Amb)" /proc/self/status'""")
     assert result.err.split()[1::2] == ["0" * 16] * 3
     assert packets(json.loads(result.out)[0]) == {2: 1}
-
-
-def test_the_gate_in_the_manual_fails_a_slower_build(m):
-    page = (layout.SOURCE / "Documentation/bpfprof-prog-bench.rst").read_text()
-    m.put("bpf-gate.sh", textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?5%\n", page, re.S)[0]))
-    m.put("traffic.pcap", udp(53))
-    m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_hash_100.bpf.o $@\n")
-    m.put("sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
-    result = m.sh("""set -e
-        mkdir tests; mv traffic.pcap tests; echo 'test -d $BPFPROF_MAPS' >tests/fill-maps.sh
-        git init -q .; git add Makefile; git -c user.name=a -c user.email=a commit -qm base
-        sed -i s/100/300/ Makefile
-        PATH=$PWD:$PATH sh bpf-gate.sh HEAD""", check=False)
-    assert result.status == 3, result

@@ -90,6 +90,7 @@ FILES = "cp $FIXTURES/demo_app app; cp app server; cp $FIXTURES/demo_filter.bpf.
 def test_an_example_runs_on_the_host(m, line):
     m.put("dns.pcap", captures.pcap([captures.udp(53), captures.udp(80)]))
     m.sh(f"""{FILES}; cp old.o new.o; cp /usr/lib/*/bpf/xdpfilt_alw_udp.o . || cp /usr/lib*/bpf/* .
+             cp $FIXTURES/gate_globals.bpf.o agent.o; cp dns.pcap traffic.pcap; : >fill-maps.sh
              bpfprof -j uprobe profile :parse time -- ./app >old.json
              cp old.json new.json; cp old.json release.json""")
     line = line.replace("instructions", "time")  # the host may have no PMU

@@ -263,3 +263,56 @@ def test_instances_that_a_build_renamed_are_summed(m, before, after):
     new = [func(mean, name, "/app") for name, mean in zip(after, (100, 700))]
     rows = diff(m, old, new)
     assert summary(rows) == [("f", 200, 400, "slower")] and "copies" in codes(rows[0])
+
+
+def spread(mean, p50, p99, most):
+    return row(mean, runs=2000, method="uprobe", per_run={
+        "mean": mean, "min": p50 * 0.9, "p50": p50, "p90": p50 * 1.1, "p99": p99, "max": most})
+
+
+def test_a_percentile_shows_what_preemption_hides_in_the_mean(m):
+    old, new = [spread(3000, 1000, 1300, 4e6)], [spread(4000, 2000, 2600, 4e6)]
+    assert run(m, old, new, "threshold 20%").status == 0
+    result = run(m, old, new, "-j stat p50 threshold 20%")
+    compared, = m.validate(json.loads(result.out))
+    assert (result.status, compared["stat"], compared["old"], compared["new"]) == (3, "p50", 1000, 2000)
+    assert json.loads(run(m, old, new, "-j stat p99").out)[0]["new"] == 2600
+    # Neighbouring buckets of the histogram are no change, even in a steady metric.
+    old, new = ([spread(p50, p50, p50, p50) | {"metric": "instructions"}] for p50 in (1040, 1072))
+    assert run(m, old, new, "stat p50 threshold 0%").status == 0
+    assert "gives no percentiles" in run(m, [row(1)], [row(2)], "stat p50").out
+    assert run(m, [row(1)], [row(2)], "stat p50 threshold 5%").status == 1
+
+
+def test_counts_stand_beside_the_costs(m):
+    old, new = ([row(100, runs=runs), row(1, metric="runs", runs=runs)] for runs in (1000, 10000))
+    compared, = diff(m, old, new)
+    assert (compared["old_run_cnt"], compared["new_run_cnt"]) == (1000, 10000)
+    assert "runs_differ" in codes(compared) and run(m, old, new, "threshold 5%").status == 0
+    assert "runs_differ" not in codes(diff(m, old, old)[0])
+
+
+def test_results_of_runs_alone_compare_their_counts(m):
+    for name, calls in (("few", 100), ("many", 1000)):
+        m.sh(f"bpfprof -j -o {name} uprobe profile $FIXTURES/stopwatch:framed runs"
+             f" -- stopwatch framed {calls}")
+    assert summary(m.rows("bpfprof -j diff few many")) == [("framed", 100, 1000, "slower")]
+    assert m.sh("bpfprof diff few many threshold 5%", check=False).status == 3
+    m.sh("bpfprof diff few few threshold 0%")
+    estimated = [row(1, metric="runs", runs=1100, run_cnt_ci95=[900, 1300])]
+    assert diff(m, [row(1, metric="runs", runs=1000)], estimated)[0]["verdict"] == "unclear"
+
+
+def test_each_return_value_is_held_to_the_threshold(m):
+    def filtered(dropping):
+        return [row(0.9 * 1000 + 0.1 * dropping, by_ret=[
+            {"ret": 1, "run_cnt": 10000, "per_run": {"mean": dropping}},
+            {"ret": 2, "run_cnt": 90000, "per_run": {"mean": 1000}}])]
+
+    result = run(m, filtered(100), filtered(300), "threshold 10%")
+    assert result.status == 0 and "for XDP_DROP it rose 200.0%" in result.out
+    assert run(m, filtered(100), filtered(300), "threshold 10% by_ret").status == 3
+    result = run(m, filtered(100), [row(100)], "threshold 10% by_ret")
+    assert result.status == 1 and "measure both sides with 'by_ret'" in result.err
+    result = run(m, filtered(100), [row(100, by_ret=[7])], "")
+    assert result.status == 1 and "'by_ret' of this row should be a list" in result.err

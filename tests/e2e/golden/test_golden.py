@@ -192,6 +192,16 @@ def test_prog_bench(transcript, check):
     check()
 
 
+def test_prog_bench_counts(transcript, check):
+    old, new = "$FIXTURES/gate_inlined_old.bpf.o", "$FIXTURES/gate_inlined.bpf.o"
+    transcript.run(f"{TABLE} markdown folded",
+                   f"prog bench {new}:elsewhere bpf_instructions code_bytes by_func")
+    transcript.run("text json markdown svg",
+                   f"prog bench {old}:inlines {new} by_ret by_func by_line")
+    transcript.replace(r"(?<=\")/[^\"]*/(?=gate_inlined.bpf.c)", "DIR/")
+    check()
+
+
 def test_uprobe_profile(transcript, check):
     work = "-- taskset -c 0 where_app slow 2 2"
     transcript.run(PROFILE, f"uprobe profile where_app:work time hist per_cpu by_ret {work}")

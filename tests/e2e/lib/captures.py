@@ -38,10 +38,19 @@ def block(kind: int, body: bytes) -> bytes:
     return struct.pack("<II", kind, len(body) + 12) + body + struct.pack("<I", len(body) + 12)
 
 
-def pcapng(frames: list[bytes], link: int = ETHERNET) -> bytes:
-    """With nanosecond times, and statistics at the end."""
-    parts = [block(0x0a0d0d0a, struct.pack("<IHHq", 0x1a2b3c4d, 1, 0, -1)),
-             block(1, struct.pack("<HHIHHB3xI", link, 0, 262144, 9, 1, 9, 0))]
-    for data in (relink(frame, link) for frame in frames):
-        parts.append(block(6, struct.pack("<5I", 0, 0, 1, len(data), len(data)) + data))
+def merged(frames: list[bytes], links: list[tuple[int, int]]) -> bytes:
+    """A pcapng file with the frames once for each link type and snap length.
+
+    It has nanosecond times, and statistics at the end.
+    """
+    parts = [block(0x0a0d0d0a, struct.pack("<IHHq", 0x1a2b3c4d, 1, 0, -1))]
+    parts += [block(1, struct.pack("<HHIHHB3xI", link, 0, snap, 9, 1, 9, 0)) for link, snap in links]
+    for frame in frames:
+        for index, (link, _) in enumerate(links):
+            data = relink(frame, link)
+            parts.append(block(6, struct.pack("<5I", index, 0, 1, len(data), len(data)) + data))
     return b"".join(parts) + block(5, struct.pack("<3I", 0, 0, 2))
+
+
+def pcapng(frames: list[bytes], link: int = ETHERNET, snap: int = 262144) -> bytes:
+    return merged(frames, [(link, snap)])

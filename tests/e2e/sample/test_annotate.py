@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from captures import udp
 from guest import layout
 from rows import codes
 
@@ -145,7 +146,7 @@ def test_svg_keeps_markup_as_text_and_needs_nothing_else(loaded):
     widths = {frame.find(f"{SVG}text").text: float(frame.get("width")[:-1])
               for frame in root.findall(f"{SVG}svg")}
     number = line_of("one quarter")
-    assert 10 < widths[f"{number}: {SOURCE[number - 1].strip()}"] < 40
+    assert 10 < widths[f"where.bpf.c:{number}: {SOURCE[number - 1].strip()}"] < 40
     assert widths["all"] == widths["where_lines"] == 100
     assert ["alert" in script.text for script in root.iter(f"{SVG}script")] == [False]
     assert "href" not in out and "url(" not in out
@@ -156,6 +157,47 @@ def test_svg_with_interval_leaves_one_picture(loaded):
     assert len(ElementTree.fromstring(loaded.read("flame.svg")).findall(f"{SVG}svg")) >= 4
     result = loaded.sh(annotate("where_lines", 1, "--format svg", "interval 1"), check=False)
     assert result.status == 2 and "-o" in result.err
+
+
+def test_limit_keeps_the_costliest_lines(loaded):
+    row, = loaded.rows(annotate("where_lines", 200000, words="limit 1"))
+    assert 0.5 < row["share"] < 0.9
+    text = loaded.sh(annotate("where_lines", 200000, "", "limit 1")).out
+    assert text.count("where.bpf.c:") == 1 and re.search(r"^\d+ more past the limit$", text, re.M)
+
+
+INLINED = "$FIXTURES/gate_inlined.bpf.o"
+RUN_INLINED = "-- sh -c 'progtool loop inlined/inlines 3000000 >/dev/null'"
+
+
+@pytest.mark.on("host", "arm64-6.12")
+def test_the_object_names_the_inlined_functions(m):
+    m.sh(f"progtool load {INLINED} inlined inlines")
+    words = f"prog annotate pinned /sys/fs/bpf/inlined/inlines object {INLINED} {RUN_INLINED}"
+    if m.is_guest:
+        words = words.replace("3000000", "300000")
+    result = m.sh(f"bpfprof --format folded {words}", timeout=180)
+    stacks = {re.sub(r";gate_inlined.bpf.c:\d+.*", "", line) for line in result.out.splitlines()}
+    assert {"inlines", "inlines;parse", "inlines;parse;checksum"} <= stacks
+    assert re.search(r"^inlines;gate_inlined.bpf.c:\d+;count;checksum;gate", result.out, re.M)
+    assert "own loader" not in result.err
+    if not m.is_guest:
+        # Both copies of it are one row, and have 800 of the 1,500 instructions.
+        row, = [row for row in m.rows(f"bpfprof -j {words}") if row["source"] == "WORK(400);"]
+        assert row["function"] == "checksum" and 0.35 < row["share"] < 0.7
+
+
+@pytest.mark.parametrize("file, message", [
+    ("$FIXTURES/gate_inlined_old.bpf.o", "the lines of inlines differ"),
+    ("$FIXTURES/gate_inlined_other.bpf.o", "is another build of inlines"),
+    ("$FIXTURES/known.bpf.o", "it has none called inlines"),
+    ("stripped.o", "has no DWARF"),
+    ("missing.o", "cannot open missing.o")])
+def test_an_object_that_is_not_the_program_is_refused(m, file, message):
+    m.sh(f"progtool load {INLINED} inlined inlines; llvm-strip -g -o stripped.o {INLINED}")
+    result = m.sh(f"bpfprof prog annotate pinned /sys/fs/bpf/inlined/inlines object {file}"
+                  " duration 0.1", check=False)
+    assert result.status == 1 and message in result.err, result
 
 
 def test_a_program_without_btf_is_one_row(loaded):
@@ -247,3 +289,16 @@ def test_xdp_filter(m):
     assert rows[0]["source"] or "no_source" in codes(rows[0])
     assert any("xdpfilt_prog.h" in (row["file"] or "") for row in rows)
     assert any("lookup" in call["name"] for row in rows for call in row["calls"])
+
+
+def test_the_inlined_functions_of_xdp_filter(m):
+    path = m.sh("ls /usr/lib*/bpf/xdpfilt_alw_all.o /usr/lib/*/bpf/xdpfilt_alw_all.o",
+                check=False).out.strip()
+    m.put("packet", udp(53))
+    pin = "pinned /sys/fs/bpf/filter"
+    rows = m.rows(f"bpftool prog load {path} /sys/fs/bpf/filter;"
+                  f" bpfprof -j -o rows prog annotate {pin} object {path} --"
+                  f" bpftool prog run {pin} data_in packet repeat 10000000 >/dev/null; cat rows")
+    functions = {row["function"] for row in rows}
+    assert {"lookup_verdict_ethernet", "lookup_verdict_ipv4", "lookup_verdict_udp"} <= functions
+    assert not {"lookup_verdict_ipv6", "lookup_verdict_tcp"} & functions

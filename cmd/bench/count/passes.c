@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Counts a program's instructions for each input. Every pass takes the inputs once, in order, on a
+ * new instance whose maps are as `setup` leaves them. So it does just what the plain first pass
+ * did, which is checked. A second pass shows whether the counts depend on anything else.
+ */
+#include <errno.h>
+
+#include "bench/count/stacks.h"
+#include "bench/state.h"
+#include "host/signals.h"
+
+#define PASSES 2
+#define MOST_PARTS 64
+
+struct passes {
+	struct runner *runner;
+	size_t side;
+	struct counted counted;
+	__u64 (*costs)[PASSES][COUNTED_METRICS]; /* by input */
+	__s32 *results; /* by input, in the first pass */
+	__u64 outcomes[PASSES]; /* of all inputs together */
+	bool unlike_plain;
+	bool refused; /* the kernel would not load the counters */
+};
+
+static int run_inputs(struct passes *self, size_t pass, int prog_fd)
+{
+	struct runner *runner = self->runner;
+
+	for (size_t input = 0; input < runner->bench->inputs; input++) {
+		int err = runner_run_once(runner, input, prog_fd);
+		__u64 outcome;
+
+		if (err)
+			return err == -EINTR ? err : call_explain(&runner->call, err);
+		counted_take(&self->counted, !pass, self->costs[input][pass]);
+		outcome = call_outcome(&runner->call);
+		self->outcomes[pass] += outcome * (2 * input + 1);
+		self->unlike_plain |= outcome != runner->first_outcomes[self->side][input];
+		if (!pass)
+			self->results[input] = call_result(&runner->call);
+	}
+	return 0;
+}
+
+static int run_part(struct passes *self, size_t pass, struct rewrite_part part)
+{
+	struct runner *runner = self->runner;
+	AUTO(object_clear) struct object object = object_like(self->counted.plain);
+	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
+	int err = loaded_enter(&prog, &object);
+
+	if (err)
+		return err;
+	err = counted_load(&self->counted, part, &object);
+	self->refused = err != 0;
+	/* `setup` would inherit the one CPU. The runs need it, for maps with a value for each. */
+	affinity_set(&runner->allowed);
+	err = err ?: loaded_set_up(&prog, runner->config->setup) ?: counted_check_callees(&object);
+	if (runner->cpu >= 0)
+		affinity_pin(runner->cpu);
+	if (err)
+		return err;
+	/* It may have run the program. */
+	counted_take(&self->counted, false, (__u64[COUNTED_METRICS]){});
+	return run_inputs(self, pass, prog.prog_fd);
+}
+
+static int run_passes(struct passes *self, __u32 parts)
+{
+	int err = 0;
+
+	memset(self->costs, 0, self->runner->bench->inputs * sizeof(*self->costs));
+	memset(self->outcomes, 0, sizeof(self->outcomes));
+	self->unlike_plain = false;
+	counted_forget(&self->counted);
+	for (size_t i = 0; !err && i < PASSES * parts; i++)
+		err = run_part(self, i / parts,
+			       (struct rewrite_part){ i % parts, parts, parts == 1 });
+	return err;
+}
+
+/* The counters add to the verifier's work, and to the length of jumps. */
+static int run_in_fewest_parts(struct passes *self, __u32 *parts)
+{
+	int err;
+
+	for (*parts = 1; (err = run_passes(self, *parts)) && self->refused; *parts *= 2) {
+		AUTO_FREE char *why = xstrdup(log_last_error());
+
+		log_debug("%u parts are too few", *parts);
+		if (signals_stop_pending())
+			return -EINTR;
+		if (*parts == MOST_PARTS)
+			return log_err(err, "it cannot take even 1 in %d of its counters: %s",
+				       MOST_PARTS, why);
+	}
+	return err;
+}
+
+static int check_steady(struct passes *self, __u32 parts)
+{
+	struct bench *bench = self->runner->bench;
+	struct notes *notes = &bench->sides[self->side].count_notes;
+	bool chance = counted_met_chance(&self->counted);
+	size_t differing = 0;
+
+	for (size_t input = 0; input < bench->inputs; input++)
+		differing += memcmp(self->costs[input][0], self->costs[input][1],
+				    sizeof(self->costs[input][0])) != 0;
+	if (differing && parts > 1)
+		return log_err(
+			-EAGAIN,
+			"it is so large that it must be counted in parts, and these do not add up, since its runs vary; make it independent of the clock and of random numbers");
+	if (self->unlike_plain && !chance && self->outcomes[0] == self->outcomes[1])
+		return log_err(
+			-EILSEQ,
+			"with counters it gives other verdicts or packets than without; make sure that 'setup' does the same each time");
+	if (differing)
+		notes_add(
+			notes, NOTE_MAY_VARY,
+			"a second pass gave other counts for %zu of %zu inputs, as when a program reads the clock or random numbers",
+			differing, bench->inputs);
+	else if (chance)
+		notes_add(
+			notes, NOTE_MAY_VARY,
+			"it reads the clock or random numbers, so its counts may vary, although two passes gave the same");
+	return 0;
+}
+
+static void sum_up(const struct passes *self, enum exact_metric metric)
+{
+	struct bench *bench = self->runner->bench;
+	const struct object_source *source = self->runner->config->sources[self->side];
+	struct exact_reading *reading = &bench->sides[self->side].exact[metric];
+	AUTO_FREE struct counted_run *runs = xcalloc(bench->inputs, sizeof(*runs));
+
+	for (size_t i = 0; i < bench->inputs; i++)
+		runs[i] = (struct counted_run){
+			self->results[i], { self->costs[i][0][metric], self->costs[i][1][metric] }
+		};
+	exact_of_runs(runs, bench->inputs, BENCH_MAX_RETURNS, reading);
+	if (!source)
+		return;
+	object_source_add_notes(source, &bench->sides[self->side].count_notes);
+	vec_for(prog, &self->counted.progs)
+		stacks_add(prog, source, metric, &reading->stacks);
+}
+
+static int count(struct passes *self)
+{
+	struct runner *runner = self->runner;
+	__u32 parts = 1;
+	int err = counted_plan(&self->counted, &runner->config->objects[self->side],
+			       &runner->verified[self->side]);
+
+	err = err ?: run_in_fewest_parts(self, &parts) ?: check_steady(self, parts);
+	for (enum exact_metric metric = 0; !err && metric < COUNTED_METRICS; metric++)
+		sum_up(self, metric);
+	return err;
+}
+
+int runner_count(struct runner *runner, size_t side)
+{
+	struct bench_side *found = &runner->bench->sides[side];
+	struct passes passes = { .runner = runner, .side = side };
+	/* A failure may only lead to another try, or to a gap in the results. */
+	enum log_level level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
+	int err;
+
+	passes.costs = xcalloc(runner->bench->inputs, sizeof(*passes.costs));
+	passes.results = xcalloc(runner->bench->inputs, sizeof(*passes.results));
+	err = count(&passes);
+	log_set_level(level);
+	counted_clear(&passes.counted);
+	free(passes.costs);
+	free(passes.results);
+	if (!err || err == -EINTR)
+		return err;
+	found->count_error = xstrdup(log_last_error());
+	if (!runner->config->is_one_of_many)
+		return log_err(err, "cannot count the instructions of %s in %s: %s",
+			       found->target->name, found->target->binary, found->count_error);
+	return step_down(&runner->config->probe, "cannot count the instructions of %s in %s: %s",
+			 found->target->name, found->target->binary, found->count_error);
+}

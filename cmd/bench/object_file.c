@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bench/object_file.h"
+
+#include <elf.h>
+#include <errno.h>
+
+#include "base/text.h"
+#include "bench/object_log.h"
+#include "bench/runnable.h"
+
+static int check_header(const struct object_file *file)
+{
+	const char *name = input_name(file->path);
+	Elf64_Ehdr header;
+
+	if (file->image.size < SELFMAG || memcmp(file->image.data, ELFMAG, SELFMAG) != 0)
+		return log_err(
+			-ENOEXEC,
+			"%s is not an ELF object; give what clang -O2 -g -target bpf -c makes",
+			name);
+	if (file->image.size >= sizeof(header)) {
+		memcpy(&header, file->image.data, sizeof(header));
+		if (header.e_machine != EM_BPF)
+			return log_err(
+				-ENOEXEC,
+				"%s is not little-endian BPF code; compile it with clang -target bpf",
+				name);
+		if (header.e_shoff <= file->image.size &&
+		    (size_t)header.e_shnum * header.e_shentsize <=
+			    file->image.size - header.e_shoff)
+			return 0;
+	}
+	return log_err(-ENOEXEC, "%s is cut short after %zu bytes; build or copy it again", name,
+		       file->image.size);
+}
+
+struct bpf_object *object_file_parse(const struct object_file *file, const int *legacy_fds)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bench");
+	struct bpf_program *program;
+	struct bpf_object *bpf;
+
+	if (legacy_fds)
+		legacy_maps_link(&file->legacy, legacy_fds, file->image.data);
+	bpf = bpf_object__open_mem(file->image.data, file->image.size, &options);
+	if (!bpf)
+		return NULL;
+	bpf_object__for_each_program(program, bpf) runnable_guess_type(program);
+	settings_apply(&file->settings, bpf);
+	return bpf;
+}
+
+int object_file_open(const char *word, struct object_file *file)
+{
+	const char *colon = access(word, F_OK) ? strrchr(word, ':') : NULL;
+	AUTO(object_log_end) struct object_log log = {};
+	int err;
+
+	if (colon && strchr(colon, '/'))
+		colon = NULL;
+	file->path = xcheck(strndup(word, colon ? (size_t)(colon - word) : strlen(word)));
+	file->name = colon && colon[1] ? colon + 1 : NULL;
+	err = input_read(file->path, OBJECT_MAX_BYTES, &file->image) ?: check_header(file);
+	err = err ?: legacy_maps_extract(&file->image, file->path, &file->legacy);
+	if (err)
+		return err;
+	object_log_begin(&log);
+	file->bpf = object_file_parse(file, NULL);
+	if (!file->bpf)
+		return log_err(-ENOEXEC, "libbpf cannot read %s: %s; --debug shows more",
+			       file->path, object_log_reason(errno));
+	return 0;
+}
+
+/* The only program, or the only one that can be run. */
+static struct bpf_program *sole_program(const struct bpf_object *bpf)
+{
+	struct bpf_program *runnable = NULL;
+	struct bpf_program *program;
+	size_t runnables = 0;
+	size_t count = 0;
+
+	bpf_object__for_each_program(program, bpf)
+	{
+		count++;
+		if (runnable_of(program)) {
+			runnable = program;
+			runnables++;
+		}
+	}
+	if (runnables)
+		return runnables == 1 ? runnable : NULL;
+	return count ? bpf_object__next_program(bpf, NULL) : NULL;
+}
+
+int object_file_reject(const struct object_file *file, const char *wanted)
+{
+	struct text_hint hint = { .word = wanted ?: "" };
+	AUTO_FREE char *names = NULL;
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, file->bpf)
+	{
+		text_append(&names, ", ", bpf_program__name(program));
+		text_hint_offer(&hint, bpf_program__name(program));
+	}
+	if (!names)
+		return log_err(
+			-ENOENT,
+			"%s holds no program; put its function in a section, as with SEC(\"xdp\")",
+			file->path);
+	if (!wanted)
+		return log_err(-EUSAGE,
+			       "%s holds several programs; write '%s:*', or %s:NAME with one of %s",
+			       file->path, file->path, file->path, names);
+	return log_err(-ENOENT, "%s has no program '%s'; %s %s%s", file->path, wanted,
+		       hint.best ? "did you mean" : "it has", hint.best ?: names,
+		       hint.best ? "?" : "");
+}
+
+int object_file_choose(const struct object_file *file, const char *otherwise,
+		       const struct bpf_program **out)
+{
+	const char *name = file->name ?: otherwise;
+
+	*out = file->name ? NULL : sole_program(file->bpf);
+	if (!*out && name)
+		*out = bpf_object__find_program_by_name(file->bpf, name);
+	if (!*out)
+		return object_file_reject(file, file->name);
+	if (!bpf_program__type(*out))
+		return log_err(
+			-EOPNOTSUPP,
+			"the section '%s' of %s in %s names no program type; use one such as SEC(\"xdp\") or SEC(\"tc\")",
+			bpf_program__section_name(*out), bpf_program__name(*out), file->path);
+	return 0;
+}
+
+void object_file_clear(struct object_file *file)
+{
+	bpf_object__close(file->bpf);
+	settings_clear(&file->settings);
+	legacy_maps_clear(&file->legacy);
+	bytes_clear(&file->image);
+	free(file->path);
+	*file = (struct object_file){};
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bench/suite.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "bench/call.h"
+#include "bench/input/packet_file.h"
+#include "host/signals.h"
+
+#define DEFAULT_LIMIT_NS (3 * NS_PER_S)
+/* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
+#define LINEAR_PACKET_BYTES 3072
+#define RUNNABLE_TYPES \
+	"xdp, tc, socket, cgroup_skb, lwt, flow_dissector, sk_lookup, netfilter, raw_tp and syscall"
+
+/* A build may have gained or lost a variable, so one file is enough. */
+static int apply_setting(struct suite *suite, const char *assignment)
+{
+	const struct object_file *lacking = NULL;
+	size_t found = 0;
+
+	for (struct object_file *file = suite->files; file < suite->files + suite->file_count;
+	     file++) {
+		int err = settings_add(&file->settings, file->bpf, file->path, assignment);
+
+		if (err && err != -ENOENT)
+			return err;
+		found += !err;
+		lacking = err ? file : lacking;
+	}
+	if (!lacking)
+		return 0;
+	if (!found)
+		return settings_reject(lacking->bpf, lacking->path, assignment);
+	return step_down(&suite->config.probe,
+			 "%s has no variable for %s, so only the other file gets it", lacking->path,
+			 assignment);
+}
+
+static int select_one(struct suite *suite)
+{
+	struct suite_entry *entry = vec_push(&suite->entries);
+
+	for (size_t i = 0; i < suite->file_count; i++) {
+		const struct bpf_program *program;
+		int err = object_file_choose(&suite->files[i], suite->files[!i].name, &program);
+
+		if (err)
+			return err;
+		entry->objects[i] = object_of(&suite->files[i], program, &suite->targets);
+	}
+	return 0;
+}
+
+static struct suite_entry *entry_for(struct suite *suite, const char *name)
+{
+	vec_for(entry, &suite->entries) {
+		if (entry->objects[0].file && !strcmp(entry->objects[0].target->name, name))
+			return entry;
+	}
+	return vec_push(&suite->entries);
+}
+
+/* A pattern holds for both files, unless the other has its own. Programs pair up by name. */
+static int select_matching(struct suite *suite)
+{
+	for (size_t i = 0; i < suite->file_count; i++) {
+		const struct object_file *file = &suite->files[i];
+		const char *glob = file->name ?: suite->files[!i].name;
+		struct bpf_program *program;
+
+		bpf_object__for_each_program(program, file->bpf)
+		{
+			const char *name = bpf_program__name(program);
+
+			if (bpf_program__type(program) && !fnmatch(glob, name, 0))
+				entry_for(suite, name)->objects[i] =
+					object_of(file, program, &suite->targets);
+		}
+	}
+	if (!suite->entries.count)
+		return object_file_reject(suite->files,
+					  suite->files[0].name ?: suite->files[1].name);
+	return 0;
+}
+
+static const struct object *any_side(const struct suite_entry *entry)
+{
+	return &entry->objects[entry->objects[0].file ? 0 : 1];
+}
+
+static int check_types(const struct suite *suite)
+{
+	const struct bench_config *config = &suite->config;
+	const struct object *first = any_side(suite->entries.items);
+	bool any_runs = false;
+
+	vec_for(entry, &suite->entries) {
+		const struct object *pair = entry->objects;
+
+		any_runs |= any_side(entry)->runnable != NULL;
+		if (pair[0].file && pair[1].file && pair[0].runnable != pair[1].runnable)
+			return log_err(
+				-EINVAL,
+				"%s:%s is of type %s and %s:%s of type %s; compare programs of one type",
+				pair[0].file->path, pair[0].target->name, pair[0].target->type,
+				pair[1].file->path, pair[1].target->name, pair[1].target->type);
+	}
+	if (!any_runs && (config->needs_verdicts ||
+			  !metric_set_has(&config->probe.metrics, metric_is_from_load)))
+		return log_err(
+			-EOPNOTSUPP,
+			"the kernel cannot test-run %s in %s (section '%s'), only " RUNNABLE_TYPES
+			" programs; ask only for verified_instructions, stack_bytes or code_bytes, or load it and use 'prog profile'",
+			first->target->name, first->file->path,
+			bpf_program__section_name(bpf_object__find_program_by_name(
+				first->file->bpf, first->target->name)));
+	vec_for(entry, &suite->entries) {
+		const struct object *object = any_side(entry);
+
+		if (!object->runnable && metric_set_has(&config->probe.metrics, metric_needs_runs))
+			return step_down(
+				&config->probe,
+				"the kernel cannot test-run some programs, such as %s, so their runs are not measured",
+				object->target->name);
+	}
+	return 0;
+}
+
+/* 0 if no program takes a packet. */
+static size_t longest_packet(const struct suite *suite)
+{
+	size_t longest = 0;
+
+	vec_for(entry, &suite->entries) {
+		for (const struct object *object = entry->objects;
+		     object < entry->objects + BENCH_SIDES; object++) {
+			const struct bpf_program *program;
+
+			if (!object->runnable || object->runnable->input == INPUT_CONTEXT)
+				continue;
+			program = bpf_object__find_program_by_name(object->file->bpf,
+								   object->target->name);
+			if (strcmp(bpf_program__section_name(program), "xdp.frags") != 0)
+				return LINEAR_PACKET_BYTES;
+			longest = PACKET_MAX_BYTES;
+		}
+	}
+	return longest;
+}
+
+static int read_inputs(struct suite *suite, const struct args *args)
+{
+	struct bench_config *config = &suite->config;
+	int err = args->ctx_in ? input_read(args->ctx_in, CONTEXT_MAX_BYTES, &config->context) : 0;
+
+	if (err)
+		return err;
+	config->packets.max_size = longest_packet(suite);
+	if (!config->packets.max_size) {
+		if (!args->data_in)
+			return 0;
+		return log_err(-EUSAGE, "a %s program takes no packet; give its input with ctx_in",
+			       any_side(suite->entries.items)->target->type);
+	}
+	err = packets_read(args->data_in, &config->packets);
+	if (err || !config->packets.ends_early)
+		return err;
+	return step_down(&config->probe,
+			 "%s ends inside a packet, so only the %zu before it count; copy it again",
+			 input_name(args->data_in), config->packets.list.count);
+}
+
+/* Only the counted metrics have stacks. */
+static int settle_metrics(struct metric_set *metrics, bool wants_stacks)
+{
+	if (!wants_stacks || metric_set_has(metrics, metric_is_counted))
+		return 0;
+	if (metrics->count == METRIC_MAX)
+		return log_err(
+			-EUSAGE,
+			"functions and lines need bpf_instructions; name it in place of another metric");
+	if (metrics->defaulted)
+		*metrics = (struct metric_set){};
+	metric_set_ensure(metrics, "bpf_instructions");
+	return 0;
+}
+
+int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
+{
+	struct bench_config *config = &suite->config;
+	int err;
+
+	suite->file_count = args->words.count;
+	suite->wants_stacks = wants_stacks;
+	*config = (struct bench_config){
+		.setup = args->setup,
+		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
+		.compares = suite->file_count > 1,
+		.needs_verdicts = args->same_verdicts,
+		.judges_verdicts = args->view.by[BY_RET],
+	};
+	method_config_init(&config->probe, args, NULL);
+	err = settle_metrics(&config->probe.metrics, wants_stacks);
+	for (size_t i = 0; !err && i < suite->file_count; i++) {
+		err = object_file_open(args->words.items[i], &suite->files[i]);
+		config->is_one_of_many |=
+			suite->files[i].name && text_is_glob(suite->files[i].name);
+		if (!err && wants_stacks)
+			object_source_read(&suite->files[i].image, &suite->names,
+					   &suite->sources[i]);
+	}
+	vec_for(assignment, &args->settings)
+		err = err ?: apply_setting(suite, *assignment);
+	err = err ?: config->is_one_of_many ? select_matching(suite) : select_one(suite);
+	return err ?: check_types(suite) ?: read_inputs(suite, args);
+}
+
+static int measure_entry(struct suite *suite, struct suite_entry *entry)
+{
+	struct bench_config *config = &suite->config;
+	/* A benchmark drops the packets that its type of program refuses. */
+	struct packets all = config->packets;
+	int err;
+
+	config->count = 0;
+	for (size_t i = 0; i < BENCH_SIDES; i++) {
+		if (!entry->objects[i].file)
+			continue;
+		config->sources[config->count] = suite->wants_stacks ? &suite->sources[i] : NULL;
+		config->objects[config->count++] = object_like(&entry->objects[i]);
+	}
+	if (all.list.count)
+		config->packets.list.items =
+			xmemdup(all.list.items, all.list.count * sizeof(*all.list.items));
+	entry->bench = xcalloc(1, sizeof(*entry->bench));
+	entry->bench->is_removed = config->compares && !entry->objects[1].file;
+	err = bench_measure(config, entry->bench);
+	suite->elapsed_ns += entry->bench->elapsed_ns;
+	if (all.list.count)
+		vec_free(&config->packets.list);
+	config->packets = all;
+	for (size_t i = 0; i < BENCH_SIDES; i++)
+		object_clear(&config->objects[i]);
+	return err;
+}
+
+int suite_measure(struct suite *suite)
+{
+	bool any = false;
+
+	vec_for(entry, &suite->entries) {
+		size_t done = entry - suite->entries.items;
+		int err;
+
+		/* A gate must not pass on a part of the programs. */
+		if (done && signals_stop_pending())
+			return log_err(-EINTR, "a signal came after %zu of %zu programs", done,
+				       suite->entries.count);
+		err = measure_entry(suite, entry);
+		if (err)
+			return err;
+		any |= !entry->bench->refused;
+	}
+	return any ? 0 : log_err(-ENODATA, "no program could be loaded; name one alone to see why");
+}
+
+void suite_clear(struct suite *suite)
+{
+	vec_for(entry, &suite->entries) {
+		if (entry->bench)
+			bench_clear(entry->bench);
+		free(entry->bench);
+	}
+	vec_free(&suite->entries);
+	bench_config_clear(&suite->config);
+	for (size_t i = 0; i < BENCH_SIDES; i++) {
+		object_source_clear(&suite->sources[i]);
+		object_file_clear(&suite->files[i]);
+	}
+	names_clear(&suite->names);
+	targets_clear(&suite->targets);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* All that one `prog bench` measures: the programs that it selects in one file, or pairs in two. */
+#pragma once
+
+#include "bench/bench.h"
+
+/* A side that lacks the program has no file. */
+struct suite_entry {
+	struct object objects[BENCH_SIDES];
+	struct bench *bench;
+};
+
+struct suite {
+	struct object_file files[BENCH_SIDES];
+	size_t file_count;
+	struct object_source sources[BENCH_SIDES]; /* read only if `wants_stacks` */
+	struct names names;
+	struct targets targets;
+	VEC(struct suite_entry) entries;
+	struct bench_config config;
+	bool wants_stacks;
+	__u64 elapsed_ns;
+};
+
+/* Reads the files and the inputs that `args` names, into a zeroed suite, and selects the programs.
+ */
+int suite_open(struct suite *suite, const struct args *args, bool wants_stacks);
+int suite_measure(struct suite *suite);
+void suite_clear(struct suite *suite);

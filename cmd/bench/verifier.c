@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bench/verifier.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "target/prog/prog.h"
+
+#define LOG_BYTES (1U << 20)
+
+static const char *text_after(const char *log, const char *words)
+{
+	const char *found = strstr(log, words);
+
+	return found && isdigit((unsigned char)found[strlen(words)]) ? found + strlen(words) : NULL;
+}
+
+/* Linux 7.3 has a line "subprog N ... stack 8" for each function, and earlier ones "stack depth
+ * 8+32". */
+static void read_stacks(const char *log, struct verified_prog *prog)
+{
+	const char *depth = text_after(log, "stack depth ");
+
+	for (char *end; depth; depth = *end == '+' ? end + 1 : NULL)
+		*vec_push(&prog->stack_bytes) = strtoul(depth, &end, 10);
+	while ((log = text_after(log, "\nsubprog ")) && (depth = text_after(log, " stack ")))
+		*vec_push(&prog->stack_bytes) = strtoul(depth, NULL, 10);
+}
+
+static int add_program(const struct bpf_program *program, struct verified *verified)
+{
+	size_t size;
+	const char *log = bpf_program__log_buf(program, &size);
+	const char *processed = text_after(log, "\nprocessed ");
+	struct verified_prog *prog = vec_push(verified);
+	struct bpf_prog_info info;
+
+	read_stacks(log, prog);
+	if (!processed || !prog->stack_bytes.count ||
+	    prog_read_info(bpf_program__fd(program), &info))
+		return log_err(-ENODATA, "this kernel's verifier gives no statistics for %s",
+			       bpf_program__name(program));
+	prog->name = xstrdup(bpf_program__name(program));
+	prog->instructions = strtoull(processed, NULL, 10);
+	prog->code_bytes = info.xlated_prog_len;
+	return 0;
+}
+
+int verified_read(const struct object *like, struct verified *verified)
+{
+	AUTO(object_clear) struct object object = object_like(like);
+	AUTO(object_clear) struct object again = object_like(like);
+	struct bpf_program *program;
+	VEC(char *) logs = {};
+	int err = object_parse(&object);
+
+	if (err)
+		return err;
+	bpf_object__for_each_program(program, object.bpf)
+	{
+		if (!bpf_program__autoload(program))
+			continue;
+		*vec_push(&logs) = xcalloc(LOG_BYTES, 1);
+		bpf_program__set_log_buf(program, logs.items[logs.count - 1], LOG_BYTES);
+		bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
+	}
+	err = object_load_quietly(&object);
+	/* Only the ordinary log says why. */
+	if (err)
+		err = object_parse(&again) ?: object_load(&again) ?: log_err(err, "cannot load %s with the verifier's statistics: %s", like->file->path, strerror(-err));
+	bpf_object__for_each_program(program, object.bpf)
+	{
+		if (!err && bpf_program__fd(program) >= 0)
+			err = add_program(program, verified);
+	}
+	if (!err)
+		settings_note_zeros(&like->file->settings, object.bpf, &like->target->notes);
+	vec_for(log, &logs)
+		free(*log);
+	vec_free(&logs);
+	return err;
+}
+
+const struct verified_prog *verified_find(const struct verified *verified, const char *name)
+{
+	const struct verified_prog *prog = verified->items;
+
+	while (strcmp(prog->name, name) != 0)
+		prog++;
+	return prog;
+}
+
+void verified_clear(struct verified *verified)
+{
+	vec_for(prog, verified) {
+		free(prog->name);
+		vec_free(&prog->stack_bytes);
+	}
+	vec_free(verified);
+}

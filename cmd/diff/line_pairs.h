@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which line of a new source each line of an old one has become, although the numbers have moved.
+ */
+#pragma once
+
+#include "target/source_line.h"
+
+struct line_pairs {
+	const struct source_line *old;
+	const struct source_line **partners; /* by old line; NULL for one that has gone */
+};
+
+/* Both lists are in the order of function, file and number, and must outlive the result. */
+struct line_pairs line_pairs_find(const struct source_line *old, size_t old_count,
+				  const struct source_line *new, size_t new_count);
+/* The partner of an old line, or else that line. */
+const struct source_line *line_pairs_follow(const struct line_pairs *pairs,
+					    const struct source_line *old);
+void line_pairs_clear(struct line_pairs *pairs);

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/object/inlines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "target/object/sections.h"
+
+#define DEPTH_MAX 256
+/* Before LLVM 13, addresses in DWARF had the first. */
+#define RELOCATION_64_64 1
+#define RELOCATION_64_ABS64 2
+
+/*
+ * Each section of code starts at 0, and libdw applies no relocations for BPF. Offsets into other
+ * sections of DWARF are right as they stand, so only the addresses of code need their section.
+ */
+static void relocate(const struct object_elf *elf, const struct object_section *table)
+{
+	struct object_section debug = object_section(elf, table->header.sh_info);
+
+	if (strncmp(debug.name, ".debug_", strlen(".debug_")) != 0)
+		return;
+	if (debug.header.sh_flags & SHF_COMPRESSED) {
+		if (elf_compress(elf_getscn(elf->elf, table->header.sh_info), 0, 0) < 0)
+			return;
+		debug = object_section(elf, table->header.sh_info);
+	}
+	for (size_t i = 0; i < table->size / sizeof(Elf64_Rel); i++) {
+		Elf64_Rel relocation;
+		GElf_Sym symbol;
+		__u64 address;
+		__u32 type;
+
+		memcpy(&relocation, table->data + i * sizeof(relocation), sizeof(relocation));
+		type = ELF64_R_TYPE(relocation.r_info);
+		if ((type != RELOCATION_64_64 && type != RELOCATION_64_ABS64) ||
+		    debug.size < sizeof(address) ||
+		    relocation.r_offset > debug.size - sizeof(address) ||
+		    !object_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol) ||
+		    !(object_section(elf, symbol.st_shndx).header.sh_flags & SHF_EXECINSTR))
+			continue;
+		memcpy(&address, debug.data + relocation.r_offset, sizeof(address));
+		address += ((__u64)symbol.st_shndx << SOURCE_SECTION_SHIFT) + symbol.st_value;
+		memcpy(debug.data + relocation.r_offset, &address, sizeof(address));
+	}
+}
+
+static const struct inline_frame *add_frame(Dwarf_Die *die, const struct inline_frame *caller,
+					    struct names *names, struct object_source *source)
+{
+	struct inline_frame frame = { names_intern(names, dwarf_diename(die) ?: "(inlined)"),
+				      caller };
+	struct inline_frame *kept = xmemdup(&frame, sizeof(frame));
+	Dwarf_Addr base;
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+
+	*vec_push(&source->frames) = kept;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+		const struct source_span *past = object_source_seek(source, end);
+
+		for (struct source_span *span = object_source_seek(source, start); span < past;
+		     span++)
+			span->inlined = kept;
+	}
+	return kept;
+}
+
+/* A function comes before those inside it, so each span ends up with the innermost one. */
+static void read_unit(Dwarf_Die *unit, struct names *names, struct object_source *source)
+{
+	const struct inline_frame *callers[DEPTH_MAX] = {};
+	Dwarf_Die path[DEPTH_MAX];
+	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+
+	while (depth >= 0) {
+		const struct inline_frame *frame = callers[depth];
+		int tag = dwarf_tag(&path[depth]);
+
+		if (tag == DW_TAG_inlined_subroutine)
+			frame = add_frame(&path[depth], frame, names, source);
+		if (depth + 1 < DEPTH_MAX && !dwarf_child(&path[depth], &path[depth + 1])) {
+			callers[++depth] = frame;
+			continue;
+		}
+		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
+			depth--;
+	}
+}
+
+bool inlines_read(const struct bytes *image, struct names *names, struct object_source *source)
+{
+	AUTO(bytes_clear) struct bytes copy = { xmemdup(image->data, image->size), image->size };
+	AUTO(object_elf_close) struct object_elf elf = object_elf_open(&copy);
+	Dwarf_CU *unit = NULL;
+	bool found = false;
+	Dwarf_Die die;
+	Dwarf *dwarf;
+
+	for (size_t i = 1; i < elf.section_count; i++) {
+		struct object_section section = object_section(&elf, i);
+
+		if (section.header.sh_type == SHT_REL)
+			relocate(&elf, &section);
+	}
+	dwarf = dwarf_begin_elf(elf.elf, DWARF_C_READ, NULL);
+	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
+		found |= dwarf_haschildren(&die) > 0;
+		read_unit(&die, names, source);
+	}
+	dwarf_end(dwarf);
+	return found;
+}

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/object/source.h"
+
+#include <bpf/btf.h>
+#include <sys/param.h>
+
+#include "target/object/inlines.h"
+#include "target/object/sections.h"
+
+/* The start of the section .BTF.ext. Its offsets count from its end. */
+struct ext_header {
+	__u32 magic_and_version;
+	__u32 size;
+	__u32 func_info_offset;
+	__u32 func_info_size;
+	__u32 line_info_offset;
+	__u32 line_info_size;
+};
+
+/* What precedes the records of one section of code. */
+struct ext_group {
+	__u32 section_name;
+	__u32 count;
+};
+
+static size_t find_section(const struct object_elf *elf, const char *name)
+{
+	for (size_t i = 1; name && i < elf->section_count; i++) {
+		if (!strcmp(object_section(elf, i).name, name))
+			return i;
+	}
+	return 0;
+}
+
+/* Reads the start of the next `step` bytes, and passes them. */
+static bool take(struct bytes *rest, void *to, size_t size, size_t step)
+{
+	if (size > step || step > rest->size)
+		return false;
+	memcpy(to, rest->data, size);
+	rest->data += step;
+	rest->size -= step;
+	return true;
+}
+
+static void read_records(const struct object_elf *elf, struct object_source *source)
+{
+	struct object_section ext = object_section(elf, find_section(elf, ".BTF.ext"));
+	struct bytes rest = { ext.data, ext.size };
+	struct ext_header header;
+	struct ext_group group;
+	__u32 record_size;
+
+	if (!source->btf || !take(&rest, &header, sizeof(header), sizeof(header)) ||
+	    (__u64)header.size + header.line_info_offset + header.line_info_size > ext.size)
+		return;
+	rest = (struct bytes){ ext.data + header.size + header.line_info_offset,
+			       header.line_info_size };
+	if (!take(&rest, &record_size, sizeof(record_size), sizeof(record_size)))
+		return;
+	while (take(&rest, &group, sizeof(group), sizeof(group))) {
+		__u64 section =
+			find_section(elf, btf__name_by_offset(source->btf, group.section_name));
+		struct bpf_line_info info;
+
+		for (__u32 i = 0; i < group.count && take(&rest, &info, sizeof(info), record_size);
+		     i++)
+			*vec_push(&source->spans) = (struct source_span){
+				.address = section << SOURCE_SECTION_SHIFT | info.insn_off,
+				.record = line_record_of(&info, source->btf),
+			};
+	}
+}
+
+static int compare_funcs(const void *a, const void *b)
+{
+	return COMPARE(((const struct source_func *)a)->address,
+		       ((const struct source_func *)b)->address);
+}
+
+static void read_funcs(const struct bytes *image, const struct object_elf *elf, struct names *names,
+		       struct object_source *source)
+{
+	const char *name;
+	GElf_Sym symbol;
+
+	for (size_t i = 1; (name = object_symbol(elf, i, &symbol)); i++) {
+		__u64 address = (__u64)symbol.st_shndx << SOURCE_SECTION_SHIFT | symbol.st_value;
+		struct object_section section = object_section(elf, symbol.st_shndx);
+
+		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_size ||
+		    symbol.st_size > section.size ||
+		    symbol.st_value > section.size - symbol.st_size)
+			continue;
+		*vec_push(&source->funcs) =
+			(struct source_func){ .name = names_intern(names, name),
+					      .address = address,
+					      .code = image->data + section.header.sh_offset +
+						      symbol.st_value,
+					      .slots = symbol.st_size / sizeof(struct bpf_insn) };
+		vec_push(&source->spans)->address = address;
+	}
+	vec_sort(&source->funcs, compare_funcs);
+}
+
+/* At a function's start, the span without a record comes first, and is empty if another follows. */
+static int compare_spans(const void *a, const void *b)
+{
+	const struct source_span *left = a;
+	const struct source_span *right = b;
+
+	return COMPARE(left->address, right->address)
+		       ?: COMPARE(left->record.file != NULL, right->record.file != NULL);
+}
+
+struct source_span *object_source_seek(const struct object_source *source, __u64 address)
+{
+	size_t low = 0;
+
+	for (size_t high = source->spans.count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (source->spans.items[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return source->spans.items + low;
+}
+
+/* A span, as one of those that make up a line. */
+struct piece {
+	struct source_span *span;
+	const char *function;
+	const char *file; /* "" with the number 0 */
+	__u32 slots;
+};
+
+static int compare_pieces(const void *a, const void *b)
+{
+	const struct piece *left = a;
+	const struct piece *right = b;
+
+	return strcmp(left->function, right->function)		?:
+		       strcmp(basename(left->file), basename(right->file)) ?:
+		       strcmp(left->file, right->file) ?:
+		       COMPARE(left->span->record.number, right->span->record.number);
+}
+
+static void gather_lines(struct object_source *source)
+{
+	VEC(struct piece) pieces = {};
+
+	vec_for(func, &source->funcs) {
+		__u64 end = func->address + (__u64)func->slots * sizeof(struct bpf_insn);
+		struct source_span *first = object_source_seek(source, func->address);
+		struct source_span *past = object_source_seek(source, end);
+
+		func->spans = first;
+		func->span_count = past - first;
+		for (struct source_span *span = first; span < past; span++)
+			*vec_push(&pieces) = (struct piece){
+				span, span->inlined ? span->inlined->name : func->name,
+				span->record.number ? span->record.file : "",
+				((span + 1 < past ? span[1].address : end) - span->address) /
+					sizeof(struct bpf_insn)
+			};
+	}
+	vec_sort(&pieces, compare_pieces);
+	/* With room for all, so that no line moves. */
+	source->lines.items = xcalloc(pieces.count + 1, sizeof(*source->lines.items));
+	vec_for(piece, &pieces) {
+		bool is_new = piece == pieces.items || compare_pieces(piece - 1, piece);
+		struct source_line *line =
+			&source->lines.items[(source->lines.count += is_new) - 1];
+
+		if (is_new)
+			*line = source_line_of(piece->function, &piece->span->record);
+		line->slots += piece->slots;
+		piece->span->line = line;
+		source->has_lines |= line->number != 0;
+		source->has_text |= line->text != NULL;
+	}
+	vec_free(&pieces);
+}
+
+void object_source_read(const struct bytes *image, struct names *names,
+			struct object_source *source)
+{
+	AUTO(object_elf_close) struct object_elf elf = object_elf_open(image);
+	struct object_section btf = object_section(&elf, find_section(&elf, ".BTF"));
+
+	source->btf = btf.size ? btf__new(btf.data, btf.size) : NULL;
+	read_funcs(image, &elf, names, source);
+	read_records(&elf, source);
+	vec_sort(&source->spans, compare_spans);
+	source->has_dwarf = inlines_read(image, names, source);
+	gather_lines(source);
+}
+
+void object_source_add_notes(const struct object_source *source, struct notes *notes)
+{
+	if (!source->has_lines)
+		notes_add(notes, NOTE_NO_LINES, NO_LINES_NOTE);
+	else if (!source->has_text)
+		notes_add(notes, NOTE_NO_SOURCE, NO_SOURCE_NOTE);
+	if (source->has_lines && !source->has_dwarf)
+		notes_add(
+			notes, NOTE_NO_INLINES,
+			"the object has no DWARF, so inlined functions count as their callers; use it as it was before llvm-strip or bpftool gen object");
+}
+
+void object_source_clear(struct object_source *source)
+{
+	vec_for(line, &source->lines)
+		source_line_clear(line);
+	vec_for(frame, &source->frames)
+		free(*frame);
+	vec_free(&source->lines);
+	vec_free(&source->frames);
+	vec_free(&source->spans);
+	vec_free(&source->funcs);
+	btf__free(source->btf);
+	*source = (struct object_source){};
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The arithmetic of exact counts, and the matching of lines between two builds. */
+#include "bench/count/rewrite.h"
+#include "diff/line_pairs.h"
+#include "random.h"
+#include "unit.h"
+
+TEST(a_cell_gives_back_how_often_its_address_was_added)
+{
+	__u64 state = 1;
+
+	for (int i = 0; i < 10000; i++) {
+		__u64 address = 0xffff800000000000ULL | (random_next(&state) | 1) << (3 + i % 20);
+		__u64 runs = random_bits(&state, 40);
+
+		assert_int_equal(cell_runs(address, address * runs), runs);
+	}
+}
+
+#define MOST_LINES 16
+
+/* Each letter is the text of a line of one function. */
+static size_t make_lines(const char *letters, char (*texts)[2], struct source_line *lines)
+{
+	size_t count = strlen(letters);
+
+	for (size_t i = 0; i < count; i++) {
+		texts[i][0] = letters[i];
+		lines[i] =
+			(struct source_line){ .function = "f", .text = texts[i], .number = i + 1 };
+	}
+	return count;
+}
+
+/* `expected` has the new index of each old line, or '-'. */
+static void check_pairs(const char *before, const char *after, const char *expected)
+{
+	struct source_line old[MOST_LINES], new[MOST_LINES];
+	char old_texts[MOST_LINES][2] = {}, new_texts[MOST_LINES][2] = {};
+	AUTO(line_pairs_clear)
+	struct line_pairs pairs = line_pairs_find(old, make_lines(before, old_texts, old), new,
+						  make_lines(after, new_texts, new));
+	char found[MOST_LINES] = "";
+
+	for (size_t i = 0; before[i]; i++)
+		found[i] = (char)(pairs.partners[i] ? '0' + (pairs.partners[i] - new) : '-');
+	assert_string_equal(found, expected);
+}
+
+TEST(lines_that_moved_keep_their_partners)
+{
+	check_pairs("abc", "xaybzc", "135");
+	check_pairs("abc", "cab", "120");
+	check_pairs("abc", "ac", "0-1");
+	check_pairs("abc", "", "---");
+}
+
+TEST(equal_lines_go_by_their_neighbours)
+{
+	check_pairs("arbr", "arxrbr", "0145");
+	check_pairs("arbr", "axrbryr", "0234");
+	check_pairs("arbrcr", "arcr", "01--23");
+}
+
+TEST(an_edited_line_is_paired_with_what_stands_in_its_place)
+{
+	check_pairs("abc", "axc", "012");
+	check_pairs("abc", "xyz", "012");
+	check_pairs("a", "x", "0");
+}
