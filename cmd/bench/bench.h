@@ -5,7 +5,7 @@
 #include "bench/input/packets.h"
 #include "method/method.h"
 #include "bench/findings.h"
-#include "bench/object.h"
+#include "target/object/object.h"
 #include "target/object/source.h"
 
 struct bench_config {

@@ -5,7 +5,7 @@
 #include <bpf/bpf.h>
 
 #include "bench/input/packets.h"
-#include "bench/runnable.h"
+#include "target/object/runnable.h"
 
 #define CONTEXT_MAX_BYTES 65535
 

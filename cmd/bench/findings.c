@@ -45,8 +45,11 @@ const struct bench_share *bench_find_share(const struct bench_side *side, __s64 
 /* NAN without a run in that block. */
 static double latest_cost(const struct bench_share *share, size_t metric)
 {
-	double runs = share ? share->sums[metric].runs - share->earlier[metric].runs : 0;
+	double runs;
 
+	if (!share)
+		return NAN;
+	runs = share->sums[metric].runs - share->earlier[metric].runs;
 	return runs ? (share->sums[metric].cost - share->earlier[metric].cost) / runs : NAN;
 }
 

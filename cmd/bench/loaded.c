@@ -6,6 +6,7 @@
 #include <linux/if_link.h>
 
 #include "bench/netns.h"
+#include "bench/setup.h"
 #include "method/empty.h"
 
 int loaded_enter(struct loaded_prog *prog, struct object *object)

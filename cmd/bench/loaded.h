@@ -2,7 +2,7 @@
 /* A loaded program of a benchmark, in a network namespace of its own. */
 #pragma once
 
-#include "bench/object.h"
+#include "target/object/object.h"
 
 struct loaded_prog {
 	struct object *object; /* NULL for the empty program */

@@ -2,21 +2,7 @@
 /* `setup CMD`: a shell command that finds maps and programs pinned where only it can see them. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "base/vec.h"
-
-struct pin {
-	const char *name;
-	int fd;
-	bool is_prog;
-};
-
-struct pins {
-	struct pin *items;
-	size_t count;
-	size_t room;
-};
+#include "target/object/object.h"
 
 /* Returns when the command has ended, and fails if it did. `object` is the file that it is for. */
 int setup_run(const char *command, const char *object, const struct pins *pins);

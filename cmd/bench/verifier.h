@@ -2,7 +2,7 @@
 /* What loading a program shows about it, without a run. */
 #pragma once
 
-#include "bench/object.h"
+#include "target/object/object.h"
 
 /* At this level the verifier's log has only the statistics. */
 #define LOG_LEVEL_STATISTICS 4

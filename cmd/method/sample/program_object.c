@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "bench/object.h"
+#include "target/object/object.h"
 
 #define REMEDY "give the very file that it was loaded from"
 
@@ -76,12 +76,7 @@ static int check_tag(const struct object_file *file, struct prog_survey *survey,
 
 	if (err)
 		return err;
-	bpf_object__for_each_map(map, copy.bpf)
-	{
-		shrink(map);
-		if (bpf_map__inner_map(map))
-			shrink(bpf_map__inner_map(map));
-	}
+	bpf_object__for_each_map(map, copy.bpf) shrink(map);
 	err = object_load_quietly(&copy) ?: prog_read_info(bpf_program__fd(copy.program), &info);
 	if (!err && !strcmp(copy.target->tag, target->tag))
 		return 0;

@@ -2,7 +2,7 @@
 /* `prog annotate ... object FILE`: the file that the sampled programs were loaded from. */
 #pragma once
 
-#include "bench/object_file.h"
+#include "target/object/object_file.h"
 #include "target/prog/lines.h"
 
 struct program_object {

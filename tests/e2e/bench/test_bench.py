@@ -202,7 +202,8 @@ def test_forms_of_a_capture(m, with_pcap, form):
 def test_a_merged_capture_of_unlike_interfaces(m, with_pcap, links, skipped):
     copies = len(links) - skipped
     # As mergecap joins them, and as cat does.
-    for content in (captures.merged(FRAMES, links), b"".join(pcapng(FRAMES, *link) for link in links)):
+    for content in (captures.merged(FRAMES, links),
+                    b"".join(pcapng(FRAMES, *link) for link in links)):
         m.put("capture", content)
         row = bench(m, f"{CASES}:port_of runs data_in capture")
         assert packets(row) == {53: 3 * copies, 443: 2 * copies}

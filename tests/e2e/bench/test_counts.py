@@ -8,8 +8,8 @@ import re
 import pytest
 
 from assembly import (ADD, ALU, ALU64, AND, BY_REGISTER, CALL, EXIT, JA, JEQ, JGT, JLT, JMP, JNE,
-                      LDX, LOAD_64, MEMORY, MOV, MUL, NUMA_NODE, OR, STX, SUB, XOR, Insn, Walk, call,
-                      ladder, object_file, read_port)
+                      LDX, LOAD_64, MEMORY, MOV, MUL, NUMA_NODE, OR, STX, SUB, XOR, Insn, Walk,
+                      call, ladder, object_file, read_port)
 from captures import pcap, udp
 from rows import codes
 
@@ -109,8 +109,9 @@ def test_counting_leaves_verdicts_and_packets_as_they_are(m):
         plain, counted = m.rows(f"{BENCH} {CASES}:{name} runs bpf_instructions")
         assert [part["ret"] for part in counted["by_ret"]] == [plain["by_ret"][0]["ret"]], name
         assert counted["value"] >= 2 and not codes(counted), name
-    result = m.sh(f"{BENCH} {CASES}:from_setting bpf_instructions setup '[ -e once ] || bpftool map "
-                  "update pinned $BPFPROF_MAPS/_bss key 0 0 0 0 value 7 0 0 0; : >once'", check=False)
+    result = m.sh(f"{BENCH} {CASES}:from_setting bpf_instructions setup '[ -e once ] || "
+                  "bpftool map update pinned $BPFPROF_MAPS/_bss key 0 0 0 0 value 7 0 0 0; "
+                  ": >once'", check=False)
     assert result.status == 1 and "other verdicts or packets" in result.err
 
 
@@ -172,7 +173,8 @@ class Builder:
             return [Insn(LOAD_64, dst, imm=self.random.randrange(99)), Insn(0, imm=1)]
         if kind == 1:
             off = -8 * self.random.randint(1, 3)
-            return [Insn(STX | MEMORY | 0x18, 10, src, off), Insn(LDX | MEMORY | 0x18, dst, 10, off)]
+            return [Insn(STX | MEMORY | 0x18, 10, src, off),
+                    Insn(LDX | MEMORY | 0x18, dst, 10, off)]
         return [Insn(code | BY_REGISTER, dst, src) if kind < 5
                 else Insn(code, dst, imm=self.random.randrange(99))]
 
@@ -180,7 +182,8 @@ class Builder:
         name = f"sub{len(self.subprograms)}"
         if level < 2 and self.random.random() < 0.6:
             self.subprograms[name] = []
-            self.subprograms[name] = self.function([Insn(ALU64 | MOV | BY_REGISTER, 9, 1)], level + 1)
+            start = [Insn(ALU64 | MOV | BY_REGISTER, 9, 1)]
+            self.subprograms[name] = self.function(start, level + 1)
             insns = [Insn(ALU64 | MOV | BY_REGISTER, 1, 9), call(name)]
         else:
             insns = [Insn(JMP | CALL, imm=NUMA_NODE), Insn(ALU64 | MOV, 0)]

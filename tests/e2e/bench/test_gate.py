@@ -80,7 +80,7 @@ def test_other_builds_have_the_same_inlined_functions(m):
 
 
 def test_one_more_instruction_is_found_and_fails_the_gate(m):
-    status, (row,), err = gate(m, f"{OLD}:inlines {NEW} bpf_instructions by_func by_line threshold 0%")
+    status, (row,), err = gate(m, f"{OLD}:inlines {NEW} by_func by_line threshold 0%")
     assert (status, row["new"] - row["old"], row["verdict"]) == (3, 1, "slower")
     assert "bpf_instructions of inlines rose 0.07%" in err
     (func,), (line,) = row["by_func"], row["by_line"]
@@ -99,7 +99,8 @@ def test_one_more_instruction_is_found_and_fails_the_gate(m):
 def test_stacks_are_folded_and_drawn(m):
     stacks = folded(m, f"{NEW}:inlines")
     line = f"gate_inlined.bpf.c:{SOURCE.index(chr(9) + 'WORK(400);') + 1}"
-    assert stacks[f"inlines;parse;checksum;{line}"] == stacks[f"inlines;count;checksum;{line}"] == (400,)
+    assert stacks[f"inlines;parse;checksum;{line}"] == (400,)
+    assert stacks[f"inlines;count;checksum;{line}"] == (400,)
     changed = {stack: pair for stack, pair in folded(m, f"{OLD}:inlines {NEW}").items()
                if pair[0] != pair[1]}
     assert changed == {f"inlines;parse;gate_inlined.bpf.c:{ADDED_LINE}": (0, 1)}
@@ -146,7 +147,8 @@ def test_a_build_that_drops_everything_fails_same_verdicts(m, traffic):
     for metric in ("bpf_instructions", "code_bytes", "time duration 10ms"):
         status, _, err = gate(m, f"{words} {metric} same_verdicts")
         assert status == 3 and "different values for 27 of 30 inputs" in err
-    assert gate(m, f"{FILTER}:usual {FILTER}:slow_drops data_in mix code_bytes same_verdicts")[0] == 0
+    alike = f"{FILTER}:usual {FILTER}:slow_drops data_in mix"
+    assert gate(m, f"{alike} code_bytes same_verdicts")[0] == 0
 
 
 def test_saved_counts_compare_exactly(m, traffic):
@@ -197,8 +199,8 @@ def test_names_stay_text_in_markdown(m, name):
 
 
 def test_a_profile_in_markdown(m):
-    rows = cells(m.sh("bpfprof --format markdown uprobe profile $FIXTURES/stopwatch:framed time hist"
-                      " -o table -- stopwatch framed 50 >/dev/null; cat table").out)
+    rows = cells(m.sh("bpfprof --format markdown uprobe profile $FIXTURES/stopwatch:framed time"
+                      " hist -o table -- stopwatch framed 50 >/dev/null; cat table").out)
     assert ["50", "run_cnt"] in [row[:2] for row in rows]
 
 
@@ -212,6 +214,6 @@ def test_the_gate_in_the_manual_fails_a_slower_build(m):
         mkdir tests; mv traffic.pcap tests; echo 'test -d $BPFPROF_MAPS' >tests/fill-maps.sh
         git init -q .; git add Makefile; git -c user.name=a -c user.email=a commit -qm base
         PATH=$PWD:$PATH sh bpf-gate.sh HEAD""")
-    result = m.sh("rm filter.bpf.o; sed -i s/100/110/ Makefile; PATH=$PWD:$PATH sh bpf-gate.sh HEAD",
-                  check=False)
+    result = m.sh("rm filter.bpf.o; sed -i s/100/110/ Makefile;"
+                  " PATH=$PWD:$PATH sh bpf-gate.sh HEAD", check=False)
     assert result.status == 3 and cells(result.out)[0][0].startswith("Failed: "), result

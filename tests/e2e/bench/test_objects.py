@@ -88,7 +88,8 @@ def test_legacy_maps_are_made_and_can_be_filled(m):
 
 
 def test_a_legacy_object_without_btf(m):
-    m.sh("llvm-objcopy -g -R .BTF -R .BTF.ext -R .rel.BTF -R .rel.BTF.ext $FIXTURES/gate_aya.bpf.o bare.o")
+    m.sh("llvm-objcopy -g -R .BTF -R .BTF.ext -R .rel.BTF -R .rel.BTF.ext"
+         " $FIXTURES/gate_aya.bpf.o bare.o")
     row, = m.rows(f"{BENCH} bare.o helper_calls by_func")
     assert (row["by_ret"][0]["ret"], codes(row)) == (2, {"no_lines"})
     assert [(part["name"], part["value"]) for part in row["by_func"]] == [("counts", 1)]

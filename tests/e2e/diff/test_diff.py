@@ -275,7 +275,8 @@ def test_a_percentile_shows_what_preemption_hides_in_the_mean(m):
     assert run(m, old, new, "threshold 20%").status == 0
     result = run(m, old, new, "-j stat p50 threshold 20%")
     compared, = m.validate(json.loads(result.out))
-    assert (result.status, compared["stat"], compared["old"], compared["new"]) == (3, "p50", 1000, 2000)
+    assert result.status == 3
+    assert (compared["stat"], compared["old"], compared["new"]) == ("p50", 1000, 2000)
     assert json.loads(run(m, old, new, "-j stat p99").out)[0]["new"] == 2600
     # Neighbouring buckets of the histogram are no change, even in a steady metric.
     old, new = ([spread(p50, p50, p50, p50) | {"metric": "instructions"}] for p50 in (1040, 1072))

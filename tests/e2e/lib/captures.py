@@ -44,7 +44,8 @@ def merged(frames: list[bytes], links: list[tuple[int, int]]) -> bytes:
     It has nanosecond times, and statistics at the end.
     """
     parts = [block(0x0a0d0d0a, struct.pack("<IHHq", 0x1a2b3c4d, 1, 0, -1))]
-    parts += [block(1, struct.pack("<HHIHHB3xI", link, 0, snap, 9, 1, 9, 0)) for link, snap in links]
+    parts += [block(1, struct.pack("<HHIHHB3xI", link, 0, snap, 9, 1, 9, 0))
+              for link, snap in links]
     for frame in frames:
         for index, (link, _) in enumerate(links):
             data = relink(frame, link)

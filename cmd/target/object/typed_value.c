@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/typed_value.h"
+#include "target/object/typed_value.h"
 
 #include <ctype.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/runnable.h"
+#include "target/object/runnable.h"
 
 #include <bpf/btf.h>
 #include <errno.h>

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/object_file.h"
+#include "target/object/object_file.h"
 
 #include <elf.h>
 #include <errno.h>
 
 #include "base/text.h"
-#include "bench/object_log.h"
-#include "bench/runnable.h"
+#include "target/object/object_log.h"
+#include "target/object/runnable.h"
 
 static int check_header(const struct object_file *file)
 {

@@ -2,8 +2,8 @@
 /* A BPF object file, and the choice of programs in it. */
 #pragma once
 
-#include "bench/globals.h"
-#include "bench/legacy_maps.h"
+#include "target/object/globals.h"
+#include "target/object/legacy_maps.h"
 
 #define OBJECT_MAX_BYTES (256U << 20)
 

@@ -2,10 +2,22 @@
 /* One instance of a program in an object file. Its maps are always new, and never pinned. */
 #pragma once
 
-#include "bench/object_file.h"
-#include "bench/runnable.h"
-#include "bench/setup.h"
+#include "target/object/object_file.h"
+#include "target/object/runnable.h"
 #include "target/target.h"
+
+/* A map or a program, by the name under which it could be pinned. */
+struct pin {
+	const char *name;
+	int fd;
+	bool is_prog;
+};
+
+struct pins {
+	struct pin *items;
+	size_t count;
+	size_t room;
+};
 
 struct object {
 	const struct object_file *file;

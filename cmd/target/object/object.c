@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/object.h"
+#include "target/object/object.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 
 #include "host/caps.h"
-#include "bench/object_log.h"
+#include "target/object/object_log.h"
 #include "target/prog/prog.h"
 
 struct object object_of(const struct object_file *file, const struct bpf_program *program,

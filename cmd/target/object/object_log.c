@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/object_log.h"
+#include "target/object/object_log.h"
 
 #include <errno.h>
 #include <string.h>

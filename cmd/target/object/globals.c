@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/globals.h"
+#include "target/object/globals.h"
 
 #include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/text.h"
-#include "bench/typed_value.h"
+#include "target/object/typed_value.h"
 
 #define NAMES_SHOWN 12
 
