@@ -245,7 +245,7 @@ static void read_own(const struct members *members, struct saved_row *row)
 		member_of_type(members, "raw", json_type_boolean, "true or false");
 	struct saved_return whole;
 
-	if (!cost.object && !has_key(members, "error"))
+	if (!cost.object && !has_key(members, "error") && strcmp(row->metric, "runs") != 0)
 		complain(members, "per_run", "there");
 	row->method = xstrdup(text_of(members, "method") ?: "");
 	row->error = xstrdup(text_of(members, "error"));

@@ -10,9 +10,9 @@ static struct target prog = { .name = "main", .id = 7, .type = "xdp" };
 static const struct metric metric = { .name = "cycles", .unit = "count" };
 static const char callee[] = "a<b>&\"c' d;\xff\xef\xbf\xbf";
 static const struct source_line lines[] = {
-	{ &prog, "main", "/src/a.c", "x = lookup();", 10 },
-	{ &prog, "main", "/src/a.c", "bpf_loop(step);", 11 },
-	{ &prog, callee, "/src/b.h", "y++;", 3 },
+	{ &prog, "main", "/src/a.c", "x = lookup();", .number = 10 },
+	{ &prog, "main", "/src/a.c", "bpf_loop(step);", .number = 11 },
+	{ &prog, callee, "/src/b.h", "y++;", .number = 3 },
 };
 
 /* A digit is a BPF frame at that line, and a letter a kernel function. */
@@ -145,7 +145,7 @@ TEST(the_interval_is_wilsons)
 	struct annotation annotation = { .root.total = { .value = 100, .samples = 100 } };
 	double ci95[2];
 
-	annotation_ci95(&annotation, (struct sample_sum){ 50, 50 }, ci95);
+	annotation_ci95(&annotation, (struct sample_sum){ .value = 50, .samples = 50 }, ci95);
 	assert_float_equal(ci95[0], 0.4038, 0.0001);
 	assert_float_equal(ci95[1], 0.5962, 0.0001);
 	annotation_ci95(&annotation, (struct sample_sum){}, ci95);

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "random.h"
-#include "bench/findings.h"
+#include "bench/results.h"
 #include "diff/saved.h"
 #include "unit.h"
 
@@ -170,6 +170,8 @@ static bool pair_fails(__u64 *seed, double factor)
 {
 	AUTO(bench_clear) struct bench bench = { .side_count = 2 };
 	AUTO(comparisons_clear) struct comparisons comparisons = {};
+	struct suite_entry entry = { .bench = &bench };
+	struct suite suite = { .entries = { .items = &entry, .count = 1 } };
 	struct target target = {};
 
 	metric_set_ensure(&bench.metrics, "time");
@@ -182,7 +184,7 @@ static bool pair_fails(__u64 *seed, double factor)
 		block.costs[1] = normal(seed, cost * factor, 3);
 		bench_add_block(&bench, 0, &block);
 	}
-	bench_to_comparisons(&bench, &comparisons);
+	suite_compare(&suite, &(struct view){}, &comparisons);
 	return comparison_fails(comparisons.rows.items, 0.05);
 }
 

@@ -7,11 +7,11 @@
 
 TEST(a_cell_gives_back_how_often_its_address_was_added)
 {
-	__u64 state = 1;
+	__u64 seed = 1;
 
 	for (int i = 0; i < 10000; i++) {
-		__u64 address = 0xffff800000000000ULL | (random_next(&state) | 1) << (3 + i % 20);
-		__u64 runs = random_bits(&state, 40);
+		__u64 address = 0xffff800000000000ULL | (random_next(&seed) | 1) << (3 + i % 20);
+		__u64 runs = random_bits(&seed, 40);
 
 		assert_int_equal(cell_runs(address, address * runs), runs);
 	}
@@ -68,3 +68,8 @@ TEST(an_edited_line_is_paired_with_what_stands_in_its_place)
 	check_pairs("abc", "xyz", "012");
 	check_pairs("a", "x", "0");
 }
+
+RUN_TESTS(cmocka_unit_test(a_cell_gives_back_how_often_its_address_was_added),
+	  cmocka_unit_test(lines_that_moved_keep_their_partners),
+	  cmocka_unit_test(equal_lines_go_by_their_neighbours),
+	  cmocka_unit_test(an_edited_line_is_paired_with_what_stands_in_its_place))

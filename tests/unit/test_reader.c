@@ -37,7 +37,7 @@ TEST(a_row_may_lie_across_two_reads)
 		AUTO(saved_clear) struct saved saved = {};
 
 		assert_int_equal(read_text(text, strlen(text), &saved), 0);
-		assert_int_equal(saved.rows.count, 1);
+		assert_int_equal(saved.rows.count, 2);
 		assert_string_equal(saved.rows.items->target->name, "a]\"}\xc3\xa9");
 		assert_true(saved.rows.items->mean == 125 && saved.rows.items->ci95_half == 5);
 		assert_true(saved.rows.items->runs == 0x1p64);
