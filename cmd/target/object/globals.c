@@ -49,7 +49,7 @@ static struct variables variables_of(const struct bpf_object *bpf)
 
 		if (!map || !bpf_map__is_internal(map) || !data_of(map, &size))
 			continue;
-		for (int i = 0; i < btf_vlen(section); i++) {
+		for (__u32 i = 0; i < btf_vlen(section); i++) {
 			struct btf_var_secinfo place = btf_var_secinfos(section)[i];
 			const struct btf_type *var = btf__type_by_id(btf, place.type);
 

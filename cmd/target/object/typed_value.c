@@ -53,7 +53,8 @@ static bool find_member(struct place *place, struct text_hint *hint, char **seen
 {
 	const struct btf_type *type = place->type;
 
-	for (int i = 0; btf_is_composite(type) && depth < NESTING_MAX && i < btf_vlen(type); i++) {
+	for (__u32 i = 0; btf_is_composite(type) && depth < NESTING_MAX && i < btf_vlen(type);
+	     i++) {
 		const struct btf_member *member = &btf_members(type)[i];
 		const char *name = name_of(place->btf, member->name_off);
 		struct place inner = place_of(place->btf, member->type,
@@ -104,7 +105,7 @@ static char *enter_element(struct place *place, const char *outer, const char *t
 
 static bool find_enumerator(const struct place *place, const char *text, __u64 *number, char **seen)
 {
-	for (int i = 0; btf_is_any_enum(place->type) && i < btf_vlen(place->type); i++) {
+	for (__u32 i = 0; btf_is_any_enum(place->type) && i < btf_vlen(place->type); i++) {
 		bool wide = btf_is_enum64(place->type);
 		const char *name = name_of(place->btf, wide ? btf_enum64(place->type)[i].name_off
 							    : btf_enum(place->type)[i].name_off);
