@@ -248,6 +248,17 @@ static int measure_entry(struct suite *suite, struct suite_entry *entry)
 	return err;
 }
 
+static bool is_not_counted(const struct metric *metric)
+{
+	return !metric_is_counted(metric);
+}
+
+static bool has_a_figure(const struct bench *bench)
+{
+	return !bench->refused && (!bench->sides[bench->side_count - 1].count_error ||
+				   metric_set_has(&bench->metrics, is_not_counted));
+}
+
 int suite_measure(struct suite *suite)
 {
 	bool any = false;
@@ -263,9 +274,10 @@ int suite_measure(struct suite *suite)
 		err = measure_entry(suite, entry);
 		if (err)
 			return err;
-		any |= !entry->bench->refused;
+		any |= has_a_figure(entry->bench);
 	}
-	return any ? 0 : log_err(-ENODATA, "no program could be loaded; name one alone to see why");
+	return any ? 0
+		   : log_err(-ENODATA, "no program could be measured; name one alone to see why");
 }
 
 void suite_clear(struct suite *suite)

@@ -118,6 +118,7 @@ def test_counting_leaves_verdicts_and_packets_as_they_are(m):
 def test_what_cannot_be_counted_is_absent_and_fails_a_gate(m):
     result = m.sh(f"{BENCH} {COUNTS}:Uncountable bpf_instructions", check=False)
     assert result.status == 1 and "every register and all of the stack" in result.err
+    assert m.sh(f"{BENCH} {COUNTS}:'U*' bpf_instructions", check=False).status == 1
     rows = m.rows(f"{BENCH} {COUNTS}:'[Ub]*' bpf_instructions")
     assert {row["target"]["name"]: (row["value"], codes(row)) for row in rows} == \
         {"branches": (13, set()), "Uncountable": (None, {"not_counted"})}
