@@ -24,7 +24,6 @@ static void runner_free(struct runner *runner)
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		free(runner->first_results[i]);
 		free(runner->first_outcomes[i]);
-		verified_clear(&runner->verified[i]);
 	}
 	affinity_set(&runner->allowed);
 	free(runner);
@@ -61,13 +60,13 @@ static int verify_progs(struct runner *runner)
 {
 	for (size_t i = 0; i < runner->config->count; i++) {
 		struct bench_side *side = &runner->bench->sides[i];
-		int err = verified_read(&runner->config->objects[i], &runner->verified[i]);
+		int err = verified_read(&runner->config->objects[i], runner->config->verified[i]);
 		const struct verified_prog *prog;
 		__u64 stack_bytes = 0;
 
 		if (err)
 			return err;
-		prog = verified_find(&runner->verified[i], side->target->name);
+		prog = verified_find(runner->config->verified[i], side->target->name);
 		vec_for(bytes, &prog->stack_bytes)
 			stack_bytes += *bytes;
 		exact_of_load(prog->instructions, &side->exact[EXACT_VERIFIED]);

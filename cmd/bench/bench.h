@@ -5,6 +5,7 @@
 #include "bench/input/packets.h"
 #include "method/method.h"
 #include "bench/findings.h"
+#include "bench/verifier.h"
 #include "target/object/object.h"
 #include "target/object/source.h"
 
@@ -12,6 +13,7 @@ struct bench_config {
 	struct method_config probe; /* its metrics and `strict` */
 	struct object objects[BENCH_SIDES]; /* selected, of one type, and not yet loaded */
 	const struct object_source *sources[BENCH_SIDES]; /* NULL unless stacks are wanted */
+	struct verified *verified[BENCH_SIDES]; /* of their files; for exact metrics and patterns */
 	size_t count;
 	struct packets packets; /* none for the types that take none */
 	struct bytes context; /* empty without ctx_in */

@@ -6,7 +6,6 @@
 #include "bench/call.h"
 #include "perf/meter.h"
 #include "bench/loaded.h"
-#include "bench/verifier.h"
 #include "host/cpus.h"
 
 #define RUNNER_ROUNDS 5
@@ -22,7 +21,6 @@ struct runner {
 	struct meter meters[METRIC_SLOTS]; /* by metric */
 	int cpu; /* -1 if it cannot stay on one */
 	struct affinity allowed; /* before that */
-	struct verified verified[BENCH_SIDES]; /* only for exact metrics */
 	struct call call;
 	__s32 *first_results[BENCH_SIDES]; /* by input */
 	__u64 *first_outcomes[BENCH_SIDES]; /* likewise, if it counts; see call_outcome() */

@@ -231,6 +231,7 @@ static int measure_entry(struct suite *suite, struct suite_entry *entry)
 		if (!entry->objects[i].file)
 			continue;
 		config->sources[config->count] = suite->wants_stacks ? &suite->sources[i] : NULL;
+		config->verified[config->count] = &suite->verified[i];
 		config->objects[config->count++] = object_like(&entry->objects[i]);
 	}
 	if (all.list.count)
@@ -290,6 +291,7 @@ void suite_clear(struct suite *suite)
 	vec_free(&suite->entries);
 	bench_config_clear(&suite->config);
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
+		verified_clear(&suite->verified[i]);
 		object_source_clear(&suite->sources[i]);
 		object_file_clear(&suite->files[i]);
 	}

@@ -14,6 +14,7 @@ struct suite {
 	struct object_file files[BENCH_SIDES];
 	size_t file_count;
 	struct object_source sources[BENCH_SIDES]; /* read only if `wants_stacks` */
+	struct verified verified[BENCH_SIDES];
 	struct names names;
 	struct targets targets;
 	VEC(struct suite_entry) entries;

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "target/prog/prog.h"
+#include "target/prog/describe.h"
 
 #define LOG_BYTES (1U << 20)
 
@@ -27,29 +27,36 @@ static void read_stacks(const char *log, struct verified_prog *prog)
 		*vec_push(&prog->stack_bytes) = strtoul(depth, NULL, 10);
 }
 
-static int add_program(const struct bpf_program *program, struct verified *verified)
+static int add_program(const struct bpf_program *program, const struct notes *notes,
+		       struct verified *verified)
 {
 	size_t size;
 	const char *log = bpf_program__log_buf(program, &size);
 	const char *processed = text_after(log, "\nprocessed ");
-	struct verified_prog *prog = vec_push(verified);
+	struct verified_prog prog = {};
 	struct bpf_prog_info info;
 
-	read_stacks(log, prog);
-	if (!processed || !prog->stack_bytes.count ||
-	    prog_read_info(bpf_program__fd(program), &info))
+	read_stacks(log, &prog);
+	if (!processed || !prog.stack_bytes.count ||
+	    prog_read_info(bpf_program__fd(program), &info)) {
+		vec_free(&prog.stack_bytes);
 		return log_err(-ENODATA, "this kernel's verifier gives no statistics for %s",
 			       bpf_program__name(program));
-	prog->name = xstrdup(bpf_program__name(program));
-	prog->instructions = strtoull(processed, NULL, 10);
-	prog->code_bytes = info.xlated_prog_len;
+	}
+	prog.name = xstrdup(bpf_program__name(program));
+	prog_format_tag(&info, prog.tag);
+	notes_merge(&prog.notes, notes);
+	prog.instructions = strtoull(processed, NULL, 10);
+	prog.code_bytes = info.xlated_prog_len;
+	*vec_push(verified) = prog;
 	return 0;
 }
 
-int verified_read(const struct object *like, struct verified *verified)
+static int load_and_add(const struct object *like, struct verified *verified)
 {
 	AUTO(object_clear) struct object object = object_like(like);
 	AUTO(object_clear) struct object again = object_like(like);
+	AUTO(notes_clear) struct notes notes = {};
 	struct bpf_program *program;
 	VEC(char *) logs = {};
 	int err = object_parse(&object);
@@ -68,32 +75,48 @@ int verified_read(const struct object *like, struct verified *verified)
 	/* Only the ordinary log says why. */
 	if (err)
 		err = object_parse(&again) ?: object_load(&again) ?: log_err(err, "cannot load %s with the verifier's statistics: %s", like->file->path, strerror(-err));
+	else
+		settings_note_zeros(&like->file->settings, object.bpf, &notes);
 	bpf_object__for_each_program(program, object.bpf)
 	{
 		if (!err && bpf_program__fd(program) >= 0)
-			err = add_program(program, verified);
+			err = add_program(program, &notes, verified);
 	}
-	if (!err)
-		settings_note_zeros(&like->file->settings, object.bpf, &like->target->notes);
 	vec_for(log, &logs)
 		free(*log);
 	vec_free(&logs);
 	return err;
 }
 
+int verified_read(const struct object *like, struct verified *verified)
+{
+	struct target *target = like->target;
+	int err = verified_find(verified, target->name) ? 0 : load_and_add(like, verified);
+	const struct verified_prog *prog = verified_find(verified, target->name);
+
+	if (err || !prog)
+		return err
+			       ?: log_err(-ENOENT, "libbpf did not load %s; --debug shows more",
+					  target->name);
+	memcpy(target->tag, prog->tag, sizeof(target->tag));
+	notes_merge(&target->notes, &prog->notes);
+	return 0;
+}
+
 const struct verified_prog *verified_find(const struct verified *verified, const char *name)
 {
-	const struct verified_prog *prog = verified->items;
-
-	while (strcmp(prog->name, name) != 0)
-		prog++;
-	return prog;
+	vec_for(prog, verified) {
+		if (!strcmp(prog->name, name))
+			return prog;
+	}
+	return NULL;
 }
 
 void verified_clear(struct verified *verified)
 {
 	vec_for(prog, verified) {
 		free(prog->name);
+		notes_clear(&prog->notes);
 		vec_free(&prog->stack_bytes);
 	}
 	vec_free(verified);

@@ -9,20 +9,25 @@
 
 struct verified_prog {
 	char *name;
+	char tag[17];
+	struct notes notes;
 	__u64 instructions; /* that the verifier went through, over all paths */
 	__u64 code_bytes; /* of its BPF code, as the verifier left it */
 	VEC(__u32) stack_bytes; /* of each function that the verifier kept, in their order */
 };
 
-/* The program, and those that are loaded with it for its tail calls. */
+/* The programs of one file that have been loaded so far. */
 struct verified {
 	struct verified_prog *items;
 	size_t count;
 	size_t room;
 };
 
-/* Loads an instance of its own. */
+/*
+ * Adds the program and those that it may tail-call, by loading an instance of its own, unless they
+ * came with an earlier one. Gives its target the tag and the notes.
+ */
 int verified_read(const struct object *like, struct verified *verified);
-/* The program must be one of them. */
+/* NULL if it has not been added. */
 const struct verified_prog *verified_find(const struct verified *verified, const char *name);
 void verified_clear(struct verified *verified);

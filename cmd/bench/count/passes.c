@@ -153,7 +153,7 @@ static int count(struct passes *self)
 	struct runner *runner = self->runner;
 	__u32 parts = 1;
 	int err = counted_plan(&self->counted, &runner->config->objects[self->side],
-			       &runner->verified[self->side]);
+			       runner->config->verified[self->side]);
 
 	err = err ?: run_in_fewest_parts(self, &parts) ?: check_steady(self, parts);
 	for (enum exact_metric metric = 0; !err && metric < COUNTED_METRICS; metric++)

@@ -6,7 +6,7 @@
 
 #include "host/caps.h"
 #include "target/object/object_log.h"
-#include "target/prog/prog.h"
+#include "target/prog/describe.h"
 
 struct object object_of(const struct object_file *file, const struct bpf_program *program,
 			struct targets *targets)
@@ -116,10 +116,8 @@ int object_load_quietly(struct object *object)
 	}
 	/* Later instances may have counters in them. */
 	if (!err && !*object->target->tag &&
-	    !prog_read_info(bpf_program__fd(object->program), &info)) {
-		for (size_t i = 0; i < BPF_TAG_SIZE; i++)
-			snprintf(object->target->tag + 2 * i, 3, "%02x", info.tag[i]);
-	}
+	    !prog_read_info(bpf_program__fd(object->program), &info))
+		prog_format_tag(&info, object->target->tag);
 	return err;
 }
 

@@ -67,6 +67,14 @@ def test_counts_follow_tail_calls(m):
         assert figures(m.rows(f"{BENCH} {TAIL}:first {BOTH} data_in packet")) == {"first": expected}
 
 
+def test_programs_that_are_loaded_together_have_their_own_figures(m):
+    together = m.rows(f"{BENCH} {TAIL}:'*' verified_instructions")
+    assert together[0]["value"] == 52
+    for row in together:
+        alone, = m.rows(f"{BENCH} {TAIL}:{row['target']['name']} verified_instructions")
+        assert (row["target"], row["value"]) == (alone["target"], alone["value"])
+
+
 def test_percentiles_are_exact_and_the_same_in_20_tries(m):
     ports = [*range(200), *[5] * 57]
     m.put("capture", pcap([udp(port) for port in ports]))
