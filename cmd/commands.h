@@ -20,6 +20,7 @@ command_fn cmd_prog_list;
 command_fn cmd_prog_annotate;
 command_fn cmd_prog_bench;
 command_fn cmd_uprobe_list;
+command_fn cmd_kernel_list;
 command_fn cmd_profile;
 command_fn cmd_trace;
 command_fn cmd_diff;
@@ -35,6 +36,7 @@ command_fn cmd_help;
 /* What the commands that list things print. */
 extern const struct row_kind prog_list_rows;
 extern const struct row_kind uprobe_list_rows;
+extern const struct row_kind kernel_list_rows;
 extern const struct row_kind metric_list_rows;
 extern const struct row_kind feature_rows;
 extern const struct row_kind selftest_rows;

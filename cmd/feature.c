@@ -10,6 +10,7 @@
 #include "perf/liveness.h"
 #include "method/uprobe/attach/kernel_link.h"
 #include "method/fentry/try.h"
+#include "method/kernel/kernel.h"
 #include "method/stats.h"
 #include "method/sample/sampler.h"
 
@@ -88,6 +89,7 @@ static const struct feature {
 	{ "pmu", "hardware counters", NEED_PERFMON, try_pmu },
 	{ "uprobe_multi", "uprobes on many functions at once", NEED_TRACING, try_uprobe_multi },
 	{ "uprobe", "classic uprobes", NEED_SYS_ADMIN, try_uprobe },
+	{ "kernel_fentry", "probes around a kernel function", NEED_TRACING, kernel_method_try },
 };
 
 static char *try_feature(const struct feature *feature)

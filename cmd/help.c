@@ -63,6 +63,8 @@ static void print_command(const struct command_spec *command, struct output *out
 	AUTO_FREE char *name = command_name(command);
 	__u64 rest = command->keywords & ~KEYS_PROG;
 	bool has_page = command->keywords || command_formats(command) & BIT(FORMAT_CSV);
+	/* The three commands for kernel functions have one page. */
+	const char *verb = strcmp(command->object, "kernel") ? command->verb : NULL;
 
 	print_usage(command, name, output->file);
 	fprintf(output->file, "\n%s: %s.\n", name, command->summary);
@@ -79,12 +81,16 @@ static void print_command(const struct command_spec *command, struct output *out
 	if (command->funcs || command->keywords & BIT(KEY_WITHIN))
 		fputs("FUNC is [BINARY]:GLOB, as in ./app:parse, libc:malloc or ':ns::Parser::*'.\n",
 		      output->file);
+	if (command->keywords & BIT(KEY_SPAN))
+		fputs("POINT is [BINARY]:%PROVIDER:NAME for a USDT probe, or [BINARY]:FILE:LINE.\n",
+		      output->file);
+	if (command->keywords & (BIT(KEY_ARG) | BIT(KEY_BY + BY_ARG)))
+		fputs("ARG is N[:{s32|u32|s64|u64|ptr|str}], and N counts from 1.\n", output->file);
 	if (command->max_metrics)
 		fputs("METRIC is cycles, instructions, time, or another from 'bpfprof metric list'.\n",
 		      output->file);
 	fprintf(output->file, "Formats: %s. See 'man bpfprof%s%s%s%s'.\n", formats,
-		has_page ? "-" : "", has_page ? command->object : "", command->verb ? "-" : "",
-		command->verb ?: "");
+		has_page ? "-" : "", has_page ? command->object : "", verb ? "-" : "", verb ?: "");
 }
 
 static void print_overview(struct output *output)
@@ -92,7 +98,7 @@ static void print_overview(struct output *output)
 	struct table table = { .headless = true };
 
 	fputs("Usage: bpfprof [OPTIONS] COMMAND ...\n\n"
-	      "What one run of a BPF program, or one call of a user function, costs.\n\nCommands:\n",
+	      "What one run of a BPF program, or one call of a function, costs.\n\nCommands:\n",
 	      output->file);
 	for (size_t i = 0; i < CMD_COUNT; i++) {
 		AUTO_FREE char *name = command_name(&commands[i]);

@@ -24,6 +24,9 @@ static const struct {
 	[CMD_UPROBE_LIST] = { .run = cmd_uprobe_list },
 	[CMD_UPROBE_PROFILE] = { .run = cmd_profile, .ends_on_signal = true },
 	[CMD_UPROBE_TRACE] = { .run = cmd_trace, .ends_on_signal = true, .streams = true },
+	[CMD_KERNEL_LIST] = { .run = cmd_kernel_list },
+	[CMD_KERNEL_PROFILE] = { .run = cmd_profile, .ends_on_signal = true },
+	[CMD_KERNEL_TRACE] = { .run = cmd_trace, .ends_on_signal = true, .streams = true },
 	[CMD_DIFF] = { .run = cmd_diff },
 	[CMD_TOP] = { .run = cmd_top, .ends_on_signal = true, .streams = true },
 #ifdef HAVE_LIBEVENT

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* `prog profile` and `uprobe profile`: what a run of each selected program or function costs. */
+/* The `profile` commands: what a run of each selected program or function costs. */
 #include <errno.h>
 
 #include "commands.h"
@@ -67,7 +67,7 @@ int cmd_profile(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err = engine_open(engine, args, output) ?: engine_resolve(engine);
 
-	err = err ?: within_open(engine) ?: engine_attach(engine);
+	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);
 	err = err ?: engine_run(engine, &consumer);
 	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
 	engine_clear(engine);

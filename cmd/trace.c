@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* `prog trace` and `uprobe trace`: a record for each run of the selected programs or functions. */
+/* The `trace` commands: a record for each run of the selected programs or functions. */
 #include "commands.h"
 #include "engine/trace_log.h"
 #include "engine/tracer.h"
+#include "engine/within.h"
+#include "format/format.h"
 #include "format/records.h"
 
 /* Records wait in the kernel's buffers while the output has no room, and are dropped there. */
@@ -41,7 +43,7 @@ static int open_writer(struct trace *self)
 		return 0;
 	err = engine_read(engine) ?: trace_find_columns(engine, &shown);
 	if (!err)
-		self->writer = record_writer_new(engine->output->file, engine->args->format,
+		self->writer = record_writer_new(engine->output->file, engine->args,
 						 &engine->config.metrics, shown);
 	return err;
 }
@@ -75,9 +77,11 @@ static int set_up(struct trace *self)
 	int err = engine_resolve(engine);
 
 	engine->config.method = METHOD_FENTRY;
-	if (engine->args->format == FORMAT_PERFETTO)
+	if (engine->args->format == FORMAT_PERFETTO ||
+	    (formats[engine->args->format]->draws && engine->config.metrics.defaulted))
 		metric_set_ensure(&engine->config.metrics, "time");
-	err = err ?: tracer_open(engine, take_record, self, &self->tracer) ?: engine_attach(engine);
+	err = err ?: details_open(engine) ?: tracer_open(engine, take_record, self, &self->tracer);
+	err = err ?: within_open(engine) ?: engine_attach(engine);
 	return err ?: open_writer(self);
 }
 

@@ -38,6 +38,12 @@ static struct json_object *sites_to_json(const void *plan)
 		jv_set(object, "offset", jv_u64(site->offset));
 		jv_set(object, "kind", jv_text(site_names[site->kind]));
 	}
+	vec_for(point, &((const struct func_plan *)plan)->points) {
+		struct json_object *object = jv_append(array, jv_object());
+
+		jv_set(object, "offset", jv_u64(point->offset));
+		jv_set(object, "kind", jv_text(point->is_end ? "end" : "begin"));
+	}
 	return array;
 }
 
@@ -78,10 +84,27 @@ static void put_site_count(struct table *table, const struct target *target, enu
 
 	vec_for(site, &plan->sites)
 		count += site->kind == kind;
-	if (target->error || plan->count_only)
+	if (target->error || plan->count_only || target->kind != TARGET_FUNC)
 		table_right(table, "-");
 	else
 		table_right(table, "%zu", count);
+}
+
+/* What there is to know about the places of a span or of a USDT probe. */
+static char *describe_points(const struct target *target)
+{
+	const struct func_plan *plan = func_plan(target);
+	size_t ends = 0;
+
+	vec_for(point, &plan->points)
+		ends += point->is_end;
+	if (target->kind == TARGET_SPAN)
+		return xasprintf("span; begins in %zu place%s, ends in %zu",
+				 plan->points.count - ends,
+				 plan->points.count - ends == 1 ? "" : "s", ends);
+	return xasprintf("USDT probe in %zu place%s; %zu argument%s", plan->points.count,
+			 plan->points.count == 1 ? "" : "s", plan->usdt_arg_count,
+			 plan->usdt_arg_count == 1 ? "" : "s");
 }
 
 /* The name, and in brackets what else there is to know. The caller frees it. */
@@ -91,7 +114,9 @@ static char *describe(const struct target *target)
 	AUTO_FREE char *name = target->source ? xasprintf("%s (%s)", target->name, target->source)
 					      : xstrdup(target->name);
 	AUTO_FREE char *facts = target->error ? xasprintf("not probed: %s", target->error)
-					      : xstrdup(plan->loops ? "loops" : NULL);
+				: target->kind != TARGET_FUNC
+					? describe_points(target)
+					: xstrdup(plan->loops ? "loops" : NULL);
 
 	vec_for(note, &target->notes) {
 		text_append(&facts, "; ", note_code(note->id));
@@ -122,12 +147,26 @@ static void put_target(struct table *table, const struct target *target)
 	table_end_line(table);
 }
 
+static void add_count(char **counts, struct target *const *targets, size_t count,
+		      enum target_kind kind, const char *noun)
+{
+	AUTO_FREE char *text = NULL;
+	size_t found = 0;
+
+	for (size_t i = 0; i < count; i++)
+		found += targets[i]->kind == kind;
+	text = xasprintf("%zu %s%s", found, noun, found == 1 ? "" : "s");
+	if (found)
+		text_append(counts, ", ", text);
+}
+
 /* Prints the targets of one binary, which are neighbours, and returns how many there were. */
 static size_t print_binary(const struct targets *targets, size_t first, struct output *output)
 {
 	const struct binary *binary = func_plan(targets->items[first])->binary;
 	struct table title = { .headless = true };
 	struct table table = { 0 };
+	AUTO_FREE char *counts = NULL;
 	size_t count = 0;
 
 	table_heading(&table, ">offset|entry|>rets|>jumps|function");
@@ -136,7 +175,10 @@ static size_t print_binary(const struct targets *targets, size_t first, struct o
 	       func_plan(targets->items[first + count])->binary == binary)
 		put_target(&table, targets->items[first + count++]);
 
-	table_left(&title, "%s  %zu function%s", binary->path, count, count == 1 ? "" : "s");
+	add_count(&counts, targets->items + first, count, TARGET_FUNC, "function");
+	add_count(&counts, targets->items + first, count, TARGET_USDT, "USDT probe");
+	add_count(&counts, targets->items + first, count, TARGET_SPAN, "span");
+	table_left(&title, "%s  %s", binary->path, counts);
 	table_end_line(&title);
 	if (first)
 		fputc('\n', output->file);
@@ -165,9 +207,14 @@ int cmd_uprobe_list(const struct args *args, struct output *output)
 		.count = args->funcs.count,
 		.excepts = args->excepts.items,
 		.except_count = args->excepts.count,
+		.spans = args->spans.items,
+		.span_count = args->spans.count,
 		.pid = args->pid,
 		.pid_all = true,
 		.exits = true,
+		.lists_usdt = true,
+		/* A script that asks for all functions must get nothing else. */
+		.all_has_usdt = args->format == FORMAT_TEXT,
 	};
 
 	return func_resolve(&query, &targets)

@@ -100,6 +100,15 @@ static inline __attribute__((always_inline)) __u64 probe_bucket(__u64 value)
 	return shift * HIST_STEPS + small_bucket(value >> shift);
 }
 
+/* In run_record.valid: the call ended in a jump, so `ret` is not its return value. */
+#define RECORD_NO_RET (1U << 31)
+/* The record was sent after the return, and not just before it. */
+#define RECORD_RETURNED (1U << 30)
+
+/* What `above` compares: a metric, by its index, or one of these. */
+#define ABOVE_NOTHING METRIC_SLOTS
+#define ABOVE_GAP (METRIC_SLOTS + 1)
+
 /* One run, as a probe sends it to `trace`. */
 struct run_record {
 	__u64 start_ns; /* CLOCK_MONOTONIC */

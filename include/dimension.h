@@ -11,6 +11,8 @@ enum dimension {
 	BY_THREAD,
 	BY_CGROUP,
 	BY_DEV,
+	BY_CALLER,
+	BY_ARG,
 	DIMENSION_COUNT,
 };
 
@@ -18,6 +20,8 @@ enum dimension {
 #define SLICE_OTHER (-0x7fffffffffffffffLL - 1)
 /* The key of the runs in a softirq or an interrupt, which belong to no task. */
 #define SLICE_SOFTIRQ (SLICE_OTHER + 1)
+/* The key of the calls whose argument or caller could not be read. */
+#define SLICE_UNKNOWN (SLICE_OTHER + 2)
 
 /* How the methods keep a dimension. Its key function is in bpf/common/keys.h. */
 struct dimension_rule {
@@ -37,7 +41,11 @@ static inline __attribute__((always_inline)) struct dimension_rule dimension_rul
 	case BY_CGROUP:
 		return (struct dimension_rule){ .keys = 512, .of_task = true };
 	case BY_DEV:
+	case BY_ARG:
 		return (struct dimension_rule){ .keys = 512 };
+	case BY_CALLER:
+		/* Each program that is started has its code at other addresses. */
+		return (struct dimension_rule){ .keys = 2048 };
 	case BY_CPU:
 	default:
 		return (struct dimension_rule){ .no_other = true };

@@ -35,6 +35,7 @@ enum fentry_patch {
 	PATCH_PREEMPT_COUNT, /* becomes the address of that per-CPU variable, where there is one */
 	PATCH_RET_SLOT, /* one more than the return value's place in the context; 0 for none */
 	PATCH_DEVICE, /* enum fentry_device */
+	PATCH_IS_DUMMY, /* it is a kernel function of calibration */
 	PATCH_COUNT,
 };
 
@@ -70,7 +71,7 @@ struct fentry_settings {
 	__u32 leaders; /* bit i: counter i leads a group */
 	__u32 timed; /* bit i: and that group is not pinned */
 	__u32 elapsed; /* the value that stays right across a context switch, or METRIC_SLOTS */
-	__u32 above; /* the value that must pass above_value, or METRIC_SLOTS */
+	__u32 above; /* the value that must pass above_value; or ABOVE_NOTHING, ABOVE_GAP */
 	__u32 frame_size;
 	__u64 above_value;
 	__u8 metrics[METRIC_SLOTS]; /* each value's place in a run_record */

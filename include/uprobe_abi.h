@@ -2,7 +2,9 @@
 /* What the probes on user functions share with user space. Both sides compile this file. */
 #pragma once
 
+#include "arg_abi.h"
 #include "branch_test.h"
+#include "level_abi.h"
 #include "store_abi.h"
 
 /* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
@@ -53,6 +55,8 @@ enum point_flag {
 	POINT_TURNSTILE = 1 << 12, /* always idle, and probed only in bursts that count */
 	POINT_CARRIED = 1 << 13, /* a `ret` that the probe may carry out, in place of the kernel */
 	POINT_STARTS = 1 << 14, /* the `ret` is the first instruction of some function */
+	POINT_SPAN = 1 << 15, /* its entry and exit are those of spans, and the exit comes first */
+	POINT_RETURNED = 1 << 16, /* it stands for the kernel's return probe */
 };
 
 /* What a hit does besides being counted. Only `budget` takes a point out of the first. */
@@ -62,16 +66,24 @@ enum point_mode {
 	POINT_IDLE,
 };
 
+/*
+ * The compiler may copy a source line, as in inlining, and split each copy into parts. A hit of
+ * another part of the copy that began a span does not begin it again.
+ */
+#define SPAN_PLACE(copy, part) ((copy) << 16 | (part))
+#define SPAN_COPY(place) ((place) >> 16)
+
 /* One probed instruction. Functions that have an exit in common, by a tail jump, form a group. */
 struct point {
-	__u64 reach; /* the bits of all the exits of `target` */
+	__u64 reach; /* the bits of all the exits of `target`; for a span, its SPAN_PLACE() */
 	__u32 target; /* whose entry it is, or else the function whose cost its hits are */
 	__u32 group;
-	__u16 flags;
+	__u32 flags;
 	__u8 bit; /* of this exit, in the `reach` of the functions that it belongs to */
 	__u8 hit_kind;
 	__u16 file; /* below FILE_BITS; files beyond so many share a number */
 	__u16 window; /* the kind of hit that falls into the target's own readings */
+	__u16 baseline; /* the kind that its row takes off: a span's entries may differ */
 	__u16 epoch; /* a call ends only in the epoch that it began in, which spans no time unprobed
 		      */
 	__u8 mode;
@@ -80,10 +92,7 @@ struct point {
 	struct branch_test test; /* of a POINT_CONDITIONAL */
 	__u64 hits; /* whether or not they belonged to a call */
 };
-_Static_assert(sizeof(struct point) == 56, "both sides must agree");
-
-/* In run_record.valid: the call ended in a jump, so `ret` is not its return value. */
-#define RECORD_NO_RET (1U << 31)
+_Static_assert(sizeof(struct point) == 64, "both sides must agree");
 
 /* A probe's cookie: its point, its link's generation, and the process it is for, or 0 for any. */
 #define COOKIE_CARRIES (1U << 23) /* the link may carry out a POINT_CARRIED */
@@ -96,21 +105,6 @@ _Static_assert(sizeof(struct point) == 56, "both sides must agree");
 struct offspring {
 	__u32 pid; /* 0 until it has run one of our programs */
 	__u32 unmet_files; /* a bit for each file in which it has hit no probe since its exec */
-};
-
-enum source {
-	SOURCE_NONE,
-	SOURCE_TIME,
-	SOURCE_CPU_TIME,
-	SOURCE_COUNTER,
-};
-
-/* How one metric is read. */
-struct metric_setup {
-	__u32 source;
-	__u32 first_event; /* in the perf event array; the CPU is added */
-	__u32 may_multiplex;
-	__u32 leader; /* the metric that leads its group */
 };
 
 /* One function. */
@@ -128,29 +122,22 @@ struct func_counts {
 	__u64 overlaps; /* calls that ended while another thread was still in its exit probe */
 };
 
-/* One metric of a thread at the entry of a call. */
-struct mark {
-	__u64 value;
-	__u64 off_ns;
-	__u64 hit_costs;
-	__s64 done;
-};
-
 struct call {
 	__u64 task; /* the thread that began it; 0 while the slot changes hands */
 	__u64 thread_id;
 	__u64 nest_id;
-	__u64 reach;
+	__u64 reach; /* for a span, the depth of the stack at its entry */
 	__u64 start_ns;
 	__u64 gap_ns;
 	__u32 target;
 	__u32 tid;
-	__u32 caller;
+	__u32 caller; /* for a span, the SPAN_PLACE() of its entry */
 	__u16 valid;
 	__u8 window;
 	__u8 again;
 	__u32 epoch;
-	__u32 is_warm_up;
+	__u16 is_warm_up;
+	__u16 baseline;
 	__u64 missed_switches;
 	struct run_keys keys;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */

@@ -21,7 +21,7 @@
 #define repeat(index, times) UNROLLED for (__u32 index = 0; (index) < (times); (index)++)
 
 /* For new map entries. The largest value has to fit. */
-const __u64 zeroes[160];
+const __u64 zeroes[240];
 
 static __always_inline void *element(void *map, __u32 index)
 {
@@ -41,6 +41,12 @@ static __always_inline void *find_or_add(void *map, const void *key)
 static __always_inline void atomic_add(__u64 *counter, __u64 amount)
 {
 	__sync_fetch_and_add(counter, amount);
+}
+
+static __always_inline __u64 mix(__u64 value)
+{
+	value *= 0x9e3779b97f4a7c15ULL;
+	return value ^ (value >> 32);
 }
 
 /* Whether core_read() gave a negative errno in place of a count. */
@@ -84,13 +90,17 @@ static __always_inline __u64 core_clamp(__s64 cost)
 	return cost & (is_negative - 1);
 }
 
-/* Adds the current thread to a record and sends it. The reader learns of drops from the buffer. */
-static __always_inline void core_send(void *ctx, void *records, struct run_record *record)
+/*
+ * Adds the current thread to a record and sends it, with the `extra` bytes that follow it. The
+ * reader learns of drops from the buffer.
+ */
+static __always_inline void core_send(void *ctx, void *records, struct run_record *record,
+				      __u32 extra)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
 
 	record->pid = thread >> 32;
 	record->tid = (__u32)thread;
 	bpf_get_current_comm(record->comm, sizeof(record->comm));
-	bpf_perf_event_output(ctx, records, BPF_F_CURRENT_CPU, record, sizeof(*record));
+	bpf_perf_event_output(ctx, records, BPF_F_CURRENT_CPU, record, sizeof(*record) + extra);
 }

@@ -7,6 +7,8 @@
 /* What only the probe that saw a run can tell. */
 struct run_facts {
 	__s64 ret;
+	__s64 arg;
+	__s64 caller;
 	__u32 ifindex; /* 0 if it has no interface */
 	bool at_exit;
 	bool has_ret;
@@ -34,6 +36,12 @@ static __always_inline bool run_key(enum dimension by, const struct run_facts *f
 	case BY_DEV:
 		*key = facts->ifindex;
 		return *key;
+#ifdef STORE_HAS_CALLS
+	case BY_CALLER:
+	case BY_ARG:
+		*key = by == BY_ARG ? facts->arg : facts->caller;
+		return *key >= SLICE_UNKNOWN;
+#endif
 	default:
 		return false;
 	}

@@ -4,7 +4,8 @@
  * run begins and when it ends, and then store_add_to_slices() for each metric.
  *
  * The includer defines STORE_LINKAGE. An empty one makes a global function, which the verifier
- * checks only once. A program that is loaded without BTF can have only `static` ones.
+ * checks only once. A program that is loaded without BTF can have only `static` ones. Probes
+ * on functions also define STORE_HAS_CALLS, for the dimensions that only calls have.
  */
 #pragma once
 
@@ -35,6 +36,10 @@ struct {
 
 static __always_inline bool store_keeps(enum dimension by)
 {
+#ifndef STORE_HAS_CALLS
+	if (by == BY_CALLER || by == BY_ARG)
+		return false;
+#endif
 	return store_settings.dimensions >> by & 1;
 }
 

@@ -10,14 +10,6 @@
 
 #define NO_FRAME FENTRY_FRAMES
 
-/* The trip through memory makes the verifier forget the slot, or it checks the rest once for each.
- */
-static __always_inline __u64 forget(__u64 slot, volatile __u64 *scratch)
-{
-	*scratch = slot;
-	return *scratch & (FENTRY_FRAMES - 1);
-}
-
 static __always_inline struct fentry_frame *frame_at(settings_t set, struct fentry_state *state,
 						     __u64 slot)
 {
@@ -56,9 +48,7 @@ static __always_inline void frames_sweep(settings_t set, struct fentry_state *st
 	__u64 spilled = 0;
 	__u64 open = 0;
 
-	/* The verifier allows no arithmetic on an address until it has been through memory. */
-	state->scratch[0] = key;
-	key = *(volatile __u64 *)state->scratch;
+	key = forget(key, state->scratch);
 #pragma unroll
 	for (int slot = FENTRY_FRAMES - 1; slot >= 0; slot--) {
 		state->exits_missed |= is_set(state->keys[slot] ^ key) ^ 1;
@@ -100,7 +90,7 @@ static __always_inline struct fentry_frame *frame_open(settings_t set, struct fe
 		slot = state->overlaps & (FENTRY_FRAMES - 1);
 		frames_lost(set, state, 1, LOSS_TABLE_FULL);
 	}
-	slot = forget(slot, &state->scratch[0]);
+	slot = forget(slot, &state->scratch[0]) & (FENTRY_FRAMES - 1);
 	state->keys[slot] = key;
 	return frame_at(set, state, slot);
 }
@@ -121,7 +111,7 @@ static __always_inline struct fentry_frame *frame_find(settings_t set, struct fe
 	}
 	if (slot == NO_FRAME)
 		return NULL;
-	slot = forget(slot, &state->scratch[1]);
+	slot = forget(slot, &state->scratch[1]) & (FENTRY_FRAMES - 1);
 	*held += slot;
 	return frame_at(set, state, slot);
 }

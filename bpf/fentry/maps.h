@@ -5,7 +5,7 @@
 /* The copies that run are loaded without BTF. */
 #define STORE_LINKAGE static
 #include "common/store.h"
-#include "fentry_abi.h"
+#include "common/copied.h"
 
 /* Newer versions of bpf_helpers.h have both. */
 #ifndef likely
@@ -16,22 +16,6 @@
 /* The verifier knows `count`, and removes the tests along with the unused rounds. */
 #define FOR_VALUES(i, count) \
 	_Pragma("unroll") for (__u32 i = 0; i < METRIC_SLOTS; i++) if (i < (count))
-
-#define PATCHED(which)                                                                 \
-	({                                                                             \
-		__u64 constant;                                                        \
-		asm("%0 = %1 ll" : "=r"(constant) : "i"(FENTRY_PATCH_MARK + (which))); \
-		constant;                                                              \
-	})
-
-#define MAP(name, map_type, size, flags)  \
-	struct {                          \
-		__uint(type, map_type);   \
-		__uint(key_size, 4);      \
-		__uint(value_size, size); \
-		__uint(max_entries, 1);   \
-		__uint(map_flags, flags); \
-	} name SEC(".maps")
 
 MAP(states, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 /* Where states are sparse: what a new one starts as, by site and kind of core. */

@@ -9,9 +9,6 @@
 #include "fentry/frames.h"
 #include "fentry/states.h"
 
-/* 2^32 divided by the golden ratio: its multiples spread evenly over traffic of any period. */
-#define GOLDEN 0x9e3779b9U
-
 /* One run, at its exit. */
 struct run {
 	struct fentry_state *state;
@@ -137,21 +134,6 @@ static __noinline void choose_costs(const struct fentry_state *first)
 			return;
 		state->cost = state->migratable;
 	}
-}
-
-static __always_inline bool in_interrupt(void)
-{
-	const char *holder;
-
-	/* The second test hides the rest from the verifier in the copy that is not patched. */
-	if (!store_settings.task.interrupt_mask || PATCHED(PATCH_SITE) >= FENTRY_PATCH_MARK)
-		return false;
-	if (store_settings.task.preempt_btf_id)
-		holder = bpf_this_cpu_ptr((const void *)PATCHED(PATCH_PREEMPT_COUNT));
-	else
-		holder = (const char *)bpf_get_current_task_btf();
-	return *(const __u32 *)(holder + store_settings.task.preempt_offset) &
-	       store_settings.task.interrupt_mask;
 }
 
 /* Only the general pair has the store. */
@@ -474,6 +456,8 @@ static __always_inline void send_record(settings_t set, void *ctx, const struct 
 		.target = site ? site->target : 0,
 	};
 
+	if (SETTING(above) == ABOVE_GAP && record.gap_ns <= SETTING(above_value))
+		return;
 	FOR_VALUES(i, SETTING(value_count))
 	{
 		__u64 metric = SETTING(metrics[i]);
@@ -485,7 +469,7 @@ static __always_inline void send_record(settings_t set, void *ctx, const struct 
 		record.values[metric] = run->state->costs[i];
 		record.valid |= (run->state->valid >> i & 1) << metric;
 	}
-	core_send(ctx, &records, &record);
+	core_send(ctx, &records, &record, 0);
 }
 
 /* Tells the runs that are open around this one what its probes have added to them. */

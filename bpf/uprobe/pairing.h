@@ -11,6 +11,14 @@ struct {
 	__uint(value_size, sizeof(int));
 } records SEC(".maps");
 
+/* For `trace`, by slot: the arguments of the open calls. User space sets the size. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct call_args));
+} open_args SEC(".maps");
+
 #define NO_NEW_CALL (-1)
 
 enum link_state {
@@ -21,7 +29,12 @@ enum link_state {
 
 static __always_inline __u32 entry_group(const struct point *point)
 {
-	return point->flags & POINT_FAST ? point->target : point->group;
+	return point->flags & (POINT_FAST | POINT_SPAN) ? point->target : point->group;
+}
+
+static __always_inline bool is_span(const struct point *point)
+{
+	return has_spans && point->flags & POINT_SPAN;
 }
 
 /* Whether the call may have ended while its probes were off. */
@@ -71,8 +84,15 @@ __noinline int link_examine(const struct thread *thread, const struct point *poi
 	call = call_at(chain_slot(thread, entry_group(point), link));
 	if (!call)
 		return LINK_FREE;
-	if (call->caller == thread->caller && !(point->reach & ~call->reach) &&
-	    !is_stale(call, point)) {
+	if (is_span(point) && !is_stale(call, point)) {
+		/* A span that begins deeper in the stack is inside the open one. */
+		if (thread->depth > call->reach)
+			return LINK_JUMPED_HERE;
+		if (thread->depth == call->reach && call->caller != thread->caller &&
+		    SPAN_COPY(call->caller) == SPAN_COPY(thread->caller))
+			return LINK_LOOPED;
+	} else if (call->caller == thread->caller && !(point->reach & ~call->reach) &&
+		   !is_stale(call, point)) {
 		if (call->target != point->target)
 			return LINK_JUMPED_HERE;
 		if (point->flags & POINT_LOOPS && call->again) {
@@ -101,10 +121,12 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 {
 	call->thread_id = thread->id;
 	call->nest_id = nest->id;
-	call->reach = point->reach;
+	call->reach = is_span(point) ? thread->depth : point->reach;
 	call->target = point->target;
 	call->caller = thread->caller;
 	call->window = thread->ends_at_entry ? HIT_RET : point->window;
+	if (has_spans)
+		call->baseline = thread->ends_at_entry ? HIT_RET : point->baseline;
 	call->again = false;
 	if (has_budget)
 		call->epoch = point->epoch;
@@ -131,8 +153,9 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 __noinline int call_open(struct thread *thread, const struct nest *nest, const struct point *point)
 {
 	struct run_keys keys = {};
-	struct call *call = NULL;
+	struct call *call;
 	struct func_counts *counts;
+	int slot = -1;
 	int link = 0;
 
 	if (!thread || !nest || !point)
@@ -145,9 +168,10 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 		link = chain_next_link(thread, point);
 	if (link == NO_NEW_CALL)
 		return 0;
-	count_run(counts, point->target, &keys);
+	count_run(counts, point->target, thread, &keys);
 	if (link < CALL_CHAIN)
-		call = call_at(slot_claim(call_tag(thread, entry_group(point), link)));
+		slot = slot_claim(call_tag(thread, entry_group(point), link));
+	call = call_at(slot);
 	if (!call) {
 		atomic_add(&counts->table_full, 1);
 		return 0;
@@ -156,6 +180,8 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 		call->keys = keys;
 	if (has_budget)
 		call->is_warm_up = counts->runs <= counts->warm_until;
+	if (tracing && arg_settings.count)
+		args_copy(element(&open_args, slot), &thread->record.args);
 	call_fill(call, thread, nest, point);
 	if (tracing) {
 		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);
@@ -169,23 +195,20 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 static __always_inline enum loss metric_loss(const struct thread *thread, const struct call *call,
 					     __u32 metric)
 {
-	bool may_multiplex = metric_setups[metric].may_multiplex;
-	__u32 leader = metric_setups[metric].leader;
+	__u32 leader = levels.setups[metric].leader;
 
-	if (metric_setups[metric].source == SOURCE_TIME)
+	if (levels.setups[metric].source == SOURCE_TIME)
 		return LOSS_NONE;
 	if (call->thread_id != thread->id)
 		return LOSS_MIGRATED;
 	if (!call->valid || !thread->valid || call->missed_switches != thread->missed_switches)
 		return LOSS_PREEMPTED;
-	if (metric_setups[metric].source == SOURCE_CPU_TIME)
+	if (levels.setups[metric].source == SOURCE_CPU_TIME)
 		return LOSS_NONE;
-	if (leader >= METRIC_SLOTS ||
-	    ~(call->valid & thread->valid) & (1U << metric | 1U << leader))
-		return pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
-	if (call->marks[leader].off_ns != thread->now[leader].off_ns)
-		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
-	return LOSS_NONE;
+	if (leader >= METRIC_SLOTS)
+		return LOSS_READ_FAILED;
+	return counter_loss(metric, call->valid & thread->valid,
+			    call->marks[leader].off_ns != thread->now[leader].off_ns);
 }
 
 /* Works out thread->outcomes. */
@@ -209,6 +232,9 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 		outcome->nested += window_excess[kind][call->window % HIT_SLOTS][metric];
 		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
 		cost = outcome->raw - outcome->nested - windows[call->window % HIT_SLOTS][metric];
+		if (has_spans)
+			outcome->nested += windows[call->window % HIT_SLOTS][metric] -
+					   windows[call->baseline % HIT_SLOTS][metric];
 		outcome->cost = core_clamp(cost);
 		outcome->loss = metric_loss(thread, call, metric);
 		if (outcome->loss == LOSS_NONE)
@@ -218,25 +244,21 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 
 /* Fills thread->record, and returns whether it is to be sent. */
 static __always_inline bool call_describe(struct thread *thread, const struct call *call,
-					  bool returned)
+					  __u32 flags)
 {
-	struct run_record *record = &thread->record;
+	struct run_record *record = &thread->record.run;
 
 	record->start_ns = call->start_ns;
 	record->gap_ns = call->gap_ns;
 	record->ret = thread->ret;
 	record->target = call->target;
-	record->valid = returned ? 0 : RECORD_NO_RET;
+	record->valid = (flags & POINT_RETURNS ? 0 : RECORD_NO_RET) |
+			(flags & POINT_RETURNED ? RECORD_RETURNED : 0);
 	for_each_metric(metric) {
-		/* Only LOSS_NONE makes this negative. A comparison would be a branch. */
-		__u32 measured = failure_bit(LOSS_NONE - 1 - thread->outcomes[metric].loss);
-
-		if (metric_setups[metric].source == SOURCE_NONE)
-			continue;
-		record->values[metric] = thread->outcomes[metric].cost * measured;
-		record->valid |= measured << metric;
+		if (levels.setups[metric].source != SOURCE_NONE)
+			record_outcome(record, metric, &thread->outcomes[metric]);
 	}
-	return above_metric < 0 || record->values[(__u32)above_metric % METRIC_SLOTS] > above_value;
+	return record_is_above(record, above, above_value);
 }
 
 /* The threads of a process wait for each other inside the kernel's probe code. */
@@ -272,14 +294,15 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 		return slot_abandon(slot);
 	if (call->nest_id != nest->id)
 		atomic_add(&stacks, 1);
-	if (reads_clock)
+	if (levels.reads_clock)
 		count_overlap(thread, call->target);
 	call_compute(thread, nest, call);
 	if (has_budget)
 		count_end(call);
 	record_call(thread, call, point->flags & POINT_RETURNS);
-	send = tracing && call->target < target_count &&
-	       call_describe(thread, call, point->flags & POINT_RETURNS);
+	send = tracing && call->target < target_count && call_describe(thread, call, point->flags);
+	if (send && arg_settings.count)
+		args_copy(&thread->record.args, element(&open_args, slot));
 	slot_release(slot, call);
 	return send;
 }
@@ -330,7 +353,7 @@ static __always_inline void link_close(void *ctx, struct thread *thread, struct 
 	if (!call_close(thread, nest, point, slot) || !tracing)
 		return;
 	valid = corrects ? send_begin(thread) : 0;
-	core_send(ctx, &records, &thread->record);
+	core_send(ctx, &records, &thread->record.run, arg_settings.size);
 	if (corrects)
 		send_end(thread, nest, valid);
 }

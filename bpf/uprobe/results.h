@@ -3,7 +3,7 @@
 #pragma once
 
 #define STORE_LINKAGE
-#include "common/store.h"
+#include "common/args.h"
 #include "uprobe/thread.h"
 
 struct {
@@ -18,13 +18,24 @@ static __always_inline struct func_counts *counts_of(__u32 target)
 	return element(&func_counts, target);
 }
 
-/* Counts a call that begins. `keys` gets the slices that it is in so far. */
+/* Counts a call that begins. `keys` gets the slices that it is in so far. `thread` may be NULL. */
 static __always_inline void count_run(struct func_counts *counts, __u32 target,
-				      struct run_keys *keys)
+				      const struct thread *thread, struct run_keys *keys)
 {
+	struct run_facts facts = { .arg = SLICE_OTHER, .caller = SLICE_OTHER };
+
 	atomic_add(&counts->runs, 1);
-	if (store_settings.dimensions)
-		store_count(target, &(struct run_facts){}, keys);
+	if (!store_settings.dimensions)
+		return;
+	if (reads_call() && thread) {
+		facts.arg = thread->arg_key;
+		facts.caller = thread->caller_key;
+	}
+	store_count(target, &facts, keys);
+	if (!reads_call() || !thread)
+		return;
+	explain_text_key(keys, &thread->record.args);
+	explain_caller_key(keys, &thread->return_address, 1);
 }
 
 /* A warm-up goes through all the code that records a call, but into a function of calibration. */
@@ -53,7 +64,7 @@ static __always_inline void record_call(const struct thread *thread, struct call
 	for_each_metric(metric) {
 		const struct outcome *outcome = &thread->outcomes[metric];
 
-		if (metric_setups[metric].source == SOURCE_NONE)
+		if (levels.setups[metric].source == SOURCE_NONE)
 			continue;
 		store_add(outcome, call->target, STORE_WHOLE, 0, metric);
 		if (store_settings.dimensions)

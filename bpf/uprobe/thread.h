@@ -1,19 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/*
- * Readings that belong to a thread. A CPU's counter less the thread's offset stands still while the
- * thread is off the CPU, since each switch moves the offset by what the counter shows then.
- */
+/* What the probes keep for each thread, and its readings. */
 #pragma once
 
+#include "arg_abi.h"
 #include "switch_check.h"
 #include "uprobe/settings.h"
 
 #define SAMPLE_ATTEMPTS 3
-
-struct level {
-	__u64 value;
-	__u64 off_ns; /* how long the counter has been off the PMU */
-};
 
 /*
  * Running totals from which a call learns what happened inside it, by comparing them at its two
@@ -43,6 +36,10 @@ struct thread {
 	__u64 frame;
 	__u64 now_ns;
 	__u64 missed_switches; /* as of `now` */
+	__u64 depth; /* for a span: how far the stack has grown */
+	__u64 return_address; /* for by_caller */
+	__s64 caller_key;
+	__s64 arg_key;
 	__s64 ret;
 	bool ends_at_entry; /* a call that begins here also ends here */
 	__u32 hit_kind;
@@ -52,7 +49,7 @@ struct thread {
 
 	struct level offsets[METRIC_SLOTS];
 	struct nest nest;
-	struct run_record record;
+	struct call_record record;
 	struct {
 		__u64 at_hit;
 		__u64 at_start;
@@ -68,12 +65,6 @@ struct {
 	__type(key, __u64);
 	__type(value, struct thread);
 } threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(int));
-} events SEC(".maps");
 
 static __always_inline struct thread *thread_current(void)
 {
@@ -94,47 +85,16 @@ static __always_inline __u64 in_process(const struct thread *thread, __u64 addre
 	return mix(mix(address) + thread->process);
 }
 
-/* A counter of this CPU, or a value for core_failed(). */
-static __always_inline struct level counter_level(__u32 metric)
-{
-	__u32 event = metric_setups[metric].first_event + bpf_get_smp_processor_id();
-	struct level level = { .off_ns =
-				       pinned && metric_setups[metric].may_multiplex ? turns : 0 };
-
-	if (!pinned && metric_setups[metric].may_multiplex &&
-	    metric_setups[metric].leader == metric)
-		level.value = core_read_timed(&events, event, &level.off_ns);
-	else
-		level.value = core_read(&events, event);
-	return level;
-}
-
-/* 1 if the reading failed and else 0, without a branch for the verifier to follow. */
-static __always_inline __u32 failure_bit(__u64 reading)
-{
-	__u64 sign = reading >> 63;
-
-	core_opaque(sign);
-	return sign;
-}
-
 __noinline int thread_read(struct thread *thread)
 {
-	__u64 now_ns = reads_clock ? bpf_ktime_get_ns() : 0;
+	__u64 now_ns = levels.reads_clock ? bpf_ktime_get_ns() : 0;
 	__u32 failed = 0;
 
 	if (!thread)
 		return 0;
-	for_each_metric(metric) {
-		struct level level = { .value = now_ns };
-
-		if (metric_setups[metric].source == SOURCE_COUNTER) {
-			level = counter_level(metric);
-			failed |= failure_bit(level.value) << metric;
-		}
-		thread->now[metric].value = level.value - thread->offsets[metric].value;
-		thread->now[metric].off_ns = level.off_ns - thread->offsets[metric].off_ns;
-	}
+	for_each_metric(metric)
+		failed |=
+			level_read(&thread->now[metric], &thread->offsets[metric], metric, now_ns);
 	thread->now_ns = now_ns;
 	thread->valid = ~failed;
 	return 0;
@@ -163,7 +123,7 @@ __noinline int thread_read_unswitched(struct thread *thread)
 /* Fills thread->now. */
 static __always_inline void thread_sample(struct thread *thread)
 {
-	if (follows_switches)
+	if (levels.follows_switches)
 		thread_read_unswitched(thread);
 	else
 		thread_read(thread);
@@ -181,16 +141,6 @@ static __always_inline void thread_switch(__u64 task, __s64 direction)
 	switch_check_move(&thread->check, direction > 0 ? OFF_CPU : here,
 			  direction > 0 ? here : OFF_CPU);
 	thread->switches++;
-	for_each_metric(metric) {
-		struct level level = {};
-
-		if (metric_setups[metric].source == SOURCE_CPU_TIME)
-			level.value = bpf_ktime_get_ns();
-		else if (metric_setups[metric].source == SOURCE_COUNTER)
-			level = counter_level(metric);
-		thread->offsets[metric].value += direction * level.value;
-		/* A counter that cannot be read now is off the PMU for the calls that are open. */
-		thread->offsets[metric].off_ns +=
-			direction * level.off_ns + failure_bit(level.value);
-	}
+	for_each_metric(metric)
+		level_switch(&thread->offsets[metric], metric, direction);
 }

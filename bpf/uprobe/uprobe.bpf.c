@@ -8,8 +8,7 @@
 #include "uprobe/budget.h"
 #include "uprobe/carry.h"
 #include "uprobe/family.h"
-#include "uprobe/go.h"
-#include "uprobe/pairing.h"
+#include "uprobe/span.h"
 
 #define CLONE_THREAD 0x10000
 /* arm64's x0 to x30. Number 31 reads as zero. */
@@ -37,6 +36,14 @@ struct {
 	__type(key, __u32);
 	__type(value, struct point);
 } points SEC(".maps");
+
+/* By point: where its entry has the arguments and the return address. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct arg_places);
+} places SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -163,7 +170,7 @@ static __always_inline struct nest *find_frame(const regs_t *regs, struct thread
 	if (is_assembly && !(point->flags & POINT_OPENS) && chain_slot(thread, point->group, 0) < 0)
 		goroutine = 0;
 	if (has_go && tracing)
-		thread->record.goroutine = goroutine;
+		thread->record.run.goroutine = goroutine;
 	if (goroutine)
 		return goroutine_nest(in_process(thread, goroutine), thread);
 	thread->frame = in_process(thread, sp);
@@ -188,15 +195,71 @@ static __always_inline void add_other_links_cost(struct nest *nest)
 		nest->metrics[metric].hit_costs += other_links_cost[metric];
 }
 
-static __always_inline void count_entry(const struct point *point)
+static __always_inline void count_entry(const struct point *point, const struct thread *thread)
 {
 	struct func_counts *counts = counts_of(point->target);
 
 	if (!counts)
 		return;
-	count_run(counts, point->target, &(struct run_keys){});
+	count_run(counts, point->target, thread, &(struct run_keys){});
 	if (point->flags & POINT_OPENS)
 		atomic_add(&counts->table_full, 1);
+}
+
+/*
+ * Two programs may have a caller at the same address, so the key also has the code before it, which
+ * is the call.
+ */
+static __always_inline __s64 caller_key(const regs_t *regs, const struct arg_place *place,
+					struct thread *thread)
+{
+	__u64 words[2];
+
+	if (!place_read(regs, place, &thread->return_address))
+		return SLICE_UNKNOWN;
+	thread->return_address &= USER_ADDRESS_MASK;
+	words[0] = thread->return_address;
+	bpf_probe_read_user(&words[1], sizeof(words[1]), (void *)words[0] - sizeof(words[1]));
+	return hashed_key(words, 2);
+}
+
+/* At an entry: fills thread->record.args, and the keys. */
+static __noinline void read_call(const regs_t *regs, struct thread *thread)
+{
+	const struct arg_places *own =
+		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_CARRIES);
+
+	if (!own)
+		return;
+	args_read(regs, own, &thread->record.args);
+	if (store_keeps(BY_ARG))
+		thread->arg_key = args_key(&thread->record.args);
+	if (store_keeps(BY_CALLER))
+		thread->caller_key = caller_key(regs, &own->caller, thread);
+}
+
+/* One run of a span can end here, and the next begin. */
+static __always_inline struct nest *handle_span_hit(regs_t *regs, struct thread *thread,
+						    const struct point *point, __u32 flags)
+{
+	struct nest *nest;
+
+	if (flags & POINT_EXIT)
+		thread_sample(thread);
+	nest = span_frame(thread, has_go && point->flags & POINT_GO ? GOROUTINE(regs) : 0,
+			  STACK_POINTER(regs));
+	if (flags & POINT_EXIT)
+		span_close(regs, thread, nest, point);
+	add_hit_cost(nest, thread);
+	if (!(flags & POINT_OPENS))
+		return nest;
+	/* Any sooner, the run that has just ended would have overwritten them. */
+	if (reads_call() && flags & POINT_EXIT)
+		read_call(regs, thread);
+	thread->caller = point->reach;
+	thread->ends_at_entry = false;
+	call_open(thread, nest, point);
+	return nest;
 }
 
 static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
@@ -245,9 +308,12 @@ int bpfprof__point(regs_t *regs)
 	atomic_add(&point->hits, 1);
 	flags = has_budget ? budget_hit(point) : point->flags;
 	/* Where calls are only counted, just a loop needs to be followed. */
-	thread = metric_count || flags != POINT_ENTRY ? thread_current() : NULL;
+	thread = levels.count || reads_call() || flags != POINT_ENTRY ? thread_current() : NULL;
+	if (reads_call() && thread && flags & POINT_ENTRY &&
+	    !(is_span(point) && flags & POINT_EXIT))
+		read_call(regs, thread);
 	if (flags & POINT_ENTRY && !(thread && flags & POINT_OPENS))
-		count_entry(point);
+		count_entry(point, thread);
 	if (!thread)
 		return 0;
 	if (has_budget && !flags)
@@ -256,7 +322,8 @@ int bpfprof__point(regs_t *regs)
 		flags &= ~POINT_EXIT;
 	destination = carry_destination(regs, point);
 	thread->hit_kind = destination ? HIT_CARRIED : point->hit_kind;
-	nest = handle_hit(regs, thread, point, flags);
+	nest = is_span(point) ? handle_span_hit(regs, thread, point, flags)
+			      : handle_hit(regs, thread, point, flags);
 	if (has_family && point->flags & POINT_CROWDED)
 		add_other_links_cost(nest);
 	if (carries_returns && destination) {
@@ -272,7 +339,7 @@ int bpfprof__return(regs_t *regs)
 {
 	const struct point *entry = point_hit(regs);
 	struct thread *thread = entry ? thread_current() : NULL;
-	struct point exit = { .flags = POINT_EXIT | POINT_RETURNS };
+	struct point exit = { .flags = POINT_EXIT | POINT_RETURNS | POINT_RETURNED };
 
 	keep_own_stack(regs);
 	if (!thread)

@@ -14,5 +14,11 @@ DIMENSION(BY_CGROUP, "by_cgroup", "split by cgroup", .key = "id", .name_label = 
 	  .heading = "by cgroup", .ranked = true)
 DIMENSION(BY_DEV, "by_dev", "split an XDP or tc program by interface", .key = "ifindex",
 	  .name_label = "dev", .heading = "by interface", .needs_runs = true, .ranked = true)
+DIMENSION(BY_CALLER, "by_caller", "split by the place that calls it", .key = "source",
+	  .name_label = "caller", .heading = "by caller", .needs_runs = true, .ranked = true,
+	  .known_by_name = true)
+DIMENSION(BY_ARG, "by_arg", "split by the value of an argument", .key = "arg",
+	  .name_label = "value", .heading = "by argument", .needs_runs = true, .ranked = true,
+	  .known_by_name = true)
 
 #undef DIMENSION

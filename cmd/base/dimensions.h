@@ -13,6 +13,7 @@ struct dimension_spec {
 	const char *heading; /* in text */
 	bool needs_runs; /* only a method that sees single runs can give it */
 	bool ranked; /* the most costly entry comes first, and not the lowest key */
+	bool known_by_name; /* text shows an entry's name, and no number for its key */
 	bool return_values; /* no key is reserved, and the type of program gives the names */
 };
 

@@ -116,6 +116,7 @@ NOTE(NOTE_SLOWS_SYSCALLS, "slows_syscalls", TRAIT_OF_HOOK,
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
      "Runs that a tail call begins are seen only by sampling.")
 NOTE(NOTE_UNLOADED, "unloaded", 0, "The program was unloaded during the run.")
+NOTE(NOTE_UNREADABLE_ARG, "unreadable_arg", 0, "An argument is in no place that a probe can read.")
 NOTE(NOTE_UNREADABLE_PROGRAMS, "unreadable_programs", 0,
      "Programs that could not be opened are left out.")
 NOTE(NOTE_VERDICT_VARIES, "verdict_varies", 0, "One input got different verdicts over time.")

@@ -13,6 +13,7 @@ struct parser {
 	const char *const *next;
 	const char *const *end;
 	__u64 seen; /* keywords */
+	const char *const *after_func; /* a word here may be one more GLOB of `kernel ... func` */
 };
 
 static int unknown_command(const struct words *words)
@@ -60,6 +61,8 @@ static int parse_keyword(struct parser *parser, enum keyword_id id)
 		return log_err(-EUSAGE, "'%s' needs a value: %s %s", keyword->word, keyword->word,
 			       keyword->values);
 	parser->next += count;
+	if (id == KEY_FUNC && args_name_kernel(parser->args))
+		parser->after_func = parser->next;
 	return keyword_apply(id, values, parser->args);
 }
 
@@ -93,7 +96,9 @@ static int reject_word(const struct parser *parser, const char *word)
 	for (const struct metric_def *def = metric_defs; command->max_metrics && def->name; def++)
 		text_hint_offer(&hint, def->name);
 	remedy = xasprintf("%ssee 'bpfprof help %s'%s",
-			   command->funcs ? "write a function as BINARY:FUNCTION, or " : "",
+			   command->funcs ? "write a function as BINARY:FUNCTION, or "
+			   : args_name_kernel(parser->args) ? "put 'func' before a function, or "
+							    : "",
 			   parser->name, command->max_metrics ? " and 'bpfprof metric list'" : "");
 	return unknown_word(command->max_metrics ? "metric or keyword" : "word", word, hint.best,
 			    remedy);
@@ -114,6 +119,10 @@ static int parse_word(struct parser *parser)
 		return err ?: add_metric(parser, &metric);
 	if (command->funcs && strchr(word, ':'))
 		return func_selector_parse(word, vec_push(&parser->args->funcs));
+	if (id < 0 && parser->after_func == parser->next - 1) {
+		parser->after_func++;
+		return keyword_apply(KEY_FUNC, &word, parser->args);
+	}
 	if (parser->args->words.count == command->max_words)
 		return reject_word(parser, word);
 	*vec_push(&parser->args->words) = word;
@@ -124,13 +133,17 @@ static int check_operands(const struct parser *parser)
 {
 	const struct command_spec *command = parser->command;
 	const struct args *args = parser->args;
+	bool has_user_code = args->funcs.count || args->spans.count;
 
+	if (args_name_kernel(args) && !args->subprogs.count)
+		return log_err(-EUSAGE, "'%s' needs a function: func GLOB, as in func 'vfs_*'",
+			       parser->name);
 	if (command->needs_prog && !args->progs.count)
 		return log_err(
 			-EUSAGE,
 			"'%s' needs a program: id ID, tag TAG, name GLOB, pinned PATH, type TYPE, dev IFACE, owner PID or all",
 			parser->name);
-	if (command->funcs == MUST_HAVE && !args->funcs.count)
+	if (command->funcs == MUST_HAVE && !has_user_code)
 		return log_err(-EUSAGE, "'%s' needs a function: BINARY:FUNCTION, as in libc:malloc",
 			       parser->name);
 	if (args->words.count < command->min_words)
@@ -140,7 +153,7 @@ static int check_operands(const struct parser *parser)
 			       parser->name);
 	if (args->argv && !args->argv[0])
 		return log_err(-EUSAGE, "nothing follows '--'; give a command, or leave it out");
-	if (parser->seen & BIT(KEY_PID) && !args->funcs.count && !args->within.text)
+	if (parser->seen & BIT(KEY_PID) && !has_user_code && !args->within.text)
 		return log_err(-EUSAGE,
 			       "'pid' applies to user functions; name one%s, or leave it out",
 			       command->funcs ? "" : " with 'within'");
@@ -148,7 +161,7 @@ static int check_operands(const struct parser *parser)
 		return log_err(
 			-EUSAGE,
 			"'within' needs every call probed, which 'budget' would stop; leave one out");
-	if (args->view.by[BY_DEV] && args->funcs.count)
+	if (args->view.by[BY_DEV] && (has_user_code || args_name_kernel(args)))
 		return log_err(-EUSAGE, "'by_dev' is for XDP and tc programs; leave it out");
 	if (args->view.group_owner &&
 	    (args->view.hist || args->view.by[BY_RET] || args->subprogs.count))
@@ -161,6 +174,10 @@ static int check_operands(const struct parser *parser)
 		return log_err(-EUSAGE, "'%s' cannot print %s; its formats are %s", parser->name,
 			       format_names[args->format], names);
 	}
+	if (command->keywords & BIT(KEY_STACK) && !args->stack &&
+	    (args->format == FORMAT_FOLDED || args->format == FORMAT_SVG))
+		return log_err(-EUSAGE, "the format %s shows the callers; add 'stack'",
+			       format_names[args->format]);
 	return 0;
 }
 
@@ -242,6 +259,11 @@ void args_clear(struct args *args)
 {
 	vec_for(func, &args->funcs)
 		free(func->binary);
+	vec_for(span, &args->spans) {
+		free(span->points[0].binary);
+		free(span->points[1].binary);
+	}
+	vec_free(&args->spans);
 	free(take_ptr(args->within.binary));
 	vec_free(&args->funcs);
 	vec_free(&args->excepts);

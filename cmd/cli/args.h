@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "arg_abi.h"
 #include "base/dimensions.h"
 #include "base/vec.h"
 #include "perf/metric.h"
@@ -17,6 +18,9 @@ enum command_id {
 	CMD_UPROBE_LIST,
 	CMD_UPROBE_PROFILE,
 	CMD_UPROBE_TRACE,
+	CMD_KERNEL_LIST,
+	CMD_KERNEL_PROFILE,
+	CMD_KERNEL_TRACE,
 	CMD_DIFF,
 	CMD_TOP,
 	CMD_SERVE,
@@ -73,6 +77,22 @@ struct func_selector {
 	const char *glob;
 };
 
+/* `span POINT POINT`. Each `glob` is "%PROVIDER:NAME" or "FILE:LINE". */
+struct span_selector {
+	struct func_selector points[2];
+};
+
+/* ARG. */
+struct arg_spec {
+	__u32 number; /* from 1 */
+	enum arg_type type;
+};
+
+struct arg_specs {
+	struct arg_spec items[ARG_SLOTS];
+	size_t count;
+};
+
 enum sort_field {
 	SORT_DEFAULT, /* the total of the first metric that was measured */
 	SORT_TOTAL,
@@ -122,8 +142,11 @@ struct args {
 	const char *output;
 
 	VEC(struct prog_selector) progs;
-	VEC(const char *) subprogs; /* func GLOB */
+	VEC(const char *) subprogs; /* func GLOB, which for `kernel` names its functions */
 	VEC(struct func_selector) funcs;
+	VEC(struct span_selector) spans;
+	struct arg_specs call_args; /* those of `arg`, or the one of `by_arg` */
+	bool stack;
 	VEC(const char *) excepts; /* except GLOB */
 	struct func_selector within; /* `text` is NULL without `within` */
 	pid_t pid; /* 0 if not given */
@@ -138,6 +161,7 @@ struct args {
 	struct view view;
 	struct metric_set metrics; /* with the defaults, where the user named none */
 	char above_metric[METRIC_NAME_SIZE]; /* "" without `above`; else it is in `metrics` */
+	bool above_gap; /* in place of a metric */
 	__u64 above_value;
 	char **argv; /* COMMAND, or NULL */
 
@@ -153,6 +177,11 @@ struct args {
 	double threshold; /* a fraction */
 	const char *listen;
 };
+
+static inline bool args_name_kernel(const struct args *args)
+{
+	return args->command >= CMD_KERNEL_LIST && args->command <= CMD_KERNEL_TRACE;
+}
 
 /* Logs and returns -EUSAGE for a wrong line; the options in `args` are set even then. */
 int args_parse(int argc, char **argv, struct args *args);

@@ -76,12 +76,15 @@ static void offer_commands(struct completion *completion, const char *object)
 
 static void offer_values(struct completion *completion, const struct position *at)
 {
-	if (at->values_left < keyword_value_count(at->keyword))
+	if (at->values_left < keyword_value_count(at->keyword) &&
+	    at->keyword != &keywords[KEY_SPAN])
 		return;
 	offer_choices(completion, at->keyword->choices, ~0U);
 	completion->more = at->keyword->source;
 	if (at->keyword == &keywords[KEY_SORT])
 		offer(completion, "name", NULL);
+	if (at->keyword == &keywords[KEY_ABOVE])
+		offer(completion, "gap", NULL);
 	if (at->keyword == &keywords[KEY_PID])
 		offer(completion, "all", NULL);
 }

@@ -27,6 +27,16 @@ const char *const stat_names[] = {
 	[STAT_MEAN] = "mean", [STAT_P50] = "p50", [STAT_P99] = "p99", NULL
 };
 
+const char *const arg_type_names[] = {
+	[ARG_S64] = "s64",
+	[ARG_S32] = "s32",
+	[ARG_U32] = "u32",
+	[ARG_U64] = "u64",
+	[ARG_PTR] = "ptr",
+	[ARG_STR] = "str",
+	NULL,
+};
+
 const char *const shell_names[] = { "bash", "zsh", "fish", NULL };
 
 const struct keyword keywords[KEY_COUNT] = {
@@ -42,16 +52,21 @@ const struct keyword keywords[KEY_COUNT] = {
 			.repeats = true },
 	[KEY_ALL] = { "all", .summary = "every loaded program", .repeats = true },
 	[KEY_LISTEN] = { "listen", "ADDR:PORT", .summary = "where to serve (127.0.0.1:9789)" },
-	[KEY_FUNC] = { "func", "GLOB", "also the subprograms that match", .repeats = true },
+	[KEY_FUNC] = { "func", "GLOB", "the subprograms, or kernel functions, that match",
+		       .repeats = true },
 	[KEY_EXCEPT] = { "except", "GLOB", "leave out the functions that match", .repeats = true },
+	[KEY_SPAN] = { "span", "POINT POINT", "the code between two USDT probes or source lines",
+		       VALUE_FILE, true, NULL },
 	[KEY_WITHIN] = { "within", "FUNC", "only runs on a thread inside this user function",
 			 .source = VALUE_FILE },
 	[KEY_PID] = { "pid", "PID", .summary = "only this process and its descendants, or 'all'" },
 	[KEY_METHOD] = { "method", "METHOD", "how to measure", .choices = method_names },
 	[KEY_EXIT] = { "exit", "MODE", "how to see a call end", .choices = exit_names },
 	[KEY_ABOVE] = { "above", "METRIC VALUE",
-			"only runs that cost more, as in 'above time 50us'",
+			"only runs that cost more, as in 'above time 50us', or came later: 'above gap 1ms'",
 			.source = VALUE_METRIC },
+	[KEY_ARG] = { "arg", "ARG", "add an argument to each record", .repeats = true },
+	[KEY_STACK] = { "stack", .summary = "add the callers to each record" },
 	[KEY_EVERY] = { "every", "N", .summary = "count all runs, and measure one in N" },
 	[KEY_BUDGET] = { "budget", "P%",
 			 .summary =
@@ -76,7 +91,8 @@ const struct keyword keywords[KEY_COUNT] = {
 			   .summary = "end after this long: 10 (seconds), 0.5, 500ms, 2m" },
 	[KEY_INTERVAL] = { "interval", "TIME", .summary = "report this often" },
 	[KEY_HIST] = { "hist", .summary = "show the distribution" },
-#define DIMENSION(id, word, help, ...) [KEY_BY + (id)] = { word, .summary = help },
+#define DIMENSION(id, word, help, ...) \
+	[KEY_BY + (id)] = { word, (id) == BY_ARG ? "ARG" : NULL, .summary = help },
 #include "base/dimension_table.h"
 	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
 	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
@@ -139,21 +155,40 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_UPROBE_LIST] = {
 		"uprobe", "list", "list user functions, and how each would be probed",
-		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID),
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID),
 		.funcs = MUST_HAVE,
 	},
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
-		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_BUDGET) | KEYS_RUN |
-			    KEYS_VIEW,
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
+			    BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW | KEYS_CALL_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
 	},
 	[CMD_UPROBE_TRACE] = {
 		"uprobe", "trace", "a record for each call of a user function",
-		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_PID) | BIT(KEY_EXIT) | BIT(KEY_ABOVE) | KEYS_RUN,
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
+			    BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | KEYS_RUN,
 		.funcs = MUST_HAVE,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_KERNEL_LIST] = {
+		"kernel", "list", "list kernel functions, and which can be probed",
+		.keywords = BIT(KEY_FUNC) | BIT(KEY_EXCEPT),
+	},
+	[CMD_KERNEL_PROFILE] = {
+		"kernel", "profile", "what one call of a kernel function costs",
+		.keywords = BIT(KEY_FUNC) | BIT(KEY_EXCEPT) | BIT(KEY_WITHIN) | BIT(KEY_PID) |
+			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW | KEYS_CALL_VIEW,
+		.max_metrics = METRIC_MAX,
+		.takes_command = true,
+	},
+	[CMD_KERNEL_TRACE] = {
+		"kernel", "trace", "a record for each call of a kernel function",
+		.keywords = BIT(KEY_FUNC) | BIT(KEY_EXCEPT) | BIT(KEY_WITHIN) | BIT(KEY_PID) |
+			    BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | BIT(KEY_EVERY) | KEYS_RUN,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
 	},
@@ -236,8 +271,9 @@ char *grammar_join(const char *const *choices, unsigned int mask, const char *se
 }
 
 #define CMDS_ALL (BIT(CMD_COUNT) - 1)
-#define CMDS_PROFILE (BIT(CMD_PROG_PROFILE) | BIT(CMD_UPROBE_PROFILE))
-#define CMDS_TRACE (BIT(CMD_PROG_TRACE) | BIT(CMD_UPROBE_TRACE))
+#define CMDS_PROFILE (BIT(CMD_PROG_PROFILE) | BIT(CMD_UPROBE_PROFILE) | BIT(CMD_KERNEL_PROFILE))
+#define CMDS_WITH_STACKS (BIT(CMD_UPROBE_TRACE) | BIT(CMD_KERNEL_TRACE))
+#define CMDS_TRACE (BIT(CMD_PROG_TRACE) | CMDS_WITH_STACKS)
 #define CMDS_WITH_ROWS \
 	(CMDS_ALL & ~(CMDS_TRACE | BIT(CMD_SERVE) | BIT(CMD_COMPLETION) | BIT(CMD_VERSION)))
 

@@ -19,11 +19,14 @@ enum keyword_id {
 	KEY_LISTEN,
 	KEY_FUNC,
 	KEY_EXCEPT,
+	KEY_SPAN,
 	KEY_WITHIN,
 	KEY_PID,
 	KEY_METHOD,
 	KEY_EXIT,
 	KEY_ABOVE,
+	KEY_ARG,
+	KEY_STACK,
 	KEY_EVERY,
 	KEY_BUDGET,
 	KEY_GROUP,
@@ -52,7 +55,9 @@ _Static_assert(KEY_COUNT < 64, "a set of keywords is the bits of a __u64");
 
 #define KEYS_PROG (BIT(KEY_ALL + 1) - 1)
 #define KEYS_RUN (BIT(KEY_DURATION) | BIT(KEY_INTERVAL))
-#define KEYS_VIEW (BIT(KEY_LIMIT + 1) - BIT(KEY_HIST))
+/* The views that only functions have. */
+#define KEYS_CALL_VIEW (BIT(KEY_BY + BY_CALLER) | BIT(KEY_BY + BY_ARG))
+#define KEYS_VIEW ((BIT(KEY_LIMIT + 1) - BIT(KEY_HIST)) & ~KEYS_CALL_VIEW)
 
 /* Where the candidates for a value come from, besides a list of choices. */
 enum value_source {
@@ -120,6 +125,7 @@ extern const struct option_spec options[OPTION_COUNT];
 extern const struct command_spec commands[CMD_COUNT];
 extern const char *const format_names[];
 extern const char *const stat_names[];
+extern const char *const arg_type_names[];
 extern const char *const shell_names[];
 
 /* Each returns the index, or -1. */

@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
+#define ARG_NUMBER_MAX 16
 #define EVERY_MAX 1000000
 /* Below this, bpfprof's own wake-ups would use it up. */
 #define BUDGET_MIN 0.001
@@ -46,6 +47,25 @@ int func_selector_parse(const char *word, struct func_selector *selector)
 	selector->text = word;
 	selector->binary = colon == word ? NULL : xcheck(strndup(word, colon - word));
 	selector->glob = colon + 1;
+	return 0;
+}
+
+/* A path may have colons in it, so a POINT is divided from its end. */
+static int point_parse(const char *word, struct func_selector *point)
+{
+	const char *last = strrchr(word, ':');
+	const char *colon = last ? memrchr(word, ':', last - word) : NULL;
+	__u64 line = 0;
+
+	if (!colon || colon + 1 == last || !last[1] ||
+	    (colon[1] != '%' && (!value_number(last + 1, 10, INT32_MAX, &line) || !line)))
+		return log_err(
+			-EUSAGE,
+			"'%s' names no point; write BINARY:%%PROVIDER:NAME for a USDT probe, or BINARY:FILE:LINE, as in ./app:main.c:42",
+			word);
+	point->text = word;
+	point->binary = colon == word ? NULL : xcheck(strndup(word, colon - word));
+	point->glob = colon + 1;
 	return 0;
 }
 
@@ -126,8 +146,14 @@ _Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 4, "the or
 static int apply_above(const char *name, const char *value, struct args *args)
 {
 	struct metric metric;
-	int err = read_metric(name, &metric);
+	int err;
 
+	args->above_gap = !strcmp(name, "gap");
+	if (args->above_gap)
+		return value_time(value, 1, &args->above_value)
+			       ? 0
+			       : bad_value(KEY_ABOVE, value, "a time, as in 'above gap 2ms'");
+	err = read_metric(name, &metric);
 	if (err)
 		return err;
 	if (metric.source == METRIC_RUNS)
@@ -141,6 +167,32 @@ static int apply_above(const char *name, const char *value, struct args *args)
 		args->above_value = (__u64)fmin((double)args->above_value / metric.scale, 0x1p62);
 	memcpy(args->above_metric, metric.name, sizeof(metric.name));
 	return 0;
+}
+
+static int apply_arg(enum keyword_id id, const char *value, struct arg_specs *specs)
+{
+	AUTO_FREE char *text = xstrdup(value);
+	char *type_name = text;
+	int type = ARG_S64;
+	__u64 number;
+
+	if (!value_number(strsep(&type_name, ":"), 10, ARG_NUMBER_MAX, &number) || !number)
+		return bad_value(id, value,
+				 "its number, from 1 to 16, and perhaps a type, as in 1 or 2:str");
+	if (type_name)
+		type = choice_parse("type of argument", arg_type_names, type_name);
+	if (type < 0)
+		return type;
+	if (specs->count == ARG_SLOTS)
+		return log_err(-EUSAGE, "a record takes at most %d arguments; leave out 'arg %s'",
+			       ARG_SLOTS, value);
+	specs->items[specs->count++] = (struct arg_spec){ number, type };
+	return 0;
+}
+
+static int apply_span(const char *const *values, struct span_selector *span)
+{
+	return point_parse(values[0], &span->points[0]) ?: point_parse(values[1], &span->points[1]);
 }
 
 static int apply_pid(const char *value, struct args *args)
@@ -195,6 +247,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		[KEY_BY_FUNC] = &args->view.places[PLACE_FUNC],
 		[KEY_BY_LINE] = &args->view.places[PLACE_LINE],
 		[KEY_SAME_VERDICTS] = &args->same_verdicts,
+		[KEY_STACK] = &args->stack,
 	};
 
 	switch (id) {
@@ -217,6 +270,10 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 			       : bad_value(id, values[0], "NAME=VALUE, as in config.port=53");
 	case KEY_WITHIN:
 		return func_selector_parse(values[0], &args->within);
+	case KEY_SPAN:
+		return apply_span(values, vec_push(&args->spans));
+	case KEY_ARG:
+		return apply_arg(id, values[0], &args->call_args);
 	case KEY_PID:
 		return apply_pid(values[0], args);
 	case KEY_METHOD:
@@ -244,7 +301,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return apply_time(id, values[0], INTERVAL_MIN_NS, &args->interval_ns);
 	case KEY_BY ... KEY_BY_LAST:
 		args->view.by[id - KEY_BY] = true;
-		return 0;
+		return id == KEY_BY + BY_ARG ? apply_arg(id, values[0], &args->call_args) : 0;
 	case KEY_SORT:
 		return apply_sort(values[0], &args->view);
 	default:

@@ -114,10 +114,10 @@ static const struct target *read_target(const struct members *row, struct target
 	double id = count_or(&members, "id", 0);
 	double offset = count_or(&members, "offset", 0);
 
-	while (target->kind < TARGET_OWNER && strcmp(target_kind_name(target->kind), kind) != 0)
+	while (target->kind < TARGET_KERNEL && strcmp(target_kind_name(target->kind), kind) != 0)
 		target->kind++;
 	if (strcmp(target_kind_name(target->kind), kind) != 0)
-		complain(&members, "kind", "prog, subprog, func or owner");
+		complain(&members, "kind", "prog, subprog, func, owner, span or kernel");
 	target->id = id <= UINT32_MAX ? (__u32)id : 0;
 	target->offset = offset < LARGEST ? (__u64)offset : 0;
 	if (!value_tag(text_of(&members, "tag") ?: "", target->tag))
@@ -289,7 +289,7 @@ static void read_bpftool(const struct members *members, struct saved_row *row)
 static void check_counted(const struct members *members, struct saved_row *row, const char *total)
 {
 	row->dead = has_note(members, "dead_counter");
-	if (row->error || !row->measured || row->target->kind == TARGET_FUNC ||
+	if (row->error || !row->measured || target_is_user_code(row->target) ||
 	    !strcmp(row->method, "sample") || strstr(row->metric, ":u") ||
 	    !metric_always_counts(row->metric) || number_of(members, total) != 0)
 		return;

@@ -4,16 +4,14 @@
 #include "base/text.h"
 #include "method/fentry/fentry.h"
 #include "method/fentry/try.h"
+#include "method/kernel/kernel.h"
 #include "method/sample/sample.h"
 #include "method/stats.h"
 #include "method/uprobe/uprobe.h"
 
 /* Run-time statistics lengthen the fentry probes, so they are on before those are calibrated. */
 const struct method_ops *const method_table[METHOD_COUNT] = {
-	&stats_method,
-	&sample_method,
-	&fentry_method,
-	&uprobe_method,
+	&stats_method, &sample_method, &fentry_method, &uprobe_method, &kernel_method,
 };
 
 const struct method_ops *method_named(enum method_id id)

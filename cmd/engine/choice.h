@@ -4,7 +4,7 @@
 
 #include "method/method.h"
 
-#define METHOD_COUNT 4
+#define METHOD_COUNT 5
 
 /* In the order in which they are attached. */
 extern const struct method_ops *const method_table[METHOD_COUNT];

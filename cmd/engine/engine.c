@@ -4,7 +4,9 @@
 #include <errno.h>
 
 #include "base/waits.h"
+#include "method/kernel/kernel.h"
 #include "method/uprobe/uprobe.h"
+#include "target/kernel/functions.h"
 #include "target/prog/chain.h"
 
 int engine_open(struct engine *engine, const struct args *args, struct output *output)
@@ -61,6 +63,9 @@ struct func_query engine_func_query(const struct engine *engine)
 		.count = engine->args->funcs.count,
 		.excepts = engine->args->excepts.items,
 		.except_count = engine->args->excepts.count,
+		.spans = engine->args->spans.items,
+		.span_count = engine->args->spans.count,
+		.args = engine->args->call_args,
 		.pid = engine->args->pid,
 		.command_path = engine->child ? engine->child->path : NULL,
 		.command_argv = engine->args->argv,
@@ -73,7 +78,11 @@ int engine_resolve(struct engine *engine)
 {
 	struct func_query query = engine_func_query(engine);
 
-	return query.count ? func_resolve(&query, &engine->targets) : latecomers_resolve(engine);
+	if (args_name_kernel(engine->args))
+		return kernel_method_check()
+			       ?: kernel_resolve(engine->args, false, &engine->targets);
+	return query.count || query.span_count ? func_resolve(&query, &engine->targets)
+					       : latecomers_resolve(engine);
 }
 
 static void add_present_ids(const struct engine *engine, struct prog_ids *ids)
@@ -148,6 +157,8 @@ int engine_read(struct engine *engine)
 
 	lookout_service(engine, true);
 	err = tracker_read(&engine->tracker, false) ?: method_set_read(&engine->methods, &snapshot);
+	if (!err && engine->details)
+		err = details_name_slices(engine->details, &snapshot);
 	lookout_complete(engine, &snapshot);
 	snapshot_clear(err ? &snapshot : &engine->before);
 	if (err)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/arrivals.h"
+#include "engine/details.h"
 #include "engine/latecomers.h"
 #include "engine/lookout.h"
 #include "host/machine.h"
@@ -26,6 +27,7 @@ struct engine {
 	struct latecomers latecomers;
 	struct arrivals arrivals; /* those that come and go */
 	struct lookout lookout;
+	struct details *details; /* one of `methods`, or NULL */
 	struct tracker tracker;
 	struct method_set methods;
 	struct snapshot before; /* the last two that engine_read() took */

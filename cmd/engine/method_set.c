@@ -99,7 +99,7 @@ static int choose(struct batch *batch, size_t count)
 
 	for_each_dimension(by)
 		batch->set->chooser.wants_samples |= sample_slices_wanted(config, by);
-	if (batch->targets[0]->kind != TARGET_FUNC && config->method != METHOD_STATS)
+	if (target_is_bpf(batch->targets[0]) && config->method != METHOD_STATS)
 		err = caps_require(NEED_BPF | NEED_PERFMON, "probing a BPF program");
 	for (size_t i = 0; !err && i < count; i++) {
 		*vec_push(&batch->choices) =

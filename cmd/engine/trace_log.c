@@ -84,8 +84,8 @@ static __u64 runs_sent(const struct trace_log *self, const struct series *series
 {
 	__u64 lost = 0;
 
-	if (self->engine->config.above_metric >= 0 || self->engine->config.every > 1 ||
-	    notes_have(&series->notes, NOTE_COUNT_ONLY) ||
+	if (method_config_above(&self->engine->config) != ABOVE_NOTHING ||
+	    self->engine->config.every > 1 || notes_have(&series->notes, NOTE_COUNT_ONLY) ||
 	    notes_have(&series->target->notes, NOTE_COUNT_ONLY))
 		return 0;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)

@@ -4,15 +4,18 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "base/clock.h"
 #include "host/caps.h"
+#include "method/call_settings.h"
 #include "perf/counters.h"
 #include "host/cpus.h"
 #include "perf/ring.h"
 #include "target/prog/prog.h"
-#include "uprobe_abi.h"
 
 /* About 50,000 records: half a second at 100,000 a second. */
 #define BUFFER_BYTES (8UL << 20)
+/* About 500 with their stacks. */
+#define STACK_BUFFER_BYTES (16UL << 20)
 
 struct tracer {
 	struct method method;
@@ -21,11 +24,14 @@ struct tracer {
 	void *context;
 	struct rings *rings;
 	int map_fd;
+	struct arg_settings arg_settings;
+	struct details *details; /* with `stack` */
+	struct stack_frames frames;
 };
 
 static bool has_ret(const struct target *target, const struct run_record *sent)
 {
-	if (target->kind == TARGET_FUNC)
+	if (!target_is_bpf(target))
 		return !(sent->valid & RECORD_NO_RET);
 	return target->kind == TARGET_PROG || target_prog_func(target)->ret_size;
 }
@@ -43,15 +49,64 @@ static void convert_values(struct metric_set *metrics, const struct run_record *
 	}
 }
 
+static bool has_kernel_stacks(const struct tracer *self)
+{
+	return self->details && self->details->in_kernel;
+}
+
+static enum stack_start stack_start_of(const struct record *record)
+{
+	if (record->target->kind != TARGET_FUNC)
+		return START_INSIDE;
+	return record->valid & RECORD_RETURNED ? START_RETURNED : START_AT_RET;
+}
+
+/* `user` is where the sample goes on after its raw data: the registers, and then the stack. */
+static void add_stack(struct tracer *self, const struct ring_sample *sample, const __u64 *user,
+		      struct record *record)
+{
+	const __u64 *chain = (const __u64 *)(sample + 1);
+	struct user_stack stack = { (pid_t)sample->pid, sample->time_ns, stack_start_of(record),
+				    .registers = user + 1 };
+	const __u64 *copy = stack.registers + __builtin_popcountll(STACK_REGISTER_MASK);
+
+	self->frames.count = 0;
+	record->stack = &self->frames;
+	if (has_kernel_stacks(self))
+		stacks_add_kernel(&self->details->stacks, chain + 1, *chain, &self->frames);
+	/* A thread of the kernel has no registers of its own. */
+	if (*user != PERF_SAMPLE_REGS_ABI_64)
+		return;
+	stack.bytes = (const char *)(copy + 1);
+	stack.size = *copy ? copy[1 + *copy / sizeof(*copy)] : 0;
+	stacks_add_user(&self->details->stacks, &stack, &self->frames);
+}
+
+static bool pass_on(const struct tracer *self, struct record *record, const struct call_args *args)
+{
+	bool is_taken;
+
+	record->arg_count = self->arg_settings.count;
+	for (size_t i = 0; i < record->arg_count; i++)
+		record->args[i] = arg_value_of(&self->arg_settings, args, i);
+	is_taken = self->take(self->context, record);
+	for (size_t i = 0; i < record->arg_count; i++)
+		free(record->args[i].text);
+	return is_taken;
+}
+
 static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
 {
-	const struct tracer *self = context;
-	const __u32 *size = (const __u32 *)(sample + 1);
-	struct run_record sent = {};
+	struct tracer *self = context;
+	const __u64 *chain = (const __u64 *)(sample + 1);
+	const __u32 *size = (const __u32 *)(has_kernel_stacks(self) ? chain + 1 + *chain : chain);
+	struct call_record whole;
+	struct run_record sent;
 	struct record record;
 
 	/* The raw data follows its 32-bit size, so it is not aligned. */
-	memcpy(&sent, size + 1, *size < sizeof(sent) ? *size : sizeof(sent));
+	memcpy(&whole, size + 1, sizeof(sent) + self->arg_settings.size);
+	sent = whole.run;
 	if (sent.target >= self->targets->count)
 		abort();
 	record = (struct record){
@@ -71,7 +126,9 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));
 	convert_values(&self->method.config->metrics, &sent, &record);
-	return self->take(self->context, &record);
+	if (self->details)
+		add_stack(self, sample, (const __u64 *)((const char *)(size + 1) + *size), &record);
+	return pass_on(self, &record, &whole.args);
 }
 
 static int tracer_start(struct method *method)
@@ -84,11 +141,15 @@ static void tracer_clear(struct method *method)
 {
 	fd_close(&((struct tracer *)method)->map_fd);
 	rings_freep(&((struct tracer *)method)->rings);
+	vec_free(&((struct tracer *)method)->frames);
 }
 
 void tracer_drain(struct tracer *tracer)
 {
-	rings_drain(tracer->rings, take_sample, tracer);
+	__u64 now_ns = clock_now_ns();
+
+	if (rings_drain(tracer->rings, take_sample, tracer) && tracer->details)
+		tracer->details->traced_ns = now_ns;
 }
 
 int tracer_totals(const struct tracer *tracer, struct record_totals *totals)
@@ -109,8 +170,18 @@ static int open_buffers(struct tracer *self)
 		.sample_type = PERF_SAMPLE_RAW,
 	};
 	AUTO_FREE char *why = NULL;
-	int err = rings_open(attr, BUFFER_BYTES, &self->rings);
+	int err;
 
+	/* The kernel copies a stack only for the records that are sent, so other calls pay nothing.
+	 */
+	if (self->details) {
+		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
+				    (has_kernel_stacks(self) ? PERF_SAMPLE_CALLCHAIN : 0);
+		attr.sample_regs_user = STACK_REGISTER_MASK;
+		attr.sample_stack_user = STACK_COPY_BYTES;
+		attr.exclude_callchain_user = 1;
+	}
+	err = rings_open(attr, self->details ? STACK_BUFFER_BYTES : BUFFER_BYTES, &self->rings);
 	if (!err)
 		return 0;
 	why = err == -ENOMEM ? xstrdup("no memory can be locked for them; raise ulimit -l")
@@ -154,7 +225,13 @@ int tracer_open(struct engine *engine, record_sink *take, void *context, struct 
 	if (err)
 		return err;
 	self = *out = (struct tracer *)method;
-	*self = (struct tracer){ *method, &engine->targets, take, context, .map_fd = -1 };
+	*self = (struct tracer){ *method,
+				 &engine->targets,
+				 take,
+				 context,
+				 .map_fd = -1,
+				 .arg_settings = arg_settings_of(&engine->config.args),
+				 .details = engine->details };
 	err = open_buffers(self) ?: make_map(self);
 	engine->config.trace_fd = self->map_fd;
 	return err ?: engine_wake_on(engine, self->rings->epoll_fd);

@@ -104,6 +104,8 @@ static int resolve(const struct engine *engine, struct targets *targets)
 
 	query.selectors = &engine->args->within;
 	query.count = 1;
+	query.except_count = 0;
+	query.args.count = 0;
 	query.exits = true;
 	err = func_resolve(&query, targets);
 	vec_for(target, targets) {
@@ -155,6 +157,8 @@ int within_open(struct engine *engine)
 	metric_set_ensure(&self->config.metrics, "time");
 	self->config.every = 1;
 	self->config.raw = true;
+	self->config.trace_fd = self->config.above_metric = self->config.details_fd = -1;
+	self->config.args.count = 0;
 	memset(self->config.by, 0, sizeof(self->config.by));
 	self->all = (struct target){ .kind = TARGET_FUNC, .name = xstrdup(args->within.glob) };
 	err = resolve(engine, &self->targets) ?: make_map(&self->config);

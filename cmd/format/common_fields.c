@@ -53,7 +53,7 @@ static struct json_object *kind_to_json(const void *target)
 
 static bool is_func(const void *target)
 {
-	return ((const struct target *)target)->kind == TARGET_FUNC;
+	return target_is_user_code(target);
 }
 
 const struct field prog_fields[] = {

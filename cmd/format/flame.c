@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "format/records.h"
 
 #define ROW_HEIGHT 20
 #define HEAD_HEIGHT 56
@@ -68,7 +69,9 @@ static void write_folded(const struct printer *printer,
 	fold(flame, flame->root, NULL, printer->output->file);
 }
 
-const struct format format_folded = { .write = write_folded, .draws = true };
+const struct format format_folded = { .write = write_folded,
+				      .records = &records_flame,
+				      .draws = true };
 
 static void put_xml(FILE *out, const char *text)
 {
@@ -131,6 +134,8 @@ static void put_amount(const struct flame *flame, struct sample_sum sum, FILE *o
 	else if (flame->compares)
 		fprintf(out, "%llu to %llu (%+lld)", sum.old, sum.value,
 			(__s64)(sum.value - sum.old));
+	else if (flame->calls_unit && !strcmp(flame->calls_unit, "ns"))
+		fprintf(out, "%llu ns", sum.value);
 	else
 		fprintf(out, "%llu", sum.value);
 }
@@ -206,8 +211,9 @@ static void draw_legend(const struct flame *flame, int y, FILE *out)
 		      { "kernel", "kernel function" } },
 	  changes[] = { { "more", "more than before" },
 			{ "fewer", "fewer" },
-			{ "same", "as many" } };
-	const struct key *keys = flame->compares ? changes : kinds;
+			{ "same", "as many" } },
+	  callers[] = { { "func", "user function" }, { "kernel", "kernel function" } };
+	const struct key *keys = flame->calls_unit ? callers : flame->compares ? changes : kinds;
 	/* Only samples fall in the kernel's functions. */
 	size_t count = flame->compares || flame->sampled ? 3 : 2;
 	int x = 10;
@@ -252,7 +258,9 @@ static void write_svg(const struct printer *printer,
 	fputs("</svg>\n", out);
 }
 
-const struct format format_svg = { .write = write_svg, .cumulative = true, .draws = true };
+const struct format format_svg = {
+	.write = write_svg, .records = &records_flame, .cumulative = true, .draws = true
+};
 
 int flame_write(struct printer *printer, const struct flame *flame)
 {

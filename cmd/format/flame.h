@@ -11,6 +11,8 @@ struct flame {
 	const char *subtitle;
 	bool sampled; /* else the values are counted */
 	bool compares; /* the stacks have an old value too */
+	const char *
+		calls_unit; /* where they are the callers of traced calls: the unit of the values */
 };
 
 /* Writes it and flushes it, in a format that draws. */

@@ -39,13 +39,14 @@ static int compare_columns(const void *a, const void *b)
 		       ?: COMPARE(left->index, right->index);
 }
 
-struct record_writer *record_writer_new(FILE *out, enum format_id format,
+struct record_writer *record_writer_new(FILE *out, const struct args *args,
 					const struct metric_set *metrics, __u32 shown)
 {
 	struct record_writer *writer = xcalloc(1, sizeof(*writer));
 
 	writer->out = out;
-	writer->format = formats[format]->records;
+	writer->args = args;
+	writer->format = formats[args->format]->records;
 	writer->time_index = metric_set_find(metrics, "time");
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (shown >> i & 1)
@@ -82,6 +83,8 @@ void record_writer_free(struct record_writer *writer)
 		free(column->label);
 	vec_free(&writer->columns);
 	timeline_freep(&writer->timeline);
+	call_clear(&writer->calls);
+	names_clear(&writer->names);
 	vec_free(&writer->descriptions);
 	free(writer);
 }

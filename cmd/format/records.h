@@ -9,15 +9,18 @@
 struct record_writer;
 
 extern const struct field record_fields[];
+/* Those that follow "metrics", where they were asked for. */
+extern const struct field record_call_fields[];
+extern const struct record_format records_flame;
 extern const struct record_format records_text;
 extern const struct record_format records_json;
 extern const struct record_format records_csv;
 
 /*
  * Writes what precedes the records. `shown` has bit i set for each metric i that gets a column, and
- * perfetto needs `time` among them. The metrics and the targets outlive the writer.
+ * perfetto needs `time` among them. The arguments, the metrics and the targets outlive the writer.
  */
-struct record_writer *record_writer_new(FILE *out, enum format_id format,
+struct record_writer *record_writer_new(FILE *out, const struct args *args,
 					const struct metric_set *metrics, __u32 shown);
 void record_writer_put(struct record_writer *writer, const struct record *record);
 /* Writes what follows the records. */

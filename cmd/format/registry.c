@@ -213,7 +213,7 @@ void registry_add_breakdown(struct registry *registry, const struct report *repo
 
 		vec_for(slice, &row->by[by]) {
 			AUTO_FREE char *labels = labels_of(registry, row->target);
-			AUTO_FREE char *key = slice->has_key ? xasprintf("%lld", slice->key) : NULL;
+			AUTO_FREE char *key = row_slice_key(&row->by[by], slice);
 			const struct row part = { .metric = row->metric,
 						  .has_raw = row->has_raw,
 						  .measured_cnt = slice->measured_cnt,

@@ -69,6 +69,16 @@ static bool slices_asked(const void *slices)
 	return ((const struct row_slices *)slices)->dimension != NULL;
 }
 
+static struct json_object *key_to_json(const struct row_slices *slices,
+				       const struct row_slice *slice)
+{
+	AUTO_FREE char *text = row_slice_key(slices, slice);
+
+	if (text && slices->form == KEY_AS_NUMBER)
+		return jv_s64(slice->key);
+	return text && slices->form == KEY_AS_UNSIGNED ? jv_u64(slice->key) : jv_text(text);
+}
+
 static struct json_object *slices_to_json(const void *member)
 {
 	const struct row_slices *slices = member;
@@ -77,7 +87,7 @@ static struct json_object *slices_to_json(const void *member)
 	vec_for(slice, slices) {
 		struct json_object *entry = jv_append(array, jv_object());
 
-		jv_set(entry, slices->dimension->key, slice->has_key ? jv_s64(slice->key) : NULL);
+		jv_set(entry, slices->dimension->key, key_to_json(slices, slice));
 		if (slices->dimension->name_label)
 			jv_set(entry, "name", jv_text(slice->name));
 		if (slices->has_packets)
@@ -171,8 +181,9 @@ const struct field report_row_fields[] = {
 	{ "notes", ROW(notes) },
 	{ "error", ROW(error), .optional = true },
 	{ "histogram", .late = true, .to_json = histogram_to_json, .shown = histogram_asked },
-#define DIMENSION(id, keyword, ...) \
-	{ keyword, ROW(by[id]), .late = true, .to_json = slices_to_json, .shown = slices_asked },
+#define DIMENSION(id, keyword, ...)                                                               \
+	{ keyword, ROW(by[id]), .late = (id) < BY_CALLER ? 1 : LATEST, .to_json = slices_to_json, \
+	  .shown = slices_asked },
 #include "base/dimension_table.h"
 	{ "self_total", ROW(self_total), ROW_HAS(has_self_total), .optional = true, .late = true },
 	{ "seen_cnt", ROW(seen_cnt), ROW_HAS(is_estimate), .optional = true, .late = true },

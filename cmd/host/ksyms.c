@@ -45,7 +45,7 @@ int ksyms_read(const char *path, struct ksyms *ksyms)
 	return ferror(file) ? -EIO : 0;
 }
 
-const char *ksyms_find(const struct ksyms *ksyms, __u64 address)
+const struct ksym *ksyms_at(const struct ksyms *ksyms, __u64 address)
 {
 	size_t low = 0;
 	size_t high = ksyms->count;
@@ -60,7 +60,14 @@ const char *ksyms_find(const struct ksyms *ksyms, __u64 address)
 	}
 	if (!low || address - ksyms->items[low - 1].address > FUNCTION_MAX_BYTES)
 		return NULL;
-	return ksyms->items[low - 1].name;
+	return &ksyms->items[low - 1];
+}
+
+const char *ksyms_find(const struct ksyms *ksyms, __u64 address)
+{
+	const struct ksym *symbol = ksyms_at(ksyms, address);
+
+	return symbol ? symbol->name : NULL;
 }
 
 __u64 ksyms_address(const struct ksyms *ksyms, const char *name)

@@ -18,10 +18,20 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.child = args->pid || args->pid_all ? NULL : child,
 		.trace_fd = -1,
 		.above_metric = metric_set_find(&args->metrics, args->above_metric),
+		.above_gap = args->above_gap,
 		.above_value = args->above_value,
+		.args = args->call_args,
+		.details_fd = -1,
 		.within_fd = -1,
 	};
 	memcpy(config->by, args->view.by, sizeof(config->by));
+}
+
+__u32 method_config_above(const struct method_config *config)
+{
+	if (config->above_metric >= 0)
+		return config->above_metric;
+	return config->above_gap ? ABOVE_GAP : ABOVE_NOTHING;
 }
 
 int step_down(const struct method_config *config, const char *format, ...)

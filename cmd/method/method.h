@@ -41,7 +41,11 @@ struct method_config {
 	/* `trace`: a perf event array, by CPU, that takes a run_record for each run; or -1. */
 	int trace_fd;
 	int above_metric; /* send only runs whose cost in this metric passes above_value; or -1 */
+	bool above_gap; /* or only those whose gap does */
 	__u64 above_value;
+
+	struct arg_specs args; /* for `arg` or `by_arg` */
+	int details_fd; /* a hash map from a key to its struct key_detail; or -1 */
 
 	/*
 	 * `within`: a hash map from thread id (u32, as bpf_get_current_pid_tgid() has it) to the
@@ -112,6 +116,8 @@ void method_free(struct method *method);
 DEFINE_CLEANUP(struct method *, method_free)
 
 void method_config_init(struct method_config *config, const struct args *args, struct child *child);
+/* What `above` compares: a metric's index, ABOVE_GAP or ABOVE_NOTHING. */
+__u32 method_config_above(const struct method_config *config);
 
 /*
  * Says in one line what is missing, why, and the remedy. Returns 0, or under --strict logs it as

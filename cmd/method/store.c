@@ -52,6 +52,18 @@ void store_plan(struct store *store)
 	}
 }
 
+int store_report_absent(const struct store *store, const struct method_config *config)
+{
+	int err = 0;
+
+	for_each_dimension(by) {
+		if (!err && store->absent[by])
+			err = step_down(config, "leaving out %s: %s", dimensions[by].keyword,
+					store->absent[by]);
+	}
+	return err;
+}
+
 static bool keeps(const struct store *store, enum dimension by)
 {
 	return store->settings.dimensions >> by & 1;
@@ -197,7 +209,10 @@ static void visit_slice(void *context, const void *key, const void *value)
 
 static void note_left_out(struct series *series, enum dimension by)
 {
-	if (dimensions[by].return_values && series->target->kind != TARGET_FUNC)
+	if (dimensions[by].return_values && series->target->kind == TARGET_SPAN)
+		notes_add(&series->notes, NOTE_NO_BREAKDOWN,
+			  "by_ret is left out: a span returns nothing");
+	else if (dimensions[by].return_values && series->target->kind != TARGET_FUNC)
 		notes_add(
 			&series->notes, NOTE_PARTIAL_BREAKDOWN,
 			"some runs are missing from by_ret, which ran out of room; it keeps %u values a function",

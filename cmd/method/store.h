@@ -4,7 +4,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "result/snapshot.h"
+#include "method/method.h"
 #include "store_abi.h"
 
 enum store_map {
@@ -39,6 +39,8 @@ struct store_reading {
 
 /* Works out `settings`, for the probes' variable store_settings, and `absent`. */
 void store_plan(struct store *store);
+/* Steps down for each of `absent`. */
+int store_report_absent(const struct store *store, const struct method_config *config);
 /* Makes the maps, unless there is nothing to keep. It needs clearing even after a failure. */
 int store_create(struct store *store);
 /* The map of a BPF object that stands in for one of the store's. */

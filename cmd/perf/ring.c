@@ -90,6 +90,7 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 	attr.disabled = attr.watermark = attr.use_clockid = 1;
 	attr.clockid = CLOCK_MONOTONIC;
 	rings->kernel_counts_lost = true;
+	rings->passes_others = attr.sample_id_all;
 	while ((err = add_rings(rings, &attr, &online, size))) {
 		if (err == -EINVAL && rings->kernel_counts_lost)
 			rings->kernel_counts_lost = false;
@@ -157,6 +158,11 @@ static bool seek_sample(struct rings *rings, struct ring *ring)
 				*(__u64 *)word_at(ring, offsetof(struct ring_sample, time_ns));
 			return true;
 		}
+		/* With sample_id_all, the time ends every other record. */
+		if (rings->passes_others && header->type != PERF_RECORD_LOST) {
+			ring->next_ns = *(__u64 *)word_at(ring, header->size - sizeof(__u64));
+			return true;
+		}
 		if (header->type == PERF_RECORD_LOST)
 			rings->lost += *(__u64 *)word_at(ring, sizeof(*header) + sizeof(__u64));
 		if (header->type == PERF_RECORD_THROTTLE || header->type == PERF_RECORD_UNTHROTTLE)
@@ -176,7 +182,8 @@ static const struct ring_sample *take_sample(struct rings *rings, const struct r
 	 * The kernel stamps a sample and then writes it. One that was held up in between is given
 	 * the time of the sample that overtook it, which still lies between those two moments.
 	 */
-	sample->time_ns = MAX(sample->time_ns, rings->latest_ns);
+	if (header->type == PERF_RECORD_SAMPLE)
+		sample->time_ns = MAX(sample->time_ns, rings->latest_ns);
 	return sample;
 }
 
@@ -229,7 +236,7 @@ bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
 
 		if (!visit(context, ring->cpu, sample))
 			break;
-		rings->latest_ns = sample->time_ns;
+		rings->latest_ns = MAX(rings->latest_ns, ring->next_ns);
 		rings->seen++;
 		skip_record(ring);
 		if (!seek_sample(rings, ring))

@@ -34,6 +34,8 @@ struct rings {
 	VEC(struct ring) rings;
 	int epoll_fd; /* readable when a buffer is filling up */
 	bool kernel_counts_lost;
+	bool passes_others; /* the event has sample_id_all, and the visitor gets records of all
+			       types */
 	__u64 lost; /* as far as the buffers have told */
 	__u64 seen;
 	__u64 latest_ns;

@@ -3,7 +3,15 @@
 #pragma once
 
 #include "perf/metric.h"
+#include "target/elf/lines.h"
 #include "target/target.h"
+
+struct arg_value {
+	enum arg_type type;
+	bool known;
+	__u64 number;
+	char *text; /* of a string or a pointer */
+};
 
 struct record {
 	const struct target *target;
@@ -20,6 +28,10 @@ struct record {
 	char comm[17];
 	__u32 valid; /* bit i: values[i] was measured */
 	__u64 values[METRIC_SLOTS]; /* in the order of the metric set */
+	size_t arg_count;
+	struct arg_value args[ARG_SLOTS];
+	const struct stack_frames
+		*stack; /* from the caller outwards; NULL unless it was asked for */
 };
 
 struct record_totals {

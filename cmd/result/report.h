@@ -21,11 +21,12 @@ struct cost {
 
 /* The part of a row that has one key. The members mean what those of struct row do. */
 struct row_slice {
-	bool has_key; /* false for "(other)" and "(softirq)" */
+	bool has_key; /* false for "(other)" and its like */
 	bool has_runs;
 	bool has_value;
 	__s64 key;
 	char *name; /* owned; may be NULL, and may hold any bytes */
+	const char *source;
 	__u64 run_cnt;
 	__u64 measured_cnt;
 	__u64 value;
@@ -42,6 +43,7 @@ struct row_slices {
 	const struct dimension_spec *dimension; /* NULL unless it was asked for */
 	bool known; /* false where the target ran and the method cannot tell its runs apart */
 	bool has_packets;
+	enum key_form form;
 };
 
 struct row_bucket {
@@ -115,6 +117,8 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 struct report *report_by_owner(const struct report *programs, const struct view *view);
 /* Adds no_breakdown to the rows that lack a histogram or a breakdown that `asked` names. */
 void report_note_missing_views(struct report *report, const struct view *asked);
+/* The slice's key as text, for the caller to free; NULL if it has none. */
+char *row_slice_key(const struct row_slices *slices, const struct row_slice *slice);
 /* How many rows, from `first` on, belong to its target. */
 size_t report_rows_of_target(const struct report *report, const struct row *first);
 void report_free(struct report *report);

@@ -128,15 +128,16 @@ static const struct slice *find_slice(const struct slices *slices, __s64 key, si
 static void name_slice(struct row_slice *out, const struct slice *slice,
 		       const struct target *target, enum dimension by)
 {
+	static const char *const keyless[] = { "(other)", "(softirq)", "(unknown)" };
 	const char *name = slice->name;
 
 	out->key = slice->key;
-	out->has_key = dimensions[by].return_values ||
-		       (slice->key != SLICE_OTHER && slice->key != SLICE_SOFTIRQ);
+	out->source = slice->source;
+	out->has_key = dimensions[by].return_values || slice->key > SLICE_UNKNOWN;
 	if (dimensions[by].return_values)
 		name = target_verdict(target, slice->key);
 	else if (!out->has_key)
-		name = slice->key == SLICE_OTHER ? "(other)" : "(softirq)";
+		name = keyless[slice->key - SLICE_OTHER];
 	out->name = xstrdup(name);
 }
 
@@ -186,6 +187,7 @@ static void add_slices(struct row *row, const struct pair *pair, enum dimension 
 	struct row_slices *out = &row->by[by];
 	size_t cursor = 0;
 
+	out->form = now->form;
 	vec_for(slice, now) {
 		const struct slice *earlier =
 			find_slice(&pair->before->by[by], slice->key, &cursor);
@@ -477,6 +479,15 @@ void rows_add(struct report *report, const struct series *before, const struct s
 				     &(struct limits){ elapsed_ns, report->machine.cpus });
 	for (size_t i = first; i < report->rows.count; i++)
 		row_add_hook(&report->rows.items[i]);
+}
+
+char *row_slice_key(const struct row_slices *slices, const struct row_slice *slice)
+{
+	if (!slice->has_key)
+		return NULL;
+	if (slices->form == KEY_AS_NUMBER || slices->form == KEY_AS_UNSIGNED)
+		return xasprintf(slices->form == KEY_AS_NUMBER ? "%lld" : "%llu", slice->key);
+	return xstrdup(slices->form == KEY_AS_NAME ? slice->name : slice->source);
 }
 
 void row_clear_slices(struct row_slices *slices)

@@ -47,17 +47,27 @@ struct reading {
 
 /* The runs that have one key in one dimension, such as those on one CPU. */
 struct slice {
-	__s64 key; /* or SLICE_OTHER or SLICE_SOFTIRQ */
+	__s64 key; /* or one of the SLICE_ values */
 	char *name; /* where the method knows one for the key; owned */
+	const char *source; /* of a caller, or NULL */
 	__u64 run_cnt;
 	__u64 packets; /* `prog bench`: those of its input that got this return value */
 	struct tally tallies[METRIC_SLOTS]; /* in the order of the readings */
+};
+
+/* What the formats show as a slice's key. */
+enum key_form {
+	KEY_AS_NUMBER,
+	KEY_AS_UNSIGNED,
+	KEY_AS_NAME,
+	KEY_AS_SOURCE,
 };
 
 struct slices {
 	struct slice *items;
 	size_t count;
 	size_t room;
+	enum key_form form;
 	bool sampled; /* no single runs were seen: only each tally's `sum` is known */
 };
 

@@ -38,10 +38,9 @@ void targets_clear(struct targets *targets)
 const char *target_kind_name(enum target_kind kind)
 {
 	static const char *const names[] = {
-		[TARGET_PROG] = "prog",
-		[TARGET_SUBPROG] = "subprog",
-		[TARGET_FUNC] = "func",
-		[TARGET_OWNER] = "owner",
+		[TARGET_PROG] = "prog",	  [TARGET_SUBPROG] = "subprog", [TARGET_FUNC] = "func",
+		[TARGET_OWNER] = "owner", [TARGET_SPAN] = "span",	[TARGET_KERNEL] = "kernel",
+		[TARGET_USDT] = "usdt",
 	};
 
 	return names[kind];

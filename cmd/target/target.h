@@ -12,6 +12,9 @@ enum target_kind {
 	TARGET_SUBPROG,
 	TARGET_FUNC,
 	TARGET_OWNER, /* all the selected programs of one process */
+	TARGET_SPAN,
+	TARGET_KERNEL, /* a function of the kernel or of a module */
+	TARGET_USDT, /* only ever listed */
 };
 
 /* It owns its strings. Those that do not apply to its kind are NULL. */
@@ -35,7 +38,8 @@ struct target {
 	bool late; /* it was found after the run had begun */
 
 	char *symbol;
-	char *binary; /* a function's file, or the object file of a benchmarked program */
+	char *binary; /* a function's file, or module, or the object file of a benchmarked program
+		       */
 	char *build_id;
 	char *source; /* the source file, where it tells two functions of one name apart */
 	__u64 offset;
@@ -51,6 +55,18 @@ struct targets {
 	size_t count;
 	size_t room;
 };
+
+/* Whether it is code in a file that processes run. */
+static inline bool target_is_user_code(const struct target *target)
+{
+	return target->kind == TARGET_FUNC || target->kind == TARGET_SPAN ||
+	       target->kind == TARGET_USDT;
+}
+
+static inline bool target_is_bpf(const struct target *target)
+{
+	return !target_is_user_code(target) && target->kind != TARGET_KERNEL;
+}
 
 struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name);
 void targets_clear(struct targets *targets);

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "method/fentry/shares.h"
+#include "method/ration/shares.h"
 #include "random.h"
 #include "result/weights.h"
 #include "scene.h"
@@ -232,7 +232,7 @@ TEST(the_levels_always_fit_and_stay_put)
 		memcpy(again, claims, sizeof(again));
 		shares_divide(again, ARRAY_SIZE(again), 0.01, 1, true);
 		for (size_t i = 0; i < ARRAY_SIZE(claims); i++) {
-			const struct level *level = &claims[i].level;
+			const struct ration_level *level = &claims[i].level;
 
 			load += level->in_bursts ? 0
 						 : claims[i].counting_load +

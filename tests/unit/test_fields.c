@@ -89,14 +89,15 @@ TEST(the_schema_has_the_fields_of_the_tables_and_no_others)
 	static const struct field run_metrics[] = { { .name = "metrics" }, {} };
 	const struct {
 		const char *name;
-		const struct field *tables[2];
+		const struct field *tables[3];
 	} definitions[] = {
 		{ "row", { report_rows.fields, top_rows.fields } },
 		{ "target", { target_fields, whereabouts_fields } },
 		{ "comparison", { comparison_rows.fields } },
-		{ "record", { record_fields, run_metrics } },
+		{ "record", { record_fields, run_metrics, record_call_fields } },
 		{ "line", { annotation_rows.fields } },
-		{ "listed", { prog_list_rows.fields, uprobe_list_rows.fields } },
+		{ "listed",
+		  { prog_list_rows.fields, uprobe_list_rows.fields, kernel_list_rows.fields } },
 		{ "metric", { metric_list_rows.fields } },
 		{ "feature", { feature_rows.fields } },
 		{ "check", { selftest_rows.fields } },
@@ -108,10 +109,11 @@ TEST(the_schema_has_the_fields_of_the_tables_and_no_others)
 		struct json_object *schema = get(root, root, "$defs", definitions[i].name);
 		const struct field *const *tables = definitions[i].tables;
 
-		for (size_t j = 0; j < 2 && tables[j]; j++)
+		for (size_t j = 0; j < 3 && tables[j]; j++)
 			check_fields(root, schema, tables[j]);
 		json_object_object_foreach(get(root, schema, "properties", NULL), name, property) {
-			if (property && !declares(tables[0], name) && !declares(tables[1], name))
+			if (property && !declares(tables[0], name) && !declares(tables[1], name) &&
+			    !declares(tables[2], name))
 				fail_msg("no table has '%s' of '%s'", name, definitions[i].name);
 		}
 	}

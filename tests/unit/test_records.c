@@ -41,7 +41,7 @@ static char *render(enum format_id format, size_t count)
 	metric_set_ensure(&metrics, "time");
 	metric_set_ensure(&metrics, "cycles");
 	metric_set_ensure(&metrics, "branches");
-	writer = record_writer_new(out, format, &metrics, 3);
+	writer = record_writer_new(out, &(struct args){ .format = format }, &metrics, 3);
 	for (size_t i = 0; i < count; i++)
 		record_writer_put(writer, &records[i]);
 	record_writer_end(writer, &(struct record_totals){ .written = count, .dropped = 5 });

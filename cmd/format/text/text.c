@@ -43,7 +43,7 @@ struct extras {
 
 static const char *binary_of(const struct target *target)
 {
-	return target->kind == TARGET_FUNC ? target->binary ?: "" : "";
+	return !target_is_bpf(target) ? target->binary ?: "" : "";
 }
 
 static struct extras extras_of(const struct report *report)
@@ -295,7 +295,8 @@ static void print_slices(const struct report *report, const struct row *row, enu
 	vec_for(slice, slices)
 		extras.range |= row->per_run.has_range && slice->per_run.has_range;
 	print_caption(row, dimension->heading, output->file);
-	table_right(&table, "  %s", dimension->key);
+	if (!dimension->known_by_name)
+		table_right(&table, "  %s", dimension->key);
 	if (slices->has_packets)
 		table_right(&table, "packets");
 	table_right(&table, "runs");
@@ -303,11 +304,11 @@ static void print_slices(const struct report *report, const struct row *row, enu
 		table_right(&table, "total");
 	cost_heading(&table, &extras);
 	vec_for(slice, slices) {
+		AUTO_FREE char *key = row_slice_key(slices, slice);
+
 		table_end_line(&table);
-		if (slice->has_key)
-			table_right(&table, "%lld", slice->key);
-		else
-			table_right(&table, "-");
+		if (!dimension->known_by_name)
+			table_right(&table, "%s", key ?: "-");
 		if (slices->has_packets)
 			table_count(&table, output, slice->packets);
 		table_count_if(&table, output, slice->has_runs, slice->run_cnt);
@@ -315,7 +316,8 @@ static void print_slices(const struct report *report, const struct row *row, enu
 			table_count_if(&table, output, slice->has_value, slice->value);
 		cost_cells(&table, output, &extras, report,
 			   &(struct row){ .per_run = slice->per_run });
-		table_left(&table, "%s", slice->name ?: "");
+		table_left(&table, "%s%s%s", slice->name ?: "", slice->source ? "  " : "",
+			   slice->source ?: "");
 	}
 	table_print(&table, output);
 }

@@ -21,6 +21,52 @@ const struct field record_fields[] = {
 	{}, /* "metrics" follows, whose members are those of the run */
 };
 
+static struct json_object *args_to_json(const void *member)
+{
+	const struct record *record = member;
+	struct json_object *array = record->arg_count ? jv_array() : NULL;
+
+	for (const struct arg_value *arg = record->args; arg < record->args + record->arg_count;
+	     arg++) {
+		if (!arg->known || arg->text)
+			jv_append(array, jv_text(arg->text));
+		else
+			jv_append(array, arg->type == ARG_U64 ? jv_u64(arg->number)
+							      : jv_s64((__s64)arg->number));
+	}
+	return array;
+}
+
+static struct json_object *stack_to_json(const void *member)
+{
+	const struct stack_frames *stack = ((const struct record *)member)->stack;
+	struct json_object *array = stack ? jv_array() : NULL;
+
+	for (size_t i = 0; stack && i < stack->count; i++) {
+		struct json_object *frame = jv_append(array, jv_object());
+
+		jv_set(frame, "name", jv_text(stack->items[i].name));
+		jv_set(frame, "source", jv_text(stack->items[i].source));
+	}
+	return array;
+}
+
+const struct field record_call_fields[] = {
+	{ "args", .optional = true, .to_json = args_to_json },
+	{ "stack", .optional = true, .to_json = stack_to_json },
+	{},
+};
+
+void record_json_put_call(const struct record_writer *writer, const struct record *record)
+{
+	for (const struct field *field = record_call_fields; field->name; field++) {
+		AUTO_JSON struct json_object *value = field->to_json(record);
+
+		if (value)
+			fprintf(writer->out, ",\"%s\":%s", field->name, jv_serialize(value, false));
+	}
+}
+
 static void put_field(struct record_writer *writer, const struct record *record,
 		      const struct field *field, bool json)
 {
@@ -78,7 +124,9 @@ static void json_put_record(struct record_writer *writer, const struct record *r
 	}
 	put_text(writer, ",\"metrics\":{");
 	record_json_put_metrics(writer, record, "");
-	put_text(writer, "}}\n");
+	put_text(writer, "}");
+	record_json_put_call(writer, record);
+	put_text(writer, "}\n");
 }
 
 const struct record_format records_json = { record_json_quote, json_describe,
@@ -114,6 +162,10 @@ static void csv_begin(struct record_writer *writer)
 	columns_add_fields(&columns, record_fields);
 	vec_for(column, &writer->columns)
 		*vec_push(&columns) = xasprintf("metrics.%s", column->metric->name);
+	if (writer->args->call_args.count)
+		columns_add_names(&columns, "args");
+	if (writer->args->stack)
+		columns_add_names(&columns, "stack");
 	csv_put_cells(writer->out, &columns, NULL);
 	put_text(writer, "\n");
 }
@@ -126,6 +178,12 @@ static void csv_put_record(struct record_writer *writer, const struct record *re
 	}
 	vec_for(column, &writer->columns)
 		put_value(writer, ",", record, column, "");
+	for (const struct field *field = record_call_fields; field->name; field++) {
+		AUTO_JSON struct json_object *value = field->to_json(record);
+
+		put_text(writer, value ? "," : "");
+		csv_put_value(writer->out, value);
+	}
 	put_text(writer, "\n");
 }
 

@@ -94,6 +94,7 @@ static void put_record(struct record_writer *writer, const struct record *record
 	put_ret(writer, ",\"ret\":", record, "null");
 	put_count_or(writer, ",\"gap_ns\":", record->gap_ns, record->gap_ns, "null");
 	record_json_put_metrics(writer, record, ",");
+	record_json_put_call(writer, record);
 	put_text(writer, "}}");
 }
 

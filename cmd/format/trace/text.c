@@ -13,6 +13,45 @@ static char *describe(const struct target *target)
 	return text_printable(plain ?: target->name);
 }
 
+/* A quotation mark in the string must not seem to end it. */
+static void put_quoted(const struct record_writer *writer, const char *text)
+{
+	AUTO_FREE char *printable = text_printable(text);
+
+	put_text(writer, "\"");
+	for (const char *c = printable; *c; c++) {
+		put_text(writer, *c == '"' ? "\\" : "");
+		fputc_unlocked(*c, writer->out);
+	}
+	put_text(writer, "\"");
+}
+
+static void put_args(const struct record_writer *writer, const struct record *record)
+{
+	for (size_t i = 0; i < record->arg_count; i++) {
+		const struct arg_value *arg = &record->args[i];
+
+		fprintf(writer->out, " arg%u=", writer->args->call_args.items[i].number);
+		if (arg->known && arg->type == ARG_STR)
+			put_quoted(writer, arg->text);
+		else if (!arg->known || arg->text)
+			put_text(writer, arg->text ?: "-");
+		else
+			fprintf(writer->out, arg->type == ARG_U64 ? "%llu" : "%lld", arg->number);
+	}
+}
+
+static void put_stack(const struct record_writer *writer, const struct stack_frames *stack)
+{
+	vec_for(frame, stack) {
+		put_text(writer, "        ");
+		text_put(writer->out, frame->name);
+		put_text(writer, frame->in_kernel ? "  [kernel]" : frame->source ? "  " : "");
+		text_put(writer->out, frame->source ?: "");
+		put_text(writer, "\n");
+	}
+}
+
 static void put_record(struct record_writer *writer, const struct record *record)
 {
 	const char *comm = record_comm(writer, record);
@@ -47,7 +86,11 @@ static void put_record(struct record_writer *writer, const struct record *record
 		put_ret(writer, " ret=", record, "-");
 	}
 	put_count_or(writer, " gap=", record->gap_ns, record->gap_ns, "-");
-	put_text(writer, record->gap_ns ? "ns\n" : "\n");
+	put_text(writer, record->gap_ns ? "ns" : "");
+	put_args(writer, record);
+	put_text(writer, "\n");
+	if (record->stack)
+		put_stack(writer, record->stack);
 }
 
 const struct record_format records_text = { text_printable, describe, .put = put_record };

@@ -4,6 +4,7 @@
 
 #include "format/records.h"
 #include "format/trace/timeline.h"
+#include "result/calltree.h"
 
 /* The size of the cache of quoted thread names. Two threads may share a place, and take turns. */
 #define THREAD_PLACES 1024
@@ -31,12 +32,16 @@ struct record_format {
 
 struct record_writer {
 	FILE *out;
+	const struct args *args;
 	const struct record_format *format;
 	VEC(char *) descriptions; /* by target; made at its first record */
 	VEC(struct column) columns;
 	int time_index;
 	bool begun; /* a record has been written */
 	struct timeline *timeline; /* for perfetto; else NULL */
+	struct call_node calls; /* for folded and svg */
+	struct names names; /* of those */
+	__u64 unweighed; /* records that lack the metric that is drawn */
 	struct thread threads[THREAD_PLACES];
 };
 
@@ -49,6 +54,8 @@ char *record_json_quote(const char *text);
 /* The metrics as members of a JSON object. `before` precedes the first. */
 void record_json_put_metrics(const struct record_writer *writer, const struct record *record,
 			     const char *before);
+/* The same for the arguments and the stack, each after a comma. */
+void record_json_put_call(const struct record_writer *writer, const struct record *record);
 
 static inline void put_text(const struct record_writer *writer, const char *text)
 {

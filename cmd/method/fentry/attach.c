@@ -25,18 +25,11 @@ static int map_of_copy(const struct fentry_arrays *arrays, int fd)
 	return fd == bpf_map__fd(skeleton->maps.sites) ? arrays->sites.fd : fd;
 }
 
-static int load_copy(const struct fentry_arrays *arrays, const struct bpf_program *program,
-		     const __u64 *patches, const struct fentry_place *place)
+void fentry_patch(struct bpf_insn *insns, size_t count, const __u64 patches[static PATCH_COUNT])
 {
-	size_t count = bpf_program__insn_cnt(program);
-	AUTO_FREE struct bpf_insn *insns =
-		xmemdup(bpf_program__insns(program), count * sizeof(*insns));
-
 	for (struct bpf_insn *insn = insns; insn + 1 < insns + count; insn++) {
 		__u64 which = ((__u64)insn[1].imm << 32 | (__u32)insn->imm) - FENTRY_PATCH_MARK;
 
-		if (insn->code == (BPF_LD | BPF_DW) && insn->src_reg == BPF_PSEUDO_MAP_FD)
-			insn->imm = map_of_copy(arrays, insn->imm);
 		if (insn->code != (BPF_LD | BPF_DW) || insn->src_reg || which >= PATCH_COUNT)
 			continue;
 		insn[0].imm = (__s32)patches[which];
@@ -44,6 +37,20 @@ static int load_copy(const struct fentry_arrays *arrays, const struct bpf_progra
 		if (which == PATCH_PREEMPT_COUNT && patches[which])
 			insn->src_reg = BPF_PSEUDO_BTF_ID;
 	}
+}
+
+static int load_copy(const struct fentry_arrays *arrays, const struct bpf_program *program,
+		     const __u64 *patches, const struct fentry_place *place)
+{
+	size_t count = bpf_program__insn_cnt(program);
+	AUTO_FREE struct bpf_insn *insns =
+		xmemdup(bpf_program__insns(program), count * sizeof(*insns));
+
+	for (struct bpf_insn *insn = insns; insn < insns + count; insn++) {
+		if (insn->code == (BPF_LD | BPF_DW) && insn->src_reg == BPF_PSEUDO_MAP_FD)
+			insn->imm = map_of_copy(arrays, insn->imm);
+	}
+	fentry_patch(insns, count, patches);
 	return fentry_load(bpf_program__name(program), bpf_program__expected_attach_type(program),
 			   insns, count, place->target_fd, place->btf_id);
 }

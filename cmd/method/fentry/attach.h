@@ -32,6 +32,8 @@ struct fentry_place {
 	__u32 funcs; /* the sites, from this one on, whose context it finds; may be 0 */
 };
 
+/* Puts the constants of enum fentry_patch into a copy of a probe. */
+void fentry_patch(struct bpf_insn *insns, size_t count, const __u64 patches[static PATCH_COUNT]);
 /* `pair` must be FENTRY_DETACHED, and stays so after a failure. */
 int fentry_attach(const struct fentry_arrays *arrays, const struct fentry_place *place,
 		  struct fentry_pair *pair);

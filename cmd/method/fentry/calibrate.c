@@ -208,7 +208,7 @@ static int time_runs(const struct empty_prog *prog, double *run_ns)
 	return 0;
 }
 
-int fentry_find_price(const struct fentry_arrays *arrays, struct fentry_price *price)
+int fentry_find_price(const struct fentry_arrays *arrays, struct price *price)
 {
 	AUTO(empty_prog_clear)
 	struct empty_prog prog = empty_prog_new(arrays, CONTEXT_BOUND, 0, false, 1);
@@ -224,8 +224,7 @@ int fentry_find_price(const struct fentry_arrays *arrays, struct fentry_price *p
 		return log_err(err,
 			       "cannot time the probes on an empty program: %s; leave out 'budget'",
 			       strerror(-err));
-	*price = (struct fentry_price){ fmax(counted_ns - bare_ns, 1),
-					fmax(measured_ns - counted_ns, 0) };
+	*price = (struct price){ fmax(counted_ns - bare_ns, 1), fmax(measured_ns - counted_ns, 0) };
 	log_debug("the probes take %.0f ns to count a run, and %.0f more to measure it",
 		  price->counting_ns, price->measuring_ns);
 	return 0;

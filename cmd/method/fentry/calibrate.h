@@ -21,4 +21,4 @@ struct fentry_costs {
 /* Fills in what follows the shape. The arrays must have the sites for calibration. */
 int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs);
 /* So must they for this. */
-int fentry_find_price(const struct fentry_arrays *arrays, struct fentry_price *price);
+int fentry_find_price(const struct fentry_arrays *arrays, struct price *price);

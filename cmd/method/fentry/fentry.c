@@ -15,28 +15,14 @@ static char *try_target(const struct target *target)
 	return fentry_hazard(target) ?: fentry_try_target(target, &arg_count);
 }
 
-static bool has_read_value(void)
-{
-	AUTO_FREE char *why_not = fentry_try_read_value();
-
-	return !why_not;
-}
-
 /* The cells have per_cpu and by_ret for as long as those fit; see memory.c. */
 static int plan_store(struct store *store, const struct method_config *config)
 {
-	int err = 0;
-
 	store->in_kernel = true;
 	for_each_dimension(by)
 		store->by[by] = config->by[by] && by != BY_CPU && !dimension_rule(by).at_exit;
 	store_plan(store);
-	for_each_dimension(by) {
-		if (!err && store->absent[by])
-			err = step_down(config, "leaving out %s: %s", dimensions[by].keyword,
-					store->absent[by]);
-	}
-	return err;
+	return store_report_absent(store, config);
 }
 
 static int fentry_open(struct method *method)
@@ -44,8 +30,9 @@ static int fentry_open(struct method *method)
 	struct fentry *self = (struct fentry *)method;
 	int err;
 
-	self->turn_fd = self->governor.timer_fd = -1;
-	err = metric_plan_open_counters(&self->plan, method->config, MODE_KERNEL, has_read_value);
+	self->turn_fd = -1;
+	err = metric_plan_open_counters(&self->plan, method->config, MODE_KERNEL,
+					fentry_has_read_value);
 	err = err ?: plan_store(&self->store, method->config);
 	if (err)
 		return err;
@@ -55,7 +42,9 @@ static int fentry_open(struct method *method)
 	if (method->fd < 0 || (self->plan.turn_ns && self->turn_fd < 0) ||
 	    waits_add(method->fd, self->turn_fd))
 		return log_err(-errno, "cannot set a timer for the counters' turns: %m");
-	return method->config->budget ? fentry_governor_open(self) : 0;
+	return method->config->budget ? rationer_open(&self->rationer, method, &fentry_ration_ops,
+						      self->plan.counters->cpu_limit)
+				      : 0;
 }
 
 static void fentry_add_target(struct method *method, struct target *target)
@@ -69,7 +58,7 @@ static int fentry_attach_added(struct method *method)
 	struct fentry_group *group = xcalloc(1, sizeof(*group));
 	int err;
 
-	fentry_governor_pause(self);
+	rationer_pause(&self->rationer);
 	err = fentry_group_open(self, group);
 	self->added.count = 0;
 	if (err)
@@ -94,8 +83,7 @@ static int fentry_start(struct method *method)
 			fentry_set_active(&(*group)->arrays, func->site, true);
 		}
 	}
-	if (method->config->budget)
-		fentry_governor_start(self);
+	rationer_start(&self->rationer);
 	return 0;
 }
 
@@ -103,7 +91,7 @@ static void fentry_remove_target(struct method *method, const struct target *tar
 {
 	struct fentry *self = (struct fentry *)method;
 
-	fentry_governor_pause(self);
+	rationer_pause(&self->rationer);
 	vec_for(group, &self->groups) {
 		bool is_needed = false;
 
@@ -131,7 +119,7 @@ static int fentry_service(struct method *method)
 		ticker_clear(self->turn_fd);
 	vec_for(kernel, &self->kernels)
 		fentry_kernel_tend(*kernel);
-	if (!fentry_govern(self))
+	if (!rationer_service(&self->rationer))
 		fentry_release_dropped(self);
 	return 0;
 }
@@ -151,9 +139,7 @@ static void fentry_stop(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
-	self->governor.is_ending = true;
-	fentry_governor_pause(self);
-	account_close(&self->governor.account);
+	rationer_stop(&self->rationer);
 	fentry_for_each(self, group, func) fentry_set_active(&(*group)->arrays, func->site, false);
 	fentry_refresh(self);
 	fentry_for_each(self, group, func) fentry_detach(&func->pair);
@@ -165,10 +151,10 @@ static int fentry_read(struct method *method, struct snapshot *snapshot)
 {
 	struct fentry *self = (struct fentry *)method;
 
-	fentry_governor_pause(self);
+	rationer_pause(&self->rationer);
 	if (!self->stopped)
 		fentry_refresh(self);
-	account_report(&self->governor.account, snapshot);
+	account_report(&self->rationer.account, snapshot);
 	return fentry_add_series(self, snapshot);
 }
 
@@ -191,7 +177,7 @@ static void fentry_clear(struct method *method)
 	sparse_states_clear(&self->sparse);
 	counters_freep(&self->switches);
 	metric_plan_clear(&self->plan);
-	fentry_governor_clear(&self->governor);
+	rationer_clear(&self->rationer);
 	fd_close(&self->turn_fd);
 	fd_close(&method->fd);
 }

@@ -115,11 +115,14 @@ static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 	vec_for(target, &fentry->added) {
 		struct fentry_shape shape = shape_of(group->arrays.kernel, *target);
 
-		*vec_push(&group->funcs) =
-			(struct fentry_func){ .target = *target,
-					      .shape = shape,
-					      .pair = FENTRY_DETACHED,
-					      .ration.level.every = fentry->method.config->every };
+		*vec_push(&group->funcs) = (struct fentry_func){
+			.target = *target,
+			.group = group,
+			.shape = shape,
+			.pair = FENTRY_DETACHED,
+			.ration = { (*target)->name, &group->arrays.kernel->price,
+				    .level.every = fentry->method.config->every }
+		};
 		guard |= shape.guard;
 		if ((corrects(fentry, group) && !find_costs(fentry, &shape)) ||
 		    needs_price(fentry, group))
@@ -140,9 +143,6 @@ static void number_sites(const struct fentry *fentry, struct fentry_group *group
 		if (!same_program)
 			func->tracked = tracker_add(fentry->method.config->tracker,
 						    func->target->id, func->target, HOLD_NEVER);
-		if (!same_program && fentry->method.config->budget)
-			func->ration.cpu_runs =
-				xcalloc(group->arrays.kernel->settings.cpu_limit, sizeof(__u64));
 		if (!same_program || first->target->kind != TARGET_PROG)
 			first = func;
 		func->context_site = first->site;
@@ -246,8 +246,7 @@ void fentry_func_clear(const struct fentry *fentry, struct fentry_func *func)
 		tracker_remove(fentry->method.config->tracker, func->tracked);
 	notes_clear(&func->notes);
 	free(func->error);
-	free(func->ration.cpu_runs);
-	weights_clear(&func->ration.weights);
+	ration_clear(&func->ration);
 	*func = (struct fentry_func){ .pair = FENTRY_DETACHED };
 }
 

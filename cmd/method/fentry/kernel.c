@@ -21,7 +21,8 @@ static void plan_values(struct fentry_settings *settings, const struct method_co
 {
 	const struct metric_set *metrics = &config->metrics;
 
-	settings->elapsed = settings->above = METRIC_SLOTS;
+	settings->elapsed = METRIC_SLOTS;
+	settings->above = config->above_gap ? ABOVE_GAP : ABOVE_NOTHING;
 	for (size_t i = 0; i < counters->count; i++) {
 		const struct counter *counter = &counters->items[i];
 

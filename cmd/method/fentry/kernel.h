@@ -7,13 +7,8 @@
 
 #include "fentry_abi.h"
 #include "method/plan.h"
+#include "method/ration/ration.h"
 #include "method/store.h"
-
-/* For `budget`: the time that the probes add to a run. */
-struct fentry_price {
-	double counting_ns; /* 0 while it is unknown */
-	double measuring_ns; /* on top of that */
-};
 
 struct fentry_kernel {
 	struct fentry_bpf *skeleton;
@@ -23,7 +18,7 @@ struct fentry_kernel {
 	const struct store *store; /* planned, and without maps: each group has its own */
 	struct fentry_settings settings;
 	__u32 migration_offset; /* 0 where the probes cannot tell the contexts apart */
-	struct fentry_price price;
+	struct price price;
 	bool has_switches; /* its map has the counter of context switches */
 };
 

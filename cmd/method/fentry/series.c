@@ -211,26 +211,6 @@ static void finish_series(const struct assembly *assembly, bool gone)
 	add_notes(assembly, overlaps, gone);
 }
 
-/* Puts what the runs stand for in place of what was recorded. */
-static void weigh(struct fentry_ration *ration, struct series *series, int refused)
-{
-	__u64 runs = extrapolation_read(&ration->extrapolation, series->run_cnt, &series->estimate);
-
-	weights_add(&ration->weights, series, runs, ration->level.every == 1);
-	memset(series->lost, 0, sizeof(series->lost));
-	vec_for(reading, &series->readings) {
-		tally_clear(&reading->tally);
-		memset(reading->lost, 0, sizeof(reading->lost));
-	}
-	for_each_dimension(by)
-		slices_clear(&series->by[by]);
-	weights_put(&ration->weights, series);
-	series->run_cnt = runs;
-	if (refused && refused != -ENOENT)
-		series->estimate.unknown =
-			"its probes came off for the budget, and the kernel has refused to put them back";
-}
-
 /* Costs are read before counts, so that no run is measured that was not counted. */
 static int add_funcs(const struct fentry *fentry, const struct fentry_group *group,
 		     struct fentry_func *first, const struct fentry_func *end,
@@ -268,8 +248,7 @@ static int add_funcs(const struct fentry *fentry, const struct fentry_group *gro
 		assembly.func = func;
 		assembly.series = by_site[func->site];
 		finish_series(&assembly, gone);
-		if (func->ration.is_weighted)
-			weigh(&func->ration, assembly.series, refused);
+		ration_weigh(&func->ration, assembly.series, refused);
 	}
 	return err;
 }

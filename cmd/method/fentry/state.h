@@ -2,12 +2,8 @@
 /* The state of the fentry method, for the files that make it up. */
 #pragma once
 
-#include "host/saturation.h"
-#include "method/account.h"
 #include "method/fentry/calibrate.h"
-#include "method/fentry/shares.h"
 #include "method/tracker.h"
-#include "result/weights.h"
 
 #define FENTRY_PMU_TAKEN "others have pinned every counter that it could use; stop one of them"
 
@@ -17,25 +13,10 @@ struct fentry_misses {
 	__u64 exit;
 };
 
-/* One target under `budget`. The functions of a program have one level. */
-struct fentry_ration {
-	struct level level;
-	double rate; /* runs in a nanosecond, of late */
-	__u64 runs; /* that have been paid for */
-	bool is_weighted; /* its level has changed */
-	struct weights weights;
-	struct extrapolation extrapolation;
-	__u64 unseen_since_ns;
-
-	/* Only for the first function of a program. */
-	__u64 burst_ns; /* when its latest burst was */
-	__u64 *cpu_runs; /* by CPU, as of then */
-	int refused; /* the error that kept that burst's probes off, or 0 */
-};
-
 /* One target. */
 struct fentry_func {
 	const struct target *target; /* NULL once it has been removed */
+	const struct fentry_group *group;
 	struct tracked *tracked; /* only the first function of a program has one */
 	__u32 site;
 	__u32 context_site; /* the site whose first run shows this target's context */
@@ -51,7 +32,7 @@ struct fentry_func {
 	__u64 runs_seen;
 	__u64 gaps;
 	__u64 gaps_ns;
-	struct fentry_ration ration;
+	struct ration ration;
 };
 
 /* The targets that were attached together, and so share arrays. A program's are neighbours. */
@@ -59,26 +40,6 @@ struct fentry_group {
 	struct fentry_arrays arrays;
 	VEC(struct fentry_func) funcs;
 	bool started;
-};
-
-struct fentry_governor {
-	struct account account;
-	struct saturation saturation;
-	int timer_fd;
-	double unpaid_ns;
-	__u64 settled_ns;
-	__u64 looked_ns;
-	__u64 period_ns;
-	__u64 changed_ns; /* when a level last did */
-	bool is_ending; /* a burst that the end cuts short may have seen only the load stop */
-
-	/* The burst that is under way, or else the next. */
-	struct fentry_group *group;
-	struct fentry_func *first; /* NULL between bursts */
-	__u64 opened_ns;
-	__u64 closing_ns; /* the latest wait for its open runs; 0 while it counts */
-	double spent_before_ns;
-	__u64 burst_due_ns;
 };
 
 struct fentry {
@@ -92,7 +53,7 @@ struct fentry {
 	VEC(struct fentry_costs *) costs;
 	VEC(const struct target *) added; /* and not yet attached */
 	VEC(struct fentry_group *) groups;
-	struct fentry_governor governor;
+	struct rationer rationer;
 	int turn_fd; /* ticks when the counters should take turns; or -1 */
 	bool stopped;
 	__u64 checked_ns;
@@ -128,14 +89,8 @@ int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
 int fentry_add_program_series(const struct fentry *fentry, const struct fentry_group *group,
 			      struct fentry_func *first, struct snapshot *snapshot);
 
-/* governor.c: the first two are for a run with `budget`, without which the others do nothing. */
-int fentry_governor_open(struct fentry *fentry);
-void fentry_governor_start(struct fentry *fentry);
-/* Does what is due. Returns whether a burst is under way. */
-bool fentry_govern(struct fentry *fentry);
-/* Ends a burst early and brings the estimates up to date, before targets are read or removed. */
-void fentry_governor_pause(struct fentry *fentry);
-void fentry_governor_clear(struct fentry_governor *governor);
+/* rations.c */
+extern const struct ration_ops fentry_ration_ops;
 
 /* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);

@@ -98,6 +98,13 @@ char *fentry_try_read_value(void)
 		       ?: xstrdup("this kernel refuses the helper in fentry programs; no remedy is needed, since pinned counters take its place");
 }
 
+bool fentry_has_read_value(void)
+{
+	AUTO_FREE char *why_not = fentry_try_read_value();
+
+	return !why_not;
+}
+
 bool fentry_has_ret_helper(void)
 {
 	static const struct bpf_insn insns[] = {

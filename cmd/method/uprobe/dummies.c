@@ -2,6 +2,7 @@
 /* The functions that calibration probes, in bpfprof's own text: one for each class of instruction.
  */
 #include "method/uprobe/state.h"
+#include "target/code/arg_places.h"
 #include "target/func/own_code.h"
 
 /*
@@ -108,6 +109,7 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 		.kind = SITE_RET,
 		.insn_class = INSN_RET,
 	};
+	plan->places = arg_places_of_function(CONVENTION_C, &uprobes->config->args);
 	func->plan = plan;
 	func->idle = dummy >= HIT_IDLE && dummy < HIT_CARRIED;
 	func->carried = dummy == HIT_CARRIED;

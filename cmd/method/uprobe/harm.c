@@ -116,7 +116,9 @@ static void leave_out_calls(struct uprobes *uprobes)
 		if (at_risk)
 			probed_func_leave_out(
 				func,
-				xstrdup("its first instruction is a call, and a probe there kills a process that has a shadow stack; build it without -pg -mfentry"));
+				xstrdup(func->plan->points.count
+						? "one of its lines begins with a call, and a probe there kills a process that has a shadow stack; name another line"
+						: "its first instruction is a call, and a probe there kills a process that has a shadow stack; build it without -pg -mfentry"));
 	}
 }
 

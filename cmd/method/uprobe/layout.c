@@ -13,6 +13,7 @@ struct claim {
 	__u32 func;
 	const struct site *site; /* NULL for the entry or the turnstile */
 	bool is_turnstile;
+	const struct span_point *point; /* in place of all those, for a span */
 };
 
 struct builder {
@@ -100,9 +101,9 @@ static void claim_entries(struct builder *builder, size_t first, size_t end)
 	for (size_t i = first; i < end; i++) {
 		const struct func_plan *plan = builder->funcs[i].plan;
 
-		if (builder->funcs[i].pairing != PAIR_LEFT_OUT)
+		if (builder->funcs[i].pairing != PAIR_LEFT_OUT && !plan->points.count)
 			*vec_push(&builder->claims) =
-				(struct claim){ plan->binary, plan->entry, i, NULL, false };
+				(struct claim){ plan->binary, plan->entry, .func = i };
 	}
 	vec_sort(&builder->claims, compare_claims);
 	vec_for(claim, &builder->claims) {
@@ -127,15 +128,71 @@ static void claim_sites(struct builder *builder, size_t first, size_t end)
 
 		if (builder->funcs[i].wants_turnstile && builder->funcs[i].pairing &&
 		    plan->turnstile)
-			*vec_push(&builder->claims) =
-				(struct claim){ plan->binary, plan->turnstile, i, NULL, true };
+			*vec_push(&builder->claims) = (struct claim){ plan->binary, plan->turnstile,
+								      i, .is_turnstile = true };
 		if (builder->funcs[i].pairing != PAIR_SITES)
 			continue;
 		vec_for(site, &plan->sites)
 			*vec_push(&builder->claims) =
-				(struct claim){ plan->binary, site->offset, i, site, false };
+				(struct claim){ plan->binary, site->offset, i, .site = site };
+	}
+}
+
+/* A point can end one span and begin one. A function's points serve no span. */
+static bool claims_clash(const struct builder *builder, const struct claim *span,
+			 const struct claim *other)
+{
+	if (other->func == span->func || builder->funcs[other->func].pairing == PAIR_LEFT_OUT)
+		return false;
+	if (!other->point)
+		return true;
+	/* Under a budget, the probes of each come and go by themselves. */
+	return other->func < span->func && (other->point->is_end == span->point->is_end ||
+					    builder->funcs[span->func].wants_turnstile);
+}
+
+static void leave_out_clashes(struct builder *builder)
+{
+	const struct claim *end = builder->claims.items + builder->claims.count;
+	const struct claim *first = builder->claims.items;
+
+	vec_for(claim, &builder->claims) {
+		first = same_place(first, claim) ? first : claim;
+		for (const struct claim *other = first;
+		     claim->point && other < end && same_place(other, claim); other++) {
+			if (claims_clash(builder, claim, other))
+				probed_func_leave_out(
+					&builder->funcs[claim->func],
+					xasprintf(
+						"it has a probe in common with %s; measure them in separate runs",
+						builder->funcs[other->func].target->name));
+		}
+	}
+}
+
+static void claim_spans(struct builder *builder, size_t first, size_t end)
+{
+	size_t kept = 0;
+
+	for (size_t i = first; i < end; i++) {
+		enum pairing pairing = builder->funcs[i].pairing;
+
+		for (size_t n = 0; pairing && n < builder->funcs[i].plan->points.count; n++) {
+			const struct span_point *point = &builder->funcs[i].plan->points.items[n];
+
+			if (!point->is_end || pairing == PAIR_SITES)
+				*vec_push(&builder->claims) =
+					(struct claim){ point->binary, point->offset, i,
+							.point = point };
+		}
 	}
 	vec_sort(&builder->claims, compare_claims);
+	leave_out_clashes(builder);
+	vec_for(claim, &builder->claims) {
+		if (builder->funcs[claim->func].pairing != PAIR_LEFT_OUT)
+			builder->claims.items[kept++] = *claim;
+	}
+	builder->claims.count = kept;
 }
 
 static __u32 group_of(struct builder *builder, __u32 func)
@@ -186,7 +243,7 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 		point->flags |= entry_flags(func) | (func->carried ? POINT_CARRIED : 0);
 		point->target = claim->func;
 		point->hit_kind = probed_func_hit_kind(func);
-		point->window = probed_func_window(func);
+		point->window = point->baseline = probed_func_window(func);
 		point->mode = func->idle ? POINT_IDLE : POINT_LIVE;
 	} else {
 		point->flags |= site_flags[claim->site->kind] |
@@ -214,6 +271,26 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 	join_groups(builder, point->group, claim->func);
 }
 
+static void add_span_claim(const struct builder *builder, struct point *point,
+			   const struct claim *claim)
+{
+	const struct probed_func *func = &builder->funcs[claim->func];
+
+	point->flags |= POINT_SPAN | (claim->point->goroutine ? POINT_GO : 0);
+	if (claim->point->is_end) {
+		point->hit_kind =
+			point->flags & POINT_ENTRY ? point->hit_kind : claim->point->insn_class;
+		point->flags |= POINT_EXIT;
+		point->group = claim->func;
+		return;
+	}
+	point->flags |= entry_flags(func);
+	point->target = claim->func;
+	point->reach = claim->point->place;
+	point->hit_kind = point->window = claim->point->insn_class;
+	point->baseline = probed_func_window(func);
+}
+
 static void make_turnstile(struct point *point)
 {
 	point->flags = POINT_TURNSTILE;
@@ -228,6 +305,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 	struct point *point = NULL;
 
 	vec_for(claim, &builder->claims) {
+		struct point_extra *extra;
+
 		if (!previous || previous->binary != claim->binary) {
 			range = vec_push(ranges);
 			*range = (struct point_range){ .binary = claim->binary,
@@ -240,11 +319,20 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 			point->target = claim->func;
 			point->file = (ranges->count - 1) % FILE_BITS;
 			*vec_push(&layout->offsets) = claim->offset;
+			vec_push(&layout->extras);
 		}
-		if (!claim->site)
+		extra = &layout->extras.items[layout->points.count - 1];
+		if (!claim->site && !(claim->point && claim->point->is_end)) {
 			builder->funcs[claim->func].counted_at = layout->points.count - 1;
+			extra->places = claim->point ? &claim->point->places
+						     : &builder->funcs[claim->func].plan->places;
+		}
+		if (claim->point && claim->point->semaphore)
+			extra->semaphore = claim->point->semaphore;
 		if (claim->is_turnstile)
 			make_turnstile(point);
+		else if (claim->point)
+			add_span_claim(builder, point, claim);
 		else
 			add_claim(builder, point, claim);
 		previous = claim;
@@ -254,6 +342,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 /* Groups and reaches are known only once every claim has been seen. */
 static void finish_point(struct builder *builder, struct point *point)
 {
+	if (point->flags & POINT_SPAN)
+		return;
 	if (point->flags & POINT_ENTRY)
 		point->reach = builder->reach[point->target];
 	if (point->group == UINT32_MAX)
@@ -278,6 +368,7 @@ void layout_add(struct layout *layout, struct probed_func *funcs, size_t first, 
 		parent[i] = i;
 	claim_entries(&builder, first, end);
 	claim_sites(&builder, first, end);
+	claim_spans(&builder, first, end);
 	make_points(&builder, layout, ranges);
 	for (size_t i = first_point; i < layout->points.count; i++)
 		finish_point(&builder, &layout->points.items[i]);
@@ -288,4 +379,5 @@ void layout_clear(struct layout *layout)
 {
 	vec_free(&layout->points);
 	vec_free(&layout->offsets);
+	vec_free(&layout->extras);
 }

@@ -48,9 +48,15 @@ struct point_ranges {
 	size_t room;
 };
 
+struct point_extra {
+	__u64 semaphore; /* of a USDT probe, or 0 */
+	const struct arg_places *places; /* of an entry, or NULL */
+};
+
 struct layout {
 	VEC(struct point) points;
 	VEC(__u64) offsets; /* of each point, in its file */
+	VEC(struct point_extra) extras; /* likewise */
 };
 
 /* Leaves it out, or only counts its calls. Both take `why`, and keep the first reason given. */

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "method/call_settings.h"
 #include "method/uprobe/state.h"
 #include "perf/liveness.h"
 #include "uprobe.skel.h"
@@ -44,8 +45,8 @@ int uprobes_refuse(const struct uprobes *uprobes, int err, const char *what)
 
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric)
 {
-	return metric < uprobes->skel->rodata->metric_count &&
-	       uprobes->skel->rodata->metric_setups[metric].source != SOURCE_NONE;
+	return metric < uprobes->skel->rodata->levels.count &&
+	       uprobes->skel->rodata->levels.setups[metric].source != SOURCE_NONE;
 }
 
 bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
@@ -57,42 +58,13 @@ bool uprobes_any_point_has(const struct uprobes *uprobes, enum point_flag flag)
 	return false;
 }
 
-static void set_metric_setups(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
-{
-	const struct metric_set *metrics = &uprobes->config->metrics;
-	const struct counters *counters = uprobes->plan.counters;
-
-	settings->pinned = counters->pinned;
-	settings->is_hybrid = counters->kinds > 1;
-	memcpy(settings->kind_of_cpu, counters->kind_of, HYBRID_CPUS);
-	settings->metric_count = uprobes->measuring ? metrics->count : 0;
-	for (size_t i = 0; i < metrics->count; i++) {
-		if (metrics->items[i].source == METRIC_TIME)
-			settings->metric_setups[i].source = SOURCE_TIME;
-		if (metrics->items[i].source == METRIC_CPU_TIME) {
-			settings->metric_setups[i].source = SOURCE_CPU_TIME;
-			settings->follows_switches = true;
-		}
-		settings->reads_clock |= settings->metric_setups[i].source != SOURCE_NONE;
-	}
-	for (size_t i = 0; i < counters->count; i++) {
-		const struct counter *counter = &counters->items[i];
-
-		settings->metric_setups[counter->metric] = (struct metric_setup){
-			.source = SOURCE_COUNTER,
-			.first_event = i * counters->cpu_limit,
-			.may_multiplex = counter->may_multiplex,
-			.leader = counters->items[counter->leader].metric,
-		};
-		settings->follows_switches = true;
-	}
-}
-
 static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodata *settings)
 {
 	const struct method_config *config = uprobes->config;
 
-	set_metric_setups(uprobes, settings);
+	settings->levels = level_settings_of(config, uprobes->plan.counters, uprobes->measuring);
+	settings->arg_settings = arg_settings_of(&config->args);
+	settings->has_spans = uprobes_any_point_has(uprobes, POINT_SPAN);
 	settings->corrects = !config->raw;
 	settings->has_chains = uprobes_any_point_has(uprobes, POINT_SHARED);
 	settings->has_go = uprobes_any_point_has(uprobes, POINT_GO | POINT_GO_ASSEMBLY);
@@ -101,8 +73,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->target_count = uprobes->target_count;
 	settings->store_settings = uprobes->store.settings;
 	settings->tracing = config->trace_fd >= 0;
-	settings->reads_clock |= settings->tracing;
-	settings->above_metric = config->above_metric;
+	settings->above = method_config_above(config);
 	settings->above_value = config->above_value;
 	settings->within = config->within_fd >= 0;
 	settings->has_budget = config->budget != NULL;
@@ -111,10 +82,15 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->own_pid = getpid();
 }
 
+static bool reads_call(const struct uprobes *uprobes)
+{
+	return uprobes->config->args.count || uprobes->config->by[BY_CALLER];
+}
+
 static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 {
 	const struct uprobe_bpf__rodata *settings = skel->rodata;
-	size_t metrics = settings->metric_count;
+	size_t metrics = settings->levels.count;
 	size_t cpus = uprobes->plan.counters->cpu_limit;
 	struct bpf_map *map;
 	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
@@ -126,6 +102,12 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	bpf_map__set_value_size(skel->maps.calls,
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
 	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->plan.counters->count * cpus, 1));
+	if (reads_call(uprobes))
+		bpf_map__set_max_entries(skel->maps.places, MAX(uprobes->layout.points.count, 1));
+	if (settings->tracing && settings->arg_settings.count) {
+		bpf_map__set_max_entries(skel->maps.open_args, slots);
+		bpf_map__set_value_size(skel->maps.open_args, settings->arg_settings.size);
+	}
 	bpf_map__set_max_entries(skel->maps.wake_ups, getpagesize());
 	bpf_map__set_max_entries(skel->maps.alarms, getpagesize());
 	bpf_object__for_each_map(map, skel->obj)
@@ -159,7 +141,8 @@ static int load_skeleton(struct uprobes *uprobes)
 	bpf_program__set_expected_attach_type(skel->progs.bpfprof__return, attach_type);
 	bpf_program__set_autoload(skel->progs.bpfprof__return,
 				  uprobes_any_point_has(uprobes, POINT_FAST));
-	bpf_program__set_autoload(skel->progs.bpfprof__switch, skel->rodata->follows_switches);
+	bpf_program__set_autoload(skel->progs.bpfprof__switch,
+				  skel->rodata->levels.follows_switches);
 	bpf_program__set_autoload(skel->progs.bpfprof__wakeup, skel->rodata->has_family);
 	for (enum store_map map = 0; !err && map < STORE_MAPS; map++)
 		err = bpf_map__reuse_fd(store_stand_in(skel->obj, map), uprobes->store.fds[map]);
@@ -167,6 +150,8 @@ static int load_skeleton(struct uprobes *uprobes)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.inside, config->within_fd);
+	if (!err && config->details_fd >= 0)
+		err = bpf_map__reuse_fd(skel->maps.key_details, config->details_fd);
 	return err ?: uprobe_bpf__load(skel);
 }
 
@@ -195,6 +180,13 @@ static int install_points(struct uprobes *uprobes)
 		return -ENOMEM;
 	for (size_t i = 0; i < uprobes->layout.points.count; i++)
 		uprobes->points[i] = uprobes->layout.points.items[i];
+	for (__u32 i = 0; reads_call(uprobes) && i < uprobes->layout.points.count; i++) {
+		const struct arg_places *places = uprobes->layout.extras.items[i].places;
+
+		if (places && bpf_map_update_elem(bpf_map__fd(uprobes->skel->maps.places), &i,
+						  places, BPF_ANY))
+			return -errno;
+	}
 	return 0;
 }
 
@@ -266,6 +258,7 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 					  .pid = whose == COOKIE_FAMILY ? 0 : (pid_t)whose,
 					  .on_return = on_return };
 	AUTO_FREE __u64 *offsets = xcalloc(range->count, sizeof(*offsets));
+	AUTO_FREE __u64 *semaphores = xcalloc(range->count, sizeof(*semaphores));
 	AUTO_FREE __u64 *cookies = xcalloc(range->count, sizeof(*cookies));
 
 	for (size_t n = 0; n < range->count; n++) {
@@ -275,6 +268,7 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 				  !(uprobes->layout.points.items[i].flags & POINT_FAST)))
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
+		semaphores[request.count] = uprobes->layout.extras.items[i].semaphore;
 		cookies[request.count++] = i | (uprobes->is_first_attach ? COOKIE_CARRIES : 0) |
 					   (__u64)range->generation << COOKIE_GENERATION_SHIFT |
 					   (__u64)whose << COOKIE_PID_SHIFT;
@@ -283,6 +277,7 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 							    : uprobes->skel->progs.bpfprof__point);
 	request.path = range->binary->attach_path;
 	request.offsets = offsets;
+	request.semaphores = semaphores;
 	request.cookies = cookies;
 	return uprobe_attach(&request, links);
 }

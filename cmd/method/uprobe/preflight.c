@@ -76,6 +76,15 @@ static void collect(struct preflight *preflight)
 
 		if (func->pairing == PAIR_LEFT_OUT)
 			continue;
+		/* A nop needs no trial, and one without its semaphore would keep the real probe
+		 * off. */
+		vec_for(point, &plan->points) {
+			if (!point->is_usdt)
+				*vec_push(&preflight->insns) = trial_insn_at(
+					point->binary, point->offset, point->insn_class);
+		}
+		if (plan->points.count)
+			continue;
 		*vec_push(&preflight->insns) =
 			trial_insn_at(plan->binary, plan->entry, plan->entry_class);
 		if (func->pairing != PAIR_SITES)
@@ -204,6 +213,14 @@ static void demote(const struct preflight *preflight, struct probed_func *func)
 			xasprintf(
 				"the kernel refuses to probe its first instruction, at offset %#llx",
 				plan->entry));
+	vec_for(point, &plan->points) {
+		if (is_refused(preflight, point->binary, point->offset, point->insn_class))
+			probed_func_leave_out(
+				func,
+				xasprintf(
+					"the kernel refuses to probe its instruction at offset %#llx",
+					point->offset));
+	}
 	vec_for(site, &plan->sites) {
 		if (func->pairing == PAIR_SITES &&
 		    is_refused(preflight, plan->binary, site->offset, site->insn_class))

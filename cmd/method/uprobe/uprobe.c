@@ -27,6 +27,21 @@ bool uprobe_needs_exits(const struct method_config *config)
 	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
 }
 
+/* Bursts count the hits of one entry, and link one file at a time. */
+static void choose_span_pairing(const struct uprobes *uprobes, struct probed_func *func)
+{
+	const struct func_plan *plan = func->plan;
+
+	func->pairing = uprobes->measuring || plan->loops ? PAIR_SITES : PAIR_NONE;
+	vec_for(point, &plan->points) {
+		if (uprobes->config->budget && (point->binary != plan->binary ||
+						(!point->is_end && point->offset != plan->entry)))
+			probed_func_leave_out(
+				func,
+				xstrdup("'budget' needs a span to begin in one place, and end in the same file; leave it out"));
+	}
+}
+
 static void choose_pairing(const struct uprobes *uprobes, struct probed_func *func)
 {
 	const struct func_plan *plan = func->plan;
@@ -57,7 +72,7 @@ static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 		func->target = targets->items[i];
 		func->plan = func_plan(func->target);
 		func->wants_turnstile = uprobes->config->budget;
-		choose_pairing(uprobes, func);
+		(func->plan->points.count ? choose_span_pairing : choose_pairing)(uprobes, func);
 	}
 }
 
@@ -250,7 +265,7 @@ static int uprobe_attach_all(struct method *method)
 
 const struct method_ops uprobe_method = {
 	.name = "uprobe",
-	.kinds = 1U << TARGET_FUNC,
+	.kinds = 1U << TARGET_FUNC | 1U << TARGET_SPAN,
 	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct uprobes),
 	.open = uprobe_open,

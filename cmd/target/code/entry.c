@@ -6,6 +6,11 @@
 #define STACK_CHECK_MAX_INSNS 8
 #define RESTART_MAX_INSNS 128
 #define GO_ARM64_SCRATCH 27
+#define EXCLUSIVE_MAX_BYTES 128
+#define ARM64_EXCLUSIVE_MASK 0x3f800000
+#define ARM64_EXCLUSIVE 0x08000000
+#define ARM64_EXCLUSIVE_LOADS 0x00400000
+#define PATCHES_CODE "the loader rewrites this file's code (text relocations): build it with -fPIC"
 
 static bool decode(const struct image *image, __u64 address, struct insn *insn)
 {
@@ -116,7 +121,7 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 
 	*entry = (struct entry){ .start = start };
 	if (image->patches_code)
-		return "the loader rewrites this file's code (text relocations): build it with -fPIC";
+		return PATCHES_CODE;
 	if (certain && !region_has_boundary(extent, start))
 		return "its symbol points into the middle of an instruction";
 	if (!decode(image, start, &entry->insn))
@@ -144,4 +149,43 @@ bool entry_is_repeated_by(const struct entry *entry, __u64 target)
 	if (entry->after_stack_check && target == entry->start)
 		return false;
 	return target >= entry->start && target <= entry->insn.address;
+}
+
+/* An interrupt between a load-exclusive and its store makes the pair start again, for ever. */
+static bool is_in_exclusive_pair(const struct image *image, const struct extent *extent,
+				 __u64 address)
+{
+	for (__u64 at = address - 4;
+	     !image->is_x86 && at >= extent->start && address - at <= EXCLUSIVE_MAX_BYTES;
+	     at -= 4) {
+		__u32 word;
+
+		memcpy(&word, image_code(image, at).bytes, sizeof(word));
+		if ((word & ARM64_EXCLUSIVE_MASK) == ARM64_EXCLUSIVE)
+			return word & ARM64_EXCLUSIVE_LOADS;
+	}
+	return false;
+}
+
+const char *entry_choose_inside(struct image *image, struct extent *extent, __u64 address,
+				struct entry *entry)
+{
+	*entry = (struct entry){ .start = address };
+	if (!extent || region_of(image, extent)->doubt || !region_has_boundary(extent, address))
+		return "it is not certain that an instruction begins there";
+	if (address == extent->start)
+		return entry_choose(image, extent, address, entry);
+	if (image->patches_code)
+		return PATCHES_CODE;
+	if (!decode(image, address, &entry->insn))
+		return "its instruction cannot be decoded";
+	if (image->binary->is_go && !image->is_x86)
+		skip_restartable(image, extent, entry);
+	while (entry->insn.vector && advance(image, extent, entry)) {
+		if (is_branch_target(extent->region, entry->insn.address))
+			return "it has only vector instructions, which a probe could corrupt";
+	}
+	if (is_in_exclusive_pair(image, extent, entry->insn.address))
+		return "it is inside an atomic operation, which a probe would keep from ever ending";
+	return can_probe(&entry->insn) ? NULL : "the kernel cannot probe its instruction";
 }

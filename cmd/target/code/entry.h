@@ -14,5 +14,8 @@ struct entry {
 /* `extent` holds `start`, or is NULL. Returns why there is no safe place, or NULL. */
 const char *entry_choose(struct image *image, struct extent *extent, __u64 start,
 			 struct entry *entry);
+/* The same for an address anywhere in a function, at which a span begins or ends. */
+const char *entry_choose_inside(struct image *image, struct extent *extent, __u64 address,
+				struct entry *entry);
 /* Whether a branch to `target` leads to the probe a second time in one call. */
 bool entry_is_repeated_by(const struct entry *entry, __u64 target);

@@ -365,6 +365,9 @@ static void plan_free(void *detail)
 
 	binary_release(plan->binary);
 	vec_free(&plan->sites);
+	vec_for(point, &plan->points)
+		binary_release(point->binary);
+	vec_free(&plan->points);
 	free(plan->count_only);
 	free(plan);
 }
@@ -377,16 +380,23 @@ void plan_select(struct planner *planner, __u64 address)
 		extent->selected = true;
 }
 
-void plan_function(struct planner *planner, __u64 address, bool goroutine, struct target *target)
+struct func_plan *plan_new(struct binary *binary, struct target *target)
 {
 	struct func_plan *plan = xcalloc(1, sizeof(*plan));
-	AUTO(walk_clear) struct walk walk = { .planner = planner, .plan = plan };
-	struct image *image = planner->image;
 
-	plan->binary = binary_hold(image->binary);
-	plan->goroutine = goroutine;
+	plan->binary = binary_hold(binary);
 	target->detail = plan;
 	target->detail_free = plan_free;
+	return plan;
+}
+
+void plan_function(struct planner *planner, __u64 address, bool goroutine, struct target *target)
+{
+	struct image *image = planner->image;
+	struct func_plan *plan = plan_new(image->binary, target);
+	AUTO(walk_clear) struct walk walk = { .planner = planner, .plan = plan };
+
+	plan->goroutine = goroutine;
 	if (target->error)
 		return;
 	walk.own = extents_find(planner->extents, address);

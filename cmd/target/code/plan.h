@@ -11,6 +11,8 @@ struct planner {
 	unsigned int walks;
 };
 
+/* Gives the target an empty plan. */
+struct func_plan *plan_new(struct binary *binary, struct target *target);
 /* Call it for every function that is to be planned, before planning the first. */
 void plan_select(struct planner *planner, __u64 address);
 /* Gives the target its plan, with notes or an error. `address` is in executable code. */

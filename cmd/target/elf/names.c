@@ -112,3 +112,16 @@ const char *names_nearest(const struct symbols *symbols, const char *word)
 	}
 	return hint.best;
 }
+
+const struct symbol *names_best_at(const struct symbols *symbols, __u64 address)
+{
+	const struct symbol *best = symbols_at(symbols, address);
+
+	for (const struct symbol *other = best;
+	     other && other < symbols->items + symbols->count && other->address == address;
+	     other++) {
+		if (names_compare_aliases(other, best) < 0)
+			best = other;
+	}
+	return best;
+}

@@ -24,5 +24,7 @@ enum name_match names_match(const struct symbol *symbol, const struct name_patte
 char *names_display(const struct symbol *symbol);
 /* Orders the names of one address: the one that a reader knows best comes first. */
 int names_compare_aliases(const struct symbol *left, const struct symbol *right);
+/* The best name of the code that begins at an address, or NULL. */
+const struct symbol *names_best_at(const struct symbols *symbols, __u64 address);
 /* The name that `word` was probably meant to be, or NULL. */
 const char *names_nearest(const struct symbols *symbols, const char *word);

@@ -16,6 +16,7 @@ struct symbol {
 	bool ifunc; /* the address is that of the resolver */
 	bool cold; /* a part of the function that its name starts with */
 	bool goroutine;
+	bool is_go_assembly;
 
 	/* Set by names_prepare(); each is NULL where it would add nothing. */
 	char *stem;

@@ -113,6 +113,7 @@ static void add_functions(const struct image *image, struct symbols *symbols,
 		if (!symbol)
 			continue;
 		symbol->stem_length = strlen(name) - (abi0 ? strlen(".abi0") : 0);
+		symbol->is_go_assembly = function->assembly;
 		symbol->goroutine = can_have_goroutine(image, function) && !(image->is_x86 && abi0);
 	}
 }
@@ -127,6 +128,7 @@ static void mark_symbols(const struct image *image, struct symbols *symbols,
 	     i < symbols->count && symbols->items[i].address == function->address; i++) {
 		struct symbol *symbol = &symbols->items[i];
 
+		symbol->is_go_assembly = function->assembly;
 		symbol->goroutine = can_have_goroutine(image, function) &&
 				    !(image->is_x86 && strstr(symbol->name, ".abi0"));
 	}

@@ -4,10 +4,12 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "cli/value.h"
 #include "target/elf/generics.h"
 #include "target/elf/ifunc.h"
 #include "target/elf/inlined.h"
 #include "target/elf/names.h"
+#include "target/elf/unwind_rules.h"
 
 int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
 {
@@ -29,6 +31,11 @@ int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
 void catalog_free(struct catalog *catalog)
 {
 	vec_free(&catalog->picks);
+	vec_for(symbol, &catalog->unnamed) {
+		free((*symbol)->name);
+		free(*symbol);
+	}
+	vec_free(&catalog->unnamed);
 	extents_clear(&catalog->extents);
 	symbols_clear(&catalog->symbols);
 	image_free(catalog->image);
@@ -91,6 +98,52 @@ static bool pick_matches(struct catalog *catalog, const struct name_pattern *pat
 	return closest;
 }
 
+static bool parse_address(const char *text, __u64 *address)
+{
+	return !strncasecmp(text, "0x", 2) && value_number(text, 0, UINT64_MAX, address);
+}
+
+/* Why no function is known to begin there, or NULL. */
+static char *check_address(struct catalog *catalog, __u64 address)
+{
+	const struct extent *extent = extents_find(&catalog->extents, address);
+	const struct symbol *symbol = symbols_at(&catalog->symbols, address);
+	struct unwind_rules rules;
+
+	if (symbol && !symbol->cold)
+		return NULL;
+	if (!image_code(catalog->image, address).size)
+		return xstrdup(
+			"the file has no code there; give an address as objdump -d shows it");
+	if (!extent || image_is_stub(catalog->image, address))
+		return xstrdup("neither a symbol nor an unwind record says that one begins there");
+	if (extent->start != address)
+		return xasprintf("that is inside the function at %#llx", extent->start);
+	/* The rarely run part of a function has a record of its own, and no return address on top.
+	 */
+	if (symbol || !unwind_rules_at(catalog->image, address, &rules) ||
+	    rules.cfa.base != REGISTER_STACK || rules.cfa.offset != PUSHED_BY_CALL ||
+	    rules.is_outermost)
+		return xstrdup("the code there is never called, but is a part of another function");
+	return NULL;
+}
+
+static bool pick_address(struct catalog *catalog, __u64 address, size_t selector)
+{
+	AUTO_FREE char *why_not = check_address(catalog, address);
+	const struct symbol *symbol = symbols_at(&catalog->symbols, address);
+
+	if (why_not)
+		return false;
+	if (!symbol || symbol->ifunc) {
+		struct symbol made = { .name = xasprintf("%#llx", address), .address = address };
+
+		symbol = *vec_push(&catalog->unnamed) = xmemdup(&made, sizeof(made));
+	}
+	*vec_push(&catalog->picks) = (struct pick){ symbol, address, selector, .named = true };
+	return true;
+}
+
 /* Why a name that is in the symbol table was not picked, or NULL. */
 static char *explain_near_miss(const struct catalog *catalog, const struct name_pattern *pattern)
 {
@@ -135,7 +188,10 @@ static bool is_always_inlined(struct image *image, const char *name)
 
 static char *explain_miss(struct catalog *catalog, const struct name_pattern *pattern)
 {
-	char *near_miss = explain_near_miss(catalog, pattern);
+	__u64 address;
+	char *near_miss = parse_address(pattern->name, &address)
+				  ? check_address(catalog, address)
+				  : explain_near_miss(catalog, pattern);
 	const char *nearest;
 
 	if (near_miss)
@@ -151,7 +207,7 @@ static char *explain_miss(struct catalog *catalog, const struct name_pattern *pa
 		return xasprintf("did you mean '%s'?", nearest);
 	if (catalog->symbols.stripped)
 		return xstrdup(
-			"the file is stripped, so install its debug symbols or use a build that has them");
+			"the file is stripped, so install its debug symbols, or give the function's address as 0xADDRESS");
 	return xasprintf("'bpfprof uprobe list' with %s:'*' shows them all",
 			 catalog->image->binary->path);
 }
@@ -187,7 +243,10 @@ bool catalog_try(struct catalog *catalog, const char *glob, size_t selector)
 	struct name_pattern pattern = pattern_of(catalog, name);
 	/* Go's stack traces and profiles write every instance as `main.Sum[...]`. */
 	AUTO_FREE char *plain = strstr(name, "[...]") ? generics_plain_name(name, true) : NULL;
+	__u64 address;
 
+	if (parse_address(glob, &address))
+		return pick_address(catalog, address, selector);
 	if (pick_name_or_glob(catalog, pattern, selector))
 		return true;
 	pattern.generic = true;

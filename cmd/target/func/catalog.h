@@ -21,6 +21,7 @@ struct catalog {
 	struct symbols symbols;
 	struct extents extents;
 	VEC(struct pick) picks;
+	VEC(struct symbol *) unnamed; /* for the functions that were picked by address */
 };
 
 int catalog_open(struct binary *binary, pid_t pid, struct catalog **out);

@@ -9,6 +9,8 @@
 #include "target/code/plan.h"
 #include "target/func/locate.h"
 #include "target/func/selector.h"
+#include "target/func/span.h"
+#include "target/code/arg_places.h"
 
 struct resolver {
 	const struct func_query *query;
@@ -76,20 +78,6 @@ static int compare_picks(const void *a, const void *b)
 		       names_compare_aliases(left->symbol, right->symbol);
 }
 
-/* The best name of the code at an address, or NULL. */
-static const struct symbol *implementation_symbol(const struct symbols *symbols, __u64 address)
-{
-	const struct symbol *best = symbols_at(symbols, address);
-
-	for (const struct symbol *other = best;
-	     other && other < symbols->items + symbols->count && other->address == address;
-	     other++) {
-		if (names_compare_aliases(other, best) < 0)
-			best = other;
-	}
-	return best;
-}
-
 static struct target *add_target(const struct catalog *catalog, const struct pick *pick,
 				 struct targets *targets)
 {
@@ -99,7 +87,7 @@ static struct target *add_target(const struct catalog *catalog, const struct pic
 	struct target *target = targets_add(targets, TARGET_FUNC, name);
 
 	if (symbol->ifunc && !pick->error) {
-		symbol = implementation_symbol(&catalog->symbols, pick->address) ?: symbol;
+		symbol = names_best_at(&catalog->symbols, pick->address) ?: symbol;
 		notes_add(
 			&target->notes, NOTE_IFUNC,
 			"%s implementation that the loader %s; calls under other names that share it count too",
@@ -160,9 +148,33 @@ static void order_targets(struct targets *targets, size_t first)
 	}
 }
 
-static void add_targets(struct catalog *catalog, bool exits, struct targets *targets)
+static void place_args(const struct symbol *symbol, const struct arg_specs *specs,
+		       struct target *target)
 {
-	struct planner planner = { catalog->image, &catalog->extents, .exits = exits };
+	struct func_plan *plan = target->detail;
+	enum convention convention = symbol->goroutine ? CONVENTION_GO : CONVENTION_C;
+
+	if (plan->binary->is_go && strstr(symbol->name, ".abi0"))
+		convention = CONVENTION_GO_STACK;
+	else if (symbol->is_go_assembly)
+		convention = CONVENTION_GO;
+	plan->places = arg_places_of_function(convention, specs);
+	arg_places_note_missing(&plan->places, specs, "Go passes it on the stack", &target->notes);
+	/* Such a copy lacks the arguments that are constant or unused, or has them in parts. */
+	if (specs->count && (strstr(symbol->name, ".isra") || strstr(symbol->name, ".constprop") ||
+			     strstr(symbol->name, ".part"))) {
+		memset(plan->places.args, 0, sizeof(plan->places.args));
+		arg_places_note_missing(
+			&plan->places, specs,
+			"the compiler has given this copy of the function other arguments",
+			&target->notes);
+	}
+}
+
+static void add_targets(struct catalog *catalog, const struct func_query *query,
+			struct targets *targets)
+{
+	struct planner planner = { catalog->image, &catalog->extents, .exits = query->exits };
 	AUTO_FREE __u64 *addresses = xcalloc(catalog->picks.count, sizeof(*addresses));
 	AUTO(inlined_clear) struct inlined inlined;
 	const size_t first = targets->count;
@@ -181,6 +193,7 @@ static void add_targets(struct catalog *catalog, bool exits, struct targets *tar
 		}
 		target = add_target(catalog, pick, targets);
 		plan_function(&planner, pick->address, pick->symbol->goroutine, target);
+		place_args(pick->symbol, &query->args, target);
 		note_inlining(target, inlined_copies(&inlined, pick->address));
 	}
 	order_targets(targets, first);
@@ -211,27 +224,67 @@ static int apply_excepts(const struct resolver *resolver)
 	return 0;
 }
 
+static int add_selector(struct resolver *resolver, const struct func_selector *typed)
+{
+	const struct func_query *query = resolver->query;
+	struct func_selector *selector = vec_push(&resolver->selectors);
+	struct catalog *catalog = NULL;
+	int err;
+
+	selector_divide(query, typed, selector);
+	if (*selector->glob == '%' && !query->lists_usdt)
+		return log_err(
+			-EUSAGE,
+			"%s is a USDT probe, which has no cost of its own; write 'span', this probe and another",
+			typed->text);
+	err = open_catalog(resolver, selector, &catalog);
+	if (!err && *selector->glob != '%')
+		err = selector_pick(query, selector, catalog, resolver->by_selector.count);
+	if (!err)
+		*vec_push(&resolver->by_selector) = catalog;
+	return err;
+}
+
+static int add_usdt_targets(const struct resolver *resolver, struct catalog *catalog,
+			    struct targets *targets)
+{
+	for (size_t i = 0; i < resolver->by_selector.count; i++) {
+		const char *glob = resolver->selectors.items[i].glob;
+
+		if (resolver->by_selector.items[i] != catalog)
+			continue;
+		if (*glob == '%' && !usdt_add_matches(catalog, glob + 1, targets))
+			return usdt_reject(catalog, glob + 1);
+		if (resolver->query->all_has_usdt && !strcmp(glob, "*"))
+			usdt_add_matches(catalog, glob, targets);
+	}
+	return 0;
+}
+
+static int add_span(struct resolver *resolver, const struct span_selector *span,
+		    struct targets *targets)
+{
+	struct catalog *files[2];
+
+	return open_catalog(resolver, &span->points[0], &files[0])
+		       ?: open_catalog(resolver, &span->points[1], &files[1])
+				  ?: span_add(span, files, &resolver->query->args, targets);
+}
+
 int func_resolve(const struct func_query *query, struct targets *targets)
 {
 	AUTO(resolver_clear) struct resolver resolver = { .query = query };
-	int err;
+	int err = 0;
 
-	for (size_t i = 0; i < query->count; i++) {
-		struct func_selector *selector = vec_push(&resolver.selectors);
-		struct catalog *catalog = NULL;
-
-		selector_divide(query, &query->selectors[i], selector);
-		err = open_catalog(&resolver, selector, &catalog);
-		if (!err)
-			err = selector_pick(query, selector, catalog, i);
-		if (err)
-			return err;
-		*vec_push(&resolver.by_selector) = catalog;
-	}
-	err = apply_excepts(&resolver);
+	for (size_t i = 0; !err && i < query->count; i++)
+		err = add_selector(&resolver, &query->selectors[i]);
+	err = err ?: apply_excepts(&resolver);
 	vec_for(catalog, &resolver.catalogs) {
 		if (!err && (*catalog)->picks.count)
-			add_targets(*catalog, query->exits, targets);
+			add_targets(*catalog, query, targets);
+		err = err ?: add_usdt_targets(&resolver, *catalog, targets);
 	}
+	for (size_t i = 0; !err && i < query->span_count; i++)
+		err = add_span(&resolver, &query->spans[i], targets);
 	return err;
 }

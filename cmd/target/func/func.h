@@ -36,7 +36,21 @@ struct site {
 	struct branch_test test; /* where it is conditional */
 };
 
-/* The `detail` of a TARGET_FUNC. With `error` set on the target, only `binary` is valid. */
+/* A probed instruction of a span, or a place of a USDT probe. */
+struct span_point {
+	struct binary *binary; /* held */
+	__u64 offset;
+	__u64 semaphore; /* the file offset of a USDT probe's, or 0 */
+	enum insn_class insn_class;
+	bool is_end;
+	bool is_usdt;
+	bool goroutine;
+	__u32 place; /* SPAN_PLACE() */
+	struct arg_places places;
+};
+
+/* The `detail` of a target that is user code. With `error` set on the target, only `binary` is
+ * valid. */
 struct func_plan {
 	struct binary *binary;
 	__u64 size; /* of its code from target->offset on; 0 if unknown */
@@ -67,6 +81,14 @@ struct func_plan {
 
 	VEC(struct site) sites; /* by offset; empty for a function that never returns */
 	char *count_only; /* why its exits cannot be probed, or NULL; it then has no sites */
+	struct arg_places places;
+
+	/*
+	 * A span has these in place of sites, and its `entry` is the first of them. It `loops` if
+	 * its first line is split into parts.
+	 */
+	VEC(struct span_point) points;
+	size_t usdt_arg_count; /* of a TARGET_USDT */
 };
 
 struct func_query {
@@ -74,17 +96,22 @@ struct func_query {
 	size_t count;
 	const char *const *excepts; /* patterns for functions to leave out */
 	size_t except_count;
+	const struct span_selector *spans;
+	size_t span_count;
+	struct arg_specs args; /* that the probes are to read */
 	pid_t pid; /* use the files that this process maps; or 0 */
 	const char *command_path; /* COMMAND's executable, or NULL */
 	char *const *command_argv; /* with command_path: COMMAND's words, for messages */
 	bool pid_all; /* a shared library needs neither of those two */
 	bool exits; /* false for `runs` alone and for `exit fast` */
+	bool lists_usdt; /* a GLOB that begins with % selects USDT probes, and is no error */
+	bool all_has_usdt; /* and so does a GLOB that is only a star */
 };
 
 /*
- * Appends a target for each function, with its notes (`count_only` and `excludes_tail_call` only
- * where exits were asked for). Fails, logged, if a selector matches nothing. Runs no code of
- * theirs.
+ * Appends a target for each function and span, with its notes (`count_only` and
+ * `excludes_tail_call` only where exits were asked for). Fails, logged, if a selector matches
+ * nothing. Runs no code of theirs.
  */
 int func_resolve(const struct func_query *query, struct targets *targets);
 

@@ -32,6 +32,7 @@ struct multi_attr {
 /* The kernel's own ENOTSUPP, which leaks out here. */
 #define KERNEL_ENOTSUPP 524
 #define CLASSIC_RETURN 1
+#define CLASSIC_SEMAPHORE_SHIFT 32
 
 unsigned int uprobe_attach_type(enum uprobe_kind kind)
 {
@@ -45,6 +46,7 @@ static int link_multi(const struct uprobe_request *request)
 		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)request->path,
 		.offsets = (uintptr_t)request->offsets,
+		.ref_ctr_offsets = (uintptr_t)request->semaphores,
 		.cookies = (uintptr_t)request->cookies,
 		.count = request->count,
 		.flags = request->on_return ? MULTI_RETURN : 0,
@@ -64,13 +66,15 @@ static int classic_pmu(void)
 	return (int)strtol(line, NULL, 10);
 }
 
-static int open_classic(const struct uprobe_request *request, int pmu, __u64 offset)
+static int open_classic(const struct uprobe_request *request, int pmu, __u64 offset,
+			__u64 semaphore)
 {
 	/* BPF runs on a disabled event too, and the scheduler then has no event to switch. */
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = pmu,
-		.config = request->on_return ? CLASSIC_RETURN : 0,
+		.config = semaphore << CLASSIC_SEMAPHORE_SHIFT |
+			  (request->on_return ? CLASSIC_RETURN : 0),
 		.disabled = 1,
 		.uprobe_path = (uintptr_t)request->path,
 		.probe_offset = offset,
@@ -83,7 +87,9 @@ static int link_classic(const struct uprobe_request *request, int pmu, size_t in
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options,
 		    .perf_event.bpf_cookie = request->cookies ? request->cookies[index] : 0);
-	AUTO_CLOSE int event_fd = open_classic(request, pmu, request->offsets[index]);
+	AUTO_CLOSE int event_fd =
+		open_classic(request, pmu, request->offsets[index],
+			     request->semaphores ? request->semaphores[index] : 0);
 
 	if (event_fd < 0)
 		return event_fd;
@@ -160,7 +166,7 @@ int uprobe_try_classic(void)
 
 	if (prog_fd < 0 || pmu < 0)
 		return prog_fd < 0 ? prog_fd : pmu;
-	err = open_classic(&request, pmu, 0);
+	err = open_classic(&request, pmu, 0, 0);
 	return err == -EINVAL ? 0 : err;
 }
 

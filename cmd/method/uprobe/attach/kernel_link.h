@@ -21,6 +21,7 @@ struct uprobe_request {
 	const char *path;
 	const __u64 *offsets;
 	const __u64 *cookies; /* or NULL */
+	const __u64 *semaphores; /* or NULL: the file offset of each USDT probe's, or 0 */
 	size_t count;
 	pid_t pid; /* 0 for every process */
 	bool on_return;

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Divides a budget among programs. A load is a share of one CPU. No I/O. */
+/* Divides a budget among targets. A load is a share of one CPU. No I/O. */
 #pragma once
 
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-/* How a program is probed. */
-struct level {
+/* How a target is probed. */
+struct ration_level {
 	__u32 every; /* one run in so many is measured */
 	bool in_bursts; /* not even counting all its runs fits */
 };
@@ -15,7 +15,7 @@ struct level {
 struct claim {
 	double counting_load; /* of probes that only count */
 	double measuring_load; /* what measuring every run adds to that */
-	struct level level; /* the present one, and then the one that it should have */
+	struct ration_level level; /* the present one, and then the one that it should have */
 	void *owner;
 };
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/fentry/shares.h"
+#include "method/ration/shares.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -27,16 +27,16 @@ static double load_at(const struct claim *claim, __u32 every)
 	return claim->counting_load + claim->measuring_load / every;
 }
 
-static struct level level_that_fits(const struct claim *claim, double share, __u32 every)
+static struct ration_level level_that_fits(const struct claim *claim, double share, __u32 every)
 {
 	if (load_at(claim, every) > share && claim->counting_load > COUNTING_SHARE * share)
-		return (struct level){ MAX(every, BURST_EVERY), true };
+		return (struct ration_level){ MAX(every, BURST_EVERY), true };
 	while (load_at(claim, every) > share && every < MOST_EVERY)
 		every *= 2;
-	return (struct level){ every, false };
+	return (struct ration_level){ every, false };
 }
 
-static bool is_worse(struct level a, struct level b)
+static bool is_worse(struct ration_level a, struct ration_level b)
 {
 	return a.in_bursts != b.in_bursts ? a.in_bursts : a.every > b.every;
 }
@@ -48,8 +48,8 @@ void shares_divide(struct claim *claims, size_t count, double limit, __u32 least
 		qsort(claims, count, sizeof(*claims), compare_claims);
 	for (struct claim *claim = claims; claim < claims + count; claim++) {
 		double share = limit / (double)(claims + count - claim);
-		struct level needed = level_that_fits(claim, share, least_every);
-		struct level safe = level_that_fits(claim, share / HYSTERESIS, least_every);
+		struct ration_level needed = level_that_fits(claim, share, least_every);
+		struct ration_level safe = level_that_fits(claim, share / HYSTERESIS, least_every);
 
 		if (is_worse(needed, claim->level))
 			claim->level = needed;

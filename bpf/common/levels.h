@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Readings that belong to a thread. A CPU's counter less the thread's offset stands still while the
+ * thread is off the CPU, since each switch moves the offset by what the counter shows then.
+ */
+#pragma once
+
+#include "common/core.h"
+#include "level_abi.h"
+#include "store_abi.h"
+
+const volatile struct level_settings levels = {};
+
+__u64 turns; /* grows when pinned groups change places on the PMU */
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(int));
+} events SEC(".maps");
+
+#define for_each_metric(index) \
+	UNROLLED for (__u32 index = 0; (index) < METRIC_SLOTS && (index) < levels.count; (index)++)
+
+static __always_inline __u32 core_kind(void)
+{
+	return levels.is_hybrid
+		       ? levels.kind_of_cpu[bpf_get_smp_processor_id() % HYBRID_CPUS] % CORE_KINDS
+		       : 0;
+}
+
+/* A counter of this CPU, or a value for core_failed(). */
+static __always_inline struct level counter_level(__u32 metric)
+{
+	__u32 event = levels.setups[metric].first_event + bpf_get_smp_processor_id();
+	struct level level = { .off_ns = levels.pinned && levels.setups[metric].may_multiplex
+						 ? turns
+						 : 0 };
+
+	if (!levels.pinned && levels.setups[metric].may_multiplex &&
+	    levels.setups[metric].leader == metric)
+		level.value = core_read_timed(&events, event, &level.off_ns);
+	else
+		level.value = core_read(&events, event);
+	return level;
+}
+
+/* 1 if the reading failed and else 0, without a branch for the verifier to follow. */
+static __always_inline __u32 failure_bit(__u64 reading)
+{
+	__u64 sign = reading >> 63;
+
+	core_opaque(sign);
+	return sign;
+}
+
+/* Sets `now`. Returns the metric's bit if its counter could not be read, and else 0. */
+static __always_inline __u32 level_read(struct level *now, const struct level *offset, __u32 metric,
+					__u64 now_ns)
+{
+	struct level level = { .value = now_ns };
+	__u32 failed = 0;
+
+	if (levels.setups[metric].source == SOURCE_COUNTER) {
+		level = counter_level(metric);
+		failed = failure_bit(level.value) << metric;
+	}
+	now->value = level.value - offset->value;
+	now->off_ns = level.off_ns - offset->off_ns;
+	return failed;
+}
+
+/* `direction` is 1 for a thread that gets this CPU, and -1 for one that leaves it. */
+static __always_inline void level_switch(struct level *offset, __u32 metric, __s64 direction)
+{
+	struct level level = {};
+
+	if (levels.setups[metric].source == SOURCE_CPU_TIME)
+		level.value = bpf_ktime_get_ns();
+	else if (levels.setups[metric].source == SOURCE_COUNTER)
+		level = counter_level(metric);
+	offset->value += direction * level.value;
+	/* A counter that cannot be read now is off the PMU for the calls that are open. */
+	offset->off_ns += direction * level.off_ns + failure_bit(level.value);
+}
+
+/*
+ * For a counter. `valid` has a bit for each metric that was read at both ends of the call, and
+ * `was_off` says that the off_ns of its group's leader has changed.
+ */
+static __always_inline enum loss counter_loss(__u32 metric, __u32 valid, bool was_off)
+{
+	bool may_multiplex = levels.setups[metric].may_multiplex;
+
+	if (~valid & (1U << metric | 1U << levels.setups[metric].leader))
+		return levels.pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
+	if (was_off)
+		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
+	return LOSS_NONE;
+}
+
+/* Puts one metric of a call into its record. */
+static __always_inline void record_outcome(struct run_record *record, __u32 metric,
+					   const struct outcome *outcome)
+{
+	/* Only LOSS_NONE makes this negative. A comparison would be a branch. */
+	__u32 measured = failure_bit(LOSS_NONE - 1 - outcome->loss);
+
+	record->values[metric] = outcome->cost * measured;
+	record->valid |= measured << metric;
+}
+
+/* Whether `trace` keeps the record. `above` is a constant. */
+static __always_inline bool record_is_above(const struct run_record *record, __u32 above,
+					    __u64 value)
+{
+	if (above == ABOVE_GAP)
+		return record->gap_ns > value;
+	return above >= METRIC_SLOTS || record->values[above] > value;
+}

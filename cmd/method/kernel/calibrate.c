@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Puts the very probes that measure the targets on a kernel function that does nothing, and on its
+ * caller. A test run of any fentry program makes that call.
+ */
+#include <bpf/bpf.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "host/cpus.h"
+#include "method/baseline.h"
+#include "method/kernel/state.h"
+
+#define WARM_UP_RUNS 32
+#define READINGS 200
+#define FEWEST_READINGS 10
+/* Long enough for every multiplexed group to get a turn. */
+#define PATIENCE_NS (100 * NS_PER_MS)
+
+/* How the empty function is probed. */
+enum trial {
+	TRIAL_BARE,
+	TRIAL_COUNTED,
+	TRIAL_MEASURED,
+	TRIALS,
+};
+
+struct findings {
+	struct calibration readings[KERNEL_DUMMIES][METRIC_SLOTS];
+	double run_ns;
+};
+
+struct readings {
+	double values[READINGS];
+	size_t count;
+};
+
+struct calibrator {
+	struct kernel_probes *self;
+	struct probed_kfunc *dummies;
+	struct findings found[TRIALS][CORE_KINDS];
+};
+
+/* Returns the fewest readings that any metric has so far. */
+static size_t take_latest(const struct probed_kfunc *dummy, size_t kind, struct readings *readings)
+{
+	const struct kernel_probes *self = dummy->probes;
+	volatile __u64 *latest = kfunc_counts(dummy, sched_getcpu())->latest;
+	size_t fewest = READINGS;
+
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (!kernel_probes_read(self, i) ||
+		    !counters_exist_on(self->plan.counters, i, kind))
+			continue;
+		if (latest[i] != ~0ULL && readings[i].count < READINGS)
+			readings[i].values[readings[i].count++] = (double)latest[i];
+		latest[i] = ~0ULL;
+		fewest = readings[i].count < fewest ? readings[i].count : fewest;
+	}
+	return fewest;
+}
+
+static int run_trial(struct calibrator *calibrator, size_t kind, struct findings *found)
+{
+	AUTO_FREE struct readings(*readings)[METRIC_SLOTS] =
+		xcalloc(KERNEL_DUMMIES, sizeof(*readings));
+	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
+	__u64 deadline_ns =
+		clock_now_ns() + PATIENCE_NS + METRIC_MAX * calibrator->self->plan.turn_ns;
+	struct readings times = {};
+	size_t fewest = 0;
+
+	for (size_t run = 0;
+	     times.count < READINGS || (fewest < READINGS && clock_now_ns() < deadline_ns); run++) {
+		LIBBPF_OPTS(bpf_test_run_opts, options);
+		__u64 start_ns = clock_now_ns();
+		int err = bpf_prog_test_run_opts(caller->prog_fds[END_ENTRY], &options);
+
+		if (err)
+			return err;
+		if (run < WARM_UP_RUNS)
+			continue;
+		if (times.count < READINGS)
+			times.values[times.count++] = (double)(clock_now_ns() - start_ns);
+		take_latest(&calibrator->dummies[KERNEL_EMPTY], kind, readings[KERNEL_EMPTY]);
+		fewest = take_latest(caller, kind, readings[KERNEL_EMPTY_CALLER]);
+		kernel_probes_take_turns(calibrator->self);
+	}
+	found->run_ns = baseline_of(times.values, times.count).per_run;
+	for (size_t dummy = 0; dummy < KERNEL_DUMMIES; dummy++) {
+		for (size_t i = 0; i < METRIC_SLOTS; i++) {
+			struct readings *own = &readings[dummy][i];
+
+			if (own->count >= FEWEST_READINGS)
+				found->readings[dummy][i] = baseline_of(own->values, own->count);
+		}
+	}
+	return 0;
+}
+
+/* The readings are kept by CPU, so it stays on one. */
+static int run_on_each_kind(struct calibrator *calibrator, enum trial trial)
+{
+	struct metric_plan *plan = &calibrator->self->plan;
+	struct affinity allowed = affinity_get();
+	int err = 0;
+
+	for (size_t kind = 0; !err && kind < plan->counters->kinds; kind++) {
+		metric_plan_move_to(plan, kind);
+		affinity_pin(sched_getcpu());
+		err = run_trial(calibrator, kind, &calibrator->found[trial][kind]);
+		affinity_set(&allowed);
+	}
+	return err;
+}
+
+static int put_on(struct probed_kfunc *dummy, const char *name)
+{
+	int id = libbpf_find_vmlinux_btf_id(name, BPF_TRACE_FENTRY);
+	struct kernel_func code = { .btf_id = id };
+
+	code.ret = (struct arg_place){ .source = ARG_CONSTANT, .size = sizeof(__u64) };
+	for (size_t i = 0; i < ARG_SLOTS; i++)
+		code.places.args[i] = code.ret;
+	kfunc_site(dummy)->active = true;
+	return id < 0 ? id : kfunc_load(dummy, &code) ?: kfunc_attach(dummy);
+}
+
+static int run_trials(struct calibrator *calibrator)
+{
+	struct probed_kfunc *empty = &calibrator->dummies[KERNEL_EMPTY];
+	int err = put_on(&calibrator->dummies[KERNEL_EMPTY_CALLER], EMPTY_CALLER)
+			  ?: run_on_each_kind(calibrator, TRIAL_BARE);
+
+	err = err ?: put_on(empty, EMPTY_FUNCTION) ?: run_on_each_kind(calibrator, TRIAL_MEASURED);
+	kfunc_site(empty)->threshold = 0;
+	return err ?: run_on_each_kind(calibrator, TRIAL_COUNTED);
+}
+
+/* What the probes of one call add to its caller's reading. */
+static __u64 added_by(const struct calibrator *calibrator, enum trial trial, size_t kind,
+		      size_t metric)
+{
+	return llround(
+		fmax(calibrator->found[trial][kind].readings[KERNEL_EMPTY_CALLER][metric].per_run -
+			     calibrator->found[TRIAL_BARE][kind]
+				     .readings[KERNEL_EMPTY_CALLER][metric]
+				     .per_run,
+		     0));
+}
+
+/* Rows show the baseline of the fastest kind of core, and the probes take off the others' excess.
+ */
+static void publish_metric(const struct calibrator *calibrator, size_t metric)
+{
+	struct kernel_probes *self = calibrator->self;
+	struct calibration *least = &self->baselines[metric];
+	const struct findings *found = calibrator->found[TRIAL_MEASURED];
+
+	for (size_t kind = 0; kind < self->plan.counters->kinds; kind++) {
+		const struct calibration *own = &found[kind].readings[KERNEL_EMPTY][metric];
+
+		if (own->done && (!least->done || own->per_run < least->per_run))
+			*least = *own;
+	}
+	self->skel->bss->baseline[metric] = llround(least->per_run);
+	for (size_t kind = 0; kind < self->plan.counters->kinds; kind++) {
+		const struct calibration *own = &found[kind].readings[KERNEL_EMPTY][metric];
+		struct kernel_costs *costs = &self->skel->bss->costs[kind];
+
+		costs->excess[metric] = own->done ? llround(own->per_run - least->per_run) : 0;
+		costs->measured[metric] = added_by(calibrator, TRIAL_MEASURED, kind, metric);
+		costs->counted[metric] = added_by(calibrator, TRIAL_COUNTED, kind, metric);
+	}
+}
+
+int kernel_probes_calibrate(struct kernel_probes *self)
+{
+	struct calibrator calibrator = { self, .dummies = &self->funcs.items[self->target_count] };
+	int err = run_trials(&calibrator);
+	double counted_ns = calibrator.found[TRIAL_COUNTED]->run_ns;
+
+	for (size_t i = 0; i < KERNEL_DUMMIES; i++)
+		kfunc_unload(&calibrator.dummies[i]);
+	if (err)
+		return log_err(err,
+			       "cannot calibrate with " EMPTY_FUNCTION ": %s; 'raw' goes without",
+			       strerror(-err));
+	for (size_t i = 0; !self->method.config->raw && i < METRIC_SLOTS; i++)
+		publish_metric(&calibrator, i);
+	self->price =
+		(struct price){ fmax(counted_ns - calibrator.found[TRIAL_BARE]->run_ns, 1),
+				fmax(calibrator.found[TRIAL_MEASURED]->run_ns - counted_ns, 0) };
+	log_debug("the probes take %.0f ns to count a call, and %.0f more to measure it",
+		  self->price.counting_ns, self->price.measuring_ns);
+	return 0;
+}

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Keeps the probes to the budget. A unit that costs too much has fewer of its runs measured, which
+ * keeps its count exact. If counting alone costs too much, its probes come off and return for
+ * bursts. The probes cannot afford to raise an alarm, so their counts are looked at on a timer.
+ */
+#include <errno.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/ticker.h"
+#include "base/waits.h"
+#include "method/ration/bursts.h"
+
+/* Shares of the budget. */
+#define PROBES_SHARE 0.7
+#define LOOKING_SHARE 0.1
+/* Going to sleep and waking up again, which no clock of the look itself shows. */
+#define WAKE_UP_NS (30.0 * NS_PER_US)
+#define SHORTEST_PERIOD_NS (5.0 * NS_PER_MS)
+#define LONGEST_PERIOD_NS (1.0 * NS_PER_S)
+#define RISE_PERIOD_NS NS_PER_S
+
+double ration_run_ns(const struct ration *ration)
+{
+	return ration->price->counting_ns + ration->price->measuring_ns / ration->level.every;
+}
+
+double rationer_take_runs(struct rationer *self, struct ration *ration)
+{
+	__u64 runs = self->ops->runs(ration);
+	double more = (double)growth(ration->runs, runs);
+
+	ration->runs = runs;
+	self->unpaid_ns += more * ration_run_ns(ration);
+	return more;
+}
+
+void rationer_settle(struct rationer *self)
+{
+	__u64 now_ns = clock_now_ns();
+
+	account_advance(&self->account, (double)(now_ns - self->settled_ns), 0, self->unpaid_ns);
+	self->settled_ns = now_ns;
+	self->unpaid_ns = 0;
+}
+
+void rationer_refresh(const struct rationer *self)
+{
+	if (self->ops->refresh)
+		self->ops->refresh(self->method);
+}
+
+/* What has been measured so far is weighed first, at the level that it was measured at. */
+static void set_level(struct rationer *self, struct ration *first, struct ration_level level)
+{
+	bool was_in_bursts = first->level.in_bursts;
+
+	if (was_in_bursts && !level.in_bursts && !bursts_put_on(self, first))
+		return;
+	log_debug("%s now has one run in %u measured%s", first->name, level.every,
+		  level.in_bursts ? ", in bursts" : "");
+	if (level.in_bursts && !was_in_bursts) {
+		bursts_begin(self, first);
+		self->burst_due_ns = 0;
+	}
+	for_each_ration(ration, self, first) {
+		rationer_take_runs(self, ration);
+		ration->is_weighted = true;
+	}
+	self->ops->weigh(self->method, first);
+	for_each_ration(ration, self, first) {
+		ration->level = level;
+		self->ops->set_every(ration, level.every);
+	}
+	if (was_in_bursts && !level.in_bursts)
+		bursts_end(self, first);
+}
+
+static struct claim claim_of(struct rationer *self, struct ration *first, double passed_ns)
+{
+	double fade = exp(-passed_ns / RATE_FADE_NS);
+	double rate = 0;
+
+	for_each_ration(ration, self, first) {
+		if (!ration->level.in_bursts)
+			ration->rate = fade * ration->rate +
+				       (1 - fade) * rationer_take_runs(self, ration) / passed_ns;
+		rate += ration->rate;
+	}
+	return (struct claim){ rate * first->price->counting_ns, rate * first->price->measuring_ns,
+			       first->level, first };
+}
+
+static void divide_budget(struct rationer *self)
+{
+	__u64 now_ns = clock_now_ns();
+	bool may_rise = now_ns - self->changed_ns > RISE_PERIOD_NS;
+	VEC(struct claim) claims = {};
+	struct rations units = {};
+
+	rationer_refresh(self);
+	self->ops->list(self->method, &units);
+	vec_for(unit, &units)
+		*vec_push(&claims) =
+			claim_of(self, *unit, fmax((double)(now_ns - self->looked_ns), 1));
+	self->looked_ns = now_ns;
+	shares_divide(claims.items, claims.count, PROBES_SHARE * account_limit(&self->account),
+		      self->method->config->every, may_rise);
+	vec_for(claim, &claims) {
+		struct ration *first = claim->owner;
+
+		if (first->level.every == claim->level.every &&
+		    first->level.in_bursts == claim->level.in_bursts)
+			continue;
+		set_level(self, first, claim->level);
+		self->changed_ns = now_ns;
+	}
+	vec_free(&claims);
+	vec_free(&units);
+}
+
+/* Looking is paid for too, so the period follows what a whole wake-up has cost. */
+static void look(struct rationer *self)
+{
+	__u64 start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	__u64 changed_ns = self->changed_ns;
+	double cost_ns;
+
+	divide_budget(self);
+	rationer_settle(self);
+	cost_ns = (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) + WAKE_UP_NS;
+	if (self->changed_ns == changed_ns)
+		self->period_ns =
+			(__u64)fmin(fmax(cost_ns / (LOOKING_SHARE * account_limit(&self->account)),
+					 SHORTEST_PERIOD_NS),
+				    LONGEST_PERIOD_NS);
+}
+
+static void await_next(struct rationer *self)
+{
+	__u64 due_ns = self->looked_ns + self->period_ns;
+
+	if (bursts_next(self))
+		due_ns = MIN(due_ns, self->burst_due_ns);
+	ticker_once(self->timer_fd, growth(clock_now_ns(), due_ns));
+}
+
+bool rationer_service(struct rationer *self)
+{
+	struct ration *next;
+
+	if (!self->account.is_open || !ticker_clear(self->timer_fd))
+		return self->first;
+	if (self->first) {
+		bursts_close(self, false);
+	} else {
+		look(self);
+		next = bursts_next(self);
+		if (next && clock_now_ns() >= self->burst_due_ns)
+			bursts_open(self, next);
+	}
+	if (!self->first)
+		await_next(self);
+	return self->first;
+}
+
+void rationer_pause(struct rationer *self)
+{
+	struct rations units = {};
+
+	if (!self->account.is_open)
+		return;
+	if (self->first)
+		bursts_close(self, true);
+	look(self);
+	self->ops->list(self->method, &units);
+	vec_for(unit, &units) {
+		for_each_ration(ration, self, (*unit)->level.in_bursts ? *unit : NULL)
+			bursts_skip_to(ration, clock_now_ns());
+	}
+	vec_free(&units);
+	await_next(self);
+}
+
+int rationer_open(struct rationer *self, struct method *method, const struct ration_ops *ops,
+		  __u32 cpu_limit)
+{
+	*self = (struct rationer){ method, ops, cpu_limit, .timer_fd = ticker_open(0) };
+	if (self->timer_fd < 0 || waits_add(method->fd, self->timer_fd))
+		return log_err(-errno, "cannot set a timer for the budget: %m");
+	return 0;
+}
+
+void rationer_start(struct rationer *self)
+{
+	if (!self->method || self->account.is_open)
+		return;
+	cpu_is_saturated(&self->saturation, 0);
+	account_open(&self->account, self->method->config->budget);
+	self->settled_ns = self->looked_ns = clock_now_ns();
+	self->period_ns = (__u64)SHORTEST_PERIOD_NS;
+	await_next(self);
+}
+
+void rationer_stop(struct rationer *self)
+{
+	self->is_ending = true;
+	rationer_pause(self);
+	account_close(&self->account);
+}
+
+void rationer_clear(struct rationer *self)
+{
+	if (!self->method)
+		return;
+	account_close(&self->account);
+	saturation_clear(&self->saturation);
+	fd_close(&self->timer_fd);
+}
+
+void ration_weigh(struct ration *ration, struct series *series, int refused)
+{
+	__u64 runs;
+
+	if (!ration->is_weighted)
+		return;
+	runs = extrapolation_read(&ration->extrapolation, series->run_cnt, &series->estimate);
+	weights_add(&ration->weights, series, runs, ration->level.every == 1);
+	memset(series->lost, 0, sizeof(series->lost));
+	vec_for(reading, &series->readings) {
+		tally_clear(&reading->tally);
+		memset(reading->lost, 0, sizeof(reading->lost));
+	}
+	for_each_dimension(by)
+		slices_clear(&series->by[by]);
+	weights_put(&ration->weights, series);
+	series->run_cnt = runs;
+	if (refused && refused != -ENOENT)
+		series->estimate.unknown =
+			"its probes came off for the budget, and the kernel has refused to put them back";
+}
+
+void ration_clear(struct ration *ration)
+{
+	free(ration->cpu_runs);
+	weights_clear(&ration->weights);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Where a probe finds the arguments and the return address. */
+#pragma once
+
+#include "cli/args.h"
+#include "target/elf/unwind_rules.h"
+
+enum convention {
+	CONVENTION_C,
+	CONVENTION_GO, /* a string or an interface takes two of its registers, and a slice three */
+	CONVENTION_GO_STACK, /* Go's assembly, whose arguments are packed on the stack */
+};
+
+/* At a function's entry. */
+struct arg_places arg_places_of_function(enum convention convention, const struct arg_specs *specs);
+/* `operands` is the probe's text, such as "8@%rdi -4@16(%rsp)". This leaves `caller` alone. */
+void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
+			struct arg_places *places);
+/* How many arguments that text has. */
+size_t usdt_count_operands(const char *operands);
+struct arg_place arg_place_of_caller(const struct unwind_rules *rules);
+/* Adds the note `unreadable_arg` for each that has no place. `why` says what is wrong with it. */
+void arg_places_note_missing(const struct arg_places *places, const struct arg_specs *specs,
+			     const char *why, struct notes *notes);

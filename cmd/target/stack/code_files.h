@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The files that stacks run through, and what each says about an address. Nothing is logged. */
+#pragma once
+
+#include "target/elf/lines.h"
+#include "target/elf/unwind_rules.h"
+#include "target/stack/spaces.h"
+
+/* What is known about one instruction. */
+struct code_place {
+	__u64 offset; /* in its file */
+	struct stack_frames frames; /* at least one, and the last is no inlined function */
+	__u64 into_function; /* how many bytes */
+	bool has_rules;
+	struct unwind_rules rules;
+};
+
+struct code_files {
+	VEC(struct code_file *) files;
+	struct names names; /* of all frames */
+};
+
+/* `pid` had the file mapped. The result lasts until the next call, and its names as long as
+ * `files`. */
+const struct code_place *code_files_look_up(struct code_files *files,
+					    const struct mapped_file *mapped, pid_t pid,
+					    __u64 address);
+/* Closes the files that somebody waits to write to. Call it often. */
+void code_files_let_writers_in(struct code_files *files);
+void code_files_clear(struct code_files *files);

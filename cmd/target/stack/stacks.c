@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "target/stack/stacks.h"
+
+#include "arg_abi.h"
+#include "target/prog/select.h"
+
+/* The call of a trampoline returns to within so many bytes of its function's start. */
+#define PATCH_SITE_BYTES 16
+
+/* A thread's registers in one frame. */
+struct cursor {
+	const struct user_stack *stack;
+	__u64 bottom; /* the address of the stack's first byte */
+	__u64 pc;
+	bool is_return_address; /* so the call is the instruction before it */
+	__u64 registers[REGISTER_COUNT];
+	__u64 known; /* a bit for each */
+};
+
+static struct cursor cursor_of(const struct user_stack *stack)
+{
+	struct cursor cursor = { .stack = stack, .known = ~0ULL };
+
+#ifdef __x86_64__
+	static const int numbers[REGISTER_COUNT] = { 0, 3, 2,  1,  4,  5,  6,  7, 16,
+						     8, 9, 10, 11, 12, 13, 14, 15 };
+
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		cursor.registers[numbers[i]] = stack->registers[i];
+	cursor.pc = cursor.registers[REGISTER_RETURN];
+#else
+	memcpy(cursor.registers, stack->registers, sizeof(cursor.registers));
+	cursor.pc = stack->registers[REGISTER_COUNT];
+#endif
+	cursor.bottom = cursor.registers[REGISTER_STACK];
+	cursor.is_return_address = stack->start == START_RETURNED;
+	return cursor;
+}
+
+static bool apply(const struct cursor *cursor, const struct unwind_rule *rule, __u64 cfa,
+		  __u64 *value)
+{
+	__u64 at;
+
+	if (rule->base == RULE_UNKNOWN || (rule->base >= 0 && !(cursor->known >> rule->base & 1)))
+		return false;
+	*value = (rule->base == RULE_CFA ? cfa : cursor->registers[rule->base]) + rule->offset;
+	at = *value - cursor->bottom;
+	if (!rule->loads)
+		return true;
+	if (at > cursor->stack->size || cursor->stack->size - at < sizeof(*value))
+		return false;
+	memcpy(value, cursor->stack->bytes + at, sizeof(*value));
+	return true;
+}
+
+/* Moves to the caller. False if that takes more of the stack than was copied. */
+static bool step(struct cursor *cursor, const struct unwind_rules *rules)
+{
+	struct cursor caller = *cursor;
+	__u64 cfa;
+
+	if (!apply(cursor, &rules->cfa, 0, &cfa))
+		return false;
+	caller.known = 0;
+	for (int i = 0; i < REGISTER_COUNT; i++)
+		caller.known |=
+			(__u64)apply(cursor, &rules->registers[i], cfa, &caller.registers[i]) << i;
+	caller.pc = caller.registers[REGISTER_RETURN] & USER_ADDRESS_MASK;
+	caller.is_return_address = !rules->is_signal_frame;
+	if (!(caller.known >> REGISTER_RETURN & 1) ||
+	    (caller.pc == cursor->pc && cfa == cursor->registers[REGISTER_STACK]))
+		return false;
+	*cursor = caller;
+	return true;
+}
+
+static const struct code_place *look_up(struct stacks *stacks, pid_t pid, __u64 time_ns,
+					__u64 address)
+{
+	const struct mapped_file *mapped = spaces_find(&stacks->spaces, pid, time_ns, address);
+
+	return mapped ? code_files_look_up(&stacks->files, mapped, pid, address) : NULL;
+}
+
+/* Returns whether it has come to the thread's first function. */
+static bool unwind(struct stacks *stacks, const struct user_stack *stack,
+		   struct stack_frames *frames)
+{
+	struct unwind_rules without_frame = unwind_rules_without_frame();
+	struct cursor cursor = cursor_of(stack);
+
+	if (stack->start == START_AT_RET && !step(&cursor, &without_frame))
+		return false;
+	while (cursor.pc && frames->count < STACK_MOST_FRAMES) {
+		const struct code_place *place = look_up(stacks, stack->pid, stack->time_ns,
+							 cursor.pc - cursor.is_return_address);
+
+		if (!place)
+			return false;
+		vec_for(frame, &place->frames)
+			*vec_push(frames) = *frame;
+		if (place->has_rules && place->rules.is_outermost)
+			return true;
+		if (!place->has_rules || !step(&cursor, &place->rules))
+			return false;
+	}
+	return !cursor.pc;
+}
+
+void stacks_add_user(struct stacks *stacks, const struct user_stack *stack,
+		     struct stack_frames *frames)
+{
+	if (!unwind(stacks, stack, frames))
+		vec_push(frames)->name = names_intern(&stacks->files.names, "(truncated)");
+}
+
+static struct stack_frame caller_frame(struct stacks *stacks, const char *function, __u64 offset,
+				       const char *source)
+{
+	AUTO_FREE char *name = xasprintf("%s+0x%llx", function, offset);
+
+	return (struct stack_frame){ names_intern(&stacks->files.names, name), source, false };
+}
+
+struct stack_frame stacks_user_caller(struct stacks *stacks, pid_t pid, __u64 time_ns,
+				      __u64 address)
+{
+	const struct code_place *place = look_up(stacks, pid, time_ns, address - 1);
+
+	if (!place)
+		return (struct stack_frame){};
+	return caller_frame(stacks, place->frames.items[place->frames.count - 1].name,
+			    place->into_function + 1, place->frames.items->source);
+}
+
+static const struct ksym *kernel_symbol(struct stacks *stacks, __u64 return_address)
+{
+	/* By the first stack, the probes' own programs are among the symbols. */
+	if (!stacks->has_read_ksyms)
+		ksyms_read(KSYMS_PATH, &stacks->ksyms);
+	stacks->has_read_ksyms = true;
+	return ksyms_at(&stacks->ksyms, return_address - 1);
+}
+
+static bool is_probe(const struct ksym *symbol)
+{
+	return !strncmp(symbol->name, "bpf_trampoline_", strlen("bpf_trampoline_")) ||
+	       strstr(symbol->name, "_" PROG_OWN_PREFIX);
+}
+
+/*
+ * The place of the first address from `from` on that is a real call, or `count`. Each probed
+ * function on the stack has also called its trampoline, which has called the rest of it.
+ */
+static size_t next_call(struct stacks *stacks, const __u64 *addresses, size_t count, size_t from)
+{
+	for (bool after_probe = false; from < count && addresses[from]; from++) {
+		const struct ksym *symbol = kernel_symbol(stacks, addresses[from]);
+
+		if (addresses[from] >= PERF_CONTEXT_MAX ||
+		    (symbol && after_probe &&
+		     addresses[from] - symbol->address <= PATCH_SITE_BYTES && !is_probe(symbol))) {
+			after_probe = false;
+			continue;
+		}
+		after_probe = !symbol || is_probe(symbol);
+		if (!after_probe)
+			return from;
+	}
+	return count;
+}
+
+void stacks_add_kernel(struct stacks *stacks, const __u64 *addresses, size_t count,
+		       struct stack_frames *frames)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct ksym *s = kernel_symbol(stacks, addresses[i]);
+		log_debug("DBG %llx %s+%llx", addresses[i], s ? s->name : "?",
+			  s ? addresses[i] - s->address : 0);
+	}
+	for (size_t i = 0; (i = next_call(stacks, addresses, count, i)) < count; i++)
+		*vec_push(frames) = (struct stack_frame){
+			names_intern(&stacks->files.names,
+				     kernel_symbol(stacks, addresses[i])->name),
+			NULL, true
+		};
+}
+
+struct stack_frame stacks_kernel_caller(struct stacks *stacks, const __u64 *addresses, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct ksym *s = kernel_symbol(stacks, addresses[i]);
+		log_debug("DBG %llx %s+%llx", addresses[i], s ? s->name : "?",
+			  s ? addresses[i] - s->address : 0);
+	}
+	size_t first = next_call(stacks, addresses, count, 0);
+	const struct ksym *symbol = first < count ? kernel_symbol(stacks, addresses[first]) : NULL;
+
+	if (!symbol)
+		return (struct stack_frame){};
+	return caller_frame(stacks, symbol->name, addresses[first] - symbol->address, NULL);
+}
+
+void stacks_clear(struct stacks *stacks)
+{
+	code_files_clear(&stacks->files);
+	spaces_clear(&stacks->spaces);
+	ksyms_clear(&stacks->ksyms);
+}

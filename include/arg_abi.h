@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The arguments and the caller of a call, as probes read them. Both sides compile this file. */
+#pragma once
+
+#include "abi.h"
+
+/* arm64 signs a return address in the bits above these. */
+#define USER_ADDRESS_MASK ((1ULL << 48) - 1)
+
+#define ARG_SLOTS 6
+/* The strings of one call share this many bytes evenly. */
+#define ARG_TEXT_SIZE 512
+
+enum arg_type {
+	ARG_S64,
+	ARG_S32,
+	ARG_U32,
+	ARG_U64,
+	ARG_PTR,
+	ARG_STR,
+};
+
+enum arg_source {
+	ARG_NOWHERE, /* it cannot be read */
+	ARG_IN_REGISTER,
+	ARG_IN_MEMORY, /* at the register plus `offset`, plus any index */
+	ARG_CONSTANT, /* it is `offset` */
+};
+
+/* Where a value is when its probe is hit. A register is named by its offset in the context. */
+struct arg_place {
+	__s64 offset;
+	__u16 reg;
+	__u16 second_reg; /* the index where there is a `scale`, or else a Go string's length */
+	__u8 source;
+	__u8 size; /* 1, 2, 4 or 8 bytes */
+	__u8 is_signed;
+	__u8 scale;
+	__u8 has_length; /* a string does not end in a NUL */
+	__u8 padding[7];
+};
+
+struct arg_places {
+	struct arg_place args[ARG_SLOTS];
+	struct arg_place caller; /* the return address */
+};
+
+struct arg_settings {
+	__u32 count;
+	__u32 size; /* of the part of struct call_args that is in use */
+	__u32 text_room; /* for each string, with its NUL */
+	__u32 text_at[ARG_SLOTS];
+	__u32 types[ARG_SLOTS];
+};
+
+/* A string's value is its length, which is text_room - 1 if it may have gone on. */
+struct call_args {
+	__u64 values[ARG_SLOTS];
+	__u64 valid; /* bit i: argument i was read */
+	char text[ARG_TEXT_SIZE];
+};
+
+/* What `trace` gets for a call of a function. */
+struct call_record {
+	struct run_record run;
+	struct call_args args;
+};
+
+/* Enough of a kernel stack to get past the probe's own frames. */
+#define CALLER_ADDRESSES 5
+#define KEY_DETAIL_LIMIT 16384
+
+/* What a hashed key of by_arg or by_caller stands for. */
+struct key_detail {
+	__u64 time_ns; /* when it was first seen; 0 until the rest is there */
+	__u32 pid;
+	__u32 dimension;
+	union {
+		__u64 addresses[CALLER_ADDRESSES];
+		struct {
+			__u64 length;
+			char text[ARG_TEXT_SIZE];
+		};
+	};
+};

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* How the probes on user and kernel functions read their metrics. Both sides compile this file. */
+#pragma once
+
+#include "abi.h"
+
+enum source {
+	SOURCE_NONE,
+	SOURCE_TIME,
+	SOURCE_CPU_TIME,
+	SOURCE_COUNTER,
+};
+
+/* How one metric is read. */
+struct metric_setup {
+	__u32 source;
+	__u32 first_event; /* in the perf event array; the CPU is added */
+	__u32 may_multiplex;
+	__u32 leader; /* the metric that leads its group */
+};
+
+struct level {
+	__u64 value;
+	__u64 off_ns; /* how long the counter has been off the PMU */
+};
+
+struct level_settings {
+	__u32 count;
+	struct metric_setup setups[METRIC_SLOTS];
+	__u8 reads_clock;
+	__u8 follows_switches; /* some metric belongs to the thread */
+	__u8 pinned; /* the counters are, and the cheap read is enough */
+	__u8 is_hybrid; /* there are several kinds of core */
+	__u8 kind_of_cpu[HYBRID_CPUS];
+};
+
+/* One metric of a thread at the entry of a call. */
+struct mark {
+	__u64 value;
+	__u64 off_ns;
+	__u64 hit_costs;
+	__s64 done;
+};
