@@ -67,7 +67,7 @@ struct call_record {
 };
 
 /* Enough of a kernel stack to get past the probe's own frames. */
-#define CALLER_ADDRESSES 5
+#define CALLER_ADDRESSES 6
 #define KEY_DETAIL_LIMIT 16384
 
 /* What a hashed key of by_arg or by_caller stands for. */

@@ -111,8 +111,7 @@ static __always_inline __u64 take_gap(struct kernel_site *site, __u64 now_ns)
 	return last_ns ? core_clamp(now_ns - last_ns) : 0;
 }
 
-static __always_inline void call_open(const struct hit *hit, const struct run_keys *keys,
-				      __u64 gap_ns)
+static __always_inline void call_open(const struct hit *hit, const struct run_keys *keys)
 {
 	struct kernel_thread *thread = hit->thread;
 	__u64 tag = forget((__u64)hit->ctx, &hit->counts->scratch[0]);
@@ -147,7 +146,7 @@ static __always_inline void call_open(const struct hit *hit, const struct run_ke
 	}
 	if (record) {
 		record->run.start_ns = start_ns;
-		record->run.gap_ns = gap_ns;
+		record->run.gap_ns = take_gap(hit->site, start_ns);
 	}
 }
 
@@ -155,7 +154,6 @@ static __always_inline void enter(const struct hit *hit)
 {
 	struct kernel_thread *thread = hit->thread;
 	struct run_keys keys = {};
-	__u64 gap_ns = 0;
 
 	if (!thread->is_known) {
 		thread->is_own = current_pid() == settings.own_pid;
@@ -167,12 +165,12 @@ static __always_inline void enter(const struct hit *hit)
 
 		if (store_settings.dimensions)
 			count_in_store(hit, &keys);
-		if (settings.tracing)
-			gap_ns = take_gap(hit->site, bpf_ktime_get_ns());
 		if (settings.measuring && (__u32)(runs * GOLDEN) < hit->site->threshold) {
-			call_open(hit, &keys, gap_ns);
+			call_open(hit, &keys);
 			return;
 		}
+		if (settings.tracing)
+			take_gap(hit->site, bpf_ktime_get_ns());
 	}
 	charge(thread, costs[core_kind()].counted);
 }

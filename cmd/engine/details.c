@@ -139,9 +139,7 @@ int details_open(struct engine *engine)
 		return err;
 	engine->details = (struct details *)method;
 	engine->details->in_kernel = args_name_kernel(args);
-	if (engine->details->in_kernel && (args->stack || args->view.by[BY_CALLER]))
-		err = caps_require(NEED_SYSLOG, "naming a kernel function's callers");
-	if (!err && has_keys)
+	if (has_keys)
 		err = make_map(&engine->config);
 	if (!err && (args->stack || (args->view.by[BY_CALLER] && !engine->details->in_kernel)))
 		err = follow_processes(engine);

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from rows import callers, trace
 from software import BUILT
 
 REQUESTS = 4 * 2  # four clients
@@ -78,3 +79,14 @@ def test_stripped_and_plain_builds_count_alike(m, go):
     plain = counts(f"server_{go}")
     assert len(plain) > 30 and 300 * 100 in plain.values()
     assert counts(f"server_{go}_stripped") == plain
+
+
+@pytest.mark.parametrize("build", ["server_debian", "server_newest_stripped"])
+def test_the_arguments_and_callers_of_a_handler(m, build):
+    """The four clients each ask for /0 and /1."""
+    m.copy(BUILT / build, "server")
+    records = trace(m, ":main.work arg 1:str stack time -- ./server 2")
+    assert sorted(record["args"][0] for record in records) == ["/0"] * 4 + ["/1"] * 4
+    for record in records:
+        assert callers(record)[0] == "main.handle" and "net/http.(*conn).serve" in callers(record)
+        assert callers(record)[-1].startswith("runtime.goexit")

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """PostgreSQL, which forks a process for each connection, against pgbench's count of statements."""
 
+import re
+
 import pytest
 
-from rows import by_metric, codes, profile
+from rows import by_metric, callers, codes, counts, entries, profile, trace
 from software import Postgres, transactions
 
 
@@ -41,3 +43,38 @@ def test_by_process_gives_each_backend_its_own_statements(m, postgres):
     assert statements == 200
     assert [(entry["name"], entry["run_cnt"]) for entry in rows["time"]["by_process"]] == [
         ("postgres", 50)] * 4
+
+
+QUERY = "span :%postgresql:query__start :%postgresql:query__done"
+SUM = "SELECT sum(n) FROM generate_series(1, 500) n;"
+
+
+def test_a_span_between_its_usdt_probes_counts_every_statement(m, postgres):
+    assert ".symtab" not in m.sh(f"readelf -S /proc/{postgres.pid}/exe").out
+    for load in ("-c 4 -t 50", "-C -c 2 -t 100"):
+        statements, rows = under_pgbench(m, postgres, f"{QUERY} by_arg 1:str time", load)
+        assert counts(rows["time"]) == (statements, 200, {})
+        assert entries(rows["time"], "by_arg", "arg") == {SUM: 200}
+
+
+def test_the_slowest_statements_come_with_their_text_and_stack(m, postgres):
+    m.put("slow.sql", "SELECT pg_sleep(0.2);\n")
+    load = f"{postgres.pgbench}@9 -f slow.sql@1 --random-seed 1 -C -c 2 -t 15"
+    records = trace(m, f"{QUERY} arg 1:str stack above time 190ms pid {postgres.pid} -- {load}")
+    [slow] = re.findall(r"slow.sql\n.*\n - (\d+) transactions", m.read("out"))
+    assert [record["args"] for record in records] == [["SELECT pg_sleep(0.2);"]] * int(slow) != []
+    for record in records:
+        names = callers(record)
+        assert names.index("PostgresMain") < names.index("PostmasterMain")
+        assert "(truncated)" not in names
+
+
+def test_a_function_has_its_callers_and_a_failed_statement_is_lost(m, postgres):
+    m.put("fails.sql", "SELECT 1 / 0;\n")
+    records = trace(m, f":pg_parse_query arg 1:str stack pid {postgres.pid}"
+                       f" -- {postgres.pgbench} -t 5")
+    assert [(record["args"], "PostgresMain" in callers(record)) for record in records] == [
+        ([SUM], True)] * 5
+    [row] = profile(m, f"{QUERY} time pid {postgres.pid}",
+                    f"{postgres.pgbench}@0 -f fails.sql -t 1 2>&1 || :")
+    assert counts(row) == (1, 0, {"no_exit": 1})

@@ -2,6 +2,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/waits.h"
 #include "host/signals.h"
 #include "method/fentry/try.h"
@@ -85,31 +86,41 @@ static char *explain(int err)
 		strerror(-err));
 }
 
-/* All are loaded first, which is most of the work, so that none is attached for longer than needed.
- */
+static int load_target(struct probed_kfunc *func)
+{
+	return kfunc_load(func, kernel_func(func->target));
+}
+
+/* Does one step for each target that has no error yet. */
+static void for_each_target(struct kernel_probes *self, const char *what,
+			    int (*step)(struct probed_kfunc *func))
+{
+	__u64 start_ns = clock_now_ns();
+
+	vec_for(func, &self->funcs) {
+		int err = !func->target || func->error ? 0
+			  : signals_stop_pending()     ? -EINTR
+						       : step(func);
+
+		if (!err)
+			continue;
+		kfunc_unload(func);
+		func->error = explain(err);
+	}
+	log_debug("%s took %.1f ms", what, (double)(clock_now_ns() - start_ns) / NS_PER_MS);
+}
+
+/* All are loaded first, so that none is attached for longer than needed. */
 static int attach_targets(struct kernel_probes *self)
 {
 	const struct probed_kfunc *first = NULL;
 	size_t failed = 0;
 
-	for (size_t step = 0; step < 2 * self->target_count; step++) {
-		struct probed_kfunc *func = &self->funcs.items[step % self->target_count];
-		int err;
-
-		if (func->error)
-			continue;
-		if (signals_stop_pending())
-			err = -EINTR;
-		else
-			err = step < self->target_count
-				      ? kfunc_load(func, kernel_func(func->target))
-				      : kfunc_attach(func);
-		if (!err)
-			continue;
-		kfunc_unload(func);
-		func->error = explain(err);
-		first = first ?: func;
-		failed++;
+	for_each_target(self, "loading", load_target);
+	for_each_target(self, "attaching", kfunc_attach);
+	vec_for(func, &self->funcs) {
+		first = first ?: func->error ? func : NULL;
+		failed += func->error != NULL;
 	}
 	if (!first)
 		return 0;

@@ -11,6 +11,7 @@
 #include "host/tracefs.h"
 #include "target/code/arg_places.h"
 #include "target/kernel/hazards.h"
+#include "target/kernel/namesakes.h"
 #include "target/kernel/prototype.h"
 
 /* The kernel, or one of its modules. */
@@ -18,14 +19,18 @@ struct part {
 	struct btf *btf;
 	__u32 id;
 	char module[64]; /* "" for the kernel */
+	struct prototype_writer writer;
+	bool has_origins;
+	struct origins_by_name origins;
 };
 
 struct match {
 	const char *name;
-	const struct part *part;
+	struct part *part;
 	__u32 btf_id;
 	bool named;
 	bool is_traceable;
+	bool has_namesake;
 	unsigned int symbols; /* how many functions have that name */
 };
 
@@ -37,6 +42,10 @@ struct resolver {
 
 static void resolver_clear(struct resolver *resolver)
 {
+	vec_for(part, &resolver->parts) {
+		origins_clear(&part->origins);
+		prototype_writer_clear(&part->writer);
+	}
 	while (resolver->parts.count)
 		btf__free(resolver->parts.items[--resolver->parts.count].btf);
 	vec_free(&resolver->parts);
@@ -189,17 +198,27 @@ static int mark_traceable(struct resolver *resolver)
 	return 0;
 }
 
-static void count_symbols(struct resolver *resolver)
+/* Without their addresses, a function with a namesake could not be told. */
+static int examine_symbols(struct resolver *resolver)
 {
 	AUTO(ksyms_clear) struct ksyms ksyms = {};
 
 	ksyms_read(KSYMS_PATH, &ksyms);
+	if (!ksyms.count)
+		return log_err(-EPERM, "cannot see the addresses in " KSYMS_PATH
+				       "; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
 	vec_for(symbol, &ksyms) {
 		struct match *match = match_named(resolver, symbol->name);
 
-		if (match)
-			match->symbols++;
+		if (!match)
+			continue;
+		if (!match->part->has_origins)
+			origins_read(match->part->btf, &match->part->origins);
+		match->part->has_origins = true;
+		match->symbols++;
+		match->has_namesake = origins_doubt(&match->part->origins, &ksyms, symbol);
 	}
+	return 0;
 }
 
 static void func_free(void *detail)
@@ -212,14 +231,18 @@ static void func_free(void *detail)
 static const char *examine(const struct resolver *resolver, const struct match *match,
 			   struct kernel_func *func)
 {
+	const char *hazard = kernel_hazard(match->name);
+
 	*func = (struct kernel_func){ match->btf_id, match->part->id,
 				      .in_module = *match->part->module };
-	if (kernel_hazard(match->name))
-		return kernel_hazard(match->name);
+	if (hazard)
+		return hazard;
 	if (!match->is_traceable)
 		return "the kernel was built without a place for a probe in it";
 	if (match->symbols > 1)
 		return "several functions have that name, and fentry cannot tell them apart";
+	if (match->has_namesake)
+		return "its BTF seems to be that of another function with the same name, and a probe could then spoil its arguments";
 	return prototype_place_args(match->part->btf, &resolver->args->call_args, func);
 }
 
@@ -245,7 +268,8 @@ static void list_all(const struct resolver *resolver, struct targets *targets)
 		struct kernel_func func;
 		const char *why = examine(resolver, match, &func);
 
-		func.prototype = prototype_text(match->part->btf, match->btf_id);
+		match->part->writer.btf = match->part->btf;
+		func.prototype = prototype_text(&match->part->writer, match->btf_id);
 		add_target(resolver, match, &func, targets)->error = xstrdup(why);
 	}
 }
@@ -293,9 +317,9 @@ int kernel_resolve(const struct args *args, bool listing, struct targets *target
 	AUTO(resolver_clear) struct resolver resolver = { .args = args };
 	int err = read_parts(&resolver) ?: select_matches(&resolver) ?: mark_traceable(&resolver);
 
+	err = err ?: examine_symbols(&resolver);
 	if (err)
 		return err;
-	count_symbols(&resolver);
 	if (!listing)
 		return add_probed(&resolver, targets);
 	list_all(&resolver, targets);

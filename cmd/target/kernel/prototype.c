@@ -3,8 +3,6 @@
 
 #include <sys/param.h>
 
-DEFINE_CLEANUP(struct btf_dump *, btf_dump__free)
-
 static const struct btf_type *proto_of(const struct btf *btf, __u32 id)
 {
 	return btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
@@ -52,40 +50,43 @@ const char *prototype_place_args(const struct btf *btf, const struct arg_specs *
 		       : NULL;
 }
 
-static void PRINTF(2, 0) put_text(void *out, const char *format, va_list list)
+static void PRINTF(2, 0) put_text(void *writer, const char *format, va_list list)
 {
-	vfprintf(out, format, list);
+	vfprintf(((struct prototype_writer *)writer)->out, format, list);
 }
 
-static void put_declaration(struct btf_dump *dump, const struct btf *btf, __u32 type,
-			    __u32 name_off)
+static void put_declaration(const struct prototype_writer *writer, __u32 type, __u32 name_off)
 {
 	LIBBPF_OPTS(btf_dump_emit_type_decl_opts, options,
-		    .field_name = btf__name_by_offset(btf, name_off));
+		    .field_name = btf__name_by_offset(writer->btf, name_off));
 
-	btf_dump__emit_type_decl(dump, type, &options);
+	btf_dump__emit_type_decl(writer->dump, type, &options);
 }
 
-char *prototype_text(const struct btf *btf, __u32 id)
+char *prototype_text(struct prototype_writer *writer, __u32 id)
 {
-	const struct btf_type *proto = proto_of(btf, id);
+	const struct btf_type *proto = proto_of(writer->btf, id);
 	char *text = NULL;
 	size_t size;
-	FILE *out = xcheck(open_memstream(&text, &size));
-	AUTO(btf_dump__freep)
-	struct btf_dump *dump = xcheck(btf_dump__new(btf, put_text, out, NULL));
 
-	put_declaration(dump, btf, proto->type, btf__type_by_id(btf, id)->name_off);
-	fputs(btf_vlen(proto) ? "(" : "(void", out);
+	writer->dump = writer->dump ?: xcheck(btf_dump__new(writer->btf, put_text, writer, NULL));
+	writer->out = xcheck(open_memstream(&text, &size));
+	put_declaration(writer, proto->type, btf__type_by_id(writer->btf, id)->name_off);
+	fputs(btf_vlen(proto) ? "(" : "(void", writer->out);
 	for (__u32 i = 0; i < btf_vlen(proto); i++) {
 		const struct btf_param *param = btf_params(proto) + i;
 
-		fputs(i ? ", " : "", out);
+		fputs(i ? ", " : "", writer->out);
 		if (param->type)
-			put_declaration(dump, btf, param->type, param->name_off);
+			put_declaration(writer, param->type, param->name_off);
 		else
-			fputs("...", out);
+			fputs("...", writer->out);
 	}
-	fputc(')', out);
-	return xcheck(fclose(out) ? NULL : text);
+	fputc(')', writer->out);
+	return xcheck(fclose(writer->out) ? NULL : text);
+}
+
+void prototype_writer_clear(struct prototype_writer *writer)
+{
+	btf_dump__free(writer->dump);
 }

@@ -9,5 +9,14 @@
 /* Fills in the places. Returns why fentry cannot take such a function, or NULL. */
 const char *prototype_place_args(const struct btf *btf, const struct arg_specs *specs,
 				 struct kernel_func *func);
+
+/* It begins with `btf` alone, and must not move. Starting one takes long for a kernel's BTF. */
+struct prototype_writer {
+	const struct btf *btf;
+	struct btf_dump *dump;
+	FILE *out;
+};
+
 /* "ssize_t vfs_read(struct file *file, ...)". The caller frees it. */
-char *prototype_text(const struct btf *btf, __u32 id);
+char *prototype_text(struct prototype_writer *writer, __u32 id);
+void prototype_writer_clear(struct prototype_writer *writer);

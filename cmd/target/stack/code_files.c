@@ -80,6 +80,9 @@ static void describe(struct code_files *files, const struct code_file *file,
 	} else {
 		place->has_rules = unwind_rules_at(catalog->image, address, &place->rules);
 	}
+	if (place->has_rules && place->rules.is_signal_frame)
+		place->frames.items[place->frames.count - 1].name =
+			names_intern(&files->names, "(signal)");
 }
 
 static int compare_places(const void *a, const void *b)

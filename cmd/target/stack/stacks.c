@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/stack/stacks.h"
 
+#include <fnmatch.h>
+#include <linux/bpf.h>
+
 #include "arg_abi.h"
-#include "target/prog/select.h"
 
 /* The call of a trampoline returns to within so many bytes of its function's start. */
 #define PATCH_SITE_BYTES 16
@@ -143,30 +145,37 @@ static const struct ksym *kernel_symbol(struct stacks *stacks, __u64 return_addr
 	return ksyms_at(&stacks->ksyms, return_address - 1);
 }
 
-static bool is_probe(const struct ksym *symbol)
+static bool is_trampoline(const struct ksym *symbol)
 {
-	return !strncmp(symbol->name, "bpf_trampoline_", strlen("bpf_trampoline_")) ||
-	       strstr(symbol->name, "_" PROG_OWN_PREFIX);
+	return !strncmp(symbol->name, "bpf_trampoline_", strlen("bpf_trampoline_"));
+}
+
+static bool is_bpf_program(const struct ksym *symbol)
+{
+	return !fnmatch("bpf_prog_????????????????*", symbol->name, 0) &&
+	       strspn(symbol->name + strlen("bpf_prog_"), "0123456789abcdef") == 2 * BPF_TAG_SIZE;
 }
 
 /*
- * The place of the first address from `from` on that is a real call, or `count`. Each probed
- * function on the stack has also called its trampoline, which has called the rest of it.
+ * The place of the first address from `from` on that is a real call, or `count`. The stack begins
+ * in the probe. Each probed function on it has also called its trampoline, which has called the
+ * rest of that function.
  */
 static size_t next_call(struct stacks *stacks, const __u64 *addresses, size_t count, size_t from)
 {
-	for (bool after_probe = false; from < count && addresses[from]; from++) {
+	bool in_probe = !from;
+	bool after_probe = false;
+
+	for (; from < count && addresses[from]; from++) {
 		const struct ksym *symbol = kernel_symbol(stacks, addresses[from]);
 
-		if (addresses[from] >= PERF_CONTEXT_MAX ||
-		    (symbol && after_probe &&
-		     addresses[from] - symbol->address <= PATCH_SITE_BYTES && !is_probe(symbol))) {
-			after_probe = false;
+		if (!symbol || is_trampoline(symbol) || (in_probe && is_bpf_program(symbol))) {
+			after_probe = true;
 			continue;
 		}
-		after_probe = !symbol || is_probe(symbol);
-		if (!after_probe)
+		if (!after_probe || addresses[from] - symbol->address > PATCH_SITE_BYTES)
 			return from;
+		after_probe = in_probe = false;
 	}
 	return count;
 }

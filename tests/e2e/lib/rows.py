@@ -9,12 +9,34 @@ from guest import Machine
 Row = dict[str, Any]
 
 
+def kind_of(words: str) -> str:
+    first = words.split()[0]
+    return "uprobe" if ":" in first or first == "span" else "kernel" if first == "func" else "prog"
+
+
+def trace(m: Machine, words: str) -> list[Row]:
+    """The records of the `trace` command that the words begin with a target of."""
+    m.sh(f"bpfprof -j -o records {kind_of(words)} trace {words} >out", 180)
+    return [m.validate(json.loads(line)) for line in m.read("records").splitlines()]
+
+
+def callers(record: Row) -> list[str]:
+    return [frame["name"] for frame in record["stack"]]
+
+
+def entries(row: Row, view: str, key: str = "name") -> dict[Any, int]:
+    """The runs of each entry of a breakdown, which must add up to the row's."""
+    assert sum(entry["run_cnt"] for entry in row[view]) == row["run_cnt"]
+    assert len({entry[key] for entry in row[view]}) == len(row[view])
+    return {entry[key]: entry["run_cnt"] for entry in row[view]}
+
+
 def profile(m: Machine, words: str, script: str = "", launcher: str = "bpfprof") -> list[Row]:
-    """The rows of `uprobe profile` if the words begin with a FUNC, or else of `prog profile`.
+    """The rows of the `profile` command that the words begin with a target of.
 
     A shell script becomes the COMMAND. What COMMAND printed is in the file `out`.
     """
-    kind = "uprobe" if ":" in words.split()[0] else "prog"
+    kind = kind_of(words)
     if script:
         m.put("workload", script)
         words += " -- sh -e workload"
