@@ -55,7 +55,8 @@ static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
 	return (__u32)(shift * HIST_STEPS + value);
 }
 
-/* How many bits a number has. BPF has no instruction for it, and a target meets few lines of this.
+/*
+ * How many bits a number has. BPF has no instruction for it, and a target meets few lines of this.
  */
 #define HIST_TABLE_BITS 15
 static const __u8 hist_bit_lengths[1U << HIST_TABLE_BITS] = {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the probes do for `budget`. User space makes all decisions, and is woken in time for them.
+/*
+ * What the probes do for `budget`. User space makes all decisions, and is woken in time for them.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Helper threads. They start with signals blocked, so none acts on a signal that is the process's.
+/*
+ * Helper threads. They start with signals blocked, so none acts on a signal that is the process's.
  */
 #pragma once
 

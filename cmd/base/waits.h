@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A descriptor that is readable whenever one of some others is. Both functions fail as libc does.
+/*
+ * A descriptor that is readable whenever one of some others is. Both functions fail as libc does.
  */
 #pragma once
 

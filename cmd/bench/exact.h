@@ -28,7 +28,8 @@ struct exact_reading {
 	struct call_node stacks;
 };
 
-/* The figures are the first pass's. It reorders `runs`, and lists at most `most_shares`, or none.
+/*
+ * The figures are the first pass's. It reorders `runs`, and lists at most `most_shares`, or none.
  */
 void exact_of_runs(struct counted_run *runs, size_t count, size_t most_shares,
 		   struct exact_reading *reading);

@@ -47,7 +47,8 @@ int runner_run_once(struct runner *runner, size_t input, int prog_fd)
 	return call_run(&runner->call, prog_fd);
 }
 
-/* The first side's pass finds the packets that the kernel refuses, which never reach the program.
+/*
+ * The first side's pass finds the packets that the kernel refuses, which never reach the program.
  */
 static int pass_of_side(struct runner *runner, size_t side)
 {

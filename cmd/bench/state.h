@@ -59,6 +59,7 @@ int runner_first_pass(struct runner *runner);
 bool runner_needs_fresh(struct runner *runner, size_t side, size_t input);
 /* Chooses the repeat count and the length of a round. */
 int runner_plan(struct runner *runner);
-/* Adds a block to the result. -EAGAIN if the plan no longer holds, -EINTR on a signal; not logged.
+/*
+ * Adds a block to the result. -EAGAIN if the plan no longer holds, -EINTR on a signal; not logged.
  */
 int runner_block(struct runner *runner);

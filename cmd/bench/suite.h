@@ -23,7 +23,8 @@ struct suite {
 	__u64 elapsed_ns;
 };
 
-/* Reads the files and the inputs that `args` names, into a zeroed suite, and selects the programs.
+/*
+ * Reads the files and the inputs that `args` names, into a zeroed suite, and selects the programs.
  */
 int suite_open(struct suite *suite, const struct args *args, bool wants_stacks);
 int suite_measure(struct suite *suite);

@@ -6,7 +6,8 @@
 
 #include "diff/print.h"
 
-/* Without a threshold, one return value gets a note if it has slowed this much more than the whole.
+/*
+ * Without a threshold, one return value gets a note if it has slowed this much more than the whole.
  */
 #define NOTABLE_EXCESS 0.1
 

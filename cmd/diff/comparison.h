@@ -21,7 +21,8 @@ struct comparison_parts {
 	bool shown;
 };
 
-/* One metric of one target, or a part of that. It borrows both. A figure that is not known is NAN.
+/*
+ * One metric of one target, or a part of that. It borrows both. A figure that is not known is NAN.
  */
 struct comparison {
 	const struct target *target;

@@ -82,7 +82,8 @@ static void spread(struct matcher *self, size_t step, bool edited)
 	}
 }
 
-/* A function in which every line has changed, as one of a single line does, has no pair to spread.
+/*
+ * A function in which every line has changed, as one of a single line does, has no pair to spread.
  */
 static void pair_first_lines(struct matcher *self)
 {

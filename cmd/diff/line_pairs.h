@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Which line of a new source each line of an old one has become, although the numbers have moved.
+/*
+ * Which line of a new source each line of an old one has become, although the numbers have moved.
  */
 #pragma once
 

@@ -73,6 +73,7 @@ struct saved_cost saved_cost_of(const struct saved_row *rows, size_t count);
 /* The same for a percentile in place of the mean, and for one return value unless `ret` is NULL. */
 struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum stat_id stat,
 				const __s64 *ret);
-/* The runs of all the rows, as `mean`. `periods` gets how many results or intervals they come from.
+/*
+ * The runs of all the rows, as `mean`. `periods` gets how many results or intervals they come from.
  */
 struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size_t *periods);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* COMMAND: forked early, so that probes can be tied to its pid, and held until they are in place.
+/*
+ * COMMAND: forked early, so that probes can be tied to its pid, and held until they are in place.
  */
 #pragma once
 

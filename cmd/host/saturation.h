@@ -19,7 +19,8 @@ struct saturation {
 	__u64 read_ns;
 };
 
-/* Goes by the time since an earlier call. The first call gives false, and so does an unknown CPU.
+/*
+ * Goes by the time since an earlier call. The first call gives false, and so does an unknown CPU.
  */
 bool cpu_is_saturated(struct saturation *saturation, size_t cpu);
 void saturation_clear(struct saturation *saturation);

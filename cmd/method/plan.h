@@ -20,7 +20,8 @@ struct metric_plan {
 	__u64 turned_ns;
 };
 
-/* Call once `missing` is filled in. The warning says "cannot VERB"; there is none without a verb.
+/*
+ * Call once `missing` is filled in. The warning says "cannot VERB"; there is none without a verb.
  */
 int metric_plan_settle(struct metric_plan *plan, struct method_config *config, const char *verb);
 

@@ -15,7 +15,8 @@
 #define PAGE_LIMIT (1UL << 18)
 /* At 512 bytes a page, these and the slices stay within the 64 MiB that fentry allows them. */
 #define FRUGAL_PAGE_LIMIT (3UL << 15)
-/* Kernel code may run with interrupts off, where allocation soon fails. So few pages are set aside.
+/*
+ * Kernel code may run with interrupts off, where allocation soon fails. So few pages are set aside.
  */
 #define FEW_PAGES (1UL << 14)
 #define PAGES_A_HISTOGRAM 8

@@ -47,7 +47,8 @@ static inline size_t counters_kind_of(const struct counters *counters, size_t cp
 	return cpu < HYBRID_CPUS ? counters->kind_of[cpu] : 0;
 }
 
-/* Where there are several kinds, keeps this thread on a CPU of that one. False if none allows it.
+/*
+ * Where there are several kinds, keeps this thread on a CPU of that one. False if none allows it.
  */
 bool counters_move_to(const struct counters *counters, size_t kind);
 /* False only for a metric whose counter that kind of core lacks. */

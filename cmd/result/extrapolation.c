@@ -6,7 +6,8 @@
 
 #include "result/estimate.h"
 
-/* Where the probes' cost hides the exposure: the least time for a run, as a guess and as a bound.
+/*
+ * Where the probes' cost hides the exposure: the least time for a run, as a guess and as a bound.
  */
 #define LIKELY_RUN_NS 10.0
 #define SHORTEST_RUN_NS 1.0

@@ -9,7 +9,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* What one burst saw. The probes slow the target, so the time that its runs stand for is in doubt.
+/*
+ * What one burst saw. The probes slow the target, so the time that its runs stand for is in doubt.
  */
 struct burst_count {
 	double runs;

@@ -89,7 +89,8 @@ static void on_admit(evutil_socket_t fd __attribute__((unused)), short what __at
 	evconnlistener_enable(http->listener);
 }
 
-/* It has no socket until this returns. One a turn of the loop also keeps a crowd from starving it.
+/*
+ * It has no socket until this returns. One a turn of the loop also keeps a crowd from starving it.
  */
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {

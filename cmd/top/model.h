@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What `top` knows about each program or owner: the latest interval, and those before it. No I/O.
+/*
+ * What `top` knows about each program or owner: the latest interval, and those before it. No I/O.
  */
 #pragma once
 
@@ -67,7 +68,8 @@ void model_clear(struct model *model);
 
 /* Fills `values` with the latest `count` samples, oldest first. Those before the first are NAN. */
 void entry_history(const struct entry *entry, enum top_stat stat, double *values, size_t count);
-/* The share of a CPU with its hook, or without where that is unknown. It gives the default order.
+/*
+ * The share of a CPU with its hook, or without where that is unknown. It gives the default order.
  */
 double entry_whole_share(const struct entry *entry);
 /* Whether the note is worth a mark in the list. */

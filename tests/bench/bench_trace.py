@@ -6,6 +6,7 @@ Each run sends many times what the buffers hold. With --short, it only shows tha
 
 import json
 import re
+import statistics
 import sys
 
 import guest
@@ -36,6 +37,19 @@ def add_above(table: Table, m: guest.Machine) -> None:
     table.add("other calls kept", len(found - slow), at_most=5)
 
 
+def add_stack(table: Table, m: guest.Machine) -> None:
+    """Only a call that is sent has its stack copied. The two take turns, as the pace drifts."""
+    for mode in "safe", "fast":
+        ratios = []
+        for _ in range(3 if SHORT else 21):
+            alone, with_stack = (
+                float(m.sh(f"bpfprof -o /dev/null uprobe trace :leaf exit {mode} above time 1ms"
+                           f" {words} -- explained timed 3000").out) for words in ("", "stack"))
+            ratios.append(with_stack / alone)
+        table.add(f"a fast call under 'above', exit {mode}", alone, "ns")
+        table.add("  what 'stack' adds to it", 100 * (statistics.median(ratios) - 1), "%", at_most=5)
+
+
 def add_memory(table: Table, m: guest.Machine) -> None:
     out = m.sh("bpfprof -j -o /dev/null uprobe trace where_app:work exit fast time -- sh -c '"
                f"for calls in 10000 {CALLS}; do where_app slow $calls 0; sleep 0.3;"
@@ -45,10 +59,12 @@ def add_memory(table: Table, m: guest.Machine) -> None:
 
 
 def main() -> None:
-    with guest.start("host") as m, Table("uprobe trace, exit fast", "host") as table:
+    with guest.start("host") as m, Table("uprobe trace", "host") as table:
         for form in "json", "text", "csv", "perfetto":
-            table.add(f"{form}, no drops", held_rate(m, form), "records/s", at_least=100_000)
+            table.add(f"{form}, exit fast, no drops", held_rate(m, form), "records/s",
+                      at_least=100_000)
         add_above(table, m)
+        add_stack(table, m)
         add_memory(table, m)
 
 

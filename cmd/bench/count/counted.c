@@ -94,7 +94,8 @@ int counted_plan(struct counted *counted, const struct object *plain,
 	return err;
 }
 
-/* The kernel needs the functions' records, for callbacks and global functions, but not the lines'.
+/*
+ * The kernel needs the functions' records, for callbacks and global functions, but not the lines'.
  */
 static void move_records(struct counted *counted, struct counted_prog *prog, const __u32 *moved_to,
 			 struct bpf_prog_load_opts *options)
@@ -158,7 +159,8 @@ static void keep_one_handler(void)
 	registered = true;
 }
 
-/* At level 0, libbpf answers a refusal by verifying again with a full log, which can take seconds.
+/*
+ * At level 0, libbpf answers a refusal by verifying again with a full log, which can take seconds.
  */
 static int load_once(struct object *object)
 {

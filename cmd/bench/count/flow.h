@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The basic blocks of a linked BPF program, and the registers that are in use at each instruction.
+/*
+ * The basic blocks of a linked BPF program, and the registers that are in use at each instruction.
  */
 #pragma once
 

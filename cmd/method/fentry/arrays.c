@@ -33,7 +33,8 @@ size_t fentry_shard_kind(const struct fentry_arrays *arrays, __u32 shard)
 					      : shard % counters->kinds;
 }
 
-/* A site has a slot in `states` for each CPU, or where those are templates, for each kind of core.
+/*
+ * A site has a slot in `states` for each CPU, or where those are templates, for each kind of core.
  */
 static __u32 slot_count(const struct fentry_arrays *arrays)
 {

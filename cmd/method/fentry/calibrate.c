@@ -137,7 +137,8 @@ static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_cont
 	return err;
 }
 
-/* What a caller's reading grows by when its callee is probed, beyond what that probe times itself.
+/*
+ * What a caller's reading grows by when its callee is probed, beyond what that probe times itself.
  */
 static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context context,
 			 size_t kind, struct fentry_costs *costs)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Sets up the targets that were added together: their arrays, their calibration and their probes.
+/*
+ * Sets up the targets that were added together: their arrays, their calibration and their probes.
  */
 #include <errno.h>
 #include <sys/param.h>

@@ -112,7 +112,8 @@ void fentry_program_detach(const struct fentry_group *group, struct fentry_func 
 	first->tracked->links = 0;
 }
 
-/* Without its reference count, the only way to learn whether a program has an owner is to let go.
+/*
+ * Without its reference count, the only way to learn whether a program has an owner is to let go.
  */
 static void detach_for_a_moment(const struct fentry_group *group, struct fentry_func *first)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What one class of hook costs, found by putting empty programs on a stand-in. Nothing is logged.
+/*
+ * What one class of hook costs, found by putting empty programs on a stand-in. Nothing is logged.
  */
 #pragma once
 

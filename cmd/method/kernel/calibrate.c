@@ -27,7 +27,6 @@ enum trial {
 
 struct findings {
 	struct calibration readings[KERNEL_DUMMIES][METRIC_SLOTS];
-	double run_ns;
 };
 
 struct readings {
@@ -39,6 +38,7 @@ struct calibrator {
 	struct kernel_probes *self;
 	struct probed_kfunc *dummies;
 	struct findings found[TRIALS][CORE_KINDS];
+	double run_ns[TRIALS]; /* of a test run, while the caller is not measured */
 };
 
 /* Returns the fewest readings that any metric has so far. */
@@ -60,6 +60,34 @@ static size_t take_latest(const struct probed_kfunc *dummy, size_t kind, struct 
 	return fewest;
 }
 
+static int run_once(const struct calibrator *calibrator)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options);
+
+	return bpf_prog_test_run_opts(calibrator->dummies[KERNEL_EMPTY_CALLER].prog_fds[END_ENTRY],
+				      &options);
+}
+
+/* A call that is only counted costs more inside a measured one, as few calls are. */
+static int time_alone(struct calibrator *calibrator, enum trial trial)
+{
+	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
+	double times[READINGS];
+	int err = 0;
+
+	kfunc_site(caller)->active = false;
+	for (size_t run = 0; !err && run < READINGS; run++) {
+		__u64 start_ns = clock_now_ns();
+
+		err = run_once(calibrator);
+		times[run] = (double)(clock_now_ns() - start_ns);
+	}
+	kfunc_site(caller)->active = true;
+	if (!err)
+		calibrator->run_ns[trial] = baseline_of(times, READINGS).per_run;
+	return err;
+}
+
 static int run_trial(struct calibrator *calibrator, size_t kind, struct findings *found)
 {
 	AUTO_FREE struct readings(*readings)[METRIC_SLOTS] =
@@ -67,26 +95,21 @@ static int run_trial(struct calibrator *calibrator, size_t kind, struct findings
 	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
 	__u64 deadline_ns =
 		clock_now_ns() + PATIENCE_NS + METRIC_MAX * calibrator->self->plan.turn_ns;
-	struct readings times = {};
 	size_t fewest = 0;
 
 	for (size_t run = 0;
-	     times.count < READINGS || (fewest < READINGS && clock_now_ns() < deadline_ns); run++) {
-		LIBBPF_OPTS(bpf_test_run_opts, options);
-		__u64 start_ns = clock_now_ns();
-		int err = bpf_prog_test_run_opts(caller->prog_fds[END_ENTRY], &options);
+	     run < WARM_UP_RUNS + READINGS || (fewest < READINGS && clock_now_ns() < deadline_ns);
+	     run++) {
+		int err = run_once(calibrator);
 
 		if (err)
 			return err;
 		if (run < WARM_UP_RUNS)
 			continue;
-		if (times.count < READINGS)
-			times.values[times.count++] = (double)(clock_now_ns() - start_ns);
 		take_latest(&calibrator->dummies[KERNEL_EMPTY], kind, readings[KERNEL_EMPTY]);
 		fewest = take_latest(caller, kind, readings[KERNEL_EMPTY_CALLER]);
 		kernel_probes_take_turns(calibrator->self);
 	}
-	found->run_ns = baseline_of(times.values, times.count).per_run;
 	for (size_t dummy = 0; dummy < KERNEL_DUMMIES; dummy++) {
 		for (size_t i = 0; i < METRIC_SLOTS; i++) {
 			struct readings *own = &readings[dummy][i];
@@ -111,7 +134,7 @@ static int run_on_each_kind(struct calibrator *calibrator, enum trial trial)
 		err = run_trial(calibrator, kind, &calibrator->found[trial][kind]);
 		affinity_set(&allowed);
 	}
-	return err;
+	return err ?: time_alone(calibrator, trial);
 }
 
 static int put_on(struct probed_kfunc *dummy, const char *name)
@@ -149,8 +172,7 @@ static __u64 added_by(const struct calibrator *calibrator, enum trial trial, siz
 		     0));
 }
 
-/* Rows show the baseline of the fastest kind of core, and the probes take off the others' excess.
- */
+/* Rows show the baseline of the fastest kind of core. The probes take off the others' excess. */
 static void publish_metric(const struct calibrator *calibrator, size_t metric)
 {
 	struct kernel_probes *self = calibrator->self;
@@ -178,7 +200,7 @@ int kernel_probes_calibrate(struct kernel_probes *self)
 {
 	struct calibrator calibrator = { self, .dummies = &self->funcs.items[self->target_count] };
 	int err = run_trials(&calibrator);
-	double counted_ns = calibrator.found[TRIAL_COUNTED]->run_ns;
+	double counted_ns = calibrator.run_ns[TRIAL_COUNTED];
 
 	for (size_t i = 0; i < KERNEL_DUMMIES; i++)
 		kfunc_unload(&calibrator.dummies[i]);
@@ -188,9 +210,8 @@ int kernel_probes_calibrate(struct kernel_probes *self)
 			       strerror(-err));
 	for (size_t i = 0; !self->method.config->raw && i < METRIC_SLOTS; i++)
 		publish_metric(&calibrator, i);
-	self->price =
-		(struct price){ fmax(counted_ns - calibrator.found[TRIAL_BARE]->run_ns, 1),
-				fmax(calibrator.found[TRIAL_MEASURED]->run_ns - counted_ns, 0) };
+	self->price = (struct price){ fmax(counted_ns - calibrator.run_ns[TRIAL_BARE], 1),
+				      fmax(calibrator.run_ns[TRIAL_MEASURED] - counted_ns, 0) };
 	log_debug("the probes take %.0f ns to count a call, and %.0f more to measure it",
 		  self->price.counting_ns, self->price.measuring_ns);
 	return 0;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The kernel side: the settings, the sizes of the maps, and a copy of the probes for each function.
+/*
+ * The kernel side: the settings, the sizes of the maps, and a copy of the probes for each function.
  */
 #include <bpf/bpf.h>
 #include <errno.h>

@@ -17,7 +17,8 @@
 #include "perf/counters.h"
 #include "method/sample/pauses.h"
 
-/* Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
+/*
+ * Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
  */
 #define CPU_RATE 1999
 #define MACHINE_RATE 100000

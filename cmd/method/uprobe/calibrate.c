@@ -99,7 +99,8 @@ static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 	}
 }
 
-/* A timed call has two hits. Subtracting the exit's, known from a lone `ret`, leaves the entry's.
+/*
+ * A timed call has two hits. Subtracting the exit's, known from a lone `ret`, leaves the entry's.
  */
 static void take_off_exits(struct hit_cost *costs)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The functions that calibration probes, in bpfprof's own text: one for each class of instruction.
+/*
+ * The functions that calibration probes, in bpfprof's own text: one for each class of instruction.
  */
 #include "method/uprobe/state.h"
 #include "target/code/arg_places.h"

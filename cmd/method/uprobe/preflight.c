@@ -247,7 +247,8 @@ static int examine(struct preflight *preflight)
 	return err;
 }
 
-/* For as long as a trial probe stays, the kernel spends a little on it at each hit of the real one.
+/*
+ * For as long as a trial probe stays, the kernel spends a little on it at each hit of the real one.
  */
 static void drop_links(struct preflight *preflight)
 {

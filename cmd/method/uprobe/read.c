@@ -7,7 +7,8 @@
 #include "method/uprobe/budget/governor.h"
 #include "uprobe.skel.h"
 
-/* A function has the note `contended` once this share of its calls, and so many, have overlapped.
+/*
+ * A function has the note `contended` once this share of its calls, and so many, have overlapped.
  */
 #define CONTENDED_SHARE 0.1
 #define CONTENDED_LEAST 20

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the files of the uprobe method share. Functions that fail have logged why, unless they say.
+/*
+ * What the files of the uprobe method share. Functions that fail have logged why, unless they say.
  */
 #pragma once
 
@@ -171,7 +172,8 @@ static inline double uprobes_other_links_ns(const struct uprobes *uprobes)
 /* read.c */
 int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot);
 
-/* slowdown.c: adds the cost of a point's new hits, at today's price, to its function and the sum.
+/*
+ * slowdown.c: adds the cost of a point's new hits, at today's price, to its function and the sum.
  */
 void uprobes_charge_point(struct uprobes *uprobes, size_t index);
 /* Does that for all, and returns all the CPU time that the probes have cost. */

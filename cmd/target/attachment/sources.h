@@ -19,7 +19,8 @@ void attachments_of_links(struct prog_survey *survey, struct attachments *exact,
 
 /* probes.c: tracepoints, kprobes and uprobes that some process holds as perf events. */
 void attachments_of_perf_events(struct prog_survey *survey, struct attachments *all);
-/* Adds a probe of that kind. For a uprobe, `name` is its file's path as the process `pid` gave it.
+/*
+ * Adds a probe of that kind. For a uprobe, `name` is its file's path as the process `pid` gave it.
  */
 struct attachment *attachments_add_probe(struct attachments *all, __u32 prog_id,
 					 enum attachment_kind kind, const char *name, __u64 offset,

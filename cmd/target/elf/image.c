@@ -10,12 +10,6 @@
 #include "target/elf/debug_file.h"
 #include "target/elf/dynamic.h"
 
-#ifdef __x86_64__
-#define NATIVE_MACHINE EM_X86_64
-#else
-#define NATIVE_MACHINE EM_AARCH64
-#endif
-
 /* A PLT stub loads its pointer within this many instructions. */
 #define STUB_MAX_INSNS 3
 

@@ -7,6 +7,12 @@
 
 #include "target/code/insn.h"
 
+#ifdef __x86_64__
+#define NATIVE_MACHINE EM_X86_64
+#else
+#define NATIVE_MACHINE EM_AARCH64
+#endif
+
 struct relocation {
 	__u64 address;
 	__u64 value; /* the address in this file that is stored there; 0 if it is another's */

@@ -41,7 +41,8 @@ void symbols_read(struct image *image, struct symbols *symbols);
 const struct symbol *symbols_at(const struct symbols *symbols, __u64 address);
 void symbols_clear(struct symbols *symbols);
 
-/* For the readers of symbol tables. NULL if the address is not in code; `name` may have a version.
+/*
+ * For the readers of symbol tables. NULL if the address is not in code; `name` may have a version.
  */
 struct symbol *symbols_add(struct symbols *symbols, const struct image *image, const char *name,
 			   __u64 address, __u64 size);

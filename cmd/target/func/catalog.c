@@ -226,7 +226,8 @@ static struct name_pattern pattern_of(const struct catalog *catalog, char *glob)
 	return pattern;
 }
 
-/* Names such as `f(char*)` and `main.(*T).M` look like patterns, so they are tried as names first.
+/*
+ * Names such as `f(char*)` and `main.(*T).M` look like patterns, so they are tried as names first.
  */
 static bool pick_name_or_glob(struct catalog *catalog, struct name_pattern pattern, size_t selector)
 {

@@ -61,7 +61,8 @@ static char *find_on_machine(const char *command_path, const char *name)
 							  find_library(command_path, with_prefix);
 }
 
-/* What COMMAND loads by itself, or through a program that it starts. Sets `*path` if it is found.
+/*
+ * What COMMAND loads by itself, or through a program that it starts. Sets `*path` if it is found.
  */
 static int find_through_command(const struct func_query *query, const char *name, char **path)
 {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/kernel/namesakes.h"
 
+#include <fnmatch.h>
+
 #define NEIGHBOURS 4
 /* The symbols in between may have no BTF, as those of assembly do not. */
 #define FARTHEST 64
@@ -11,8 +13,7 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(((const struct func_origin *)a)->name, ((const struct func_origin *)b)->name);
 }
 
-/* Each file adds its new types, and then its functions. Newer pahole sorts all functions by name.
- */
+/* Each file adds its new types, and then its functions. Newer pahole sorts them all by name. */
 void origins_read(const struct btf *btf, struct origins_by_name *origins)
 {
 	const struct btf *base = btf__base_btf(btf);
@@ -54,6 +55,9 @@ bool origins_doubt(const struct origins_by_name *origins, const struct ksyms *ks
 	unsigned int earlier = 0;
 	unsigned int later = 0;
 
+	/* A system call's entry has the prototype of the weak stub that it replaces. */
+	if (!fnmatch("__*64_sys_*", symbol->name, 0))
+		return false;
 	for (ptrdiff_t step = -1; own && step <= 1; step += 2) {
 		unsigned int found = 0;
 

@@ -18,7 +18,8 @@ struct object_file {
 
 /* Reads FILE[:NAME] into a zeroed file. `word` must outlive it. */
 int object_file_open(const char *word, struct object_file *file);
-/* Parses it anew, with the settings made and with these descriptors for the legacy maps, or NULL.
+/*
+ * Parses it anew, with the settings made and with these descriptors for the legacy maps, or NULL.
  */
 struct bpf_object *object_file_parse(const struct object_file *file, const int *legacy_fds);
 /* Takes the program that was named, else the only one, else `otherwise`. */

@@ -89,7 +89,8 @@ int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *target
 /* Adds a target for each subprogram of a TARGET_PROG that matches. */
 void prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
 
-/* Whether it is an fentry or fexit link to this function or, with `whole`, to any of its program.
+/*
+ * Whether it is an fentry or fexit link to this function or, with `whole`, to any of its program.
  */
 bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole);
 #define PROG_TRACED_NOTE \

@@ -8,8 +8,7 @@
 #include "target/func/catalog.h"
 
 struct code_file {
-	const char *path; /* NULL once it has been written to, since the next to map it gets other
-			     code */
+	const char *path; /* NULL once it has been written to, and so holds other code */
 	__u64 inode;
 	pid_t tried; /* the process through which it was last looked for */
 	struct catalog *catalog; /* or NULL */
@@ -51,6 +50,20 @@ static __u64 linked_address(const struct image *image, __u64 offset)
 	return 0;
 }
 
+/*
+ * Go always keeps frame pointers. On arm64 it saves them just below the stack pointer, so the first
+ * is not in the copy of the stack, and the frame's size has to come from the unwind table.
+ */
+static struct unwind_rules go_rules(struct image *image, __u64 address)
+{
+	struct unwind_rules rules;
+
+	if (NATIVE_MACHINE != EM_AARCH64 || !unwind_rules_at(image, address, &rules))
+		return unwind_rules_of_frame_pointer();
+	rules.registers[REGISTER_FRAME] = (struct unwind_rule){ -8, RULE_CFA, false };
+	return rules;
+}
+
 /* A function without a symbol is named as FUNC would name it. */
 static void describe(struct code_files *files, const struct code_file *file,
 		     struct code_place *place)
@@ -70,11 +83,10 @@ static void describe(struct code_files *files, const struct code_file *file,
 		return;
 	}
 	lines_add_frames(catalog->image, address, name, &files->names, &place->frames);
-	/* Go always keeps frame pointers, and its records do not say where. */
 	if (symbol && catalog->image->binary->is_go &&
 	    (symbol->goroutine || symbol->is_go_assembly)) {
 		place->has_rules = true;
-		place->rules = unwind_rules_of_frame_pointer();
+		place->rules = go_rules(catalog->image, address);
 		place->rules.is_outermost =
 			!strncmp(name, "runtime.goexit", strlen("runtime.goexit"));
 	} else {

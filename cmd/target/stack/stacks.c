@@ -183,11 +183,6 @@ static size_t next_call(struct stacks *stacks, const __u64 *addresses, size_t co
 void stacks_add_kernel(struct stacks *stacks, const __u64 *addresses, size_t count,
 		       struct stack_frames *frames)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct ksym *s = kernel_symbol(stacks, addresses[i]);
-		log_debug("DBG %llx %s+%llx", addresses[i], s ? s->name : "?",
-			  s ? addresses[i] - s->address : 0);
-	}
 	for (size_t i = 0; (i = next_call(stacks, addresses, count, i)) < count; i++)
 		*vec_push(frames) = (struct stack_frame){
 			names_intern(&stacks->files.names,
@@ -198,11 +193,6 @@ void stacks_add_kernel(struct stacks *stacks, const __u64 *addresses, size_t cou
 
 struct stack_frame stacks_kernel_caller(struct stacks *stacks, const __u64 *addresses, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct ksym *s = kernel_symbol(stacks, addresses[i]);
-		log_debug("DBG %llx %s+%llx", addresses[i], s ? s->name : "?",
-			  s ? addresses[i] - s->address : 0);
-	}
 	size_t first = next_call(stacks, addresses, count, 0);
 	const struct ksym *symbol = first < count ? kernel_symbol(stacks, addresses[first]) : NULL;
 

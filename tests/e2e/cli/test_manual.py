@@ -46,8 +46,11 @@ def test_synopses_help_and_parser_have_the_same_keywords(m):
               for command in commands(m) if command not in WITHOUT_PAGE}
     keywords = set().union(*helped.values())
     for command, expected in helped.items():
-        page = (ROOT / f"Documentation/bpfprof-{command.replace(' ', '-')}.rst").read_text()
+        name = "kernel" if command.startswith("kernel") else command.replace(" ", "-")
+        page = (ROOT / f"Documentation/bpfprof-{name}.rst").read_text()
         synopsis = section(page, "SYNOPSIS").replace("**pid all**", "")
+        if name == "kernel":
+            [synopsis] = [part for part in synopsis.split("\n\n") if command in part]
         documented = (bold_words(synopsis) & keywords).union(
             *(words for name, words in groups.items() if f"*{name}*" in synopsis))
         assert documented == expected, command

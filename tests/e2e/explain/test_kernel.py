@@ -44,7 +44,7 @@ def test_three_writes_of_dd_with_their_gaps_and_callers(m):
         assert "write" in callers(record)
 
 
-@pytest.mark.on(*CAPABLE)
+@pytest.mark.on("x86_64")  # the arm64 guests have one CPU
 def test_a_call_that_sleeps_and_wakes_on_another_cpu(m):
     records = trace(m, "func vfs_read arg 3 time cpu_time above time 20ms -- explained migrates 3")
     reads = [record for record in records if record["args"] == [77]]
@@ -60,13 +60,15 @@ def test_a_call_that_sleeps_and_wakes_on_another_cpu(m):
 @pytest.mark.on(*CAPABLE)
 def test_200_functions_at_once(m):
     """The end of each test looks for warnings of the kernel. These include locks and interrupts."""
-    listed = m.rows("bpfprof -j kernel list func '_raw_spin_*' '*sched*' 'vfs_*' 'hrtimer_*'"
+    listed = m.rows("bpfprof -j kernel list func '*_lock' '*sched*' 'vfs_*' 'hrtimer_*'"
                     " '*kmem_cache_*' 'kfree*' 'irq_*' '*_rcu' '__alloc_*' 'htab_map_*'")
     names = [row["name"] for row in listed if row["probe"] == "full"]
     chosen = [names[i * len(names) // 199] for i in range(199)] + [getpgid(m)]
+    m.put("work", "explained syscalls 100; dd if=/dev/zero of=f bs=4k count=9 2>&1 | cat >log\n"
+                  "mkdir d; mv f d; ln -s f d/l; ls -lR d /proc/self/ >log; rm -r d; sleep 0.1")
     before = subjects.kernel_state(m)
     rows = m.rows(f"bpfprof -j kernel profile func {' '.join(chosen)} time by_process"
-                  " -- explained syscalls 100", 600)
+                  " -- sh work", 600)
     assert len(rows) == 200 and sum(bool(row["run_cnt"]) for row in rows) >= 20
     assert counts(by_name(rows)[getpgid(m)]) == (100, 100, {})
     assert all(adds_up(row) for row in rows if row["run_cnt"])
@@ -131,9 +133,9 @@ def test_another_tracer_is_noted(m):
 def test_a_function_of_a_module(m):
     [listed] = m.rows("bpfprof -j kernel list func veth_xmit")
     assert listed["binary"] == "veth" and "struct sk_buff *skb" in listed["prototype"]
-    m.put("pings", "ip link add a type veth peer name b; ip link set a up; ip link set b up\n"
-                   "ip address add 10.9.9.1/24 dev a; arping -c 2 -w 1 -I a 10.9.9.2 || :\n"
-                   "ip link delete a")
+    m.put("pings", "ip link add v0 type veth peer name v1; ip link set v0 up; ip link set v1 up\n"
+                   "ip address add 10.9.9.1/24 dev v0; arping -c 2 -w 1 -I v0 10.9.9.2 || :\n"
+                   "ip link delete v0")
     [row] = profile(m, "func veth_xmit runs -- sh pings")
     assert row["run_cnt"] >= 1
 

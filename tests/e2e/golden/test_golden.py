@@ -224,6 +224,22 @@ def test_uprobe_trace(transcript, check):
     check()
 
 
+@in_guest
+def test_calls_explained(transcript, check):
+    transcript.run(f"{TRACE} folded", "uprobe trace :leaf arg 1 stack time -- explained callers 1")
+    transcript.run(PROFILE, "uprobe profile :leaf by_arg 1 by_caller runs -- explained callers 1")
+    check()
+
+
+@in_guest
+def test_kernel(transcript, check):
+    func, work = "func __arm64_sys_getpgid", "-- explained syscalls 1"
+    transcript.run(TABLE, f"kernel list {func} do_exit")
+    transcript.run(PROFILE, f"kernel profile {func} instructions {work}")
+    transcript.run(TRACE, f"kernel trace {func} instructions {work}")
+    check()
+
+
 def test_top(m, transcript, check):
     busy = Held(m, "busy", work=5000, runs=100, mode="steady")
     m.sh("progtool load known $BPFFS tc_0")

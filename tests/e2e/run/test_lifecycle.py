@@ -32,7 +32,8 @@ class Command:
     def work(self, m):
         """Samples need many more runs than counts do."""
         runs = 2000 * RUNS if self.name == "prog annotate" else RUNS
-        m.sh(f"./app {runs}" if "uprobe" in self.name else f"progtool loop $BPFFS/tc_3000 {runs}")
+        maker = {"uprobe": "./app", "kernel": "explained syscalls"}.get(self.name.split()[0])
+        m.sh(f"{maker or 'progtool loop $BPFFS/tc_3000'} {runs}")
 
     def parse(self, m, text):
         """The rows or records. Messages may lie between them."""
@@ -66,13 +67,16 @@ COMMANDS = {
     "prog_annotate": Command(f"prog annotate {PROGRAM} time"),
     "uprobe_profile": Command("uprobe profile ./app:parse time"),
     "uprobe_trace": Command("uprobe trace ./app:parse time", streams=True),
+    "kernel_profile": Command("kernel profile func __arm64_sys_getpgid time"),
+    "kernel_trace": Command("kernel trace func __arm64_sys_getpgid stack time", streams=True),
     "top": Command(f"top {PROGRAM} interval 50ms", streams=True),
     "serve": Command(f"serve {PROGRAM} listen 127.0.0.1:0"),
     # It runs the program itself, and test_bench.py has its signals.
     "prog_bench": Command("prog bench $FIXTURES/known.bpf.o:tc_3000 time duration 20ms"),
 }
 # The guest is for fentry. `prog profile` uses statistics on a host that refuses it.
-PLACES = {"prog_profile": ("host", "arm64-newest"), "prog_trace": ("arm64-newest",)}
+PLACES = {"prog_profile": ("host", "arm64-newest"), "prog_trace": ("arm64-newest",),
+          "kernel_profile": ("arm64-newest",), "kernel_trace": ("arm64-newest",)}
 
 
 def each_command(*but):

@@ -36,7 +36,8 @@ static void on_process_gone(void *context, pid_t pid)
 	forget_process(scope, pid);
 }
 
-/* The old links still fire for the process, so each call would count twice until they are closed.
+/*
+ * The old links still fire for the process, so each call would count twice until they are closed.
  */
 static void on_process_renewed(void *context, pid_t pid)
 {

@@ -41,7 +41,8 @@ void links_init(struct links *links, struct uprobes *uprobes);
 const struct probed_file *links_find(const struct links *links, enum linking linking);
 /* Probes a file that has no links. Only the first member's failure is an error. */
 int links_attach_file(struct links *links, struct probed_file *file, enum linking linking);
-/* Gives the bundle those points in place of its own. One that is in both is never without a probe.
+/*
+ * Gives the bundle those points in place of its own. One that is in both is never without a probe.
  */
 int links_replace(struct links *links, size_t bundle, const struct point_range *points);
 /* Makes the process a member, with its links. Returns whether it is a new one. */

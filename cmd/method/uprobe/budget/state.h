@@ -9,7 +9,8 @@
 #include "method/uprobe/budget/work_clock.h"
 #include "result/weights.h"
 
-/* The net time of a rush is lost in the probes' cost, and is taken to be at least this share of it.
+/*
+ * The net time of a rush is lost in the probes' cost, and is taken to be at least this share of it.
  */
 #define LEAST_NET_SHARE 0.005
 
@@ -188,7 +189,8 @@ void units_clear(struct governor *governor);
 double unit_call_ns(const struct governor *governor, const struct unit *unit);
 double unit_idle_ns(const struct governor *governor, const struct unit *unit);
 void unit_set_mode(const struct governor *governor, const struct unit *unit, enum point_mode mode);
-/* Readies its points, which must be idle, for a time with probes. Calls of earlier times are void.
+/*
+ * Readies its points, which must be idle, for a time with probes. Calls of earlier times are void.
  */
 void unit_begin_epoch(const struct governor *governor, const struct unit *unit, bool for_burst);
 /* These two leave the links to units_relink(). */
@@ -213,7 +215,8 @@ void watch_admit(struct governor *governor, struct unit *unit);
 /* choose.c: sets the kind, the units and the limits of the next burst. */
 void burst_choose(struct governor *governor);
 
-/* counts.c: the first is for the start of any burst, and the others for the end of one that counts.
+/*
+ * counts.c: the first is for the start of any burst, and the others for the end of one that counts.
  */
 void counts_begin(struct governor *governor);
 void counts_take(struct governor *governor);

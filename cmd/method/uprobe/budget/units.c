@@ -11,7 +11,8 @@
 
 /* With more, closing them all at the end would take longer than the relinking that they save. */
 #define MOST_BUNDLES 240
-/* A bundle's links and a burst's take their generations from two halves, so none has the other's.
+/*
+ * A bundle's links and a burst's take their generations from two halves, so none has the other's.
  */
 #define GENERATIONS 128
 /* The calls of a unit whose probes would cost less than this share of the time are all cold. */

@@ -18,7 +18,8 @@
 #define RUSH_NS (250.0 * NS_PER_MS)
 /* Fewer calls are no rush, however close together. */
 #define FEWEST_CALLS 4
-/* Once a limit is passed, units go until this share of it is left, so that it is not passed again.
+/*
+ * Once a limit is passed, units go until this share of it is left, so that it is not passed again.
  */
 #define MARGIN 0.75
 /* A rush shows only from the second look on, so it gets several. */
