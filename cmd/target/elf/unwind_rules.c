@@ -18,7 +18,9 @@ static struct unwind_rule rule_of(const Dwarf_Op *ops, size_t count, bool is_add
 {
 	struct unwind_rule rule = unknown;
 
-	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+	for (size_t i = 0; i < count; i++) {
+		const Dwarf_Op *op = &ops[i];
+
 		if (rule.loads && op->atom != DW_OP_stack_value)
 			return unknown;
 		switch (op->atom) {

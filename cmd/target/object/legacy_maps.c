@@ -45,11 +45,12 @@ static int read_defs(const struct object_elf *elf, const char *path, struct lega
 	return 0;
 }
 
-static void put_header(struct bytes *image, const struct object_section *section, size_t index)
+static void put_header(const struct object_elf *elf, const struct object_section *section,
+		       size_t index, struct bytes *image)
 {
-	Elf64_Ehdr file;
+	GElf_Ehdr file;
 
-	memcpy(&file, image->data, sizeof(file));
+	gelf_getehdr(elf->elf, &file);
 	memcpy(image->data + file.e_shoff + index * sizeof(section->header), &section->header,
 	       sizeof(section->header));
 }
@@ -97,12 +98,15 @@ static void take_relocations(const struct object_elf *elf, size_t index, struct 
 			       sizeof(relocation));
 	}
 	section.header.sh_size = kept * sizeof(Elf64_Rel);
-	put_header(image, &section, index);
+	put_header(elf, &section, index, image);
 }
 
 int legacy_maps_extract(struct bytes *image, const char *path, struct legacy_maps *legacy)
 {
-	AUTO(object_elf_close) struct object_elf elf = object_elf_open(image);
+	/* In a damaged file the tables that are rewritten can lie on top of the headers. */
+	AUTO(bytes_clear)
+	struct bytes original = { xmemdup(image->data, image->size), image->size };
+	AUTO(object_elf_close) struct object_elf elf = object_elf_open(&original);
 	const char *name;
 	GElf_Sym symbol;
 	int err;
@@ -125,7 +129,7 @@ int legacy_maps_extract(struct bytes *image, const char *path, struct legacy_map
 			take_relocations(&elf, i, image, legacy);
 		} else if (holds_maps(&elf, i)) {
 			section.header.sh_type = SHT_LLVM_ADDRSIG;
-			put_header(image, &section, i);
+			put_header(&elf, &section, i, image);
 		}
 	}
 	return err;
