@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "target/code/region.h"
+#include "target/elf/cfi.h"
 
 void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols)
 {
@@ -24,39 +25,6 @@ void extents_init(struct extents *extents, struct image *image, const struct sym
 	}
 }
 
-static size_t encoded_size(unsigned int encoding)
-{
-	static const size_t sizes[8] = { [DW_EH_PE_absptr] = 8,
-					 [DW_EH_PE_udata2] = 2,
-					 [DW_EH_PE_udata4] = 4,
-					 [DW_EH_PE_udata8] = 8 };
-
-	return sizes[encoding & 7];
-}
-
-/* How the records of a CIE give their range: the operand of `R` in its augmentation. */
-static unsigned int range_encoding(const Dwarf_CIE *cie)
-{
-	size_t at = 0;
-
-	if (cie->augmentation[0] != 'z')
-		return DW_EH_PE_omit;
-	for (const char *letter = cie->augmentation + 1; at < cie->augmentation_data_size;
-	     letter++) {
-		unsigned int operand = cie->augmentation_data[at];
-
-		if (*letter == 'R')
-			return operand;
-		if (*letter == 'L')
-			at++;
-		else if (*letter == 'P' && encoded_size(operand))
-			at += 1 + encoded_size(operand);
-		else
-			break;
-	}
-	return DW_EH_PE_omit;
-}
-
 /* Every toolchain for these two architectures writes ranges as two relative 32-bit numbers. */
 static void add_record(struct extents *extents, Elf_Data *data, __u64 data_address,
 		       const Dwarf_FDE *fde)
@@ -70,7 +38,7 @@ static void add_record(struct extents *extents, Elf_Data *data, __u64 data_addre
 	if (fde->end - fde->start < (ptrdiff_t)sizeof(range) ||
 	    dwarf_next_cfi(ident, data, true, fde->CIE_pointer, &next, &cie) ||
 	    !dwarf_cfi_cie_p(&cie) ||
-	    range_encoding(&cie.cie) != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+	    cfi_range_encoding(&cie.cie) != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
 		return;
 	/* The record of a signal trampoline starts a byte early, not at an instruction. */
 	if (strchr(cie.cie.augmentation, 'S'))

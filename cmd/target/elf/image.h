@@ -38,6 +38,8 @@ struct image {
 	VEC(struct code) stubs; /* the PLT sections */
 	VEC(struct relocation) relocations; /* by address; see image_relocate() */
 	bool relocated;
+	Dwarf_CFI *unwind_tables[2]; /* .eh_frame and .debug_frame; NULL if absent or damaged */
+	bool unwind_table_sought[2];
 	struct x86_decoder *x86;
 };
 

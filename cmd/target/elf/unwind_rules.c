@@ -3,6 +3,8 @@
 
 #include <dwarf.h>
 
+#include "target/elf/cfi.h"
+
 static const struct unwind_rule unknown = { .base = RULE_UNKNOWN };
 
 static int register_or_unknown(Dwarf_Word number)
@@ -56,11 +58,31 @@ static struct unwind_rule rule_of(const Dwarf_Op *ops, size_t count, bool is_add
 	return rule;
 }
 
-static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, __u64 address)
+static Dwarf_CFI *open_table(const struct image *image, bool is_debug)
 {
+	Dwarf_Addr bias;
+	Dwarf *dwarf;
+
+	if (!is_debug)
+		return cfi_is_bounded(image->elf, ".eh_frame")
+			       ? dwfl_module_eh_cfi(image->module, &bias)
+			       : NULL;
+	dwarf = dwfl_module_getdwarf(image->module, &bias);
+	if (!dwarf || !cfi_is_bounded(dwarf_getelf(dwarf), ".debug_frame") ||
+	    !cfi_is_bounded(dwarf_getelf(dwarf), ".zdebug_frame"))
+		return NULL;
+	return dwfl_module_dwarf_cfi(image->module, &bias);
+}
+
+static Dwarf_Frame *frame_in(struct image *image, bool is_debug, __u64 address)
+{
+	Dwarf_CFI **table = &image->unwind_tables[is_debug];
 	Dwarf_Frame *frame = NULL;
 
-	return cfi && !dwarf_cfi_addrframe(cfi, address, &frame) ? frame : NULL;
+	if (!image->unwind_table_sought[is_debug])
+		*table = open_table(image, is_debug);
+	image->unwind_table_sought[is_debug] = true;
+	return *table && !dwarf_cfi_addrframe(*table, address, &frame) ? frame : NULL;
 }
 
 static struct unwind_rules unchanged(struct unwind_rule cfa)
@@ -75,10 +97,8 @@ static struct unwind_rules unchanged(struct unwind_rule cfa)
 
 bool unwind_rules_at(struct image *image, __u64 address, struct unwind_rules *rules)
 {
-	Dwarf_Addr bias;
 	AUTO_FREE Dwarf_Frame *frame =
-		frame_in(dwfl_module_eh_cfi(image->module, &bias), address)
-			?: frame_in(dwfl_module_dwarf_cfi(image->module, &bias), address);
+		frame_in(image, false, address) ?: frame_in(image, true, address);
 	Dwarf_Op room[3];
 	Dwarf_Op *ops;
 	size_t count;

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The records of .eh_frame and .debug_frame, as far as libdw does not read them safely. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <stdbool.h>
+
+/* How the records of a CIE give their range: the operand of `R` in its augmentation. */
+unsigned int cfi_range_encoding(const Dwarf_CIE *cie);
+/*
+ * Whether no record of that section names an absurd register or remembers too many states. libdw
+ * makes room for all, and so takes up to 2 GB for a few damaged bytes. True if there is no section.
+ */
+bool cfi_is_bounded(Elf *elf, const char *section);
