@@ -97,7 +97,7 @@ static bool take_leb128(struct reader *reader, __u64 *number)
 
 static bool take_operands(struct reader *reader, const char *kinds)
 {
-	for (__u64 number; *kinds; kinds++) {
+	for (__u64 number = 0; *kinds; kinds++) {
 		bool fits =
 			*kinds <= '9' ? skip(reader, *kinds - '0') : take_leb128(reader, &number);
 
