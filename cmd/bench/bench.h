@@ -20,6 +20,7 @@ struct bench_config {
 	const char *setup; /* or NULL */
 	__u64 limit_ns;
 	bool compares; /* also where only one side has the program */
+	bool shows_lines;
 	bool needs_verdicts; /* even if no metric needs a run */
 	bool judges_verdicts; /* so the cost of each must be precise */
 	bool is_one_of_many; /* a program that cannot be counted then leaves a gap, and is no error

@@ -198,6 +198,7 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	suite->wants_stacks = wants_stacks;
 	*config = (struct bench_config){
 		.setup = args->setup,
+		.shows_lines = args->view.places[PLACE_LINE],
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
 		.compares = suite->file_count > 1,
 		.needs_verdicts = args->same_verdicts,

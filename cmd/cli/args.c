@@ -154,9 +154,11 @@ static int check_operands(const struct parser *parser)
 	if (args->argv && !args->argv[0])
 		return log_err(-EUSAGE, "nothing follows '--'; give a command, or leave it out");
 	if (parser->seen & BIT(KEY_PID) && !has_user_code && !args->within.text)
-		return log_err(-EUSAGE,
-			       "'pid' applies to user functions; name one%s, or leave it out",
-			       command->funcs ? "" : " with 'within'");
+		return log_err(
+			-EUSAGE, "'pid' applies to user functions; name one%s",
+			command->funcs
+				? ", or leave it out"
+				: " with 'within', or profile all processes with 'by_process'");
 	if (args->budget && args->within.text)
 		return log_err(
 			-EUSAGE,

@@ -387,7 +387,7 @@ static void add_estimate(struct row *row, const struct pair *pair)
 
 	row->seen_cnt = growth(before->seen, now->seen);
 	notes_add(&row->notes, NOTE_ESTIMATED_RUNS,
-		  "it did not fit the budget, so its figures are estimated from bursts");
+		  "the figures are estimated from bursts, since the probes did not fit the budget");
 	if (row->metric->source == METRIC_RUNS)
 		row->measured_cnt = row->value_raw = row->seen_cnt;
 	row->has_runs = row->has_run_cnt_ci95 = !now->unknown;

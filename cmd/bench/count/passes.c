@@ -143,7 +143,8 @@ static void sum_up(const struct passes *self, enum exact_metric metric)
 	exact_of_runs(runs, bench->inputs, BENCH_MAX_RETURNS, reading);
 	if (!source)
 		return;
-	object_source_add_notes(source, &bench->sides[self->side].count_notes);
+	object_source_add_notes(source, self->runner->config->shows_lines,
+				&bench->sides[self->side].count_notes);
 	vec_for(prog, &self->counted.progs)
 		stacks_add(prog, source, metric, &reading->stacks);
 }

@@ -198,11 +198,12 @@ void object_source_read(const struct bytes *image, struct names *names,
 	gather_lines(source);
 }
 
-void object_source_add_notes(const struct object_source *source, struct notes *notes)
+void object_source_add_notes(const struct object_source *source, bool needs_text,
+			     struct notes *notes)
 {
 	if (!source->has_lines)
 		notes_add(notes, NOTE_NO_LINES, NO_LINES_NOTE);
-	else if (!source->has_text)
+	else if (needs_text && !source->has_text)
 		notes_add(notes, NOTE_NO_SOURCE, NO_SOURCE_NOTE);
 	if (source->has_lines && !source->has_dwarf)
 		notes_add(

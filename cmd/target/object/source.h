@@ -44,7 +44,8 @@ struct object_source {
 void object_source_read(const struct bytes *image, struct names *names,
 			struct object_source *source);
 /* Says what it lacks, and how to build an object that has it. */
-void object_source_add_notes(const struct object_source *source, struct notes *notes);
+void object_source_add_notes(const struct object_source *source, bool needs_text,
+			     struct notes *notes);
 void object_source_clear(struct object_source *source);
 
 /* The first span at or after the address, or the end of all spans. */

@@ -74,7 +74,8 @@ def test_every_page_is_in_the_readme():
 def examples():
     """The lines after a prompt, with their continuations. Long runs are cut short."""
     found = []
-    for page in [ROOT / "README.rst", *PAGES]:
+    # The tasks are for real software, so the field tests run them.
+    for page in [ROOT / "README.rst", *(page for page in PAGES if page.stem != "bpfprof-tasks")]:
         for line in re.findall(r"^ +[#$] (.*bpfprof (?:.*[|\\]\n)*.*)", page.read_text(), re.M):
             line = re.sub(r"  +# .*", "", line)
             found.append(re.sub(r"\b(duration|interval) \w+", r"\1 0.2",

@@ -12,6 +12,11 @@ from rows import adds_up, by_metric, by_name, callers, codes, counts, entries, p
 CAPABLE = ("x86_64-6.1", "x86_64-6.12", "x86_64-newest", "arm64-6.12", "arm64-newest")
 pytestmark = pytest.mark.on("arm64-6.12")
 MS = 1_000_000
+# The script `work` calls these, or the scheduler and the timers do meanwhile.
+BUSY = """vfs_read vfs_write vfs_open vfs_mkdir vfs_rmdir vfs_rename vfs_symlink vfs_readlink
+    vfs_unlink vfs_statx schedule schedule_timeout scheduler_tick sched_tick sched_fork sched_exec
+    hrtimer_interrupt hrtimer_start_range_ns hrtimer_nanosleep irq_exit_rcu call_rcu mutex_lock
+    kmem_cache_free kfree"""
 
 
 def getpgid(m):
@@ -63,7 +68,9 @@ def test_200_functions_at_once(m):
     listed = m.rows("bpfprof -j kernel list func '*_lock' '*sched*' 'vfs_*' 'hrtimer_*'"
                     " '*kmem_cache_*' 'kfree*' 'irq_*' '*_rcu' '__alloc_*' 'htab_map_*'")
     names = [row["name"] for row in listed if row["probe"] == "full"]
-    chosen = [names[i * len(names) // 199] for i in range(199)] + [getpgid(m)]
+    busy = [name for name in BUSY.split() if name in names] + [getpgid(m)]
+    others, room = [name for name in names if name not in busy], 200 - len(busy)
+    chosen = busy + [others[i * len(others) // room] for i in range(room)]
     m.put("work", "explained syscalls 100; dd if=/dev/zero of=f bs=4k count=9 2>&1 | cat >log\n"
                   "mkdir d; mv f d; ln -s f d/l; ls -lR d /proc/self/ >log; rm -r d; sleep 0.1")
     before = subjects.kernel_state(m)
