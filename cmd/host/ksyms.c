@@ -70,15 +70,6 @@ const char *ksyms_find(const struct ksyms *ksyms, __u64 address)
 	return symbol ? symbol->name : NULL;
 }
 
-__u64 ksyms_address(const struct ksyms *ksyms, const char *name)
-{
-	vec_for(symbol, ksyms) {
-		if (!strcmp(symbol->name, name))
-			return symbol->address;
-	}
-	return 0;
-}
-
 __u64 ksyms_end(const struct ksyms *ksyms, const struct ksym *symbol)
 {
 	const struct ksym *next = symbol;

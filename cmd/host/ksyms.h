@@ -26,8 +26,6 @@ int ksyms_read(const char *path, struct ksyms *ksyms);
 const struct ksym *ksyms_at(const struct ksyms *ksyms, __u64 address);
 /* The same pointer for every address in one function, or NULL. */
 const char *ksyms_find(const struct ksyms *ksyms, __u64 address);
-/* 0 if there is no such name. */
-__u64 ksyms_address(const struct ksyms *ksyms, const char *name);
 /* Where the next function begins. */
 __u64 ksyms_end(const struct ksyms *ksyms, const struct ksym *symbol);
 void ksyms_clear(struct ksyms *ksyms);

@@ -18,6 +18,7 @@ static bool doubts(const char *odd, int odd_file, const char *asked)
 	AUTO(ksyms_clear) struct ksyms ksyms = {};
 	struct origins_by_name origins = {};
 	struct btf *btf = btf__new_empty();
+	const struct ksym *symbol;
 	bool doubted;
 
 	for (int file = 0; file < FILES; file++) {
@@ -26,17 +27,20 @@ static bool doubts(const char *odd, int odd_file, const char *asked)
 		if (!file)
 			btf__add_func(btf, odd, BTF_FUNC_STATIC, proto);
 		for (int i = 0; i < FUNCTIONS; i++) {
-			struct ksym symbol = { 0x1000 * (file + 1) + 16 * i, name_of(file, i) };
+			struct ksym added = { 0x1000 * (file + 1) + 16 * i, name_of(file, i) };
 
-			btf__add_func(btf, symbol.name, BTF_FUNC_STATIC, proto);
-			*vec_push(&ksyms) = symbol;
+			btf__add_func(btf, added.name, BTF_FUNC_STATIC, proto);
+			*vec_push(&ksyms) = added;
 			if (file == odd_file && i == FUNCTIONS / 2)
 				*vec_push(&ksyms) =
-					(struct ksym){ symbol.address + 8, xstrdup(odd) };
+					(struct ksym){ added.address + 8, xstrdup(odd) };
 		}
 	}
 	origins_read(btf, &origins);
-	doubted = origins_doubt(&origins, &ksyms, ksyms_at(&ksyms, ksyms_address(&ksyms, asked)));
+	symbol = ksyms.items;
+	while (strcmp(symbol->name, asked) != 0)
+		symbol++;
+	doubted = origins_doubt(&origins, &ksyms, symbol);
 	origins_clear(&origins);
 	btf__free(btf);
 	return doubted;

@@ -285,8 +285,13 @@ const char *sampler_add_cgroups(struct sampler *sampler)
 
 void sampler_find_interrupts(struct sampler *sampler)
 {
-	/* Softirqs, before and since Linux 6.9, and arm64's interrupts. x86-64's have a section. */
-	static const char *const entries[] = { "__do_softirq*", "handle_softirqs*", "el[01]*_irq" };
+	/*
+	 * The handlers of softirqs, of devices' interrupts and of x86-64's others. The entry code
+	 * will not do: it also leads to traps, and to what a task does before it goes on.
+	 */
+	static const char *const entries[] = { "__do_softirq*", "handle_softirqs*",
+					       "handle_irq_event*", "handle_percpu_devid_irq*",
+					       "__sysvec_*" };
 	AUTO(ksyms_clear) struct ksyms ksyms = {};
 	struct task_access task = {};
 
@@ -301,11 +306,6 @@ void sampler_find_interrupts(struct sampler *sampler)
 							     ksyms_end(&ksyms, symbol) };
 		}
 	}
-	if (sampler->interrupts.count)
-		*vec_push(&sampler->interrupts) = (struct code_range){
-			ksyms_address(&ksyms, "__irqentry_text_start"),
-			ksyms_address(&ksyms, "__irqentry_text_end"),
-		};
 }
 
 static bool enters_interrupt(const struct sampler *sampler, __u64 address)

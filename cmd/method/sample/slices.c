@@ -57,16 +57,24 @@ static struct slice *slice_of(struct slices *slices, enum dimension by, __s64 ke
 void sample_slices_add(struct sample_slices *slices, const struct method_config *config,
 		       const struct sample *sample, size_t frame)
 {
+	/*
+	 * The kernel cannot walk the stack from a program's first and last instructions. Those are
+	 * hit in any context alike, so the previous sample's is a fair guess.
+	 */
+	if (sample->has_context) {
+		slices->has_context = true;
+		slices->in_interrupt = frame < sample->in_interrupt;
+	}
 	for_each_dimension(by) {
 		bool of_task = dimension_rule(by).of_task;
 		__s64 key;
 
 		if (!sample_slices_wanted(config, by))
 			continue;
-		if (of_task && frame < sample->in_interrupt)
+		if (of_task && slices->in_interrupt)
 			key = SLICE_SOFTIRQ;
 		else
-			key = of_task && !sample->has_context ? SLICE_OTHER
+			key = of_task && !slices->has_context ? SLICE_OTHER
 							      : sample_key(by, sample);
 		slice_of(&slices->recent[by], by, key)->tallies[sample->metric].sum +=
 			sample->weight;

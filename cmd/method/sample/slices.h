@@ -7,6 +7,9 @@
 struct sample_slices {
 	struct slices recent[DIMENSION_COUNT]; /* since the last settling, not yet scaled */
 	struct slices settled[DIMENSION_COUNT];
+	/* As the latest sample had them whose stack showed what called the target. */
+	bool has_context;
+	bool in_interrupt;
 };
 
 /* Whether samples can give that breakdown, and `config` asks for it. */

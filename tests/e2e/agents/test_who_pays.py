@@ -76,3 +76,13 @@ def test_sampling_estimates_a_nine_to_one_load(m):
     assert big["value"] / row["value"] == pytest.approx(0.9, abs=0.05)
     assert big["run_cnt"] is None
     assert sum(each["value"] for each in row["by_thread"][:8]) == pytest.approx(big["value"], abs=8)
+
+
+@pytest.mark.on("host", "x86_64-6.12")
+def test_samples_behind_a_trap_belong_to_the_process_that_took_it(m):
+    """On x86-64 a breakpoint enters the kernel as an interrupt does."""
+    agent = SmallAgent(m, uprobe("pushes", "slow_uprobe"))
+    [row] = profile(m, f"{agent.owner} method sample by_process time -- ./victim pushes 200000")
+    first = row["by_process"][0]
+    assert row["samples"] > 20 and first["pid"] == int(m.read("out").split()[0])
+    assert first["value"] > 0.95 * row["value"]
