@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "target/elf/demangler.h"
+#include "target/elf/scopes.h"
+
 struct search {
 	struct image *image;
 	const char *file;
@@ -36,21 +39,12 @@ static const char *path_tail(const char *path)
 	return slash && *tail == '.' ? slash + 1 : tail;
 }
 
-static bool is_function(Dwarf_Die *die)
-{
-	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
-}
-
 static __u64 copy_at(Dwarf_Die *unit, __u64 address)
 {
-	AUTO_FREE Dwarf_Die *scopes = NULL;
-	int count = dwarf_getscopes(unit, address, &scopes);
+	struct scopes scopes;
 
-	for (int i = 0; i < count; i++) {
-		if (is_function(&scopes[i]))
-			return dwarf_dieoffset(&scopes[i]);
-	}
-	return address;
+	scopes_find(unit, address, &scopes);
+	return scopes.count ? dwarf_dieoffset(&scopes.functions[scopes.count - 1]) : address;
 }
 
 static void examine_row(struct search *search, Dwarf_Die *unit, Dwarf_Line *row)
@@ -204,32 +198,40 @@ static bool find_unit(struct image *image, __u64 address, Dwarf_Die *unit)
 	return false;
 }
 
+/* With its namespace and class, where the compiler has recorded those. */
+static const char *inlined_name(struct names *names, Dwarf_Die *inlined)
+{
+	char text[DEMANGLED_MAX];
+	Dwarf_Attribute attribute;
+	const char *linked =
+		dwarf_formstring(dwarf_attr_integrate(inlined, DW_AT_linkage_name, &attribute));
+
+	if (linked && demangle_name(linked, false, text))
+		return names_intern(names, text);
+	return names_intern(names, dwarf_diename(inlined) ?: "(inlined)");
+}
+
 void lines_add_frames(struct image *image, __u64 address, const char *function, struct names *names,
 		      struct stack_frames *frames)
 {
-	AUTO_FREE Dwarf_Die *innermost = NULL;
-	AUTO_FREE Dwarf_Die *scopes = NULL;
+	struct scopes scopes = {};
 	const char *source = NULL;
 	Dwarf_Line *row;
 	Dwarf_Die unit;
-	int count = 0;
 	int line = 0;
 
 	if (find_unit(image, address, &unit)) {
 		row = dwarf_getsrc_die(&unit, address);
 		if (row && !dwarf_lineno(row, &line))
 			source = location_of(names, dwarf_linesrc(row, NULL, NULL), line);
-		/* The first list goes on with the scopes around the function's own definition. */
-		if (dwarf_getscopes(&unit, address, &innermost) > 0)
-			count = dwarf_getscopes_die(innermost, &scopes);
+		scopes_find(&unit, address, &scopes);
 	}
-	for (int i = 0; i < count && dwarf_tag(&scopes[i]) != DW_TAG_subprogram; i++) {
-		if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
-			continue;
-		*vec_push(frames) = (struct stack_frame){
-			names_intern(names, dwarf_diename(&scopes[i]) ?: "(inlined)"), source, false
-		};
-		source = call_location(names, &unit, &scopes[i]);
+	while (scopes.count > 1) {
+		Dwarf_Die *inlined = &scopes.functions[--scopes.count];
+
+		*vec_push(frames) =
+			(struct stack_frame){ inlined_name(names, inlined), source, false };
+		source = call_location(names, &unit, inlined);
 	}
 	*vec_push(frames) = (struct stack_frame){ names_intern(names, function), source, false };
 }

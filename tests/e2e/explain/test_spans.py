@@ -120,6 +120,13 @@ def test_lines_of_a_function_that_is_inlined_twice(m, program):
     assert counts(row) == (11, 11, {}) and MS <= row["per_run"]["p50"] < 5 * MS
 
 
+@pytest.mark.parametrize("program", ["nested", "nested_clang"])
+def test_a_line_of_several_statements_in_a_namespace_begins_one_run(m, program):
+    [row] = profile(m, f"{between('nested.cc', 'the loop begins', 'the loop is over')} time"
+                       f" -- {program}")
+    assert counts(row) == (2, 2, {})
+
+
 def test_from_a_line_to_itself_is_one_round_of_its_loop(m):
     [row] = profile(m, f"{between('explained.c', 'each round', 'each round')} time"
                        " -- explained lines 10")

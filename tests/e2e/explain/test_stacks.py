@@ -33,6 +33,15 @@ def test_the_callers_with_their_lines(m, program, mode):
     assert callers(record)[-1] == "_start"
 
 
+@pytest.mark.parametrize("program", ["nested", "nested_clang"])
+def test_what_is_inlined_in_a_namespace_or_a_lambda(m, program):
+    stacks = [record["stack"] for record in trace(m, f":leaf stack time -- {program}")]
+    assert [stack[0] for stack in stacks] == [
+        {"name": "outer::Parser::inlined", "source": line("nested.cc", "calls leaf")}] * 6
+    assert [stack[1]["source"] for stack in stacks[::3]] == [
+        line("nested.cc", "in a namespace"), line("nested.cc", "in a lambda")]
+
+
 @both
 def test_through_libc_a_signal_a_thread_a_large_frame_and_a_fork(m):
     sort, signal, thread, large, child = map(callers, trace(m, f":leaf {SLOW} -- explained ways"))

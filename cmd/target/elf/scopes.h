@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The function whose code is at an address, and those inlined into it there. libdw's own search
+ * misses a function that is described inside a namespace or a type, as clang and rustc do it.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <linux/types.h>
+#include <stddef.h>
+
+#define SCOPES_DEPTH_MAX 128
+
+struct scopes {
+	Dwarf_Die functions[SCOPES_DEPTH_MAX]; /* the outermost first */
+	size_t count; /* 0 if the unit describes none */
+};
+
+void scopes_find(Dwarf_Die *unit, __u64 address, struct scopes *scopes);
