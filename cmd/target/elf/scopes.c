@@ -40,3 +40,16 @@ void scopes_find(Dwarf_Die *unit, __u64 address, struct scopes *scopes)
 	if (!scopes->count)
 		walk(unit, address, true, scopes);
 }
+
+const char *scopes_call_site(Dwarf_Die *unit, Dwarf_Die *inlined, Dwarf_Word *line)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Files *files;
+	Dwarf_Word file;
+
+	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) ||
+	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), line) ||
+	    dwarf_getsrcfiles(unit, &files, NULL))
+		return NULL;
+	return dwarf_filesrc(files, file, NULL, NULL);
+}

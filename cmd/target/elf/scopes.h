@@ -17,3 +17,5 @@ struct scopes {
 };
 
 void scopes_find(Dwarf_Die *unit, __u64 address, struct scopes *scopes);
+/* The path of the file in which an inlined function was called, or NULL. */
+const char *scopes_call_site(Dwarf_Die *unit, Dwarf_Die *inlined, Dwarf_Word *line);

@@ -4,12 +4,13 @@
 #include <errno.h>
 #include <fnmatch.h>
 
+#include "base/names.h"
 #include "base/text.h"
 #include "target/code/arg_places.h"
 #include "target/code/entry.h"
 #include "target/code/plan.h"
 #include "target/code/region.h"
-#include "target/elf/lines.h"
+#include "target/elf/line_starts.h"
 #include "target/elf/usdt.h"
 #include "uprobe_abi.h"
 
@@ -157,7 +158,7 @@ static int add_line(const struct side *side)
 	AUTO_FREE char *file = xcheck(strndup(side->text, colon - side->text));
 	AUTO(line_starts_clear) struct line_starts starts = {};
 	struct catalog *catalog = side->catalog;
-	int err = lines_find(catalog->image, file, (int)strtol(colon + 1, NULL, 10), &starts);
+	int err = line_starts_find(catalog->image, file, (int)strtol(colon + 1, NULL, 10), &starts);
 	__u32 copy = 0;
 
 	if (err)
@@ -180,6 +181,10 @@ static int add_line(const struct side *side)
 		copy += !is_part;
 		add_point(side, &entry.insn)->place = SPAN_PLACE(copy, start - starts.items);
 		side->plan->loops |= is_part && !side->is_end;
+		if (start->is_optimized)
+			notes_add(
+				&side->target->notes, NOTE_OPTIMIZED_LINE,
+				"the code is optimized, so a line's work may lie outside the span, and some of its runs be missed or seen twice; USDT probes are exact");
 	}
 	if (!side->is_end)
 		arg_places_note_missing(&(struct arg_places){}, side->specs,

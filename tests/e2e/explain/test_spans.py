@@ -118,13 +118,21 @@ def test_lines_of_a_function_that_is_inlined_twice(m, program):
     span = between("explained.c", "the span begins", "the span ends")
     [row] = profile(m, f"{span} time -- {program} lines 10")
     assert counts(row) == (11, 11, {}) and MS <= row["per_run"]["p50"] < 5 * MS
+    assert "optimized_line" in codes(row)
 
 
 @pytest.mark.parametrize("program", ["nested", "nested_clang"])
 def test_a_line_of_several_statements_in_a_namespace_begins_one_run(m, program):
     [row] = profile(m, f"{between('nested.cc', 'the loop begins', 'the loop is over')} time"
                        f" -- {program}")
-    assert counts(row) == (2, 2, {})
+    assert counts(row) == (2, 2, {}) and "optimized_line" not in codes(row)
+
+
+@both
+@pytest.mark.parametrize("program", ["nested", "nested_clang"])
+def test_the_statements_of_a_macro_begin_one_run(m, program):
+    [row] = profile(m, f"{between('nested.cc', 'a macro', 'after the macro')} time -- {program}")
+    assert counts(row) == (1, 1, {})
 
 
 def test_from_a_line_to_itself_is_one_round_of_its_loop(m):
