@@ -95,9 +95,12 @@ shell:
 
 # run.py makes ready-SUITE for one suite while the earlier ones run.
 READY_MACHINES := $(addprefix ready-,host $(GUESTS))
-.PHONY: $(READY_MACHINES) ready-package
+.PHONY: $(READY_MACHINES) ready-package ready-sanitized
 $(READY_MACHINES): ready-%:
 	$(call prepare,$*)
+
+ready-sanitized:
+	@$(MAKE) SANITIZE=1 ready-host
 
 ready-package: ready-host
 	@$(MAKE) image
@@ -109,11 +112,11 @@ test:
 	$(Q)$(RUN_SUITES) --machines $(MACHINES) $(UNIT_SUITES)
 
 test-rest:
-	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) --package
+	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) --sanitized-host --package
 
 test-all:
 	$(Q)$(RUN_SUITES) --machines host $(OTHER_MACHINES) $(filter-out host,$(FIRST_MACHINES)) \
-		$(UNIT_SUITES) --package
+		$(UNIT_SUITES) --sanitized-host --package
 
 test-package:
 	$(Q)$(RUN_SUITES) --package

@@ -150,6 +150,9 @@ def start_suites(schedule: Schedule, args: argparse.Namespace) -> None:
     if args.unit and schedule.is_ready("unit"):
         for program in args.unit:
             schedule.start(schedule.busy, run_unit, program)
+    if args.sanitized_host and schedule.is_ready("sanitized"):
+        schedule.start(schedule.host, run_pytest, "host, sanitized", "host", args.folder,
+                       [*options, "--sanitized"])
     if args.package and schedule.is_ready("package"):
         schedule.start(schedule.host, run_pytest, "package", "host", "package", options)
 
@@ -161,6 +164,8 @@ def main() -> int:
     parser.add_argument("--unit", nargs="*", default=[], metavar="PROGRAM")
     parser.add_argument("--machines", nargs="*", default=[], metavar="NAME")
     parser.add_argument("--package", action="store_true", help="also run tests/package")
+    parser.add_argument("--sanitized-host", action="store_true",
+                        help="also run the host's tests with the sanitized build")
     parser.add_argument("--folder", default="e2e", choices=["e2e", "field"])
     parser.add_argument("--select", default="", metavar="EXPRESSION")
     parser.add_argument("--sanitized", action="store_true")

@@ -47,7 +47,8 @@ def add_stack(table: Table, m: guest.Machine) -> None:
                            f" {words} -- explained timed 3000").out) for words in ("", "stack"))
             ratios.append(with_stack / alone)
         table.add(f"a fast call under 'above', exit {mode}", alone, "ns")
-        table.add("  what 'stack' adds to it", 100 * (statistics.median(ratios) - 1), "%", at_most=5)
+        table.add("  what 'stack' adds to it", 100 * (statistics.median(ratios) - 1), "%",
+                  at_most=5)
 
 
 def add_memory(table: Table, m: guest.Machine) -> None:

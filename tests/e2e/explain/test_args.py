@@ -83,7 +83,8 @@ def test_go_passes_a_string_in_two_registers(m):
 def test_go_assembly_has_no_argument_that_can_be_read(m):
     rows = by_name(profile(m, "':runtime.futex*' by_arg 1 runs -- explained_go"))
     row = rows["runtime.futex.abi0"]
-    assert "unreadable_arg" in codes(row) and entries(row, "by_arg", "arg") == {None: row["run_cnt"]}
+    assert "unreadable_arg" in codes(row)
+    assert entries(row, "by_arg", "arg") == {None: row["run_cnt"]}
 
 
 @pytest.mark.parametrize("words, says", [

@@ -50,7 +50,9 @@ def test_through_libc_a_signal_a_thread_a_large_frame_and_a_fork(m):
     assert in_order(signal, ["on_signal", "(signal)", "raises", "main"] if m.arch == "x86_64"
                     else ["on_signal", "(truncated)"])
     assert "in_thread" in thread and not {"main", "(truncated)"} & set(thread)
-    assert large[-2:] == ["has_large_frame", "(truncated)"]
+    # arm64 keeps the return address at the near end of a frame, so one more caller is known.
+    assert large[large.index("has_large_frame") + 1:] == (
+        ["(truncated)"] if m.arch == "x86_64" else ["ways", "(truncated)"])
     assert in_order(child, ["slow_caller", "ways", "main"])
 
 
@@ -107,7 +109,8 @@ def test_a_stripped_file_has_addresses_for_names(m):
 
 def test_the_cold_part_of_a_stripped_function_is_refused(m):
     """The kernel's return probe would take a local variable for its return address."""
-    cold = m.sh("nm $FIXTURES/explained | grep ' migrates.cold$'; cp $FIXTURES/explained_stripped .")
+    cold = m.sh("cp $FIXTURES/explained_stripped .\n"
+                "nm $FIXTURES/explained | grep ' migrates.cold$'")
     assert "part of another function" in one_line_error(
         m, f"list ./explained_stripped:0x{cold.out.split()[0]}")
 
