@@ -130,7 +130,7 @@ static void examine_row(struct search *search, Dwarf_Line *row)
 	*vec_push(&search->found) = (struct line_start){
 		.address = address,
 		.copy = scopes.count ? dwarf_dieoffset(&scopes.functions[scopes.count - 1])
-				     : address,
+				     : dwarf_dieoffset(search->unit),
 		.column = column,
 		.is_optimized = is_optimized(search->unit, &scopes),
 	};
