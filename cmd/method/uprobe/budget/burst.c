@@ -28,6 +28,9 @@
 /* Links that are still being closed. A classic one holds up every attachment meanwhile. */
 #define MOST_BACKLOG 64
 #define CLASSIC_CLOSE_NS (30.0 * NS_PER_MS)
+/* More than this went into other work, such as closing the links of a rush, and no kind pays for
+ * it. */
+#define MOST_BILLED_NS (12.0 * NS_PER_MS)
 #define LOOK_ATTEMPTS 3
 #define MOST_HITS_IN_LOOK 16
 #define MOST_UNCHARGED_NS (300.0 * NS_PER_US)
@@ -181,7 +184,7 @@ static void finish(struct governor *governor)
 		spent_ns += (double)burst->points.count * CLASSIC_CLOSE_NS * burst->load /
 			    (1 + burst->load) / 2;
 	}
-	burst->spent_ns[burst->kind] += spent_ns;
+	burst->spent_ns[burst->kind] += fmin(spent_ns, MOST_BILLED_NS);
 	/* A survey is part of the rush before it. */
 	burst->gap_ns =
 		burst->kind == BURST_SURVEY ? 0 : account_next_gap(&governor->account, spent_ns);

@@ -19,10 +19,13 @@
 #define HEAVY_LOAD 0.1
 #define LEAST_PACER_LOAD 0.02
 #define MOST_PACER_LOAD 0.4
+/* Every count beside the pacer has the error of its rate, and its bursts are cheap. */
+#define FEWEST_PACINGS 3
 #define MOST_UNITS 64
 #define LEAST_WEIGHT 0.1
 #define FEWEST_SURVEYED 4
-#define SURVEYED_CALLS 16
+/* For each unit. A survey should span a whole batch of a server's work, with its replies. */
+#define SURVEYED_CALLS 64
 
 /* Bursts are sized so that every unit could have one in about this much time. */
 #define ROUND_NS (1.0 * NS_PER_S)
@@ -54,21 +57,20 @@ static bool can_pace(const struct governor *governor, const struct unit *unit, d
 }
 
 /*
- * Without a counted unit that fits, rough rates must do. Many functions run once for each piece of
- * work, so the one whose rate most others share is tried, or of those the cheapest.
+ * A pacer must run once for each piece of work, as many functions do, so it is known by its twins.
+ * One that also runs once for each batch will not do, since probes make a server's batches longer.
+ * Where only rough rates are known, the cheapest is tried.
  */
 static double fitness(const struct governor *governor, const struct unit *unit)
 {
-	double rate = burst_rate(&unit->recent);
-	double alike = 0;
+	return (1 + unit->twins) * (unit->counted_in ? burst_rate(&unit->recent)
+						     : 1e-12 / unit_idle_ns(governor, unit));
+}
 
-	if (unit->counted_in)
-		return can_pace(governor, unit, 1) ? rate : 0;
-	if (governor->pacer || !can_pace(governor, unit, 8))
-		return 0;
-	vec_for(other, &governor->rationed)
-		alike += fabs(burst_rate(&(*other)->recent) - rate) <= rate / 4;
-	return 1e-12 * alike / unit_idle_ns(governor, unit);
+static bool is_candidate(const struct governor *governor, const struct unit *unit)
+{
+	return unit->counted_in ? can_pace(governor, unit, 1)
+				: !governor->pacer && can_pace(governor, unit, 8);
 }
 
 static void choose_pacer(struct governor *governor)
@@ -80,19 +82,21 @@ static void choose_pacer(struct governor *governor)
 
 	if (kept && (!kept->counted_in || can_pace(governor, kept, 1.5))) {
 		best = kept;
-		to_beat = kept->counted_in ? 3 * burst_rate(&kept->recent) : INFINITY;
+		to_beat = kept->counted_in ? 3 * fitness(governor, kept) : INFINITY;
 	}
 	governor->pacer = best;
 	vec_for(unit, &governor->rationed) {
 		heavy += idle_load(governor, *unit) > HEAVY_LOAD;
-		if (fitness(governor, *unit) > to_beat) {
+		if (is_candidate(governor, *unit) && fitness(governor, *unit) > to_beat) {
 			best = *unit;
 			to_beat = fitness(governor, best);
 		}
 	}
 	governor->pacer = best && heavy > (idle_load(governor, best) > HEAVY_LOAD) ? best : NULL;
-	if (governor->pacer != kept)
+	if (governor->pacer != kept) {
 		governor->pacing = (struct burst_count){};
+		governor->pacings = 0;
+	}
 }
 
 static bool has_known_rate(const struct unit *unit)
@@ -112,7 +116,7 @@ static enum burst_kind choose_kind(struct governor *governor)
 	bool wanted[BURST_KINDS] = { true, governor->pacer != NULL, false };
 	enum burst_kind best = BURST_COUNT;
 
-	if (governor->pacer && !governor->pacing.runs)
+	if (governor->pacer && (!governor->pacing.runs || governor->pacings < FEWEST_PACINGS))
 		return BURST_PACE;
 	vec_for(unit, &governor->rationed)
 		wanted[BURST_MEASURE] |= needs_measuring(governor) && has_known_rate(*unit);

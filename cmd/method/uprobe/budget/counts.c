@@ -17,6 +17,8 @@
 /* How far the pacer's share of the work may differ between its own bursts and the others. */
 #define PACER_DOUBT 0.05
 #define MOST_RETRIES 2
+/* Of a burst of the pacer, as a multiple of what its own hits cost. */
+#define MOST_PACE_COST 1.5
 #define CHEAP_BURSTS 2U
 #define MOST_BACKOFF 5U
 
@@ -79,11 +81,36 @@ static void exposure_by_pacer(const struct governor *governor, struct burst_coun
 		*exposure = paced;
 }
 
+static void count_twins(const struct governor *governor)
+{
+	const struct units *units = &governor->burst.units;
+
+	vec_for(unit, units) {
+		double calls = calls_at(governor, (*unit)->entries.items[0]);
+		unsigned int twins = 0;
+
+		for (size_t i = 0; calls >= FEWEST_PACER_CALLS && i < units->count; i++)
+			twins += units->items[i] != *unit &&
+				 calls_at(governor, units->items[i]->entries.items[0]) == calls;
+		(*unit)->twins = MAX((*unit)->twins, twins);
+	}
+}
+
+/* Whether the probes of others have spoilt the unit's count. A lone one should have met none. */
+static bool is_spoilt(const struct governor *governor, const struct unit *unit,
+		      const struct burst_count *count)
+{
+	double own_ns = calls_at(governor, unit->entries.items[0]) * unit_idle_ns(governor, unit);
+
+	if (governor->burst.kind == BURST_PACE)
+		return burst_cost_ns(governor) > MOST_PACE_COST * own_ns;
+	return governor->burst.units.count > 1 && burst_is_vague(count);
+}
+
 static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
 {
 	/* Others were hotter than expected. It tries again, in better company. */
-	bool is_crowded_out = burst_is_vague(&count) && governor->burst.units.count > 1 &&
-			      unit->retries < MOST_RETRIES;
+	bool is_crowded_out = is_spoilt(governor, unit, &count) && unit->retries < MOST_RETRIES;
 	double calls = 0;
 
 	unit->retries = is_crowded_out ? unit->retries + 1 : 0;
@@ -97,8 +124,10 @@ static void take_count(struct governor *governor, struct unit *unit, struct burs
 	burst_pool(&unit->recent, unit->counted_in && !is_crowded_out ? RECENT_FADE : 0, &count);
 	if (is_crowded_out)
 		return;
-	if (unit == governor->pacer)
+	if (unit == governor->pacer) {
 		burst_pool(&governor->pacing, PACING_FADE, &count);
+		governor->pacings++;
+	}
 	unit->peak_rate = fmax(unit->peak_rate, burst_rate(&unit->recent));
 	unit->counted_in = governor->burst.number;
 	burst_pool(&unit->calm, unit->cheap_bursts ? 1 : 0, &count);
@@ -143,6 +172,7 @@ void counts_take(struct governor *governor)
 				       ? burst_rate(&governor->pacer->recent)
 				       : 0;
 
+	count_twins(governor);
 	if (is_paced)
 		exposure_by_pacer(governor, &exposure);
 	log_debug("a burst over %zu functions has cost %.0f us, and stands for %.0f us",

@@ -58,6 +58,7 @@ struct unit {
 	double peak_rate;
 	double urgency;
 	bool is_surveyed;
+	unsigned int twins; /* the most units that have had just as many calls in one burst */
 	__u64 counted_in; /* the numbers of its latest bursts; 0 for none */
 	__u64 measured_in;
 	unsigned int retries;
@@ -150,6 +151,7 @@ struct governor {
 	struct burst burst;
 	struct unit *pacer; /* or NULL */
 	struct burst_count pacing; /* its calls in the bursts that it had alone */
+	unsigned int pacings; /* how many those were */
 };
 
 static inline double moment_net_ns(const struct moment *moment)
