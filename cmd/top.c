@@ -22,7 +22,7 @@ struct top {
 	struct detail *detail;
 };
 
-/* Ends an interval. Without `sample`, it only begins the first. */
+/* Ends an interval. Without `sample`, it only gives the screen its first list. */
 static int take_interval(struct top *top, bool sample)
 {
 	AUTO(report_freep) struct report *report = NULL;
@@ -172,13 +172,13 @@ int cmd_top(const struct args *args, struct output *output)
 
 	engine->config.method = METHOD_STATS;
 	metric_set_ensure(&engine->config.metrics, "time");
-	err = err ?: engine_follow(engine) ?: engine_start(engine) ?: take_interval(&top, false);
+	err = err ?: engine_follow(engine) ?: engine_start(engine);
 	if (err)
 		return err;
 	top.on_screen = open_screen(args, output);
 	if (!top.on_screen)
 		return engine_run(engine, &consumer) ?: take_interval(&top, true);
-	err = engine_wake_on(engine, STDIN_FILENO) ?: engine_run(engine, &consumer);
+	err = take_interval(&top, false) ?: engine_wake_on(engine, STDIN_FILENO) ?: engine_run(engine, &consumer);
 	screen_close();
 	return err ? log_err(err, "%s", log_last_error()) : 0;
 }
