@@ -47,6 +47,7 @@ OTHER_MACHINES := $(SLOW_GUESTS) $(filter-out $(FIRST_MACHINES) $(SLOW_GUESTS),$
 MACHINES ?= $(FIRST_MACHINES)
 MACHINE ?= host
 TEST_JOBS ?= 2
+SANITIZED_HOST := $(if $(filter 0,$(SANITIZE)),,--sanitized-host)
 SANITIZED := $(if $(filter 1,$(SANITIZE)),--sanitized)
 
 ifneq ($(filter-out host $(GUESTS),$(MACHINE) $(MACHINES)),)
@@ -112,11 +113,11 @@ test:
 	$(Q)$(RUN_SUITES) --machines $(MACHINES) $(UNIT_SUITES)
 
 test-rest:
-	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) --sanitized-host --package
+	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) $(SANITIZED_HOST) --package
 
 test-all:
 	$(Q)$(RUN_SUITES) --machines host $(OTHER_MACHINES) $(filter-out host,$(FIRST_MACHINES)) \
-		$(UNIT_SUITES) --sanitized-host --package
+		$(UNIT_SUITES) $(SANITIZED_HOST) --package
 
 test-package:
 	$(Q)$(RUN_SUITES) --package

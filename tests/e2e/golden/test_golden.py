@@ -227,7 +227,7 @@ def test_uprobe_trace(transcript, check):
 @in_guest
 def test_calls_explained(transcript, check):
     transcript.run(f"{TRACE} folded", "uprobe trace :leaf arg 1 stack time -- explained callers 1")
-    transcript.run(PROFILE, "uprobe profile :leaf by_arg 1 by_caller runs -- explained callers 1")
+    transcript.run(PROFILE, "uprobe profile :leaf by_arg 1 by_caller runs -- explained callers 2")
     check()
 
 

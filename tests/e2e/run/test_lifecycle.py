@@ -67,8 +67,8 @@ COMMANDS = {
     "prog_annotate": Command(f"prog annotate {PROGRAM} time"),
     "uprobe_profile": Command("uprobe profile ./app:parse time"),
     "uprobe_trace": Command("uprobe trace ./app:parse time", streams=True),
-    "kernel_profile": Command("kernel profile func __arm64_sys_getpgid time"),
-    "kernel_trace": Command("kernel trace func __arm64_sys_getpgid stack time", streams=True),
+    "kernel_profile": Command("kernel profile func __x64_sys_getpgid time"),
+    "kernel_trace": Command("kernel trace func __x64_sys_getpgid stack time", streams=True),
     "top": Command(f"top {PROGRAM} interval 50ms", streams=True),
     "serve": Command(f"serve {PROGRAM} listen 127.0.0.1:0"),
     # It runs the program itself, and test_bench.py has its signals.
@@ -76,7 +76,7 @@ COMMANDS = {
 }
 # The guest is for fentry. `prog profile` uses statistics on a host that refuses it.
 PLACES = {"prog_profile": ("host", "arm64-newest"), "prog_trace": ("arm64-newest",),
-          "kernel_profile": ("arm64-newest",), "kernel_trace": ("arm64-newest",)}
+          "kernel_profile": ("x86_64-newest",), "kernel_trace": ("x86_64-newest",)}
 
 
 def each_command(*but):
