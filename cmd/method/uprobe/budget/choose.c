@@ -19,8 +19,7 @@
 #define HEAVY_LOAD 0.1
 #define LEAST_PACER_LOAD 0.02
 #define MOST_PACER_LOAD 0.4
-/* Every count beside the pacer has the error of its rate, and its bursts are cheap. */
-#define FEWEST_PACINGS 3
+#define ENOUGH_PACINGS 3
 #define MOST_UNITS 64
 #define LEAST_WEIGHT 0.1
 #define FEWEST_SURVEYED 4
@@ -109,6 +108,16 @@ static bool needs_measuring(const struct governor *governor)
 	return governor->uprobes->measuring || governor->uprobes->store.settings.dimensions;
 }
 
+/*
+ * A count beside the pacer has the error of the pacer's rate. The more units there are to take
+ * turns, the longer such a count stands, so the more bursts that rate must rest on.
+ */
+static bool is_pace_known(const struct governor *governor)
+{
+	return governor->pacing.runs &&
+	       governor->pacings >= MIN(governor->rationed.count / 2, ENOUGH_PACINGS);
+}
+
 /* The kind that is furthest behind its share. A burst that measures is sized by a known rate. */
 static enum burst_kind choose_kind(struct governor *governor)
 {
@@ -116,7 +125,7 @@ static enum burst_kind choose_kind(struct governor *governor)
 	bool wanted[BURST_KINDS] = { true, governor->pacer != NULL, false };
 	enum burst_kind best = BURST_COUNT;
 
-	if (governor->pacer && (!governor->pacing.runs || governor->pacings < FEWEST_PACINGS))
+	if (governor->pacer && !is_pace_known(governor))
 		return BURST_PACE;
 	vec_for(unit, &governor->rationed)
 		wanted[BURST_MEASURE] |= needs_measuring(governor) && has_known_rate(*unit);
@@ -179,17 +188,21 @@ static bool is_paced(const struct governor *governor, const struct unit *unit)
 static void limit_count(struct governor *governor)
 {
 	struct burst *burst = &governor->burst;
+	const struct unit *first = burst->units.items[0];
 	double load = 0;
+	bool is_blind;
 
 	vec_for(unit, &governor->rationed)
 		load += idle_load(governor, *unit);
 	burst->exposure_ns =
 		shares[BURST_COUNT] * account_limit(&governor->account) * ROUND_NS / load;
-	if (burst->kind == BURST_PACE || !is_paced(governor, burst->units.items[0]))
+	if (burst->kind == BURST_PACE || !is_paced(governor, first))
 		burst->exposure_ns = fmax(burst->exposure_ns, SHORTEST_LIGHT_COUNT_NS);
 	burst->exposure_ns = fmin(fmax(burst->exposure_ns, SHORTEST_COUNT_NS), LONGEST_COUNT_NS);
-	burst->allowance_ns =
-		governor->rationed.count > 1 ? DEAREST_BURST_NS : DEAREST_LONE_BURST_NS;
+	/* A unit of unknown rate may be far too hot for its burst to be of use. */
+	is_blind = !has_known_rate(first) && !first->retries && !is_paced(governor, first);
+	burst->allowance_ns = governor->rationed.count > 1 && !is_blind ? DEAREST_BURST_NS
+									: DEAREST_LONE_BURST_NS;
 }
 
 /* The unit that has waited longest, and as many like it as fit. */

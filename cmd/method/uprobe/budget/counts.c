@@ -96,7 +96,7 @@ static void count_twins(const struct governor *governor)
 	}
 }
 
-/* Whether the probes of others have spoilt the unit's count. A lone one should have met none. */
+/* Whether the unit's count is worth another try. The pacer's should have met no other probes. */
 static bool is_spoilt(const struct governor *governor, const struct unit *unit,
 		      const struct burst_count *count)
 {
@@ -104,7 +104,10 @@ static bool is_spoilt(const struct governor *governor, const struct unit *unit,
 
 	if (governor->burst.kind == BURST_PACE)
 		return burst_cost_ns(governor) > MOST_PACE_COST * own_ns;
-	return governor->burst.units.count > 1 && burst_is_vague(count);
+	/* One that has proved hotter than it seemed may yet get a pacer. */
+	return burst_is_vague(count) &&
+	       (governor->burst.units.count > 1 ||
+		(governor->rationed.count > 1 && !unit->counted_in && !unit->retries));
 }
 
 static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
