@@ -85,8 +85,14 @@ def test_subprograms_under_real_traffic(m):
         return {name: row["per_run"]["min"] for name, row in rows.items()}
 
     tested = least("func '*'", "progtool run s/call_tree 100")
-    assert tested["call_tree"] == least("", "progtool run s/call_tree 100")["call_tree"]
-    assert least("func '*'", f"{inside} progtool send near 100") == tested
+    real = least("func '*'", f"{inside} progtool send near 100")
+    alone = least("", "progtool run s/call_tree 100")["call_tree"]
+    # A trampoline loads its own address twice, in one instruction fewer if 16 bits of it are zero.
+    # So each probed call may be 2 shorter or longer in its callers than it was in calibration.
+    for costs in (tested, real):
+        assert (costs["leaf"], costs["by_pointer"]) == (40, 700)
+        assert costs["call_tree"] - alone in range(-2 * 4, 2 * 4 + 1, 2)
+    assert real["middle"] - tested["middle"] in (-8, -4, 0, 4, 8)
 
 
 RENAMES = "for i in $(seq 50); do sleep 0.01; echo name >/proc/$$/comm; done"
