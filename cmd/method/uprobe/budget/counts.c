@@ -112,20 +112,19 @@ static bool is_spoilt(const struct governor *governor, const struct unit *unit,
 
 static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
 {
-	/* Others were hotter than expected. It tries again, in better company. */
-	bool is_crowded_out = is_spoilt(governor, unit, &count) && unit->retries < MOST_RETRIES;
+	bool is_retried = is_spoilt(governor, unit, &count) && unit->retries < MOST_RETRIES;
 	double calls = 0;
 
-	unit->retries = is_crowded_out ? unit->retries + 1 : 0;
+	unit->retries = is_retried ? unit->retries + 1 : 0;
 	vec_for(entry, &unit->entries) {
 		count.runs = calls_at(governor, *entry);
-		if (!is_crowded_out)
+		if (!is_retried)
 			extrapolation_add(&func_at(governor, *entry)->extrapolation, &count);
 		calls += count.runs;
 	}
 	count.runs = calls;
-	burst_pool(&unit->recent, unit->counted_in && !is_crowded_out ? RECENT_FADE : 0, &count);
-	if (is_crowded_out)
+	burst_pool(&unit->recent, unit->counted_in && !is_retried ? RECENT_FADE : 0, &count);
+	if (is_retried)
 		return;
 	if (unit == governor->pacer) {
 		burst_pool(&governor->pacing, PACING_FADE, &count);
