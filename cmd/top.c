@@ -178,7 +178,8 @@ int cmd_top(const struct args *args, struct output *output)
 	top.on_screen = open_screen(args, output);
 	if (!top.on_screen)
 		return engine_run(engine, &consumer) ?: take_interval(&top, true);
-	err = take_interval(&top, false) ?: engine_wake_on(engine, STDIN_FILENO) ?: engine_run(engine, &consumer);
+	err = take_interval(&top, false) ?: engine_wake_on(engine, STDIN_FILENO);
+	err = err ?: engine_run(engine, &consumer);
 	screen_close();
 	return err ? log_err(err, "%s", log_last_error()) : 0;
 }
