@@ -8,7 +8,7 @@ neighbour moves it. `make bench T=budget` does that on real hardware.
 import pytest
 
 from fleet import Exporter, Held, check_with_promtool
-from jobs import Job, until
+from jobs import Job, begin, until
 from rows import by_metric, by_name, codes, counts, holds, json_lines, profile
 from subjects import check_kernel_state, kernel_state
 from uprobes import hot_counts
@@ -158,6 +158,33 @@ def test_a_short_function_is_counted_by_the_pace_of_a_longer_one(m):
     rows, truth = run_hot(m, ":tiny :medium runs budget 20%", "0.5 tiny medium")
     row = by_name(rows)["tiny"]
     assert row["run_cnt"] == pytest.approx(truth["tiny"], rel=0.1) and holds(row, truth["tiny"])
+
+
+@pytest.mark.on("host")
+def test_a_target_that_switches_context_often_keeps_no_perf_event(m):
+    """One on each of its threads would make it up to a fifth slower, with no probe hit at all."""
+    target = Job(m, "hot 1000 chatty")
+    m.sh(f"until [ $(ls /proc/{target.pid}/task | wc -l) = 2 ]; do sleep 0.02; done")
+    job = begin(m, f"-j uprobe profile :rare runs budget 2% pid {target.pid}")
+    until(lambda: "perf_event" not in m.sh(f"ls -l /proc/{job.pid}/fd").out, job.err)
+    assert "share of one CPU" not in job.err() and job.finish()[0]["budget"]["used"] > 0
+
+
+@exact
+@pytest.mark.parametrize("more", ["", "handover"])
+def test_such_a_target_is_counted_all_the_same(m, more):
+    """Also where a child takes over, which has inherited no perf event."""
+    [row], truth = run_hot(m, ":medium runs budget 2%", f"0.15 medium chatty {more}")
+    assert row["run_cnt"] == pytest.approx(truth["medium"], rel=0.1) and holds(row, truth["medium"])
+
+
+@exact
+def test_one_that_also_forks_is_told_what_its_perf_events_cost(m):
+    arguments = "0.02 rare medium chatty forking"
+    alone = hot_counts(m.sh(f"hot {arguments}").out)
+    [row], truth = run_hot(m, ":rare time budget 2%", arguments)
+    assert 0.04 < truth["cpu_ns"] / alone["cpu_ns"] - 1 <= row["budget"]["used"] < 0.25
+    assert "over_budget" in codes(row)
 
 
 @exact

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/attach/scope_state.h"
 
 /* Searching /proc for new children may take one part in this many of the time. */
@@ -55,7 +56,7 @@ static void list_members(void *context, struct pids *pids)
 	struct scope *scope = context;
 	AUTO_LOCK(&scope->lock);
 
-	if (forks_so_far(scope))
+	if (scope_forks(scope))
 		links_add_descendants(&scope->links);
 	vec_for(member, &scope->links.family.members)
 		*vec_push(pids) = member->pid;
@@ -68,7 +69,7 @@ static void begin_searching(struct scope *scope)
 	scope->uprobes->skel->bss->reports_forks = true;
 	links_add_descendants(&scope->links);
 	scope->late =
-		(struct late_children){ .searching = true, .forks_before = forks_so_far(scope) };
+		(struct late_children){ .searching = true, .forks_before = scope_forks(scope) };
 }
 
 int children_follow(struct scope *scope)
@@ -94,7 +95,7 @@ int children_follow(struct scope *scope)
 int children_search(struct scope *scope)
 {
 	struct late_children *late = &scope->late;
-	__u64 forks = forks_so_far(scope);
+	__u64 forks = scope_forks(scope);
 	__u64 start_ns = clock_now_ns();
 	__u64 spent_ns;
 

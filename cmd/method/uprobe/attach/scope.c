@@ -218,6 +218,23 @@ void scope_list_threads(struct scope *scope, struct pids *threads)
 		process_list_threads(member->pid, threads);
 }
 
+void scope_list_processes(struct scope *scope, struct pids *pids)
+{
+	AUTO(processes_clear) struct processes all = {};
+	AUTO_LOCK(&scope->lock);
+
+	family_survey(&scope->links.family, &all);
+	vec_for(process, &all) {
+		if (process->marked)
+			*vec_push(pids) = process->pid;
+	}
+}
+
+__u64 scope_forks(const struct scope *scope)
+{
+	return __atomic_load_n(&scope->uprobes->skel->bss->forks, __ATOMIC_RELAXED);
+}
+
 size_t scope_list_linked(struct scope *scope, struct pids *pids)
 {
 	AUTO_LOCK(&scope->lock);
@@ -285,7 +302,7 @@ void scope_stop(struct scope *scope)
 
 	if (scope->attached && !scope->stopped) {
 		monitor_check_files(scope);
-		scope->late.forks_searched = forks_so_far(scope);
+		scope->late.forks_searched = scope_forks(scope);
 	}
 	scope->stopped = true;
 	links_close(&scope->links);

@@ -23,6 +23,10 @@ void scope_free(struct scope *scope);
 int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points);
 /* The threads of the family, as far as it is known. */
 void scope_list_threads(struct scope *scope, struct pids *threads);
+/* All processes of the family, known or not. It reads all of /proc. */
+void scope_list_processes(struct scope *scope, struct pids *pids);
+/* How many processes the family has started. */
+__u64 scope_forks(const struct scope *scope);
 
 /* The processes that have links of their own. Returns the most that there have been, or 0. */
 size_t scope_list_linked(struct scope *scope, struct pids *pids);

@@ -42,11 +42,6 @@ struct scope {
 	__u64 held_ns;
 };
 
-static inline __u64 forks_so_far(const struct scope *scope)
-{
-	return __atomic_load_n(&scope->uprobes->skel->bss->forks, __ATOMIC_RELAXED);
-}
-
 /* children.c: sees to it that new children get links. An error says why they will be late. */
 int children_follow(struct scope *scope);
 /* These two need the lock. The first returns in how many milliseconds it wants to run again. */

@@ -31,6 +31,8 @@
 /* More than this went into other work, such as closing the links of a rush, and no kind pays for
  * it. */
 #define MOST_BILLED_NS (12.0 * NS_PER_MS)
+/* Of the budget, what a precise work clock may cost between bursts. */
+#define CLOCK_SHARE 0.05
 #define LOOK_ATTEMPTS 3
 #define MOST_HITS_IN_LOOK 16
 #define MOST_UNCHARGED_NS (300.0 * NS_PER_US)
@@ -158,10 +160,12 @@ static void begin(struct governor *governor)
 	await_limit(governor);
 }
 
-static void wait_for_turn(struct governor *governor, double at_least_ns)
+void burst_await_turn(struct governor *governor, double at_least_ns)
 {
 	double wait_ns = (governor->burst.due_ns - governor->base_ns) / governor->pace;
 
+	wait_ns = fmin(governor->rationed.count ? wait_ns : INFINITY,
+		       work_clock_patience_ns(&governor->clock));
 	if (governor->lingering_load)
 		wait_ns = at_least_ns = LINGERING_LOOK_NS;
 	governor->burst.phase = PHASE_WAITING;
@@ -189,7 +193,7 @@ static void finish(struct governor *governor)
 	burst->gap_ns =
 		burst->kind == BURST_SURVEY ? 0 : account_next_gap(&governor->account, spent_ns);
 	burst->due_ns = governor->base_ns + burst->gap_ns;
-	wait_for_turn(governor, SHORTEST_WAIT_NS);
+	burst_await_turn(governor, SHORTEST_WAIT_NS);
 }
 
 static void step_closing(struct governor *governor)
@@ -252,9 +256,7 @@ static void step_waiting(struct governor *governor)
 	struct burst *burst = &governor->burst;
 	double idle_wait_ns = (0.5 + erand48(governor->account.random)) * IDLE_WAIT_NS;
 
-	if (!governor->rationed.count) {
-		burst->phase = PHASE_WAITING;
-	} else if (burst->phase == PHASE_LOOKING) {
+	if (governor->rationed.count && burst->phase == PHASE_LOOKING) {
 		bool is_busy =
 			(double)(governor->uprobes->skel->bss->all_hits - burst->hits_before) *
 				governor->dearest_hit_ns >
@@ -265,12 +267,16 @@ static void step_waiting(struct governor *governor)
 		if (governor->now.work_ns > burst->began.work_ns && !burst->deferrals)
 			begin(governor);
 		else
-			wait_for_turn(governor, idle_wait_ns);
-	} else if (governor->base_ns + EARLY_SHARE * burst->gap_ns < burst->due_ns) {
-		wait_for_turn(governor, idle_wait_ns / 10);
+			burst_await_turn(governor, idle_wait_ns);
+	} else if (!governor->rationed.count ||
+		   governor->base_ns + EARLY_SHARE * burst->gap_ns < burst->due_ns) {
+		work_clock_review(&governor->clock,
+				  CLOCK_SHARE * account_limit(&governor->account) * governor->pace);
+		burst_await_turn(governor, idle_wait_ns / 10);
 	} else if (!may_attach(governor)) {
-		wait_for_turn(governor, idle_wait_ns);
+		burst_await_turn(governor, idle_wait_ns);
 	} else {
+		work_clock_sharpen(&governor->clock);
 		burst->phase = PHASE_LOOKING;
 		burst->hits_before = governor->uprobes->skel->bss->all_hits;
 		burst->began = governor->now;
@@ -292,5 +298,5 @@ void burst_step(struct governor *governor, bool hurry)
 void burst_put_forward(struct governor *governor)
 {
 	governor->burst.due_ns = governor->base_ns;
-	wait_for_turn(governor, SETTLING_NS);
+	burst_await_turn(governor, SETTLING_NS);
 }

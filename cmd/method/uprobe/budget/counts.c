@@ -10,6 +10,7 @@
 #define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
 /* The work clock and the elapsed time are read a little apart. */
 #define CLOCK_SLACK 1.1
+#define CLOCK_DOUBT 0.75
 /* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
 #define RECENT_FADE 0.7
 #define PACING_FADE 0.9
@@ -61,6 +62,16 @@ static struct burst_count exposure_by_cost(struct governor *governor)
 				      cpu_is_saturated(&governor->saturation, shared->last_cpu));
 	burst_scale(&burst, governor->work_pace);
 	return burst;
+}
+
+/* The work clock's own cost has been taken off, though the family may not have borne all of it. */
+static void allow_for_clock(const struct governor *governor, struct burst_count *exposure)
+{
+	double doubt_ns =
+		CLOCK_DOUBT * (governor->now.clock_cost_ns - governor->burst.began.clock_cost_ns);
+
+	exposure->least_ns -= doubt_ns;
+	exposure->most_ns += doubt_ns;
 }
 
 /* The pacer is believed as long as the probes' cost can explain what it says. */
@@ -174,6 +185,7 @@ void counts_take(struct governor *governor)
 				       ? burst_rate(&governor->pacer->recent)
 				       : 0;
 
+	allow_for_clock(governor, &exposure);
 	count_twins(governor);
 	if (is_paced)
 		exposure_by_pacer(governor, &exposure);

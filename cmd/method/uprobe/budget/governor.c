@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "base/waits.h"
-#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/budget/state.h"
 #include "uprobe.skel.h"
 
@@ -55,6 +54,8 @@ int governor_open(struct uprobes *uprobes)
 	    waits_add(uprobes->method.fd, governor->timer_fd) ||
 	    waits_add(uprobes->method.fd, ring_buffer__epoll_fd(governor->alarms)))
 		return uprobes_refuse(uprobes, -errno, "cannot set up the budget's alarms");
+	if (uprobes->config->child || uprobes->config->pid)
+		work_clock_calibrate(&governor->clock);
 	if (needs_samples(uprobes))
 		err = self_samples_open(&governor->samples, uprobes,
 					SAMPLING_SHARE * uprobes->config->budget->limit);
@@ -88,7 +89,7 @@ static double faded(double mean, double value, double passed_ns)
  */
 static void charge_lingering(struct governor *governor)
 {
-	double work_ns = (double)governor->clock.work_ns - governor->now.work_ns;
+	double work_ns = governor->clock.work_ns - governor->now.work_ns;
 	double load = governor->lingering_load;
 
 	if (!load)
@@ -98,10 +99,17 @@ static void charge_lingering(struct governor *governor)
 		governor->lingering_load = 0;
 }
 
+static struct moment moment_of(const struct work_clock *clock)
+{
+	return (struct moment){ .elapsed_ns = clock->elapsed_ns,
+				.work_ns = clock->work_ns,
+				.clock_cost_ns = clock->cost_ns };
+}
+
 void governor_tick(struct governor *governor)
 {
 	const struct slowdown *slowdown = &governor->uprobes->slowdown;
-	struct moment now = { governor->clock.elapsed_ns, (double)governor->clock.work_ns, 0 };
+	struct moment now = moment_of(&governor->clock);
 	double elapsed_ns = (double)(now.elapsed_ns - governor->now.elapsed_ns);
 	double work_ns = now.work_ns - governor->now.work_ns;
 	double credit_ns = fmax(LEAST_PACE * elapsed_ns - work_ns, 0);
@@ -114,29 +122,22 @@ void governor_tick(struct governor *governor)
 	governor->paid_ns += cost_ns;
 	governor->base_ns += base_ns + credit_ns;
 	account_advance(&governor->account, base_ns, credit_ns,
-			cost_ns + work_ns * self_samples_load(&governor->samples));
+			cost_ns + now.clock_cost_ns - governor->now.clock_cost_ns +
+				work_ns * self_samples_load(&governor->samples));
 	if (elapsed_ns > 0 && governor->burst.phase < PHASE_OPEN)
 		governor->work_pace = faded(governor->work_pace, work_ns / elapsed_ns, elapsed_ns);
 	governor->pace = fmax(governor->work_pace, LEAST_PACE);
 	governor->now = now;
 	/* The kernel takes the counters away from a process that runs a set-user-id program. */
-	if (work_clock_is_cpu_time(&governor->clock) &&
-	    now.cost_ns > 2 * now.work_ns + LOST_CLOCK_NS) {
-		log_warn(
-			"the target's CPU time can no longer be counted, so the budget is a share of one CPU");
+	if (governor->clock.source == WORK_THREADS && now.cost_ns > 2 * now.work_ns + LOST_CLOCK_NS)
 		work_clock_give_up(&governor->clock);
-	}
 }
 
 int governor_start(struct governor *governor)
 {
 	struct uprobes *uprobes = governor->uprobes;
-	struct pids threads = {};
-	int err;
+	int err = work_clock_open(&governor->clock, uprobes->scope);
 
-	scope_list_threads(uprobes->scope, &threads);
-	err = work_clock_open(&governor->clock, &threads);
-	vec_free(&threads);
 	if (err)
 		err = step_down(
 			uprobes->config,
@@ -146,11 +147,11 @@ int governor_start(struct governor *governor)
 	self_samples_enable(&governor->samples, true);
 	account_open(&governor->account, uprobes->config->budget);
 	work_clock_read(&governor->clock);
-	governor->now =
-		(struct moment){ governor->clock.elapsed_ns, (double)governor->clock.work_ns, 0 };
+	governor->now = moment_of(&governor->clock);
 	governor->watched = governor->now;
 	governor->pace = governor->work_pace = 1;
 	governor->running = true;
+	burst_await_turn(governor, 0);
 	governor_set_alarm(governor, 0, 1);
 	return err;
 }

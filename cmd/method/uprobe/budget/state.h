@@ -27,6 +27,7 @@ struct moment {
 	__u64 elapsed_ns;
 	double work_ns;
 	double cost_ns; /* of all hits */
+	double clock_cost_ns; /* of the work clock itself, which `work_ns` is without */
 };
 
 /* A function that has been rationed. */
@@ -229,3 +230,5 @@ void counts_restore_cheap(struct governor *governor);
 void burst_step(struct governor *governor, bool hurry);
 /* Has the next burst begin soon, since some units have only just been rationed. */
 void burst_put_forward(struct governor *governor);
+/* Sets the timer for the next burst or the work clock's review, whichever comes first. */
+void burst_await_turn(struct governor *governor, double at_least_ns);
