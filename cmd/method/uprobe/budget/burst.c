@@ -277,6 +277,7 @@ static void step_waiting(struct governor *governor)
 		burst_await_turn(governor, idle_wait_ns);
 	} else {
 		work_clock_sharpen(&governor->clock);
+		governor_tick(governor);
 		burst->phase = PHASE_LOOKING;
 		burst->hits_before = governor->uprobes->skel->bss->all_hits;
 		burst->began = governor->now;

@@ -89,6 +89,12 @@ void work_clock_give_up(struct work_clock *clock)
 	work_clock_clear(clock);
 }
 
+/* By the process clocks, since they were last read. */
+static void add_work(struct work_clock *clock, double used_ns)
+{
+	clock->work_ns += used_ns * clock->by_threads_ns / clock->by_processes_ns;
+}
+
 void work_clock_sharpen(struct work_clock *clock)
 {
 	struct pids threads = {};
@@ -97,8 +103,14 @@ void work_clock_sharpen(struct work_clock *clock)
 		return;
 	process_clocks_list_threads(&clock->processes, &threads);
 	clock->is_for_burst = true;
-	if (open_threads(clock, &threads))
+	if (open_threads(clock, &threads)) {
 		work_clock_give_up(clock);
+		return;
+	}
+	/* The machine's first such event waits for an RCU grace period, and the family goes on. */
+	thread_clocks_advance(&clock->threads);
+	clock->elapsed_ns = clock_now_ns();
+	add_work(clock, process_clocks_advance(&clock->processes, clock->elapsed_ns));
 }
 
 static void read_threads(struct work_clock *clock)
@@ -116,13 +128,11 @@ static void read_threads(struct work_clock *clock)
 /* A family that forks needs thread clocks, which its children inherit. */
 static void read_processes(struct work_clock *clock)
 {
-	double used_ns = process_clocks_advance(&clock->processes, clock->elapsed_ns);
-
-	if (notice_forks(clock)) {
-		used_ns += list_processes(clock);
-		work_clock_sharpen(clock);
-	}
-	clock->work_ns += used_ns * clock->by_threads_ns / clock->by_processes_ns;
+	add_work(clock, process_clocks_advance(&clock->processes, clock->elapsed_ns));
+	if (!notice_forks(clock))
+		return;
+	add_work(clock, list_processes(clock));
+	work_clock_sharpen(clock);
 }
 
 void work_clock_read(struct work_clock *clock)

@@ -54,7 +54,7 @@ struct work_clock {
 void work_clock_calibrate(struct work_clock *clock);
 /* After an error, which is not logged, it is one of elapsed time. */
 int work_clock_open(struct work_clock *clock, struct scope *scope);
-/* Right after a read: makes it precise until the next review. */
+/* Makes it precise until the next review, which may take tens of milliseconds. */
 void work_clock_sharpen(struct work_clock *clock);
 
 void work_clock_read(struct work_clock *clock);
