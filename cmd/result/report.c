@@ -165,12 +165,30 @@ static int compare_groups(const void *left, const void *right)
 		       ?: COMPARE(a->first, b->first);
 }
 
+/* Moves each row to its place, and spoils `places`. A copy of them all would take megabytes. */
+static void move_rows(struct row *rows, size_t *places, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		while (places[i] != i) {
+			size_t place = places[i];
+			struct row displaced = rows[place];
+
+			rows[place] = rows[i];
+			rows[i] = displaced;
+			places[i] = places[place];
+			places[place] = place;
+		}
+	}
+}
+
 static void sort_and_cut(struct report *report)
 {
 	const char *metric = report->view.sort == SORT_DEFAULT ? default_sort_metric(report)
 							       : report->view.sort_metric;
-	AUTO_FREE struct row *rows = NULL;
+	AUTO_FREE size_t *places = xcalloc(report->rows.count, sizeof(*places));
 	VEC(struct group) groups = {};
+	size_t placed = 0;
+	size_t kept = 0;
 
 	/* Most totals are then missing or rough, and the samples give the ranking that is sound. */
 	if (report->view.sort == SORT_DEFAULT && notes_have(&report->notes, NOTE_SAMPLED_SELF)) {
@@ -180,19 +198,17 @@ static void sort_and_cut(struct report *report)
 	for (size_t i = 0; i < report->rows.count; i += groups.items[groups.count - 1].count)
 		*vec_push(&groups) = group_of(report, i, metric);
 	vec_sort(&groups, compare_groups);
-	rows = report->rows.items;
-	memset(&report->rows, 0, sizeof(report->rows));
 	vec_for(group, &groups) {
-		bool cut = report->view.limit && group - groups.items >= report->view.limit;
-
-		report->cut += cut;
-		for (size_t i = group->first; i < group->first + group->count; i++) {
-			if (cut)
-				row_clear(&rows[i]);
-			else
-				*vec_push(&report->rows) = rows[i];
-		}
+		for (size_t i = 0; i < group->count; i++)
+			places[group->first + i] = placed++;
+		if (report->view.limit && group - groups.items >= report->view.limit)
+			report->cut++;
+		else
+			kept = placed;
 	}
+	move_rows(report->rows.items, places, placed);
+	while (report->rows.count > kept)
+		row_clear(&report->rows.items[--report->rows.count]);
 	vec_free(&groups);
 }
 
