@@ -44,8 +44,11 @@ def test_three_writes_of_dd_with_their_gaps_and_callers(m):
     assert "bpfprof" not in {record["comm"] for record in records}
     for earlier, record in zip(records, records[1:]):
         assert record["gap_ns"] == record["start_ns"] - earlier["start_ns"]
+    # On Linux 6.1, tmpfs has no write function of its own.
+    expected = (["__generic_file_write_iter", "generic_file_write_iter", "vfs_write"]
+                if m.series == "6.1" else ["shmem_file_write_iter", "vfs_write"])
     for record in writes:
-        assert "_file_write_iter" in callers(record)[0] and "vfs_write" in callers(record)[:3]
+        assert callers(record)[:len(expected)] == expected
         assert "write" in callers(record)
 
 
