@@ -23,14 +23,20 @@ def run_length(m, prefix=""):
     return min(map(int, m.sh(f"{prefix} sh -c '{loops}'").out.split()))
 
 
+def length_with_empty_pair(m):
+    for half in ("entry", "exit"):
+        m.sh(f"progtool attach tracers {half} empty_{half} k/tc_50 tc_50")
+    length = run_length(m)
+    m.sh("cd /sys/fs/bpf; rm -r entry exit; while bpftool link | grep -q .; do sleep 0.1; done")
+    return length
+
+
 @pytest.mark.on("arm64")
 def test_the_probes_add_no_more_than_their_bounds(m):
     m.sh("progtool load known k tc_50")
     bare = run_length(m)
-    for half in ("entry", "exit"):
-        m.sh(f"progtool attach tracers {half} empty_{half} k/tc_50 tc_50")
-    empty = run_length(m)
-    m.sh("cd /sys/fs/bpf; rm -r entry exit; while bpftool link | grep -q .; do sleep 0.1; done")
+    # A lucky address would make the empty pair shorter, and so all that is set against it longer.
+    empty = max(length_with_empty_pair(m) for _ in range(3))
 
     column = SERIES.index(m.name.removeprefix("arm64-"))
     lengths = {words: run_length(m, f"bpfprof -o rows prog profile name tc_50 {words} --")
