@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from jobs import Job, begin, until
 from rows import by_metric, callers, codes, counts, entries, profile, trace
 from software import Postgres, transactions
 
@@ -43,6 +44,18 @@ def test_by_process_gives_each_backend_its_own_statements(m, postgres):
     assert statements == 200
     assert [(entry["name"], entry["run_cnt"]) for entry in rows["time"]["by_process"]] == [
         ("postgres", 50)] * 4
+
+
+def test_under_a_budget_busy_backends_keep_no_perf_event(m, postgres):
+    """They switch context for each statement, and an event on each would cost them 2% or more."""
+    job = begin(m, f"-j uprobe profile :PortalRun time budget 2% pid {postgres.pid}")
+    load = Job(m, f"env {postgres.pgbench} -c 4 -T 3")
+    until(lambda: "perf_event" not in m.sh(f"ls -l /proc/{job.pid}/fd").out, job.err)
+    assert not load.ended()
+    load.wait()
+    [row] = job.finish()
+    assert row["seen_cnt"] < transactions(load.out()) / 2
+    assert row["run_cnt"] == pytest.approx(transactions(load.out()), rel=0.3)
 
 
 QUERY = "span :%postgresql:query__start :%postgresql:query__done"

@@ -10,7 +10,10 @@
 #define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
 /* The work clock and the elapsed time are read a little apart. */
 #define CLOCK_SLACK 1.1
-#define CLOCK_DOUBT 0.75
+/* What the work clock really costs, as multiples of what it costs in calibration, in warm caches.
+ */
+#define LEAST_CLOCK_COST 0.25
+#define MOST_CLOCK_COST 3.0
 /* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
 #define RECENT_FADE 0.7
 #define PACING_FADE 0.9
@@ -64,14 +67,13 @@ static struct burst_count exposure_by_cost(struct governor *governor)
 	return burst;
 }
 
-/* The work clock's own cost has been taken off, though the family may not have borne all of it. */
+/* The work clock has taken its own cost off already. */
 static void allow_for_clock(const struct governor *governor, struct burst_count *exposure)
 {
-	double doubt_ns =
-		CLOCK_DOUBT * (governor->now.clock_cost_ns - governor->burst.began.clock_cost_ns);
+	double cost_ns = governor->now.clock_cost_ns - governor->burst.began.clock_cost_ns;
 
-	exposure->least_ns -= doubt_ns;
-	exposure->most_ns += doubt_ns;
+	exposure->least_ns -= (MOST_CLOCK_COST - 1) * cost_ns;
+	exposure->most_ns += (1 - LEAST_CLOCK_COST) * cost_ns;
 }
 
 /* The pacer is believed as long as the probes' cost can explain what it says. */

@@ -66,17 +66,19 @@ static double list_processes(struct work_clock *clock)
 	return used_ns;
 }
 
-/* The more often a family forks, the longer it must have been quiet. */
+/* A family that forks again after a lull must be quiet for longer the next time. */
 static bool notice_forks(struct work_clock *clock)
 {
 	__u64 forks = scope_forks(clock->scope);
+	__u64 lull_ns = clock->elapsed_ns - clock->forked_ns;
 
 	if (forks == clock->forks)
 		return false;
 	clock->forks = forks;
-	clock->quiet_ns = clock->elapsed_ns - clock->forked_ns > MOST_QUIET_NS
-				  ? LEAST_QUIET_NS
-				  : MIN(4 * clock->quiet_ns, MOST_QUIET_NS);
+	if (lull_ns > MOST_QUIET_NS)
+		clock->quiet_ns = LEAST_QUIET_NS;
+	else if (lull_ns >= clock->quiet_ns)
+		clock->quiet_ns = MIN(4 * clock->quiet_ns, MOST_QUIET_NS);
 	clock->forked_ns = clock->elapsed_ns;
 	clock->has_all_processes = false;
 	return true;
@@ -99,10 +101,10 @@ void work_clock_sharpen(struct work_clock *clock)
 {
 	struct pids threads = {};
 
+	clock->is_review_due = true;
 	if (clock->source != WORK_PROCESSES)
 		return;
 	process_clocks_list_threads(&clock->processes, &threads);
-	clock->is_for_burst = true;
 	if (open_threads(clock, &threads)) {
 		work_clock_give_up(clock);
 		return;
@@ -164,7 +166,7 @@ void work_clock_review(struct work_clock *clock, double tolerated)
 {
 	double used_ns;
 
-	clock->is_for_burst = false;
+	clock->is_review_due = false;
 	if (clock->source != WORK_THREADS)
 		return;
 	notice_forks(clock);
@@ -193,7 +195,7 @@ double work_clock_patience_ns(const struct work_clock *clock)
 
 	if (clock->source == WORK_ELAPSED)
 		return INFINITY;
-	if (clock->is_for_burst)
+	if (clock->is_review_due)
 		return RECOVERY_NS;
 	return fmin(wait_ns, clock->source == WORK_THREADS ? REVIEW_PERIOD_NS : PROCESS_PERIOD_NS);
 }

@@ -29,7 +29,7 @@ struct work_clock {
 	struct scope *scope;
 	struct thread_clocks threads;
 	struct process_clocks processes;
-	bool is_for_burst; /* the thread clocks were opened for one, and not yet reviewed */
+	bool is_review_due; /* it has been sharpened since the last review */
 
 	/* What the thread clocks have cost of late, and in how much elapsed time. Both fade. */
 	double recent_cost_ns;
