@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What `budget` costs its target and how close its estimates are, beside no probes and funclatency.
 
-Arguments name the parts to run: fixtures, redis, lua, xdp.
+Arguments name the parts to run: fixtures, redis, postgres, lua, xdp.
 """
 
 import re
@@ -12,7 +12,7 @@ import guest
 from jobs import Job, begin
 from peers import lacks, under_funclatency
 from rows import Row, by_metric, by_name, holds, profile
-from software import BUILT, SOURCES, Redis, cpu_seconds
+from software import BUILT, SOURCES, Postgres, Redis, cpu_seconds, transactions
 from table import Table
 from uprobes import hot_counts
 
@@ -21,6 +21,7 @@ HOT_SECONDS = 5
 REQUESTS = 8_000_000
 REDIS_TRIES = 2
 COUNTED_REQUESTS = 20_000
+POSTGRES_TRIES = 7
 LUA = "./lua work.lua 100000"
 XDP_RUNS = 100_000_000
 
@@ -135,6 +136,20 @@ def add_redis(table: Table, m: guest.Machine) -> None:
         job.stop()
 
 
+def add_postgres(table: Table, m: guest.Machine) -> None:
+    """Its backends begin and end during the run, and switch context for each statement."""
+    postgres = Postgres(m)
+    pairs: list[tuple[Row, float]] = []
+    for _ in range(POSTGRES_TRIES):
+        job = begin(m, f"-j uprobe profile :PortalRun time budget 2% pid {postgres.pid}")
+        statements = transactions(m.sh(f"{postgres.pgbench} -c 4 -T 6").out)
+        pairs.append((job.finish()[0], statements))
+    postgres.stop()
+    table.add("PostgreSQL: used, by its own account",
+              100 * median(row["budget"]["used"] for row, _ in pairs), "%")
+    add_counts(table, "PostgreSQL, PortalRun", pairs)
+
+
 def add_lua(table: Table, m: guest.Machine) -> None:
     m.copy(BUILT / "lua")
     m.copy(SOURCES / "work.lua")
@@ -177,7 +192,8 @@ def add_xdp(table: Table, m: guest.Machine) -> None:
 
 def main() -> None:
     parts = {"fixtures": (add_fixtures, "host"), "redis": (add_redis, "host"),
-             "lua": (add_lua, "host"), "xdp": (add_xdp, "arm64-6.12")}
+             "postgres": (add_postgres, "host"), "lua": (add_lua, "host"),
+             "xdp": (add_xdp, "arm64-6.12")}
     for name in sys.argv[1:] or parts:
         add, machine = parts[name]
         with guest.start(machine) as m, Table(f"budget: {name}", machine) as table:
