@@ -20,9 +20,9 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     for row in rows:
         method = row["method"]
         needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
-        # An emulator's clock is steady only under -icount, and the host may be running guests.
-        steady = m.arch == "arm64" if m.is_guest else method in ("stats", "uprobe")
-        passes = {"ok"} if steady else {"ok", "noisy"}
+        # Only under -icount is the clock steady. The host shares its cores with guests and with
+        # other machines, so `make bench` sees to it that no verdict is noisy when it is quiet.
+        passes = {"ok"} if m.is_guest and m.arch == "arm64" else {"ok", "noisy"}
         assert row["verdict"] in (passes if needs <= offered else {"unavailable"}), row
         assert (row["measured"] is not None) == (needs <= offered), row
         assert bool(row["reason"]) == (row["verdict"] != "ok"), row
