@@ -12,6 +12,7 @@
 #include "bench/netns.h"
 #include "host/signals.h"
 #include "bench/state.h"
+#include "method/baseline.h"
 
 /*
  * The kernel's own path through a test run varies at random by up to 22 instructions on arm64. A
@@ -104,23 +105,13 @@ static void keep_median_round(const struct runner *runner, const struct batch *b
 	}
 }
 
-/* The mean of a call's readings that lie near their median. */
 static double typical_of_call(const struct runner *runner, size_t prog, size_t call)
 {
 	double readings[RUNNER_ROUNDS];
-	double median, sum = 0;
-	size_t near = 0;
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++)
 		readings[round] = (double)runner->readings[round][prog][call];
-	median = readings[median_index(readings)];
-	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
-		if (fabs(readings[round] - median) > CALL_JITTER)
-			continue;
-		sum += readings[round];
-		near++;
-	}
-	return sum / (double)near;
+	return steady_reading_of(readings, RUNNER_ROUNDS, CALL_JITTER);
 }
 
 /* Among the calls with the same input and the same result. */

@@ -20,3 +20,17 @@ struct calibration baseline_of(double *readings, size_t count)
 		.spread = readings[count - 1 - count / 10] - readings[count / 10],
 	};
 }
+
+double steady_reading_of(double *readings, size_t count, double jitter)
+{
+	size_t first = 0;
+	size_t end;
+	double sum = 0;
+
+	qsort(readings, count, sizeof(*readings), compare_readings);
+	while (first < count / 2 && readings[first + 1] - readings[first] > jitter)
+		first++;
+	for (end = first; end < count && readings[end] - readings[first] <= jitter; end++)
+		sum += readings[end];
+	return sum / (double)(end - first);
+}
