@@ -38,3 +38,8 @@ double student_t95(double freedom)
 	/* Fisher's expansion around the normal quantile. */
 	return Z_95 + (2.3723 + (2.8225 + 2.5558 / freedom) / freedom) / freedom;
 }
+
+double faded_mean(double mean, double value, double passed_ns, double fade_ns)
+{
+	return mean + (value - mean) * (1 - exp(-passed_ns / fade_ns));
+}

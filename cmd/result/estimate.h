@@ -21,3 +21,6 @@ double estimate_half_width(const struct estimate *estimate);
 
 /* Student's t for a two-sided 95% interval, with at least 1 degree of `freedom`. */
 double student_t95(double freedom);
+
+/* Updates a mean in which the past fades, by 1/e in `fade_ns`, with what held for `passed_ns`. */
+double faded_mean(double mean, double value, double passed_ns, double fade_ns);

@@ -7,6 +7,7 @@
 #include "base/ticker.h"
 #include "base/waits.h"
 #include "method/uprobe/budget/state.h"
+#include "result/estimate.h"
 #include "uprobe.skel.h"
 
 /* Shares of the budget. */
@@ -78,11 +79,6 @@ void governor_set_alarm(struct governor *governor, double cost_ns, double hit_ns
 		ticker_once(governor->timer_fd, 0);
 }
 
-static double faded(double mean, double value, double passed_ns)
-{
-	return mean + (value - mean) * (1 - exp(-passed_ns / PACE_FADE_NS));
-}
-
 /*
  * A classic probe loses its program at once and its breakpoint about half-way through being closed.
  * Nothing counts the traps in between, so they are estimated.
@@ -125,7 +121,8 @@ void governor_tick(struct governor *governor)
 			cost_ns + now.clock_cost_ns - governor->now.clock_cost_ns +
 				work_ns * self_samples_load(&governor->samples));
 	if (elapsed_ns > 0 && governor->burst.phase < PHASE_OPEN)
-		governor->work_pace = faded(governor->work_pace, work_ns / elapsed_ns, elapsed_ns);
+		governor->work_pace = faded_mean(governor->work_pace, work_ns / elapsed_ns,
+						 elapsed_ns, PACE_FADE_NS);
 	governor->pace = fmax(governor->work_pace, LEAST_PACE);
 	governor->now = now;
 	/* The kernel takes the counters away from a process that runs a set-user-id program. */

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "result/estimate.h"
 
 #define PACE_FADE_NS (100.0 * NS_PER_MS)
 
@@ -35,7 +36,6 @@ double process_clocks_add(struct process_clocks *self, const struct pids *pids)
 double process_clocks_advance(struct process_clocks *self, __u64 now_ns)
 {
 	double passed_ns = fmax((double)(now_ns - self->read_ns), 1);
-	double weight = 1 - exp(-passed_ns / PACE_FADE_NS);
 	double used_ns = 0;
 	size_t kept = 0;
 
@@ -48,7 +48,8 @@ double process_clocks_advance(struct process_clocks *self, __u64 now_ns)
 			continue;
 		}
 		used_ns += grown_ns;
-		clock->pace += weight * (grown_ns / passed_ns - clock->pace);
+		clock->pace =
+			faded_mean(clock->pace, grown_ns / passed_ns, passed_ns, PACE_FADE_NS);
 		clock->cpu_ns = cpu_ns;
 		self->clocks.items[kept++] = *clock;
 	}
