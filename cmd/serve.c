@@ -71,7 +71,8 @@ static int open_targets(struct engine *engine)
 	int err;
 
 	engine->config.pid = 0;
-	/* An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
+	/*
+	 * An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
 	 */
 	if (args->method == METHOD_AUTO && !args->every && !args->budget && !names_a_counter(args))
 		engine->config.method = METHOD_STATS;

@@ -41,8 +41,8 @@ struct kernel_costs {
 struct kernel_site {
 	__u64 threshold; /* FENTRY_ALWAYS divided by `every` */
 	__u32 active;
-	__u32 epoch; /* a call ends only in the one that it began in, which spans no time unprobed
-		      */
+	/* A call ends only in the one that it began in, which spans no time unprobed. */
+	__u32 epoch;
 	struct arg_place ret;
 	struct arg_places places;
 	__u64 last_start_ns;

@@ -84,8 +84,8 @@ struct point {
 	__u16 file; /* below FILE_BITS; files beyond so many share a number */
 	__u16 window; /* the kind of hit that falls into the target's own readings */
 	__u16 baseline; /* the kind that its row takes off: a span's entries may differ */
-	__u16 epoch; /* a call ends only in the epoch that it began in, which spans no time unprobed
-		      */
+	/* A call ends only in the epoch that it began in, which spans no time unprobed. */
+	__u16 epoch;
 	__u8 mode;
 	__u8 owner; /* the generation of the link whose hits count, where several overlap */
 	__u32 carried; /* those of its hits that the probe has carried out; it wraps round */

@@ -29,8 +29,8 @@ struct thread {
 	__u64 switches;
 	__u64 burst; /* the latest in which it hit an idle point */
 	struct switch_check check;
-	__u64 handled_point; /* plus 1: its own link has just taken the hit that the family's sees
-			      */
+	/* Plus 1: the point whose own link has just taken the hit that the family's sees. */
+	__u64 handled_point;
 
 	/* The current hit. */
 	__u64 frame;

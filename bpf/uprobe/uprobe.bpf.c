@@ -265,7 +265,8 @@ static __always_inline struct nest *handle_span_hit(regs_t *regs, struct thread 
 static __always_inline struct nest *handle_hit(regs_t *regs, struct thread *thread,
 					       const struct point *point, __u32 flags)
 {
-	/* Read before adding this hit's cost, so that it is not billed to the calls that end here.
+	/*
+	 * Read before adding this hit's cost, so that it is not billed to the calls that end here.
 	 */
 	bool sampled = flags & POINT_EXIT && !(flags & POINT_OPENS);
 	struct nest *nest;

@@ -23,8 +23,8 @@ struct bench_config {
 	bool shows_lines;
 	bool needs_verdicts; /* even if no metric needs a run */
 	bool judges_verdicts; /* so the cost of each must be precise */
-	bool is_one_of_many; /* a program that cannot be counted then leaves a gap, and is no error
-			      */
+	/* A program that cannot be counted then leaves a gap, and is no error. */
+	bool is_one_of_many;
 	bool has_warned; /* of the metrics that this machine lacks */
 };
 

@@ -88,7 +88,8 @@ static void compare_places(const struct pair *pair, enum exact_metric metric,
 			part->line = place->line;
 			part->old = (double)place->sum.old / runs;
 			part->new = (double)place->sum.value / runs;
-			/* Where the counts vary, no smaller change than the whole's noise is clear.
+			/*
+			 * Where the counts vary, no smaller change than the whole's noise is clear.
 			 */
 			comparison_judge(part, row->half_width);
 			if (part->verdict != VERDICT_UNCLEAR && !(part->old && part->new))

@@ -28,7 +28,8 @@ static int add_programs(struct engine *engine, struct prog_survey *survey,
 		err = prog_add_target(survey, ids->items[i], &followed.targets);
 		if (err)
 			continue;
-		/* A counter that appears with its first runs already in it hides them from rate().
+		/*
+		 * A counter that appears with its first runs already in it hides them from rate().
 		 */
 		followed.targets.items[0]->named = true;
 		*vec_push(&added) = followed.targets.items[0];

@@ -23,8 +23,8 @@ struct arrivals {
 	bool begun;
 	VEC(struct followed) progs;
 	size_t count; /* of those that are present */
-	size_t skipped; /* the programs that match and are not followed, because there are too many
-			 */
+	/* The programs that match and are not followed, because there are too many. */
+	size_t skipped;
 	size_t refused; /* those that could not be opened at the last look */
 	struct pace pace;
 };

@@ -45,11 +45,13 @@ struct consumer {
 	int (*on_wake)(void *context);
 	/* Called once a second, and once more at the end. */
 	int (*on_second)(void *context);
-	/* Called as each interval but the last ends. One is skipped while the output lags behind.
+	/*
+	 * Called as each interval but the last ends. One is skipped while the output lags behind.
 	 */
 	int (*on_interval)(void *context);
 	__u64 interval_ns;
-	/* For a consumer with events of its own: serves them until `fd` is readable or time is up.
+	/*
+	 * For a consumer with events of its own: serves them until `fd` is readable or time is up.
 	 */
 	void (*wait)(void *context, int fd, int timeout_ms);
 	bool shows_progress; /* on a terminal */

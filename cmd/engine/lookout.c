@@ -83,7 +83,8 @@ static bool look(struct engine *engine)
 {
 	AUTO(prog_survey_freep) struct prog_survey *survey = NULL;
 	struct targets programs;
-	/* A result is about the whole run. Nor is an attachment gone because it can't be seen now.
+	/*
+	 * A result is about the whole run. Nor is an attachment gone because it can't be seen now.
 	 */
 	bool accumulate = !engine->arrivals.begun || !caps_have(NEED_SYS_PTRACE | NEED_NET_ADMIN);
 

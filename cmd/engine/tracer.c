@@ -172,7 +172,8 @@ static int open_buffers(struct tracer *self)
 	AUTO_FREE char *why = NULL;
 	int err;
 
-	/* The kernel copies a stack only for the records that are sent, so other calls pay nothing.
+	/*
+	 * The kernel copies a stack only for the records that are sent, so other calls pay nothing.
 	 */
 	if (self->details) {
 		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |

@@ -26,8 +26,8 @@ struct spool {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	VEC(char) waiting;
-	size_t backlog; /* those bytes, and the ones that the thread has taken and not yet written
-			 */
+	/* Those bytes, and the ones that the thread has taken and not yet written. */
+	size_t backlog;
 	int err;
 };
 
@@ -41,7 +41,8 @@ static void write_batch(struct spool *spool, const char *bytes, size_t size)
 		pthread_mutex_unlock(&spool->lock);
 		done = write(spool->fd, bytes, MIN(size, PIPE_BUF));
 		err = done < 0 ? -errno : 0;
-		/* Another process may have made the descriptor non-blocking for all who share it.
+		/*
+		 * Another process may have made the descriptor non-blocking for all who share it.
 		 */
 		if (err == -EAGAIN)
 			poll(&(struct pollfd){ .fd = spool->fd, .events = POLLOUT }, 1, -1);

@@ -11,8 +11,8 @@
 
 struct metric_plan {
 	const struct metric_set *metrics;
-	size_t count; /* of the metrics when the plan was made; another method may add `time` later
-		       */
+	/* Of the metrics when the plan was made; another method may add `time` later. */
+	size_t count;
 	char *missing[METRIC_SLOTS]; /* by metric: why the method cannot give it; owned */
 	struct counters *counters; /* NULL unless the plan has opened them */
 	struct notes notes; /* for every series */

@@ -165,7 +165,8 @@ static int stats_start(struct method *method)
 
 		if (err)
 			return err;
-		/* All runs of a program that was loaded since statistics came on are in its counts.
+		/*
+		 * All runs of a program that was loaded since statistics came on are in its counts.
 		 */
 		if (!method->config->follows ||
 		    target_prog(counted->tracked->target)->loaded_ns < self->enabled_ns)

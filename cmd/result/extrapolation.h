@@ -14,8 +14,8 @@
  */
 struct burst_count {
 	double runs;
-	double exposure_ns; /* how long they would have taken without probes; noise can make it < 0
-			     */
+	/* How long they would have taken without probes; noise can make it < 0. */
+	double exposure_ns;
 	double least_ns;
 	double most_ns;
 };

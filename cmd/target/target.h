@@ -38,8 +38,8 @@ struct target {
 	bool late; /* it was found after the run had begun */
 
 	char *symbol;
-	char *binary; /* a function's file, or module, or the object file of a benchmarked program
-		       */
+	/* A function's file, or module, or the object file of a benchmarked program. */
+	char *binary;
 	char *build_id;
 	char *source; /* the source file, where it tells two functions of one name apart */
 	__u64 offset;

@@ -59,8 +59,8 @@ struct attachment {
 	__u64 index; /* in it: an interface, an offset, a function or a slot */
 	pid_t pid; /* the only process that a uprobe is for, where the kernel tells */
 
-	bool multi; /* one of the many places of one link, which the kernel reaches in another way
-		     */
+	/* One of the many places of one link, which the kernel reaches in another way. */
+	bool multi;
 	bool unusual; /* an fsession, or a kprobe that may lie inside a function */
 	char *file; /* a path by which bpfprof can open a uprobe's file, or NULL */
 	enum probed_insn insn;

@@ -190,7 +190,8 @@ static void finish_series(const struct assembly *assembly, bool gone)
 		overlaps += add_state(assembly, cpu);
 	skipped += settings->within ? 0 : stateless;
 	series->run_cnt += skipped;
-	/* Sparse states were copied before the cells were read, and more runs may have ended since.
+	/*
+	 * Sparse states were copied before the cells were read, and more runs may have ended since.
 	 */
 	vec_for(reading, &series->readings) {
 		if (arrays->sparse)

@@ -162,7 +162,8 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 		return;
 	now.cpu_ns = scope_cpu_ns(uprobes->scope);
 	cpu_ns = fmax((double)now.cpu_ns - (double)last->cpu_ns, 1);
-	/* Nobody knows which part of the machine's time is the target's, so one CPU stands for it.
+	/*
+	 * Nobody knows which part of the machine's time is the target's, so one CPU stands for it.
 	 */
 	if (!uprobes->config->child && !uprobes->config->pid)
 		cpu_ns = fmin(fmax(cpu_ns, cost_ns), (double)(now.taken_ns - last->taken_ns));

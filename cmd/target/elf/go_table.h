@@ -7,8 +7,8 @@
 struct go_function {
 	const char *name; /* lasts as long as the image */
 	__u64 address;
-	__u64 size; /* without the padding that follows; 0 for what is no Go code, such as cgo's C
-		     */
+	/* Without the padding that follows; 0 for what is no Go code, such as cgo's C. */
+	__u64 size;
 	bool assembly;
 	bool has_argument_map; /* the garbage collector is told which arguments are pointers */
 };

@@ -119,7 +119,8 @@ static char *check_address(struct catalog *catalog, __u64 address)
 		return xstrdup("neither a symbol nor an unwind record says that one begins there");
 	if (extent->start != address)
 		return xasprintf("that is inside the function at %#llx", extent->start);
-	/* The rarely run part of a function has a record of its own, and no return address on top.
+	/*
+	 * The rarely run part of a function has a record of its own, and no return address on top.
 	 */
 	if (symbol || !unwind_rules_at(catalog->image, address, &rules) ||
 	    rules.cfa.base != REGISTER_STACK || rules.cfa.offset != PUSHED_BY_CALL ||

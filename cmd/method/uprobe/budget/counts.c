@@ -10,7 +10,8 @@
 #define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
 /* The work clock and the elapsed time are read a little apart. */
 #define CLOCK_SLACK 1.1
-/* What the work clock really costs, as multiples of what it costs in calibration, in warm caches.
+/*
+ * What the work clock really costs, as multiples of what it costs in calibration, in warm caches.
  */
 #define LEAST_CLOCK_COST 0.25
 #define MOST_CLOCK_COST 3.0

@@ -78,8 +78,8 @@ enum burst_kind {
 	BURST_COUNT, /* idle points on the entries of some units */
 	BURST_PACE, /* that, for the pacer alone */
 	BURST_MEASURE, /* all the probes of some units */
-	BURST_SURVEY, /* idle points on all that were rationed of late, to learn their rough rates
-		       */
+	/* Idle points on all that were rationed of late, to learn their rough rates. */
+	BURST_SURVEY,
 	BURST_KINDS,
 };
 

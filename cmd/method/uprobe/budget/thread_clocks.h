@@ -16,8 +16,8 @@ struct thread_times {
 /* All zeroes is a closed one. Nothing is logged. */
 struct thread_clocks {
 	struct fds events;
-	double switch_ns; /* what an event adds each time that its thread leaves a CPU and returns
-			   */
+	/* What an event adds each time that its thread leaves a CPU and returns. */
+	double switch_ns;
 	struct thread_times total; /* of `events`, at the last read */
 };
 

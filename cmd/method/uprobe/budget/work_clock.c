@@ -11,7 +11,8 @@
 #define REOPENING_LOAD 1e-4
 #define RECENT_FADE 0.7
 #define OVERLAP_FADE 0.95
-/* The two kinds of clock are taken to have agreed for so long, since either may be a tick behind.
+/*
+ * The two kinds of clock are taken to have agreed for so long, since either may be a tick behind.
  */
 #define PRESUMED_OVERLAP_NS (50.0 * NS_PER_MS)
 #define LEAST_QUIET_NS (20 * NS_PER_MS)
