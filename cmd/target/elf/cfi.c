@@ -7,6 +7,8 @@
 
 #define MOST_REGISTERS 256
 #define MOST_STATES 64
+/* A CIE is read again for each of its records. Compilers write under 20 bytes. */
+#define MOST_INITIAL_BYTES 256
 /* The commonest instructions are in the top two bits, and have an operand in the rest. */
 #define PACKED_OPCODE 0xc0
 
@@ -42,6 +44,28 @@ static const char *const operands[] = {
 struct reader {
 	const __u8 *at;
 	const __u8 *end;
+};
+
+struct table {
+	Elf *elf;
+	Elf_Data *data;
+	bool is_eh_frame;
+};
+
+/* The start of .eh_frame_hdr, the index of .eh_frame, in the one form that linkers write. */
+struct index_header {
+	__u8 version;
+	__u8 table_encoding;
+	__u8 count_encoding;
+	__u8 entry_encoding;
+	__s32 table; /* where .eh_frame is, from this field */
+	__u32 count;
+};
+
+/* Both are counted from the start of the index. */
+struct index_entry {
+	__s32 code;
+	__s32 record;
 };
 
 static size_t encoded_size(unsigned int encoding)
@@ -131,30 +155,155 @@ static bool fde_is_bounded(const Dwarf_FDE *fde, const Dwarf_CIE *cie)
 	bool has_data = cie->augmentation[0] == 'z';
 	size_t address_size = has_data ? encoded_size(cfi_range_encoding(cie)) : sizeof(__u64);
 
-	return address_size && (has_data || !cie->augmentation[0]) &&
-	       skip(&reader, 2 * address_size) && take_operands(&reader, has_data ? "b" : "") &&
-	       instructions_are_bounded(initial) && instructions_are_bounded(reader);
+	return initial.end - initial.at <= MOST_INITIAL_BYTES && address_size &&
+	       (has_data || !cie->augmentation[0]) && skip(&reader, 2 * address_size) &&
+	       take_operands(&reader, has_data ? "b" : "") && instructions_are_bounded(initial) &&
+	       instructions_are_bounded(reader);
 }
 
-bool cfi_is_bounded(Elf *elf, const char *section)
+/* Returns as dwarf_next_cfi() does, and also -1 for a record that is not bounded. */
+static int check_record(const struct table *table, Dwarf_Off at, Dwarf_Off *next)
 {
-	const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
-	bool is_eh_frame = !strcmp(section, ".eh_frame");
-	GElf_Shdr header;
-	Elf_Data *data = elf_getdata(image_section(elf, section, &header), NULL);
+	const unsigned char *ident = (const unsigned char *)elf_getident(table->elf, NULL);
 	Dwarf_CFI_Entry entry, cie;
-	Dwarf_Off next, unused;
-	int end = 1;
+	Dwarf_Off unused;
+	int end = dwarf_next_cfi(ident, table->data, table->is_eh_frame, at, next, &entry);
 
-	for (Dwarf_Off at = 0; data && data->d_buf &&
-			       !(end = dwarf_next_cfi(ident, data, is_eh_frame, at, &next, &entry));
-	     at = next) {
-		if (dwarf_cfi_cie_p(&entry))
-			continue;
-		if (dwarf_next_cfi(ident, data, is_eh_frame, entry.fde.CIE_pointer, &unused,
-				   &cie) ||
-		    !dwarf_cfi_cie_p(&cie) || !fde_is_bounded(&entry.fde, &cie.cie))
+	if (end || dwarf_cfi_cie_p(&entry))
+		return end;
+	if (dwarf_next_cfi(ident, table->data, table->is_eh_frame, entry.fde.CIE_pointer, &unused,
+			   &cie))
+		return -1;
+	return dwarf_cfi_cie_p(&cie) && fde_is_bounded(&entry.fde, &cie.cie) ? 0 : -1;
+}
+
+static bool has_bytes(const Elf_Data *data)
+{
+	return data && data->d_buf;
+}
+
+static bool records_are_bounded(const struct table *table)
+{
+	int end = !has_bytes(table->data);
+
+	for (Dwarf_Off at = 0, next = 0; !end; at = next)
+		end = check_record(table, at, &next);
+	return end > 0;
+}
+
+static bool read_index_header(const Elf_Data *index, struct index_header *header)
+{
+	if (!has_bytes(index) || index->d_size < sizeof(*header))
+		return false;
+	memcpy(header, index->d_buf, sizeof(*header));
+	return header->table_encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4) &&
+	       header->count_encoding == DW_EH_PE_udata4 &&
+	       header->entry_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4) && header->count &&
+	       header->count <= (index->d_size - sizeof(*header)) / sizeof(struct index_entry);
+}
+
+static __s64 distance_to_table(const struct index_header *header)
+{
+	return (__s64)offsetof(struct index_header, table) + header->table;
+}
+
+/* An index may lead to bytes that a walk from one record to the next never reads as a record. */
+static bool indexed_records_are_bounded(const struct table *table, const Elf_Data *index)
+{
+	struct index_header header;
+	size_t bytes_read = 0;
+
+	if (!has_bytes(table->data) || !read_index_header(index, &header))
+		return false;
+	for (size_t i = 0; i < header.count; i++) {
+		struct index_entry entry;
+		Dwarf_Off at, next;
+		int end;
+
+		memcpy(&entry, (const __u8 *)index->d_buf + sizeof(header) + i * sizeof(entry),
+		       sizeof(entry));
+		at = entry.record - distance_to_table(&header);
+		end = at < table->data->d_size ? check_record(table, at, &next) : 1;
+		/* Records do not overlap, so more bytes than the table has is damage too. */
+		bytes_read += end ? 0 : next - at;
+		if (end < 0 || bytes_read > table->data->d_size)
 			return false;
 	}
-	return end > 0;
+	return true;
+}
+
+/* libdw takes the last index that comes before the table. */
+static Elf_Data *index_before(Elf *elf, Elf_Scn *table)
+{
+	Elf_Data *index = NULL;
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) != table;) {
+		if (gelf_getshdr(section, &header) &&
+		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".eh_frame_hdr"))
+			index = elf_rawdata(section, NULL);
+	}
+	return index;
+}
+
+/* A linker that could not sort the records writes an index with no entries. */
+static bool has_entries(const Elf_Data *index)
+{
+	return has_bytes(index) && index->d_size >= sizeof(struct index_header) &&
+	       ((const __u8 *)index->d_buf)[offsetof(struct index_header, count_encoding)] !=
+		       DW_EH_PE_omit;
+}
+
+/* Without sections, a segment holds the index, and the table may reach to the end of the file. */
+static bool eh_frame_segment_is_bounded(Elf *elf)
+{
+	struct table table = { .elf = elf, .is_eh_frame = true };
+	struct index_header header;
+	GElf_Phdr segment = { 0 };
+	size_t size = 0;
+	Elf_Data *index;
+	__u64 start;
+
+	for (int i = 0; segment.p_type != PT_GNU_EH_FRAME; i++) {
+		if (!gelf_getphdr(elf, i, &segment))
+			return true;
+	}
+	index = elf_getdata_rawchunk(elf, (__s64)segment.p_offset, segment.p_filesz, ELF_T_BYTE);
+	if (!read_index_header(index, &header) || !elf_rawfile(elf, &size))
+		return false;
+	start = segment.p_offset + distance_to_table(&header);
+	table.data = elf_getdata_rawchunk(elf, (__s64)start, size - start, ELF_T_BYTE);
+	return indexed_records_are_bounded(&table, index);
+}
+
+bool cfi_eh_frame_is_bounded(Elf *elf)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = image_section(elf, ".eh_frame", &header);
+	struct table table = { elf, elf_rawdata(section, NULL), .is_eh_frame = true };
+	Elf_Data *index;
+
+	if (!section)
+		return eh_frame_segment_is_bounded(elf);
+	index = index_before(elf, section);
+	return records_are_bounded(&table) &&
+	       (!has_entries(index) || indexed_records_are_bounded(&table, index));
+}
+
+static bool debug_section_is_bounded(Elf *elf, const char *name)
+{
+	GElf_Shdr header;
+	struct table table = { .elf = elf,
+			       .data = elf_getdata(image_section(elf, name, &header), NULL) };
+
+	return records_are_bounded(&table);
+}
+
+bool cfi_debug_frame_is_bounded(Elf *elf)
+{
+	return debug_section_is_bounded(elf, ".debug_frame") &&
+	       debug_section_is_bounded(elf, ".zdebug_frame");
 }

@@ -8,7 +8,8 @@
 /* How the records of a CIE give their range: the operand of `R` in its augmentation. */
 unsigned int cfi_range_encoding(const Dwarf_CIE *cie);
 /*
- * Whether no record of that section names an absurd register or remembers too many states. libdw
- * makes room for all, and so takes up to 2 GB for a few damaged bytes. True if there is no section.
+ * Whether no record of that table names an absurd register or remembers too many states. libdw
+ * makes room for all, and so takes up to 2 GB for a few damaged bytes. True if there is no table.
  */
-bool cfi_is_bounded(Elf *elf, const char *section);
+bool cfi_eh_frame_is_bounded(Elf *elf);
+bool cfi_debug_frame_is_bounded(Elf *elf);

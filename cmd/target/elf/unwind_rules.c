@@ -64,12 +64,11 @@ static Dwarf_CFI *open_table(const struct image *image, bool is_debug)
 	Dwarf *dwarf;
 
 	if (!is_debug)
-		return cfi_is_bounded(image->elf, ".eh_frame")
+		return cfi_eh_frame_is_bounded(image->elf)
 			       ? dwfl_module_eh_cfi(image->module, &bias)
 			       : NULL;
 	dwarf = dwfl_module_getdwarf(image->module, &bias);
-	if (!dwarf || !cfi_is_bounded(dwarf_getelf(dwarf), ".debug_frame") ||
-	    !cfi_is_bounded(dwarf_getelf(dwarf), ".zdebug_frame"))
+	if (!dwarf || !cfi_debug_frame_is_bounded(dwarf_getelf(dwarf)))
 		return NULL;
 	return dwfl_module_dwarf_cfi(image->module, &bias);
 }
