@@ -27,10 +27,20 @@
 /* What the probes really cost a target, as multiples of what they cost in calibration. */
 #define LEAST_COST 0.75
 #define MOST_COST 1.4
+/*
+ * A hit that follows much other work finds the probe's code and data evicted, and can cost this
+ * multiple. Evicting takes time, so the excess is at most that share of the target's own.
+ */
+#define MOST_COLD_COST 4.0
+#define MOST_COLD_SHARE 0.05
 
 struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns)
 {
-	return (struct burst_count){ runs, cpu_ns - cost_ns, cpu_ns - MOST_COST * cost_ns,
+	double warm_ns = cpu_ns - MOST_COST * cost_ns;
+	double cold_ns =
+		fmin((MOST_COLD_COST - MOST_COST) * cost_ns, MOST_COLD_SHARE * fmax(warm_ns, 0));
+
+	return (struct burst_count){ runs, cpu_ns - cost_ns, warm_ns - cold_ns,
 				     fmax(cpu_ns - LEAST_COST * cost_ns,
 					  (1 - LEAST_COST) * cpu_ns) };
 }

@@ -69,6 +69,18 @@ TEST(the_probes_time_is_no_time_for_the_target)
 	assert_true(ends[0] < 1e6 * 10 / 10.8 && ends[1] > 1e6 * 10 / 9.2);
 }
 
+/* As in PostgreSQL: a call every 90 us, and a hit that costs three times its calibrated 1.2 us. */
+TEST(the_interval_allows_for_probes_in_cold_caches)
+{
+	struct extrapolation self = begun(1 / 90e3);
+	double ends[2];
+
+	for (int i = 0; i < 1000; i++)
+		add_burst(&self, 1000 * 90e3, burst_in_cpu_time(2000, 2000 * 93.6e3, 2000 * 1.2e3));
+	assert_true(read_with_interval(&self, 0, ends) < 1000000);
+	assert_true(ends[1] >= 1e6 && ends[1] < 1.03e6);
+}
+
 TEST(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes)
 {
 	struct burst_count idle = burst_in_elapsed_time(1000, 10 * MS, 5 * MS, false);
@@ -246,6 +258,7 @@ TEST(the_levels_always_fit_and_stay_put)
 
 RUN_TESTS(cmocka_unit_test(each_burst_stands_for_the_time_nearest_to_it),
 	  cmocka_unit_test(the_probes_time_is_no_time_for_the_target),
+	  cmocka_unit_test(the_interval_allows_for_probes_in_cold_caches),
 	  cmocka_unit_test(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes),
 	  cmocka_unit_test(without_enough_bursts_there_is_no_count),
 	  cmocka_unit_test(a_rush_that_was_over_invents_no_runs_but_allows_for_them),
