@@ -41,8 +41,8 @@ fuzz:
 GUEST_ARCHES := x86_64 arm64
 GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,5.10 6.1 6.12 newest))
 # The longest suites go first, so that no core idles at the end.
-FIRST_MACHINES := host arm64-6.1 x86_64-newest
-SLOW_GUESTS := arm64-6.12 arm64-newest
+FIRST_MACHINES := host arm64-6.1 x86_64-6.12
+SLOW_GUESTS := arm64-6.12 arm64-newest x86_64-newest
 OTHER_MACHINES := $(SLOW_GUESTS) $(filter-out $(FIRST_MACHINES) $(SLOW_GUESTS),$(GUESTS))
 MACHINES ?= $(FIRST_MACHINES)
 MACHINE ?= host
