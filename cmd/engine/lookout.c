@@ -53,6 +53,9 @@ static bool is_selected(const struct args *args, const struct attachment *attach
 static void add_notes(const struct args *args, struct target *target)
 {
 	vec_for(attachment, &target->whereabouts->attachments) {
+		if (target->late)
+			log_debug("%s is attached: %s", target->name,
+				  attachment_kind_name(attachment->kind));
 		if (attachment->kind == AT_PROG_ARRAY && target->kind == TARGET_PROG)
 			notes_add(&target->notes, NOTE_TAIL_CALL_TARGET, PROG_IN_ARRAY_NOTE);
 		if (is_on_interface(attachment) &&

@@ -183,6 +183,18 @@ static const char *add_to_reading(const struct hooks *hooks, const struct attach
 	return NULL;
 }
 
+/* Why a program may have a hook although none was found; NULL if it has none. */
+static const char *why_unseen(const struct series *series)
+{
+	const struct whereabouts *whereabouts = series->target->whereabouts;
+
+	if (whereabouts->hidden || !whereabouts->located)
+		return "bpfprof cannot see where it is attached; 'serve' needs 'group owner' for that, and all need CAP_SYS_PTRACE";
+	if (series->target->late && series->run_cnt && !whereabouts->attachments.count)
+		return "it ran, but was never seen attached; it was test-run, or attached too briefly";
+	return NULL;
+}
+
 void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 {
 	const struct whereabouts *whereabouts = series->target->whereabouts;
@@ -199,10 +211,9 @@ void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 				&series->notes, NOTE_SLOWS_SYSCALLS,
 				"its tracepoint slows every system call of every process, and that part of its cost is missing");
 	}
-	if (!series->hook_kind && hooks_apply_to(series->target) &&
-	    (whereabouts->hidden || !whereabouts->located)) {
-		series->hook_kind = "unknown";
-		why = "bpfprof cannot see where it is attached; 'serve' needs 'group owner' for that, and all need CAP_SYS_PTRACE";
+	if (!series->hook_kind && hooks_apply_to(series->target)) {
+		why = why_unseen(series);
+		series->hook_kind = why ? "unknown" : NULL;
 	}
 	is_priced = series->hook_kind && !why;
 	vec_for(reading, &series->readings) {

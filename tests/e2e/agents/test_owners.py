@@ -116,10 +116,11 @@ def test_serve_finds_the_owner_and_hook_of_an_agent_that_comes_later(m):
 
 
 def loads_and_works(m, name):
-    """A COMMAND. It goes on once bpfprof has found its program, for which it waits by a file."""
+    """A COMMAND. It goes on once bpfprof has found its program and the hook, which may be later."""
     m.sh("cp $FIXTURES/victim .")
     return (f"small_agent {name} {uprobe('pushes', 'slow_uprobe')} -- "
-            "sh -c 'until grep -q \"has joined\" *.err; do sleep 0.02; done; ./victim pushes $0'")
+            "sh -c 'until grep -q \"has joined\" *.err && grep -q \"is attached: uprobe\" *.err; "
+            "do sleep 0.02; done; ./victim pushes $0'")
 
 
 @pytest.mark.parametrize("selector", ["name 'slow_up*'", "type kprobe owner NAME", "owner NAME"])
@@ -130,8 +131,20 @@ def test_programs_that_command_loads_are_measured(m, selector):
     assert job.wait() == 0, job.err()
     [row] = job.rows()
     assert (row["run_cnt"], row["target"]["owner"]["comm"]) == (700, name)
-    assert row["hook"]["kind"] == "uprobe"
+    assert row["hook"] and row["hook"]["kind"] == "uprobe", row["notes"]
     assert ("late_attach" in codes(row)) == (row["method"] == "fentry")
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_a_late_program_that_ran_on_no_known_hook_says_so(m):
+    m.put("script", """progtool load known $BPFFS rawtp_50
+        until grep -q "has joined" *.err; do sleep 0.02; done
+        progtool run $BPFFS/rawtp_50 7""")
+    job = begin(m, "-j prog profile name 'rawtp_5*' time -- sh script")
+    assert job.wait() == 0, job.err()
+    [row] = job.rows()
+    assert row["run_cnt"] == 7 and "hook_not_measured" in codes(row)
+    assert row["hook"] is None
 
 
 @pytest.mark.on("host")
