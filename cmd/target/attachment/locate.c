@@ -135,6 +135,33 @@ static void add_copies(struct locator *self, const struct attachments *from, __u
 	}
 }
 
+/* A uprobe's file is out of reach once it is renamed, or its agent is exiting. */
+static bool has_lost_its_file(const struct attachment *probe, const struct attachments *earlier)
+{
+	if (attachment_entry_kind(probe->kind) != AT_UPROBE || probe->object)
+		return false;
+	/* Those whose file was found come last. */
+	for (size_t i = earlier->count; i-- && earlier->items[i].object;) {
+		if (earlier->items[i].kind == probe->kind &&
+		    earlier->items[i].index == probe->index)
+			return true;
+	}
+	return false;
+}
+
+static void drop_lost_files(struct attachments *list, const struct attachments *earlier)
+{
+	size_t kept = 0;
+
+	vec_for(attachment, list) {
+		if (has_lost_its_file(attachment, earlier))
+			attachment_clear(attachment);
+		else
+			list->items[kept++] = *attachment;
+	}
+	list->count = kept;
+}
+
 static void update_attachments(struct locator *self, struct prog *prog, bool accumulate)
 {
 	AUTO(attachments_clear) struct attachments earlier = prog->whereabouts.attachments;
@@ -144,6 +171,8 @@ static void update_attachments(struct locator *self, struct prog *prog, bool acc
 	add_copies(self, &self->exact, prog->id, &earlier, &now);
 	if (!now.count && !(accumulate && earlier.count))
 		add_copies(self, &self->vague, prog->id, &earlier, &now);
+	if (accumulate)
+		drop_lost_files(&now, &earlier);
 	found = now.count;
 	vec_for(old, &earlier) {
 		const struct attachments fresh = { .items = now.items, .count = found };

@@ -135,6 +135,15 @@ def test_programs_that_command_loads_are_measured(m, selector):
     assert ("late_attach" in codes(row)) == (row["method"] == "fentry")
 
 
+def test_a_uprobe_whose_file_goes_keeps_its_one_place_and_its_hook(m):
+    name = unique_prefix()
+    SmallAgent(m, uprobe("pushes"), name)
+    [row] = m.rows(f"bpfprof -j prog profile owner {name} time --"
+                   " sh -c './victim pushes 50; mv victim gone; sleep 0.1'")
+    assert row["run_cnt"] == 50 and len(row["target"]["attachments"]) == 1
+    assert row["hook"] and row["hook"]["kind"] == "uprobe", row["notes"]
+
+
 @pytest.mark.on("x86_64-6.12")
 def test_a_late_program_that_ran_on_no_known_hook_says_so(m):
     m.put("script", """progtool load known $BPFFS rawtp_50
