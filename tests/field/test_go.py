@@ -28,6 +28,9 @@ STILL_WAITING = re.compile(r"""runtime\.(
     \(\*scavengerState\)\.\w+|\(\*cleanupQueue\)\.dequeue|notetsleep\w*|notesleep|stopm)""",
                            re.VERBOSE)
 MOST_WAITING = 16
+# main sleeps just before it ends, and can exit while the thread that woke it is still in these.
+WAKING_MAIN = re.compile(
+    r"runtime\.(runtimer|runOneTimer|\(\*timers\)\.run|\(\*timer\)\.unlockAndRun|goroutineReady)")
 
 
 def by_offset(m, build):
@@ -40,6 +43,8 @@ def by_offset(m, build):
 
 def may_lose(name, row):
     if NEVER_RETURN.fullmatch(name):
+        return True
+    if WAKING_MAIN.fullmatch(name) and row["lost"]["no_exit"] == 1:
         return True
     # An abi0 wrapper of asyncPreempt2 is not among these: it returns once the goroutine runs again.
     in_runtime = name.startswith(("runtime.", "internal/runtime/"))
