@@ -28,9 +28,6 @@ STILL_WAITING = re.compile(r"""runtime\.(
     \(\*scavengerState\)\.\w+|\(\*cleanupQueue\)\.dequeue|notetsleep\w*|notesleep|stopm)""",
                            re.VERBOSE)
 MOST_WAITING = 16
-# main sleeps just before it ends, and can exit while the thread that woke it is still in these.
-WAKING_MAIN = re.compile(
-    r"runtime\.(runtimer|runOneTimer|\(\*timers\)\.run|\(\*timer\)\.unlockAndRun|goroutineReady)")
 
 
 def by_offset(m, build):
@@ -41,14 +38,16 @@ def by_offset(m, build):
     return {row["target"]["offset"]: row for row in json.loads(m.read("rows"))}
 
 
-def may_lose(name, row):
+def may_lose(name, row, twin):
+    """`twin` is the function's row in the other run, if it ran there."""
     if NEVER_RETURN.fullmatch(name):
-        return True
-    if WAKING_MAIN.fullmatch(name) and row["lost"]["no_exit"] == 1:
         return True
     # An abi0 wrapper of asyncPreempt2 is not among these: it returns once the goroutine runs again.
     in_runtime = name.startswith(("runtime.", "internal/runtime/"))
-    is_cut_short = row["measured_cnt"] or STILL_WAITING.fullmatch(name)
+    # main's last sleep can be the only one, and it can exit while another thread is still in the
+    # timers' code. That is chance, whereas an exit that has no probe is lost in both runs.
+    is_chance = row["run_cnt"] == 1 and not (twin and twin["lost"])
+    is_cut_short = row["measured_cnt"] or is_chance or STILL_WAITING.fullmatch(name)
     return in_runtime and is_cut_short and row["lost"]["no_exit"] <= MOST_WAITING
 
 
@@ -57,11 +56,11 @@ def test_every_function_that_returns_is_measured(m, go):
     plain, stripped = by_offset(m, f"server_{go}"), by_offset(m, f"server_{go}_stripped")
     names = {target["offset"]: target["name"] for target in
              json.loads(m.sh(f"bpfprof -j uprobe list '{BUILT}/server_{go}:*'").out)}
-    for rows in plain, stripped:
+    for rows, twins in (plain, stripped), (stripped, plain):
         assert len(rows) > 1000
         assert {reason for row in rows.values() for reason in row["lost"]} == {"no_exit"}
         assert not {names[offset]: (row["run_cnt"], row["lost"]) for offset, row in rows.items()
-                    if row["lost"] and not may_lose(names[offset], row)}
+                    if row["lost"] and not may_lose(names[offset], row, twins.get(offset))}
         counts = {names[offset]: (row["run_cnt"], row["measured_cnt"])
                   for offset, row in rows.items()}
         assert {name: counts[name] for name in ONCE_A_REQUEST} == dict.fromkeys(
