@@ -160,7 +160,7 @@ int cmd_top(const struct args *args, struct output *output)
 			.other = args->view.group_owner ? &top.model : &top.owners,
 			.host = top.engine.machine.name,
 			.interval_ns = args->interval_ns ?: NS_PER_S,
-			.order.column = COLUMN_WHOLE_SHARE },
+			.order = default_order(args->view.group_owner) },
 	};
 	struct consumer consumer = { .context = &top,
 				     .on_wake = on_wake,

@@ -137,7 +137,11 @@ int engine_follow(struct engine *engine)
 
 int engine_start(struct engine *engine)
 {
-	return engine->methods.started_ns ? 0 : method_set_start(&engine->methods);
+	int err = engine->methods.started_ns ? 0 : method_set_start(&engine->methods);
+
+	if (!err)
+		lookout_charge_syscalls(engine);
+	return err;
 }
 
 int engine_service(struct engine *engine)

@@ -13,6 +13,12 @@
 #define DUTY 500
 /* The part of a budget that looking may take. */
 #define SHARE_OF_BUDGET 0.1
+/*
+ * Samples a second of the slow path of system calls. They are prime, to keep out of step with
+ * timers. `serve` never ends, and its counters are read over minutes.
+ */
+#define SAMPLE_RATE 499
+#define SERVE_SAMPLE_RATE 19
 
 void lookout_init(struct engine *engine)
 {
@@ -110,25 +116,49 @@ void lookout_locate(struct engine *engine)
 	look(engine);
 }
 
+static void open_hooks(struct engine *engine)
+{
+	unsigned int rate = engine->args->command == CMD_SERVE ? SERVE_SAMPLE_RATE : SAMPLE_RATE;
+
+	hooks_open(&engine->lookout.hooks, &engine->config.metrics,
+		   engine->args->budget ? 0 : rate);
+}
+
+/* The shares change as agents come and go, so the programs must be watched from then on. */
+void lookout_charge_syscalls(struct engine *engine)
+{
+	const struct method_set *methods = &engine->methods;
+	struct targets programs;
+
+	if (!engine->lookout.hooks.slow_path.rings || !methods->started_ns)
+		return;
+	programs = programs_of(engine);
+	engine->lookout.watches |=
+		hooks_charge_syscalls(&engine->lookout.hooks, &programs, methods->stopped_ns);
+	vec_free(&programs);
+}
+
 void lookout_price(struct engine *engine)
 {
 	struct targets programs = programs_of(engine);
 
 	if (shows_hooks(engine) && engine->config.follows)
-		hooks_open(&engine->lookout.hooks, &engine->config.metrics);
+		open_hooks(engine);
 	vec_for(target, &programs) {
 		if (!shows_hooks(engine) || !hooks_apply_to(*target))
 			continue;
-		hooks_open(&engine->lookout.hooks, &engine->config.metrics);
+		open_hooks(engine);
 		hooks_calibrate(&engine->lookout.hooks, *target);
 	}
 	vec_free(&programs);
+	lookout_charge_syscalls(engine);
 }
 
 void lookout_service(struct engine *engine, bool reading)
 {
 	struct lookout *self = &engine->lookout;
 
+	lookout_charge_syscalls(engine);
 	if ((reading || self->watches) && look(engine))
 		lookout_price(engine);
 	if (reading && engine->methods.stopped_ns)

@@ -24,6 +24,8 @@ void lookout_init(struct engine *engine);
 void lookout_locate(struct engine *engine);
 /* Calibrates the hooks that are new. It takes a while, so in a run it waits for the probes. */
 void lookout_price(struct engine *engine);
+/* Bills the samples of the slow path of system calls. The first call in a run starts them. */
+void lookout_charge_syscalls(struct engine *engine);
 /* Does what is due. `reading` says that a snapshot follows. */
 void lookout_service(struct engine *engine, bool reading);
 void lookout_complete(struct engine *engine, struct snapshot *snapshot);

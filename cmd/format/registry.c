@@ -199,7 +199,8 @@ void registry_add(struct registry *registry, const struct report *report, __u64 
 		}
 		if (row->metric->source == METRIC_TIME && row->hook.cost.done) {
 			entry->has_hook = true;
-			entry->hook_ns += row->hook.cost.per_run * (double)row->own_runs;
+			entry->hook_ns += row->hook.cost.per_run * (double)row->own_runs +
+					  (double)row->hook.syscall_cost;
 		}
 		add_row(registry, entry, row, report->view.raw);
 	}

@@ -139,6 +139,9 @@ static const struct field hook_fields[] = {
 static const struct field with_hook_fields[] = {
 	{ "hook", KNOWN_IF(row_hook, cost.done), .members = hook_fields },
 	{ "value_with_hook", AT(row_hook, total), KNOWN_IF(row_hook, has_total) },
+	{ "value_alone", AT(row_hook, alone.total), KNOWN_IF(row_hook, has_total) },
+	{ "syscall_cost", AT(row_hook, syscall_cost), KNOWN_IF(row_hook, has_syscall_cost),
+	  .optional = true },
 	{},
 };
 

@@ -56,6 +56,19 @@ int cpus_online(struct cpus *cpus)
 	return read_list("online", cpus);
 }
 
+static bool lists_any(const char *name)
+{
+	char line[8192];
+
+	return !file_read_line(line, sizeof(line), "/sys/devices/system/cpu/%s", name) &&
+	       isdigit((unsigned char)*line);
+}
+
+bool cpus_are_isolated(void)
+{
+	return lists_any("isolated") || lists_any("nohz_full");
+}
+
 void cpus_clear(struct cpus *cpus)
 {
 	vec_free(cpus);

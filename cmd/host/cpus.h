@@ -18,6 +18,8 @@ int cpus_parse(const char *text, struct cpus *cpus);
 /* Value i of a per-CPU map belongs to the possible CPU items[i]. */
 int cpus_possible(struct cpus *cpus);
 int cpus_online(struct cpus *cpus);
+/* Whether some are kept free of ticks or of other work, for tasks that no one may interrupt. */
+bool cpus_are_isolated(void);
 void cpus_clear(struct cpus *cpus);
 
 /* The CPUs that a thread may run on, with room for the kernel's largest configuration. */

@@ -25,6 +25,7 @@ struct sum {
 	double runs; /* those behind the row's value */
 	double variance; /* of that value, in squares of half its interval */
 	double hook;
+	double hook_alone;
 	double hook_spread;
 	double dearest_hook;
 	bool hook_is_missing;
@@ -164,7 +165,11 @@ static void add_hook(struct sum *sum, const struct row *part)
 		sum->dearest_hook = cost;
 	}
 	sum->row->hook.cost.done = true;
+	sum->row->hook.has_syscall_cost |= part->hook.has_syscall_cost;
+	sum->row->hook.syscall_cost += part->hook.syscall_cost;
+	sum->row->hook.alone.syscall_cost += part->hook.alone.syscall_cost;
 	sum->hook += cost;
+	sum->hook_alone += part->hook.alone.per_run * (double)part->own_runs;
 	sum->hook_spread += part->hook.cost.spread * (double)part->own_runs;
 }
 
@@ -199,7 +204,7 @@ static void add_member(struct sum *sum, const struct member *member)
 	row->method = !row->method || !strcmp(row->method, any->method) ? any->method : "mixed";
 	row->has_runs |= any->has_runs;
 	row->run_cnt += any->own_runs;
-	if (!is_idle)
+	if (!is_idle || (part && part->hook.syscall_cost))
 		add_notes(row, any);
 	if (part && part->has_value)
 		add_costs(sum, part);
@@ -234,7 +239,10 @@ static void conclude(const struct sum *sum)
 	row->hook.cost.per_run = sum->hook / runs;
 	row->hook.cost.spread = sum->hook_spread / runs;
 	row->hook.has_total = row->hook.cost.done && row->has_value;
-	row->hook.total = row->value + (__u64)round(sum->hook);
+	row->hook.total = row->value + (__u64)round(sum->hook) + row->hook.syscall_cost;
+	row->hook.alone.per_run = sum->hook_alone / runs;
+	row->hook.alone.total =
+		row->value + (__u64)round(sum->hook_alone) + row->hook.alone.syscall_cost;
 	for_each_dimension(by) {
 		vec_for(slice, &row->by[by]) {
 			slice->per_run.has_mean =
@@ -275,6 +283,15 @@ static int compare_metrics(const void *left, const void *right)
 	return COMPARE(a->order, b->order) ?: COMPARE(a, b);
 }
 
+static bool has_syscall_cost(const struct member *member)
+{
+	for (size_t i = 0; i < member->count; i++) {
+		if (member->rows[i].hook.syscall_cost)
+			return true;
+	}
+	return false;
+}
+
 static void add_owner(struct report *report, const struct members *members)
 {
 	VEC(const struct metric *) metrics = {};
@@ -283,6 +300,7 @@ static void add_owner(struct report *report, const struct members *members)
 
 	vec_for(member, members) {
 		shows |= member->rows->run_cnt || member->rows->target->named ||
+			 has_syscall_cost(member) ||
 			 (!member->rows->has_runs && !member->in_another);
 	}
 	report->idle += !shows;

@@ -32,7 +32,7 @@ static const struct series *find_series(const struct snapshot *snapshot, const s
 	return NULL;
 }
 
-/* Whether the target is known not to have run. One that could not be counted always shows. */
+/* Whether the target is known to have cost nothing. One that could not be counted always shows. */
 static bool is_idle(const struct series *before, const struct series *now)
 {
 	if (now->error || now->target->error || now->estimate.unknown ||
@@ -51,6 +51,10 @@ static bool is_idle(const struct series *before, const struct series *now)
 		/* A run that began in one interval may end in the next. */
 		if (now->readings.items[i].tally.count !=
 		    (known ? before->readings.items[i].tally.count : 0))
+			return false;
+		/* A program slows the system calls that it never runs for. */
+		if (now->readings.items[i].syscall_cost.shared_ns >
+		    (known ? before->readings.items[i].syscall_cost.shared_ns : 0))
 			return false;
 	}
 	return now->run_cnt == (before ? before->run_cnt : 0);
@@ -132,7 +136,7 @@ static double sort_key(const struct row *row, enum sort_field field)
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
 		return row->target->kind == TARGET_OWNER && row->hook.has_total
-			       ? (double)row->hook.total
+			       ? (double)row->hook.alone.total
 			       : total;
 	}
 }

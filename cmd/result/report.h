@@ -56,7 +56,15 @@ struct row_hook {
 	const char *kind; /* NULL for a row to which no hook applies */
 	struct calibration cost;
 	bool has_total;
-	__u64 total; /* the row's value, and the hook's cost for all runs */
+	__u64 total; /* the row's value, the hook's cost for all runs, and `syscall_cost` */
+	bool has_syscall_cost;
+	__u64 syscall_cost; /* its part of what tracing adds to every system call */
+	/* The same three, if no other owner shared any of that. */
+	struct {
+		double per_run;
+		__u64 total;
+		__u64 syscall_cost;
+	} alone;
 };
 
 struct row {

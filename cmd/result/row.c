@@ -399,6 +399,21 @@ static void add_estimate(struct row *row, const struct pair *pair)
 	row->error = xstrdup(now->unknown);
 }
 
+static struct row_hook hook_of(const struct pair *pair)
+{
+	const struct syscall_cost *before = &pair->earlier->syscall_cost;
+	const struct syscall_cost *now = &pair->reading->syscall_cost;
+	struct row_hook hook = { pair->now->hook_kind, .cost = pair->reading->hook,
+				 .alone.per_run = pair->reading->hook_alone };
+
+	hook.has_syscall_cost = hook.cost.done && pair->reading->has_syscall_cost;
+	if (hook.has_syscall_cost) {
+		hook.syscall_cost = growth((__u64)before->shared_ns, (__u64)now->shared_ns);
+		hook.alone.syscall_cost = growth((__u64)before->alone_ns, (__u64)now->alone_ns);
+	}
+	return hook;
+}
+
 static void add_row(struct report *report, const struct pair *pair)
 {
 	const struct series *now = pair->now;
@@ -412,7 +427,7 @@ static void add_row(struct report *report, const struct pair *pair)
 	notes_merge(&row->notes, &now->target->notes);
 	notes_merge(&row->notes, &now->notes);
 	if (row->metric->source != METRIC_RUNS)
-		row->hook = (struct row_hook){ now->hook_kind, .cost = pair->reading->hook };
+		row->hook = hook_of(pair);
 	for_each_dimension(by)
 		row->by[by].dimension = report->view.by[by] ? &dimensions[by] : NULL;
 	if (uncounted)
@@ -445,8 +460,13 @@ static void add_row(struct report *report, const struct pair *pair)
 
 void row_add_hook(struct row *row)
 {
-	row->hook.has_total = row->hook.cost.done && row->has_value;
-	row->hook.total = row->value + (__u64)round(row->hook.cost.per_run * (double)row->own_runs);
+	struct row_hook *hook = &row->hook;
+	double runs = (double)row->own_runs;
+
+	hook->has_total = hook->cost.done && row->has_value;
+	hook->total = row->value + (__u64)round(hook->cost.per_run * runs) + hook->syscall_cost;
+	hook->alone.total =
+		row->value + (__u64)round(hook->alone.per_run * runs) + hook->alone.syscall_cost;
 }
 
 void rows_add(struct report *report, const struct series *before, const struct series *now,

@@ -38,6 +38,9 @@ struct reading {
 	struct tally tally;
 	struct calibration overhead;
 	struct calibration hook; /* what reaching the program costs, where that is `done` */
+	double hook_alone; /* that, for a run, if no other owner shared the hook */
+	bool has_syscall_cost;
+	struct syscall_cost syscall_cost;
 	__u64 lost[LOSS_COUNT]; /* for this metric alone */
 	bool stood_still; /* it read 0 during calibration, for code that does run */
 	bool sampled; /* the confidence interval follows from tally.samples */

@@ -18,6 +18,12 @@ enum target_kind {
 };
 
 /* It owns its strings. Those that do not apply to its kind are NULL. */
+/* One program's part of the time in the slow path of system calls. */
+struct syscall_cost {
+	double shared_ns;
+	double alone_ns; /* if its owner were the only one */
+};
+
 struct target {
 	enum target_kind kind;
 	__u32 index; /* its place in its list */
@@ -33,6 +39,7 @@ struct target {
 	const char *verdict_type; /* a literal: whose verdicts it returns, if not its own */
 	char *prog; /* a subprogram's program */
 	const struct whereabouts *whereabouts; /* of a loaded program or an owner; in `detail` */
+	struct syscall_cost syscall_cost; /* since the run began */
 	__u32 programs; /* how many an owner has */
 	__u32 extends; /* the id of the program in which this freplace program runs */
 	bool late; /* it was found after the run had begun */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/whereabouts.h"
 
+#include <fnmatch.h>
+
 #include "base/text.h"
 
 const char *attachment_kind_name(enum attachment_kind kind)
@@ -38,6 +40,37 @@ const char *attachment_kind_name(enum attachment_kind kind)
 enum attachment_kind attachment_entry_kind(enum attachment_kind kind)
 {
 	return kind == AT_KRETPROBE || kind == AT_URETPROBE || kind == AT_FEXIT ? kind - 1 : kind;
+}
+
+bool attachment_is_tracepoint(const struct attachment *attachment, const char *pattern)
+{
+	return (attachment->kind == AT_TRACEPOINT || attachment->kind == AT_RAW_TRACEPOINT) &&
+	       attachment->where && !fnmatch(pattern, attachment->where, 0);
+}
+
+bool attachment_traces_syscalls(const struct attachment *attachment)
+{
+	return attachment_is_tracepoint(attachment, "sys_e*");
+}
+
+/* The name of a function may not be there yet, so it counts only where no number tells the hook. */
+int attachment_compare_hooks(const void *left, const void *right)
+{
+	const struct attachment *a = left;
+	const struct attachment *b = right;
+	enum attachment_kind kind = attachment_entry_kind(a->kind);
+	bool by_number = a->index && kind > AT_RAW_TRACEPOINT &&
+			 (a->object || (a->multi && kind == AT_KPROBE));
+
+	return COMPARE(kind, attachment_entry_kind(b->kind)) ?: COMPARE(a->object, b->object) ?:
+	       COMPARE(a->index, b->index) ?: COMPARE(a->pid, b->pid) ?:
+	       (by_number ? 0 : strcmp(a->where ?: "", b->where ?: ""));
+}
+
+int attachment_compare_progs(const void *left, const void *right)
+{
+	return COMPARE(((const struct attachment *)left)->prog_id,
+		       ((const struct attachment *)right)->prog_id);
 }
 
 bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts)

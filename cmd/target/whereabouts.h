@@ -48,6 +48,18 @@ enum probed_insn {
 	PROBED_KINDS,
 };
 
+/* The programs that divide the cost of one hook. */
+struct sharers {
+	__u32 programs; /* at its entry or its return */
+	__u32 on_return;
+};
+
+/* Those that divide the cost of the slow path of system calls. All 0 for one that has no part. */
+struct syscall_sharers {
+	__u32 owners;
+	__u32 own_programs; /* of this program's owner */
+};
+
 /* It owns its strings. */
 struct attachment {
 	__u32 prog_id;
@@ -65,8 +77,10 @@ struct attachment {
 	char *file; /* a path by which bpfprof can open a uprobe's file, or NULL */
 	enum probed_insn insn;
 	bool in_program; /* its function is one of a BPF program */
-	__u32 sharers; /* the programs on its hook, at entry or return; itself among them */
-	__u32 return_sharers; /* those at return */
+	pid_t owner; /* of its program, or 0 */
+	struct sharers sharers; /* its own program among them */
+	struct sharers own_sharers; /* those of them that have the same owner */
+	struct syscall_sharers syscall_sharers;
 };
 
 struct attachments {
@@ -92,6 +106,7 @@ struct whereabouts {
 	struct owner owner;
 	struct attachments attachments;
 	bool hidden; /* no attachment was found, but there may be one that cannot be seen */
+	struct syscall_sharers syscall_sharers; /* as of the latest look */
 	__u64 code_bytes;
 	VEC(struct map_size) maps;
 	__u64 memory_bytes; /* of the code and the maps; 0 if some are unknown */
@@ -105,6 +120,12 @@ static inline const char *owner_name(const struct owner *owner)
 const char *attachment_kind_name(enum attachment_kind kind);
 /* For a return probe, the kind of its entry probe; else `kind` itself. */
 enum attachment_kind attachment_entry_kind(enum attachment_kind kind);
+/* Whether it is a tracepoint, raw or not, with such a name. */
+bool attachment_is_tracepoint(const struct attachment *attachment, const char *pattern);
+bool attachment_traces_syscalls(const struct attachment *attachment);
+/* Comparisons for sorting. By the first, a return probe is equal to its entry probe. */
+int attachment_compare_hooks(const void *left, const void *right);
+int attachment_compare_progs(const void *left, const void *right);
 /* Whether it has a hook that can cost far more than a plain call, as a network hook cannot. */
 bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts);
 /* "uprobe /bin/app:parse and 2 more", "nowhere" or "unknown". The caller frees it. */

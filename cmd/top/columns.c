@@ -47,6 +47,11 @@ static double whole_percent_of(const struct entry *entry)
 	return 100 * entry->stats[STAT_SHARE_WITH_HOOK];
 }
 
+static double percent_alone_of(const struct entry *entry)
+{
+	return 100 * entry->stats[STAT_SHARE_ALONE];
+}
+
 static double kibibytes_of(const struct entry *entry)
 {
 	__u64 bytes = entry->target->whereabouts->memory_bytes;
@@ -89,16 +94,23 @@ const struct column columns[COLUMN_COUNT] = {
 	[COLUMN_TYPE] = { "TYPE", 5, { 68, NEVER_SHOWN }, false, .text = type_of },
 	[COLUMN_NAME] = { "NAME", 12, { 0, NEVER_SHOWN }, false, .text = name_of },
 	[COLUMN_OWNER] = { "OWNER", 6, { 78, 0 }, false, .text = owner_of },
-	[COLUMN_PID] = { "PID", 4, { 150, 50 }, false, .number = pid_of },
-	[COLUMN_PROGRAMS] = { "PROGS", 6, { NEVER_SHOWN, 60 }, true, .number = programs_of },
+	[COLUMN_PID] = { "PID", 4, { 150, 56 }, false, .number = pid_of },
+	[COLUMN_PROGRAMS] = { "PROGS", 6, { NEVER_SHOWN, 64 }, true, .number = programs_of },
 	[COLUMN_RATE] = { "RUNS/S", 9, { 0, 0 }, true, .number = rate_of },
-	[COLUMN_COST] = { "NS/RUN", 8, { 0, 78 }, true, 1, .number = cost_of },
-	[COLUMN_HOOK] = { "HOOK_NS", 8, { 90, 78 }, true, 1, true, .number = hook_of },
+	[COLUMN_COST] = { "NS/RUN", 8, { 0, 80 }, true, 1, .number = cost_of },
+	[COLUMN_HOOK] = { "HOOK_NS", 8, { 90, 90 }, true, 1, true, .number = hook_of },
 	[COLUMN_SHARE] = { "CPU%", 6, { 0, 0 }, true, 2, .number = percent_of },
-	[COLUMN_WHOLE_SHARE] = { "+HOOK%", 7, { 0, 0 }, true, 2, true, .number = whole_percent_of },
+	[COLUMN_WHOLE_SHARE] = { "+HOOK%",
+				 7,
+				 { 0, 44 },
+				 true,
+				 2,
+				 true,
+				 .number = whole_percent_of },
+	[COLUMN_ALONE] = { "ALONE%", 7, { NEVER_SHOWN, 0 }, true, 2, .number = percent_alone_of },
 	[COLUMN_MEAN] = { "AVG_NS", 8, { 104, 104 }, true, 1, .number = mean_of },
 	[COLUMN_RUNS] = { "RUNS", 13, { 136, 120 }, true, .number = runs_of },
-	[COLUMN_MEMORY] = { "MEM_KB", 8, { 170, 68 }, true, 0, true, .number = kibibytes_of },
+	[COLUMN_MEMORY] = { "MEM_KB", 8, { 170, 72 }, true, 0, true, .number = kibibytes_of },
 	[COLUMN_ATTACHED] = { "ATTACHED",
 			      9,
 			      { 120, NEVER_SHOWN },
@@ -110,7 +122,10 @@ const struct column columns[COLUMN_COUNT] = {
 
 static double rank_of(const struct entry *entry, enum column_id id)
 {
-	return id == COLUMN_WHOLE_SHARE ? entry_whole_share(entry) : columns[id].number(entry);
+	if (id == COLUMN_WHOLE_SHARE || id == COLUMN_ALONE)
+		return entry_whole_share(entry, id == COLUMN_ALONE ? STAT_SHARE_ALONE
+								   : STAT_SHARE_WITH_HOOK);
+	return columns[id].number(entry);
 }
 
 static int compare_by(const struct entry *a, const struct entry *b, struct order order)

@@ -20,6 +20,7 @@ enum column_id {
 	COLUMN_HOOK,
 	COLUMN_SHARE,
 	COLUMN_WHOLE_SHARE,
+	COLUMN_ALONE,
 	COLUMN_MEAN,
 	COLUMN_RUNS,
 	COLUMN_MEMORY,
@@ -48,6 +49,11 @@ struct order {
 	enum column_id column;
 	bool reversed;
 };
+
+static inline struct order default_order(bool of_owners)
+{
+	return (struct order){ .column = of_owners ? COLUMN_ALONE : COLUMN_WHOLE_SHARE };
+}
 
 /* What has no value goes last in either direction. */
 void entries_sort(struct entries *entries, struct order order);

@@ -120,7 +120,7 @@ static void draw_heading(const struct ui *ui, struct canvas *canvas, const struc
 static void draw_entry(struct canvas *canvas, const struct layout *layout, int y,
 		       const struct entry *entry, bool selected)
 {
-	enum style style = entry->stats[STAT_RATE] == 0 ? STYLE_FAINT : STYLE_PLAIN;
+	enum style style = entry_is_idle(entry) ? STYLE_FAINT : STYLE_PLAIN;
 
 	if (selected) {
 		style = STYLE_SELECTED;

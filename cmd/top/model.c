@@ -41,6 +41,13 @@ static void mend_probed_row(const struct model *model, struct row *row)
 	row_add_hook(row);
 }
 
+static double hook_ns(const struct row *row, double per_run, __u64 syscall_cost)
+{
+	if (row->hook.kind && row->run_cnt && !row->hook.cost.done)
+		return NAN;
+	return (row->hook.cost.done ? (double)row->run_cnt * per_run : 0) + (double)syscall_cost;
+}
+
 static void add_sample(struct entry *entry, const struct row *row, __u64 duration_ns)
 {
 	double runs = row->has_runs ? (double)row->run_cnt : NAN;
@@ -51,7 +58,9 @@ static void add_sample(struct entry *entry, const struct row *row, __u64 duratio
 	entry->stats[STAT_HOOK] = hook;
 	entry->stats[STAT_SHARE] = time_ns / (double)duration_ns;
 	entry->stats[STAT_SHARE_WITH_HOOK] =
-		(time_ns + (row->hook.kind && row->run_cnt ? runs * hook : 0)) /
+		(time_ns + hook_ns(row, hook, row->hook.syscall_cost)) / (double)duration_ns;
+	entry->stats[STAT_SHARE_ALONE] =
+		(time_ns + hook_ns(row, row->hook.alone.per_run, row->hook.alone.syscall_cost)) /
 		(double)duration_ns;
 	entry->stats[STAT_RATE] = runs * NS_PER_S / (double)duration_ns;
 	entry->stats[STAT_COST] = cost;
@@ -121,10 +130,14 @@ double model_total(const struct model *model, enum top_stat stat)
 	return known ? total : NAN;
 }
 
-double entry_whole_share(const struct entry *entry)
+double entry_whole_share(const struct entry *entry, enum top_stat stat)
 {
-	return entry->stats[isnan(entry->stats[STAT_SHARE_WITH_HOOK]) ? STAT_SHARE
-								      : STAT_SHARE_WITH_HOOK];
+	return entry->stats[isnan(entry->stats[stat]) ? STAT_SHARE : stat];
+}
+
+bool entry_is_idle(const struct entry *entry)
+{
+	return entry->stats[STAT_RATE] == 0 && !(entry->stats[STAT_SHARE_WITH_HOOK] > 0);
 }
 
 double model_total_with_hooks(const struct model *model)
@@ -133,7 +146,8 @@ double model_total_with_hooks(const struct model *model)
 
 	vec_for(entry, &model->entries) {
 		if (!isnan((*entry)->stats[STAT_SHARE]))
-			total += entry_whole_share(*entry) - (*entry)->stats[STAT_SHARE];
+			total += entry_whole_share(*entry, STAT_SHARE_WITH_HOOK) -
+				 (*entry)->stats[STAT_SHARE];
 	}
 	return total;
 }

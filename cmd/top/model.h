@@ -18,6 +18,7 @@ enum top_stat {
 	STAT_CHARTED, /* those that come before have a history */
 	STAT_HOOK = STAT_CHARTED, /* ns a run */
 	STAT_SHARE_WITH_HOOK,
+	STAT_SHARE_ALONE, /* that, if no other owner shared its hooks */
 	STAT_COUNT,
 };
 
@@ -68,10 +69,10 @@ void model_clear(struct model *model);
 
 /* Fills `values` with the latest `count` samples, oldest first. Those before the first are NAN. */
 void entry_history(const struct entry *entry, enum top_stat stat, double *values, size_t count);
-/*
- * The share of a CPU with its hook, or without where that is unknown. It gives the default order.
- */
-double entry_whole_share(const struct entry *entry);
+/* One of the shares with hooks, or STAT_SHARE where that is unknown. It gives the default order. */
+double entry_whole_share(const struct entry *entry, enum top_stat stat);
+/* Whether it is known to have cost nothing in the latest interval. */
+bool entry_is_idle(const struct entry *entry);
 /* Whether the note is worth a mark in the list. */
 bool entry_shows_note(const struct entry *entry, const struct note *note);
 /* The text of its first note about the whole program, or else its error, or NULL. */

@@ -79,7 +79,7 @@ static void write_text(const struct printer *printer, const void *result)
 	add_line(&table, output, model, NULL);
 	vec_for(entry, &model->entries)
 		*vec_push(&sorted) = *entry;
-	entries_sort(&sorted, (struct order){ .column = COLUMN_WHOLE_SHARE });
+	entries_sort(&sorted, default_order(model->of_owners));
 	vec_for(entry, &sorted)
 		add_line(&table, output, model, *entry);
 	vec_free(&sorted);
@@ -136,7 +136,7 @@ const struct row_kind top_rows = {
 		   "target.tag,target.type,owner.pid,owner.comm,metric,unit,method,run_cnt,value,"
 		   "value_raw,per_run.mean,overhead.per_run,runs_per_second,cpu_share,notes,error,"
 		   "hook.kind,hook.per_run,value_with_hook,cpu_share_with_hook,target.memory_bytes,"
-		   "target.attachments",
+		   "target.attachments,value_alone,syscall_cost",
 };
 
 int plain_write(struct printer *printer, const struct model *model, const struct report *report)

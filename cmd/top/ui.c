@@ -42,9 +42,7 @@ void ui_arrange(struct ui *ui)
 {
 	ui->shown.count = 0;
 	vec_for(entry, &ui->model->entries) {
-		bool idle = (*entry)->stats[STAT_RATE] == 0;
-
-		if (entry_matches(*entry, ui->filter) && !(ui->hide_idle && idle))
+		if (entry_matches(*entry, ui->filter) && !(ui->hide_idle && entry_is_idle(*entry)))
 			*vec_push(&ui->shown) = *entry;
 	}
 	entries_sort(&ui->shown, ui->order);
@@ -96,8 +94,9 @@ static void show_other_list(struct ui *ui, const char *filter)
 	ui->other = shown;
 	ui->selected_id = 0;
 	ui->cursor = (struct cursor){};
-	if (columns[ui->order.column].needs[ui->model->of_owners] == NEVER_SHOWN)
-		ui->order = (struct order){ .column = COLUMN_WHOLE_SHARE };
+	if (columns[ui->order.column].needs[ui->model->of_owners] == NEVER_SHOWN ||
+	    ui->order.column == default_order(shown->of_owners).column)
+		ui->order = default_order(ui->model->of_owners);
 }
 
 static enum ui_request press_in_list(struct ui *ui, int key)

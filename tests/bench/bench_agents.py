@@ -19,6 +19,7 @@ from table import Table
 
 REPEATS = 5
 TIMED = "taskset -c 1 bash -c 'TIMEFORMAT=\"%3U %3S\"; { time \"$@\" 2>&3; } 3>&2 2>cpu' -"
+BILLED = ("value", "value_with_hook", "value_alone")
 SCRIPT = "-e 'tracepoint:syscalls:sys_enter_read { @[comm] = count(); }'"
 
 
@@ -74,12 +75,12 @@ def added_ms(m: guest.Machine, workload: Workload, names: list[str],
 
 
 def add_workload(table: Table, m: guest.Machine, workload: Workload, names: list[str]) -> None:
-    bills: list[dict[str, tuple[float, float]]] = []
+    bills: list[dict[str, list[float]]] = []
 
     def bill() -> None:
         owners = " ".join(f"owner {name}" for name in names)
         cpu_ms(m, workload, f"bpfprof -j -o rows prog profile {owners} group owner zeros time --")
-        bills.append({row["target"]["name"]: (row["value"] / 1e6, row["value_with_hook"] / 1e6)
+        bills.append({row["target"]["name"]: [row[field] / 1e6 for field in BILLED]
                       for row in json.loads(m.read("rows"))})
 
     cpu_ms(m, workload)
@@ -91,16 +92,18 @@ def add_workload(table: Table, m: guest.Machine, workload: Workload, names: list
     table.add("  billed without hooks, as a share of that", bare / together)
     table.add("  billed with hooks", whole / together, at_least=0.75, at_most=1.25)
 
-    billed = {name: median(each[name][1] for each in bills) for name in names}
+    billed = {name: median(each[name][2] for each in bills) for name in names}
     alone = {name: added_ms(m, workload, [name]) for name in names}
     for name in sorted(names, key=billed.__getitem__, reverse=True):
-        table.add(f"  {name}: billed beside the others", billed[name], "ms")
+        table.add(f"  {name}: its share beside the others",
+                  median(each[name][1] for each in bills), "ms")
+        table.add(f"  {name}: value_alone, in the same runs", billed[name], "ms")
         table.add(f"  {name}: adds alone ({alone[name][1]:.0f} to {alone[name][-2]:.0f})",
                   median(alone[name]), "ms")
     # Two agents have an order only if their runs do not overlap, but for the most extreme.
     pairs = [sorted(pair, key=lambda name: median(alone[name])) for pair in combinations(names, 2)]
     clear = [(low, high) for low, high in pairs if alone[low][-2] < alone[high][1]]
-    table.add(f"  of {len(clear)} pairs with a clear order, billed the wrong way round",
+    table.add(f"  of {len(clear)} pairs with a clear order, ranked the wrong way round",
               sum(billed[low] > billed[high] for low, high in clear), at_most=0)
 
 

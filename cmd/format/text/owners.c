@@ -16,6 +16,7 @@ struct metrics {
 	const struct row **items; /* the first row that has each */
 	size_t count;
 	size_t room;
+	bool has_shared_hooks; /* so some owner would cost more alone */
 };
 
 static struct metrics metrics_of(const struct report *report)
@@ -29,21 +30,27 @@ static struct metrics metrics_of(const struct report *report)
 			known |= (*first)->metric == row->metric;
 		if (!known)
 			*vec_push(&metrics) = row;
+		metrics.has_shared_hooks |=
+			row->hook.has_total && row->hook.alone.total != row->hook.total;
 	}
 	return metrics;
 }
 
 /* Time is given as a share of one CPU. */
 static void add_total(struct table *table, const struct report *report, const struct output *output,
-		      const struct row *row, bool with_hooks)
+		      const struct row *row, bool known, __u64 total)
 {
-	bool known = with_hooks && row->hook.kind ? row->hook.has_total : row->has_value;
-	__u64 total = with_hooks && row->hook.kind ? row->hook.total : row->value;
-
 	if (known && is_time(row))
 		table_real(table, output, 100 * (double)total / (double)report->duration_ns, 2);
 	else
 		table_count_if(table, output, known, total);
+}
+
+static void add_with_hooks(struct table *table, const struct report *report,
+			   const struct output *output, const struct row *row, __u64 total)
+{
+	add_total(table, report, output, row, row->hook.kind ? row->hook.has_total : row->has_value,
+		  row->hook.kind ? total : row->value);
 }
 
 static void add_line(struct table *table, const struct report *report, const struct output *output,
@@ -64,8 +71,10 @@ static void add_line(struct table *table, const struct report *report, const str
 
 		for (size_t i = 0; i < count; i++)
 			row = rows[i].metric == (*first)->metric ? &rows[i] : row;
-		add_total(table, report, output, row, false);
-		add_total(table, report, output, row, true);
+		add_total(table, report, output, row, row->has_value, row->value);
+		add_with_hooks(table, report, output, row, row->hook.total);
+		if (metrics->has_shared_hooks)
+			add_with_hooks(table, report, output, row, row->hook.alone.total);
 	}
 	table_right(table, "%s", digits_bytes(whereabouts->memory_bytes).text);
 }
@@ -84,6 +93,8 @@ void owners_print(const struct report *report, struct output *output)
 			table_right(&table, "%s%s", (*first)->metric->name,
 				    is_time(*first) ? "%" : "");
 		table_right(&table, "with hooks");
+		if (metrics.has_shared_hooks)
+			table_right(&table, "alone");
 	}
 	table_right(&table, "memory");
 	for (size_t i = 0; i < report->rows.count; owners++) {

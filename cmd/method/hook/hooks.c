@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/hook/hooks.h"
 
-#include <fnmatch.h>
+#include <limits.h>
 #include <math.h>
 
 #include "target/prog/prog.h"
@@ -18,11 +18,12 @@ bool hooks_apply_to(const struct target *target)
 	       type == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE;
 }
 
-void hooks_open(struct hooks *hooks, const struct metric_set *metrics)
+void hooks_open(struct hooks *hooks, const struct metric_set *metrics, unsigned int sample_rate)
 {
 	if (hooks->metrics.count)
 		return;
 	hooks->metrics = *metrics;
+	hooks->sample_rate = sample_rate;
 	metric_set_ensure(&hooks->metrics, "time");
 	hooks->before = empty_run_measure(&hooks->metrics);
 }
@@ -33,22 +34,23 @@ static bool is_inside_program(const struct attachment *attachment)
 	return attachment->kind == AT_PROG_ARRAY || attachment->kind == AT_FREPLACE;
 }
 
-static bool is_tracepoint_like(const struct attachment *attachment, const char *pattern)
+/* The slow path is sampled by a clock. */
+static bool has_slow_path(const struct hooks *hooks, const struct metric *metric)
 {
-	return (attachment->kind == AT_TRACEPOINT || attachment->kind == AT_RAW_TRACEPOINT) &&
-	       attachment->where && !fnmatch(pattern, attachment->where, 0);
+	return hooks->slow_path.rings &&
+	       (metric->source == METRIC_TIME || metric->source == METRIC_CPU_TIME);
 }
 
 static struct hook_class class_of(const struct attachment *attachment)
 {
 	struct hook_class class = { attachment_entry_kind(attachment->kind), HOOK_PLAIN,
-				    attachment->insn, attachment->return_sharers != 0 };
+				    attachment->insn, attachment->sharers.on_return != 0 };
 
 	if (attachment->multi || attachment->in_program)
 		class.variant = attachment->multi ? HOOK_MULTI : HOOK_IN_PROGRAM;
-	else if (is_tracepoint_like(attachment, "sys_enter_*"))
+	else if (attachment_is_tracepoint(attachment, "sys_enter_*"))
 		class.variant = HOOK_SYSCALL_ENTRY;
-	else if (is_tracepoint_like(attachment, "sys_exit_*"))
+	else if (attachment_is_tracepoint(attachment, "sys_exit_*"))
 		class.variant = HOOK_SYSCALL_EXIT;
 	return class;
 }
@@ -81,11 +83,15 @@ static const struct hook_price *find_price(const struct hooks *hooks, struct hoo
 
 /*
  * The event of one system call hangs on a tracepoint that all of them pass. That is on for as long
- * as the agent is, so no stand-in can show its cost. It is taken to be that of a raw tracepoint.
+ * as the agent is, so no stand-in can show its cost. Where no samples of the slow path show it, it
+ * is taken to be that of a raw tracepoint.
  */
-static void add_common_tracepoint(const struct hook_price *raw, struct hook_price *price)
+static void add_common_tracepoint(const struct hooks *hooks, const struct hook_price *raw,
+				  struct hook_price *price)
 {
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+	for (size_t i = 0; i < hooks->metrics.count; i++) {
+		if (has_slow_path(hooks, &hooks->metrics.items[i]))
+			continue;
 		price->parts[HOOK_FIRST][i].done &= raw->parts[HOOK_FIRST][i].done;
 		price->parts[HOOK_FIRST][i].per_run += raw->parts[HOOK_FIRST][i].per_run;
 		price->parts[HOOK_FIRST][i].spread += raw->parts[HOOK_FIRST][i].spread;
@@ -112,14 +118,37 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
 			class.variant == HOOK_SYSCALL_ENTRY || class.variant == HOOK_SYSCALL_EXIT;
 		struct hook_price *price;
 
+		if (attachment_traces_syscalls(attachment) && hooks->sample_rate)
+			slow_path_open(&hooks->slow_path, hooks->sample_rate);
 		if (why_no_stand_in(attachment) || find_price(hooks, class))
 			continue;
 		if (of_syscall && !find_price(hooks, raw))
 			add_price(hooks, raw);
 		price = add_price(hooks, class);
 		if (of_syscall)
-			add_common_tracepoint(find_price(hooks, raw), price);
+			add_common_tracepoint(hooks, find_price(hooks, raw), price);
 	}
+}
+
+bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns)
+{
+	struct path_time time = slow_path_take(&hooks->slow_path, stopped_ns ?: ULLONG_MAX);
+	double ns = time.ns[PATH_COMMON] + time.ns[PATH_CROWDED];
+	bool is_caused = false;
+
+	vec_for(target, programs) {
+		struct syscall_cost *cost = &(*target)->syscall_cost;
+		const struct syscall_sharers *sharers = &(*target)->whereabouts->syscall_sharers;
+
+		if ((*target)->kind != TARGET_PROG || !sharers->owners)
+			continue;
+		cost->alone_ns +=
+			(sharers->owners > 1 ? time.ns[PATH_COMMON] : ns) / sharers->own_programs;
+		cost->shared_ns += ns / sharers->own_programs / sharers->owners;
+		is_caused = true;
+	}
+	slow_path_enable(&hooks->slow_path, is_caused && !stopped_ns);
+	return is_caused;
 }
 
 /*
@@ -127,7 +156,7 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
  * among all that are on it, and what its return costs among those that are on the return.
  */
 static struct calibration share_of(const struct hook_price *price, size_t metric,
-				   const struct attachment *attachment)
+				   enum attachment_kind kind, struct sharers sharers)
 {
 	const struct calibration *first = &price->parts[HOOK_FIRST][metric];
 	const struct calibration *back = &price->parts[HOOK_RETURN][metric];
@@ -136,13 +165,13 @@ static struct calibration share_of(const struct hook_price *price, size_t metric
 					     price->parts[HOOK_FURTHER][metric].done };
 
 	further = fmax(price->class.has_returns ? fmin(further, back->per_run) : further, 0);
-	share.per_run = further + fmax(first->per_run - further, 0) / attachment->sharers;
-	share.spread = first->spread / attachment->sharers;
-	if (attachment->kind == price->class.kind)
+	share.per_run = further + fmax(first->per_run - further, 0) / sharers.programs;
+	share.spread = first->spread / sharers.programs;
+	if (kind == price->class.kind)
 		return share;
 	share.done &= back->done;
-	share.per_run += fmax(back->per_run - further, 0) / attachment->return_sharers;
-	share.spread += back->spread / attachment->return_sharers;
+	share.per_run += fmax(back->per_run - further, 0) / sharers.on_return;
+	share.spread += back->spread / sharers.on_return;
 	return share;
 }
 
@@ -159,14 +188,16 @@ static const char *add_to_reading(const struct hooks *hooks, const struct attach
 {
 	int metric = metric_set_find(&hooks->metrics, reading->metric->name);
 	struct calibration sum = { .done = true };
-	double least = INFINITY, most = 0, count = 0;
+	double least = INFINITY, most = 0, count = 0, alone = 0;
 
 	vec_for(attachment, attachments) {
+		const struct hook_price *price = find_price(hooks, class_of(attachment));
 		struct calibration share;
 
 		if (is_inside_program(attachment))
 			continue;
-		share = share_of(find_price(hooks, class_of(attachment)), metric, attachment);
+		share = share_of(price, metric, attachment->kind, attachment->sharers);
+		alone += share_of(price, metric, attachment->kind, attachment->own_sharers).per_run;
 		sum.done &= share.done;
 		sum.per_run += share.per_run;
 		sum.spread = fmax(sum.spread, share.spread);
@@ -180,6 +211,7 @@ static const char *add_to_reading(const struct hooks *hooks, const struct attach
 		return "its places differ too much in cost, and nothing tells how often each was hit";
 	reading->hook =
 		(struct calibration){ true, sum.per_run / count, sum.spread + most - least };
+	reading->hook_alone = alone / count;
 	return NULL;
 }
 
@@ -195,10 +227,35 @@ static const char *why_unseen(const struct series *series)
 	return NULL;
 }
 
+static void add_slow_path(const struct hooks *hooks, struct series *series)
+{
+	const char *why = hooks->sample_rate ? hooks->slow_path.why_not ?: "only time is sampled"
+					     : "no samples are taken under a budget";
+	bool in_any = false, in_all = true;
+
+	vec_for(reading, &series->readings) {
+		reading->has_syscall_cost = has_slow_path(hooks, reading->metric);
+		reading->syscall_cost = series->target->syscall_cost;
+		in_any |= reading->has_syscall_cost;
+		in_all &= reading->has_syscall_cost || reading->metric->source == METRIC_RUNS;
+	}
+	if (in_any)
+		notes_add(
+			&series->notes, NOTE_SLOWS_SYSCALLS,
+			"its tracepoint slows every system call of every process; its part of that is sampled, and added to its hook%s",
+			in_all ? "" : " in time only");
+	else
+		notes_add(
+			&series->notes, NOTE_SLOWS_SYSCALLS,
+			"its tracepoint slows every system call of every process, and that part of its cost is missing: %s",
+			why);
+}
+
 void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 {
 	const struct whereabouts *whereabouts = series->target->whereabouts;
 	const char *why = NULL;
+	bool slows_syscalls = false;
 	bool is_priced;
 
 	vec_for(attachment, &whereabouts->attachments) {
@@ -206,11 +263,10 @@ void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 			continue;
 		series->hook_kind = series->hook_kind ?: attachment_kind_name(attachment->kind);
 		why = why ?: why_unpriced(hooks, attachment);
-		if (is_tracepoint_like(attachment, "sys_e*"))
-			notes_add(
-				&series->notes, NOTE_SLOWS_SYSCALLS,
-				"its tracepoint slows every system call of every process, and that part of its cost is missing");
+		slows_syscalls |= attachment_traces_syscalls(attachment);
 	}
+	if (slows_syscalls)
+		add_slow_path(hooks, series);
 	if (!series->hook_kind && hooks_apply_to(series->target)) {
 		why = why_unseen(series);
 		series->hook_kind = why ? "unknown" : NULL;
@@ -230,4 +286,5 @@ void hooks_clear(struct hooks *hooks)
 	vec_for(price, &hooks->prices)
 		free(price->why_not);
 	vec_free(&hooks->prices);
+	slow_path_clear(&hooks->slow_path);
 }

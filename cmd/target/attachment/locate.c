@@ -7,6 +7,7 @@
 #include "host/caps.h"
 #include "host/cgroups.h"
 #include "target/attachment/names.h"
+#include "target/attachment/sharers.h"
 #include "target/attachment/sources.h"
 
 /* The programs of one object share their maps, and are looked at one after another. */
@@ -26,32 +27,12 @@ static bool attaches_to_interfaces(enum bpf_prog_type type)
 	return type == BPF_PROG_TYPE_XDP || type == BPF_PROG_TYPE_SCHED_CLS;
 }
 
-/* The name of a function may not be there yet, so it counts only where no number tells the hook. */
-static int compare_hooks(const void *left, const void *right)
-{
-	const struct attachment *a = left;
-	const struct attachment *b = right;
-	enum attachment_kind kind = attachment_entry_kind(a->kind);
-	bool by_number = a->index && kind > AT_RAW_TRACEPOINT &&
-			 (a->object || (a->multi && kind == AT_KPROBE));
-
-	return COMPARE(kind, attachment_entry_kind(b->kind)) ?: COMPARE(a->object, b->object) ?:
-	       COMPARE(a->index, b->index) ?: COMPARE(a->pid, b->pid) ?:
-	       (by_number ? 0 : strcmp(a->where ?: "", b->where ?: ""));
-}
-
-static int compare_progs(const void *a, const void *b)
-{
-	return COMPARE(((const struct attachment *)a)->prog_id,
-		       ((const struct attachment *)b)->prog_id);
-}
-
 static int compare_attachments(const void *left, const void *right)
 {
 	const struct attachment *a = left;
 	const struct attachment *b = right;
 
-	return compare_progs(a, b) ?: compare_hooks(a, b) ?: COMPARE(a->kind, b->kind);
+	return attachment_compare_progs(a, b) ?: attachment_compare_hooks(a, b) ?: COMPARE(a->kind, b->kind);
 }
 
 /* A link and the perf event under it tell of the same attachment. */
@@ -67,24 +48,6 @@ static void drop_repeats(struct attachments *list)
 			list->items[kept++] = *attachment;
 	}
 	list->count = kept;
-}
-
-static void count_sharers(struct attachments *list)
-{
-	struct attachment *last = list->items + list->count;
-
-	vec_sort(list, compare_hooks);
-	for (struct attachment *first = list->items, *end; first < last; first = end) {
-		__u32 returns = 0;
-
-		for (end = first; end < last && !compare_hooks(first, end); end++)
-			returns += attachment_entry_kind(end->kind) != end->kind;
-		for (struct attachment *each = first; each < end; each++) {
-			each->sharers = end - first;
-			each->return_sharers = returns;
-		}
-	}
-	vec_sort(list, compare_attachments);
 }
 
 static void gather(struct locator *self, struct target *const *targets, size_t count)
@@ -110,16 +73,16 @@ static void gather(struct locator *self, struct target *const *targets, size_t c
 					     xstrdup(slot->name), .object = slot->map_id };
 	drop_repeats(&self->exact);
 	drop_repeats(&self->vague);
-	if (self->exact.count)
-		count_sharers(&self->exact);
+	sharers_count(&self->exact, self->survey);
+	vec_sort(&self->exact, compare_attachments);
 }
 
 /* Reading symbols is slow, so what an earlier look has named keeps its name. */
 static void add_copies(struct locator *self, const struct attachments *from, __u32 id,
 		       const struct attachments *earlier, struct attachments *into)
 {
-	const struct attachment *each =
-		vec_find_first(from, &(struct attachment){ .prog_id = id }, compare_progs);
+	const struct attachment *each = vec_find_first(from, &(struct attachment){ .prog_id = id },
+						       attachment_compare_progs);
 
 	for (; each && each < from->items + from->count && each->prog_id == id; each++) {
 		const struct attachment *named = vec_find_first(earlier, each, compare_attachments);
@@ -174,6 +137,10 @@ static void update_attachments(struct locator *self, struct prog *prog, bool acc
 	if (accumulate)
 		drop_lost_files(&now, &earlier);
 	found = now.count;
+	vec_for(attachment, &now) {
+		if (attachment_traces_syscalls(attachment))
+			prog->whereabouts.syscall_sharers = attachment->syscall_sharers;
+	}
 	vec_for(old, &earlier) {
 		const struct attachments fresh = { .items = now.items, .count = found };
 
@@ -273,8 +240,11 @@ void progs_locate(struct prog_survey *survey, struct target *const *targets, siz
 		gather(&self, targets, count);
 	for (size_t i = 0; i < count; i++) {
 		struct prog *prog = ((struct prog_detail *)targets[i]->detail)->prog;
-		AUTO_CLOSE int fd = i && target_prog(targets[i - 1]) == prog ? -1 : prog_open(prog);
+		bool is_repeat = i && target_prog(targets[i - 1]) == prog;
+		AUTO_CLOSE int fd = is_repeat ? -1 : prog_open(prog);
 
+		if (!is_repeat)
+			prog->whereabouts.syscall_sharers = (struct syscall_sharers){};
 		if (fd < 0)
 			continue;
 		prog->whereabouts.located = true;
