@@ -133,7 +133,6 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
 bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns)
 {
 	struct path_time time = slow_path_take(&hooks->slow_path, stopped_ns ?: ULLONG_MAX);
-	double ns = time.ns[PATH_COMMON] + time.ns[PATH_CROWDED];
 	bool is_caused = false;
 
 	vec_for(target, programs) {
@@ -142,9 +141,9 @@ bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, 
 
 		if ((*target)->kind != TARGET_PROG || !sharers->owners)
 			continue;
-		cost->alone_ns +=
-			(sharers->owners > 1 ? time.ns[PATH_COMMON] : ns) / sharers->own_programs;
-		cost->shared_ns += ns / sharers->own_programs / sharers->owners;
+		cost->shared_ns += time.whole_ns / sharers->owners / sharers->own_programs;
+		cost->alone_ns += (time.whole_ns - (sharers->owners > 1 ? time.crowded_ns : 0)) /
+				  sharers->own_programs;
 		is_caused = true;
 	}
 	slow_path_enable(&hooks->slow_path, is_caused && !stopped_ns);

@@ -25,7 +25,8 @@ void hooks_open(struct hooks *hooks, const struct metric_set *metrics, unsigned 
 void hooks_calibrate(struct hooks *hooks, const struct target *target);
 /*
  * Adds the time that system calls have spent in their slow path since the last call to the programs
- * that cause it. `stopped_ns` is 0 while the run goes on. Returns whether any causes it now.
+ * that cause it. `slow_path` must be open, and `stopped_ns` is 0 while the run goes on. Returns
+ * whether any causes it now.
  */
 bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns);
 /* Gives a program's series the cost of its hook, or the reason why that is unknown. */

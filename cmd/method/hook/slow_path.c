@@ -2,6 +2,7 @@
 #include "method/hook/slow_path.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -12,6 +13,11 @@
 #define BUFFER_BYTES (128UL << 10)
 /* The function that was interrupted, and its caller. */
 #define FRAMES 2
+/*
+ * The filter's function also copies the arguments of the calls that pass, which their programs'
+ * hooks have already. Turning calls away takes up to this share of what PATH_COMMON does.
+ */
+#define MOST_FILTER_SHARE 0.5
 
 /* x86-64 calls a tracepoint's only tracer directly, and needs this loop for several. */
 #ifdef __x86_64__
@@ -31,7 +37,7 @@ static const struct {
 	{ "syscall_trace_e*", PATH_COMMON },
 	{ "syscall_exit_work*", PATH_COMMON },
 	{ "trace_syscall_e*", PATH_COMMON },
-	{ "perf_syscall_e*", PATH_COMMON },
+	{ "perf_syscall_e*", PATH_FILTER },
 	{ "__traceiter_sys_e*", PART_OF_ITERATOR },
 	/* Most builds inline these. */
 	{ "audit_context*", PATH_COMMON },
@@ -107,7 +113,7 @@ void slow_path_open(struct slow_path *path, unsigned int rate)
 
 void slow_path_enable(struct slow_path *path, bool enable)
 {
-	if (path->rings && enable != path->is_enabled)
+	if (enable != path->is_enabled)
 		rings_enable(path->rings, enable);
 	path->is_enabled = enable;
 }
@@ -124,7 +130,7 @@ static int compare_address(const void *key, const void *item)
 struct pass {
 	const struct slow_path *path;
 	__u64 end_ns;
-	struct path_time time;
+	__u64 samples[PATH_PARTS];
 };
 
 /* The innermost frame that is in a known function decides. */
@@ -140,20 +146,26 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	for (const __u64 *frame = length + 1; !code && frame <= length + *length; frame++)
 		code = bsearch(frame, pass->path->code.items, pass->path->code.count, sizeof(*code),
 			       compare_address);
-	if (code && code->part != PATH_BEYOND)
-		pass->time.ns[code->part] += (double)pass->path->period_ns;
+	pass->samples[code ? code->part : PATH_BEYOND]++;
 	return true;
+}
+
+static struct path_time time_so_far(const struct slow_path *path)
+{
+	const double *ns = path->totals_ns;
+	double filter_ns = fmin(ns[PATH_FILTER], MOST_FILTER_SHARE * ns[PATH_COMMON]);
+
+	return (struct path_time){ ns[PATH_COMMON] + filter_ns + ns[PATH_CROWDED],
+				   ns[PATH_CROWDED] };
 }
 
 struct path_time slow_path_take(struct slow_path *path, __u64 end_ns)
 {
+	struct path_time before = time_so_far(path), now;
 	struct pass pass = { path, .end_ns = end_ns };
-	__u64 seen, lost;
+	__u64 seen = path->rings->seen;
+	__u64 lost = path->rings->lost;
 
-	if (!path->rings)
-		return pass.time;
-	seen = path->rings->seen;
-	lost = path->rings->lost;
 	rings_drain(path->rings, take_sample, &pass);
 	if (path->is_enabled)
 		pauses_end(&path->pauses, path->rings);
@@ -161,8 +173,11 @@ struct path_time slow_path_take(struct slow_path *path, __u64 end_ns)
 	lost = path->rings->lost - lost;
 	/* Those that a full buffer has lost are taken to be like the rest. */
 	for (enum path_part part = 0; seen && part < PATH_PARTS; part++)
-		pass.time.ns[part] *= (double)(seen + lost) / (double)seen;
-	return pass.time;
+		path->totals_ns[part] += (double)(pass.samples[part] * path->period_ns) *
+					 (double)(seen + lost) / (double)seen;
+	now = time_so_far(path);
+	return (struct path_time){ now.whole_ns - before.whole_ns,
+				   now.crowded_ns - before.crowded_ns };
 }
 
 void slow_path_clear(struct slow_path *path)

@@ -10,13 +10,15 @@
 
 enum path_part {
 	PATH_COMMON, /* any tracer of system calls causes it */
-	PATH_CROWDED, /* only several on one tracepoint do */
+	PATH_FILTER, /* that too: it tells whether the call is one that has a program */
+	PATH_CROWDED, /* only several tracers on one tracepoint cause it */
+	PATH_BEYOND, /* the path leads there, but the time is not the path's */
 	PATH_PARTS,
-	PATH_BEYOND = PATH_PARTS, /* the path leads there, but the time is not the path's */
 };
 
 struct path_time {
-	double ns[PATH_PARTS];
+	double whole_ns;
+	double crowded_ns; /* the part of it that is PATH_CROWDED */
 };
 
 /* One of the kernel's functions that matter here. */
@@ -34,10 +36,12 @@ struct slow_path {
 	struct pauses pauses;
 	__u64 period_ns;
 	bool is_enabled;
+	double totals_ns[PATH_PARTS];
 };
 
 /* Readies that many samples a second on each CPU, or sets `why_not`. Only the first call counts. */
 void slow_path_open(struct slow_path *path, unsigned int rate);
+/* These two need one that is open. */
 void slow_path_enable(struct slow_path *path, bool enable);
 /*
  * The time in the path, on all CPUs, since the last call and up to `end_ns` of CLOCK_MONOTONIC.

@@ -3,7 +3,7 @@
 
 import pytest
 
-from agents import SmallAgent, uprobe
+from agents import SmallAgent, instructions_of_a_pass, uprobe
 from fleet import Exporter
 from jobs import begin
 from programs import make_veth
@@ -28,13 +28,6 @@ CASES = {
     "two_agents_on_one_tracepoint": ("signal", ["on_signal"] * 2),
 }
 TRAMPOLINES = ["fentry", "fexit"]  # which arm64 has on the kernel's functions from Linux 6.4
-
-
-def instructions_of_a_pass(m, action):
-    """Beyond those of reading the counter, which a hook on system calls slows too."""
-    each, reading = (int(m.sh(f"VICTIM_COUNTS=1 ./victim {word} 50").out.split()[2])
-                     for word in (action, "nothing"))
-    return each - reading
 
 
 def billed(rows):

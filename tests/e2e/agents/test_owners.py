@@ -56,7 +56,7 @@ def test_an_owners_row_adds_up_its_programs(m):
             for row in rows} == {("owner", first.pid, 3), ("owner", second.pid, 1)}
     assert {row["target"]["name"]: row["run_cnt"] for row in rows} == {
         first.name: 1800, second.name: 100}
-    assert rows[0]["value_with_hook"] >= rows[1]["value_with_hook"]
+    assert rows[0]["value_alone"] >= rows[1]["value_alone"]
     for row in rows:
         assert row["value_with_hook"] == pytest.approx(
             row["value"] + row["run_cnt"] * row["hook"]["per_run"], abs=1)

@@ -27,6 +27,13 @@ def uprobe(function: str, program: str = "on_uprobe") -> str:
     return f"{program}=$PWD/victim:{function}"
 
 
+def instructions_of_a_pass(m: Machine, action: str) -> int:
+    """Beyond those of reading the counter, which a hook on system calls slows too."""
+    each, reading = (int(m.sh(f"VICTIM_COUNTS=1 ./victim {word} 50").out.split()[2])
+                     for word in (action, "nothing"))
+    return each - reading
+
+
 class Cgroups:
     """Groups of a test's own in the cgroup2 hierarchy. They go when the `with` ends."""
 

@@ -114,8 +114,8 @@ def test_the_list_of_owners_leads_to_their_programs(m, prefix):
     top = Terminal(m, f"bpfprof top {agent.owner} owner {held.pid} interval 300ms")
     top.expect(r"^History of on_uprobe .* attached: uprobe /")
     top.press("o")
-    top.expect(r"^bpfprof top +2 owners(.*\n)OWNER +PID +PROGS +RUNS/S +NS/RUN +HOOK_NS +CPU% "
-               rf"+\+HOOK%\u25bc +MEM_KB\n{agent.name} +{agent.pid} +2 .* 1,0\d\d\nfleet_hold ")
+    top.expect(r"^bpfprof top +2 owners(.*\n)OWNER +PID +PROGS +RUNS/S +NS/RUN +CPU% +\+HOOK% "
+               rf"+ALONE%\u25bc +MEM_KB\n{agent.name} +{agent.pid} +2 .* 1,0\d\d\nfleet_hold ")
     top.press("Enter")
     top.expect(r"^bpfprof top +2 of 3 programs(.*\n){2}.* on_uprobe .*\n.* on_xdp ")
     top.press("q")
