@@ -124,7 +124,6 @@ static void open_hooks(struct engine *engine)
 		   engine->args->budget ? 0 : rate);
 }
 
-/* The shares change as agents come and go, so the programs must be watched from then on. */
 void lookout_charge_syscalls(struct engine *engine)
 {
 	const struct method_set *methods = &engine->methods;
@@ -133,8 +132,7 @@ void lookout_charge_syscalls(struct engine *engine)
 	if (!engine->lookout.hooks.slow_path.rings || !methods->started_ns)
 		return;
 	programs = programs_of(engine);
-	engine->lookout.watches |=
-		hooks_charge_syscalls(&engine->lookout.hooks, &programs, methods->stopped_ns);
+	hooks_charge_syscalls(&engine->lookout.hooks, &programs, methods->stopped_ns);
 	vec_free(&programs);
 }
 
@@ -154,12 +152,31 @@ void lookout_price(struct engine *engine)
 	lookout_charge_syscalls(engine);
 }
 
+/*
+ * The others then have its share of the slow path. No look is made without such a cause, since the
+ * files that one opens are runs of an agent that traces system calls.
+ */
+static bool syscall_tracer_has_gone(const struct engine *engine)
+{
+	vec_for(tracked, &engine->tracker.progs) {
+		const struct target *target = (*tracked)->target;
+
+		if ((*tracked)->gone && target && target->whereabouts &&
+		    target->whereabouts->syscall_sharers.owners)
+			return true;
+	}
+	return false;
+}
+
 void lookout_service(struct engine *engine, bool reading)
 {
 	struct lookout *self = &engine->lookout;
+	bool is_stale = self->hooks.slow_path.is_enabled && syscall_tracer_has_gone(engine);
 
 	lookout_charge_syscalls(engine);
-	if ((reading || self->watches) && look(engine))
+	if (is_stale)
+		pace_hurry(&self->pace);
+	if ((reading || self->watches || is_stale) && look(engine))
 		lookout_price(engine);
 	if (reading && engine->methods.stopped_ns)
 		pace_hurry(&self->cgroups_pace);

@@ -51,6 +51,16 @@ def test_opensnoop_runs_for_every_open_that_it_prints(m):
         assert after[each] - before[each] <= count <= info(m, each)["run_cnt"]
 
 
+@pytest.mark.on("x86_64-6.12")
+def test_opensnoop_is_billed_for_the_reads_and_writes_that_it_slows(m):
+    """dd opens a few files, and makes 400,000 other calls."""
+    agent = Agent(m, "opensnoop", "", "PID")
+    [row] = profile(m, f"{agent.selectors} group owner time"
+                    " -- dd if=/dev/zero of=/dev/null bs=1 count=200000")
+    assert row["run_cnt"] < 1000
+    assert row["value_with_hook"] / 2 < row["syscall_cost"] < row["duration_ns"]
+
+
 def test_xdp_filter_runs_for_every_packet_and_still_drops_them(m):
     inside = make_veth(m)
     m.sh(f"{inside} xdp-filter load --policy deny far")

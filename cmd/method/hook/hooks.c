@@ -130,7 +130,7 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
 	}
 }
 
-bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns)
+void hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns)
 {
 	struct path_time time = slow_path_take(&hooks->slow_path, stopped_ns ?: ULLONG_MAX);
 	bool is_caused = false;
@@ -147,7 +147,6 @@ bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, 
 		is_caused = true;
 	}
 	slow_path_enable(&hooks->slow_path, is_caused && !stopped_ns);
-	return is_caused;
 }
 
 /*

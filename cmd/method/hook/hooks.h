@@ -25,10 +25,10 @@ void hooks_open(struct hooks *hooks, const struct metric_set *metrics, unsigned 
 void hooks_calibrate(struct hooks *hooks, const struct target *target);
 /*
  * Adds the time that system calls have spent in their slow path since the last call to the programs
- * that cause it. `slow_path` must be open, and `stopped_ns` is 0 while the run goes on. Returns
- * whether any causes it now.
+ * that cause it, and samples for as long as any does. `slow_path` must be open. `stopped_ns` is 0
+ * while the run goes on.
  */
-bool hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns);
+void hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, __u64 stopped_ns);
 /* Gives a program's series the cost of its hook, or the reason why that is unknown. */
 void hooks_add_to_series(const struct hooks *hooks, struct series *series);
 void hooks_clear(struct hooks *hooks);

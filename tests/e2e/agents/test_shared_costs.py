@@ -69,11 +69,24 @@ def test_top_and_serve_bill_an_agent_that_never_runs(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_an_agent_pays_for_no_more_once_it_has_gone(m):
+    """Under statistics, bpfprof finds out within a second."""
     leaving, staying = SmallAgent(m, "on_other_syscall"), SmallAgent(m, "on_other_syscall")
-    job = begin(m, f"-j prog profile {leaving.owner} {staying.owner} group owner zeros time")
-    m.sh(f"kill {leaving.pid}; sleep 3.5; timeout 2 ./victim getsid 1000000000", check=False)
+    job = begin(m, f"-j prog profile {leaving.owner} {staying.owner} group owner zeros time"
+                " method stats")
+    m.sh(f"kill {leaving.pid}; sleep 2.5; timeout 2 ./victim getsid 1000000000", check=False)
     rows = by_name(job.finish())
-    assert rows[staying.name]["syscall_cost"] > 5 * rows[leaving.name]["syscall_cost"]
+    left, stayed = rows[leaving.name], rows[staying.name]
+    assert stayed["syscall_cost"] > 5 * left["syscall_cost"]
+    assert stayed["value_alone"] - stayed["value_with_hook"] == pytest.approx(
+        left["syscall_cost"], abs=2)
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_sampling_opens_no_files_for_an_agent_to_trace(m):
+    """A look at the machine's programs would open dozens."""
+    agent = SmallAgent(m, "on_open")
+    [row] = profile(m, f"id {agent.ids[0]} method stats zeros time duration 2")
+    assert "syscall_cost" in row and row["run_cnt"] < 10
 
 
 @pytest.mark.on("x86_64-6.12")
