@@ -103,8 +103,12 @@ def add_workload(table: Table, m: guest.Machine, workload: Workload, names: list
     # Two agents have an order only if their runs do not overlap, but for the most extreme.
     pairs = [sorted(pair, key=lambda name: median(alone[name])) for pair in combinations(names, 2)]
     clear = [(low, high) for low, high in pairs if alone[low][-2] < alone[high][1]]
+    swapped = [100 * (median(alone[high]) - median(alone[low])) / median(alone[high])
+               for low, high in clear if billed[low] > billed[high]]
     table.add(f"  of {len(clear)} pairs with a clear order, ranked the wrong way round",
-              sum(billed[low] > billed[high] for low, high in clear), at_most=0)
+              len(swapped), at_most=0)
+    if swapped:
+        table.add("  the two of such a pair really differ by at most", max(swapped), "%")
 
 
 def main() -> None:

@@ -53,8 +53,8 @@ def test_opensnoop_runs_for_every_open_that_it_prints(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_opensnoop_is_billed_for_the_reads_and_writes_that_it_slows(m):
-    """dd opens a few files, and makes 400,000 other calls."""
-    agent = Agent(m, "opensnoop", "", "PID")
+    """dd opens a few files, and makes 400,000 other calls. opensnoop prints none of them."""
+    agent = Agent(m, "opensnoop", "-p 1", "PID")
     [row] = profile(m, f"{agent.selectors} group owner time"
                     " -- dd if=/dev/zero of=/dev/null bs=1 count=200000")
     assert row["run_cnt"] < 1000
