@@ -33,6 +33,10 @@
  */
 #define MOST_COLD_COST 4.0
 #define MOST_COLD_SHARE 0.05
+/* What a context switch really costs is known only to within this share of the calibrated cost. */
+#define SWITCH_DOUBT 0.5
+/* Of a target's CPU time, switches are taken to be at most this share. */
+#define MOST_SWITCHING 0.5
 
 struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns)
 {
@@ -54,6 +58,23 @@ struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double 
 	if (!saturated)
 		burst.exposure_ns = elapsed_ns;
 	return burst;
+}
+
+void burst_allow_for_switches(struct burst_count *burst, const struct switching *switching,
+			      double cost_ns)
+{
+	double rate = switching->usual_rate;
+	double each_ns =
+		rate ? fmin(switching->each_ns, MOST_SWITCHING / rate) : switching->each_ns;
+	/* The time that is added would have had its share of switches too. */
+	double lacking =
+		(rate * fmax(burst->exposure_ns, 0) - switching->seen) / (1 - rate * each_ns);
+	/* Any more than the probes' own cost is the target's doing, and not theirs. */
+	double ns = fmin(fmax(lacking * each_ns, -cost_ns), cost_ns);
+
+	burst->exposure_ns += ns;
+	burst->least_ns += ns - SWITCH_DOUBT * fabs(ns);
+	burst->most_ns += ns + SWITCH_DOUBT * fabs(ns);
 }
 
 static double rate_over(const struct burst_count *burst, double exposure_ns, double run_ns)

@@ -20,6 +20,13 @@ struct burst_count {
 	double most_ns;
 };
 
+/* The context switches of a target. */
+struct switching {
+	double seen; /* in a burst */
+	double usual_rate; /* in a nanosecond of its CPU time, without probes */
+	double each_ns; /* about what one costs it, with the sleep and the wake-up */
+};
+
 /* What a snapshot says about a count. All but `spread` and `held` are totals since the start. */
 struct run_estimate {
 	bool is_estimate;
@@ -66,6 +73,12 @@ struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns)
  */
 struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double cost_ns,
 					 bool saturated);
+/*
+ * A server that probes have slowed finds more work waiting, and sleeps less often, so each piece of
+ * work takes less CPU time than usual. This adds the time of the switches that the burst lacks.
+ */
+void burst_allow_for_switches(struct burst_count *burst, const struct switching *switching,
+			      double cost_ns);
 /* Runs in a nanosecond. */
 double burst_rate(const struct burst_count *burst);
 /* Whether its exposure is not even known to a factor of two. */

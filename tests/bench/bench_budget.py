@@ -20,6 +20,7 @@ TRIES = 20
 HOT_SECONDS = 5
 REQUESTS = 8_000_000
 REDIS_TRIES = 2
+LONE_REQUESTS = 500_000
 COUNTED_REQUESTS = 20_000
 POSTGRES_TRIES = 7
 LUA = "./lua work.lua 100000"
@@ -116,6 +117,12 @@ def add_redis(table: Table, m: guest.Machine) -> None:
     table.add("Redis: added by funclatency on one of the ten",
               100 * (with_peer / (seconds / REQUESTS) - 1), "%")
     add_counts(table, "Redis, ten hottest", pairs)
+    pairs = []
+    for name, calls in each_request.items():
+        job = begin(m, f"-j uprobe profile :{name} time budget 2% pid {redis.pid}")
+        m.sh(load(redis, LONE_REQUESTS), timeout=600)
+        pairs.append((job.finish()[0], calls * LONE_REQUESTS))
+    add_counts(table, "Redis, each of them by itself", pairs)
     with guest.start("host") as other:
         twin = Redis(other)
         other.sh(f"taskset -apc 0 {twin.pid}")

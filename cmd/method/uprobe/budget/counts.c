@@ -8,6 +8,8 @@
 #include "uprobe.skel.h"
 
 #define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
+/* Less work without probes than this does not show how often the target switches context. */
+#define SHORTEST_FREE_NS (1.0 * NS_PER_MS)
 /* The work clock and the elapsed time are read a little apart. */
 #define CLOCK_SLACK 1.1
 /*
@@ -46,6 +48,21 @@ void counts_begin(struct governor *governor)
 	}
 }
 
+static struct burst_count exposure_in_cpu_time(const struct governor *governor, double work_ns)
+{
+	struct burst_count burst = burst_in_cpu_time(0, work_ns, burst_cost_ns(governor));
+	struct switching switching = {
+		.seen = (double)(governor->now.switches - governor->burst.began.switches),
+		.each_ns = governor->clock.threads.turn_ns,
+	};
+
+	if (governor->free_ns < SHORTEST_FREE_NS)
+		return burst;
+	switching.usual_rate = governor->free_switches / governor->free_ns;
+	burst_allow_for_switches(&burst, &switching, burst_cost_ns(governor));
+	return burst;
+}
+
 /*
  * The time that the burst stands for, by taking the probes' cost off. Where other threads ran than
  * those that were slowed, the family's CPU time says nothing about these, and elapsed time must do.
@@ -61,7 +78,7 @@ static struct burst_count exposure_by_cost(struct governor *governor)
 
 	if (!threads || (work_clock_is_cpu_time(&governor->clock) &&
 			 work_ns <= CLOCK_SLACK * threads * elapsed_ns))
-		return burst_in_cpu_time(0, work_ns, burst_cost_ns(governor));
+		return exposure_in_cpu_time(governor, work_ns);
 	burst = burst_in_elapsed_time(0, elapsed_ns, burst_cost_ns(governor) / threads,
 				      cpu_is_saturated(&governor->saturation, shared->last_cpu));
 	burst_scale(&burst, governor->work_pace);

@@ -16,6 +16,10 @@
 /* A target that hardly runs earns as if it used this share of a CPU, or no probe would ever fit. */
 #define LEAST_PACE 0.1
 #define PACE_FADE_NS (500.0 * NS_PER_MS)
+#define SWITCHES_FADE_NS (50.0 * NS_PER_MS)
+/* With more of its time in probes than this, a target does not switch context as it usually does.
+ */
+#define MOST_FREE_LOAD 0.05
 #define LOST_CLOCK_NS (5.0 * NS_PER_MS)
 #define WATCH_PERIOD_NS NS_PER_S
 #define DRAIN_PERIOD_NS (200 * NS_PER_MS)
@@ -99,7 +103,22 @@ static struct moment moment_of(const struct work_clock *clock)
 {
 	return (struct moment){ .elapsed_ns = clock->elapsed_ns,
 				.work_ns = clock->work_ns,
-				.clock_cost_ns = clock->cost_ns };
+				.clock_cost_ns = clock->cost_ns,
+				.timed_ns = clock->timed_ns,
+				.switches = clock->switches };
+}
+
+static void learn_switches(struct governor *governor, const struct moment *now)
+{
+	double timed_ns = now->timed_ns - governor->now.timed_ns;
+	double keep = exp(-timed_ns / SWITCHES_FADE_NS);
+
+	if (governor->burst.phase >= PHASE_OPEN ||
+	    now->cost_ns - governor->now.cost_ns > MOST_FREE_LOAD * timed_ns)
+		return;
+	governor->free_switches =
+		keep * governor->free_switches + (double)(now->switches - governor->now.switches);
+	governor->free_ns = keep * governor->free_ns + timed_ns;
 }
 
 void governor_tick(struct governor *governor)
@@ -124,6 +143,7 @@ void governor_tick(struct governor *governor)
 		governor->work_pace = faded_mean(governor->work_pace, work_ns / elapsed_ns,
 						 elapsed_ns, PACE_FADE_NS);
 	governor->pace = fmax(governor->work_pace, LEAST_PACE);
+	learn_switches(governor, &now);
 	governor->now = now;
 	/* The kernel takes the counters away from a process that runs a set-user-id program. */
 	if (governor->clock.source == WORK_THREADS && now.cost_ns > 2 * now.work_ns + LOST_CLOCK_NS)

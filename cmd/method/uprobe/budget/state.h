@@ -28,6 +28,8 @@ struct moment {
 	double work_ns;
 	double cost_ns; /* of all hits */
 	double clock_cost_ns; /* of the work clock itself, which `work_ns` is without */
+	double timed_ns; /* these two are the work clock's */
+	__u64 switches;
 };
 
 /* A function that has been rationed. */
@@ -141,6 +143,9 @@ struct governor {
 	double base_ns; /* the account's, with its credit */
 	double work_pace; /* work in a nanosecond of elapsed time, of late */
 	double pace; /* the same for the base */
+	/* Context switches, and the work that they came in, while no probes weighed. Both fade. */
+	double free_switches;
+	double free_ns;
 	double dearest_hit_ns;
 	double lingering_load; /* of the classic probes that are being closed */
 	__u64 drained_ns; /* when the samples were last read */

@@ -32,6 +32,7 @@ struct trials {
 	sem_t there;
 	sem_t back;
 	clockid_t partner; /* the CPU time of the other */
+	double turn_ns[ROUNDS];
 	double added_ns[ROUNDS];
 };
 
@@ -67,6 +68,7 @@ static void *run_trials(void *context)
 		double without_ns = time_turn(trials);
 		int fd = counter_open(&switch_event, 0, -1, -1);
 
+		trials->turn_ns[round] = without_ns;
 		trials->added_ns[round] = time_turn(trials) - without_ns;
 		fd_close(&fd);
 	}
@@ -91,6 +93,7 @@ void thread_clocks_calibrate(struct thread_clocks *self)
 		pthread_join(thread, NULL);
 	}
 	affinity_set(&allowed);
+	self->turn_ns = baseline_of(trials.turn_ns, ROUNDS).per_run;
 	self->switch_ns = fmax(baseline_of(trials.added_ns, ROUNDS).per_run, LEAST_SWITCH_NS);
 }
 

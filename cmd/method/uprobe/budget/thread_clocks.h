@@ -18,12 +18,14 @@ struct thread_clocks {
 	struct fds events;
 	/* What an event adds each time that its thread leaves a CPU and returns. */
 	double switch_ns;
+	/* What it takes, without an event, to wake another thread, sleep, and be woken by it. */
+	double turn_ns;
 	struct thread_times total; /* of `events`, at the last read */
 };
 
 /*
- * Measures `switch_ns`, in a few milliseconds. A switch between two threads that have inherited
- * the same event costs less than that.
+ * Measures those two, in a few milliseconds. A switch between two threads that have inherited the
+ * same event costs less than `switch_ns`.
  */
 void thread_clocks_calibrate(struct thread_clocks *self);
 /* Threads that have ended are left out. After an error there are no events. */

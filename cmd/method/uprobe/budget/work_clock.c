@@ -123,6 +123,8 @@ static void read_threads(struct work_clock *clock)
 		fmin((double)times.switches * clock->threads.switch_ns, (double)times.cpu_ns / 2);
 
 	clock->work_ns += (double)times.cpu_ns - cost_ns;
+	clock->timed_ns += (double)times.cpu_ns - cost_ns;
+	clock->switches += times.switches;
 	clock->cost_ns += cost_ns;
 	clock->recent_cost_ns += cost_ns;
 	clock->overlap_ns += (double)times.cpu_ns;

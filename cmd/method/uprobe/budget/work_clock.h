@@ -25,6 +25,8 @@ struct work_clock {
 	__u64 elapsed_ns; /* CLOCK_MONOTONIC */
 	double work_ns; /* without `cost_ns` */
 	double cost_ns; /* what the thread clocks have cost the family */
+	double timed_ns; /* the part of `work_ns` that they have counted */
+	__u64 switches; /* the context switches in that */
 
 	struct scope *scope;
 	struct thread_clocks threads;
