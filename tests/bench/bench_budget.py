@@ -17,6 +17,7 @@ from table import Table
 from uprobes import hot_counts
 
 TRIES = 20
+TWIN_TRIES = 5
 HOT_SECONDS = 5
 REQUESTS = 8_000_000
 REDIS_TRIES = 2
@@ -42,21 +43,30 @@ def add_counts(table: Table, title: str, pairs: list[tuple[Row, float]]) -> None
               at_least=0.85 * len(pairs))
 
 
+def beside_twin(m: guest.Machine, names: str) -> tuple[int, int]:
+    """CPU time with and without probes, at once on one CPU, whose pace varies by more than 3%."""
+    command = f"taskset -c 1 ./hot {HOT_SECONDS} {names}"
+    selectors = " ".join(f"./hot:{name}" for name in names.split())
+    twin = Job(m, command)
+    profile(m, f"{selectors} time budget 2% -- {command}")
+    twin.wait()
+    return hot_counts(m.read("out"))["cpu_ns"], hot_counts(twin.out())["cpu_ns"]
+
+
 def try_hot(table: Table, m: guest.Machine, title: str,
             names: str) -> list[tuple[dict[str, Row], dict[str, int]]]:
-    """The rows and the truth of each try. Every other one is followed by a run without probes."""
-    command = f"./hot {HOT_SECONDS} {names} timed"
+    """The rows and the truth of each try."""
     selectors = " ".join(f":{name}" for name in names.split())
-    tries, alone = [], []
-    for number in range(TRIES):
-        rows = by_name(profile(m, f"{selectors} time budget 2% -- {command}"))
-        tries.append((rows, hot_counts(m.read("out"))))
-        if number % 2:
-            alone.append(hot_counts(m.sh(command).out)["cpu_ns"])
-    probed = median(truth["cpu_ns"] for _, truth in tries)
+    tries = []
+    for _ in range(TRIES):
+        rows = profile(m, f"{selectors} time budget 2% -- ./hot {HOT_SECONDS} {names} timed")
+        tries.append((by_name(rows), hot_counts(m.read("out"))))
+    twins = [beside_twin(m, names) for _ in range(TWIN_TRIES)]
+    alone = [without for _, without in twins]
     first = names.split()[0]
     table.add(f"{title}: CPU time without probes", median(alone) / 1e9, "s")
-    table.add(f"{title}: added", 100 * (probed / median(alone) - 1), "%", at_most=3)
+    table.add(f"{title}: added, at most",
+              100 * max(probed / without - 1 for probed, without in twins), "%", at_most=3)
     table.add(f"{title}: used, by its own account",
               100 * median(rows[first]["budget"]["used"] for rows, _ in tries), "%")
     if not lacks(m, "funclatency"):
