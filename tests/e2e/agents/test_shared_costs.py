@@ -8,7 +8,7 @@ from fleet import Exporter
 from jobs import Job, begin, until
 from rows import by_metric, by_name, json_lines, note_text, profile
 
-# Enough for some 150 samples in the slow path, whose count is then within a tenth or so.
+# Enough for over 100 samples in the slow path, whose count is then within a tenth or so.
 CALLS = 1_500_000
 
 
