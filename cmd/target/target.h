@@ -17,13 +17,13 @@ enum target_kind {
 	TARGET_USDT, /* only ever listed */
 };
 
-/* It owns its strings. Those that do not apply to its kind are NULL. */
 /* One program's part of the time in the slow path of system calls. */
 struct syscall_cost {
 	double shared_ns;
 	double alone_ns; /* if its owner were the only one */
 };
 
+/* It owns its strings. Those that do not apply to its kind are NULL. */
 struct target {
 	enum target_kind kind;
 	__u32 index; /* its place in its list */

@@ -54,7 +54,7 @@ struct sharers {
 	__u32 on_return;
 };
 
-/* Those that divide the cost of the slow path of system calls. All 0 for one that has no part. */
+/* Those that divide the cost of the slow path of system calls. */
 struct syscall_sharers {
 	__u32 owners;
 	__u32 own_programs; /* of this program's owner */
@@ -106,7 +106,7 @@ struct whereabouts {
 	struct owner owner;
 	struct attachments attachments;
 	bool hidden; /* no attachment was found, but there may be one that cannot be seen */
-	struct syscall_sharers syscall_sharers; /* as of the latest look */
+	struct syscall_sharers syscall_sharers; /* at the latest look; 0 if it traces none */
 	__u64 code_bytes;
 	VEC(struct map_size) maps;
 	__u64 memory_bytes; /* of the code and the maps; 0 if some are unknown */

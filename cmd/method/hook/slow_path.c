@@ -83,6 +83,13 @@ static const char *find_code(struct slow_path *path)
 	return found ? NULL : "bpfprof does not know this kernel's functions for it";
 }
 
+static __u64 allowed_rate(__u64 wanted)
+{
+	__u64 rate = MIN(wanted, MACHINE_RATE / (__u64)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+
+	return MAX(MIN(rate, pauses_safe_rate()), 1);
+}
+
 void slow_path_open(struct slow_path *path, unsigned int rate)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
@@ -92,8 +99,6 @@ void slow_path_open(struct slow_path *path, unsigned int rate)
 					.exclude_user = 1,
 					.exclude_idle = 1,
 					.exclude_callchain_user = 1 };
-	__u64 most = MIN(MACHINE_RATE / (__u64)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1),
-			 pauses_safe_rate());
 	int err;
 
 	if (path->rings || path->why_not)
@@ -103,7 +108,7 @@ void slow_path_open(struct slow_path *path, unsigned int rate)
 					    : find_code(path));
 	if (path->why_not)
 		return;
-	path->pauses.clock_rate = MAX(MIN(rate, most), 1);
+	path->pauses.clock_rate = allowed_rate(rate);
 	attr.sample_period = path->period_ns = NS_PER_S / path->pauses.clock_rate | 1;
 	err = rings_open(attr, BUFFER_BYTES, &path->rings);
 	if (err)

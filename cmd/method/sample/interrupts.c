@@ -48,8 +48,7 @@ static enum interrupts at_attachment(const struct attachment *attachment)
 	if (kind == AT_STRUCT_OPS && !fnmatch("tcp_congestion_ops.*", where, 0))
 		return INTERRUPTS_ON;
 	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
-		if ((kind == AT_TRACEPOINT || kind == AT_RAW_TRACEPOINT) &&
-		    !fnmatch(tracepoints[i].pattern, where, 0))
+		if (attachment_is_tracepoint(attachment, tracepoints[i].pattern))
 			return tracepoints[i].interrupts;
 	}
 	return INTERRUPTS_MAY_BE_OFF;

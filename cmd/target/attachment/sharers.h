@@ -5,5 +5,5 @@
 #include "target/prog/survey.h"
 #include "target/whereabouts.h"
 
-/* Fills in `sharers` and `own_sharers` of all the machine's attachments, and reorders them. */
+/* Fills in the owner and all sharers of all the machine's attachments, and reorders them. */
 void sharers_count(struct attachments *all, struct prog_survey *survey);

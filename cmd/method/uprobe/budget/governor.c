@@ -17,8 +17,7 @@
 #define LEAST_PACE 0.1
 #define PACE_FADE_NS (500.0 * NS_PER_MS)
 #define SWITCHES_FADE_NS (50.0 * NS_PER_MS)
-/* With more of its time in probes than this, a target does not switch context as it usually does.
- */
+/* With more of its time in probes than this, a target no longer switches context as usual. */
 #define MOST_FREE_LOAD 0.05
 #define LOST_CLOCK_NS (5.0 * NS_PER_MS)
 #define WATCH_PERIOD_NS NS_PER_S
