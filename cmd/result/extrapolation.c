@@ -69,12 +69,15 @@ void burst_allow_for_switches(struct burst_count *burst, const struct switching 
 	/* The time that is added would have had its share of switches too. */
 	double lacking =
 		(rate * fmax(burst->exposure_ns, 0) - switching->seen) / (1 - rate * each_ns);
-	/* Any more than the probes' own cost is the target's doing, and not theirs. */
-	double ns = fmin(fmax(lacking * each_ns, -cost_ns), cost_ns);
+	/*
+	 * Any more than the probes' own cost is the target's doing. Nor do probes add sleeps: a
+	 * seeming surplus comes from an exposure that is too short, and would shorten it further.
+	 */
+	double ns = fmin(fmax(lacking * each_ns, 0), cost_ns);
 
 	burst->exposure_ns += ns;
-	burst->least_ns += ns - SWITCH_DOUBT * fabs(ns);
-	burst->most_ns += ns + SWITCH_DOUBT * fabs(ns);
+	burst->least_ns += (1 - SWITCH_DOUBT) * ns;
+	burst->most_ns += (1 + SWITCH_DOUBT) * ns;
 }
 
 static double rate_over(const struct burst_count *burst, double exposure_ns, double run_ns)

@@ -89,10 +89,10 @@ static struct burst_count with_switches(double cpu_ns, double cost_ns, struct sw
 	return burst;
 }
 
-/* A request takes 6 us, and 4 in 10 a sleep of 5 us too: 1,000 take 8 ms, however many slept. */
+/* A request takes 6 us, and 4 in 10 a sleep of 5 us too: 1,000 take 8 ms, however few slept. */
 TEST(a_server_that_sleeps_less_under_probes_is_no_faster)
 {
-	for (int sleeps = 0; sleeps <= 600; sleeps += 200) {
+	for (int sleeps = 0; sleeps <= 400; sleeps += 100) {
 		struct burst_count burst =
 			with_switches(6 * MS + sleeps * 5e3 + 3 * MS, 3 * MS,
 				      (struct switching){ sleeps, 400 / (8 * MS), 5e3 });
@@ -102,13 +102,13 @@ TEST(a_server_that_sleeps_less_under_probes_is_no_faster)
 	}
 }
 
-TEST(switches_move_a_burst_by_no_more_than_its_probes_cost)
+TEST(switches_only_lengthen_a_burst_and_by_at_most_its_cost)
 {
 	struct switching none_now = { 0, 1 / 2e3, 5e3 };
 	struct switching many_now = { 5000, 0, 5e3 };
 
 	assert_true(with_switches(10 * MS, 0.1 * MS, none_now).exposure_ns == 10 * MS);
-	assert_true(with_switches(10 * MS, 1 * MS, many_now).exposure_ns == 8 * MS);
+	assert_true(with_switches(10 * MS, 1 * MS, many_now).exposure_ns == 9 * MS);
 }
 
 TEST(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes)
@@ -290,7 +290,7 @@ RUN_TESTS(cmocka_unit_test(each_burst_stands_for_the_time_nearest_to_it),
 	  cmocka_unit_test(the_probes_time_is_no_time_for_the_target),
 	  cmocka_unit_test(the_interval_allows_for_probes_in_cold_caches),
 	  cmocka_unit_test(a_server_that_sleeps_less_under_probes_is_no_faster),
-	  cmocka_unit_test(switches_move_a_burst_by_no_more_than_its_probes_cost),
+	  cmocka_unit_test(switches_only_lengthen_a_burst_and_by_at_most_its_cost),
 	  cmocka_unit_test(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes),
 	  cmocka_unit_test(without_enough_bursts_there_is_no_count),
 	  cmocka_unit_test(a_rush_that_was_over_invents_no_runs_but_allows_for_them),
