@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* `prog list`: the loaded programs, their whereabouts and subprograms, and the method of each. */
+/* `prog list`: the loaded programs, their owners, attachments and subprograms, and the method of
+ * each. */
 #include "commands.h"
 #include "format/common_fields.h"
 #include "format/format.h"
@@ -39,13 +40,13 @@ static const struct field fields[] = {
 	{ "replaced_by", AT(prog_row, replaced_by), IF_SET },
 	{ "replaces", AT(prog_row, replaces), IF_SET },
 	{ "notes", AT(prog_row, target.notes) },
-	{ AT(prog_row, target), .members = whereabouts_fields },
+	{ AT(prog_row, target), .members = attach_info_fields },
 	{},
 };
 
 static struct prog_row row_of(const struct listing *listing, const struct target *target)
 {
-	const struct owner *owner = &target->whereabouts->owner;
+	const struct owner *owner = &target->attach_info->owner;
 	const struct prog_func *func = target_prog_func(target);
 	struct choice choice = {};
 
@@ -111,8 +112,8 @@ static void add_line(struct table *table, struct notes *footnotes, const struct 
 		table_left(table, "%s", row->method ?: "none");
 	if (subprog)
 		return;
-	attached = whereabouts_summary(row->target.whereabouts, ATTACHMENTS_SHOWN);
-	table_right(table, "%s", digits_bytes(row->target.whereabouts->memory_bytes).text);
+	attached = attach_info_summary(row->target.attach_info, ATTACHMENTS_SHOWN);
+	table_right(table, "%s", digits_bytes(row->target.attach_info->memory_bytes).text);
 	table_left(table, "%s", attached);
 }
 
@@ -140,13 +141,13 @@ const struct row_kind prog_list_rows = { fields, list_rows, write_text, .columns
 
 int cmd_prog_list(const struct args *args, struct output *output)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(chooser_clear) struct chooser chooser = {};
 	AUTO(targets_clear) struct targets targets = {};
 	struct listing listing = { .chooser = &chooser, .targets = &targets };
-	int err = prog_resolve_all_funcs(survey, args, &targets);
+	int err = prog_resolve_all_funcs(scan, args, &targets);
 
 	if (!err)
-		progs_locate(survey, targets.items, targets.count, false);
+		progs_locate(scan, targets.items, targets.count, false);
 	return err ?: printer_put_once(args, output, &prog_list_rows, &listing);
 }

@@ -13,8 +13,7 @@
 #define DUTY 20
 
 /* A program that cannot be measured is kept too, so that it is reported and not tried again. */
-static int add_programs(struct engine *engine, struct prog_survey *survey,
-			const struct prog_ids *ids)
+static int add_programs(struct engine *engine, struct prog_scan *scan, const struct prog_ids *ids)
 {
 	struct arrivals *arrivals = &engine->arrivals;
 	VEC(struct target *) added = {};
@@ -25,7 +24,7 @@ static int add_programs(struct engine *engine, struct prog_survey *survey,
 	     i++) {
 		struct followed followed = {};
 
-		err = prog_add_target(survey, ids->items[i], &followed.targets);
+		err = prog_add_target(scan, ids->items[i], &followed.targets);
 		if (err)
 			continue;
 		/*
@@ -59,23 +58,23 @@ static void note_departures(struct arrivals *arrivals, const struct prog_ids *ma
 	arrivals->count = staying->count;
 }
 
-static int report_refused(struct engine *engine, struct prog_survey *survey)
+static int report_refused(struct engine *engine, struct prog_scan *scan)
 {
-	AUTO_FREE char *text = prog_survey_describe_refused(survey);
+	AUTO_FREE char *text = prog_scan_describe_refused(scan);
 	size_t before = engine->arrivals.refused;
 
-	engine->arrivals.refused = prog_survey_refused(survey)->count;
+	engine->arrivals.refused = prog_scan_refused(scan)->count;
 	return engine->arrivals.refused > before ? step_down(&engine->config, "%s", text) : 0;
 }
 
 /* Samples bill each program of a chain of tail calls for itself, so all of them are wanted. */
-static int find_wanted(struct engine *engine, struct prog_survey *survey, struct prog_ids *ids)
+static int find_wanted(struct engine *engine, struct prog_scan *scan, struct prog_ids *ids)
 {
 	AUTO(prog_chain_freep) struct prog_chain *chain = NULL;
-	int err = prog_matching_ids(survey, engine->args, ids) ?: report_refused(engine, survey);
+	int err = prog_matching_ids(scan, engine->args, ids) ?: report_refused(engine, scan);
 
 	if (!err && engine->config.method == METHOD_SAMPLE) {
-		chain = prog_chain_new(survey);
+		chain = prog_chain_new(scan);
 		prog_chain_callees(chain, ids);
 	}
 	return err;
@@ -83,7 +82,7 @@ static int find_wanted(struct engine *engine, struct prog_survey *survey, struct
 
 int arrivals_update(struct engine *engine)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(prog_ids_clear) struct prog_ids matching = {};
 	AUTO(prog_ids_clear) struct prog_ids staying = {};
 	AUTO(prog_ids_clear) struct prog_ids fresh = {};
@@ -93,7 +92,7 @@ int arrivals_update(struct engine *engine)
 	pace_hurry(&arrivals->pace);
 	if (!pace_begin(&arrivals->pace))
 		return 0;
-	err = find_wanted(engine, survey, &matching);
+	err = find_wanted(engine, scan, &matching);
 	pace_end(&arrivals->pace);
 	if (err)
 		return err;
@@ -103,7 +102,7 @@ int arrivals_update(struct engine *engine)
 			*vec_push(&fresh) = *id;
 	}
 	arrivals->skipped = matching.count - staying.count - fresh.count;
-	return add_programs(engine, survey, &fresh);
+	return add_programs(engine, scan, &fresh);
 }
 
 void arrivals_advance(struct engine *engine)
@@ -168,10 +167,10 @@ static int check_matches(const struct engine *engine)
 
 int arrivals_begin(struct engine *engine)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(prog_ids_clear) struct prog_ids ids = {};
 	/* This finds a wrong selector or a lack of privileges before anything is changed. */
-	int err = prog_matching_ids(survey, engine->args, &ids);
+	int err = prog_matching_ids(scan, engine->args, &ids);
 
 	engine->arrivals = (struct arrivals){ .begun = true, .pace.duty = DUTY };
 	err = err ?: try_method(engine->config.method) ?: arrivals_update(engine) ?: turn_stats_on(engine);

@@ -4,7 +4,7 @@
 
 #include "base/pace.h"
 #include "engine/method_set.h"
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
 struct engine;
 

@@ -46,10 +46,10 @@ static bool samples_whole_chains(const struct engine *engine)
 	return engine->args->method == METHOD_SAMPLE || engine->args->command == CMD_PROG_ANNOTATE;
 }
 
-static int add_callees(struct engine *engine, struct prog_survey *survey, size_t first)
+static int add_callees(struct engine *engine, struct prog_scan *scan, size_t first)
 {
 	struct targets *targets = &engine->targets;
-	int err = samples_whole_chains(engine) ? prog_chain_add_callees(survey, targets) : 0;
+	int err = samples_whole_chains(engine) ? prog_chain_add_callees(scan, targets) : 0;
 
 	if (engine->args->method == METHOD_SAMPLE && !engine->args->view.group_owner)
 		sample_add_subprogs(engine->args, targets, first);
@@ -97,16 +97,16 @@ static int begin_waiting(struct engine *engine)
 
 int latecomers_resolve(struct engine *engine)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	struct latecomers *self = &engine->latecomers;
 	const struct args *args = engine->args;
 	int err;
 
 	self->by_selectors = selects_later_programs(args);
 	err = self->by_selectors
-		      ? prog_resolve_more(survey, args, true, &self->seen, &engine->targets)
+		      ? prog_resolve_more(scan, args, true, &self->seen, &engine->targets)
 		      : prog_resolve(args, &engine->targets);
-	return err ?: add_callees(engine, survey, 0) ?: begin_waiting(engine);
+	return err ?: add_callees(engine, scan, 0) ?: begin_waiting(engine);
 }
 
 static bool has_new_program(struct latecomers *self)
@@ -139,7 +139,7 @@ static int admit(struct engine *engine, size_t first)
 
 int latecomers_service(struct engine *engine)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = NULL;
+	AUTO(prog_scan_freep) struct prog_scan *scan = NULL;
 	struct latecomers *self = &engine->latecomers;
 	const struct args *args = engine->args;
 	size_t first = engine->targets.count;
@@ -157,10 +157,10 @@ int latecomers_service(struct engine *engine)
 		return 0;
 	if (!pace_begin(&self->pace))
 		return 0;
-	survey = prog_survey_new();
+	scan = prog_scan_new();
 	if (self->by_selectors)
-		err = prog_resolve_more(survey, args, false, &self->seen, &engine->targets);
-	err = err ?: add_callees(engine, survey, first);
+		err = prog_resolve_more(scan, args, false, &self->seen, &engine->targets);
+	err = err ?: add_callees(engine, scan, first);
 	pace_end(&self->pace);
 	return err || first == engine->targets.count ? err : admit(engine, first);
 }

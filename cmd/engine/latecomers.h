@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/pace.h"
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
 struct engine;
 

@@ -58,7 +58,7 @@ static bool is_selected(const struct args *args, const struct attachment *attach
 
 static void add_notes(const struct args *args, struct target *target)
 {
-	vec_for(attachment, &target->whereabouts->attachments) {
+	vec_for(attachment, &target->attach_info->attachments) {
 		if (target->late)
 			log_debug("%s is attached: %s", target->name,
 				  attachment_kind_name(attachment->kind));
@@ -90,7 +90,7 @@ static struct targets programs_of(const struct engine *engine)
 
 static bool look(struct engine *engine)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = NULL;
+	AUTO(prog_scan_freep) struct prog_scan *scan = NULL;
 	struct targets programs;
 	/*
 	 * A result is about the whole run. Nor is an attachment gone because it can't be seen now.
@@ -99,9 +99,9 @@ static bool look(struct engine *engine)
 
 	if (!pace_begin(&engine->lookout.pace))
 		return false;
-	survey = prog_survey_new();
+	scan = prog_scan_new();
 	programs = programs_of(engine);
-	progs_locate(survey, programs.items, programs.count, accumulate);
+	progs_locate(scan, programs.items, programs.count, accumulate);
 	vec_for(target, &programs)
 		add_notes(engine->args, *target);
 	vec_free(&programs);
@@ -161,8 +161,8 @@ static bool syscall_tracer_has_gone(const struct engine *engine)
 	vec_for(tracked, &engine->tracker.progs) {
 		const struct target *target = (*tracked)->target;
 
-		if ((*tracked)->gone && target && target->whereabouts &&
-		    target->whereabouts->syscall_sharers.owners)
+		if ((*tracked)->gone && target && target->attach_info &&
+		    target->attach_info->syscall_sharers.owners)
 			return true;
 	}
 	return false;
@@ -193,7 +193,7 @@ static char *name_interface(struct series *series, __s64 ifindex)
 	const char *netns;
 	char name[IF_NAMESIZE];
 
-	vec_for(attachment, &series->target->whereabouts->attachments) {
+	vec_for(attachment, &series->target->attach_info->attachments) {
 		if (!is_on_interface(attachment) || attachment->index != (__u64)ifindex)
 			continue;
 		if (found && found->object != attachment->object) {

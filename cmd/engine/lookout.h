@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Keeps the whereabouts of a run's programs up to date, prices their hooks, and adds what follows
+ * Keeps the attach_info of a run's programs up to date, prices their hooks, and adds what follows
  * from those to each snapshot. No error is logged.
  */
 #pragma once

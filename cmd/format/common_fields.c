@@ -87,10 +87,10 @@ static const struct field owner_fields[] = {
 
 static struct json_object *attachments_to_json(const void *member)
 {
-	const struct whereabouts *whereabouts = member;
-	struct json_object *array = whereabouts->hidden ? NULL : jv_array();
+	const struct attach_info *attach_info = member;
+	struct json_object *array = attach_info->hidden ? NULL : jv_array();
 
-	vec_for(attachment, &whereabouts->attachments) {
+	vec_for(attachment, &attach_info->attachments) {
 		struct json_object *entry = jv_append(array, jv_object());
 
 		jv_set(entry, "kind", jv_text(attachment_kind_name(attachment->kind)));
@@ -103,8 +103,8 @@ static bool is_located(const void *member)
 {
 	const struct target *target = member;
 
-	return target->kind != TARGET_SUBPROG && target->whereabouts &&
-	       target->whereabouts->located;
+	return target->kind != TARGET_SUBPROG && target->attach_info &&
+	       target->attach_info->located;
 }
 
 static bool is_program(const void *target)
@@ -113,24 +113,24 @@ static bool is_program(const void *target)
 }
 
 static const struct field owned_fields[] = {
-	{ "owner", AT(whereabouts, owner), KNOWN_IF(whereabouts, owner.known),
+	{ "owner", AT(attach_info, owner), KNOWN_IF(attach_info, owner.known),
 	  .members = owner_fields },
-	{ "memory_bytes", AT(whereabouts, memory_bytes), .zero_is_null = true },
+	{ "memory_bytes", AT(attach_info, memory_bytes), .zero_is_null = true },
 	{},
 };
 
 static const struct field attached_fields[] = { { "attachments", .to_json = attachments_to_json },
 						{} };
-static const struct field program_fields[] = { { VIA(target, whereabouts, attached_fields) }, {} };
+static const struct field program_fields[] = { { VIA(target, attach_info, attached_fields) }, {} };
 
 static const struct field located_fields[] = {
-	{ VIA(target, whereabouts, owned_fields) },
+	{ VIA(target, attach_info, owned_fields) },
 	{ .members = program_fields, .shown = is_program },
 	{ "programs", AT(target, programs), IF_SET },
 	{},
 };
 
-const struct field whereabouts_fields[] = { { .members = located_fields, .shown = is_located },
+const struct field attach_info_fields[] = { { .members = located_fields, .shown = is_located },
 					    {} };
 
 struct json_object *interval_to_json(const void *ends)

@@ -19,7 +19,7 @@ extern const struct field metric_fields[];
 extern const struct field *const place_fields[PLACE_KINDS]; /* of a struct source_line */
 extern const struct field target_fields[];
 extern const struct field prog_fields[]; /* those of a target that a loaded program can have */
-extern const struct field whereabouts_fields[]; /* of a target; none unless it was located */
+extern const struct field attach_info_fields[]; /* of a target; none unless it was located */
 
 /* A field's to_json for double[2]. Null unless both ends are finite. */
 struct json_object *interval_to_json(const void *ends);

@@ -259,7 +259,7 @@ static char *info_labels(const struct registry_entry *entry, const struct row *r
 	labels_append(&labels, "build_id", row->target->build_id);
 	labels_append(&labels, "method", row->method);
 	if (by_owner && row->target->kind == TARGET_PROG)
-		attachments = whereabouts_summary(row->target->whereabouts, ATTACHMENTS_IN_A_LABEL);
+		attachments = attach_info_summary(row->target->attach_info, ATTACHMENTS_IN_A_LABEL);
 	labels_append(&labels, "attachments", attachments);
 	return labels;
 }
@@ -341,8 +341,8 @@ void prometheus_put_owners(FILE *out, const struct report *owners)
 	vec_for(target, &sorted) {
 		AUTO_FREE char *labels = NULL;
 
-		bytes += (*target)->whereabouts->memory_bytes;
-		known &= (*target)->whereabouts->memory_bytes != 0;
+		bytes += (*target)->attach_info->memory_bytes;
+		known &= (*target)->attach_info->memory_bytes != 0;
 		if (target + 1 < sorted.items + sorted.count && !compare_names(target, target + 1))
 			continue;
 		labels_append(&labels, "owner", (*target)->name);

@@ -37,8 +37,8 @@ static char *labels_of(const struct registry *registry, const struct target *tar
 	labels_append(&labels, "type", target->type);
 	labels_append(&labels, "prog", target->prog);
 	labels_append(&labels, "binary", target->binary);
-	if (registry->by_owner && target->whereabouts)
-		labels_append(&labels, "owner", owner_name(&target->whereabouts->owner));
+	if (registry->by_owner && target->attach_info)
+		labels_append(&labels, "owner", owner_name(&target->attach_info->owner));
 	return labels;
 }
 

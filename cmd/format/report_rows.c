@@ -152,7 +152,7 @@ static bool hook_applies(const void *hook)
 
 static const struct field located_target_fields[] = {
 	{ .members = target_fields },
-	{ .members = whereabouts_fields, .late = LATEST },
+	{ .members = attach_info_fields, .late = LATEST },
 	{},
 };
 

@@ -117,7 +117,7 @@ int store_create(struct store *store)
 	return err;
 }
 
-struct bpf_map *store_stand_in(const struct bpf_object *object, enum store_map map)
+struct bpf_map *store_placeholder(const struct bpf_object *object, enum store_map map)
 {
 	return bpf_object__find_map_by_name(object, maps[map].name);
 }

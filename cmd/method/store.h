@@ -44,7 +44,7 @@ int store_report_absent(const struct store *store, const struct method_config *c
 /* Makes the maps, unless there is nothing to keep. It needs clearing even after a failure. */
 int store_create(struct store *store);
 /* The map of a BPF object that stands in for one of the store's. */
-struct bpf_map *store_stand_in(const struct bpf_object *object, enum store_map map);
+struct bpf_map *store_placeholder(const struct bpf_object *object, enum store_map map);
 void store_clear(struct store *store);
 
 /* Adds the costs and their losses to series that have their readings, and fills `by`. */

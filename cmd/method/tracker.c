@@ -142,11 +142,11 @@ static int compare_tracked(const void *a, const void *b)
 /* Another profiler's links count too, or two would keep a program loaded for each other. */
 static void take_census(struct tracker *tracker, struct census *census)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 
 	census->taken = true;
 	read_reference_counts(tracker, census);
-	vec_for(link, prog_survey_links(survey)) {
+	vec_for(link, prog_scan_links(scan)) {
 		struct tracked *key = &(struct tracked){ .id = link->target_id };
 		struct tracked **found = bsearch(&key, tracker->progs.items, tracker->progs.count,
 						 sizeof(struct tracked *), compare_tracked);

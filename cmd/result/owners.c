@@ -33,7 +33,7 @@ struct sum {
 
 static pid_t owner_of(const struct member *member)
 {
-	return member->rows->target->whereabouts->owner.pid;
+	return member->rows->target->attach_info->owner.pid;
 }
 
 static int compare_members(const void *left, const void *right)
@@ -64,12 +64,12 @@ static int compare_maps(const void *a, const void *b)
 	return COMPARE(((const struct map_size *)a)->id, ((const struct map_size *)b)->id);
 }
 
-static void add_up_memory(const struct members *members, struct whereabouts *sum)
+static void add_up_memory(const struct members *members, struct attach_info *sum)
 {
 	bool known = true;
 
 	vec_for(member, members) {
-		const struct whereabouts *own = member->rows->target->whereabouts;
+		const struct attach_info *own = member->rows->target->attach_info;
 
 		known &= own->memory_bytes != 0;
 		sum->memory_bytes += own->code_bytes;
@@ -86,16 +86,16 @@ static void add_up_memory(const struct members *members, struct whereabouts *sum
 
 static const struct target *add_target(struct report *report, const struct members *members)
 {
-	const struct owner *owner = &members->items->rows->target->whereabouts->owner;
+	const struct owner *owner = &members->items->rows->target->attach_info->owner;
 	struct target *target = targets_add(&report->owners, TARGET_OWNER, owner_name(owner));
-	struct whereabouts *sum = xcalloc(1, sizeof(*sum));
+	struct attach_info *sum = xcalloc(1, sizeof(*sum));
 
 	sum->located = true;
 	sum->owner = *owner;
 	sum->owner.cgroup = xstrdup(owner->cgroup);
 	add_up_memory(members, sum);
-	target->whereabouts = target->detail = sum;
-	target->detail_free = whereabouts_free;
+	target->attach_info = target->detail = sum;
+	target->detail_free = attach_info_free;
 	target->programs = members->count;
 	return target;
 }

@@ -67,7 +67,7 @@ static int add_function(struct targets *targets)
 
 static int add_program(struct subject *subject, struct targets *targets)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	struct bpf_prog_info info;
 
 	for (size_t i = 0; i < ARRAY_SIZE(subject->objects); i++) {
@@ -78,7 +78,7 @@ static int add_program(struct subject *subject, struct targets *targets)
 	}
 	return prog_read_info(bpf_program__fd(subject->objects[COPY_PROBED]->progs.bpfprof__known),
 			      &info)
-		       ?: prog_add_target(survey, info.id, targets);
+		       ?: prog_add_target(scan, info.id, targets);
 }
 
 int subject_open(struct subject *subject, struct targets *targets)

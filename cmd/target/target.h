@@ -5,7 +5,7 @@
 #include <linux/types.h>
 
 #include "base/note.h"
-#include "target/whereabouts.h"
+#include "target/attach_info.h"
 
 enum target_kind {
 	TARGET_PROG,
@@ -38,7 +38,7 @@ struct target {
 	char *type;
 	const char *verdict_type; /* a literal: whose verdicts it returns, if not its own */
 	char *prog; /* a subprogram's program */
-	const struct whereabouts *whereabouts; /* of a loaded program or an owner; in `detail` */
+	const struct attach_info *attach_info; /* of a loaded program or an owner; in `detail` */
 	struct syscall_cost syscall_cost; /* since the run began */
 	__u32 programs; /* how many an owner has */
 	__u32 extends; /* the id of the program in which this freplace program runs */

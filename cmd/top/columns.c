@@ -20,14 +20,14 @@ static const char *name_of(const struct entry *entry)
 
 static const char *owner_of(const struct entry *entry)
 {
-	const struct owner *owner = &entry->target->whereabouts->owner;
+	const struct owner *owner = &entry->target->attach_info->owner;
 
 	return owner->known || entry->target->kind == TARGET_OWNER ? owner_name(owner) : NULL;
 }
 
 static double pid_of(const struct entry *entry)
 {
-	const struct owner *owner = &entry->target->whereabouts->owner;
+	const struct owner *owner = &entry->target->attach_info->owner;
 
 	return owner->known ? (double)owner->pid : NAN;
 }
@@ -54,7 +54,7 @@ static double percent_alone_of(const struct entry *entry)
 
 static double kibibytes_of(const struct entry *entry)
 {
-	__u64 bytes = entry->target->whereabouts->memory_bytes;
+	__u64 bytes = entry->target->attach_info->memory_bytes;
 
 	return bytes ? (double)bytes / 1024 : NAN;
 }

@@ -19,13 +19,13 @@ static void fail_if(struct detail *detail, int err)
 
 static int open_probes(struct detail *detail, __u32 id)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
-	int err = prog_add_target(survey, id, &detail->targets);
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
+	int err = prog_add_target(scan, id, &detail->targets);
 
 	if (err)
 		return err == -ENOENT ? log_err(err, "the program has been unloaded") : err;
 	prog_add_subprogs(detail->targets.items[0], "*", &detail->targets);
-	progs_locate(survey, detail->targets.items, 1, false);
+	progs_locate(scan, detail->targets.items, 1, false);
 	return method_set_add(&detail->methods, detail->targets.items, detail->targets.count)
 		       ?: method_set_start(&detail->methods);
 }

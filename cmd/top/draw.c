@@ -103,7 +103,7 @@ static void draw_charts(const struct ui *ui, struct canvas *canvas, struct area 
 			    entry->attached);
 	else
 		canvas_left(canvas, y, 0, canvas->width, STYLE_HEADING, "History of %s  %s",
-			    entry->target->name, entry->target->whereabouts->owner.cgroup ?: "");
+			    entry->target->name, entry->target->attach_info->owner.cgroup ?: "");
 	chart_history(canvas, (struct area){ y + 1, 0, height - 1, canvas->width }, entry);
 }
 

@@ -108,7 +108,7 @@ static void draw_identity(const struct ui *ui, struct canvas *canvas, int y, con
 {
 	const struct target *target = ui->detail->targets.items[0];
 	const struct entry *entry = ui_selected(ui);
-	const struct owner *owner = entry ? &entry->target->whereabouts->owner : NULL;
+	const struct owner *owner = entry ? &entry->target->attach_info->owner : NULL;
 	int x = canvas_left(canvas, y, 0, canvas->width / 2, STYLE_BOLD, "%s", target->name);
 
 	x += canvas_left(canvas, y, x, canvas->width, STYLE_PLAIN, "  id %u  %s", target->id,

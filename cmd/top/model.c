@@ -13,7 +13,7 @@ static int compare_ids(const void *a, const void *b)
 
 __u32 entry_id(const struct target *target)
 {
-	return target->kind == TARGET_OWNER ? (__u32)target->whereabouts->owner.pid + 1
+	return target->kind == TARGET_OWNER ? (__u32)target->attach_info->owner.pid + 1
 					    : target->id;
 }
 
@@ -93,7 +93,7 @@ void model_update(struct model *model, struct report *report, bool sample)
 		entry->target = row->target;
 		free(take_ptr(entry->attached));
 		if (!model->of_owners)
-			entry->attached = whereabouts_summary(row->target->whereabouts, 1);
+			entry->attached = attach_info_summary(row->target->attach_info, 1);
 		if (entry->id == model->probed_id && row->run_cnt)
 			mend_probed_row(model, row);
 		free(entry->error);
@@ -171,7 +171,7 @@ void entry_history(const struct entry *entry, enum top_stat stat, double *values
 bool entry_shows_note(const struct entry *entry, const struct note *note)
 {
 	return !note_has_trait(note->id, TRAIT_OF_HOOK) || entry->target->kind == TARGET_OWNER ||
-	       whereabouts_has_costly_hook(entry->target->whereabouts);
+	       attach_info_has_costly_hook(entry->target->attach_info);
 }
 
 const char *entry_warning(const struct entry *entry)

@@ -118,7 +118,7 @@ static void list_rows(const void *result, const struct row_writer *writer)
 
 	vec_for(row, &interval->report->rows) {
 		const struct entry *entry = model_find(interval->model, entry_id(row->target));
-		const struct owner *owner = &row->target->whereabouts->owner;
+		const struct owner *owner = &row->target->attach_info->owner;
 		struct top_row whole = { report_row_of(interval->report, row), entry,
 					 owner->known ? owner : NULL };
 

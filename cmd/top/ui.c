@@ -106,7 +106,7 @@ static enum ui_request press_in_list(struct ui *ui, int key)
 		if (!ui->shown.count)
 			break;
 		if (ui->model->of_owners) {
-			const struct owner *owner = &ui_selected(ui)->target->whereabouts->owner;
+			const struct owner *owner = &ui_selected(ui)->target->attach_info->owner;
 
 			show_other_list(ui, owner->known ? owner->comm : "");
 			break;

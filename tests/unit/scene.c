@@ -13,8 +13,8 @@ struct series *scene_add(struct scene *scene, const char *name)
 
 	target->id = 7 + target->index;
 	target->type = xstrdup("xdp");
-	target->whereabouts = target->detail = xcalloc(1, sizeof(struct whereabouts));
-	target->detail_free = whereabouts_free;
+	target->attach_info = target->detail = xcalloc(1, sizeof(struct attach_info));
+	target->detail_free = attach_info_free;
 	scene->snapshot.elapsed_ns = 10 * NS_PER_S;
 	scene->snapshot.taken_ns = 86400 * NS_PER_S + 5 * NS_PER_MS;
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {

@@ -92,7 +92,7 @@ TEST(the_schema_has_the_fields_of_the_tables_and_no_others)
 		const struct field *tables[3];
 	} definitions[] = {
 		{ "row", { report_rows.fields, top_rows.fields } },
-		{ "target", { target_fields, whereabouts_fields } },
+		{ "target", { target_fields, attach_info_fields } },
 		{ "comparison", { comparison_rows.fields } },
 		{ "record", { record_fields, run_metrics, record_call_fields } },
 		{ "line", { annotation_rows.fields } },

@@ -7,13 +7,13 @@
 static struct series *add_owned(struct scene *scene, pid_t pid, __u32 map, __u64 runs, __u64 cost)
 {
 	struct series *series = scene_add(scene, "program");
-	struct whereabouts *whereabouts = series->target->detail;
+	struct attach_info *attach_info = series->target->detail;
 
-	*whereabouts = (struct whereabouts){ .located = true,
+	*attach_info = (struct attach_info){ .located = true,
 					     .owner = { pid != 0, pid, "agent", NULL },
 					     .code_bytes = 4096,
 					     .memory_bytes = 1004096 };
-	*vec_push(&whereabouts->maps) = (struct map_size){ map, 1000000 };
+	*vec_push(&attach_info->maps) = (struct map_size){ map, 1000000 };
 	if (runs)
 		scene_run(series, runs, cost);
 	scene->view.group_owner = true;
@@ -23,7 +23,7 @@ static struct series *add_owned(struct scene *scene, pid_t pid, __u32 map, __u64
 static const struct row *instructions_of(const struct report *report, pid_t pid)
 {
 	vec_for(row, &report->rows) {
-		if (row->target->whereabouts->owner.pid == pid &&
+		if (row->target->attach_info->owner.pid == pid &&
 		    !strcmp(row->metric->name, "instructions"))
 			return row;
 	}
@@ -65,7 +65,7 @@ TEST(any_programs_add_up_to_their_owners)
 			assert_int_equal(row->run_cnt, runs[pid]);
 			assert_int_equal(row->value, totals[pid]);
 			assert_int_equal(row->hook.total, totals[pid] + hooks[pid]);
-			assert_int_equal(row->target->whereabouts->memory_bytes,
+			assert_int_equal(row->target->attach_info->memory_bytes,
 					 4096 * programs[pid] +
 						 1000000ULL * __builtin_popcountll(maps[pid]));
 		}

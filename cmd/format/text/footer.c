@@ -116,8 +116,8 @@ void footer_print(const struct report *report, struct output *output)
 	vec_for(row, &report->rows)
 		collect_notes(&list, row,
 			      hooks || report->view.group_owner ||
-				      (row->target->whereabouts &&
-				       whereabouts_has_costly_hook(row->target->whereabouts)));
+				      (row->target->attach_info &&
+				       attach_info_has_costly_hook(row->target->attach_info)));
 	print_overhead(report, output);
 	if (hooks)
 		fputs("hook: an estimate of what it costs to reach a program, from an empty one\n",

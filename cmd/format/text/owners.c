@@ -56,13 +56,13 @@ static void add_with_hooks(struct table *table, const struct report *report,
 static void add_line(struct table *table, const struct report *report, const struct output *output,
 		     const struct metrics *metrics, const struct row *rows)
 {
-	const struct whereabouts *whereabouts = rows->target->whereabouts;
+	const struct attach_info *attach_info = rows->target->attach_info;
 	size_t count = report_rows_of_target(report, rows);
 
 	table_end_line(table);
 	table_left(table, "%s", rows->target->name);
 	table_right(table, "%s",
-		    whereabouts->owner.known ? digits_count(false, whereabouts->owner.pid).text
+		    attach_info->owner.known ? digits_count(false, attach_info->owner.pid).text
 					     : "-");
 	table_count(table, output, rows->target->programs);
 	table_count_if(table, output, rows->has_runs, rows->run_cnt);
@@ -76,7 +76,7 @@ static void add_line(struct table *table, const struct report *report, const str
 		if (metrics->has_shared_hooks)
 			add_with_hooks(table, report, output, row, row->hook.alone.total);
 	}
-	table_right(table, "%s", digits_bytes(whereabouts->memory_bytes).text);
+	table_right(table, "%s", digits_bytes(attach_info->memory_bytes).text);
 }
 
 void owners_print(const struct report *report, struct output *output)

@@ -22,12 +22,12 @@ static __u32 first_cell(const struct fentry_arrays *arrays, __u32 site, __u32 sh
 
 static bool has_shard_for_each_cpu(const struct fentry_arrays *arrays)
 {
-	return !arrays->kernel->settings.shared;
+	return !arrays->object->settings.shared;
 }
 
 size_t fentry_shard_kind(const struct fentry_arrays *arrays, __u32 shard)
 {
-	const struct counters *counters = arrays->kernel->plan->counters;
+	const struct counters *counters = arrays->object->plan->counters;
 
 	return has_shard_for_each_cpu(arrays) ? counters_kind_of(counters, shard)
 					      : shard % counters->kinds;
@@ -38,7 +38,7 @@ size_t fentry_shard_kind(const struct fentry_arrays *arrays, __u32 shard)
  */
 static __u32 slot_count(const struct fentry_arrays *arrays)
 {
-	return arrays->sparse ? arrays->kernel->settings.kinds : arrays->kernel->settings.cpu_limit;
+	return arrays->sparse ? arrays->object->settings.kinds : arrays->object->settings.cpu_limit;
 }
 
 static struct fentry_state *slot_at(const struct fentry_arrays *arrays, __u32 site, __u32 slot)
@@ -48,13 +48,13 @@ static struct fentry_state *slot_at(const struct fentry_arrays *arrays, __u32 si
 
 static __u32 slot_kind(const struct fentry_arrays *arrays, __u32 slot)
 {
-	return arrays->sparse ? slot : counters_kind_of(arrays->kernel->plan->counters, slot);
+	return arrays->sparse ? slot : counters_kind_of(arrays->object->plan->counters, slot);
 }
 
 /* A template has its kind's first shard, from which add_state() goes on in the same way. */
 static __u32 fentry_shard_of(const struct fentry_arrays *arrays, __u32 slot)
 {
-	__u32 kinds = arrays->kernel->settings.kinds;
+	__u32 kinds = arrays->object->settings.kinds;
 
 	if (arrays->sparse || has_shard_for_each_cpu(arrays))
 		return slot;
@@ -63,12 +63,12 @@ static __u32 fentry_shard_of(const struct fentry_arrays *arrays, __u32 slot)
 
 static void prepare_memory(const struct fentry_arrays *arrays, __u32 every)
 {
-	__u32 shard_rows = arrays->shards / arrays->kernel->settings.kinds;
+	__u32 shard_rows = arrays->shards / arrays->object->settings.kinds;
 
 	for (size_t i = 0; i < arrays->cells.count; i++) {
 		struct fentry_cell *cell = element(&arrays->cells, i);
 
-		for (__u32 value = 0; value < arrays->kernel->settings.value_count; value++)
+		for (__u32 value = 0; value < arrays->object->settings.value_count; value++)
 			cell->tallies[value].min = ~0ULL;
 	}
 	for (__u32 site = 0; site < arrays->sites.count; site++) {
@@ -119,7 +119,7 @@ __u32 fentry_lanes(const struct fentry_settings *settings)
 
 int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 every)
 {
-	const struct fentry_settings *settings = &arrays->kernel->settings;
+	const struct fentry_settings *settings = &arrays->object->settings;
 	/* These take the runs that are measured only for their callers' sake. */
 	size_t spare_cells = settings->nested && settings->sampled ? arrays->shards : 0;
 	size_t sites = arrays->first_target + targets;
@@ -137,7 +137,7 @@ int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 eve
 		      ?: create_array(&arrays->states, "states", fentry_state_size(settings),
 				      sites * slot_count(arrays));
 	err = err ?: create_array(&arrays->sites, "sites", sizeof(struct fentry_site), sites);
-	arrays->store = *arrays->kernel->store;
+	arrays->store = *arrays->object->store;
 	arrays->store.targets = sites;
 	arrays->store.metrics = settings->value_count;
 	arrays->store.cpus = settings->cpu_limit;
@@ -166,7 +166,7 @@ void fentry_arrays_clear(struct fentry_arrays *arrays)
 {
 	if (arrays->sparse && arrays->sites.base)
 		sparse_states_delete(arrays->sparse, arrays->first_key,
-				     arrays->sites.count * arrays->kernel->settings.cpu_limit);
+				     arrays->sites.count * arrays->object->settings.cpu_limit);
 	clear_array(&arrays->states);
 	clear_array(&arrays->cells);
 	clear_array(&arrays->sites);
@@ -175,7 +175,7 @@ void fentry_arrays_clear(struct fentry_arrays *arrays)
 
 __u32 fentry_state_key(const struct fentry_arrays *arrays, __u32 site, __u32 cpu)
 {
-	return arrays->first_key + site * arrays->kernel->settings.cpu_limit + cpu;
+	return arrays->first_key + site * arrays->object->settings.cpu_limit + cpu;
 }
 
 const struct fentry_state *fentry_state_at(const struct fentry_arrays *arrays, __u32 site,
@@ -239,7 +239,7 @@ void fentry_forget_open_runs(const struct fentry_arrays *arrays, __u32 site)
 {
 	AUTO_FREE struct fentry_state *copy = xcalloc(1, arrays->states.stride);
 
-	for (__u32 cpu = 0; cpu < arrays->kernel->settings.cpu_limit; cpu++) {
+	for (__u32 cpu = 0; cpu < arrays->object->settings.cpu_limit; cpu++) {
 		__u32 key = fentry_state_key(arrays, site, cpu);
 
 		if (!arrays->sparse) {
@@ -252,15 +252,15 @@ void fentry_forget_open_runs(const struct fentry_arrays *arrays, __u32 site)
 	}
 }
 
-struct calibration fentry_least_baseline(const struct fentry_kernel *kernel,
+struct calibration fentry_least_baseline(const struct fentry_object *object,
 					 const struct fentry_overheads *costs, __u32 value)
 {
 	struct calibration least = {};
 
-	for (size_t kind = 0; kind < kernel->settings.kinds; kind++) {
+	for (size_t kind = 0; kind < object->settings.kinds; kind++) {
 		const struct calibration *own = &costs->on[kind].baseline[value];
 
-		if (!counters_exist_on(kernel->plan->counters, kernel->settings.metrics[value],
+		if (!counters_exist_on(object->plan->counters, object->settings.metrics[value],
 				       kind))
 			continue;
 		if (!own->done)
@@ -273,23 +273,23 @@ struct calibration fentry_least_baseline(const struct fentry_kernel *kernel,
 	return least;
 }
 
-__u64 fentry_excess(const struct fentry_kernel *kernel, const struct fentry_overheads *costs,
+__u64 fentry_excess(const struct fentry_object *object, const struct fentry_overheads *costs,
 		    size_t kind, __u32 value)
 {
 	return llround(fmax(costs->on[kind].baseline[value].per_run -
-				    fentry_least_baseline(kernel, costs, value).per_run,
+				    fentry_least_baseline(object, costs, value).per_run,
 			    0));
 }
 
-static struct fentry_cost cost_on(const struct fentry_kernel *kernel,
+static struct fentry_cost cost_on(const struct fentry_object *object,
 				  const struct fentry_overheads *costs, size_t kind)
 {
 	struct fentry_cost cost = {};
 
-	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+	for (__u32 i = 0; i < object->settings.value_count; i++) {
 		cost.baseline[i] = llround(costs->on[kind].baseline[i].per_run);
 		cost.whole[i] = llround(costs->on[kind].whole[i].per_run);
-		cost.excess[i] = fentry_excess(kernel, costs, kind, i);
+		cost.excess[i] = fentry_excess(object, costs, kind, i);
 	}
 	return cost;
 }
@@ -301,8 +301,8 @@ void fentry_set_costs(const struct fentry_arrays *arrays, __u32 site,
 		struct fentry_state *state = slot_at(arrays, site, slot);
 		size_t kind = slot_kind(arrays, slot);
 
-		state->cost = cost_on(arrays->kernel, &in[CONTEXT_BOUND], kind);
-		state->migratable = cost_on(arrays->kernel, &in[CONTEXT_MIGRATABLE], kind);
+		state->cost = cost_on(arrays->object, &in[CONTEXT_BOUND], kind);
+		state->migratable = cost_on(arrays->object, &in[CONTEXT_MIGRATABLE], kind);
 	}
 }
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "method/fentry/kernel.h"
+#include "method/fentry/object.h"
 #include "method/fentry/sparse.h"
 
 /* Where calibration needs them, these come before the sites of the targets. */
@@ -24,7 +24,7 @@ struct fentry_array {
 };
 
 struct fentry_arrays {
-	struct fentry_kernel *kernel;
+	struct fentry_object *object;
 	__u32 first_target; /* its site */
 	__u32 shards;
 	__u32 lanes;
@@ -49,10 +49,10 @@ struct fentry_overheads {
 
 /* The lowest baseline of a value, which rows show. It is `done` if each kind that counts it has
  * one. */
-struct calibration fentry_least_baseline(const struct fentry_kernel *kernel,
+struct calibration fentry_least_baseline(const struct fentry_object *object,
 					 const struct fentry_overheads *costs, __u32 value);
 /* What that kind's baseline is above the lowest. */
-__u64 fentry_excess(const struct fentry_kernel *kernel, const struct fentry_overheads *costs,
+__u64 fentry_excess(const struct fentry_object *object, const struct fentry_overheads *costs,
 		    size_t kind, __u32 value);
 
 __u32 fentry_lanes(const struct fentry_settings *settings);

@@ -10,10 +10,10 @@
 /* The skeleton's own arrays only stand in for those that the copy works on. */
 static int map_of_copy(const struct fentry_arrays *arrays, int fd)
 {
-	const struct fentry_bpf *skeleton = arrays->kernel->skeleton;
+	const struct fentry_bpf *skeleton = arrays->object->skeleton;
 
 	for (enum store_map map = 0; arrays->store.created && map < STORE_MAPS; map++) {
-		if (fd == bpf_map__fd(store_stand_in(skeleton->obj, map)))
+		if (fd == bpf_map__fd(store_placeholder(skeleton->obj, map)))
 			return arrays->store.fds[map];
 	}
 	if (fd == bpf_map__fd(skeleton->maps.states))
@@ -58,16 +58,16 @@ static int load_copy(const struct fentry_arrays *arrays, const struct bpf_progra
 static int hook_load(const struct fentry_arrays *arrays, const struct bpf_program *program,
 		     const struct fentry_place *place)
 {
-	const struct fentry_kernel *kernel = arrays->kernel;
+	const struct fentry_object *object = arrays->object;
 	const __u64 patches[PATCH_COUNT] = {
 		[PATCH_SITE] = place->site,
 		[PATCH_FIRST_STATE] = fentry_state_key(arrays, place->site, 0),
 		[PATCH_GUARD] = place->guard,
-		[PATCH_SAMPLED] = kernel->settings.sampled,
-		[PATCH_CPU_LIMIT] = kernel->settings.cpu_limit,
+		[PATCH_SAMPLED] = object->settings.sampled,
+		[PATCH_CPU_LIMIT] = object->settings.cpu_limit,
 		[PATCH_FUNCS] = place->funcs,
-		[PATCH_MIGRATION_OFFSET] = kernel->migration_offset,
-		[PATCH_PREEMPT_COUNT] = kernel->store->settings.task.preempt_btf_id,
+		[PATCH_MIGRATION_OFFSET] = object->migration_offset,
+		[PATCH_PREEMPT_COUNT] = object->store->settings.task.preempt_btf_id,
 		[PATCH_RET_SLOT] = place->ret_slot,
 		[PATCH_DEVICE] = place->device,
 	};
@@ -96,17 +96,17 @@ static int hook_attach(int prog_fd, struct fentry_hook *hook)
 int fentry_attach(const struct fentry_arrays *arrays, const struct fentry_place *place,
 		  struct fentry_pair *pair)
 {
-	const struct fentry_kernel *kernel = arrays->kernel;
-	const struct fentry_settings *settings = &kernel->settings;
-	bool needs_exit = settings->value_count || settings->by_ret || kernel->store->by[BY_RET] ||
+	const struct fentry_object *object = arrays->object;
+	const struct fentry_settings *settings = &object->settings;
+	bool needs_exit = settings->value_count || settings->by_ret || object->store->by[BY_RET] ||
 			  settings->trace;
 	/* Loading takes milliseconds, for which the target should not pay for half a pair. */
-	AUTO_CLOSE int entry_fd = hook_load(arrays, kernel->entry, place);
+	AUTO_CLOSE int entry_fd = hook_load(arrays, object->entry, place);
 	int err = entry_fd < 0 ? entry_fd : 0;
 
 	/* The exit comes first and goes last, so that no run is opened that cannot be closed. */
 	if (!err && needs_exit)
-		err = hook_attach(hook_load(arrays, kernel->exit, place), &pair->exit);
+		err = hook_attach(hook_load(arrays, object->exit, place), &pair->exit);
 	err = err ?: hook_attach(take_fd(entry_fd), &pair->entry);
 	if (err)
 		fentry_detach(pair);

@@ -85,9 +85,9 @@ static void take_reading(struct readings *readings, const struct fentry_tally *t
 
 static int take_readings(const struct empty_prog *prog, __u32 site, struct calibration *results)
 {
-	const struct fentry_kernel *kernel = prog->arrays->kernel;
+	const struct fentry_object *object = prog->arrays->object;
 	const struct fentry_cell *cell = fentry_cell_at(prog->arrays, site, 0, 0);
-	__u32 count = kernel->settings.value_count;
+	__u32 count = object->settings.value_count;
 	AUTO_FREE struct readings *readings = xcalloc(count, sizeof(*readings));
 	__u64 deadline_ns = 0;
 	size_t fewest = 0;
@@ -101,16 +101,16 @@ static int take_readings(const struct empty_prog *prog, __u32 site, struct calib
 		fewest = READINGS;
 		for (__u32 i = 0; i < count; i++) {
 			take_reading(&readings[i], &cell->tallies[i], run >= WARM_UP_RUNS);
-			if (counters_exist_on(kernel->plan->counters, kernel->settings.metrics[i],
+			if (counters_exist_on(object->plan->counters, object->settings.metrics[i],
 					      prog->kind))
 				fewest = MIN(fewest, readings[i].count);
 		}
 		if (run < WARM_UP_RUNS + READINGS)
 			continue;
-		fentry_kernel_tend(kernel);
+		fentry_object_tend(object);
 		deadline_ns = deadline_ns
 				      ?: clock_now_ns() + PATIENCE_NS +
-						 METRIC_MAX * kernel->plan->turn_ns;
+						 METRIC_MAX * object->plan->turn_ns;
 		if (clock_now_ns() > deadline_ns)
 			break;
 	}
@@ -152,7 +152,7 @@ static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context
 
 	err = err ?: attach(&prog, SITE_CALLEE, costs->shape.guard);
 	err = err ?: take_readings(&prog, SITE_CALLER, whole);
-	for (__u32 i = 0; i < arrays->kernel->settings.value_count; i++) {
+	for (__u32 i = 0; i < arrays->object->settings.value_count; i++) {
 		whole[i].per_run = MAX(whole[i].per_run - alone[i].per_run, 0);
 		if (!whole[i].done || !alone[i].done)
 			costs->in[context].on[kind].baseline[i] = whole[i] = (struct calibration){};
@@ -165,21 +165,21 @@ static int measure(const struct fentry_arrays *arrays, enum fentry_context conte
 {
 	int err = measure_baseline(arrays, context, kind, costs);
 
-	return err || !arrays->kernel->settings.nested
+	return err || !arrays->object->settings.nested
 		       ? err
 		       : measure_whole(arrays, context, kind, costs);
 }
 
 int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs)
 {
-	struct metric_plan *plan = arrays->kernel->plan;
+	struct metric_plan *plan = arrays->object->plan;
 	struct affinity allowed = affinity_get();
 	int err = 0;
 
 	for (size_t kind = 0; !err && kind < plan->counters->kinds; kind++) {
 		metric_plan_move_to(plan, kind);
 		err = measure(arrays, CONTEXT_BOUND, kind, costs);
-		if (!err && arrays->kernel->migration_offset)
+		if (!err && arrays->object->migration_offset)
 			err = measure(arrays, CONTEXT_MIGRATABLE, kind, costs);
 		else
 			costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
@@ -215,7 +215,7 @@ int fentry_find_price(const struct fentry_arrays *arrays, struct price *price)
 	struct empty_prog prog = empty_prog_new(arrays, CONTEXT_BOUND, 0, false, 1);
 	double bare_ns = 0, counted_ns = 0, measured_ns = 0;
 	int err = time_runs(&prog, &bare_ns)
-			  ?: attach(&prog, SITE_CALLER, arrays->kernel->has_switches);
+			  ?: attach(&prog, SITE_CALLER, arrays->object->has_switches);
 
 	fentry_set_every(arrays, SITE_CALLER, UINT32_MAX);
 	err = err ?: time_runs(&prog, &counted_ns);

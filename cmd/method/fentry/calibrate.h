@@ -6,7 +6,7 @@
 
 /* What the probes' cost depends on. */
 struct fentry_shape {
-	const struct fentry_kernel *kernel;
+	const struct fentry_object *object;
 	bool subprog;
 	bool guard;
 	__u32 arg_count;

@@ -117,8 +117,8 @@ static int fentry_service(struct method *method)
 
 	if (self->turn_fd >= 0)
 		ticker_clear(self->turn_fd);
-	vec_for(kernel, &self->kernels)
-		fentry_kernel_tend(*kernel);
+	vec_for(object, &self->objects)
+		fentry_object_tend(*object);
 	if (!rationer_service(&self->rationer))
 		fentry_release_dropped(self);
 	return 0;
@@ -164,14 +164,14 @@ static void fentry_clear(struct method *method)
 
 	while (self->groups.count)
 		fentry_group_free(self, self->groups.items[--self->groups.count]);
-	vec_for(kernel, &self->kernels) {
-		fentry_kernel_clear(*kernel);
-		free(*kernel);
+	vec_for(object, &self->objects) {
+		fentry_object_clear(*object);
+		free(*object);
 	}
 	vec_for(costs, &self->costs)
 		free(*costs);
 	vec_free(&self->groups);
-	vec_free(&self->kernels);
+	vec_free(&self->objects);
 	vec_free(&self->costs);
 	vec_free(&self->added);
 	sparse_states_clear(&self->sparse);

@@ -31,59 +31,59 @@ static bool may_lose_cpu(enum bpf_prog_type type)
 }
 
 /* A context switch spoils the counters, and what callers learn about their callees. */
-static bool needs_guard(const struct fentry_kernel *kernel)
+static bool needs_guard(const struct fentry_object *object)
 {
-	return kernel->settings.counter_count || kernel->settings.nested ||
-	       metric_set_find(kernel->plan->metrics, "cpu_time") >= 0;
+	return object->settings.counter_count || object->settings.nested ||
+	       metric_set_find(object->plan->metrics, "cpu_time") >= 0;
 }
 
-static struct fentry_shape shape_of(const struct fentry_kernel *kernel, const struct target *target)
+static struct fentry_shape shape_of(const struct fentry_object *object, const struct target *target)
 {
 	__u32 arg_count = 0;
 
 	free(fentry_try_target(target, &arg_count));
 	return (struct fentry_shape){
-		.kernel = kernel,
+		.object = object,
 		/* The kernel gives an empty entry function one argument, none, or all five. */
 		.subprog = target->kind == TARGET_SUBPROG || (arg_count > 1 && arg_count < 5),
-		.guard = needs_guard(kernel) && may_lose_cpu(target_prog(target)->type),
+		.guard = needs_guard(object) && may_lose_cpu(target_prog(target)->type),
 		.arg_count = arg_count,
 	};
 }
 
 /* Finds the programs for the group's settings, or loads them. */
-static int choose_kernel(struct fentry *fentry, struct fentry_arrays *arrays)
+static int choose_object(struct fentry *fentry, struct fentry_arrays *arrays)
 {
-	struct fentry_kernel wanted = { .plan = &fentry->plan, .store = &fentry->store };
+	struct fentry_object wanted = { .plan = &fentry->plan, .store = &fentry->store };
 	int err = fentry_fit(fentry, arrays, &wanted);
 
 	if (err)
 		return err;
-	vec_for(kernel, &fentry->kernels) {
-		if ((*kernel)->settings.nested == wanted.settings.nested &&
-		    (*kernel)->settings.sparse == wanted.settings.sparse &&
-		    (*kernel)->settings.shared == wanted.settings.shared) {
-			arrays->kernel = *kernel;
+	vec_for(object, &fentry->objects) {
+		if ((*object)->settings.nested == wanted.settings.nested &&
+		    (*object)->settings.sparse == wanted.settings.sparse &&
+		    (*object)->settings.shared == wanted.settings.shared) {
+			arrays->object = *object;
 			return 0;
 		}
 	}
-	err = fentry_kernel_load(&wanted, fentry->method.config,
-				 fentry->kernels.count ? fentry->kernels.items[0] : NULL);
+	err = fentry_object_load(&wanted, fentry->method.config,
+				 fentry->objects.count ? fentry->objects.items[0] : NULL);
 	if (err)
-		fentry_kernel_clear(&wanted);
+		fentry_object_clear(&wanted);
 	else
-		arrays->kernel = *vec_push(&fentry->kernels) = xmemdup(&wanted, sizeof(wanted));
+		arrays->object = *vec_push(&fentry->objects) = xmemdup(&wanted, sizeof(wanted));
 	return err;
 }
 
-static int add_switches(struct fentry *fentry, struct fentry_kernel *kernel)
+static int add_switches(struct fentry *fentry, struct fentry_object *object)
 {
 	struct metric_set set = {};
 	int err;
 
 	metric_set_ensure(&set, "context_switches");
 	err = fentry->switches ? 0 : counters_open(&set, MODE_KERNEL, true, &fentry->switches);
-	return err ?: fentry_kernel_install_switches(kernel, fentry->switches);
+	return err ?: fentry_object_install_switches(object, fentry->switches);
 }
 
 static const struct fentry_costs *find_costs(const struct fentry *fentry,
@@ -92,7 +92,7 @@ static const struct fentry_costs *find_costs(const struct fentry *fentry,
 	vec_for(known, &fentry->costs) {
 		const struct fentry_shape *other = &(*known)->shape;
 
-		if (other->kernel == shape->kernel && other->subprog == shape->subprog &&
+		if (other->object == shape->object && other->subprog == shape->subprog &&
 		    other->guard == shape->guard && other->arg_count == shape->arg_count)
 			return *known;
 	}
@@ -101,12 +101,12 @@ static const struct fentry_costs *find_costs(const struct fentry *fentry,
 
 static bool corrects(const struct fentry *fentry, const struct fentry_group *group)
 {
-	return !fentry->method.config->raw && group->arrays.kernel->settings.value_count;
+	return !fentry->method.config->raw && group->arrays.object->settings.value_count;
 }
 
 static bool needs_price(const struct fentry *fentry, const struct fentry_group *group)
 {
-	return fentry->method.config->budget && !group->arrays.kernel->price.counting_ns;
+	return fentry->method.config->budget && !group->arrays.object->price.counting_ns;
 }
 
 static int add_funcs(struct fentry *fentry, struct fentry_group *group)
@@ -114,14 +114,14 @@ static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 	bool guard = false;
 
 	vec_for(target, &fentry->added) {
-		struct fentry_shape shape = shape_of(group->arrays.kernel, *target);
+		struct fentry_shape shape = shape_of(group->arrays.object, *target);
 
 		*vec_push(&group->funcs) = (struct fentry_func){
 			.target = *target,
 			.group = group,
 			.shape = shape,
 			.pair = FENTRY_DETACHED,
-			.ration = { (*target)->name, &group->arrays.kernel->price,
+			.ration = { (*target)->name, &group->arrays.object->price,
 				    .level.every = fentry->method.config->every }
 		};
 		guard |= shape.guard;
@@ -129,7 +129,7 @@ static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 		    needs_price(fentry, group))
 			group->arrays.first_target = CALIBRATION_SITES;
 	}
-	return guard ? add_switches(fentry, group->arrays.kernel) : 0;
+	return guard ? add_switches(fentry, group->arrays.object) : 0;
 }
 
 /* A program's subprograms follow its entry function in the list, and run in the same context. */
@@ -147,18 +147,18 @@ static void number_sites(const struct fentry *fentry, struct fentry_group *group
 		if (!same_program || first->target->kind != TARGET_PROG)
 			first = func;
 		func->context_site = first->site;
-		first->funcs += group->arrays.kernel->migration_offset != 0;
+		first->funcs += group->arrays.object->migration_offset != 0;
 	}
 }
 
 static int report_uncalibrated(const struct fentry *fentry, const struct fentry_costs *costs)
 {
-	const struct fentry_settings *settings = &costs->shape.kernel->settings;
+	const struct fentry_settings *settings = &costs->shape.object->settings;
 
 	for (__u32 i = 0; i < settings->value_count; i++) {
-		if (!fentry_least_baseline(costs->shape.kernel, &costs->in[CONTEXT_BOUND], i)
+		if (!fentry_least_baseline(costs->shape.object, &costs->in[CONTEXT_BOUND], i)
 			     .done ||
-		    !fentry_least_baseline(costs->shape.kernel, &costs->in[CONTEXT_MIGRATABLE], i)
+		    !fentry_least_baseline(costs->shape.object, &costs->in[CONTEXT_MIGRATABLE], i)
 			     .done)
 			return step_down(fentry->method.config,
 					 "cannot count %s: " FENTRY_PMU_TAKEN,
@@ -226,7 +226,7 @@ static int attach_all(const struct fentry *fentry, struct fentry_group *group)
 
 int fentry_group_open(struct fentry *fentry, struct fentry_group *group)
 {
-	int err = choose_kernel(fentry, &group->arrays) ?: add_funcs(fentry, group);
+	int err = choose_object(fentry, &group->arrays) ?: add_funcs(fentry, group);
 
 	err = err
 		      ?: fentry_arrays_create(&group->arrays, group->funcs.count,
@@ -236,7 +236,7 @@ int fentry_group_open(struct fentry *fentry, struct fentry_group *group)
 	number_sites(fentry, group);
 	err = corrects(fentry, group) ? calibrate(fentry, group) : 0;
 	if (!err && needs_price(fentry, group))
-		err = fentry_find_price(&group->arrays, &group->arrays.kernel->price);
+		err = fentry_find_price(&group->arrays, &group->arrays.object->price);
 	return err ?: attach_all(fentry, group);
 }
 

@@ -50,10 +50,10 @@ static void move_to_store(struct fentry *fentry, enum dimension by)
 	fentry->store.settings.dimensions |= (__u64)fentry->store.by[by] << by;
 }
 
-int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_kernel *kernel)
+int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_object *object)
 {
 	const struct method_config *config = fentry->method.config;
-	struct fentry_settings *settings = &kernel->settings;
+	struct fentry_settings *settings = &object->settings;
 	bool nested = fentry->added.count > 1 || fentry->groups.count;
 	struct usage used = usage_so_far(fentry);
 	size_t cells_left = SPREAD_CELL_BYTES - MIN(used.cells, SPREAD_CELL_BYTES);
@@ -61,7 +61,7 @@ int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentr
 	bool sparse;
 	int err;
 
-	*settings = fentry_settings_of(config, kernel, nested);
+	*settings = fentry_settings_of(config, object, nested);
 	states = fentry_state_size(settings) * (fentry->added.count + CALIBRATION_SITES);
 	sparse = used.states + states * settings->cpu_limit > DENSE_STATE_BYTES;
 	/* A lane is claimed by an exchange. */
@@ -73,7 +73,7 @@ int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentr
 		move_to_store(fentry, BY_CPU);
 		move_to_store(fentry, BY_RET);
 	}
-	*settings = fentry_settings_of(config, kernel, nested);
+	*settings = fentry_settings_of(config, object, nested);
 	arrays->shards = MIN(cells_left / shard_bytes(fentry, settings), settings->cpu_limit);
 	settings->sparse = sparse;
 	settings->shared = sparse || arrays->shards < settings->cpu_limit;

@@ -22,7 +22,7 @@ __u64 fentry_run_count(const struct fentry_group *group, const struct fentry_fun
 {
 	__u64 runs = READ_ONCE(fentry_site_at(&group->arrays, func->site)->stateless_runs);
 
-	for (__u32 cpu = 0; cpu < group->arrays.kernel->settings.cpu_limit; cpu++) {
+	for (__u32 cpu = 0; cpu < group->arrays.object->settings.cpu_limit; cpu++) {
 		const struct fentry_state *state = fentry_state_at(&group->arrays, func->site, cpu);
 
 		runs += state ? READ_ONCE(state->run_cnt) : 0;
@@ -60,7 +60,7 @@ static void read_tally(const struct fentry_tally *live, struct tally *tally)
 
 static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 {
-	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct fentry_object *object = assembly->arrays->object;
 	const struct fentry_cell *cell =
 		fentry_cell_at(assembly->arrays, assembly->func->site, shard, lane);
 	const struct fentry_site *site = fentry_site_at(assembly->arrays, assembly->func->site);
@@ -78,7 +78,7 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 				    (__s64)(site->ret_keys[lane] ^ FENTRY_RET_BIAS));
 	if (by_ret)
 		by_ret->run_cnt += runs;
-	for (__u32 i = 0; i < kernel->settings.value_count; i++) {
+	for (__u32 i = 0; i < object->settings.value_count; i++) {
 		AUTO(tally_clear) struct tally tally = {};
 		int index = assembly->readings[i];
 
@@ -88,12 +88,12 @@ static void add_cell(const struct assembly *assembly, __u32 shard, __u32 lane)
 		if (overheads)
 			tally.nested +=
 				tally.count *
-				fentry_excess(kernel, overheads,
+				fentry_excess(object, overheads,
 					      fentry_shard_kind(assembly->arrays, shard), i);
 		tally_merge(&series->readings.items[index].tally, &tally);
 		if (by_ret)
 			tally_merge(&by_ret->tallies[index], &tally);
-		if (assembly->fentry->method.config->by[BY_CPU] && !kernel->store->by[BY_CPU])
+		if (assembly->fentry->method.config->by[BY_CPU] && !object->store->by[BY_CPU])
 			tally_merge(&slices_get(&series->by[BY_CPU], shard)->tallies[index],
 				    &tally);
 	}
@@ -115,7 +115,7 @@ static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 		slices_get(&series->by[BY_CPU], cpu)->run_cnt = runs;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 		series->lost[loss] += READ_ONCE(state->lost[loss]);
-		for (__u32 i = 0; i < assembly->arrays->kernel->settings.value_count; i++)
+		for (__u32 i = 0; i < assembly->arrays->object->settings.value_count; i++)
 			series->readings.items[assembly->readings[i]].lost[loss] +=
 				READ_ONCE(state->values_lost[i][loss]);
 	}
@@ -126,19 +126,19 @@ static __u64 add_state(const struct assembly *assembly, __u32 cpu)
 
 static void add_readings(struct assembly *assembly)
 {
-	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct fentry_object *object = assembly->arrays->object;
 	const struct fentry_overheads *costs = overheads_of(assembly);
 
-	for (size_t metric = 0; metric < kernel->plan->count; metric++) {
+	for (size_t metric = 0; metric < object->plan->count; metric++) {
 		struct reading *reading =
-			metric_plan_add_reading(kernel->plan, metric, assembly->series);
+			metric_plan_add_reading(object->plan, metric, assembly->series);
 
-		for (__u32 i = 0; i < kernel->settings.value_count; i++) {
-			if (kernel->settings.metrics[i] != metric)
+		for (__u32 i = 0; i < object->settings.value_count; i++) {
+			if (object->settings.metrics[i] != metric)
 				continue;
 			assembly->readings[i] = (int)assembly->series->readings.count - 1;
 			if (costs)
-				reading->overhead = fentry_least_baseline(kernel, costs, i);
+				reading->overhead = fentry_least_baseline(object, costs, i);
 			if (costs && !reading->overhead.done)
 				reading->error = xstrdup(FENTRY_PMU_TAKEN);
 		}
@@ -148,7 +148,7 @@ static void add_readings(struct assembly *assembly)
 static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone)
 {
 	const struct fentry_func *func = assembly->func;
-	const struct fentry_kernel *kernel = assembly->arrays->kernel;
+	const struct fentry_object *object = assembly->arrays->object;
 	const struct counters *switches = assembly->fentry->switches;
 	struct notes *notes = &assembly->series->notes;
 
@@ -160,7 +160,7 @@ static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone
 			notes, NOTE_GAP,
 			"while it was idle, the probes came off to see whether it is still loaded: %llu times, %.1f ms in all",
 			func->gaps, (double)func->gaps_ns / NS_PER_MS);
-	if (overlaps && !kernel->settings.nested && !func->shape.guard)
+	if (overlaps && !object->settings.nested && !func->shape.guard)
 		notes_add(
 			notes, NOTE_NESTED,
 			"it ran inside itself, and an outer run's cost includes the inner runs with their probes");
@@ -169,7 +169,7 @@ static void add_notes(const struct assembly *assembly, __u64 overlaps, bool gone
 			notes, NOTE_DISTURBED,
 			"it interrupted its own probes, so a run may have been paired with another's start");
 	if (func->shape.guard && switches && !switches->count &&
-	    kernel->settings.elapsed == METRIC_SLOTS)
+	    object->settings.elapsed == METRIC_SLOTS)
 		notes_add(notes, NOTE_DISTURBED,
 			  "a run that was preempted includes other threads' work, since %s",
 			  switches->missing[0]);
@@ -179,7 +179,7 @@ static void finish_series(const struct assembly *assembly, bool gone)
 {
 	const struct fentry *fentry = assembly->fentry;
 	const struct fentry_arrays *arrays = assembly->arrays;
-	const struct fentry_settings *settings = &arrays->kernel->settings;
+	const struct fentry_settings *settings = &arrays->object->settings;
 	struct series *series = assembly->series;
 	/* Whether a skipped run was inside the function of `within` is unknown. */
 	__u64 skipped = settings->within ? 0 : assembly->func->misses.entry;

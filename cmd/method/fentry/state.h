@@ -48,8 +48,8 @@ struct fentry {
 	struct store store; /* the pattern for those of the groups */
 	struct sparse_states sparse;
 	struct counters *switches; /* one counter of context switches, once a target needs it */
-	VEC(struct fentry_kernel *)
-	kernels; /* one for each choice of `nested`, `shared` and `sparse` */
+	VEC(struct fentry_object *)
+	objects; /* one for each choice of `nested`, `shared` and `sparse` */
 	VEC(struct fentry_costs *) costs;
 	VEC(const struct target *) added; /* and not yet attached */
 	VEC(struct fentry_group *) groups;
@@ -72,10 +72,10 @@ static inline bool fentry_is_attached(const struct fentry_func *func)
 }
 
 /*
- * memory.c: sets the shards and the sparse states of `arrays`, and the settings of `kernel`, so
+ * memory.c: sets the shards and the sparse states of `arrays`, and the settings of `object`, so
  * that the maps for fentry->added fit in what the limit leaves. Fails if nothing would.
  */
-int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_kernel *kernel);
+int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_object *object);
 
 /* group.c: fills a zeroed group with fentry->added. It needs freeing even after a failure. */
 int fentry_group_open(struct fentry *fentry, struct fentry_group *group);

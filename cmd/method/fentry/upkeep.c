@@ -53,7 +53,7 @@ static void refresh_counts(const struct fentry_group *group, struct fentry_func 
 	func->misses.exit += exit.recursion_misses - func->misses_seen.exit;
 	func->misses_seen = (struct fentry_misses){ entry.recursion_misses, exit.recursion_misses };
 	if (func->costs &&
-	    (on ? entry.run_cnt + group->arrays.kernel->settings.cpu_limit < runs : entry.run_cnt))
+	    (on ? entry.run_cnt + group->arrays.object->settings.cpu_limit < runs : entry.run_cnt))
 		notes_add(
 			&func->notes, NOTE_DISTURBED,
 			"run-time statistics were switched %s after calibration, so costs read too %s",

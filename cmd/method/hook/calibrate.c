@@ -76,9 +76,9 @@ struct empty_run empty_run_measure(const struct metric_set *metrics)
 	return run;
 }
 
-static void call_stand_in(const void *stand_in, bool hooked)
+static void call_hook_target(const void *hook_target, bool hooked)
 {
-	stand_in_call(stand_in, hooked);
+	calibration_target_call(hook_target, hooked);
 }
 
 /* What bpfprof's own use of statistics adds to each run is no cost of the agent's. */
@@ -100,8 +100,8 @@ static void take_off_stats(const struct metric_set *metrics, const struct empty_
 void hook_calibrate(const struct metric_set *metrics, const struct empty_run *before,
 		    struct hook_price *price)
 {
-	struct stand_in stand_in = stand_in_open(price->class);
-	const struct work work = { call_stand_in, &stand_in, stand_in.passes };
+	struct calibration_target hook_target = calibration_target_open(price->class);
+	const struct work work = { call_hook_target, &hook_target, hook_target.passes };
 	struct calibration earlier[METRIC_SLOTS] = {};
 
 	measure(&work, metrics, earlier);
@@ -110,7 +110,7 @@ void hook_calibrate(const struct metric_set *metrics, const struct empty_run *be
 
 		if (part == HOOK_RETURN && !price->class.has_returns)
 			continue;
-		price->why_not = stand_in_attach(&stand_in, part == HOOK_RETURN);
+		price->why_not = calibration_target_attach(&hook_target, part == HOOK_RETURN);
 		measure(&work, metrics, now);
 		for (size_t i = 0; i < metrics->count; i++) {
 			price->parts[part][i] =
@@ -120,7 +120,7 @@ void hook_calibrate(const struct metric_set *metrics, const struct empty_run *be
 			earlier[i] = now[i];
 		}
 	}
-	stand_in_clear(&stand_in);
+	calibration_target_clear(&hook_target);
 	take_off_stats(metrics, before, price);
 	for (size_t i = 0; i < metrics->count; i++)
 		log_debug("%s hook, variant %d, in %s: first %.1f, return %.1f, further %.1f",

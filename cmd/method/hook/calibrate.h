@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * What one class of hook costs, found by putting empty programs on a stand-in. Nothing is logged.
+ * What one class of hook costs, found by putting empty programs on a calibration target. Nothing is
+ * logged.
  */
 #pragma once
 
-#include "method/hook/stand_in.h"
+#include "method/hook/calibration_target.h"
 #include "result/snapshot.h"
 
 /* What each of these adds to a pass through the hook. They are attached in this order. */

@@ -55,7 +55,7 @@ static struct hook_class class_of(const struct attachment *attachment)
 	return class;
 }
 
-static const char *why_no_stand_in(const struct attachment *attachment)
+static const char *why_not_calibrated(const struct attachment *attachment)
 {
 	enum attachment_kind kind = attachment_entry_kind(attachment->kind);
 
@@ -83,8 +83,8 @@ static const struct hook_price *find_price(const struct hooks *hooks, struct hoo
 
 /*
  * The event of one system call hangs on a tracepoint that all of them pass. That is on for as long
- * as the agent is, so no stand-in can show its cost. Where no samples of the slow path show it, it
- * is taken to be that of a raw tracepoint.
+ * as the agent is, so no calibration target can show its cost. Where no samples of the slow path
+ * show it, it is taken to be that of a raw tracepoint.
  */
 static void add_common_tracepoint(const struct hooks *hooks, const struct hook_price *raw,
 				  struct hook_price *price)
@@ -112,7 +112,7 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
 {
 	const struct hook_class raw = { .kind = AT_RAW_TRACEPOINT };
 
-	vec_for(attachment, &target->whereabouts->attachments) {
+	vec_for(attachment, &target->attach_info->attachments) {
 		struct hook_class class = class_of(attachment);
 		bool of_syscall =
 			class.variant == HOOK_SYSCALL_ENTRY || class.variant == HOOK_SYSCALL_EXIT;
@@ -120,7 +120,7 @@ void hooks_calibrate(struct hooks *hooks, const struct target *target)
 
 		if (attachment_traces_syscalls(attachment) && hooks->sample_rate)
 			slow_path_open(&hooks->slow_path, hooks->sample_rate);
-		if (why_no_stand_in(attachment) || find_price(hooks, class))
+		if (why_not_calibrated(attachment) || find_price(hooks, class))
 			continue;
 		if (of_syscall && !find_price(hooks, raw))
 			add_price(hooks, raw);
@@ -137,7 +137,7 @@ void hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, 
 
 	vec_for(target, programs) {
 		struct syscall_cost *cost = &(*target)->syscall_cost;
-		const struct syscall_sharers *sharers = &(*target)->whereabouts->syscall_sharers;
+		const struct syscall_sharers *sharers = &(*target)->attach_info->syscall_sharers;
 
 		if ((*target)->kind != TARGET_PROG || !sharers->owners)
 			continue;
@@ -177,7 +177,9 @@ static const char *why_unpriced(const struct hooks *hooks, const struct attachme
 {
 	const struct hook_price *price = find_price(hooks, class_of(attachment));
 
-	return why_no_stand_in(attachment) ?: price ? price->why_not : "it has just been attached";
+	return why_not_calibrated(attachment)
+		       ?: price ? price->why_not
+				: "it has just been attached";
 }
 
 /* The mean over the program's places. Returns why there is none, or NULL. */
@@ -216,11 +218,11 @@ static const char *add_to_reading(const struct hooks *hooks, const struct attach
 /* Why a program may have a hook although none was found; NULL if it has none. */
 static const char *why_unseen(const struct series *series)
 {
-	const struct whereabouts *whereabouts = series->target->whereabouts;
+	const struct attach_info *attach_info = series->target->attach_info;
 
-	if (whereabouts->hidden || !whereabouts->located)
+	if (attach_info->hidden || !attach_info->located)
 		return "bpfprof cannot see where it is attached; 'serve' needs 'group owner' for that, and all need CAP_SYS_PTRACE";
-	if (series->target->late && series->run_cnt && !whereabouts->attachments.count)
+	if (series->target->late && series->run_cnt && !attach_info->attachments.count)
 		return "it ran, but was never seen attached; it was test-run, or attached too briefly";
 	return NULL;
 }
@@ -251,12 +253,12 @@ static void add_slow_path(const struct hooks *hooks, struct series *series)
 
 void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 {
-	const struct whereabouts *whereabouts = series->target->whereabouts;
+	const struct attach_info *attach_info = series->target->attach_info;
 	const char *why = NULL;
 	bool slows_syscalls = false;
 	bool is_priced;
 
-	vec_for(attachment, &whereabouts->attachments) {
+	vec_for(attachment, &attach_info->attachments) {
 		if (is_inside_program(attachment))
 			continue;
 		series->hook_kind = series->hook_kind ?: attachment_kind_name(attachment->kind);
@@ -272,7 +274,7 @@ void hooks_add_to_series(const struct hooks *hooks, struct series *series)
 	is_priced = series->hook_kind && !why;
 	vec_for(reading, &series->readings) {
 		if (is_priced && reading->metric->source != METRIC_RUNS && !reading->error)
-			why = add_to_reading(hooks, &whereabouts->attachments, reading) ?: why;
+			why = add_to_reading(hooks, &attach_info->attachments, reading) ?: why;
 	}
 	if (why)
 		notes_add(&series->notes, NOTE_HOOK_NOT_MEASURED,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * While any system call is traced, every system call of every process takes a slower path through
- * the kernel. No task is exempt, so a stand-in would have nothing to be compared with. Instead,
- * samples on every CPU show how much time that path takes. Nothing is logged.
+ * the kernel. No task is exempt, so a calibration target would have nothing to be compared with.
+ * Instead, samples on every CPU show how much time that path takes. Nothing is logged.
  */
 #pragma once
 

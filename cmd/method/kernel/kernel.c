@@ -9,7 +9,7 @@
 #include "method/kernel/state.h"
 #include "method/trials.h"
 #include "target/prog/select.h"
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
 char *kernel_method_try(void)
 {

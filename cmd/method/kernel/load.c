@@ -87,7 +87,7 @@ static int load_skeleton(struct kernel_probes *self)
 		err = bpf_program__set_attach_target(program, 0, EMPTY_FUNCTION);
 	}
 	for (enum store_map map = 0; !err && map < STORE_MAPS; map++)
-		err = reuse(store_stand_in(skel->obj, map), self->store.fds[map]);
+		err = reuse(store_placeholder(skel->obj, map), self->store.fds[map]);
 	err = err ?: reuse(skel->maps.records, config->trace_fd);
 	err = err ?: reuse(skel->maps.open_calls, config->within_fd);
 	err = err ?: reuse(skel->maps.key_details, config->details_fd);

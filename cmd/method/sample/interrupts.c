@@ -58,7 +58,7 @@ enum interrupts interrupts_of(const struct target *target)
 {
 	const struct prog *prog = target_prog(target);
 	enum interrupts worst =
-		prog->whereabouts.attachments.count ? INTERRUPTS_ON : INTERRUPTS_MAY_BE_OFF;
+		prog->attach_info.attachments.count ? INTERRUPTS_ON : INTERRUPTS_MAY_BE_OFF;
 
 	switch (prog->type) {
 	case BPF_PROG_TYPE_PERF_EVENT:
@@ -69,7 +69,7 @@ enum interrupts interrupts_of(const struct target *target)
 	case BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE:
 	case BPF_PROG_TYPE_TRACING:
 	case BPF_PROG_TYPE_STRUCT_OPS:
-		vec_for(attachment, &prog->whereabouts.attachments) {
+		vec_for(attachment, &prog->attach_info.attachments) {
 			if (at_attachment(attachment) > worst)
 				worst = at_attachment(attachment);
 		}

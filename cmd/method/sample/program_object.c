@@ -63,7 +63,7 @@ static bool have_one_order(const struct prog *a, const struct prog *b)
 }
 
 /* Another build of the same lines shows only in the tag, which it takes a load to learn. */
-static int check_tag(const struct object_file *file, struct prog_survey *survey,
+static int check_tag(const struct object_file *file, struct prog_scan *scan,
 		     const struct target *target)
 {
 	AUTO(targets_clear) struct targets targets = {};
@@ -80,7 +80,7 @@ static int check_tag(const struct object_file *file, struct prog_survey *survey,
 	err = object_load_quietly(&copy) ?: prog_read_info(bpf_program__fd(copy.program), &info);
 	if (!err && !strcmp(copy.target->tag, target->tag))
 		return 0;
-	if (!err && !prog_add_target(survey, info.id, &targets) &&
+	if (!err && !prog_add_target(scan, info.id, &targets) &&
 	    have_one_order(target_prog(target), target_prog(targets.items[1])))
 		return log_err(-EINVAL,
 			       "%s is another build of %s, with the tag %s and not %s; " REMEDY,
@@ -91,10 +91,10 @@ static int check_tag(const struct object_file *file, struct prog_survey *survey,
 	return 0;
 }
 
-int program_object_read_lines(const struct program_object *object, struct prog_survey *survey,
+int program_object_read_lines(const struct program_object *object, struct prog_scan *scan,
 			      const struct target *target, struct prog_lines *lines)
 {
-	const char *lacking = prog_lines_read(survey, target, &object->source, lines);
+	const char *lacking = prog_lines_read(scan, target, &object->source, lines);
 
 	if (!lines->has_places)
 		return log_err(
@@ -105,7 +105,7 @@ int program_object_read_lines(const struct program_object *object, struct prog_s
 		return log_err(-EINVAL,
 			       "%s is not the loaded program %s: the lines of %s differ; " REMEDY,
 			       object->file.path, target->name, lacking);
-	return check_tag(&object->file, survey, target);
+	return check_tag(&object->file, scan, target);
 }
 
 void program_object_clear(struct program_object *object)

@@ -15,6 +15,6 @@ int program_object_open(const char *path, struct program_object *object);
 /* Whether it has a program of that name. */
 bool program_object_has(const struct program_object *object, const struct target *target);
 /* prog_lines_read() with the inlined functions. Fails if the loaded program is another one. */
-int program_object_read_lines(const struct program_object *object, struct prog_survey *survey,
+int program_object_read_lines(const struct program_object *object, struct prog_scan *scan,
 			      const struct target *target, struct prog_lines *lines);
 void program_object_clear(struct program_object *object);

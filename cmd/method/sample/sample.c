@@ -157,8 +157,7 @@ static void sample_add_target(struct method *method, struct target *target)
 	*vec_push(&((struct sampling *)method)->targets) = xmemdup(&sampled, sizeof(sampled));
 }
 
-static struct entry_prog *use_entry_prog(struct sampling *self, struct prog_survey *survey,
-					 __u32 id)
+static struct entry_prog *use_entry_prog(struct sampling *self, struct prog_scan *scan, __u32 id)
 {
 	AUTO(targets_clear) struct targets found = {};
 	struct entry_prog prog = { .users = 1 };
@@ -170,11 +169,11 @@ static struct entry_prog *use_entry_prog(struct sampling *self, struct prog_surv
 		}
 	}
 	prog.tracked = tracker_add(self->method.config->tracker, id, NULL, HOLD_ALWAYS);
-	prog.name = prog_add_target(survey, id, &found) ? NULL : xstrdup(found.items[0]->name);
+	prog.name = prog_add_target(scan, id, &found) ? NULL : xstrdup(found.items[0]->name);
 	return *vec_push(&self->entry_progs) = xmemdup(&prog, sizeof(prog));
 }
 
-static void add_entries(struct sampling *self, struct sampled *sampled, struct prog_survey *survey,
+static void add_entries(struct sampling *self, struct sampled *sampled, struct prog_scan *scan,
 			const struct prog_chain *chain)
 {
 	AUTO(prog_ids_clear) struct prog_ids ids = {};
@@ -188,7 +187,7 @@ static void add_entries(struct sampling *self, struct sampled *sampled, struct p
 			known |= entry->prog->tracked->id == *id;
 		if (known)
 			continue;
-		prog = use_entry_prog(self, survey, *id);
+		prog = use_entry_prog(self, scan, *id);
 		tracked_look(prog->tracked);
 		*vec_push(&sampled->entries) = (struct entry){ prog, prog->tracked->totals };
 		if (*id == sampled->target->id)
@@ -223,13 +222,13 @@ static void add_code(struct sampling *self, struct sampled *first)
 static int sample_attach(struct method *method)
 {
 	struct sampling *self = (struct sampling *)method;
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
-	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
+	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(scan);
 
 	for (size_t i = self->attached; i < self->targets.count; i++) {
 		if (self->targets.items[i]->refusal)
 			continue;
-		add_entries(self, self->targets.items[i], survey, chain);
+		add_entries(self, self->targets.items[i], scan, chain);
 		add_code(self, self->targets.items[i]);
 	}
 	self->attached = self->targets.count;
@@ -240,15 +239,15 @@ static int sample_attach(struct method *method)
 /* A loader fills its arrays after it has loaded the programs, and may change them at any time. */
 static void find_new_callers(struct sampling *self)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
-	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
+	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(scan);
 
 	for (size_t i = 0; i < self->started; i++) {
 		struct sampled *sampled = self->targets.items[i];
 
 		if (!sampled->refusal && !sampled->ended &&
-		    prog_survey_in_array(survey, sampled->target->id))
-			add_entries(self, sampled, survey, chain);
+		    prog_scan_in_array(scan, sampled->target->id))
+			add_entries(self, sampled, scan, chain);
 	}
 }
 

@@ -204,19 +204,19 @@ static void tree_add_target(struct method *method, struct target *target)
 	*vec_push(&((struct sample_tree *)method)->progs) = xmemdup(&prog, sizeof(prog));
 }
 
-static int read_lines(struct sample_tree *self, struct prog_survey *survey, struct annotated *prog)
+static int read_lines(struct sample_tree *self, struct prog_scan *scan, struct annotated *prog)
 {
 	if (self->object && program_object_has(self->object, prog->target)) {
 		self->in_object++;
-		return program_object_read_lines(self->object, survey, prog->target, &prog->lines);
+		return program_object_read_lines(self->object, scan, prog->target, &prog->lines);
 	}
-	prog_lines_read(survey, prog->target, NULL, &prog->lines);
+	prog_lines_read(scan, prog->target, NULL, &prog->lines);
 	return 0;
 }
 
 static int tree_attach(struct method *method)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	struct sample_tree *self = (struct sample_tree *)method;
 	const struct annotated *refused = NULL;
 	size_t usable = self->attached;
@@ -232,7 +232,7 @@ static int tree_attach(struct method *method)
 		usable++;
 		prog->tracked = tracker_add(method->config->tracker, prog->target->id, prog->target,
 					    HOLD_ALWAYS);
-		err = read_lines(self, survey, prog);
+		err = read_lines(self, scan, prog);
 		if (err)
 			return err;
 		vec_for(func, &target_prog(prog->target)->funcs)

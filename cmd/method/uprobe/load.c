@@ -145,7 +145,7 @@ static int load_skeleton(struct uprobes *uprobes)
 				  skel->rodata->levels.follows_switches);
 	bpf_program__set_autoload(skel->progs.bpfprof__wakeup, skel->rodata->has_family);
 	for (enum store_map map = 0; !err && map < STORE_MAPS; map++)
-		err = bpf_map__reuse_fd(store_stand_in(skel->obj, map), uprobes->store.fds[map]);
+		err = bpf_map__reuse_fd(store_placeholder(skel->obj, map), uprobes->store.fds[map]);
 	if (!err && config->trace_fd >= 0)
 		err = bpf_map__reuse_fd(skel->maps.records, config->trace_fd);
 	if (!err && config->within_fd >= 0)

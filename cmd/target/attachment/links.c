@@ -76,7 +76,7 @@ struct link_info {
 };
 
 struct link {
-	struct prog_survey *survey;
+	struct prog_scan *scan;
 	struct attachments *exact;
 	struct attachments *vague;
 	int fd;
@@ -149,7 +149,7 @@ static void add_perf(struct link *link)
 	else if (type >= PERF_LINK_UPROBE && type <= PERF_LINK_TRACEPOINT && query(link, &info))
 		attachments_add_probe(link->exact, id, kinds[type - PERF_LINK_UPROBE], link->name,
 				      type == PERF_LINK_TRACEPOINT ? 0 : info.perf.offset,
-				      holders_of_prog(prog_survey_holders(link->survey), id));
+				      holders_of_prog(prog_scan_holders(link->scan), id));
 	else
 		add(link, link->vague, AT_PERF_EVENT, NULL);
 }
@@ -176,7 +176,7 @@ static void add_uprobes(struct link *link)
 		return;
 	}
 	pid = (pid_t)info.uprobes.pid
-		      ?: holders_of_prog(prog_survey_holders(link->survey), info.prog_id);
+		      ?: holders_of_prog(prog_scan_holders(link->scan), info.prog_id);
 	for (__u32 i = 0; i < MIN(count, PLACES_OF_A_LINK); i++) {
 		struct attachment *added = attachments_add_probe(link->exact, info.prog_id, kind,
 								 link->name, link->places[i], pid);
@@ -269,10 +269,10 @@ static void add_link(struct link *link)
 	}
 }
 
-void attachments_of_links(struct prog_survey *survey, struct attachments *exact,
+void attachments_of_links(struct prog_scan *scan, struct attachments *exact,
 			  struct attachments *vague)
 {
-	struct link link = { .survey = survey, .exact = exact, .vague = vague };
+	struct link link = { .scan = scan, .exact = exact, .vague = vague };
 
 	for (__u32 id = 0; !bpf_link_get_next_id(id, &id);) {
 		link.fd = bpf_link_get_fd_by_id(id);

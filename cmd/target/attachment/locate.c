@@ -14,7 +14,7 @@
 #define REMEMBERED_MAPS 256
 
 struct locator {
-	struct prog_survey *survey;
+	struct prog_scan *scan;
 	struct attachments exact; /* by program, and then by hook */
 	struct attachments vague;
 	bool saw_all_interfaces;
@@ -64,16 +64,16 @@ static void gather(struct locator *self, struct target *const *targets, size_t c
 		types |= 1ULL << type;
 	}
 	self->saw_all_interfaces = interfaces && attachments_of_interfaces(&self->exact);
-	attachments_of_perf_events(self->survey, &self->exact);
-	attachments_of_links(self->survey, &self->exact, &self->vague);
-	vec_for(slot, prog_survey_slots(self->survey))
+	attachments_of_perf_events(self->scan, &self->exact);
+	attachments_of_links(self->scan, &self->exact, &self->vague);
+	vec_for(slot, prog_scan_slots(self->scan))
 		*vec_push(&self->exact) =
 			(struct attachment){ slot->prog_id,
 					     slot->in_array ? AT_PROG_ARRAY : AT_STRUCT_OPS,
 					     xstrdup(slot->name), .object = slot->map_id };
 	drop_repeats(&self->exact);
 	drop_repeats(&self->vague);
-	sharers_count(&self->exact, self->survey);
+	sharers_count(&self->exact, self->scan);
 	vec_sort(&self->exact, compare_attachments);
 }
 
@@ -127,7 +127,7 @@ static void drop_lost_files(struct attachments *list, const struct attachments *
 
 static void update_attachments(struct locator *self, struct prog *prog, bool accumulate)
 {
-	AUTO(attachments_clear) struct attachments earlier = prog->whereabouts.attachments;
+	AUTO(attachments_clear) struct attachments earlier = prog->attach_info.attachments;
 	struct attachments now = {};
 	size_t found;
 
@@ -139,7 +139,7 @@ static void update_attachments(struct locator *self, struct prog *prog, bool acc
 	found = now.count;
 	vec_for(attachment, &now) {
 		if (attachment_traces_syscalls(attachment))
-			prog->whereabouts.syscall_sharers = attachment->syscall_sharers;
+			prog->attach_info.syscall_sharers = attachment->syscall_sharers;
 	}
 	vec_for(old, &earlier) {
 		const struct attachments fresh = { .items = now.items, .count = found };
@@ -150,13 +150,13 @@ static void update_attachments(struct locator *self, struct prog *prog, bool acc
 		old->where = old->file = NULL;
 	}
 	vec_sort(&now, compare_attachments);
-	prog->whereabouts.attachments = now;
+	prog->attach_info.attachments = now;
 }
 
 /* Whether a program for which no attachment was found may have one all the same. */
 static bool may_be_hidden(const struct locator *self, const struct prog *prog)
 {
-	pid_t owner = prog->whereabouts.owner.pid;
+	pid_t owner = prog->attach_info.owner.pid;
 
 	if (!caps_have(NEED_SYS_ADMIN))
 		return true;
@@ -196,14 +196,14 @@ static __u64 bytes_of(int fd)
 	return file_read_field(text, sizeof(text), path, "memlock") ? 0 : strtoull(text, NULL, 10);
 }
 
-static void update_memory(struct locator *self, int fd, struct whereabouts *whereabouts)
+static void update_memory(struct locator *self, int fd, struct attach_info *attach_info)
 {
 	AUTO(prog_ids_clear) struct prog_ids ids = {};
 	bool known;
 
-	whereabouts->memory_bytes = whereabouts->code_bytes = bytes_of(fd);
-	whereabouts->maps.count = 0;
-	known = whereabouts->code_bytes;
+	attach_info->memory_bytes = attach_info->code_bytes = bytes_of(fd);
+	attach_info->maps.count = 0;
+	known = attach_info->code_bytes;
 	prog_read_map_ids(fd, &ids);
 	vec_for(id, &ids) {
 		struct map_size *size = &self->maps[*id % REMEMBERED_MAPS];
@@ -212,17 +212,17 @@ static void update_memory(struct locator *self, int fd, struct whereabouts *wher
 		if (map_fd >= 0)
 			*size = (struct map_size){ *id, bytes_of(map_fd) };
 		known &= size->id == *id;
-		*vec_push(&whereabouts->maps) = *size;
-		whereabouts->memory_bytes += size->bytes;
+		*vec_push(&attach_info->maps) = *size;
+		attach_info->memory_bytes += size->bytes;
 	}
 	if (!known)
-		whereabouts->memory_bytes = 0;
+		attach_info->memory_bytes = 0;
 }
 
 static void update_owner(struct locator *self, struct prog *prog)
 {
-	struct owner *known = &prog->whereabouts.owner;
-	struct owner owner = prog_survey_owner(self->survey, prog->id);
+	struct owner *known = &prog->attach_info.owner;
+	struct owner owner = prog_scan_owner(self->scan, prog->id);
 
 	if (!owner.pid)
 		return;
@@ -231,10 +231,10 @@ static void update_owner(struct locator *self, struct prog *prog)
 	known->cgroup = cgroup_of_process(owner.pid);
 }
 
-void progs_locate(struct prog_survey *survey, struct target *const *targets, size_t count,
+void progs_locate(struct prog_scan *scan, struct target *const *targets, size_t count,
 		  bool accumulate)
 {
-	struct locator self = { .survey = survey, .names.survey = survey };
+	struct locator self = { .scan = scan, .names.scan = scan };
 
 	if (count)
 		gather(&self, targets, count);
@@ -244,15 +244,15 @@ void progs_locate(struct prog_survey *survey, struct target *const *targets, siz
 		AUTO_CLOSE int fd = is_repeat ? -1 : prog_open(prog);
 
 		if (!is_repeat)
-			prog->whereabouts.syscall_sharers = (struct syscall_sharers){};
+			prog->attach_info.syscall_sharers = (struct syscall_sharers){};
 		if (fd < 0)
 			continue;
-		prog->whereabouts.located = true;
+		prog->attach_info.located = true;
 		update_owner(&self, prog);
 		update_attachments(&self, prog, accumulate);
-		prog->whereabouts.hidden =
-			!prog->whereabouts.attachments.count && may_be_hidden(&self, prog);
-		update_memory(&self, fd, &prog->whereabouts);
+		prog->attach_info.hidden =
+			!prog->attach_info.attachments.count && may_be_hidden(&self, prog);
+		update_memory(&self, fd, &prog->attach_info);
 	}
 	attachments_clear(&self.exact);
 	attachments_clear(&self.vague);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Finding the whereabouts of loaded programs. Nothing is logged. */
+/* Finding the owners and attachments of loaded programs. Nothing is logged. */
 #pragma once
 
 #include "target/prog/prog.h"
@@ -8,5 +8,5 @@
  * Brings those of the targets' programs up to date. A program that is gone keeps what it had, and
  * so does one whose owner has ended. With `accumulate`, attachments that have come off stay too.
  */
-void progs_locate(struct prog_survey *survey, struct target *const *targets, size_t count,
+void progs_locate(struct prog_scan *scan, struct target *const *targets, size_t count,
 		  bool accumulate);

@@ -101,7 +101,7 @@ static void name_uprobe(struct function_names *names, struct attachment *probe)
 }
 
 /* A tracing link has one field for a program's id and for that of the kernel's BTF. */
-static char *name_in_program(struct prog_survey *survey, const struct attachment *link)
+static char *name_in_program(struct prog_scan *scan, const struct attachment *link)
 {
 	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(link->object);
 	struct bpf_prog_info info;
@@ -109,14 +109,14 @@ static char *name_in_program(struct prog_survey *survey, const struct attachment
 
 	if (fd < 0 || prog_read_info(fd, &info))
 		return NULL;
-	name = prog_func_name(prog_survey_btf(survey, info.btf_id), link->index);
+	name = prog_func_name(prog_scan_btf(scan, info.btf_id), link->index);
 	return name ? xasprintf("prog %u:%s", info.id, name) : NULL;
 }
 
-static char *name_in_kernel(struct prog_survey *survey, const struct attachment *link)
+static char *name_in_kernel(struct prog_scan *scan, const struct attachment *link)
 {
-	const char *name = prog_func_name(prog_survey_kernel_btf(survey, link->object, link->index),
-					  link->index);
+	const char *name =
+		prog_func_name(prog_scan_kernel_btf(scan, link->object, link->index), link->index);
 
 	if (name && link->kind == AT_LSM && !strncmp(name, LSM_PREFIX, strlen(LSM_PREFIX)))
 		name += strlen(LSM_PREFIX);
@@ -130,9 +130,9 @@ void attachment_name(struct function_names *names, struct attachment *attachment
 	} else if (attachment->where || !attachment->index) {
 		return;
 	} else if (attachment_entry_kind(attachment->kind) != AT_KPROBE) {
-		attachment->where = name_in_program(names->survey, attachment);
+		attachment->where = name_in_program(names->scan, attachment);
 		attachment->in_program = attachment->where;
-		attachment->where = attachment->where ?: name_in_kernel(names->survey, attachment);
+		attachment->where = attachment->where ?: name_in_kernel(names->scan, attachment);
 	} else {
 		if (!names->has_ksyms)
 			ksyms_read(KSYMS_PATH, &names->ksyms);

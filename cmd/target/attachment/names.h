@@ -4,11 +4,11 @@
 
 #include "host/ksyms.h"
 #include "target/elf/symbols.h"
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
-/* What has been read for that. It begins with `survey`, and all else zero. */
+/* What has been read for that. It begins with `scan`, and all else zero. */
 struct function_names {
-	struct prog_survey *survey;
+	struct prog_scan *scan;
 	struct ksyms ksyms;
 	bool has_ksyms;
 	__u64 file; /* the latest, as an attachment's `object` */

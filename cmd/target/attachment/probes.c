@@ -58,7 +58,7 @@ struct attachment *attachments_add_probe(struct attachments *all, __u32 prog_id,
 	return probe;
 }
 
-void attachments_of_perf_events(struct prog_survey *survey, struct attachments *all)
+void attachments_of_perf_events(struct prog_scan *scan, struct attachments *all)
 {
 	static const enum attachment_kind kinds[] = {
 		[BPF_FD_TYPE_RAW_TRACEPOINT] = AT_RAW_TRACEPOINT,
@@ -69,7 +69,7 @@ void attachments_of_perf_events(struct prog_survey *survey, struct attachments *
 		[BPF_FD_TYPE_URETPROBE] = AT_URETPROBE,
 	};
 
-	vec_for(event, &prog_survey_holders(survey)->events) {
+	vec_for(event, &prog_scan_holders(scan)->events) {
 		char name[PATH_MAX] = "";
 		__u32 length = sizeof(name), id, type;
 		__u64 offset, address;

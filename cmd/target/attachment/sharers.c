@@ -31,7 +31,7 @@ static struct attachment *end_of_equals(const struct attachments *all, struct at
 }
 
 /* Programs that are only reached through a plain call have no hook to divide. */
-static void find_owners(struct attachments *all, struct prog_survey *survey)
+static void find_owners(struct attachments *all, struct prog_scan *scan)
 {
 	const struct attachment *known = NULL;
 
@@ -41,7 +41,7 @@ static void find_owners(struct attachments *all, struct prog_survey *survey)
 			continue;
 		each->owner = known && known->prog_id == each->prog_id
 				      ? known->owner
-				      : prog_survey_owner(survey, each->prog_id).pid;
+				      : prog_scan_owner(scan, each->prog_id).pid;
 		known = each;
 	}
 }
@@ -89,11 +89,11 @@ static void count_on_syscalls(struct attachments *all)
 		each->syscall_sharers.owners = owners;
 }
 
-void sharers_count(struct attachments *all, struct prog_survey *survey)
+void sharers_count(struct attachments *all, struct prog_scan *scan)
 {
 	if (!all->count)
 		return;
-	find_owners(all, survey);
+	find_owners(all, scan);
 	vec_sort(all, compare_hooks_and_owners);
 	count_on_hooks(all, false);
 	count_on_hooks(all, true);

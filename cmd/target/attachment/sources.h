@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
 /* One link can have thousands of places. */
 #define PLACES_OF_A_LINK 1000
@@ -14,11 +14,11 @@
  * links.c. What a link tells only in part goes to `vague`, for programs of which no other source
  * knows. The kernel's functions are left without their names.
  */
-void attachments_of_links(struct prog_survey *survey, struct attachments *exact,
+void attachments_of_links(struct prog_scan *scan, struct attachments *exact,
 			  struct attachments *vague);
 
 /* probes.c: tracepoints, kprobes and uprobes that some process holds as perf events. */
-void attachments_of_perf_events(struct prog_survey *survey, struct attachments *all);
+void attachments_of_perf_events(struct prog_scan *scan, struct attachments *all);
 /*
  * Adds a probe of that kind. For a uprobe, `name` is its file's path as the process `pid` gave it.
  */

@@ -29,14 +29,14 @@ static void add_tail_calls(struct prog_chain *chain, const struct prog_slots *sl
 	}
 }
 
-struct prog_chain *prog_chain_new(struct prog_survey *survey)
+struct prog_chain *prog_chain_new(struct prog_scan *scan)
 {
-	const struct prog_slots *slots = prog_survey_slots(survey);
+	const struct prog_slots *slots = prog_scan_slots(scan);
 	struct prog_chain *chain = xcalloc(1, sizeof(*chain));
 
 	for (__u32 id = 0; slots->count && !bpf_prog_get_next_id(id, &id);)
 		add_tail_calls(chain, slots, id);
-	vec_for(link, prog_survey_links(survey)) {
+	vec_for(link, prog_scan_links(scan)) {
 		if (link->replaces)
 			*vec_push(&chain->edges) = (struct edge){ link->target_id, link->prog_id };
 	}
@@ -78,9 +78,9 @@ void prog_chain_callees(const struct prog_chain *chain, struct prog_ids *ids)
 	spread(chain, true, ids);
 }
 
-int prog_chain_add_callees(struct prog_survey *survey, struct targets *targets)
+int prog_chain_add_callees(struct prog_scan *scan, struct targets *targets)
 {
-	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(survey);
+	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(scan);
 	struct prog_ids listed = {};
 	struct prog_ids reached = {};
 	int err = 0;
@@ -94,7 +94,7 @@ int prog_chain_add_callees(struct prog_survey *survey, struct targets *targets)
 	spread(chain, true, &reached);
 	vec_for(id, &reached) {
 		if ((!err || err == -ENOENT) && !prog_ids_have(&listed, *id))
-			err = prog_add_target(survey, *id, targets);
+			err = prog_add_target(scan, *id, targets);
 	}
 	vec_free(&listed);
 	vec_free(&reached);
@@ -104,7 +104,7 @@ int prog_chain_add_callees(struct prog_survey *survey, struct targets *targets)
 void prog_chain_mark_counted(struct target *const *targets, size_t count,
 			     const struct prog_ids *measured, bool more_may_come)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(prog_chain_freep) struct prog_chain *chain = NULL;
 
 	for (size_t i = 0; i < count; i++) {
@@ -114,10 +114,10 @@ void prog_chain_mark_counted(struct target *const *targets, size_t count,
 
 		if (!prog->tail_call_target || targets[i]->kind != TARGET_PROG)
 			continue;
-		chain = chain ?: prog_chain_new(survey);
+		chain = chain ?: prog_chain_new(scan);
 		prog_chain_callers(chain, prog->id, &callers);
 		vec_for(id, &callers) {
-			bool begins = !prog_survey_in_array(survey, *id);
+			bool begins = !prog_scan_in_array(scan, *id);
 
 			has_beginning |= begins;
 			prog->counted_in_caller |= begins && prog_ids_have(measured, *id);

@@ -7,7 +7,7 @@
 struct prog_chain;
 
 /* Looks at every program on the machine. What vanishes meanwhile is left out. */
-struct prog_chain *prog_chain_new(struct prog_survey *survey);
+struct prog_chain *prog_chain_new(struct prog_scan *scan);
 void prog_chain_free(struct prog_chain *chain);
 DEFINE_CLEANUP(struct prog_chain *, prog_chain_free)
 
@@ -17,7 +17,7 @@ void prog_chain_callers(const struct prog_chain *chain, __u32 id, struct prog_id
 void prog_chain_callees(const struct prog_chain *chain, struct prog_ids *ids);
 
 /* Adds a target for each program that the runs of a TARGET_PROG in the list can pass on to. */
-int prog_chain_add_callees(struct prog_survey *survey, struct targets *targets);
+int prog_chain_add_callees(struct prog_scan *scan, struct targets *targets);
 /*
  * Sets counted_in_caller where a chain that leads to the program begins at one of `measured`, which
  * must be sorted. With `more_may_come`, also where no chain leads to it yet.

@@ -62,7 +62,7 @@ const char *prog_func_name(const struct btf *btf, __u32 btf_id)
 	return type && btf_is_func(type) ? btf__name_by_offset(btf, type->name_off) : NULL;
 }
 
-char *prog_whole_name(struct prog_survey *survey, int fd, const struct bpf_prog_info *info)
+char *prog_whole_name(struct prog_scan *scan, int fd, const struct bpf_prog_info *info)
 {
 	size_t length = strlen(info->name);
 	struct bpf_func_info entry = {};
@@ -75,7 +75,7 @@ char *prog_whole_name(struct prog_survey *survey, int fd, const struct bpf_prog_
 
 	if ((!length || length == sizeof(info->name) - 1) && info->nr_func_info &&
 	    !query(fd, &more))
-		name = prog_func_name(prog_survey_btf(survey, info->btf_id), entry.type_id);
+		name = prog_func_name(prog_scan_btf(scan, info->btf_id), entry.type_id);
 	if (name && !strncmp(name, info->name, length))
 		return xstrdup(name);
 	return length ? xstrdup(info->name) : xasprintf("prog_%u", info->id);
@@ -139,9 +139,9 @@ static void read_signature(const struct btf *btf, struct prog_func *func)
 		func->ret_signed = ret && btf_is_any_enum(ret);
 }
 
-static void add_funcs(struct prog_survey *survey, const struct tables *tables, struct prog *prog)
+static void add_funcs(struct prog_scan *scan, const struct tables *tables, struct prog *prog)
 {
-	const struct btf *btf = prog_survey_btf(survey, prog->btf_id);
+	const struct btf *btf = prog_scan_btf(scan, prog->btf_id);
 
 	for (size_t i = 0; i < tables->func_count; i++) {
 		struct prog_func *func = vec_push(&prog->funcs);
@@ -213,14 +213,14 @@ static bool has_array(const struct tables *tables)
 	return false;
 }
 
-static bool may_throw(struct prog_survey *survey, const struct tables *tables)
+static bool may_throw(struct prog_scan *scan, const struct tables *tables)
 {
 	for (size_t i = 0; i < tables->insn_count; i++) {
 		if (is_call(&tables->insns[i], BPF_PSEUDO_KFUNC_CALL) &&
-		    prog_survey_may_throw(survey, tables->insns[i].imm))
+		    prog_scan_may_throw(scan, tables->insns[i].imm))
 			return true;
 	}
-	return !tables->insn_count && prog_survey_may_throw(survey, 0);
+	return !tables->insn_count && prog_scan_may_throw(scan, 0);
 }
 
 static enum bpf_prog_type type_of(__u32 id)
@@ -231,9 +231,9 @@ static enum bpf_prog_type type_of(__u32 id)
 	return fd < 0 || prog_read_info(fd, &info) ? BPF_PROG_TYPE_UNSPEC : info.type;
 }
 
-static void find_replacements(struct prog_survey *survey, struct prog *prog)
+static void find_replacements(struct prog_scan *scan, struct prog *prog)
 {
-	vec_for(link, prog_survey_links(survey)) {
+	vec_for(link, prog_scan_links(scan)) {
 		if (link->replaces && link->prog_id == prog->id) {
 			prog->replaces = link->target_id;
 			prog->extends = type_of(link->target_id);
@@ -253,7 +253,7 @@ void prog_format_tag(const struct bpf_prog_info *info, char tag[17])
 		snprintf(tag + 2 * i, 3, "%02x", info->tag[i]);
 }
 
-int prog_describe(struct prog_survey *survey, int fd, struct prog **out)
+int prog_describe(struct prog_scan *scan, int fd, struct prog **out)
 {
 	AUTO(tables_clear) struct tables tables = {};
 	struct bpf_prog_info info;
@@ -267,20 +267,20 @@ int prog_describe(struct prog_survey *survey, int fd, struct prog **out)
 		.users = 1,
 		.id = info.id,
 		.type = info.type,
-		.name = prog_whole_name(survey, fd, &info),
+		.name = prog_whole_name(scan, fd, &info),
 		.btf_id = info.nr_func_info ? info.btf_id : 0,
 		.uid = info.created_by_uid,
 		.loaded_ns = info.load_time,
 		.xlated_bytes = info.xlated_prog_len,
 		.jited = info.jited_prog_len && !info.ifindex,
 		.offloaded = info.ifindex != 0,
-		.tail_call_target = prog_survey_in_array(survey, info.id),
-		.uses_throw = tables.func_count > 1 && may_throw(survey, &tables),
+		.tail_call_target = prog_scan_in_array(scan, info.id),
+		.uses_throw = tables.func_count > 1 && may_throw(scan, &tables),
 	};
 	prog_format_tag(&info, prog->tag);
-	add_funcs(survey, &tables, prog);
+	add_funcs(scan, &tables, prog);
 	prog_mark_tail_calls(prog, tables.insns, tables.insn_count, has_array(&tables));
-	find_replacements(survey, prog);
+	find_replacements(scan, prog);
 	*out = prog;
 	return 0;
 }
@@ -294,6 +294,6 @@ void prog_release(struct prog *prog)
 	vec_free(&prog->funcs);
 	free(prog->name);
 	free(prog->pin);
-	whereabouts_clear(&prog->whereabouts);
+	attach_info_clear(&prog->attach_info);
 	free(prog);
 }

@@ -2,7 +2,7 @@
 /* Which processes hold programs, links, perf events and maps open. Nothing is logged. */
 #pragma once
 
-#include "target/whereabouts.h"
+#include "target/attach_info.h"
 
 struct holder {
 	__u32 id; /* of a program or a map */

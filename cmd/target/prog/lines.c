@@ -110,11 +110,11 @@ static int compare_spans(const void *a, const void *b)
 		       ?: COMPARE(left->line->number, right->line->number);
 }
 
-const char *prog_lines_read(struct prog_survey *survey, const struct target *target,
+const char *prog_lines_read(struct prog_scan *scan, const struct target *target,
 			    const struct object_source *source, struct prog_lines *lines)
 {
 	const struct prog *prog = target_prog(target);
-	const struct btf *btf = prog->btf_id ? prog_survey_btf(survey, prog->btf_id) : NULL;
+	const struct btf *btf = prog->btf_id ? prog_scan_btf(scan, prog->btf_id) : NULL;
 	struct places places = {};
 	struct source_line *line = NULL;
 	const char *lacking;

@@ -25,7 +25,7 @@ struct prog_lines {
  * which may be NULL, gives the inlined functions. Returns the name of a function that it lacks, or
  * NULL.
  */
-const char *prog_lines_read(struct prog_survey *survey, const struct target *target,
+const char *prog_lines_read(struct prog_scan *scan, const struct target *target,
 			    const struct object_source *source, struct prog_lines *lines);
 /* `address` must lie in one of the program's functions. */
 const struct line_span *prog_lines_find(const struct prog_lines *lines, __u64 address);

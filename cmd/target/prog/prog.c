@@ -36,7 +36,7 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	target->detail = xmemdup(&detail, sizeof(detail));
 	target->detail_free = detail_free;
 	target->id = prog->id;
-	target->whereabouts = &prog->whereabouts;
+	target->attach_info = &prog->attach_info;
 	target->extends = prog->replaces;
 	target->type = xstrdup(prog_type_name(prog->type));
 	target->prog = index ? xstrdup(prog->name) : NULL;
@@ -54,12 +54,12 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 	return target;
 }
 
-static int add_match(struct prog_survey *survey, const struct prog_match *match,
+static int add_match(struct prog_scan *scan, const struct prog_match *match,
 		     struct targets *targets)
 {
 	AUTO_CLOSE int fd = prog_open(&(struct prog){ .id = match->id, .pin = (char *)match->pin });
 	AUTO(prog_releasep) struct prog *prog = NULL;
-	int err = fd < 0 ? fd : prog_describe(survey, fd, &prog);
+	int err = fd < 0 ? fd : prog_describe(scan, fd, &prog);
 
 	if (err == -ENOENT)
 		return err;
@@ -70,9 +70,9 @@ static int add_match(struct prog_survey *survey, const struct prog_match *match,
 	return 0;
 }
 
-int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *targets)
+int prog_add_target(struct prog_scan *scan, __u32 id, struct targets *targets)
 {
-	return add_match(survey, &(struct prog_match){ .id = id }, targets);
+	return add_match(scan, &(struct prog_match){ .id = id }, targets);
 }
 
 static struct target *find_target(const struct targets *targets, __u32 id, size_t func)
@@ -103,15 +103,15 @@ void prog_add_subprogs(const struct target *parent, const char *glob, struct tar
 }
 
 /* A function that an freplace program has taken over never runs, and cannot be probed. */
-static int follow_replacements(struct prog_survey *survey, struct targets *targets, bool keep_entry)
+static int follow_replacements(struct prog_scan *scan, struct targets *targets, bool keep_entry)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < targets->count; i++) {
 		struct target *old = targets->items[i];
 		__u32 id = target_prog_func(old)->replaced_by;
-		int err = id && !find_target(targets, id, 0) ? prog_add_target(survey, id, targets)
-							     : 0;
+		int err =
+			id && !find_target(targets, id, 0) ? prog_add_target(scan, id, targets) : 0;
 		struct target *new = id ? find_target(targets, id, 0) : NULL;
 
 		if (err && err != -ENOENT)
@@ -159,11 +159,11 @@ static int check_subprogs(const struct args *args, const struct targets *targets
 	return 0;
 }
 
-static int add_matches(struct prog_survey *survey, const struct args *args,
+static int add_matches(struct prog_scan *scan, const struct args *args,
 		       const struct prog_matches *matches, struct targets *targets)
 {
 	vec_for(match, matches) {
-		int err = add_match(survey, match, targets);
+		int err = add_match(scan, match, targets);
 		const struct target *parent = err ? NULL : targets->items[targets->count - 1];
 
 		if (err && err != -ENOENT)
@@ -174,10 +174,10 @@ static int add_matches(struct prog_survey *survey, const struct args *args,
 	return 0;
 }
 
-static int note_refused(const struct prog_survey *survey, const struct args *args,
+static int note_refused(const struct prog_scan *scan, const struct args *args,
 			struct targets *targets)
 {
-	AUTO_FREE char *text = prog_survey_describe_refused(survey);
+	AUTO_FREE char *text = prog_scan_describe_refused(scan);
 
 	if (!text)
 		return 0;
@@ -191,24 +191,24 @@ static int note_refused(const struct prog_survey *survey, const struct args *arg
 
 int prog_resolve(const struct args *args, struct targets *targets)
 {
-	AUTO(prog_survey_freep) struct prog_survey *survey = prog_survey_new();
+	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
-	int err = prog_select(survey, args, DEMAND_MATCHES, &matches)
-			  ?: add_matches(survey, args, &matches, targets);
+	int err = prog_select(scan, args, DEMAND_MATCHES, &matches)
+			  ?: add_matches(scan, args, &matches, targets);
 
 	if (!err && !targets->count)
 		err = log_err(-ENOENT,
 			      "the program was unloaded just now; see 'bpfprof prog list'");
-	err = note_refused(survey, args, targets) ?: err ?: check_subprogs(args, targets);
+	err = note_refused(scan, args, targets) ?: err ?: check_subprogs(args, targets);
 	/* The kernel's statistics stay with the program that was called. */
-	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
+	return err ?: follow_replacements(scan, targets, args->method == METHOD_STATS);
 }
 
-int prog_resolve_more(struct prog_survey *survey, const struct args *args, bool first,
+int prog_resolve_more(struct prog_scan *scan, const struct args *args, bool first,
 		      struct prog_ids *seen, struct targets *targets)
 {
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
-	int err = prog_select(survey, args, first ? DEMAND_PLACES : DEMAND_NOTHING, &matches);
+	int err = prog_select(scan, args, first ? DEMAND_PLACES : DEMAND_NOTHING, &matches);
 	__u64 now_ns = clock_read_ns(CLOCK_BOOTTIME);
 	size_t kept = 0;
 
@@ -222,9 +222,9 @@ int prog_resolve_more(struct prog_survey *survey, const struct args *args, bool 
 	vec_for(match, &matches)
 		*vec_push(seen) = match->id;
 	prog_ids_sort(seen);
-	err = err ?: add_matches(survey, args, &matches, targets);
-	err = (first ? note_refused(survey, args, targets) : 0) ?: err;
-	return err ?: follow_replacements(survey, targets, args->method == METHOD_STATS);
+	err = err ?: add_matches(scan, args, &matches, targets);
+	err = (first ? note_refused(scan, args, targets) : 0) ?: err;
+	return err ?: follow_replacements(scan, targets, args->method == METHOD_STATS);
 }
 
 int prog_check_found(const struct args *args, const struct targets *targets)
@@ -251,8 +251,7 @@ int prog_check_found(const struct args *args, const struct targets *targets)
 	return check_subprogs(args, targets);
 }
 
-int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
-			   struct targets *targets)
+int prog_resolve_all_funcs(struct prog_scan *scan, const struct args *args, struct targets *targets)
 {
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
 	bool demanding = false;
@@ -261,14 +260,14 @@ int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
 	vec_for(selector, &args->progs)
 		demanding |= prog_selector_is_exact(selector) ||
 			     (selector->kind == SELECT_DEV && !if_nametoindex(selector->text));
-	err = prog_select(survey, args, demanding ? DEMAND_MATCHES : DEMAND_NOTHING, &matches);
+	err = prog_select(scan, args, demanding ? DEMAND_MATCHES : DEMAND_NOTHING, &matches);
 	for (size_t i = 0; !err && i < matches.count; i++) {
-		err = add_match(survey, &matches.items[i], targets);
+		err = add_match(scan, &matches.items[i], targets);
 		if (!err)
 			prog_add_subprogs(targets->items[targets->count - 1], "*", targets);
 		err = err == -ENOENT ? 0 : err;
 	}
-	return note_refused(survey, args, targets) ?: err;
+	return note_refused(scan, args, targets) ?: err;
 }
 
 bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole)

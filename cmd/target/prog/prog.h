@@ -5,7 +5,7 @@
 #include <linux/bpf.h>
 
 #include "cli/args.h"
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 #include "target/target.h"
 
 /* One function of a program. */
@@ -41,7 +41,7 @@ struct prog {
 	bool uses_throw; /* true where that cannot be ruled out; only set if it has subprograms */
 	__u32 replaces; /* the id of the program that this freplace program is attached to, or 0 */
 	enum bpf_prog_type extends; /* the type of that program; 0 if unknown */
-	struct whereabouts whereabouts; /* see progs_locate() */
+	struct attach_info attach_info; /* see progs_locate() */
 	VEC(struct prog_func) funcs; /* never empty; the first is the entry */
 };
 
@@ -73,19 +73,19 @@ int prog_resolve(const struct args *args, struct targets *targets);
  * The same while more programs may come: it adds only those that are not in `seen`, and adds their
  * ids to that. No match is no error, and nor is a missing interface after the `first` time.
  */
-int prog_resolve_more(struct prog_survey *survey, const struct args *args, bool first,
+int prog_resolve_more(struct prog_scan *scan, const struct args *args, bool first,
 		      struct prog_ids *seen, struct targets *targets);
 /* Once no more can come: fails as prog_resolve() would if a name or a pattern has found nothing. */
 int prog_check_found(const struct args *args, const struct targets *targets);
 /* For a list: each program with all its subprograms. A pattern may match nothing. */
-int prog_resolve_all_funcs(struct prog_survey *survey, const struct args *args,
+int prog_resolve_all_funcs(struct prog_scan *scan, const struct args *args,
 			   struct targets *targets);
 
 /* The ids that args->progs selects now, ascending. No match is no error. Free with
  * prog_ids_clear(). */
-int prog_matching_ids(struct prog_survey *survey, const struct args *args, struct prog_ids *ids);
+int prog_matching_ids(struct prog_scan *scan, const struct args *args, struct prog_ids *ids);
 /* Adds the target for one program. -ENOENT, in silence, if it is gone. */
-int prog_add_target(struct prog_survey *survey, __u32 id, struct targets *targets);
+int prog_add_target(struct prog_scan *scan, __u32 id, struct targets *targets);
 /* Adds a target for each subprogram of a TARGET_PROG that matches. */
 void prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
 

@@ -23,7 +23,7 @@ struct test {
 };
 
 struct selection {
-	struct prog_survey *survey;
+	struct prog_scan *scan;
 	enum demand demand;
 	bool has_command;
 	unsigned int kinds; /* a bit for each kind that was given */
@@ -109,7 +109,7 @@ static int prepare_pinned(const struct selection *selection, struct test *test)
 }
 
 /* Its XDP, tc, tcx and netkit programs, and the freplace programs on those. */
-static int find_on_interface(struct prog_survey *survey, unsigned int ifindex, struct prog_ids *ids)
+static int find_on_interface(struct prog_scan *scan, unsigned int ifindex, struct prog_ids *ids)
 {
 	AUTO(attachments_clear) struct attachments found = {};
 	int err = attachments_of_interface(ifindex, &found);
@@ -117,7 +117,7 @@ static int find_on_interface(struct prog_survey *survey, unsigned int ifindex, s
 	vec_for(attachment, &found)
 		*vec_push(ids) = attachment->prog_id;
 	prog_ids_sort(ids);
-	vec_for(link, prog_survey_links(survey)) {
+	vec_for(link, prog_scan_links(scan)) {
 		if (link->replaces && prog_ids_have(ids, link->target_id)) {
 			*vec_push(ids) = link->prog_id;
 			prog_ids_sort(ids);
@@ -137,7 +137,7 @@ static int prepare_dev(const struct selection *selection, struct test *test)
 			-ENODEV,
 			"no interface is called '%s' in this network namespace; see 'ip link'",
 			name);
-	err = ifindex ? find_on_interface(selection->survey, ifindex, &test->ids) : 0;
+	err = ifindex ? find_on_interface(selection->scan, ifindex, &test->ids) : 0;
 	if (err == -EPERM && caps_require(NEED_NET_ADMIN, "finding an interface's programs"))
 		return err;
 	return err ? log_err(err, "cannot find the programs on %s: %s", name, strerror(-err)) : 0;
@@ -177,7 +177,7 @@ static bool is_owner(const struct prog_selector *selector, struct owner owner)
 	       !strncmp(selector->text, owner.comm, sizeof(owner.comm) - 2);
 }
 
-static bool passes(struct prog_survey *survey, const struct test *test,
+static bool passes(struct prog_scan *scan, const struct test *test,
 		   const struct bpf_prog_info *info, const char *name)
 {
 	const struct prog_selector *selector = test->selector;
@@ -193,7 +193,7 @@ static bool passes(struct prog_survey *survey, const struct test *test,
 	case SELECT_TYPE:
 		return info->type == test->type;
 	case SELECT_OWNER:
-		return is_owner(selector, prog_survey_owner(survey, info->id));
+		return is_owner(selector, prog_scan_owner(scan, info->id));
 	case SELECT_ALL:
 		return true;
 	default:
@@ -227,7 +227,7 @@ static int consider(struct selection *selection, __u32 id, struct prog_matches *
 		return 0;
 	/* A security module may guard single programs, which must not hide all others. */
 	if (fd == -EACCES && !(selection->kinds & (1U << SELECT_ID | 1U << SELECT_PINNED))) {
-		*vec_push(prog_survey_refused(selection->survey)) = id;
+		*vec_push(prog_scan_refused(selection->scan)) = id;
 		return 0;
 	}
 	err = fd < 0 ? fd : prog_read_info(fd, &info);
@@ -237,10 +237,10 @@ static int consider(struct selection *selection, __u32 id, struct prog_matches *
 				       ? "; that takes CAP_SYS_ADMIN outside any user namespace"
 				       : "");
 	match.loaded_ns = info.load_time;
-	name = selection->kinds & 1U << SELECT_NAME ? prog_whole_name(selection->survey, fd, &info)
+	name = selection->kinds & 1U << SELECT_NAME ? prog_whole_name(selection->scan, fd, &info)
 						    : xstrdup(info.name);
 	vec_for(test, &selection->tests) {
-		if (!passes(selection->survey, test, &info, name))
+		if (!passes(selection->scan, test, &info, name))
 			continue;
 		test->met = true;
 		kinds |= 1U << test->selector->kind;
@@ -334,13 +334,11 @@ static int prepare_all(struct selection *selection, const struct args *args)
 	return err;
 }
 
-int prog_select(struct prog_survey *survey, const struct args *args, enum demand demand,
+int prog_select(struct prog_scan *scan, const struct args *args, enum demand demand,
 		struct prog_matches *matches)
 {
 	AUTO(selection_clear)
-	struct selection selection = { .survey = survey,
-				       .demand = demand,
-				       .has_command = args->argv };
+	struct selection selection = { .scan = scan, .demand = demand, .has_command = args->argv };
 	AUTO(prog_ids_clear) struct prog_ids candidates = {};
 	int err = prepare_all(&selection, args) ?: find_candidates(&selection, &candidates);
 
@@ -354,10 +352,10 @@ void prog_matches_clear(struct prog_matches *matches)
 	vec_free(matches);
 }
 
-int prog_matching_ids(struct prog_survey *survey, const struct args *args, struct prog_ids *ids)
+int prog_matching_ids(struct prog_scan *scan, const struct args *args, struct prog_ids *ids)
 {
 	AUTO(prog_matches_clear) struct prog_matches matches = {};
-	int err = prog_select(survey, args, DEMAND_NOTHING, &matches);
+	int err = prog_select(scan, args, DEMAND_NOTHING, &matches);
 
 	vec_for(match, &matches)
 		*vec_push(ids) = match->id;

@@ -28,7 +28,7 @@ enum demand {
 };
 
 /* By ascending id. */
-int prog_select(struct prog_survey *survey, const struct args *args, enum demand demand,
+int prog_select(struct prog_scan *scan, const struct args *args, enum demand demand,
 		struct prog_matches *matches);
 void prog_matches_clear(struct prog_matches *matches);
 /* Whether it names what it selects, as a pattern or a type does not. */

@@ -101,7 +101,7 @@ struct map_size {
 	__u64 bytes;
 };
 
-struct whereabouts {
+struct attach_info {
 	bool located; /* else the rest is empty */
 	struct owner owner;
 	struct attachments attachments;
@@ -127,12 +127,12 @@ bool attachment_traces_syscalls(const struct attachment *attachment);
 int attachment_compare_hooks(const void *left, const void *right);
 int attachment_compare_progs(const void *left, const void *right);
 /* Whether it has a hook that can cost far more than a plain call, as a network hook cannot. */
-bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts);
+bool attach_info_has_costly_hook(const struct attach_info *attach_info);
 /* "uprobe /bin/app:parse and 2 more", "nowhere" or "unknown". The caller frees it. */
-char *whereabouts_summary(const struct whereabouts *whereabouts, size_t most);
+char *attach_info_summary(const struct attach_info *attach_info, size_t most);
 
 void attachment_clear(struct attachment *attachment);
 void attachments_clear(struct attachments *attachments);
-void whereabouts_clear(struct whereabouts *whereabouts);
-/* For a target whose `detail` is its whereabouts. */
-void whereabouts_free(void *whereabouts);
+void attach_info_clear(struct attach_info *attach_info);
+/* For a target whose `detail` is its attach_info. */
+void attach_info_free(void *attach_info);

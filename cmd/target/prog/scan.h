@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * What takes a walk over the whole machine to learn about programs. Each part is gathered when it
- * is first asked for, so one survey serves one round of look-ups. What the privileges hide is left
+ * is first asked for, so one scan serves one round of look-ups. What the privileges hide is left
  * out.
  */
 #pragma once
@@ -11,7 +11,7 @@
 #include "target/prog/holders.h"
 
 struct btf;
-struct prog_survey;
+struct prog_scan;
 
 struct prog_ids {
 	__u32 *items;
@@ -48,31 +48,31 @@ struct prog_slots {
 	size_t room;
 };
 
-struct prog_survey *prog_survey_new(void);
-void prog_survey_free(struct prog_survey *survey);
-DEFINE_CLEANUP(struct prog_survey *, prog_survey_free)
+struct prog_scan *prog_scan_new(void);
+void prog_scan_free(struct prog_scan *scan);
+DEFINE_CLEANUP(struct prog_scan *, prog_scan_free)
 
 /* The programs that selectors passed over because they could not be opened. */
-struct prog_ids *prog_survey_refused(struct prog_survey *survey);
+struct prog_ids *prog_scan_refused(struct prog_scan *scan);
 /* What to tell the user about those, for the caller to free; or NULL. */
-char *prog_survey_describe_refused(const struct prog_survey *survey);
-const struct prog_links *prog_survey_links(struct prog_survey *survey);
-const struct prog_slots *prog_survey_slots(struct prog_survey *survey);
+char *prog_scan_describe_refused(const struct prog_scan *scan);
+const struct prog_links *prog_scan_links(struct prog_scan *scan);
+const struct prog_slots *prog_scan_slots(struct prog_scan *scan);
 /* The first of the program's slots, or NULL. */
-const struct prog_slot *prog_survey_slot_of(struct prog_survey *survey, __u32 id);
-bool prog_survey_in_array(struct prog_survey *survey, __u32 id);
-struct holders *prog_survey_holders(struct prog_survey *survey);
+const struct prog_slot *prog_scan_slot_of(struct prog_scan *scan, __u32 id);
+bool prog_scan_in_array(struct prog_scan *scan, __u32 id);
+struct holders *prog_scan_holders(struct prog_scan *scan);
 /*
  * The process that holds the program or what attaches it; failing that, a map that it sits in;
  * failing that, a map that it uses. Of several, the one with the lowest pid. Its cgroup is NULL.
  */
-struct owner prog_survey_owner(struct prog_survey *survey, __u32 id);
+struct owner prog_scan_owner(struct prog_scan *scan, __u32 id);
 /* The BTF of the kernel or, for its later types, of that module. Valid until the next call. */
-const struct btf *prog_survey_kernel_btf(struct prog_survey *survey, __u32 btf_id, __u32 type_id);
+const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id);
 /* Valid until the next call. NULL if it cannot be read. */
-const struct btf *prog_survey_btf(struct prog_survey *survey, __u32 btf_id);
+const struct btf *prog_scan_btf(struct prog_scan *scan, __u32 btf_id);
 /* Whether a kfunc call with this dumped immediate (0: hidden) may be one of bpf_throw(). */
-bool prog_survey_may_throw(struct prog_survey *survey, __s32 imm);
+bool prog_scan_may_throw(struct prog_scan *scan, __s32 imm);
 
 /* Sorts the ids and drops repeats. */
 void prog_ids_sort(struct prog_ids *ids);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "method/uprobe/attach/closer.h"
-#include "target/whereabouts.h"
+#include "target/attach_info.h"
 
 enum hook_variant {
 	HOOK_PLAIN,
@@ -26,17 +26,17 @@ struct hook_class {
 	bool has_returns; /* some program is on the return too */
 };
 
-struct stand_in {
+struct calibration_target {
 	struct hook_class class;
 	unsigned int passes; /* through the hook, in one call */
 	int programs[2]; /* for HOOK_IN_PROGRAM: one without a hook, and one with */
 	struct fds links;
 };
 
-struct stand_in stand_in_open(struct hook_class class);
+struct calibration_target calibration_target_open(struct hook_class class);
 /* Attaches one more empty program. Returns NULL, or else why not, for the caller to free. */
-char *stand_in_attach(struct stand_in *stand_in, bool on_return);
+char *calibration_target_attach(struct calibration_target *hook_target, bool on_return);
 /* Runs through the hook or, for comparison, through like code that has none. */
-void stand_in_call(const struct stand_in *stand_in, bool hooked);
+void calibration_target_call(const struct calibration_target *hook_target, bool hooked);
 /* Returns once the kernel has taken the hook out. */
-void stand_in_clear(struct stand_in *stand_in);
+void calibration_target_clear(struct calibration_target *hook_target);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "target/whereabouts.h"
+#include "target/attach_info.h"
 
 #include <fnmatch.h>
 
@@ -73,9 +73,9 @@ int attachment_compare_progs(const void *left, const void *right)
 		       ((const struct attachment *)right)->prog_id);
 }
 
-bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts)
+bool attach_info_has_costly_hook(const struct attach_info *attach_info)
 {
-	vec_for(attachment, &whereabouts->attachments) {
+	vec_for(attachment, &attach_info->attachments) {
 		if ((attachment->kind >= AT_TRACEPOINT && attachment->kind <= AT_LSM) ||
 		    attachment->kind == AT_PERF_EVENT)
 			return true;
@@ -83,13 +83,13 @@ bool whereabouts_has_costly_hook(const struct whereabouts *whereabouts)
 	return false;
 }
 
-char *whereabouts_summary(const struct whereabouts *whereabouts, size_t most)
+char *attach_info_summary(const struct attach_info *attach_info, size_t most)
 {
-	const struct attachments *all = &whereabouts->attachments;
+	const struct attachments *all = &attach_info->attachments;
 	AUTO_FREE char *list = NULL;
 
 	if (!all->count)
-		return xstrdup(whereabouts->hidden || !whereabouts->located ? "unknown"
+		return xstrdup(attach_info->hidden || !attach_info->located ? "unknown"
 									    : "nowhere");
 	for (size_t i = 0; i < all->count && i < most; i++) {
 		text_append(&list, ", ", attachment_kind_name(all->items[i].kind));
@@ -113,15 +113,15 @@ void attachments_clear(struct attachments *attachments)
 	vec_free(attachments);
 }
 
-void whereabouts_clear(struct whereabouts *whereabouts)
+void attach_info_clear(struct attach_info *attach_info)
 {
-	free(whereabouts->owner.cgroup);
-	attachments_clear(&whereabouts->attachments);
-	vec_free(&whereabouts->maps);
+	free(attach_info->owner.cgroup);
+	attachments_clear(&attach_info->attachments);
+	vec_free(&attach_info->maps);
 }
 
-void whereabouts_free(void *whereabouts)
+void attach_info_free(void *attach_info)
 {
-	whereabouts_clear(whereabouts);
-	free(whereabouts);
+	attach_info_clear(attach_info);
+	free(attach_info);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/fentry/kernel.h"
+#include "method/fentry/object.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -46,14 +46,14 @@ static void plan_values(struct fentry_settings *settings, const struct method_co
 }
 
 struct fentry_settings fentry_settings_of(const struct method_config *config,
-					  const struct fentry_kernel *kernel, bool nested)
+					  const struct fentry_object *object, bool nested)
 {
-	const struct counters *counters = kernel->plan->counters;
+	const struct counters *counters = object->plan->counters;
 	struct fentry_settings settings = {
 		.cpu_limit = counters->cpu_limit,
 		.above_value = config->above_value,
 		.sampled = config->every > 1 || config->budget,
-		.by_ret = config->by[BY_RET] && !kernel->store->by[BY_RET],
+		.by_ret = config->by[BY_RET] && !object->store->by[BY_RET],
 		.kinds = counters->kinds,
 		.trace = config->trace_fd >= 0,
 		.within = config->within_fd >= 0,
@@ -61,11 +61,11 @@ struct fentry_settings fentry_settings_of(const struct method_config *config,
 
 	plan_values(&settings, config, counters);
 	settings.frame_size = FENTRY_FRAME_SIZE(settings.value_count) +
-			      (kernel->store->settings.dimensions ? sizeof(struct run_keys) : 0);
+			      (object->store->settings.dimensions ? sizeof(struct run_keys) : 0);
 	settings.nested = nested && settings.value_count;
 	settings.self_timed =
 		settings.nested && !config->raw &&
-		(settings.trace || settings.by_ret || kernel->store->settings.dimensions);
+		(settings.trace || settings.by_ret || object->store->settings.dimensions);
 	return settings;
 }
 
@@ -87,19 +87,19 @@ size_t fentry_cell_size(const struct fentry_settings *settings)
 		       CACHE_LINE);
 }
 
-static int size_maps(struct fentry_kernel *kernel, const struct method_config *config,
-		     const struct fentry_kernel *sibling)
+static int size_maps(struct fentry_object *object, const struct method_config *config,
+		     const struct fentry_object *sibling)
 {
-	const struct fentry_settings *settings = &kernel->settings;
-	struct fentry_bpf *skeleton = kernel->skeleton;
+	const struct fentry_settings *settings = &object->settings;
+	struct fentry_bpf *skeleton = object->skeleton;
 	int err = bpf_map__set_value_size(skeleton->maps.states, fentry_state_size(settings))
 			  ?: bpf_map__set_value_size(skeleton->maps.cells,
 						     fentry_cell_size(settings));
 
 	err = err ?: bpf_map__set_value_size(skeleton->maps.templates, fentry_state_size(settings));
-	memcpy(skeleton->rodata->kind_of_cpu, kernel->plan->counters->kind_of, HYBRID_CPUS);
+	memcpy(skeleton->rodata->kind_of_cpu, object->plan->counters->kind_of, HYBRID_CPUS);
 	memcpy((void *)&skeleton->rodata->settings, settings, sizeof(*settings));
-	skeleton->rodata->store_settings = kernel->store->settings;
+	skeleton->rodata->store_settings = object->store->settings;
 	bpf_map__set_max_entries(skeleton->maps.nests, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.switches, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.events,
@@ -130,42 +130,42 @@ static int prepare_load(struct bpf_program *program, struct bpf_prog_load_opts *
 	return 0;
 }
 
-static bool is_plain(const struct fentry_kernel *kernel)
+static bool is_plain(const struct fentry_object *object)
 {
-	const struct fentry_settings *settings = &kernel->settings;
+	const struct fentry_settings *settings = &object->settings;
 	__u32 clocks = settings->value_count - settings->counter_count;
 
 	return settings->leaders <= 1 && !settings->timed &&
 	       clocks == (settings->elapsed != METRIC_SLOTS) && !settings->by_ret &&
 	       !settings->trace && !settings->within && !settings->shared && !settings->sparse &&
-	       !kernel->store->settings.dimensions;
+	       !object->store->settings.dimensions;
 }
 
-static struct bpf_program *find_probe(const struct fentry_kernel *kernel, const char *half)
+static struct bpf_program *find_probe(const struct fentry_object *object, const char *half)
 {
-	const struct fentry_settings *settings = &kernel->settings;
-	const struct bpf_object *object = kernel->skeleton->obj;
+	const struct fentry_settings *settings = &object->settings;
+	const struct bpf_object *bpf = object->skeleton->obj;
 	AUTO_FREE char *general = xasprintf(PROG_OWN_PREFIX "%s_general_%d", half,
-					    (kernel->store->settings.dimensions ? WITH_STORE : 0) |
+					    (object->store->settings.dimensions ? WITH_STORE : 0) |
 						    (settings->sparse ? WITH_SPARSE : 0));
 	AUTO_FREE char *plain =
 		xasprintf(PROG_OWN_PREFIX "%s_%u_%u_%u", half, settings->counter_count,
 			  settings->value_count - settings->counter_count, settings->nested);
 
-	return (is_plain(kernel) ? bpf_object__find_program_by_name(object, plain) : NULL)
-		       ?: bpf_object__find_program_by_name(object, general);
+	return (is_plain(object) ? bpf_object__find_program_by_name(bpf, plain) : NULL)
+		       ?: bpf_object__find_program_by_name(bpf, general);
 }
 
-static void choose_pair(struct fentry_kernel *kernel, int target_fd)
+static void choose_pair(struct fentry_object *object, int target_fd)
 {
 	struct bpf_program *program;
 
-	kernel->entry = find_probe(kernel, "enter");
-	kernel->exit = find_probe(kernel, "leave");
-	bpf_object__for_each_program(program, kernel->skeleton->obj)
+	object->entry = find_probe(object, "enter");
+	object->exit = find_probe(object, "leave");
+	bpf_object__for_each_program(program, object->skeleton->obj)
 	{
 		bpf_program__set_autoload(program,
-					  program == kernel->entry || program == kernel->exit);
+					  program == object->entry || program == object->exit);
 		bpf_program__set_attach_target(program, target_fd, NULL);
 	}
 }
@@ -185,8 +185,8 @@ static void register_sections(void)
 }
 
 /* Loading relocates the instructions that are copied later. */
-static int load_skeleton(struct fentry_kernel *kernel, const struct method_config *config,
-			 const struct fentry_kernel *sibling)
+static int load_skeleton(struct fentry_object *object, const struct method_config *config,
+			 const struct fentry_object *sibling)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	AUTO_CLOSE int empty = empty_load(&(struct empty_shape){
@@ -195,51 +195,51 @@ static int load_skeleton(struct fentry_kernel *kernel, const struct method_confi
 	if (empty < 0)
 		return empty;
 	pthread_once(&once, register_sections);
-	kernel->skeleton = fentry_bpf__open();
-	if (!kernel->skeleton)
+	object->skeleton = fentry_bpf__open();
+	if (!object->skeleton)
 		return -errno ?: -ENOMEM;
-	choose_pair(kernel, empty);
-	return size_maps(kernel, config, sibling) ?: fentry_bpf__load(kernel->skeleton);
+	choose_pair(object, empty);
+	return size_maps(object, config, sibling) ?: fentry_bpf__load(object->skeleton);
 }
 
-int fentry_kernel_load(struct fentry_kernel *kernel, const struct method_config *config,
-		       const struct fentry_kernel *sibling)
+int fentry_object_load(struct fentry_object *object, const struct method_config *config,
+		       const struct fentry_object *sibling)
 {
 	int err;
 
-	kernel->settings.has_ret_helper =
-		(config->by[BY_RET] || kernel->settings.trace) && fentry_has_ret_helper();
-	err = load_skeleton(kernel, config, sibling);
+	object->settings.has_ret_helper =
+		(config->by[BY_RET] || object->settings.trace) && fentry_has_ret_helper();
+	err = load_skeleton(object, config, sibling);
 	if (err)
 		return log_err(err, "cannot load the probes: %s; --debug shows the kernel's reason",
 			       strerror(-err));
-	if (!config->raw && kernel->settings.value_count)
-		kernel->migration_offset =
+	if (!config->raw && object->settings.value_count)
+		object->migration_offset =
 			sibling ? sibling->migration_offset
 				: task_field_offset("migration_disabled", sizeof(__u16));
-	return counters_install(kernel->plan->counters, bpf_map__fd(kernel->skeleton->maps.events));
+	return counters_install(object->plan->counters, bpf_map__fd(object->skeleton->maps.events));
 }
 
-int fentry_kernel_install_switches(struct fentry_kernel *kernel, const struct counters *switches)
+int fentry_object_install_switches(struct fentry_object *object, const struct counters *switches)
 {
 	int err =
-		kernel->has_switches
+		object->has_switches
 			? 0
-			: counters_install(switches, bpf_map__fd(kernel->skeleton->maps.switches));
+			: counters_install(switches, bpf_map__fd(object->skeleton->maps.switches));
 
-	kernel->has_switches = !err;
+	object->has_switches = !err;
 	return err;
 }
 
-void fentry_kernel_tend(const struct fentry_kernel *kernel)
+void fentry_object_tend(const struct fentry_object *object)
 {
-	bool starved = __atomic_exchange_n(&kernel->skeleton->bss->starved, 0, __ATOMIC_RELAXED);
+	bool starved = __atomic_exchange_n(&object->skeleton->bss->starved, 0, __ATOMIC_RELAXED);
 
-	if (metric_plan_turn_is_due(kernel->plan, starved))
-		metric_plan_take_turns(kernel->plan);
+	if (metric_plan_turn_is_due(object->plan, starved))
+		metric_plan_take_turns(object->plan);
 }
 
-void fentry_kernel_clear(struct fentry_kernel *kernel)
+void fentry_object_clear(struct fentry_object *object)
 {
-	fentry_bpf__destroy(kernel->skeleton);
+	fentry_bpf__destroy(object->skeleton);
 }

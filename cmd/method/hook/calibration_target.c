@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/hook/stand_in.h"
+#include "method/hook/calibration_target.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -47,35 +47,37 @@ _Static_assert(PROBED_KINDS == 7, "FUNCTIONS has that many");
 
 __asm__(".pushsection .text\n"
 	".balign 32\n"
-	".globl stand_in_code\n"
-	".hidden stand_in_code\n"
-	"stand_in_code:\n" FUNCTIONS ".popsection\n");
+	".globl hook_target_code\n"
+	".hidden hook_target_code\n"
+	"hook_target_code:\n" FUNCTIONS ".popsection\n");
 
-extern const char stand_in_code[] __attribute__((visibility("hidden")));
+extern const char hook_target_code[] __attribute__((visibility("hidden")));
 
-struct stand_in stand_in_open(struct hook_class class)
+struct calibration_target calibration_target_open(struct hook_class class)
 {
 	const struct empty_shape shape = { BPF_PROG_TYPE_SOCKET_FILTER, .btf = true,
 					   .arg_count = 1 };
 
 	if (class.variant != HOOK_IN_PROGRAM)
-		return (struct stand_in){ class, PASSES, .programs = { -1, -1 } };
-	return (struct stand_in){ class, PASSES_OF_A_TEST_RUN,
-				  .programs = { empty_load(&shape), empty_load(&shape) } };
+		return (struct calibration_target){ class, PASSES, .programs = { -1, -1 } };
+	return (struct calibration_target){
+		class, PASSES_OF_A_TEST_RUN, .programs = { empty_load(&shape), empty_load(&shape) }
+	};
 }
 
-void stand_in_call(const struct stand_in *stand_in, bool hooked)
+void calibration_target_call(const struct calibration_target *hook_target, bool hooked)
 {
 	struct itimerval stopped = {};
 
-	if (stand_in->class.variant == HOOK_IN_PROGRAM) {
-		empty_run(stand_in->programs[hooked], stand_in->passes, NULL);
+	if (hook_target->class.variant == HOOK_IN_PROGRAM) {
+		empty_run(hook_target->programs[hooked], hook_target->passes, NULL);
 		return;
 	}
-	for (unsigned int i = 0; i < stand_in->passes; i++) {
-		if (stand_in->class.kind == AT_UPROBE)
-			dummy_call_code(stand_in_code + (size_t)STRIDE *
-								(hooked ? stand_in->class.insn : 0),
+	for (unsigned int i = 0; i < hook_target->passes; i++) {
+		if (hook_target->class.kind == AT_UPROBE)
+			dummy_call_code(hook_target_code +
+						(size_t)STRIDE *
+							(hooked ? hook_target->class.insn : 0),
 					NULL);
 		else
 			syscall(hooked ? SYS_setitimer : SYS_getitimer, ITIMER_VIRTUAL, &stopped,
@@ -83,14 +85,14 @@ void stand_in_call(const struct stand_in *stand_in, bool hooked)
 	}
 }
 
-void stand_in_clear(struct stand_in *stand_in)
+void calibration_target_clear(struct calibration_target *hook_target)
 {
 	struct closer *closer = closer_new();
 
-	closer_take(closer, &stand_in->links);
+	closer_take(closer, &hook_target->links);
 	closer_free(closer);
-	fd_close(&stand_in->programs[0]);
-	fd_close(&stand_in->programs[1]);
+	fd_close(&hook_target->programs[0]);
+	fd_close(&hook_target->programs[1]);
 }
 
 static int keep(struct fds *links, int fd)
@@ -189,7 +191,7 @@ static int attach_uprobe(const struct hook_class *class, bool on_return, struct 
 	enum log_level level = log_set_level(LOG_SILENT);
 	__u64 offset = 0;
 	/* It compares memory with the file, so it gets only the function that has no breakpoint. */
-	int err = own_code_open(stand_in_code, STRIDE, &self, &offset);
+	int err = own_code_open(hook_target_code, STRIDE, &self, &offset);
 
 	log_set_level(level);
 	if (err || prog < 0)
@@ -214,10 +216,10 @@ static bool return_probe_would_kill(void)
 		uprobes_release_trips_seccomp(host.release));
 }
 
-char *stand_in_attach(struct stand_in *stand_in, bool on_return)
+char *calibration_target_attach(struct calibration_target *hook_target, bool on_return)
 {
-	const struct hook_class *class = &stand_in->class;
-	struct fds *links = &stand_in->links;
+	const struct hook_class *class = &hook_target->class;
+	struct fds *links = &hook_target->links;
 	int err;
 
 	if (class->kind == AT_UPROBE && on_return && return_probe_would_kill())
@@ -229,7 +231,7 @@ char *stand_in_attach(struct stand_in *stand_in, bool on_return)
 		err = (class->variant == HOOK_MULTI ? attach_kprobe_multi
 						    : attach_kprobe)(on_return, links);
 	else if (class->kind == AT_FENTRY)
-		err = attach_fentry(class->variant == HOOK_IN_PROGRAM ? stand_in->programs[true]
+		err = attach_fentry(class->variant == HOOK_IN_PROGRAM ? hook_target->programs[true]
 								      : 0,
 				    on_return, links);
 	else if (class->kind == AT_TRACEPOINT)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "target/prog/survey.h"
+#include "target/prog/scan.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -17,7 +17,7 @@ struct throw_call {
 	__s32 btf_id; /* where it takes far ones */
 };
 
-struct prog_survey {
+struct prog_scan {
 	bool has_links;
 	bool has_slots;
 	bool has_throw;
@@ -60,40 +60,40 @@ void prog_ids_clear(struct prog_ids *ids)
 	vec_free(ids);
 }
 
-struct prog_survey *prog_survey_new(void)
+struct prog_scan *prog_scan_new(void)
 {
-	return xcalloc(1, sizeof(struct prog_survey));
+	return xcalloc(1, sizeof(struct prog_scan));
 }
 
-void prog_survey_free(struct prog_survey *survey)
+void prog_scan_free(struct prog_scan *scan)
 {
-	vec_free(&survey->links);
-	vec_for(slot, &survey->slots)
+	vec_free(&scan->links);
+	vec_for(slot, &scan->slots)
 		free(slot->name);
-	vec_free(&survey->slots);
-	vec_free(&survey->refused);
-	holders_clear(&survey->holders);
-	btf__free(survey->module_btf);
-	btf__free(survey->kernel_btf);
-	btf__free(survey->btf);
-	free(survey);
+	vec_free(&scan->slots);
+	vec_free(&scan->refused);
+	holders_clear(&scan->holders);
+	btf__free(scan->module_btf);
+	btf__free(scan->kernel_btf);
+	btf__free(scan->btf);
+	free(scan);
 }
 
-struct prog_ids *prog_survey_refused(struct prog_survey *survey)
+struct prog_ids *prog_scan_refused(struct prog_scan *scan)
 {
-	return &survey->refused;
+	return &scan->refused;
 }
 
-char *prog_survey_describe_refused(const struct prog_survey *survey)
+char *prog_scan_describe_refused(const struct prog_scan *scan)
 {
-	size_t count = survey->refused.count;
+	size_t count = scan->refused.count;
 	AUTO_FREE char *others = count > 1 ? xasprintf(" and %zu more", count - 1) : NULL;
 
 	if (!count)
 		return NULL;
 	return xasprintf(
 		"a security policy, such as SELinux's, hides program %u%s, left out here; allow bpfprof to open it",
-		survey->refused.items[0], others ?: "");
+		scan->refused.items[0], others ?: "");
 }
 
 void prog_links_add_new(struct prog_links *links, __u32 *latest)
@@ -126,12 +126,12 @@ void prog_links_clear(struct prog_links *links)
 	vec_free(links);
 }
 
-const struct prog_links *prog_survey_links(struct prog_survey *survey)
+const struct prog_links *prog_scan_links(struct prog_scan *scan)
 {
-	if (!survey->has_links)
-		prog_links_add_new(&survey->links, &(__u32){ 0 });
-	survey->has_links = true;
-	return &survey->links;
+	if (!scan->has_links)
+		prog_links_add_new(&scan->links, &(__u32){ 0 });
+	scan->has_links = true;
+	return &scan->links;
 }
 
 static int compare_slot_progs(const void *a, const void *b)
@@ -148,26 +148,26 @@ static int compare_slots(const void *left, const void *right)
 	return compare_slot_progs(a, b) ?: COMPARE(a->map_id, b->map_id);
 }
 
-const struct prog_slots *prog_survey_slots(struct prog_survey *survey)
+const struct prog_slots *prog_scan_slots(struct prog_scan *scan)
 {
-	if (!survey->has_slots) {
-		prog_slots_read(survey, &survey->slots);
-		vec_sort(&survey->slots, compare_slots);
+	if (!scan->has_slots) {
+		prog_slots_read(scan, &scan->slots);
+		vec_sort(&scan->slots, compare_slots);
 	}
-	survey->has_slots = true;
-	return &survey->slots;
+	scan->has_slots = true;
+	return &scan->slots;
 }
 
-const struct prog_slot *prog_survey_slot_of(struct prog_survey *survey, __u32 id)
+const struct prog_slot *prog_scan_slot_of(struct prog_scan *scan, __u32 id)
 {
-	const struct prog_slots *slots = prog_survey_slots(survey);
+	const struct prog_slots *slots = prog_scan_slots(scan);
 
 	return vec_find_first(slots, &(struct prog_slot){ .prog_id = id }, compare_slot_progs);
 }
 
-bool prog_survey_in_array(struct prog_survey *survey, __u32 id)
+bool prog_scan_in_array(struct prog_scan *scan, __u32 id)
 {
-	const struct prog_slot *slot = prog_survey_slot_of(survey, id);
+	const struct prog_slot *slot = prog_scan_slot_of(scan, id);
 
 	return slot && slot->in_array;
 }
@@ -190,33 +190,33 @@ void prog_read_map_ids(int fd, struct prog_ids *ids)
 		*vec_push(ids) = maps[i];
 }
 
-struct holders *prog_survey_holders(struct prog_survey *survey)
+struct holders *prog_scan_holders(struct prog_scan *scan)
 {
-	holders_walk(&survey->holders);
-	return &survey->holders;
+	holders_walk(&scan->holders);
+	return &scan->holders;
 }
 
 /* Agents such as Cilium pin their programs, and keep only the maps open. */
-static pid_t holder_of_maps(struct prog_survey *survey, __u32 id)
+static pid_t holder_of_maps(struct prog_scan *scan, __u32 id)
 {
-	const struct prog_slot *slot = prog_survey_slot_of(survey, id);
-	pid_t pid = slot ? holders_of_map(&survey->holders, slot->map_id) : 0;
+	const struct prog_slot *slot = prog_scan_slot_of(scan, id);
+	pid_t pid = slot ? holders_of_map(&scan->holders, slot->map_id) : 0;
 	AUTO_CLOSE int fd = pid ? -1 : bpf_prog_get_fd_by_id(id);
 	AUTO(prog_ids_clear) struct prog_ids maps = {};
 
 	prog_read_map_ids(fd, &maps);
 	vec_for(map, &maps) {
-		pid_t holder = holders_of_map(&survey->holders, *map);
+		pid_t holder = holders_of_map(&scan->holders, *map);
 
 		pid = holder && (!pid || holder < pid) ? holder : pid;
 	}
 	return pid;
 }
 
-struct owner prog_survey_owner(struct prog_survey *survey, __u32 id)
+struct owner prog_scan_owner(struct prog_scan *scan, __u32 id)
 {
-	struct owner owner = { .pid = holders_of_prog(&survey->holders, id)
-					      ?: holder_of_maps(survey, id) };
+	struct owner owner = { .pid = holders_of_prog(&scan->holders, id)
+					      ?: holder_of_maps(scan, id) };
 
 	if (owner.pid && file_read_line(owner.comm, sizeof(owner.comm), "/proc/%d/comm", owner.pid))
 		owner.pid = 0;
@@ -224,24 +224,24 @@ struct owner prog_survey_owner(struct prog_survey *survey, __u32 id)
 	return owner;
 }
 
-const struct btf *prog_survey_kernel_btf(struct prog_survey *survey, __u32 btf_id, __u32 type_id)
+const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id)
 {
-	survey->kernel_btf = survey->kernel_btf ?: btf__load_vmlinux_btf();
-	if (!survey->kernel_btf || type_id < btf__type_cnt(survey->kernel_btf))
-		return survey->kernel_btf;
-	btf__free(survey->module_btf);
-	survey->module_btf = btf__load_from_kernel_by_id_split(btf_id, survey->kernel_btf);
-	return survey->module_btf;
+	scan->kernel_btf = scan->kernel_btf ?: btf__load_vmlinux_btf();
+	if (!scan->kernel_btf || type_id < btf__type_cnt(scan->kernel_btf))
+		return scan->kernel_btf;
+	btf__free(scan->module_btf);
+	scan->module_btf = btf__load_from_kernel_by_id_split(btf_id, scan->kernel_btf);
+	return scan->module_btf;
 }
 
-const struct btf *prog_survey_btf(struct prog_survey *survey, __u32 btf_id)
+const struct btf *prog_scan_btf(struct prog_scan *scan, __u32 btf_id)
 {
-	if (btf_id != survey->btf_id) {
-		btf__free(survey->btf);
-		survey->btf = btf_id ? btf__load_from_kernel_by_id(btf_id) : NULL;
-		survey->btf_id = btf_id;
+	if (btf_id != scan->btf_id) {
+		btf__free(scan->btf);
+		scan->btf = btf_id ? btf__load_from_kernel_by_id(btf_id) : NULL;
+		scan->btf_id = btf_id;
 	}
-	return survey->btf;
+	return scan->btf;
 }
 
 static struct throw_call find_throw(void)
@@ -273,13 +273,13 @@ static struct throw_call find_throw(void)
 	return call;
 }
 
-bool prog_survey_may_throw(struct prog_survey *survey, __s32 imm)
+bool prog_scan_may_throw(struct prog_scan *scan, __s32 imm)
 {
-	const struct throw_call *call = &survey->throw_call;
+	const struct throw_call *call = &scan->throw_call;
 
-	if (!survey->has_throw)
-		survey->throw_call = find_throw();
-	survey->has_throw = true;
+	if (!scan->has_throw)
+		scan->throw_call = find_throw();
+	scan->has_throw = true;
 	return call->exists &&
 	       (!call->known || !imm || imm == call->distance || imm == call->btf_id);
 }

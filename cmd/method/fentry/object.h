@@ -10,7 +10,7 @@
 #include "method/ration/ration.h"
 #include "method/store.h"
 
-struct fentry_kernel {
+struct fentry_object {
 	struct fentry_bpf *skeleton;
 	const struct bpf_program *entry;
 	const struct bpf_program *exit;
@@ -24,18 +24,18 @@ struct fentry_kernel {
 
 /* All settings but `shared` and `sparse`. `nested` says whether a target may run inside another. */
 struct fentry_settings fentry_settings_of(const struct method_config *config,
-					  const struct fentry_kernel *kernel, bool nested);
+					  const struct fentry_object *object, bool nested);
 /* The bytes of one element of `states` and of `cells`. */
 size_t fentry_state_size(const struct fentry_settings *settings);
 size_t fentry_cell_size(const struct fentry_settings *settings);
 
 /*
- * `kernel` has its plan, store and settings, and needs clearing even after a failure. It shares the
+ * `object` has its plan, store and settings, and needs clearing even after a failure. It shares the
  * account of nested runs with `sibling`, if there is one.
  */
-int fentry_kernel_load(struct fentry_kernel *kernel, const struct method_config *config,
-		       const struct fentry_kernel *sibling);
-int fentry_kernel_install_switches(struct fentry_kernel *kernel, const struct counters *switches);
+int fentry_object_load(struct fentry_object *object, const struct method_config *config,
+		       const struct fentry_object *sibling);
+int fentry_object_install_switches(struct fentry_object *object, const struct counters *switches);
 /* Keeps the counters on the PMU, or lets them take turns. */
-void fentry_kernel_tend(const struct fentry_kernel *kernel);
-void fentry_kernel_clear(struct fentry_kernel *kernel);
+void fentry_object_tend(const struct fentry_object *object);
+void fentry_object_clear(struct fentry_object *object);
