@@ -34,18 +34,35 @@
 		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
 		 : (void)0)
 
+/*
+ * Binary search: how many of the indexes below `count` come before what is sought. `is_before` is
+ * an expression in `index`, which holds for those and for no later one.
+ */
+#define lower_bound(index, count, is_before)                   \
+	({                                                     \
+		size_t below = 0;                              \
+		for (size_t above = (count); below < above;) { \
+			size_t index = (below + above) / 2;    \
+			if (is_before)                         \
+				below = index + 1;             \
+			else                                   \
+				above = index;                 \
+		}                                              \
+		below;                                         \
+	})
+
+/* The same, with `is_before` an expression in `item`, which points at an item. */
+#define vec_lower_bound(item, vec, is_before)                               \
+	lower_bound(item##_index, (vec)->count, ({                          \
+			    __auto_type item = &(vec)->items[item##_index]; \
+			    is_before;                                      \
+		    }))
+
 /* In a sorted array: the first item that compares equal to the one at `key`, or NULL. */
 #define vec_find_first(vec, key, compare)                                                          \
 	({                                                                                         \
-		size_t below = 0;                                                                  \
-		for (size_t above = (vec)->count; below < above;) {                                \
-			size_t middle = (below + above) / 2;                                       \
-			if (compare(&(vec)->items[middle], key) < 0)                               \
-				below = middle + 1;                                                \
-			else                                                                       \
-				above = middle;                                                    \
-		}                                                                                  \
-		below < (vec)->count && !compare(&(vec)->items[below], key) ? &(vec)->items[below] \
+		size_t bound = vec_lower_bound(tried, vec, compare(tried, key) < 0);               \
+		bound < (vec)->count && !compare(&(vec)->items[bound], key) ? &(vec)->items[bound] \
 									    : NULL;                \
 	})
 

@@ -59,20 +59,12 @@ __u64 registry_bound(const struct metric *metric, size_t bucket)
 static struct registry_entry *search(const struct registry *registry, const char *labels,
 				     size_t *place)
 {
-	size_t high = registry->entries.count;
+	struct registry_entry **entries = registry->entries.items;
 
-	for (*place = 0; *place < high;) {
-		size_t middle = (*place + high) / 2;
-		int order = strcmp(labels, registry->entries.items[middle]->labels);
-
-		if (!order)
-			return registry->entries.items[middle];
-		if (order < 0)
-			high = middle;
-		else
-			*place = middle + 1;
-	}
-	return NULL;
+	*place = vec_lower_bound(entry, &registry->entries, strcmp((*entry)->labels, labels) < 0);
+	if (*place == registry->entries.count || strcmp(entries[*place]->labels, labels) != 0)
+		return NULL;
+	return entries[*place];
 }
 
 struct registry_entry *registry_find(const struct registry *registry, const struct target *target)

@@ -47,17 +47,8 @@ int ksyms_read(const char *path, struct ksyms *ksyms)
 
 const struct ksym *ksyms_at(const struct ksyms *ksyms, __u64 address)
 {
-	size_t low = 0;
-	size_t high = ksyms->count;
+	size_t low = vec_lower_bound(symbol, ksyms, symbol->address <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (ksyms->items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	if (!low || address - ksyms->items[low - 1].address > FUNCTION_MAX_BYTES)
 		return NULL;
 	return &ksyms->items[low - 1];

@@ -11,19 +11,11 @@ static uintptr_t site_key(const struct call_site *site)
 
 struct call_node *call_enter(struct call_node *parent, struct call_site site, struct sample_sum sum)
 {
-	size_t low = 0;
-	size_t high = parent->children.count;
-	size_t count = high;
+	size_t low =
+		vec_lower_bound(node, &parent->children, site_key(&node->site) < site_key(&site));
+	size_t count = parent->children.count;
 	struct call_node *child;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (site_key(&parent->children.items[middle].site) < site_key(&site))
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	if (low == count || site_key(&parent->children.items[low].site) != site_key(&site)) {
 		vec_push(&parent->children);
 		child = &parent->children.items[low];

@@ -136,17 +136,7 @@ static struct owner *find_owner(struct timeline *timeline, struct timeline_owner
 /* How many of the track's extents start before `start_ns`. A new slice encloses all the others. */
 static size_t extents_before(const struct track *track, __u64 start_ns)
 {
-	size_t low = 0;
-
-	for (size_t high = track->extents.count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (track->extents.items[middle].start_ns < start_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return vec_lower_bound(extent, &track->extents, extent->start_ns < start_ns);
 }
 
 static bool fits(const struct track *track, __u64 start_ns)

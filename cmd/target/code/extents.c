@@ -79,16 +79,8 @@ static void read_unwind_records(struct extents *extents)
 
 static struct extent *list_find(const struct extent_list *list, __u64 address)
 {
-	size_t low = 0;
+	size_t low = vec_lower_bound(extent, list, extent->start <= address);
 
-	for (size_t high = list->count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (list->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low && address < list->items[low - 1].end ? &list->items[low - 1] : NULL;
 }
 

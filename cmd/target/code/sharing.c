@@ -140,11 +140,8 @@ static void spread(struct scan *scan)
 	}
 	while (scan->newly_shared.count) {
 		struct jump key = { .from = scan->newly_shared.items[--scan->newly_shared.count] };
-		const struct jump *jump = bsearch(&key, scan->jumps.items, scan->jumps.count,
-						  sizeof(key), compare_jumps);
+		const struct jump *jump = vec_find_first(&scan->jumps, &key, compare_jumps);
 
-		while (jump && jump > scan->jumps.items && !compare_jumps(jump - 1, &key))
-			jump--;
 		for (; jump && jump < end && !compare_jumps(jump, &key); jump++)
 			share(scan, jump->to);
 	}

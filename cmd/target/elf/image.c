@@ -323,10 +323,7 @@ static const struct relocation *relocation_at(struct image *image, __u64 address
 	const struct relocation wanted = { .address = address };
 
 	image_relocate(image);
-	if (!image->relocations.count)
-		return NULL;
-	return bsearch(&wanted, image->relocations.items, image->relocations.count, sizeof(wanted),
-		       compare_relocations);
+	return vec_find_first(&image->relocations, &wanted, compare_relocations);
 }
 
 __u64 image_pointer(struct image *image, __u64 address)

@@ -3,11 +3,12 @@
 
 #include <dwarf.h>
 
+#include "target/elf/dies.h"
+
 /* This much debug information takes about 0.2 s to read, which is what a note is worth. */
 #define READ_MAX_BYTES (12 << 20)
 /* libdw inflates every compressed section first, so larger ones are left alone. */
 #define INFLATE_MAX_BYTES (48 << 20)
-#define DEPTH_MAX 128
 
 static struct origin origin_of(Dwarf_Die *die)
 {
@@ -66,18 +67,10 @@ static bool read_entry(struct inlined *inlined, Dwarf_Die *die)
 
 static void read_unit(struct inlined *inlined, Dwarf_Die *unit)
 {
-	Dwarf_Die path[DEPTH_MAX];
-	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+	struct die_walk walk;
 
-	while (depth >= 0) {
-		if (read_entry(inlined, &path[depth]) && depth + 1 < DEPTH_MAX &&
-		    !dwarf_child(&path[depth], &path[depth + 1])) {
-			depth++;
-			continue;
-		}
-		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
-			depth--;
-	}
+	for (Dwarf_Die *die = die_walk_first(&walk, unit); die;)
+		die = die_walk_next(&walk, read_entry(inlined, die));
 }
 
 static bool holds_any(Dwarf_Die *unit, const __u64 *addresses, size_t count)
@@ -87,16 +80,8 @@ static bool holds_any(Dwarf_Die *unit, const __u64 *addresses, size_t count)
 	Dwarf_Addr end;
 
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &start, &end)) > 0;) {
-		size_t low = 0;
+		size_t low = lower_bound(i, count, addresses[i] < start);
 
-		for (size_t high = count; low < high;) {
-			size_t middle = (low + high) / 2;
-
-			if (addresses[middle] < start)
-				low = middle + 1;
-			else
-				high = middle;
-		}
 		if (low < count && addresses[low] < end)
 			return true;
 	}
@@ -169,29 +154,15 @@ void inlined_read(struct image *image, const __u64 *addresses, size_t count,
 	vec_sort(&inlined->bodies, compare_addresses);
 }
 
-static const struct origin *find(const struct origins *origins, const struct origin *wanted,
-				 int (*compare)(const void *, const void *))
-{
-	if (!origins->count)
-		return NULL;
-	return bsearch(wanted, origins->items, origins->count, sizeof(*wanted), compare);
-}
-
 size_t inlined_copies(const struct inlined *inlined, __u64 address)
 {
-	const struct origins *copies = &inlined->copies;
 	const struct origin wanted = { .address = address };
-	const struct origin *body = find(&inlined->bodies, &wanted, compare_addresses);
-	const struct origin *first = body ? find(copies, body, compare_functions) : NULL;
-	const struct origin *end = first;
+	const struct origin *body = vec_find_first(&inlined->bodies, &wanted, compare_addresses);
 
-	if (!first)
+	if (!body)
 		return 0;
-	while (first > copies->items && !compare_functions(first - 1, body))
-		first--;
-	while (end < copies->items + copies->count && !compare_functions(end, body))
-		end++;
-	return end - first;
+	return vec_lower_bound(copy, &inlined->copies, compare_functions(copy, body) <= 0) -
+	       vec_lower_bound(copy, &inlined->copies, compare_functions(copy, body) < 0);
 }
 
 bool inlined_has_name(const struct inlined *inlined, const char *name)

@@ -165,17 +165,8 @@ static void keep_first_statements(struct line_starts *starts)
 /* The first row of the line table at or after the address. */
 static size_t first_row_at(const struct search *search, __u64 address)
 {
-	size_t low = 0;
-
-	for (size_t high = search->row_count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (address_of(dwarf_onesrcline(search->rows, middle)) < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return lower_bound(i, search->row_count,
+			   address_of(dwarf_onesrcline(search->rows, i)) < address);
 }
 
 /* Passes the statements that begin at one instruction. False once another line has begun. */

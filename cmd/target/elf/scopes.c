@@ -2,7 +2,6 @@
 #include "target/elf/scopes.h"
 
 #include <dwarf.h>
-#include <stdbool.h>
 
 static bool is_function(Dwarf_Die *die)
 {
@@ -10,35 +9,29 @@ static bool is_function(Dwarf_Die *die)
 }
 
 /* Walks the tree in order. Once an entry has the address, it looks only below that one. */
-static void walk(Dwarf_Die *unit, __u64 address, bool everywhere, struct scopes *scopes)
+static void search(Dwarf_Die *unit, __u64 address, bool everywhere, struct scopes *scopes)
 {
-	Dwarf_Die path[SCOPES_DEPTH_MAX];
-	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+	struct die_walk walk;
 
-	for (int top = 0; depth >= top;) {
-		Dwarf_Die *die = &path[depth];
+	for (Dwarf_Die *die = die_walk_first(&walk, unit); die;) {
 		bool has_address = dwarf_haspc(die, address) > 0;
 
 		if (has_address && is_function(die))
 			scopes->functions[scopes->count++] = *die;
-		top = has_address ? depth + 1 : top;
-		if ((has_address || everywhere || dwarf_tag(die) == DW_TAG_namespace) &&
-		    depth + 1 < SCOPES_DEPTH_MAX && !dwarf_child(die, &path[depth + 1])) {
-			depth++;
-			continue;
-		}
-		while (depth >= top && dwarf_siblingof(&path[depth], &path[depth]))
-			depth--;
+		if (has_address)
+			walk.root = walk.depth;
+		die = die_walk_next(&walk, has_address || everywhere ||
+						   dwarf_tag(die) == DW_TAG_namespace);
 	}
 }
 
 void scopes_find(Dwarf_Die *unit, __u64 address, struct scopes *scopes)
 {
 	scopes->count = 0;
-	walk(unit, address, false, scopes);
+	search(unit, address, false, scopes);
 	/* Few functions lie inside a type or another function, and those are most of the tree. */
 	if (!scopes->count)
-		walk(unit, address, true, scopes);
+		search(unit, address, true, scopes);
 }
 
 const char *scopes_call_site(Dwarf_Die *unit, Dwarf_Die *inlined, Dwarf_Word *line)

@@ -5,14 +5,13 @@
  */
 #pragma once
 
-#include <elfutils/libdw.h>
 #include <linux/types.h>
 #include <stddef.h>
 
-#define SCOPES_DEPTH_MAX 128
+#include "target/elf/dies.h"
 
 struct scopes {
-	Dwarf_Die functions[SCOPES_DEPTH_MAX]; /* the outermost first */
+	Dwarf_Die functions[DIE_MAX_DEPTH]; /* the outermost first */
 	size_t count; /* 0 if the unit describes none */
 };
 

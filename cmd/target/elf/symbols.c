@@ -237,16 +237,8 @@ void symbols_read(struct image *image, struct symbols *symbols)
 
 const struct symbol *symbols_at(const struct symbols *symbols, __u64 address)
 {
-	size_t low = 0;
+	size_t low = vec_lower_bound(symbol, symbols, symbol->address < address);
 
-	for (size_t high = symbols->count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (symbols->items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low < symbols->count && symbols->items[low].address == address ? &symbols->items[low]
 									      : NULL;
 }

@@ -2,11 +2,10 @@
 #include "target/object/inlines.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 
+#include "target/elf/dies.h"
 #include "target/object/sections.h"
 
-#define DEPTH_MAX 256
 /* Before LLVM 13, addresses in DWARF had the first. */
 #define RELOCATION_64_64 1
 #define RELOCATION_64_ABS64 2
@@ -70,22 +69,15 @@ static const struct inline_frame *add_frame(Dwarf_Die *die, const struct inline_
 /* A function comes before those inside it, so each span ends up with the innermost one. */
 static void read_unit(Dwarf_Die *unit, struct names *names, struct object_source *source)
 {
-	const struct inline_frame *callers[DEPTH_MAX] = {};
-	Dwarf_Die path[DEPTH_MAX];
-	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+	const struct inline_frame *frames[DIE_MAX_DEPTH] = {};
+	struct die_walk walk;
 
-	while (depth >= 0) {
-		const struct inline_frame *frame = callers[depth];
-		int tag = dwarf_tag(&path[depth]);
+	for (Dwarf_Die *die = die_walk_first(&walk, unit); die; die = die_walk_next(&walk, true)) {
+		const struct inline_frame *caller = frames[walk.depth - 1];
 
-		if (tag == DW_TAG_inlined_subroutine)
-			frame = add_frame(&path[depth], frame, names, source);
-		if (depth + 1 < DEPTH_MAX && !dwarf_child(&path[depth], &path[depth + 1])) {
-			callers[++depth] = frame;
-			continue;
-		}
-		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
-			depth--;
+		frames[walk.depth] = dwarf_tag(die) == DW_TAG_inlined_subroutine
+					     ? add_frame(die, caller, names, source)
+					     : caller;
 	}
 }
 

@@ -115,17 +115,7 @@ static int compare_spans(const void *a, const void *b)
 
 struct source_span *object_source_seek(const struct object_source *source, __u64 address)
 {
-	size_t low = 0;
-
-	for (size_t high = source->spans.count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (source->spans.items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return source->spans.items + low;
+	return source->spans.items + vec_lower_bound(span, &source->spans, span->address < address);
 }
 
 /* A span, as one of those that make up a line. */

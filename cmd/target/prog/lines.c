@@ -148,18 +148,9 @@ const char *prog_lines_read(struct prog_scan *scan, const struct target *target,
 
 const struct line_span *prog_lines_find(const struct prog_lines *lines, __u64 address)
 {
-	size_t low = 0;
-	size_t high = lines->spans.count;
+	size_t after = vec_lower_bound(span, &lines->spans, span->address <= address);
 
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (lines->spans.items[middle].address <= address)
-			low = middle;
-		else
-			high = middle;
-	}
-	return &lines->spans.items[low];
+	return &lines->spans.items[after ? after - 1 : 0];
 }
 
 void prog_lines_clear(struct prog_lines *lines)

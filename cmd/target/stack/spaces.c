@@ -28,17 +28,8 @@ struct mmap_report {
 /* The place of the first space that began later, or is of a higher pid. */
 static size_t place_after(const struct spaces *spaces, pid_t pid, __u64 time_ns)
 {
-	size_t low = 0;
-
-	for (size_t high = spaces->all.count; low < high;) {
-		const struct space *middle = &spaces->all.items[(low + high) / 2];
-
-		if ((COMPARE(middle->pid, pid) ?: COMPARE(middle->since_ns, time_ns)) <= 0)
-			low = (low + high) / 2 + 1;
-		else
-			high = (low + high) / 2;
-	}
-	return low;
+	return vec_lower_bound(space, &spaces->all,
+			       space->pid == pid ? space->since_ns <= time_ns : space->pid < pid);
 }
 
 static bool has_pid_at(const struct spaces *spaces, size_t place, pid_t pid)
