@@ -9,8 +9,8 @@ table=$here/deps.txt
 
 groups_for() {
 	case $1 in
-	demo) echo build ;;
-	demo-guest) echo build static guest ;;
+	demo) echo build optional ;;
+	demo-guest) echo build optional static guest ;;
 	static) echo build optional static ;;
 	image) echo build optional static image ;;
 	test | e2e | unit | shell) echo build optional man static guest test ;;
