@@ -55,9 +55,9 @@ $(error no machine is called $(filter-out host $(GUESTS),$(MACHINE) $(MACHINES))
 endif
 
 AGENT := $(BUILD)/agent-$(ARCH)
-$(AGENT): tests/guest/agent.c | $(FIX)
+$(AGENT): $(wildcard tests/guest/*.[ch]) | $(FIX)
 	$(call say,CC,$@)
-	$(Q)$(CC) $(FIX_CFLAGS) $< -o $@
+	$(Q)$(CC) $(FIX_CFLAGS) $(filter %.c,$^) -o $@
 
 .PHONY: machine-files
 machine-files: $(PROGRAM) $(AGENT) fixtures

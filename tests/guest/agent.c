@@ -6,7 +6,6 @@
  * Each test is a session: a child with its own scratch directory and mount namespace, which
  * adopts whatever the scripts leave running and kills it at the end.
  */
-#include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -29,6 +28,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "processes.h"
 
 enum op {
 	OP_READY,
@@ -65,6 +66,8 @@ struct session {
 	 * background "sleep 1000" would end between two requests. Polling keeps the guest busy.
 	 */
 	bool never_idle;
+	bool in_guest;
+	FILE *leftovers;
 	int child_events;
 	unsigned int runs;
 };
@@ -280,44 +283,6 @@ static void serve(struct session *session)
 	request_free(&request);
 }
 
-static pid_t parent_of(pid_t pid)
-{
-	char path[32], line[128] = "";
-	const char *name_end;
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	read_all(fd, line, sizeof(line) - 1);
-	close(fd);
-	name_end = strrchr(line, ')');
-	return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
-}
-
-/* The children of each one that dies become ours, and go in the next round. */
-static void kill_descendants(void)
-{
-	while (waitpid(-1, NULL, WNOHANG) >= 0) {
-		DIR *proc = opendir("/proc");
-		const struct dirent *entry;
-
-		if (!proc)
-			err(1, "cannot list /proc");
-		while ((entry = readdir(proc))) {
-			pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-			if (pid > 0 && parent_of(pid) == getpid())
-				kill(pid, SIGKILL);
-		}
-		closedir(proc);
-		usleep(1000);
-		while (waitpid(-1, NULL, WNOHANG) > 0)
-			;
-	}
-}
-
 static void mount_private(const char *type, const char *path)
 {
 	mkdir(path, 0755);
@@ -351,7 +316,8 @@ static void run_session(struct session *session)
 
 	reply(OP_BEGIN, 0, (struct blob){ work, strlen(work) }, (struct blob){});
 	serve(session);
-	kill_descendants();
+	end_descendants(session->in_guest, session->leftovers);
+	fflush(session->leftovers);
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *ftw)
@@ -421,12 +387,19 @@ int main(int argc, char **argv)
 		struct session session = {
 			.dir = "/tmp/bpfprof-test-XXXXXX",
 			.never_idle = !strcmp(mode, "icount"),
+			.in_guest = in_guest,
 		};
+		struct blob leftovers = {};
+		char path[96];
 		int status = -1;
 		pid_t pid;
 
 		if (!mkdtemp(session.dir))
 			err(1, "cannot make a scratch directory");
+		snprintf(path, sizeof(path), "%s/leftovers", session.dir);
+		session.leftovers = fopen(path, "we");
+		if (!session.leftovers)
+			err(1, "cannot make %s", path);
 		pid = fork();
 		if (!pid) {
 			run_session(&session);
@@ -434,9 +407,13 @@ int main(int argc, char **argv)
 		}
 		if (pid > 0)
 			waitpid(pid, &status, 0);
+		fclose(session.leftovers);
+		load_file(path, &leftovers);
 		nftw(session.dir, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 		/* Anything but 0 asks for a fresh machine. */
-		reply_number(OP_END, status || (in_guest && !restore_guest(programs_at_boot)));
+		reply(OP_END, status || (in_guest && !restore_guest(programs_at_boot)), leftovers,
+		      (struct blob){});
+		free(leftovers.data);
 	}
 	request_free(&request);
 	return 0;

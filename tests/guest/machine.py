@@ -24,7 +24,7 @@ IMPLAUSIBLE = re.compile(r'.{0,300}(the figure cannot be right|code="implausible
 
 
 class MachineError(AssertionError):
-    """The machine hung, crashed or logged a fault."""
+    """The machine hung, crashed or logged a fault, or a test left something behind."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Machine(abc.ABC):
         self.dir = ""
         # A test that provokes an impossible figure sets this. In any other, one is a failure.
         self.expects_implausible = False
+        # A test whose fixture writes to its own code, or that pins a uprobe, sets this.
+        self.expects_changed_code = False
         self._channel: Channel | None = None
         self._running = contextlib.ExitStack()
         self._log = Path()
@@ -124,10 +126,10 @@ class Machine(abc.ABC):
 
     @contextlib.contextmanager
     def session(self) -> Iterator["Machine"]:
-        """A fresh scratch directory. At the end, what the scripts left running is killed."""
+        """A fresh scratch directory. What the scripts leave running is checked, then killed."""
         if not self._channel:
             self._start()
-        self.expects_implausible = False
+        self.expects_implausible = self.expects_changed_code = False
         self.dir = decode(self._request(Op.BEGIN).first)
         try:
             yield self
@@ -169,12 +171,16 @@ class Machine(abc.ABC):
     def _end_session(self) -> None:
         if not self._channel:
             return
-        dirty = self._request(Op.END).number
+        dirty, report, _ = self._request(Op.END)
+        leftovers = [line for line in decode(report).splitlines()
+                     if not (self.expects_changed_code and " differs from " in line)]
         faults = self._faults()
         if dirty or faults:
             self.stop()
         if faults:
             raise MachineError(f"{self.name} logged a fault:\n{shorten(faults)}")
+        if leftovers:
+            raise MachineError(f"{self.name} has leftovers:\n" + shorten("\n".join(leftovers)))
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[Channel]:

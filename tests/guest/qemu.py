@@ -25,7 +25,8 @@ AGENT_MODE = {"arm64": "icount", "x86_64": "guest"}
 # would distrust the TSC, and their scheduler's clock then stands still for a tick at times.
 KERNEL_OPTIONS = ("loglevel=5 panic=-1 oops=panic maxcpus=2 norandmaps no_timer_check "
                   "tsc=reliable cryptomgr.notests")
-KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|Kernel panic)")
+KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|Kernel panic"
+                          r"|uprobe: .*leaking uprobe)")
 
 
 class Guest(Machine):
