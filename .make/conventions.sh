@@ -1,14 +1,14 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# conventions.sh FILE... checks what no linter knows: each file names its licence, and a folder of
-# cmd/ includes only those of a lower rank.
+# conventions.sh FILE... checks what no linter knows: each file names its licence, a folder of
+# cmd/ includes only those of a lower rank, and nothing branches on the kind of a target.
 set -eu
 
 awk '
 BEGIN {
-	split("base:1 host:2 perf:3 cli:4 target:5 result:6 method:7 format:7 engine:8 diff:8 bench:9" \
-		" top:9 serve:9 selftest:10", layers, " ")
+	split("base:1 host:2 perf:3 cli:4 target:5 result:6 method:7 format:7 engine:8 diff:8" \
+		" observer:9 bench:9 top:9 serve:9 selftest:10", layers, " ")
 	for (i in layers) {
 		split(layers[i], pair, ":")
 		rank[pair[1]] = pair[2]
@@ -37,6 +37,14 @@ folder && /^#include "[a-z]+\// {
 		printf "%s:%d: cmd/%s must not depend on cmd/%s\n", FILENAME, FNR, folder, other
 		failed = 1
 	}
+}
+
+# The folders in which kinds of target are defined may compare them. Other code asks for properties.
+FILENAME ~ /^cmd\// && FILENAME !~ /^cmd\/(target\/|uprobe_list\.c)/ &&
+/[=!]= &[a-z_]+_kind([^a-z_]|$)|strcmp\(.*kind->name,/ {
+	printf "%s:%d: do not branch on the kind of target; add a property to struct target_kind\n",
+		FILENAME, FNR
+	failed = 1
 }
 
 END {

@@ -3,8 +3,11 @@
 #include <errno.h>
 
 #include "commands.h"
-#include "engine/within.h"
+#include "engine/discovery.h"
 #include "format/format.h"
+#include "observer/attach_scan.h"
+#include "observer/details.h"
+#include "observer/within.h"
 
 struct profile {
 	struct engine engine;
@@ -65,11 +68,13 @@ int cmd_profile(const struct args *args, struct output *output)
 				     .interval_ns = args->interval_ns,
 				     .shows_progress = true };
 	struct engine *engine = &self.engine;
-	int err = engine_open(engine, args, output) ?: engine_resolve(engine);
+	int err = engine_open(engine, args, output);
 
+	attach_scan_open(engine);
+	err = err ?: discovery_resolve(engine);
 	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);
 	err = err ?: engine_run(engine, &consumer);
-	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
+	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: discovery_check(engine);
 	engine_clear(engine);
 	return err ?: self.command_failed ? STATUS_COMMAND : STATUS_OK;
 }

@@ -2,9 +2,10 @@
 /* `prog annotate`: the source lines where the selected programs' cost goes. */
 #include "base/clock.h"
 #include "commands.h"
-#include "engine/engine.h"
+#include "engine/discovery.h"
 #include "format/annotation.h"
 #include "method/sample/tree.h"
+#include "observer/attach_scan.h"
 
 struct annotate {
 	struct engine engine;
@@ -55,14 +56,16 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 	err = args->object ? program_object_open(args->object, &object) : 0;
 	if (err)
 		return err;
-	err = engine_open(engine, args, output) ?: engine_resolve(engine);
+	err = engine_open(engine, args, output);
+	attach_scan_open(engine);
+	err = err ?: discovery_resolve(engine);
 	engine->config.method = METHOD_SAMPLE;
 	engine->methods.only = &sample_tree_method;
 	err = err ?: method_set_open(&engine->methods, &sample_tree_method, &self.tree);
 	if (!err && args->object)
 		sample_tree_use_object(self.tree, &object);
 	err = err ?: engine_attach(engine) ?: engine_run(engine, &consumer);
-	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: latecomers_check(engine);
+	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: discovery_check(engine);
 	engine_clear(engine);
 	return err ?: self.command_failed ? STATUS_COMMAND : STATUS_OK;
 }

@@ -65,7 +65,7 @@ static struct prog_row row_of(const struct listing *listing, const struct target
 		.pid = owner->pid,
 		.comm = owner->known ? owner->comm : NULL,
 		.replaced_by = func->replaced_by,
-		.replaces = target->kind == TARGET_PROG ? target_prog(target)->replaces : 0,
+		.replaces = target->kind->is_program ? target_prog(target)->replaces : 0,
 	};
 }
 
@@ -94,7 +94,7 @@ static size_t footnote(struct notes *footnotes, const char *text)
 
 static void add_line(struct table *table, struct notes *footnotes, const struct prog_row *row)
 {
-	bool subprog = row->target.kind == TARGET_SUBPROG;
+	bool subprog = !row->target.kind->is_program;
 	AUTO_FREE char *attached = NULL;
 
 	table_end_line(table);

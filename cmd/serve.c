@@ -3,10 +3,12 @@
 #include <errno.h>
 
 #include "commands.h"
-#include "engine/builds.h"
+#include "engine/discovery.h"
 #include "format/format.h"
 #include "host/caps.h"
 #include "method/uprobe/attach/kernel_link.h"
+#include "observer/attach_scan.h"
+#include "observer/builds.h"
 #include "serve/address.h"
 #include "serve/exporter.h"
 
@@ -70,13 +72,14 @@ static int open_targets(struct engine *engine)
 	const struct args *args = engine->args;
 	int err;
 
+	attach_scan_open(engine);
 	engine->config.pid = 0;
 	/*
 	 * An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
 	 */
 	if (args->method == METHOD_AUTO && !args->every && !args->budget && !names_a_counter(args))
 		engine->config.method = METHOD_STATS;
-	err = follows_programs(args) ? engine_follow(engine) : 0;
+	err = follows_programs(args) ? discovery_follow(engine) : 0;
 	/* Capabilities belong to a thread, so they go before the functions' probes start any. */
 	err = err ?: caps_keep_only(lasting_needs(args));
 	return err ?: args->funcs.count ? builds_open(engine) : 0;

@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 #include "commands.h"
-#include "engine/engine.h"
+#include "engine/discovery.h"
+#include "observer/attach_scan.h"
 #include "top/draw.h"
 #include "top/plain.h"
 #include "top/screen.h"
@@ -94,12 +95,12 @@ static bool interact(struct top *top)
 static int follow(void *context)
 {
 	struct top *top = context;
-	int err = arrivals_update(&top->engine);
+	int err = discovery_update(&top->engine);
 
 	free(take_ptr(top->trouble));
-	if (!err && top->engine.arrivals.skipped)
+	if (!err && discovery_skipped(&top->engine))
 		top->trouble = xasprintf("%zu more programs are left out; narrow the selection",
-					 top->engine.arrivals.skipped);
+					 discovery_skipped(&top->engine));
 	if (top->trouble && !top->ui.trouble)
 		log_warn("%s", top->trouble);
 	top->ui.trouble = top->trouble;
@@ -170,9 +171,10 @@ int cmd_top(const struct args *args, struct output *output)
 	struct engine *engine = &top.engine;
 	int err = engine_open(engine, args, output);
 
+	attach_scan_open(engine);
 	engine->config.method = METHOD_STATS;
 	metric_set_ensure(&engine->config.metrics, "time");
-	err = err ?: engine_follow(engine) ?: engine_start(engine);
+	err = err ?: discovery_follow(engine) ?: engine_start(engine);
 	if (err)
 		return err;
 	top.on_screen = open_screen(args, output);

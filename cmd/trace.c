@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The `trace` commands: a record for each run of the selected programs or functions. */
 #include "commands.h"
-#include "engine/trace_log.h"
-#include "engine/tracer.h"
-#include "engine/within.h"
+#include "engine/discovery.h"
 #include "format/format.h"
 #include "format/records.h"
+#include "observer/attach_scan.h"
+#include "observer/details.h"
+#include "observer/trace_log.h"
+#include "observer/tracer.h"
+#include "observer/within.h"
 
 /* Records wait in the kernel's buffers while the output has no room, and are dropped there. */
 #define ROOM_WAIT_MS 100
@@ -74,9 +77,12 @@ static int report_interval(void *context)
 static int set_up(struct trace *self)
 {
 	struct engine *engine = &self->engine;
-	int err = engine_resolve(engine);
+	int err;
 
-	engine->config.method = METHOD_FENTRY;
+	attach_scan_open(engine);
+	err = discovery_resolve(engine);
+	if (engine->config.method == METHOD_AUTO)
+		engine->config.method = METHOD_FENTRY;
 	if (engine->args->format == FORMAT_PERFETTO ||
 	    (formats[engine->args->format]->draws && engine->config.metrics.defaulted))
 		metric_set_ensure(&engine->config.metrics, "time");
@@ -93,7 +99,7 @@ static int finish(struct trace *self)
 	int err;
 
 	if (!self->writer)
-		return latecomers_check(engine);
+		return discovery_check(engine);
 	tracer_drain(self->tracer);
 	err = engine_read(engine) ?: tracer_totals(self->tracer, &totals);
 	if (err)
@@ -102,7 +108,7 @@ static int finish(struct trace *self)
 	err = output_flush(engine->output)
 		      ?: engine->output->unread ? 0
 						: trace_log_end(engine, &totals);
-	err = err ?: latecomers_check(engine);
+	err = err ?: discovery_check(engine);
 	if (err || !failure)
 		return err;
 	log_warn("%s", failure);

@@ -5,7 +5,7 @@
 #include "format/common_fields.h"
 #include "format/format.h"
 #include "format/table.h"
-#include "target/func/func.h"
+#include "target/func/span.h"
 
 static const char *const class_names[INSN_CLASSES] = {
 	[INSN_STEPPED] = "stepped",
@@ -84,7 +84,7 @@ static void put_site_count(struct table *table, const struct target *target, enu
 
 	vec_for(site, &plan->sites)
 		count += site->kind == kind;
-	if (target->error || plan->count_only || target->kind != TARGET_FUNC)
+	if (target->error || plan->count_only || target->kind->is_span)
 		table_right(table, "-");
 	else
 		table_right(table, "%zu", count);
@@ -98,7 +98,7 @@ static char *describe_points(const struct target *target)
 
 	vec_for(point, &plan->points)
 		ends += point->is_end;
-	if (target->kind == TARGET_SPAN)
+	if (target->kind == &span_kind)
 		return xasprintf("span; begins in %zu place%s, ends in %zu",
 				 plan->points.count - ends,
 				 plan->points.count - ends == 1 ? "" : "s", ends);
@@ -113,10 +113,9 @@ static char *describe(const struct target *target)
 	const struct func_plan *plan = func_plan(target);
 	AUTO_FREE char *name = target->source ? xasprintf("%s (%s)", target->name, target->source)
 					      : xstrdup(target->name);
-	AUTO_FREE char *facts = target->error ? xasprintf("not probed: %s", target->error)
-				: target->kind != TARGET_FUNC
-					? describe_points(target)
-					: xstrdup(plan->loops ? "loops" : NULL);
+	AUTO_FREE char *facts = target->error		? xasprintf("not probed: %s", target->error)
+				: target->kind->is_span ? describe_points(target)
+							: xstrdup(plan->loops ? "loops" : NULL);
 
 	vec_for(note, &target->notes) {
 		text_append(&facts, "; ", note_code(note->id));
@@ -148,7 +147,7 @@ static void put_target(struct table *table, const struct target *target)
 }
 
 static void add_count(char **counts, struct target *const *targets, size_t count,
-		      enum target_kind kind, const char *noun)
+		      const struct target_kind *kind, const char *noun)
 {
 	AUTO_FREE char *text = NULL;
 	size_t found = 0;
@@ -175,9 +174,9 @@ static size_t print_binary(const struct targets *targets, size_t first, struct o
 	       func_plan(targets->items[first + count])->binary == binary)
 		put_target(&table, targets->items[first + count++]);
 
-	add_count(&counts, targets->items + first, count, TARGET_FUNC, "function");
-	add_count(&counts, targets->items + first, count, TARGET_USDT, "USDT probe");
-	add_count(&counts, targets->items + first, count, TARGET_SPAN, "span");
+	add_count(&counts, targets->items + first, count, &func_kind, "function");
+	add_count(&counts, targets->items + first, count, &usdt_kind, "USDT probe");
+	add_count(&counts, targets->items + first, count, &span_kind, "span");
 	table_left(&title, "%s  %s", binary->path, counts);
 	table_end_line(&title);
 	if (first)
@@ -202,21 +201,11 @@ const struct row_kind uprobe_list_rows = { fields, list_rows, write_text,
 int cmd_uprobe_list(const struct args *args, struct output *output)
 {
 	AUTO(targets_clear) struct targets targets = { 0 };
-	const struct func_query query = {
-		.selectors = args->funcs.items,
-		.count = args->funcs.count,
-		.excepts = args->excepts.items,
-		.except_count = args->excepts.count,
-		.spans = args->spans.items,
-		.span_count = args->spans.count,
-		.pid = args->pid,
-		.pid_all = true,
-		.exits = true,
-		.lists_usdt = true,
-		/* A script that asks for all functions must get nothing else. */
-		.all_has_usdt = args->format == FORMAT_TEXT,
-	};
+	struct func_query query = func_query_of(&(struct target_query){ args, .exits = true });
 
+	query.pid_all = query.lists_usdt = true;
+	/* A script that asks for all functions must get nothing else. */
+	query.all_has_usdt = args->format == FORMAT_TEXT;
 	return func_resolve(&query, &targets)
 		       ?: printer_put_once(args, output, &uprobe_list_rows, &targets);
 }

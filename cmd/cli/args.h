@@ -40,9 +40,9 @@ enum format_id {
 
 enum method_id {
 	METHOD_AUTO,
-	METHOD_FENTRY,
-	METHOD_STATS,
-	METHOD_SAMPLE,
+#define METHOD(id, ...) id,
+#include "cli/method_table.h"
+	METHOD_END,
 };
 
 enum exit_mode {

@@ -11,9 +11,8 @@ const char *const format_names[] = {
 
 static const char *const method_names[] = {
 	[METHOD_AUTO] = "auto",
-	[METHOD_FENTRY] = "fentry",
-	[METHOD_STATS] = "stats",
-	[METHOD_SAMPLE] = "sample",
+#define METHOD(id, word, ...) [id] = (word),
+#include "cli/method_table.h"
 	NULL,
 };
 

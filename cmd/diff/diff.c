@@ -326,7 +326,8 @@ static void compare_origins(struct comparisons *out, const struct saved_row *old
 {
 	if (!notes_have(&out->warnings, NOTE_METHOD_DIFFERS))
 		warn_if_unlike(out, NOTE_METHOD_DIFFERS, "methods", old->method, new->method);
-	if (target_is_user_code(old->target) && !notes_have(&out->warnings, NOTE_BINARY_DIFFERS))
+	if (old->target->kind->code == CODE_USER &&
+	    !notes_have(&out->warnings, NOTE_BINARY_DIFFERS))
 		warn_if_unlike(out, NOTE_BINARY_DIFFERS, "binaries",
 			       basename(old->target->binary ?: ""),
 			       basename(new->target->binary ?: ""));

@@ -175,7 +175,7 @@ static void add_line(struct table *table, const struct output *output, const str
 		     bool noise)
 {
 	const struct target *target = row->target;
-	const char *place = target->prog ?: !target_is_bpf(target) ? target->binary : NULL;
+	const char *place = target->prog ?: target->kind->code != CODE_BPF ? target->binary : NULL;
 	AUTO_FREE char *metric = name_metric(row);
 
 	change_cells(table, output, row, noise);

@@ -3,9 +3,10 @@
 #include <math.h>
 
 #include "cli/value.h"
-#include "format/json.h"
 #include "diff/reader.h"
+#include "format/json.h"
 #include "perf/liveness.h"
+#include "target/prog/prog.h"
 
 /* Counters have 64 bits. */
 #define LARGEST 0x1p64
@@ -110,14 +111,16 @@ static const struct target *read_target(const struct members *row, struct target
 {
 	struct members members = members_of(row, "target", "target.");
 	const char *kind = required_text(&members, "kind");
-	struct target *target = targets_add(targets, TARGET_PROG, required_text(&members, "name"));
+	struct target *target = targets_add(targets, target_kind_named(kind) ?: &prog_kind,
+					    required_text(&members, "name"));
 	double id = count_or(&members, "id", 0);
 	double offset = count_or(&members, "offset", 0);
 
-	while (target->kind < TARGET_KERNEL && strcmp(target_kind_name(target->kind), kind) != 0)
-		target->kind++;
-	if (strcmp(target_kind_name(target->kind), kind) != 0)
-		complain(&members, "kind", "prog, subprog, func, owner, span or kernel");
+	if (!target_kind_named(kind)) {
+		AUTO_FREE char *names = target_kind_names();
+
+		complain(&members, "kind", names);
+	}
 	target->id = id <= UINT32_MAX ? (__u32)id : 0;
 	target->offset = offset < LARGEST ? (__u64)offset : 0;
 	if (!value_tag(text_of(&members, "tag") ?: "", target->tag))
@@ -289,7 +292,7 @@ static void read_bpftool(const struct members *members, struct saved_row *row)
 static void check_counted(const struct members *members, struct saved_row *row, const char *total)
 {
 	row->dead = has_note(members, "dead_counter");
-	if (row->error || !row->measured || target_is_user_code(row->target) ||
+	if (row->error || !row->measured || row->target->kind->code == CODE_USER ||
 	    !strcmp(row->method, "sample") || strstr(row->metric, ":u") ||
 	    !metric_always_counts(row->metric) || number_of(members, total) != 0)
 		return;
@@ -353,7 +356,7 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 		.ci95_half = NAN,
 	};
 	if (nameless) {
-		row->target = targets_add(&saved->targets, TARGET_PROG, "(unnamed)");
+		row->target = targets_add(&saved->targets, &prog_kind, "(unnamed)");
 		read_bpftool(&members, row);
 	} else {
 		row->target = read_target(&members, &saved->targets);

@@ -2,25 +2,26 @@
 #include "engine/choice.h"
 
 #include "base/text.h"
-#include "method/fentry/fentry.h"
 #include "method/fentry/try.h"
-#include "method/kernel/kernel.h"
-#include "method/sample/sample.h"
-#include "method/stats.h"
-#include "method/uprobe/uprobe.h"
+#include "target/prog/prog.h"
 
-/* Run-time statistics lengthen the fentry probes, so they are on before those are calibrated. */
-const struct method_ops *const method_table[METHOD_COUNT] = {
-	&stats_method, &sample_method, &fentry_method, &uprobe_method, &kernel_method,
+#define METHOD(id, word, ops) extern const struct method_ops ops;
+#include "cli/method_table.h"
+
+static const struct method_ops *const method_table[METHOD_END] = {
+#define METHOD(id, word, ops) [id] = &(ops),
+#include "cli/method_table.h"
 };
 
 const struct method_ops *method_named(enum method_id id)
 {
-	for (size_t i = 0; id != METHOD_AUTO && i < METHOD_COUNT; i++) {
-		if (method_table[i]->id == id)
-			return method_table[i];
-	}
-	return &fentry_method;
+	return method_table[id];
+}
+
+const struct method_ops *method_for(const struct target_kind *kind, enum method_id wanted)
+{
+	return method_table[wanted && method_table[wanted]->code == kind->code ? wanted
+									       : kind->method];
 }
 
 static const char *machine_refusal(struct chooser *chooser, const struct method_ops *method)
@@ -53,7 +54,7 @@ static bool can_sample(struct chooser *chooser, const struct target *target)
 
 static struct choice choose_for_program(struct chooser *chooser, const struct target *target)
 {
-	bool subprog = target->kind == TARGET_SUBPROG;
+	bool subprog = !target->kind->is_program;
 	AUTO_FREE char *hazard = fentry_hazard(target);
 	struct choice first;
 	struct choice second;
@@ -79,24 +80,22 @@ static struct choice choose_for_program(struct chooser *chooser, const struct ta
 struct choice choose_method(struct chooser *chooser, const struct target *target,
 			    enum method_id wanted)
 {
-	const struct method_ops *method = method_named(wanted);
+	const struct method_ops *method = method_for(target->kind, wanted);
 
-	/* A kind of target that the keyword is not about has one method, which gives its own
-	 * reasons. */
-	for (size_t i = 0; !(method->kinds & 1U << target->kind) && i < METHOD_COUNT; i++) {
-		if (method_table[i]->kinds & 1U << target->kind)
-			return (struct choice){ .method = method_table[i] };
-	}
+	/* Such a method gives its own reasons, in the rows. */
+	if (!method->try_target)
+		return (struct choice){ .method = method };
 	if (target->error)
 		return (struct choice){ .why = xstrdup(target->error) };
 	if (wanted == METHOD_SAMPLE)
 		return (struct choice){ .method = method };
-	return wanted == METHOD_AUTO ? choose_for_program(chooser, target)
-				     : try_method(chooser, method, target);
+	return wanted == METHOD_AUTO && method->code == CODE_BPF
+		       ? choose_for_program(chooser, target)
+		       : try_method(chooser, method, target);
 }
 
 void chooser_clear(struct chooser *chooser)
 {
-	for (size_t i = 0; i < METHOD_COUNT; i++)
+	for (size_t i = 0; i < METHOD_END; i++)
 		free(chooser->refusals[i]);
 }

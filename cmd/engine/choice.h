@@ -4,16 +4,11 @@
 
 #include "method/method.h"
 
-#define METHOD_COUNT 5
-
-/* In the order in which they are attached. */
-extern const struct method_ops *const method_table[METHOD_COUNT];
-
 /* Remembers which methods this machine allows. All zeroes is a new one. */
 struct chooser {
 	bool wants_samples; /* for a breakdown that statistics cannot give */
-	bool tried[METHOD_COUNT];
-	char *refusals[METHOD_COUNT];
+	bool tried[METHOD_END];
+	char *refusals[METHOD_END];
 };
 
 struct choice {
@@ -21,8 +16,10 @@ struct choice {
 	char *why; /* it is not the method that was wanted; owned */
 };
 
-/* The method that the keyword `method` names. For METHOD_AUTO, the one that is tried first. */
+/* `id` is not METHOD_AUTO. */
 const struct method_ops *method_named(enum method_id id);
+/* The wanted method if it measures that kind of target, and else the kind's own. */
+const struct method_ops *method_for(const struct target_kind *kind, enum method_id wanted);
 /* `wanted` is taken as it is, or not at all, unless it is METHOD_AUTO. */
 struct choice choose_method(struct chooser *chooser, const struct target *target,
 			    enum method_id wanted);

@@ -4,10 +4,6 @@
 #include <errno.h>
 
 #include "base/waits.h"
-#include "method/kernel/kernel.h"
-#include "method/uprobe/uprobe.h"
-#include "target/kernel/functions.h"
-#include "target/prog/chain.h"
 
 int engine_open(struct engine *engine, const struct args *args, struct output *output)
 {
@@ -20,11 +16,9 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 		.args = args,
 		.output = output,
 		.budget.limit = args->budget,
-		.latecomers = { .ticker_fd = -1, .stats_fd = -1 },
 		.epoll_fd = -1,
 	};
 	machine_describe(&engine->machine);
-	lookout_init(engine);
 	err = args->argv ? child_spawn(args->argv, divert_stdout, &engine->child) : 0;
 	if (err)
 		return err;
@@ -48,80 +42,72 @@ void engine_clear(struct engine *engine)
 	snapshot_clear(&engine->now);
 	method_set_clear(&engine->methods);
 	tracker_clear(&engine->tracker);
-	arrivals_clear(&engine->arrivals);
-	latecomers_clear(&engine->latecomers);
-	lookout_clear(&engine->lookout);
+	while (engine->observers.count) {
+		struct observer *observer = engine->observers.items[--engine->observers.count];
+
+		if (observer->ops->clear)
+			observer->ops->clear(observer);
+		free(observer);
+	}
+	vec_free(&engine->observers);
 	targets_clear(&engine->targets);
 	child_freep(&engine->child);
 	fd_close(&engine->epoll_fd);
 }
 
-struct func_query engine_func_query(const struct engine *engine)
+void *engine_observe(struct engine *engine, const struct observer_ops *ops)
 {
-	return (struct func_query){
-		.selectors = engine->args->funcs.items,
-		.count = engine->args->funcs.count,
-		.excepts = engine->args->excepts.items,
-		.except_count = engine->args->excepts.count,
-		.spans = engine->args->spans.items,
-		.span_count = engine->args->spans.count,
-		.args = engine->args->call_args,
-		.pid = engine->args->pid,
+	struct observer *observer = xcalloc(1, ops->size);
+
+	*observer = (struct observer){ ops, engine };
+	return *vec_push(&engine->observers) = observer;
+}
+
+void *engine_observer(const struct engine *engine, const struct observer_ops *ops)
+{
+	vec_for(observer, &engine->observers) {
+		if ((*observer)->ops == ops)
+			return *observer;
+	}
+	return NULL;
+}
+
+int engine_wake_on(struct engine *engine, int fd)
+{
+	if (waits_add(engine->epoll_fd, fd))
+		return log_err(-errno, "cannot wait for an event: %m");
+	return 0;
+}
+
+struct target_query engine_query(const struct engine *engine, const struct method_ops *method,
+				 const struct method_config *config)
+{
+	return (struct target_query){
+		.args = engine->args,
 		.command_path = engine->child ? engine->child->path : NULL,
-		.command_argv = engine->args->argv,
-		.pid_all = engine->args->pid_all,
-		.exits = uprobe_needs_exits(&engine->config),
+		.exits = method->needs_exits && method->needs_exits(config),
 	};
 }
 
-int engine_resolve(struct engine *engine)
+int engine_attach_from(struct engine *engine, size_t first)
 {
-	struct func_query query = engine_func_query(engine);
-
-	if (args_name_kernel(engine->args))
-		return kernel_method_check()
-			       ?: kernel_resolve(engine->args, false, &engine->targets);
-	return query.count || query.span_count ? func_resolve(&query, &engine->targets)
-					       : latecomers_resolve(engine);
-}
-
-static void add_present_ids(const struct engine *engine, struct prog_ids *ids)
-{
-	vec_for(target, &engine->targets)
-		*vec_push(ids) = (*target)->id;
-	vec_for(followed, &engine->arrivals.progs)
-		*vec_push(ids) = followed->targets.items[0]->id;
-	prog_ids_sort(ids);
-}
-
-int engine_add_programs(struct engine *engine, struct target *const *programs, size_t count)
-{
-	AUTO(prog_ids_clear) struct prog_ids present = {};
+	struct targets *targets = &engine->targets;
+	bool is_running = engine->methods.started_ns;
 	int err;
 
-	if (!count)
+	if (is_running && first == targets->count)
 		return 0;
-	lookout_locate(engine);
-	if (!engine->methods.started_ns)
-		lookout_price(engine);
-	add_present_ids(engine, &present);
-	if (engine->config.method == METHOD_AUTO)
-		prog_chain_mark_counted(programs, count, &present, engine->config.follows);
-	err = method_set_add(&engine->methods, programs, count);
-	if (engine->methods.started_ns)
-		lookout_price(engine);
-	return err;
+	err = observers_call(&engine->observers, targets_added);
+	if (!err && first < targets->count)
+		err = method_set_add(&engine->methods, targets->items + first,
+				     targets->count - first);
+	return (is_running ? observers_call(&engine->observers, started) : 0) ?: err;
 }
 
 int engine_attach(struct engine *engine)
 {
-	struct targets *targets = &engine->targets;
-	int err = engine->args->progs.count
-			  ? engine_add_programs(engine, targets->items, targets->count)
-			  : method_set_add(&engine->methods, targets->items, targets->count);
+	int err = engine_attach_from(engine, 0);
 
-	if (!err)
-		latecomers_prepare(engine);
 	/* No probe could be attached. Sampling gives its reasons in the result. */
 	if (!err && engine->config.method != METHOD_SAMPLE && !engine->config.follows &&
 	    method_set_finished(&engine->methods))
@@ -129,19 +115,12 @@ int engine_attach(struct engine *engine)
 	return err;
 }
 
-int engine_follow(struct engine *engine)
-{
-	engine->config.follows = true;
-	return arrivals_begin(engine);
-}
-
 int engine_start(struct engine *engine)
 {
-	int err = engine->methods.started_ns ? 0 : method_set_start(&engine->methods);
-
-	if (!err)
-		lookout_charge_syscalls(engine);
-	return err;
+	if (engine->methods.started_ns)
+		return 0;
+	return observers_call(&engine->observers, start) ?: method_set_start(&engine->methods)
+		       ?: observers_call(&engine->observers, started);
 }
 
 int engine_service(struct engine *engine)
@@ -149,27 +128,21 @@ int engine_service(struct engine *engine)
 	int err = method_set_service(&engine->methods);
 
 	err = tracker_service(&engine->tracker) ?: err;
-	err = err ?: latecomers_service(engine);
-	lookout_service(engine, false);
-	return err;
+	return observers_call(&engine->observers, service) ?: err;
 }
 
 int engine_read(struct engine *engine)
 {
-	struct snapshot snapshot = {};
-	int err;
+	struct snapshot snapshot = method_set_new_snapshot(&engine->methods);
+	int err = observers_call(&engine->observers, read, &snapshot);
 
-	lookout_service(engine, true);
-	err = tracker_read(&engine->tracker, false) ?: method_set_read(&engine->methods, &snapshot);
-	if (!err && engine->details)
-		err = details_name_slices(engine->details, &snapshot);
-	lookout_complete(engine, &snapshot);
+	err = err ?: tracker_read(&engine->tracker, false) ?: method_set_read(&engine->methods, &snapshot);
+	err = err ?: observers_call(&engine->observers, complete, &snapshot);
 	snapshot_clear(err ? &snapshot : &engine->before);
 	if (err)
 		return err;
 	engine->before = engine->now;
 	engine->now = snapshot;
-	arrivals_advance(engine);
 	return 0;
 }
 

@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * One run, for every command that measures what is running. The engine owns COMMAND, the targets,
- * the methods and the snapshots. A command opens it, gives it targets, and consumes the snapshots.
+ * the methods, the observers and the snapshots. A command opens it, gives it targets (see
+ * discovery.h), and consumes the snapshots.
  */
 #pragma once
 
-#include "engine/arrivals.h"
-#include "engine/details.h"
-#include "engine/latecomers.h"
-#include "engine/lookout.h"
+#include "engine/method_set.h"
+#include "engine/observer.h"
 #include "host/machine.h"
 #include "host/output.h"
 #include "method/tracker.h"
 #include "result/report.h"
-#include "target/func/func.h"
 
 /* It must not move once it is open. */
 struct engine {
@@ -23,11 +21,8 @@ struct engine {
 	struct method_config config; /* a command may adjust it until it adds targets */
 	struct budget budget;
 	struct child *child; /* COMMAND, or NULL */
-	struct targets targets; /* those that stay to the end */
-	struct latecomers latecomers;
-	struct arrivals arrivals; /* those that come and go */
-	struct lookout lookout;
-	struct details *details; /* one of `methods`, or NULL */
+	struct targets targets;
+	struct observers observers;
 	struct tracker tracker;
 	struct method_set methods;
 	struct snapshot before; /* the last two that engine_read() took */
@@ -62,16 +57,18 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 /* Takes the probes off, and waits for COMMAND. */
 void engine_clear(struct engine *engine);
 
-/* For the functions that the command line names. */
-struct func_query engine_func_query(const struct engine *engine);
-/* Fills `targets` with the functions that it names, or else with the programs. */
-int engine_resolve(struct engine *engine);
+/* Adds an observer, which the engine owns, and returns its state. */
+void *engine_observe(struct engine *engine, const struct observer_ops *ops);
+/* The state of the observer with those operations, or NULL. */
+void *engine_observer(const struct engine *engine, const struct observer_ops *ops);
+
+/* For resolving targets that this method is to measure, with that configuration. */
+struct target_query engine_query(const struct engine *engine, const struct method_ops *method,
+				 const struct method_config *config);
 /* Attaches a method to each of `targets`. */
 int engine_attach(struct engine *engine);
-/* The same for programs that have just joined `targets` or `arrivals`. */
-int engine_add_programs(struct engine *engine, struct target *const *programs, size_t count);
-/* In place of those two: programs are targets for as long as the selectors match them. */
-int engine_follow(struct engine *engine);
+/* The same for those from `first` on, which have just been added. */
+int engine_attach_from(struct engine *engine, size_t first);
 /* Begins to count. engine_run() does so if it has not been done. */
 int engine_start(struct engine *engine);
 
@@ -79,7 +76,7 @@ int engine_start(struct engine *engine);
 int engine_run(struct engine *engine, const struct consumer *consumer);
 /* Has the loop wake up when `fd` is readable, until that is closed. */
 int engine_wake_on(struct engine *engine, int fd);
-/* Lets the methods and the tracker do their upkeep. */
+/* Services the methods, the tracker and the observers. */
 int engine_service(struct engine *engine);
 
 /*

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/waits.h"
 #include "engine/engine.h"
 #include "host/signals.h"
 
@@ -38,13 +37,6 @@ static bool timer_fires(struct timer *timer, __u64 now_ns)
 		return false;
 	timer->due_ns = (now_ns / timer->period_ns + 1) * timer->period_ns;
 	return true;
-}
-
-int engine_wake_on(struct engine *engine, int fd)
-{
-	if (waits_add(engine->epoll_fd, fd))
-		return log_err(-errno, "cannot wait for an event: %m");
-	return 0;
 }
 
 static void show_progress(const struct loop *loop, __u64 elapsed_ns)
@@ -156,6 +148,7 @@ int engine_run(struct engine *engine, const struct consumer *consumer)
 	log_status_clear();
 	last_err = tracker_read(&engine->tracker, true);
 	method_set_stop(&engine->methods);
+	last_err = observers_call(&engine->observers, stop) ?: last_err;
 	tracker_let_go(&engine->tracker);
 	if (engine->child)
 		child_finish(engine->child);

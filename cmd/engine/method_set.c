@@ -93,18 +93,19 @@ static int choose(struct batch *batch, size_t count)
 {
 	const struct method_config *config = batch->set->config;
 	bool single_runs = config->trace_fd >= 0 || config->within_fd >= 0;
+	bool is_bpf = batch->targets[0]->kind->code == CODE_BPF;
 	AUTO_FREE char *names = NULL;
 	bool any = false;
 	int err = 0;
 
 	for_each_dimension(by)
 		batch->set->chooser.wants_samples |= sample_slices_wanted(config, by);
-	if (target_is_bpf(batch->targets[0]) && config->method != METHOD_STATS)
+	if (is_bpf && config->method != METHOD_STATS)
 		err = caps_require(NEED_BPF | NEED_PERFMON, "probing a BPF program");
 	for (size_t i = 0; !err && i < count; i++) {
 		*vec_push(&batch->choices) =
 			choose_method(&batch->set->chooser, batch->targets[i],
-				      single_runs ? METHOD_FENTRY : config->method);
+				      single_runs && is_bpf ? METHOD_FENTRY : config->method);
 		any |= batch->choices.items[i].method != NULL;
 	}
 	if (!err && !any) {
@@ -189,8 +190,8 @@ int method_set_add(struct method_set *set, struct target *const *targets, size_t
 		vec_push(&batch.choices)->method = set->only;
 	if (set->only)
 		return attach(&batch, set->only);
-	for (size_t i = 0; !err && i < METHOD_COUNT; i++)
-		err = attach(&batch, method_table[i]);
+	for (enum method_id id = METHOD_END - 1; !err && id != METHOD_AUTO; id--)
+		err = attach(&batch, method_named(id));
 	for (size_t i = 0; i < count; i++) {
 		if (err)
 			method_set_remove(set, targets[i]);
@@ -290,13 +291,17 @@ static void qualify(struct series *series)
 		series->error = xstrdup(PROG_IN_ARRAY_NOTE);
 }
 
+struct snapshot method_set_new_snapshot(const struct method_set *set)
+{
+	return (struct snapshot){ .taken_ns = clock_read_ns(CLOCK_REALTIME),
+				  .elapsed_ns = method_set_elapsed_ns(set) };
+}
+
 int method_set_read(struct method_set *set, struct snapshot *snapshot)
 {
 	const struct metric_set *metrics = &set->config->metrics;
 	int err = 0;
 
-	snapshot->taken_ns = clock_read_ns(CLOCK_REALTIME);
-	snapshot->elapsed_ns = method_set_elapsed_ns(set);
 	vec_for(method, &set->methods)
 		err = err ?: method_call(*method, read, snapshot);
 	vec_for(series, &snapshot->series)
@@ -304,8 +309,9 @@ int method_set_read(struct method_set *set, struct snapshot *snapshot)
 	prove_counters(&set->config->metrics, snapshot);
 	snapshot_scale(snapshot);
 	vec_for(refusal, &set->refusals) {
-		struct series *series = snapshot_add(snapshot, refusal->target,
-						     method_named(set->config->method)->name);
+		struct series *series =
+			snapshot_add(snapshot, refusal->target,
+				     method_for(refusal->target->kind, set->config->method)->name);
 
 		series->error = xstrdup(refusal->why);
 		for (size_t i = 0; i < metrics->count; i++) {

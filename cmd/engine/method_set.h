@@ -37,7 +37,8 @@ int method_set_start(struct method_set *set);
 int method_set_service(struct method_set *set);
 bool method_set_finished(const struct method_set *set);
 void method_set_stop(struct method_set *set);
-/* Fills an empty snapshot, its times included. */
+/* One that has only its times, for the next function to add the series to. */
+struct snapshot method_set_new_snapshot(const struct method_set *set);
 int method_set_read(struct method_set *set, struct snapshot *snapshot);
 void method_set_clear(struct method_set *set);
 

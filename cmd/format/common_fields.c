@@ -48,12 +48,12 @@ const struct field metric_fields[] = { { "metric", AT(metric, name) },
 
 static struct json_object *kind_to_json(const void *target)
 {
-	return jv_text(target_kind_name(((const struct target *)target)->kind));
+	return jv_text(((const struct target *)target)->kind->name);
 }
 
 static bool is_func(const void *target)
 {
-	return target_is_user_code(target);
+	return ((const struct target *)target)->kind->code == CODE_USER;
 }
 
 const struct field prog_fields[] = {
@@ -103,13 +103,12 @@ static bool is_located(const void *member)
 {
 	const struct target *target = member;
 
-	return target->kind != TARGET_SUBPROG && target->attach_info &&
-	       target->attach_info->located;
+	return !target->prog && target->attach_info && target->attach_info->located;
 }
 
 static bool is_program(const void *target)
 {
-	return ((const struct target *)target)->kind == TARGET_PROG;
+	return ((const struct target *)target)->kind->is_program;
 }
 
 static const struct field owned_fields[] = {

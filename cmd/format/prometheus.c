@@ -258,7 +258,7 @@ static char *info_labels(const struct registry_entry *entry, const struct row *r
 	labels_append(&labels, "tag", row->target->tag);
 	labels_append(&labels, "build_id", row->target->build_id);
 	labels_append(&labels, "method", row->method);
-	if (by_owner && row->target->kind == TARGET_PROG)
+	if (by_owner && row->target->kind->is_program)
 		attachments = attach_info_summary(row->target->attach_info, ATTACHMENTS_IN_A_LABEL);
 	labels_append(&labels, "attachments", attachments);
 	return labels;

@@ -32,7 +32,7 @@ static char *labels_of(const struct registry *registry, const struct target *tar
 {
 	char *labels = NULL;
 
-	labels_append(&labels, "kind", target_kind_name(target->kind));
+	labels_append(&labels, "kind", target->kind->name);
 	labels_append(&labels, "name", target->name);
 	labels_append(&labels, "type", target->type);
 	labels_append(&labels, "prog", target->prog);

@@ -68,13 +68,22 @@ enum method_ability {
 	ABILITY_BUDGET = 4, /* it can keep to one */
 };
 
-#define PROG_KINDS (1U << TARGET_PROG | 1U << TARGET_SUBPROG)
+/* For `serve`, which has one instance of the method for each build of the probed files. */
+struct method_file_ops {
+	/* 0 while no probed file has changed. Then it changes along with what their paths name. */
+	__u64 (*change_stamp)(struct method *method);
+	/* Whether the very file that the target is in has probes, or for NULL, whether any has. */
+	bool (*is_probed)(struct method *method, const struct target *target);
+	/* Takes the probes off that file, if it has any. */
+	void (*drop)(struct method *method, const struct target *target);
+	/* Takes them off bpfprof's own file, where another instance is about to calibrate. */
+	void (*drop_own)(struct method *method);
+};
 
 /* Every function is optional. A text says why not, with the remedy, and is the caller's to free. */
 struct method_ops {
 	const char *name;
-	enum method_id id; /* by which `method` selects it */
-	unsigned int kinds; /* of target, as bits: 1 << enum target_kind */
+	enum target_code code; /* that it measures */
 	unsigned int abilities;
 	const char *fallback; /* how a note says that it stood in for a better method */
 	size_t size; /* of its state */
@@ -82,6 +91,11 @@ struct method_ops {
 	/* NULL if it can work on this machine, and for this target. Neither attaches or logs. */
 	char *(*try_machine)(void);
 	char *(*try_target)(const struct target *target);
+	/* For the only method of some kind: fails, logged, before any target is resolved. */
+	int (*check_machine)(void);
+	/* Whether the targets must be resolved with the instructions at which their calls end. */
+	bool (*needs_exits)(const struct method_config *config);
+	const struct method_file_ops *files;
 
 	int (*open)(struct method *method);
 	/* Only takes note of the target, which lasts until it is removed. */

@@ -61,7 +61,7 @@ char *stats_try(void)
 
 static char *stats_try_target(const struct target *target)
 {
-	if (target->kind != TARGET_SUBPROG)
+	if (target->kind->is_program)
 		return NULL;
 	return xstrdup(
 		"the kernel keeps no statistics for a subprogram; use 'method sample' or fentry");
@@ -255,8 +255,7 @@ static void stats_clear(struct method *method)
 
 const struct method_ops stats_method = {
 	.name = "stats",
-	.id = METHOD_STATS,
-	.kinds = PROG_KINDS,
+	.code = CODE_BPF,
 	.fallback = "measured by stats",
 	.size = sizeof(struct stats),
 	.try_machine = stats_try,

@@ -210,10 +210,10 @@ static void visit_slice(void *context, const void *key, const void *value)
 
 static void note_left_out(struct series *series, enum dimension by)
 {
-	if (dimensions[by].return_values && series->target->kind == TARGET_SPAN)
+	if (dimensions[by].return_values && series->target->kind->is_span)
 		notes_add(&series->notes, NOTE_NO_BREAKDOWN,
 			  "by_ret is left out: a span returns nothing");
-	else if (dimensions[by].return_values && series->target->kind != TARGET_FUNC)
+	else if (dimensions[by].return_values && series->target->kind->code != CODE_USER)
 		notes_add(
 			&series->notes, NOTE_PARTIAL_BREAKDOWN,
 			"some runs are missing from by_ret, which ran out of room; it keeps %u values a function",

@@ -53,7 +53,7 @@ static bool is_in_another(const struct report *programs, const struct row *row)
 	for (size_t i = 0; row->target->extends && i < programs->rows.count; i++) {
 		const struct row *other = &programs->rows.items[i];
 
-		if (other->target->id == row->target->extends && other->target->kind == TARGET_PROG)
+		if (other->target->id == row->target->extends && other->target->kind->is_program)
 			return other->has_runs;
 	}
 	return false;
@@ -87,7 +87,7 @@ static void add_up_memory(const struct members *members, struct attach_info *sum
 static const struct target *add_target(struct report *report, const struct members *members)
 {
 	const struct owner *owner = &members->items->rows->target->attach_info->owner;
-	struct target *target = targets_add(&report->owners, TARGET_OWNER, owner_name(owner));
+	struct target *target = targets_add(&report->owners, &owner_kind, owner_name(owner));
 	struct attach_info *sum = xcalloc(1, sizeof(*sum));
 
 	sum->located = true;
@@ -327,7 +327,7 @@ void owners_add_rows(const struct report *programs, struct report *report)
 		const struct row *rows = &programs->rows.items[i];
 
 		count = report_rows_of_target(programs, rows);
-		if (rows->target->kind == TARGET_PROG)
+		if (rows->target->kind->is_program)
 			*vec_push(&all) =
 				(struct member){ rows, count, is_in_another(programs, rows) };
 	}

@@ -32,9 +32,9 @@ static double most_at_once(const struct row *row, const struct series *series,
 			   const struct limits *limits)
 {
 	/* Spans may overlap on one thread without nesting. */
-	if (row->target->kind == TARGET_SPAN)
+	if (row->target->kind->is_span)
 		return 0;
-	if (!target_is_bpf(row->target))
+	if (row->target->kind->code != CODE_BPF)
 		return row->metric->source == METRIC_TIME ? (double)series->most_at_once
 							  : limits->cpus;
 	if (row->has_samples)
@@ -92,7 +92,7 @@ static bool counts_all_code(const struct metric *metric)
 /* A program and its probes run in the kernel. What a function adds in user mode may be nothing. */
 static bool stood_still(const struct row *row, const struct series *series)
 {
-	if (!target_is_user_code(row->target))
+	if (row->target->kind->code != CODE_USER)
 		return row->metric->mode != MODE_USER && !row->has_samples && row->measured_cnt &&
 		       !row->value_raw;
 	vec_for(reading, &series->readings) {

@@ -135,7 +135,7 @@ static double sort_key(const struct row *row, enum sort_field field)
 	case SORT_MAX:
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
-		return row->target->kind == TARGET_OWNER && row->hook.has_total
+		return row->target->kind->is_sum && row->hook.has_total
 			       ? (double)row->hook.alone.total
 			       : total;
 	}
@@ -276,7 +276,7 @@ struct report *report_between(const struct snapshot *before, const struct snapsh
 	report = report_by_owner(programs, view);
 	/* Under `serve`, user functions stand beside the owners. */
 	vec_for(series, &now->series) {
-		if (series->target->kind == TARGET_FUNC)
+		if (series->target->kind->code != CODE_BPF)
 			rows_add(report, find_series(before, series, &cursor), series,
 				 now->elapsed_ns);
 	}

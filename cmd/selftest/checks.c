@@ -38,17 +38,17 @@ static const char *const metric_names[] = { "cycles", "instructions", "time", "c
 static const struct way {
 	const char *method;
 	enum method_id id; /* METHOD_AUTO where the keyword `method` has no name for it */
-	enum target_kind kind;
+	enum target_code code;
 	size_t first_metric; /* of metric_names */
 	size_t metrics;
 	size_t rounds;
 	__u32 runs; /* in a round; 0 for as many as take LONG_ROUND_NS */
 } ways[] = {
-	{ "fentry", METHOD_FENTRY, TARGET_PROG, 0, 4, MOST_ROUNDS, SHORT_RUNS },
-	{ "stats", METHOD_STATS, TARGET_PROG, 2, 1, MOST_ROUNDS, SHORT_RUNS },
-	{ "sample", METHOD_SAMPLE, TARGET_PROG, 0, 3, 9, 0 },
-	{ "uprobe", METHOD_AUTO, TARGET_FUNC, 0, 4, 11, SHORT_RUNS },
-	{ "test_run", METHOD_AUTO, TARGET_PROG, 0, 4, 7, 0 },
+	{ "fentry", METHOD_FENTRY, CODE_BPF, 0, 4, MOST_ROUNDS, SHORT_RUNS },
+	{ "stats", METHOD_STATS, CODE_BPF, 2, 1, MOST_ROUNDS, SHORT_RUNS },
+	{ "sample", METHOD_SAMPLE, CODE_BPF, 0, 3, 9, 0 },
+	{ "uprobe", METHOD_AUTO, CODE_USER, 0, 4, 11, SHORT_RUNS },
+	{ "test_run", METHOD_AUTO, CODE_BPF, 0, 4, 7, 0 },
 };
 
 struct round {
@@ -78,12 +78,12 @@ struct trial {
 
 static bool is_bench(const struct way *way)
 {
-	return way->id == METHOD_AUTO && way->kind == TARGET_PROG;
+	return way->id == METHOD_AUTO && way->code == CODE_BPF;
 }
 
 static enum metric_mode mode_of(const struct way *way)
 {
-	return way->kind == TARGET_FUNC ? MODE_USER : MODE_KERNEL;
+	return way->code == CODE_USER ? MODE_USER : MODE_KERNEL;
 }
 
 static char *why_no_method(const struct way *way)
@@ -284,9 +284,9 @@ static int run_trial(struct trial *trial)
 	AUTO_FREE char *why = NULL;
 	int err;
 
-	trial->subject.kind = way->kind;
+	trial->subject.code = way->code;
 	trial->args.method = way->id;
-	trial->args.pid = way->kind == TARGET_FUNC ? getpid() : 0;
+	trial->args.pid = way->code == CODE_USER ? getpid() : 0;
 	err = engine_open(engine, &trial->args, NULL)
 		      ?: subject_open(&trial->subject, &engine->targets);
 	if (err || is_bench(way))

@@ -52,7 +52,7 @@ static void plan_free(void *detail)
 static int add_function(struct targets *targets)
 {
 	size_t size = known_probed_ret - (const char *)known_probed;
-	struct target *target = targets_add(targets, TARGET_FUNC, "known_probed");
+	struct target *target = targets_add(targets, &func_kind, "known_probed");
 	struct func_plan *plan = xcalloc(1, sizeof(*plan));
 	int err = own_code_open(known_probed, size, &plan->binary, &target->offset);
 
@@ -83,9 +83,8 @@ static int add_program(struct subject *subject, struct targets *targets)
 
 int subject_open(struct subject *subject, struct targets *targets)
 {
-	subject->instructions =
-		subject->kind == TARGET_FUNC ? FUNC_INSTRUCTIONS : PROG_INSTRUCTIONS;
-	return subject->kind == TARGET_FUNC ? add_function(targets) : add_program(subject, targets);
+	subject->instructions = subject->code == CODE_USER ? FUNC_INSTRUCTIONS : PROG_INSTRUCTIONS;
+	return subject->code == CODE_USER ? add_function(targets) : add_program(subject, targets);
 }
 
 /* The functions have no type information in front of them for the sanitizer to read. */
@@ -106,7 +105,7 @@ int subject_run(const struct subject *subject, enum copy copy, __u32 times)
 	const struct known_bpf *object = subject->objects[copy != COPY_PROBED];
 	int err = 0;
 
-	if (subject->kind == TARGET_FUNC)
+	if (subject->code == CODE_USER)
 		call(copy, times);
 	else
 		err = empty_run(bpf_program__fd(copy == COPY_EMPTY ? object->progs.bpfprof__blank

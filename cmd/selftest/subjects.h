@@ -11,9 +11,9 @@ enum copy {
 	COPY_EMPTY,
 };
 
-/* It begins with `kind`, and all else zero. */
+/* It begins with `code`, and all else zero. */
 struct subject {
-	enum target_kind kind; /* TARGET_PROG or TARGET_FUNC */
+	enum target_code code; /* CODE_BPF or CODE_USER */
 	__u64 instructions; /* beyond those of the empty copy */
 	struct known_bpf *objects[2];
 };

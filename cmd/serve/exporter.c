@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "engine/discovery.h"
 #include "format/prometheus.h"
 #include "format/report_rows.h"
 
@@ -47,7 +48,7 @@ int exporter_update(struct exporter *exporter)
 
 	if (!exporter->failure)
 		log_set_level(level);
-	err = exporter->engine->config.follows ? arrivals_update(exporter->engine) : 0;
+	err = exporter->engine->config.follows ? discovery_update(exporter->engine) : 0;
 	err = collect(exporter) ?: err;
 	log_set_level(level);
 	if (exporter->failure && !err)
@@ -101,11 +102,11 @@ static void put_self(const struct exporter *exporter, FILE *out)
 	prometheus_put_single(out, "bpfprof_build_info", "gauge",
 			      "The exporter's version, and the kernel that it runs on.", labels, 1);
 	prometheus_put_single(out, "bpfprof_programs", "gauge", "BPF programs that are followed.",
-			      NULL, (double)exporter->engine->arrivals.count);
+			      NULL, (double)exporter->engine->targets.count);
 	prometheus_put_single(
 		out, "bpfprof_skipped_programs", "gauge",
 		"BPF programs that match and are not followed, as there are too many.", NULL,
-		(double)exporter->engine->arrivals.skipped);
+		(double)discovery_skipped(exporter->engine));
 	prometheus_put_single(out, "bpfprof_update_failures_total", "counter",
 			      "Rounds in which the programs could not be listed or read.", NULL,
 			      (double)exporter->failures);

@@ -125,3 +125,5 @@ void attach_info_free(void *attach_info)
 	attach_info_clear(attach_info);
 	free(attach_info);
 }
+
+const struct target_kind owner_kind = { .name = "owner", .code = CODE_BPF, .is_sum = true };

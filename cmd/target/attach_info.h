@@ -6,6 +6,10 @@
 #include <sys/types.h>
 
 #include "base/vec.h"
+#include "target/kind.h"
+
+/* All the selected programs of one process. */
+extern const struct target_kind owner_kind;
 
 /* Each return probe follows the entry probe whose hook it shares. */
 enum attachment_kind {

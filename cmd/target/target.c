@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/target.h"
 
-struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name)
+struct target *targets_add(struct targets *targets, const struct target_kind *kind,
+			   const char *name)
 {
 	struct target *target = xcalloc(1, sizeof(*target));
 
@@ -35,23 +36,12 @@ void targets_clear(struct targets *targets)
 	vec_free(targets);
 }
 
-const char *target_kind_name(enum target_kind kind)
-{
-	static const char *const names[] = {
-		[TARGET_PROG] = "prog",	  [TARGET_SUBPROG] = "subprog", [TARGET_FUNC] = "func",
-		[TARGET_OWNER] = "owner", [TARGET_SPAN] = "span",	[TARGET_KERNEL] = "kernel",
-		[TARGET_USDT] = "usdt",
-	};
-
-	return names[kind];
-}
-
 const char *target_instance_suffix(const struct target *target)
 {
 	const char *colon = strrchr(target->name, ':');
 	const char *number = strrchr(target->name, '#');
 
-	if (target->kind != TARGET_FUNC)
+	if (target->kind->code != CODE_USER || target->kind->is_span)
 		return NULL;
 	if (colon && colon > target->name && !strncmp(colon - 1, "::h", 3) &&
 	    strlen(colon + 2) == 16 && strspn(colon + 2, "0123456789abcdef") == 16)
@@ -88,7 +78,7 @@ const char *target_verdict(const struct target *target, __s64 ret)
 		{ "netfilter", netfilter, ARRAY_SIZE(netfilter), 0 },
 	};
 
-	if (target->kind != TARGET_PROG || !target->type)
+	if (!target->kind->is_program || !target->type)
 		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++) {
 		if (!strcmp(target->verdict_type ?: target->type, verdicts[i].type) &&

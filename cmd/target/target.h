@@ -6,16 +6,7 @@
 
 #include "base/note.h"
 #include "target/attach_info.h"
-
-enum target_kind {
-	TARGET_PROG,
-	TARGET_SUBPROG,
-	TARGET_FUNC,
-	TARGET_OWNER, /* all the selected programs of one process */
-	TARGET_SPAN,
-	TARGET_KERNEL, /* a function of the kernel or of a module */
-	TARGET_USDT, /* only ever listed */
-};
+#include "target/kind.h"
 
 /* One program's part of the time in the slow path of system calls. */
 struct syscall_cost {
@@ -25,7 +16,7 @@ struct syscall_cost {
 
 /* It owns its strings. Those that do not apply to its kind are NULL. */
 struct target {
-	enum target_kind kind;
+	const struct target_kind *kind;
 	__u32 index; /* its place in its list */
 	char *name; /* whole and demangled */
 	bool named; /* asked for exactly, so shown even if it never runs */
@@ -63,21 +54,9 @@ struct targets {
 	size_t room;
 };
 
-/* Whether it is code in a file that processes run. */
-static inline bool target_is_user_code(const struct target *target)
-{
-	return target->kind == TARGET_FUNC || target->kind == TARGET_SPAN ||
-	       target->kind == TARGET_USDT;
-}
-
-static inline bool target_is_bpf(const struct target *target)
-{
-	return !target_is_user_code(target) && target->kind != TARGET_KERNEL;
-}
-
-struct target *targets_add(struct targets *targets, enum target_kind kind, const char *name);
+struct target *targets_add(struct targets *targets, const struct target_kind *kind,
+			   const char *name);
 void targets_clear(struct targets *targets);
-const char *target_kind_name(enum target_kind kind);
 /*
  * Where a function's name ends in what tells it from other instances of one generic function:
  * Rust's "::h" and a hash, or "#1/2". NULL if it does not.

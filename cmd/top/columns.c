@@ -22,7 +22,7 @@ static const char *owner_of(const struct entry *entry)
 {
 	const struct owner *owner = &entry->target->attach_info->owner;
 
-	return owner->known || entry->target->kind == TARGET_OWNER ? owner_name(owner) : NULL;
+	return owner->known || entry->target->kind->is_sum ? owner_name(owner) : NULL;
 }
 
 static double pid_of(const struct entry *entry)

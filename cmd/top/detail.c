@@ -75,7 +75,7 @@ static void note_latest(struct detail *detail, const struct snapshot *now)
 
 void detail_update(struct detail *detail)
 {
-	AUTO(snapshot_clear) struct snapshot now = {};
+	AUTO(snapshot_clear) struct snapshot now = method_set_new_snapshot(&detail->methods);
 
 	detail->latest_cost = NAN;
 	if (!detail->error)
@@ -97,6 +97,7 @@ void detail_update(struct detail *detail)
 void detail_restart(struct detail *detail)
 {
 	snapshot_clear(&detail->start);
+	detail->start = method_set_new_snapshot(&detail->methods);
 	if (!detail->error)
 		fail_if(detail, tracker_read(detail->config.tracker, false)
 					?: method_set_read(&detail->methods, &detail->start));

@@ -13,8 +13,7 @@ static int compare_ids(const void *a, const void *b)
 
 __u32 entry_id(const struct target *target)
 {
-	return target->kind == TARGET_OWNER ? (__u32)target->attach_info->owner.pid + 1
-					    : target->id;
+	return target->kind->is_sum ? (__u32)target->attach_info->owner.pid + 1 : target->id;
 }
 
 struct entry *model_find(const struct model *model, __u32 id)
@@ -170,7 +169,7 @@ void entry_history(const struct entry *entry, enum top_stat stat, double *values
 
 bool entry_shows_note(const struct entry *entry, const struct note *note)
 {
-	return !note_has_trait(note->id, TRAIT_OF_HOOK) || entry->target->kind == TARGET_OWNER ||
+	return !note_has_trait(note->id, TRAIT_OF_HOOK) || entry->target->kind->is_sum ||
 	       attach_info_has_costly_hook(entry->target->attach_info);
 }
 

@@ -8,7 +8,7 @@
 struct series *scene_add(struct scene *scene, const char *name)
 {
 	static const char *const metrics[] = { "instructions", "cycles" };
-	struct target *target = targets_add(&scene->targets, TARGET_PROG, name);
+	struct target *target = targets_add(&scene->targets, &prog_kind, name);
 	struct series *series = snapshot_add(&scene->snapshot, target, "fentry");
 
 	target->id = 7 + target->index;

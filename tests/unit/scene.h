@@ -3,6 +3,8 @@
 #pragma once
 
 #include "result/report.h"
+#include "target/func/func.h"
+#include "target/prog/prog.h"
 
 #define SCENE_PROBE_COST 500
 

@@ -4,9 +4,10 @@
 
 #include "format/annotation.h"
 #include "random.h"
+#include "target/prog/prog.h"
 #include "unit.h"
 
-static struct target prog = { .name = "main", .id = 7, .type = "xdp" };
+static struct target prog = { .kind = &prog_kind, .name = "main", .id = 7, .type = "xdp" };
 static const struct metric metric = { .name = "cycles", .unit = "count" };
 static const char callee[] = "a<b>&\"c' d;\xff\xef\xbf\xbf";
 static const struct source_line lines[] = {

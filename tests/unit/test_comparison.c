@@ -7,6 +7,7 @@
 #include "random.h"
 #include "bench/results.h"
 #include "diff/saved.h"
+#include "target/prog/prog.h"
 #include "unit.h"
 
 #define TRIES 2000
@@ -172,7 +173,7 @@ static bool pair_fails(__u64 *seed, double factor)
 	AUTO(comparisons_clear) struct comparisons comparisons = {};
 	struct suite_entry entry = { .bench = &bench };
 	struct suite suite = { .entries = { .items = &entry, .count = 1 } };
-	struct target target = {};
+	struct target target = { .kind = &prog_kind };
 
 	metric_set_ensure(&bench.metrics, "time");
 	bench.sides[0].target = bench.sides[1].target = &target;

@@ -8,13 +8,14 @@
 #define CPUS 4
 #define RUN_NS (10 * NS_PER_S)
 
-static struct series *add_target(struct scene *scene, enum target_kind kind, const char *type)
+static struct series *add_target(struct scene *scene, const struct target_kind *kind,
+				 const char *type)
 {
 	struct target *target = targets_add(&scene->targets, kind, "a");
 
 	target->type = xstrdup(type);
 	scene->snapshot.elapsed_ns = RUN_NS;
-	return snapshot_add(&scene->snapshot, target, kind == TARGET_FUNC ? "uprobe" : "fentry");
+	return snapshot_add(&scene->snapshot, target, kind == &func_kind ? "uprobe" : "fentry");
 }
 
 static struct reading *measure(struct scene *scene, struct series *series, const char *name,
@@ -55,7 +56,7 @@ TEST(cpu_time_cannot_exceed_elapsed_time)
 {
 	for (int wrong = 0; wrong < 2; wrong++) {
 		SCENE scene = {};
-		struct series *series = add_target(&scene, TARGET_FUNC, NULL);
+		struct series *series = add_target(&scene, &func_kind, NULL);
 
 		measure(&scene, series, "time", 200, 263 * NS_PER_US);
 		measure(&scene, series, "cpu_time", 200, (wrong ? 1000 : 263) * NS_PER_US);
@@ -82,7 +83,7 @@ TEST(a_total_is_bounded_by_the_cpus_or_the_threads)
 		SCENE scene = {};
 		bool wrong = i % 2;
 		const char *type = cases[i / 2].type;
-		struct series *series = add_target(&scene, type ? TARGET_PROG : TARGET_FUNC, type);
+		struct series *series = add_target(&scene, type ? &prog_kind : &func_kind, type);
 
 		series->most_at_once = cases[i / 2].threads;
 		measure(&scene, series, cases[i / 2].metric, cases[i / 2].most_runs << wrong,
@@ -95,7 +96,7 @@ TEST(programs_that_can_sleep_may_overlap_without_bound)
 {
 	SCENE scene = {};
 
-	measure(&scene, add_target(&scene, TARGET_PROG, "lsm"), "time", 100000, NS_PER_S);
+	measure(&scene, add_target(&scene, &prog_kind, "lsm"), "time", 100000, NS_PER_S);
 	assert_false(is_withdrawn(&scene, "time"));
 }
 
@@ -103,14 +104,14 @@ TEST(no_run_is_longer_than_the_measurement)
 {
 	SCENE scene = {};
 
-	measure(&scene, add_target(&scene, TARGET_PROG, "lsm"), "time", 1, 2 * RUN_NS);
+	measure(&scene, add_target(&scene, &prog_kind, "lsm"), "time", 1, 2 * RUN_NS);
 	assert_true(is_withdrawn(&scene, "time"));
 }
 
 TEST(the_probes_cannot_cost_more_than_all_cpu_time)
 {
 	SCENE scene = {};
-	struct series *series = add_target(&scene, TARGET_FUNC, NULL);
+	struct series *series = add_target(&scene, &func_kind, NULL);
 	struct reading *reading = measure(&scene, series, "time", 1000000, 10);
 
 	reading->overhead = (struct calibration){ .done = true, .per_run = 8 * NS_PER_US };
@@ -122,7 +123,7 @@ TEST(the_probes_cannot_cost_more_than_all_cpu_time)
 TEST(cycles_cannot_stand_still_but_other_counters_can)
 {
 	SCENE scene = {};
-	struct series *series = add_target(&scene, TARGET_PROG, "xdp");
+	struct series *series = add_target(&scene, &prog_kind, "xdp");
 
 	measure(&scene, series, "cycles", 100, 0);
 	measure(&scene, series, "instructions", 100, 1);

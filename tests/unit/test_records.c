@@ -2,9 +2,10 @@
 /* The formats of `trace`, at the ends of every range. */
 #include "format/json.h"
 #include "format/records.h"
+#include "target/prog/prog.h"
 #include "unit.h"
 
-static struct target target = { .kind = TARGET_PROG, .name = "=a\"b", .id = 7, .type = "xdp" };
+static struct target target = { .kind = &prog_kind, .name = "=a\"b", .id = 7, .type = "xdp" };
 
 static const struct record records[] = {
 	{ .target = &target,

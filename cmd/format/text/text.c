@@ -43,7 +43,7 @@ struct extras {
 
 static const char *binary_of(const struct target *target)
 {
-	return !target_is_bpf(target) ? target->binary ?: "" : "";
+	return target->kind->code != CODE_BPF ? target->binary ?: "" : "";
 }
 
 static struct extras extras_of(const struct report *report)
@@ -75,7 +75,7 @@ static char *describe(const struct target *target, bool with_binary)
 {
 	const char *binary = with_binary ? target->binary : NULL;
 
-	if (target->kind == TARGET_SUBPROG)
+	if (target->prog)
 		return xasprintf("%s  in %s  id %u", target->name, target->prog, target->id);
 	if (target->id)
 		return xasprintf("%s  id %u  %s", target->name, target->id, target->type ?: "");

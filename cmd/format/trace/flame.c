@@ -42,7 +42,7 @@ static void put_record(struct record_writer *writer, const struct record *record
 	for (size_t i = record->stack->count; i--;)
 		node = enter(writer, node, record->stack->items[i].name,
 			     record->stack->items[i].in_kernel, sum);
-	enter(writer, node, record->target->name, record->target->kind == TARGET_KERNEL, sum);
+	enter(writer, node, record->target->name, record->target->kind->code == CODE_KERNEL, sum);
 }
 
 /* The records of a function already hold the cost of the traced functions that it calls. */

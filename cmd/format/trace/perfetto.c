@@ -17,7 +17,7 @@ static char *describe(const struct target *target)
 {
 	AUTO_FREE char *name = record_json_quote(target->name);
 
-	return xasprintf("\"name\":%s,\"cat\":\"%s\"", name, target_kind_name(target->kind));
+	return xasprintf("\"name\":%s,\"cat\":\"%s\"", name, target->kind->name);
 }
 
 static void put_microseconds(const struct record_writer *writer, const char *before, __u64 ns)

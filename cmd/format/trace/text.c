@@ -7,7 +7,7 @@
 
 static char *describe(const struct target *target)
 {
-	const char *place = target->kind == TARGET_SUBPROG ? target->prog : target->source;
+	const char *place = target->prog ?: target->source;
 	AUTO_FREE char *plain = place ? xasprintf("%s [%s]", target->name, place) : NULL;
 
 	return text_printable(plain ?: target->name);

@@ -184,8 +184,7 @@ static void fentry_clear(struct method *method)
 
 const struct method_ops fentry_method = {
 	.name = "fentry",
-	.id = METHOD_FENTRY,
-	.kinds = PROG_KINDS,
+	.code = CODE_BPF,
 	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct fentry),
 	.try_machine = fentry_try,

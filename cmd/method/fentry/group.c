@@ -45,7 +45,7 @@ static struct fentry_shape shape_of(const struct fentry_object *object, const st
 	return (struct fentry_shape){
 		.object = object,
 		/* The kernel gives an empty entry function one argument, none, or all five. */
-		.subprog = target->kind == TARGET_SUBPROG || (arg_count > 1 && arg_count < 5),
+		.subprog = !target->kind->is_program || (arg_count > 1 && arg_count < 5),
 		.guard = needs_guard(object) && may_lose_cpu(target_prog(target)->type),
 		.arg_count = arg_count,
 	};
@@ -144,7 +144,7 @@ static void number_sites(const struct fentry *fentry, struct fentry_group *group
 		if (!same_program)
 			func->tracked = tracker_add(fentry->method.config->tracker,
 						    func->target->id, func->target, HOLD_NEVER);
-		if (!same_program || first->target->kind != TARGET_PROG)
+		if (!same_program || !first->target->kind->is_program)
 			first = func;
 		func->context_site = first->site;
 		first->funcs += group->arrays.object->migration_offset != 0;

@@ -271,7 +271,7 @@ int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot)
 			      ?: add_funcs(fentry, *group, (*group)->funcs.items,
 					   (*group)->funcs.items + (*group)->funcs.count, snapshot);
 	for (size_t i = first; i < snapshot->series.count; i++) {
-		calls |= snapshot->series.items[i].target->kind == TARGET_SUBPROG;
+		calls |= snapshot->series.items[i].target->prog != NULL;
 		vec_for(reading, &snapshot->series.items[i].readings)
 			calls |= reading->tally.callees != 0;
 	}

@@ -136,7 +136,7 @@ static bool keeps_tail_call_count(void)
 
 char *fentry_hazard(const struct target *target)
 {
-	if (target->kind != TARGET_SUBPROG)
+	if (target->kind->is_program)
 		return NULL;
 	/* The unwinder stops at a trampoline's frame, and then uses a null pointer. */
 	if (target_prog(target)->uses_throw)

@@ -13,7 +13,7 @@ enum fentry_device fentry_device_of(const struct target *target)
 	const struct prog *prog = target_prog(target);
 	enum bpf_prog_type type = target->verdict_type ? prog->extends : prog->type;
 
-	if (target->kind != TARGET_PROG)
+	if (!target->kind->is_program)
 		return DEVICE_NONE;
 	if (type == BPF_PROG_TYPE_SCHED_CLS || type == BPF_PROG_TYPE_SCHED_ACT)
 		return DEVICE_OF_SKB;
@@ -80,7 +80,7 @@ static void look_for_tracers(struct fentry *fentry)
 			continue;
 		fentry_for_each(fentry, group, func)
 		{
-			if (prog_link_traces(link, func->target, func->target->kind == TARGET_PROG))
+			if (prog_link_traces(link, func->target, func->target->kind->is_program))
 				notes_add(&func->notes, NOTE_DISTURBED, PROG_TRACED_NOTE);
 		}
 	}

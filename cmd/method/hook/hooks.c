@@ -139,7 +139,7 @@ void hooks_charge_syscalls(struct hooks *hooks, const struct targets *programs, 
 		struct syscall_cost *cost = &(*target)->syscall_cost;
 		const struct syscall_sharers *sharers = &(*target)->attach_info->syscall_sharers;
 
-		if ((*target)->kind != TARGET_PROG || !sharers->owners)
+		if (!(*target)->kind->is_program || !sharers->owners)
 			continue;
 		cost->shared_ns += time.whole_ns / sharers->owners / sharers->own_programs;
 		cost->alone_ns += (time.whole_ns - (sharers->owners > 1 ? time.crowded_ns : 0)) /

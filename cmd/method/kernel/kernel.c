@@ -243,9 +243,10 @@ static void kernel_clear(struct method *method)
 
 const struct method_ops kernel_method = {
 	.name = "fentry",
-	.kinds = 1U << TARGET_KERNEL,
+	.code = CODE_KERNEL,
 	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct kernel_probes),
+	.check_machine = kernel_method_check,
 	.open = kernel_open,
 	.add_target = kernel_add_target,
 	.attach = kernel_attach,

@@ -75,8 +75,7 @@ static void note_entries(const struct sampled *sampled, struct notes *notes)
 			notes, NOTE_PER_ENTRY_RUN,
 			"runs are those of %zu entry programs together, most of them of %s (id %u)",
 			count, busiest->prog->name ?: "a program", busiest->prog->tracked->id);
-	else if (count &&
-		 (busiest->prog->tracked->id != target->id || target->kind == TARGET_SUBPROG))
+	else if (count && (busiest->prog->tracked->id != target->id || !target->kind->is_program))
 		notes_add(notes, NOTE_PER_ENTRY_RUN,
 			  "runs are those of the entry program, %s (id %u)",
 			  busiest->prog->name ?: "a program", busiest->prog->tracked->id);
@@ -101,7 +100,7 @@ static enum agreement check_against_kernel(const struct sampling *self,
 	const struct share *share = &sampled->shares[time < 0 ? 0 : time];
 	double least_ns;
 
-	if (time < 0 || sampled->target->kind != TARGET_PROG || sampled->entries.count != 1 ||
+	if (time < 0 || !sampled->target->kind->is_program || sampled->entries.count != 1 ||
 	    target_prog_func(sampled->target)->makes_tail_calls || !share->period)
 		return CANNOT_TELL;
 	least_ns = LEAST_COVERED *

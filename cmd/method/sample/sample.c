@@ -335,8 +335,7 @@ static char *sample_try_target(const struct target *target)
 
 const struct method_ops sample_method = {
 	.name = "sample",
-	.id = METHOD_SAMPLE,
-	.kinds = PROG_KINDS,
+	.code = CODE_BPF,
 	.abilities = ABILITY_ANY_METRIC,
 	.fallback = "estimated from samples",
 	.size = sizeof(struct sampling),
@@ -357,7 +356,7 @@ const struct method_ops sample_method = {
 void sample_add_subprogs(const struct args *args, struct targets *targets, size_t first)
 {
 	for (size_t i = first, count = targets->count; i < count; i++) {
-		if (targets->items[i]->kind != TARGET_PROG)
+		if (!targets->items[i]->kind->is_program)
 			continue;
 		if (!args->subprogs.count)
 			prog_add_subprogs(targets->items[i], "*", targets);

@@ -22,7 +22,7 @@ static bool is_measuring(const struct method_config *config)
 	return needs_end;
 }
 
-bool uprobe_needs_exits(const struct method_config *config)
+static bool uprobe_needs_exits(const struct method_config *config)
 {
 	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
 }
@@ -263,11 +263,44 @@ static int uprobe_attach_all(struct method *method)
 	return uprobes_check_harm(uprobes) ?: choose_kind(uprobes) ?: set_up(uprobes);
 }
 
+static __u64 uprobe_change_stamp(struct method *method)
+{
+	return scope_change_stamp(((struct uprobes *)method)->scope);
+}
+
+static bool uprobe_is_probed(struct method *method, const struct target *target)
+{
+	return scope_probes_file(((struct uprobes *)method)->scope,
+				 target ? func_plan(target)->binary : NULL);
+}
+
+static void uprobe_drop(struct method *method, const struct target *target)
+{
+	scope_drop_file(((struct uprobes *)method)->scope, func_plan(target)->binary);
+}
+
+static void uprobe_drop_own(struct method *method)
+{
+	struct uprobes *uprobes = (struct uprobes *)method;
+
+	closer_take(uprobes->closer, &uprobes->dummy_links);
+	closer_wait(uprobes->closer);
+}
+
+static const struct method_file_ops file_ops = {
+	.change_stamp = uprobe_change_stamp,
+	.is_probed = uprobe_is_probed,
+	.drop = uprobe_drop,
+	.drop_own = uprobe_drop_own,
+};
+
 const struct method_ops uprobe_method = {
 	.name = "uprobe",
-	.kinds = 1U << TARGET_FUNC | 1U << TARGET_SPAN,
+	.code = CODE_USER,
 	.abilities = ABILITY_SINGLE_RUNS | ABILITY_ANY_METRIC | ABILITY_BUDGET,
 	.size = sizeof(struct uprobes),
+	.needs_exits = uprobe_needs_exits,
+	.files = &file_ops,
 	.open = uprobe_open,
 	.add_target = uprobe_add_target,
 	.attach = uprobe_attach_all,

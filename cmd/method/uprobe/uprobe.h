@@ -4,9 +4,6 @@
 
 #include "method/method.h"
 
-/* What to give func_resolve() as `exits` for that configuration. */
-bool uprobe_needs_exits(const struct method_config *config);
-
 /*
  * Its targets are one whole list, attached at once, since the places of all their probes are
  * planned together. None can be removed. A run_record names its function by target->index.

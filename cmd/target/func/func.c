@@ -84,7 +84,7 @@ static struct target *add_target(const struct catalog *catalog, const struct pic
 	const struct image *image = catalog->image;
 	const struct symbol *symbol = pick->symbol;
 	AUTO_FREE char *name = names_display(symbol);
-	struct target *target = targets_add(targets, TARGET_FUNC, name);
+	struct target *target = targets_add(targets, &func_kind, name);
 
 	if (symbol->ifunc && !pick->error) {
 		symbol = names_best_at(&catalog->symbols, pick->address) ?: symbol;
@@ -288,3 +288,43 @@ int func_resolve(const struct func_query *query, struct targets *targets)
 		err = add_span(&resolver, &query->spans[i], targets);
 	return err;
 }
+
+struct func_query func_query_of(const struct target_query *query)
+{
+	const struct args *args = query->args;
+
+	return (struct func_query){
+		.selectors = args->funcs.items,
+		.count = args->funcs.count,
+		.excepts = args->excepts.items,
+		.except_count = args->excepts.count,
+		.spans = args->spans.items,
+		.span_count = args->spans.count,
+		.args = args->call_args,
+		.pid = args->pid,
+		.command_path = query->command_path,
+		.command_argv = args->argv,
+		.pid_all = args->pid_all,
+		.exits = query->exits,
+	};
+}
+
+static bool is_selected(const struct args *args)
+{
+	return args->funcs.count || args->spans.count;
+}
+
+static int resolve(const struct target_query *query, struct targets *targets)
+{
+	struct func_query funcs = func_query_of(query);
+
+	return func_resolve(&funcs, targets);
+}
+
+const struct target_kind func_kind = {
+	.name = "func",
+	.code = CODE_USER,
+	.method = METHOD_UPROBE,
+	.is_selected = is_selected,
+	.resolve = resolve,
+};

@@ -88,7 +88,7 @@ struct func_plan {
 	 * its first line is split into parts.
 	 */
 	VEC(struct span_point) points;
-	size_t usdt_arg_count; /* of a TARGET_USDT */
+	size_t usdt_arg_count; /* of a USDT probe */
 };
 
 struct func_query {
@@ -114,6 +114,11 @@ struct func_query {
  * nothing. Runs no code of theirs.
  */
 int func_resolve(const struct func_query *query, struct targets *targets);
+
+/* For the functions and spans that the command line names. */
+struct func_query func_query_of(const struct target_query *query);
+
+extern const struct target_kind func_kind;
 
 static inline const struct func_plan *func_plan(const struct target *target)
 {

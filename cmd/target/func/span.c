@@ -238,7 +238,7 @@ int span_add(const struct span_selector *span, struct catalog *const files[2],
 	     const struct arg_specs *specs, struct targets *targets)
 {
 	AUTO_FREE char *name = xasprintf("%s..%s", span->points[0].glob, span->points[1].glob);
-	struct target *target = targets_add(targets, TARGET_SPAN, name);
+	struct target *target = targets_add(targets, &span_kind, name);
 	struct func_plan *plan = plan_new(files[0]->image->binary, target);
 	int err = 0;
 
@@ -266,7 +266,7 @@ size_t usdt_add_matches(struct catalog *catalog, const char *glob, struct target
 		if (fnmatch(glob, name + 1, 0))
 			continue;
 		if (!side.target || strcmp(side.target->name, name) != 0) {
-			side.target = targets_add(targets, TARGET_USDT, name);
+			side.target = targets_add(targets, &usdt_kind, name);
 			side.plan = plan_new(catalog->image->binary, side.target);
 			side.plan->usdt_arg_count = usdt_count_operands(note->operands);
 		}
@@ -277,3 +277,12 @@ size_t usdt_add_matches(struct catalog *catalog, const char *glob, struct target
 		describe(targets->items[i], targets->items[i]->detail, catalog->image);
 	return targets->count - before;
 }
+
+const struct target_kind span_kind = {
+	.name = "span",
+	.code = CODE_USER,
+	.method = METHOD_UPROBE,
+	.is_span = true,
+};
+
+const struct target_kind usdt_kind = { .name = "usdt", .code = CODE_USER, .is_span = true };

@@ -4,10 +4,14 @@
 
 #include "target/func/catalog.h"
 
-/* Appends a TARGET_SPAN. `files` has the binary of each point. */
+extern const struct target_kind span_kind;
+/* Only ever listed. */
+extern const struct target_kind usdt_kind;
+
+/* Appends a span. `files` has the binary of each point. */
 int span_add(const struct span_selector *span, struct catalog *const files[2],
 	     const struct arg_specs *specs, struct targets *targets);
-/* Appends a TARGET_USDT for each probe whose PROVIDER:NAME matches. Returns how many there are. */
+/* Appends a target for each probe whose PROVIDER:NAME matches. Returns how many there are. */
 size_t usdt_add_matches(struct catalog *catalog, const char *glob, struct targets *targets);
 /* Logs that the file has no such probe, and fails. */
 int usdt_reject(const struct catalog *catalog, const char *wanted);

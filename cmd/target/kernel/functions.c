@@ -249,7 +249,7 @@ static const char *examine(const struct resolver *resolver, const struct match *
 static struct target *add_target(const struct resolver *resolver, const struct match *match,
 				 const struct kernel_func *func, struct targets *targets)
 {
-	struct target *target = targets_add(targets, TARGET_KERNEL, match->name);
+	struct target *target = targets_add(targets, &kernel_kind, match->name);
 
 	target->named = match->named;
 	target->binary = func->in_module ? xstrdup(match->part->module) : NULL;
@@ -325,3 +325,16 @@ int kernel_resolve(const struct args *args, bool listing, struct targets *target
 	list_all(&resolver, targets);
 	return 0;
 }
+
+static int resolve(const struct target_query *query, struct targets *targets)
+{
+	return kernel_resolve(query->args, false, targets);
+}
+
+const struct target_kind kernel_kind = {
+	.name = "kernel",
+	.code = CODE_KERNEL,
+	.method = METHOD_KERNEL,
+	.is_selected = args_name_kernel,
+	.resolve = resolve,
+};

@@ -8,7 +8,10 @@
 /* Each takes two programs and two links, and the kernel attaches them one at a time. */
 #define KERNEL_MOST_FUNCS 500
 
-/* The `detail` of a TARGET_KERNEL. */
+/* A function of the kernel or of a module. */
+extern const struct target_kind kernel_kind;
+
+/* The `detail` of such a target. */
 struct kernel_func {
 	__u32 btf_id;
 	__u32 btf_object; /* the id of the BTF that has it; 0 if that is unknown */

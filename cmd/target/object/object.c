@@ -11,7 +11,7 @@
 struct object object_of(const struct object_file *file, const struct bpf_program *program,
 			struct targets *targets)
 {
-	struct target *target = targets_add(targets, TARGET_PROG, bpf_program__name(program));
+	struct target *target = targets_add(targets, &prog_kind, bpf_program__name(program));
 
 	target->named = true;
 	target->type = xstrdup(prog_type_name(bpf_program__type(program)));

@@ -86,7 +86,7 @@ int prog_chain_add_callees(struct prog_scan *scan, struct targets *targets)
 	int err = 0;
 
 	vec_for(target, targets) {
-		if ((*target)->kind == TARGET_PROG)
+		if ((*target)->kind->is_program)
 			*vec_push(&listed) = *vec_push(&reached) = (*target)->id;
 	}
 	prog_ids_sort(&listed);
@@ -112,7 +112,7 @@ void prog_chain_mark_counted(struct target *const *targets, size_t count,
 		AUTO(prog_ids_clear) struct prog_ids callers = {};
 		bool has_beginning = false;
 
-		if (!prog->tail_call_target || targets[i]->kind != TARGET_PROG)
+		if (!prog->tail_call_target || !targets[i]->kind->is_program)
 			continue;
 		chain = chain ?: prog_chain_new(scan);
 		prog_chain_callers(chain, prog->id, &callers);

@@ -16,7 +16,7 @@ void prog_chain_callers(const struct prog_chain *chain, __u32 id, struct prog_id
 /* Adds to sorted `ids` every program that their runs can pass on to. */
 void prog_chain_callees(const struct prog_chain *chain, struct prog_ids *ids);
 
-/* Adds a target for each program that the runs of a TARGET_PROG in the list can pass on to. */
+/* Adds a target for each program that the runs of a program in the list can pass on to. */
 int prog_chain_add_callees(struct prog_scan *scan, struct targets *targets);
 /*
  * Sets counted_in_caller where a chain that leads to the program begins at one of `measured`, which

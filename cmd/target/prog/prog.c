@@ -29,7 +29,7 @@ static struct target *add_target(struct targets *targets, struct prog *prog, siz
 {
 	const struct prog_func *func = &prog->funcs.items[index];
 	struct target *target =
-		targets_add(targets, index ? TARGET_SUBPROG : TARGET_PROG, func->name);
+		targets_add(targets, index ? &subprog_kind : &prog_kind, func->name);
 	struct prog_detail detail = { .prog = prog, .func = index };
 
 	prog->users++;
@@ -126,7 +126,7 @@ static int follow_replacements(struct prog_scan *scan, struct targets *targets, 
 		struct target *target = *slot;
 
 		if (target_prog_func(target)->replaced_by &&
-		    !(keep_entry && target->kind == TARGET_PROG)) {
+		    !(keep_entry && target->kind->is_program)) {
 			targets_clear(&(struct targets){ .items = xmemdup(slot, sizeof(void *)),
 							 .count = 1 });
 			continue;
@@ -280,3 +280,28 @@ bool prog_link_traces(const struct prog_link *link, const struct target *target,
 	}
 	return false;
 }
+
+static int resolve(const struct target_query *query, struct targets *targets)
+{
+	return prog_resolve(query->args, targets);
+}
+
+const struct target_kind prog_kind = {
+	.name = "prog",
+	.code = CODE_BPF,
+	.method = METHOD_FENTRY,
+	.is_program = true,
+	.resolve = resolve,
+};
+
+static bool returns_void(const struct target *target)
+{
+	return !target_prog_func(target)->ret_size;
+}
+
+const struct target_kind subprog_kind = {
+	.name = "subprog",
+	.code = CODE_BPF,
+	.method = METHOD_FENTRY,
+	.returns_void = returns_void,
+};

@@ -45,7 +45,10 @@ struct prog {
 	VEC(struct prog_func) funcs; /* never empty; the first is the entry */
 };
 
-/* The detail of a TARGET_PROG or TARGET_SUBPROG. */
+extern const struct target_kind prog_kind;
+extern const struct target_kind subprog_kind;
+
+/* The detail of a target of those kinds. */
 struct prog_detail {
 	struct prog *prog;
 	size_t func; /* index in prog->funcs */
@@ -86,7 +89,7 @@ int prog_resolve_all_funcs(struct prog_scan *scan, const struct args *args,
 int prog_matching_ids(struct prog_scan *scan, const struct args *args, struct prog_ids *ids);
 /* Adds the target for one program. -ENOENT, in silence, if it is gone. */
 int prog_add_target(struct prog_scan *scan, __u32 id, struct targets *targets);
-/* Adds a target for each subprogram of a TARGET_PROG that matches. */
+/* Adds a target for each subprogram of a program that matches. */
 void prog_add_subprogs(const struct target *parent, const char *glob, struct targets *targets);
 
 /*

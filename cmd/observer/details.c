@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/details.h"
+#include "observer/details.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdint.h>
 
 #include "base/clock.h"
-#include "engine/engine.h"
 #include "host/caps.h"
 #include "method/call_settings.h"
 #include "method/store.h"
@@ -29,7 +28,7 @@ static const struct key_name *find_key(const struct details *self, __s64 key)
 
 static struct stack_frame explain(struct details *self, const struct key_detail *detail)
 {
-	struct arg_settings settings = arg_settings_of(&self->method.config->args);
+	struct arg_settings settings = arg_settings_of(&self->observer.engine->config.args);
 	struct call_args args = { .values = { detail->length }, .valid = 1 };
 	AUTO_FREE char *text = NULL;
 
@@ -58,7 +57,7 @@ static void visit_detail(void *context, const void *key, const void *value)
 /* A caller is named soon after its first call, while its process and its file are still known. */
 static int look(struct details *self)
 {
-	int fd = self->method.config->details_fd;
+	int fd = self->observer.engine->config.details_fd;
 	int err;
 
 	self->looked_ns = clock_now_ns();
@@ -72,9 +71,9 @@ static int look(struct details *self)
 	return err;
 }
 
-static int details_service(struct method *method)
+static int details_service(struct observer *observer)
 {
-	struct details *self = (struct details *)method;
+	struct details *self = (struct details *)observer;
 
 	if (self->stacks.spaces.reports)
 		spaces_update(&self->stacks.spaces);
@@ -82,13 +81,13 @@ static int details_service(struct method *method)
 	return clock_now_ns() - self->looked_ns < LOOK_PERIOD_NS ? 0 : look(self);
 }
 
-static void details_clear(struct method *method)
+static void details_clear(struct observer *observer)
 {
-	struct details *self = (struct details *)method;
+	struct details *self = (struct details *)observer;
 
 	stacks_clear(&self->stacks);
 	vec_free(&self->keys);
-	fd_close(&method->config->details_fd);
+	fd_close(&observer->engine->config.details_fd);
 }
 
 static int make_map(struct method_config *config)
@@ -103,47 +102,6 @@ static int make_map(struct method_config *config)
 			-errno,
 			"cannot create the map for a breakdown's names: %m; see 'bpfprof feature'");
 	return 0;
-}
-
-static int follow_processes(struct engine *engine)
-{
-	struct spaces *spaces = &engine->details->stacks.spaces;
-	int err = spaces_open(spaces, engine->args->pid);
-
-	if (err)
-		return log_err(
-			err,
-			"cannot follow the files that processes map: %s; allow perf events, or raise ulimit -l",
-			strerror(-err));
-	return engine_wake_on(engine, spaces->reports->epoll_fd);
-}
-
-int details_open(struct engine *engine)
-{
-	static const struct method_ops ops = {
-		.name = "details",
-		.size = sizeof(struct details),
-		.service = details_service,
-		.clear = details_clear,
-	};
-	const struct args *args = engine->args;
-	bool has_keys = args->view.by[BY_ARG] || args->view.by[BY_CALLER];
-	struct method *method;
-	int err;
-
-	if (!has_keys && !args->stack)
-		return 0;
-	err = caps_require(NEED_BPF | NEED_PERFMON, "probing functions")
-		      ?: method_set_open(&engine->methods, &ops, &method);
-	if (err)
-		return err;
-	engine->details = (struct details *)method;
-	engine->details->in_kernel = args_name_kernel(args);
-	if (has_keys)
-		err = make_map(&engine->config);
-	if (!err && (args->stack || (args->view.by[BY_CALLER] && !engine->details->in_kernel)))
-		err = follow_processes(engine);
-	return err;
 }
 
 /* Each name gets one slice, whose key is the name's address. */
@@ -183,9 +141,11 @@ static void name_numbers(struct slices *slices, enum arg_type type)
 	}
 }
 
-int details_name_slices(struct details *self, struct snapshot *snapshot)
+/* Names the slices of by_arg and by_caller, and joins those of one caller. */
+static int details_complete(struct observer *observer, struct snapshot *snapshot)
 {
-	enum arg_type type = self->method.config->args.items->type;
+	struct details *self = (struct details *)observer;
+	enum arg_type type = self->observer.engine->config.args.items->type;
 	int err = look(self);
 
 	vec_for(series, &snapshot->series) {
@@ -196,4 +156,51 @@ int details_name_slices(struct details *self, struct snapshot *snapshot)
 			name_numbers(&series->by[BY_ARG], type);
 	}
 	return err;
+}
+
+static int follow_processes(struct details *self)
+{
+	struct engine *engine = self->observer.engine;
+	struct spaces *spaces = &self->stacks.spaces;
+	int err = spaces_open(spaces, engine->args->pid);
+
+	if (err)
+		return log_err(
+			err,
+			"cannot follow the files that processes map: %s; allow perf events, or raise ulimit -l",
+			strerror(-err));
+	return engine_wake_on(engine, spaces->reports->epoll_fd);
+}
+
+static const struct observer_ops details_ops = {
+	.size = sizeof(struct details),
+	.service = details_service,
+	.complete = details_complete,
+	.clear = details_clear,
+};
+
+int details_open(struct engine *engine)
+{
+	const struct args *args = engine->args;
+	bool has_keys = args->view.by[BY_ARG] || args->view.by[BY_CALLER];
+	struct details *self;
+	int err;
+
+	if (!has_keys && !args->stack)
+		return 0;
+	err = caps_require(NEED_BPF | NEED_PERFMON, "probing functions");
+	if (err)
+		return err;
+	self = engine_observe(engine, &details_ops);
+	self->in_kernel = target_kind_selected(args)->code == CODE_KERNEL;
+	if (has_keys)
+		err = make_map(&engine->config);
+	if (!err && (args->stack || (args->view.by[BY_CALLER] && !self->in_kernel)))
+		err = follow_processes(self);
+	return err;
+}
+
+struct details *details_of(const struct engine *engine)
+{
+	return engine_observer(engine, &details_ops);
 }

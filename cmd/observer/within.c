@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/within.h"
+#include "observer/within.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 
 #include "host/caps.h"
-#include "method/uprobe/uprobe.h"
+#include "target/func/func.h"
 
 /* Threads that can be inside the function at once. */
-#define MOST_THREADS 16384
+#define MAX_THREADS 16384
 
-/* It wraps the uprobe method, whose own series are no part of the result. */
+/* It has a method for user functions, whose own series are no part of the result. */
 struct within {
-	struct method method;
+	struct observer observer;
 	struct method_config config;
 	struct targets targets;
 	struct method *inner;
@@ -40,9 +40,9 @@ static void pass_on_notes(const struct target *target, const struct notes *notes
 		notes_add(&snapshot->notes, note->id, "%s: %s", target->name, note->text);
 }
 
-static int within_read(struct method *method, struct snapshot *snapshot)
+static int within_read(struct observer *observer, struct snapshot *snapshot)
 {
-	struct within *self = (struct within *)method;
+	struct within *self = (struct within *)observer;
 	AUTO(snapshot_clear) struct snapshot calls = { .elapsed_ns = snapshot->elapsed_ns };
 	int err = method_call(self->inner, read, &calls);
 
@@ -62,24 +62,27 @@ static int within_read(struct method *method, struct snapshot *snapshot)
 	return err;
 }
 
-static int within_start(struct method *method)
+static int within_start(struct observer *observer)
 {
-	return method_call(((struct within *)method)->inner, start);
+	return method_call(((struct within *)observer)->inner, start);
 }
 
-static int within_service(struct method *method)
+static int within_service(struct observer *observer)
 {
-	return method_call(((struct within *)method)->inner, service);
+	return method_call(((struct within *)observer)->inner, service);
 }
 
-static void within_stop(struct method *method)
+static int within_stop(struct observer *observer)
 {
-	uprobe_method.stop(((struct within *)method)->inner);
+	struct method *inner = ((struct within *)observer)->inner;
+
+	inner->ops->stop(inner);
+	return 0;
 }
 
-static void within_clear(struct method *method)
+static void within_clear(struct observer *observer)
 {
-	struct within *self = (struct within *)method;
+	struct within *self = (struct within *)observer;
 
 	method_freep(&self->inner);
 	targets_clear(&self->targets);
@@ -87,8 +90,7 @@ static void within_clear(struct method *method)
 	free(self->all.name);
 }
 
-static const struct method_ops within_method = {
-	.name = "within",
+static const struct observer_ops within_ops = {
 	.size = sizeof(struct within),
 	.start = within_start,
 	.service = within_service,
@@ -99,7 +101,9 @@ static const struct method_ops within_method = {
 
 static int resolve(const struct engine *engine, struct targets *targets)
 {
-	struct func_query query = engine_func_query(engine);
+	struct target_query common =
+		engine_query(engine, method_for(&func_kind, METHOD_AUTO), &engine->config);
+	struct func_query query = func_query_of(&common);
 	int err;
 
 	query.selectors = &engine->args->within;
@@ -127,7 +131,7 @@ static int make_map(struct method_config *config)
 	if (err)
 		return err;
 	config->within_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "bpfprof_within", sizeof(__u32),
-					   sizeof(__u32), MOST_THREADS, NULL);
+					   sizeof(__u32), MAX_THREADS, NULL);
 	if (config->within_fd < 0)
 		return log_err(-errno,
 			       "cannot create the map for 'within': %m; see 'bpfprof feature'");
@@ -138,20 +142,17 @@ int within_open(struct engine *engine)
 {
 	AUTO(snapshot_clear) struct snapshot trial = {};
 	const struct args *args = engine->args;
-	struct method *method;
 	struct within *self;
 	int err;
 
 	if (!args->within.text)
 		return 0;
-	if (!(method_named(args->method)->abilities & ABILITY_SINGLE_RUNS))
+	if (!(method_for(target_kind_selected(args), args->method)->abilities &
+	      ABILITY_SINGLE_RUNS))
 		return log_err(
 			-EUSAGE,
 			"only fentry can tell which thread a run is on; with 'within', leave out 'method'");
-	err = method_set_open(&engine->methods, &within_method, &method);
-	if (err)
-		return err;
-	self = (struct within *)method;
+	self = engine_observe(engine, &within_ops);
 	self->config = engine->config;
 	self->config.metrics = (struct metric_set){};
 	metric_set_ensure(&self->config.metrics, "time");
@@ -160,10 +161,12 @@ int within_open(struct engine *engine)
 	self->config.trace_fd = self->config.above_metric = self->config.details_fd = -1;
 	self->config.args.count = 0;
 	memset(self->config.by, 0, sizeof(self->config.by));
-	self->all = (struct target){ .kind = TARGET_FUNC, .name = xstrdup(args->within.glob) };
+	self->all = (struct target){ .kind = &func_kind, .name = xstrdup(args->within.glob) };
 	err = resolve(engine, &self->targets) ?: make_map(&self->config);
-	err = err ?: method_open_on(&uprobe_method, &self->config, &self->targets, &self->inner);
+	err = err
+		      ?: method_open_on(method_for(&func_kind, METHOD_AUTO), &self->config,
+					&self->targets, &self->inner);
 	engine->config.within_fd = self->config.within_fd;
 	/* A function that the kernel refuses fails now, and not after COMMAND has run. */
-	return err ?: within_read(method, &trial);
+	return err ?: within_read(&self->observer, &trial);
 }

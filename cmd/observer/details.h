@@ -3,10 +3,8 @@
  * by_caller. */
 #pragma once
 
-#include "method/method.h"
+#include "engine/engine.h"
 #include "target/stack/stacks.h"
-
-struct engine;
 
 /* What a hashed key stands for. The strings are interned. */
 struct key_name {
@@ -16,7 +14,7 @@ struct key_name {
 };
 
 struct details {
-	struct method method;
+	struct observer observer;
 	struct stacks stacks;
 	bool in_kernel;
 	VEC(struct key_name) keys;
@@ -25,8 +23,8 @@ struct details {
 	__u64 traced_ns; /* for `trace`: no record that waits is older */
 };
 
-/* Sets engine->details and config.details_fd if the run needs them, so it comes before
+/* Does nothing unless the run needs it. It sets config.details_fd, so it comes before
  * engine_attach(). */
 int details_open(struct engine *engine);
-/* Names the slices of by_arg and by_caller, and joins those of one caller. */
-int details_name_slices(struct details *self, struct snapshot *snapshot);
+/* The engine's, or NULL. */
+struct details *details_of(const struct engine *engine);

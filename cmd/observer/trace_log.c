@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/trace_log.h"
+#include "observer/trace_log.h"
 
 #include <errno.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/tracer.h"
+#include "observer/tracer.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -7,10 +7,10 @@
 #include "base/clock.h"
 #include "host/caps.h"
 #include "method/call_settings.h"
+#include "observer/details.h"
 #include "perf/counters.h"
 #include "host/cpus.h"
 #include "perf/ring.h"
-#include "target/prog/prog.h"
 
 /* About 50,000 records: half a second at 100,000 a second. */
 #define BUFFER_BYTES (8UL << 20)
@@ -18,7 +18,7 @@
 #define STACK_BUFFER_BYTES (16UL << 20)
 
 struct tracer {
-	struct method method;
+	struct observer observer;
 	const struct targets *targets;
 	record_sink *take;
 	void *context;
@@ -31,9 +31,9 @@ struct tracer {
 
 static bool has_ret(const struct target *target, const struct run_record *sent)
 {
-	if (!target_is_bpf(target))
+	if (target->kind->code != CODE_BPF)
 		return !(sent->valid & RECORD_NO_RET);
-	return target->kind == TARGET_PROG || target_prog_func(target)->ret_size;
+	return !target->kind->returns_void || !target->kind->returns_void(target);
 }
 
 static void convert_values(struct metric_set *metrics, const struct run_record *sent,
@@ -56,7 +56,7 @@ static bool has_kernel_stacks(const struct tracer *self)
 
 static enum stack_start stack_start_of(const struct record *record)
 {
-	if (record->target->kind != TARGET_FUNC)
+	if (record->target->kind->code != CODE_USER || record->target->kind->is_span)
 		return START_INSIDE;
 	return record->valid & RECORD_RETURNED ? START_RETURNED : START_AT_RET;
 }
@@ -125,23 +125,23 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		.valid = sent.valid,
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));
-	convert_values(&self->method.config->metrics, &sent, &record);
+	convert_values(&self->observer.engine->config.metrics, &sent, &record);
 	if (self->details)
 		add_stack(self, sample, (const __u64 *)((const char *)(size + 1) + *size), &record);
 	return pass_on(self, &record, &whole.args);
 }
 
-static int tracer_start(struct method *method)
+static int tracer_start(struct observer *observer)
 {
-	rings_enable(((struct tracer *)method)->rings, true);
+	rings_enable(((struct tracer *)observer)->rings, true);
 	return 0;
 }
 
-static void tracer_clear(struct method *method)
+static void tracer_clear(struct observer *observer)
 {
-	fd_close(&((struct tracer *)method)->map_fd);
-	rings_freep(&((struct tracer *)method)->rings);
-	vec_free(&((struct tracer *)method)->frames);
+	fd_close(&((struct tracer *)observer)->map_fd);
+	rings_freep(&((struct tracer *)observer)->rings);
+	vec_free(&((struct tracer *)observer)->frames);
 }
 
 void tracer_drain(struct tracer *tracer)
@@ -212,27 +212,24 @@ static int make_map(struct tracer *self)
 
 int tracer_open(struct engine *engine, record_sink *take, void *context, struct tracer **out)
 {
-	static const struct method_ops ops = {
-		.name = "trace",
+	static const struct observer_ops ops = {
 		.size = sizeof(struct tracer),
 		.start = tracer_start,
 		.clear = tracer_clear,
 	};
-	struct method *method;
 	struct tracer *self;
-	int err = caps_require(NEED_BPF | NEED_PERFMON, "tracing")
-			  ?: method_set_open(&engine->methods, &ops, &method);
+	int err = caps_require(NEED_BPF | NEED_PERFMON, "tracing");
 
 	if (err)
 		return err;
-	self = *out = (struct tracer *)method;
-	*self = (struct tracer){ *method,
+	self = *out = engine_observe(engine, &ops);
+	*self = (struct tracer){ self->observer,
 				 &engine->targets,
 				 take,
 				 context,
 				 .map_fd = -1,
 				 .arg_settings = arg_settings_of(&engine->config.args),
-				 .details = engine->details };
+				 .details = details_of(engine) };
 	err = open_buffers(self) ?: make_map(self);
 	engine->config.trace_fd = self->map_fd;
 	return err ?: engine_wake_on(engine, self->rings->epoll_fd);

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/builds.h"
+#include "observer/builds.h"
 
-#include <errno.h>
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/waits.h"
-#include "method/uprobe/uprobe.h"
-#include "method/uprobe/attach/scope.h"
+#include "target/func/func.h"
 
 /* Processes go on running a file that was replaced, so it keeps its probes, up to this limit. */
-#define MOST_OLD_BUILDS 4
+#define MAX_OLD_BUILDS 4
 /* A file that has not changed for this long is taken to be complete. */
 #define SETTLE_NS (500 * NS_PER_MS)
 
@@ -26,7 +23,8 @@ struct build {
 };
 
 struct builds {
-	struct method method;
+	struct observer observer;
+	const struct method_ops *ops;
 	struct method_config config;
 	struct func_query query;
 	VEC(struct build *) list; /* the newest is last */
@@ -43,15 +41,7 @@ static void build_free(struct build *build)
 }
 DEFINE_CLEANUP(struct build *, build_free)
 
-static struct uprobes *uprobes_in(const struct build *build)
-{
-	return (struct uprobes *)build->method;
-}
-
-static struct scope *scope_of(const struct build *build)
-{
-	return uprobes_in(build)->scope;
-}
+#define files_call(build, op, ...) (build)->method->ops->files->op((build)->method, ##__VA_ARGS__)
 
 static struct build *newest(const struct builds *self)
 {
@@ -62,7 +52,7 @@ static struct build *newest(const struct builds *self)
 static bool has_new_file(const struct builds *self, const struct build *build)
 {
 	vec_for(target, &build->targets) {
-		if (!scope_probes_file(scope_of(newest(self)), func_plan(*target)->binary))
+		if (!files_call(newest(self), is_probed, *target))
 			return true;
 	}
 	return false;
@@ -76,20 +66,20 @@ static void make_room(struct builds *self, const struct build *fresh)
 
 	vec_for(old, &self->list) {
 		vec_for(target, &fresh->targets)
-			scope_drop_file(scope_of(*old), func_plan(*target)->binary);
-		(*old)->is_leaving |= !scope_probes_file(scope_of(*old), NULL);
+			files_call(*old, drop, *target);
+		(*old)->is_leaving |= !files_call(*old, is_probed, NULL);
 		if ((*old)->is_leaving)
 			continue;
 		staying++;
 		if (!idlest || (*old)->ran_ns < idlest->ran_ns)
 			idlest = *old;
 	}
-	if (staying <= MOST_OLD_BUILDS)
+	if (staying <= MAX_OLD_BUILDS)
 		return;
 	log_warn(
 		"only %d earlier builds keep their probes, so the one that ran longest ago loses them",
-		MOST_OLD_BUILDS);
-	uprobe_method.stop(idlest->method);
+		MAX_OLD_BUILDS);
+	self->ops->stop(idlest->method);
 	idlest->is_leaving = true;
 }
 
@@ -102,16 +92,13 @@ static int add_build(struct builds *self)
 	if (err || (self->list.count && !has_new_file(self, build)))
 		return err;
 	/* Calibration must meet no other build's probes on bpfprof's own functions. */
-	vec_for(old, &self->list) {
-		closer_take(uprobes_in(*old)->closer, &uprobes_in(*old)->dummy_links);
-		closer_wait(uprobes_in(*old)->closer);
-	}
+	vec_for(old, &self->list)
+		files_call(*old, drop_own);
 	build->config = self->config;
-	err = method_open_on(&uprobe_method, &build->config, &build->targets, &build->method);
+	err = method_open_on(self->ops, &build->config, &build->targets, &build->method);
+	err = err ?: engine_wake_on(self->observer.engine, build->method->fd);
 	if (err)
 		return err;
-	if (waits_add(self->method.fd, build->method->fd))
-		return log_err(-errno, "cannot wait for the probes: %m");
 	make_room(self, build);
 	*vec_push(&self->list) = take_ptr(build);
 	return 1;
@@ -120,7 +107,7 @@ static int add_build(struct builds *self)
 /* A build that cannot be probed has been logged, and is tried again when it changes. */
 static int follow(struct builds *self)
 {
-	__u64 stamp = scope_change_stamp(scope_of(newest(self)));
+	__u64 stamp = files_call(newest(self), change_stamp);
 	__u64 now_ns = clock_now_ns();
 	int err;
 
@@ -141,9 +128,9 @@ static int follow(struct builds *self)
 	return err;
 }
 
-static int builds_service(struct method *method)
+static int builds_service(struct observer *observer)
 {
-	struct builds *self = (struct builds *)method;
+	struct builds *self = (struct builds *)observer;
 	int err = 0;
 
 	vec_for(build, &self->list)
@@ -173,9 +160,9 @@ static int read_build(struct build *build, struct snapshot *snapshot)
 	return err;
 }
 
-static int builds_read(struct method *method, struct snapshot *snapshot)
+static int builds_read(struct observer *observer, struct snapshot *snapshot)
 {
-	struct builds *self = (struct builds *)method;
+	struct builds *self = (struct builds *)observer;
 	size_t kept = 0;
 	int err = 0;
 
@@ -191,49 +178,38 @@ static int builds_read(struct method *method, struct snapshot *snapshot)
 	return err;
 }
 
-static int builds_open_waits(struct method *method)
+static int builds_start(struct observer *observer)
 {
-	method->fd = waits_open();
-	return method->fd < 0 ? log_err(-errno, "cannot wait for the probes: %m") : 0;
+	return method_call(newest((struct builds *)observer)->method, start);
 }
 
-static int builds_start(struct method *method)
+static void builds_clear(struct observer *observer)
 {
-	return method_call(newest((struct builds *)method)->method, start);
-}
-
-static void builds_clear(struct method *method)
-{
-	struct builds *self = (struct builds *)method;
+	struct builds *self = (struct builds *)observer;
 
 	vec_for(build, &self->list)
 		build_free(*build);
 	vec_free(&self->list);
-	fd_close(&method->fd);
 }
 
 int builds_open(struct engine *engine)
 {
-	static const struct method_ops ops = {
-		.name = "uprobe",
+	static const struct observer_ops ops = {
 		.size = sizeof(struct builds),
-		.open = builds_open_waits,
 		.start = builds_start,
 		.service = builds_service,
 		.read = builds_read,
 		.clear = builds_clear,
 	};
-	struct method *method;
-	struct builds *self;
-	int err = method_set_open(&engine->methods, &ops, &method);
+	struct builds *self = engine_observe(engine, &ops);
+	struct target_query query;
+	int err;
 
-	if (err)
-		return err;
-	self = (struct builds *)method;
+	self->ops = method_for(&func_kind, engine->args->method);
 	method_config_init(&self->config, engine->args, NULL);
 	self->config.budget = engine->config.budget;
-	self->query = engine_func_query(engine);
-	self->query.exits = uprobe_needs_exits(&self->config);
+	query = engine_query(engine, self->ops, &self->config);
+	self->query = func_query_of(&query);
 	err = add_build(self);
 	return err < 0 ? err : 0;
 }
