@@ -36,11 +36,12 @@ SERIES = {
     "newest": ("trixie-backports", r"linux-binary-unsigned-(\d.+-cloud-{arch})"),
 }
 
-SERVERS = ["postgresql-15", "postgresql-client-15", "redis-server", "redis-tools"]
+SERVERS = ["memcached", "nginx", "postgresql-15", "postgresql-client-15", "redis-server",
+           "redis-tools"]
 # Libraries that they depend on and do not load here, or that must be the machine's own.
 SERVERS_DO_WITHOUT = r"lib(c6|c-|gcc|stdc|llvm|z3|perl|.*-perl)"
 
-MODULES = ["virtio_pci", "virtio_console", "veth", "sch_ingress", "cls_bpf"]
+MODULES = ["virtio_pci", "virtio_console", "veth", "sch_ingress", "cls_bpf", "overlay"]
 
 
 def sysroot(arch: str) -> Path:
@@ -127,4 +128,4 @@ def kernel(arch: str, series: str) -> Path:
                 (into / "modules" / f"{index:02}-{module}.ko").write_bytes(data)
         (into / "release").write_text(release + "\n")
 
-    return cached(f"kernel-{arch}-{series}", (pattern, MODULES), fill)
+    return cached(f"kernel-{series}-{arch}", (pattern, MODULES), fill)
