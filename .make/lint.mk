@@ -40,7 +40,7 @@ $(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS)
 		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 	@touch $@
 
-LINT_CHECKS := $(addprefix lint-,format conventions shell python rst tidy $(if $(FILES),,minimal))
+LINT_CHECKS := $(addprefix lint-,format conventions shell python rst tidy $(if $(FILES),,minimal cycles))
 
 .PHONY: format lint $(LINT_CHECKS)
 format:
@@ -64,6 +64,9 @@ lint-python:
 
 lint-rst:
 	$(Q)for page in $(LINT_RST); do $(RST2MAN) --halt=warning $$page /dev/null || exit; done
+
+lint-cycles: $(OBJECTS)
+	$(Q)$(PYTHON) .make/cycles.py $^
 
 lint-tidy: $(TIDY_STAMPS)
 	@:

@@ -68,8 +68,6 @@ static struct json_object *lines_to_json(const void *parts)
 	return places_to_json(parts, PLACE_LINE);
 }
 
-#define ADDED .optional = true, .late = LATEST
-
 static const struct field fields[] = {
 	{ .members = schema_fields },
 	{ "target", VIA(comparison, target, target_fields) },
@@ -77,14 +75,14 @@ static const struct field fields[] = {
 	{ "unit", AT(comparison, in_ns), .to_json = unit_to_json },
 	{ .members = change_fields },
 	{ "notes", AT(comparison, notes) },
-	{ "stat", AT(comparison, stat), ADDED },
-	{ "old_run_cnt", AT(comparison, old_runs), ADDED },
-	{ "new_run_cnt", AT(comparison, new_runs), ADDED },
-	{ "by_ret", AT(comparison, by_ret), ADDED, .to_json = returns_to_json,
+	{ "stat", AT(comparison, stat), .optional = true },
+	{ "old_run_cnt", AT(comparison, old_runs), .optional = true },
+	{ "new_run_cnt", AT(comparison, new_runs), .optional = true },
+	{ "by_ret", AT(comparison, by_ret), .optional = true, .to_json = returns_to_json,
 	  .shown = parts_shown },
-	{ "by_func", AT(comparison, places[PLACE_FUNC]), ADDED, .to_json = funcs_to_json,
+	{ "by_func", AT(comparison, places[PLACE_FUNC]), .optional = true, .to_json = funcs_to_json,
 	  .shown = parts_shown },
-	{ "by_line", AT(comparison, places[PLACE_LINE]), ADDED, .to_json = lines_to_json,
+	{ "by_line", AT(comparison, places[PLACE_LINE]), .optional = true, .to_json = lines_to_json,
 	  .shown = parts_shown },
 	{},
 };

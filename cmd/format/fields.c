@@ -84,6 +84,11 @@ static void set_fields(struct json_object *object, const struct field *field, co
 			set_fields(object, field->members, member_of(field, row));
 			continue;
 		}
+		if (json_object_object_get_ex(object, field->name, &value)) {
+			if (value && field->members)
+				set_fields(value, field->members, member_of(field, row));
+			continue;
+		}
 		value = field_to_json(field, row);
 		if (value || !field->optional)
 			jv_set(object, field->name, value);
@@ -112,16 +117,13 @@ static void add_column(struct columns *columns, const char *path)
 	*vec_push(columns) = xstrdup(path);
 }
 
-static void add_fields(struct columns *columns, const char *parent, const struct field *field,
-		       unsigned int latest)
+static void add_fields(struct columns *columns, const char *parent, const struct field *field)
 {
 	for (; field->name || field->members; field++) {
 		AUTO_FREE char *path = path_of(parent, field->name ?: "");
 
-		if (field->late > latest)
-			continue;
 		if (field->members)
-			add_fields(columns, path, field->members, latest);
+			add_fields(columns, path, field->members);
 		else
 			add_column(columns, path);
 	}
@@ -129,8 +131,7 @@ static void add_fields(struct columns *columns, const char *parent, const struct
 
 void columns_add_fields(struct columns *columns, const struct field *fields)
 {
-	for (unsigned int latest = 0; latest <= LATEST; latest++)
-		add_fields(columns, "", fields, latest);
+	add_fields(columns, "", fields);
 }
 
 static void add_object(struct columns *columns, const char *parent, struct json_object *object)

@@ -21,10 +21,10 @@ enum field_type {
 	FIELD_NOTES,
 };
 
-/* The highest number in `late`, which is for fields that are new in the next release. */
-#define LATEST 2
-
-/* A table of these ends with {}. */
+/*
+ * A table of these ends with {}. Its order is that of the columns, so a new field goes at the end.
+ * A name may come again: an object then gains those members, and anything else is passed over.
+ */
 struct field {
 	const char *name; /* NULL puts its members straight into the enclosing object */
 	size_t offset; /* set by AT(), as `type` is */
@@ -32,8 +32,6 @@ struct field {
 	size_t known; /* set by KNOWN_IF() */
 	bool zero_is_null; /* 0 or "" stands for an unknown value */
 	bool optional; /* left out of JSON where it would be null */
-	unsigned int
-		late; /* its columns follow those of a lower number, which so keep their places */
 	bool pointer; /* the member points to the structure that `members` describes */
 	const struct field *members;
 	/* These get the member's address, which without AT() is that of the row. */

@@ -261,8 +261,3 @@ static void write_svg(const struct printer *printer,
 const struct format format_svg = {
 	.write = write_svg, .records = &records_flame, .cumulative = true, .draws = true
 };
-
-int flame_write(struct printer *printer, const struct flame *flame)
-{
-	return printer_put(printer, NULL, flame);
-}

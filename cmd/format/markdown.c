@@ -10,7 +10,14 @@
 #include "format/format.h"
 #include "format/table.h"
 
-static const char marks[] = { TABLE_MARK_LEFT, TABLE_MARK_RIGHT, '\0' };
+struct markdown {
+	struct document document;
+	FILE *out;
+	FILE *prose; /* what the text format writes between its tables */
+	char *text;
+	size_t size;
+	size_t written; /* of `text` */
+};
 
 /* Letters and digits, with punctuation only at the ends or in a number. */
 static bool is_plain_word(const char *word, size_t length)
@@ -88,86 +95,79 @@ static void put_paragraph(const char *line, FILE *out)
 	fputs("\n\n", out);
 }
 
-static void put_cell(const char *text, size_t length, FILE *out)
+static void put_cell(const char *text, FILE *out)
 {
+	size_t length = strlen(text += strspn(text, " "));
 	bool plain = true;
 
-	for (; length && *text == ' '; length--)
-		text++;
 	for (size_t at = 0, word; at < length; at += word + 1) {
-		word = MIN(strcspn(text + at, " "), length - at);
+		word = strcspn(text + at, " ");
 		plain &= is_plain_word(text + at, word);
 	}
 	if (plain)
-		fwrite(text, 1, length, out);
+		fputs(text, out);
 	else
 		put_code(text, length, true, out);
 }
 
-/* `line` begins with a mark. A table's heading decides how many columns it has. */
-static void put_row(const char *line, size_t columns, FILE *out)
+/* Returns the first cell of the next row. */
+static const struct table_cell *put_row(const struct table_cell *cell, const struct table_cell *end,
+					size_t columns, FILE *out)
 {
 	for (size_t i = 0; i < columns; i++) {
-		size_t length;
-
-		line += *line != '\0';
-		length = strcspn(line, marks);
 		fputs(i ? " " : "| ", out);
-		put_cell(line, length, out);
+		if (cell < end && cell->column == i)
+			put_cell(cell++->text, out);
 		fputs(" |", out);
-		line += length;
 	}
 	fputc('\n', out);
+	return cell;
 }
 
-/* Those of the widest line of the table that begins at `text`. */
-static size_t count_columns(const char *text)
+static void put_prose(struct markdown *self)
 {
-	size_t most = 0;
-
-	for (size_t count = 0; *text && strncmp(text, "\n\n", 2) != 0; text++) {
-		count = *text == '\n' ? 0 : count + (strchr(marks, *text) != NULL);
-		most = MAX(most, count);
+	if (fflush(self->prose))
+		mem_exhausted();
+	for (char *rest = self->text + self->written, *line; (line = strsep(&rest, "\n"));) {
+		if (*line)
+			put_paragraph(line, self->out);
 	}
-	return most;
+	self->written = self->size;
 }
 
-static void put_table(char **rest, FILE *out)
+static void put_table(struct document *document, const struct table *table)
 {
-	size_t columns = count_columns(*rest);
-	const char *line = strsep(rest, "\n");
+	struct markdown *self = (struct markdown *)document;
+	const struct table_cell *heading = table->cells.items;
+	const struct table_cell *end = heading + table->cells.count;
+	const struct table_cell *cell;
+	size_t columns = 0;
 
-	put_row(line, columns, out);
-	for (size_t i = 0; i < columns; i++) {
-		fputs(*line == TABLE_MARK_RIGHT ? "|--:" : "|:--", out);
-		line += *line ? 1 + strcspn(line + 1, marks) : 0;
-	}
-	fputs("|\n", out);
-	while ((line = strsep(rest, "\n")) && *line)
-		put_row(line, columns, out);
-	fputc('\n', out);
+	put_prose(self);
+	vec_for(each, &table->cells)
+		columns = MAX(columns, each->column + 1);
+	cell = put_row(heading, end, columns, self->out);
+	for (size_t i = 0; i < columns; i++)
+		fputs(heading + i < cell && heading[i].right ? "|--:" : "|:--", self->out);
+	fputs("|\n", self->out);
+	while (cell < end)
+		cell = put_row(cell, end, columns, self->out);
+	fputc('\n', self->out);
 }
 
 static void write_markdown(const struct printer *printer, const struct row_kind *kind,
 			   const void *result)
 {
-	AUTO_FREE char *text = NULL;
-	size_t size;
-	struct output draft = { .file = xcheck(open_memstream(&text, &size)), .document = true };
+	struct markdown self = { .document.put_table = put_table, .out = printer->output->file };
+	struct output draft = { .document = &self.document };
 	struct printer inner = *printer;
 
+	draft.file = self.prose = xcheck(open_memstream(&self.text, &self.size));
 	inner.output = &draft;
 	kind->write_text(&inner, result);
-	if (fclose(draft.file))
-		mem_exhausted();
-	for (char *rest = text; rest && *rest;) {
-		if (*rest == '\n')
-			rest++;
-		else if (strchr(marks, *rest))
-			put_table(&rest, printer->output->file);
-		else
-			put_paragraph(strsep(&rest, "\n"), printer->output->file);
-	}
+	put_prose(&self);
+	fclose(self.prose);
+	free(self.text);
 }
 
 const struct format format_markdown = { .write = write_markdown };

@@ -150,18 +150,16 @@ static bool hook_applies(const void *hook)
 	return ((const struct row_hook *)hook)->kind != NULL;
 }
 
-static const struct field located_target_fields[] = {
-	{ .members = target_fields },
-	{ .members = attach_info_fields, .late = LATEST },
-	{},
-};
-
 #define ROW(member) AT(report_row, row.member)
 #define ROW_HAS(flag) KNOWN_IF(report_row, row.flag)
+#define BREAKDOWN(id, keyword)                                                         \
+	{                                                                              \
+		keyword, ROW(by[id]), .to_json = slices_to_json, .shown = slices_asked \
+	}
 
 const struct field report_row_fields[] = {
 	{ AT(report_row, period), .members = period_fields },
-	{ "target", VIA(report_row, row.target, located_target_fields) },
+	{ "target", VIA(report_row, row.target, target_fields) },
 	{ VIA(report_row, row.metric, metric_fields) },
 	{ "method", ROW(method) },
 	{ "run_cnt", ROW(run_cnt), ROW_HAS(has_runs) },
@@ -176,43 +174,36 @@ const struct field report_row_fields[] = {
 	{ "raw", AT(report_row, view.raw) },
 	{ "overhead", ROW(overhead), ROW_HAS(overhead.done), .members = overhead_fields },
 	{ "lost", AT(report_row, row), .members = lost_fields },
-	{ "ci95", ROW(ci95), ROW_HAS(has_ci95), .optional = true, .late = true,
-	  .to_json = interval_to_json },
-	{ "samples", ROW(samples), ROW_HAS(has_samples), .optional = true, .late = true },
-	{ "per_call", AT(report_row, per_call), KNOWN_IF(report_row, has_per_call),
-	  .optional = true, .late = true, .members = per_call_fields },
 	{ "notes", ROW(notes) },
 	{ "error", ROW(error), .optional = true },
-	{ "histogram", .late = true, .to_json = histogram_to_json, .shown = histogram_asked },
-#define DIMENSION(id, keyword, ...)                                                               \
-	{ keyword, ROW(by[id]), .late = (id) < BY_CALLER ? 1 : LATEST, .to_json = slices_to_json, \
-	  .shown = slices_asked },
-#include "base/dimension_table.h"
-	{ "self_total", ROW(self_total), ROW_HAS(has_self_total), .optional = true, .late = true },
-	{ "seen_cnt", ROW(seen_cnt), ROW_HAS(is_estimate), .optional = true, .late = true },
+	{ "ci95", ROW(ci95), ROW_HAS(has_ci95), .optional = true, .to_json = interval_to_json },
+	{ "samples", ROW(samples), ROW_HAS(has_samples), .optional = true },
+	{ "per_call", AT(report_row, per_call), KNOWN_IF(report_row, has_per_call),
+	  .optional = true, .members = per_call_fields },
+	{ "histogram", .to_json = histogram_to_json, .shown = histogram_asked },
+	BREAKDOWN(BY_CPU, "per_cpu"),
+	BREAKDOWN(BY_RET, "by_ret"),
+	BREAKDOWN(BY_PROCESS, "by_process"),
+	BREAKDOWN(BY_THREAD, "by_thread"),
+	BREAKDOWN(BY_CGROUP, "by_cgroup"),
+	BREAKDOWN(BY_DEV, "by_dev"),
+	{ "self_total", ROW(self_total), ROW_HAS(has_self_total), .optional = true },
+	{ "seen_cnt", ROW(seen_cnt), ROW_HAS(is_estimate), .optional = true },
 	{ "run_cnt_ci95", ROW(run_cnt_ci95), ROW_HAS(has_run_cnt_ci95), .optional = true,
-	  .late = true, .to_json = interval_to_json },
+	  .to_json = interval_to_json },
 	{ "budget", AT(report_row, budget), KNOWN_IF(report_row, has_budget), .optional = true,
-	  .late = true, .members = budget_fields },
-	{ ROW(hook), .late = LATEST, .members = with_hook_fields, .shown = hook_applies },
-	{ "by_func", ROW(places[PLACE_FUNC]), .late = LATEST, .to_json = funcs_to_json,
-	  .shown = places_asked },
-	{ "by_line", ROW(places[PLACE_LINE]), .late = LATEST, .to_json = lines_to_json,
-	  .shown = places_asked },
+	  .members = budget_fields },
+	{ "target", VIA(report_row, row.target, attach_info_fields) },
+	BREAKDOWN(BY_CALLER, "by_caller"),
+	BREAKDOWN(BY_ARG, "by_arg"),
+	{ ROW(hook), .members = with_hook_fields, .shown = hook_applies },
+	{ "by_func", ROW(places[PLACE_FUNC]), .to_json = funcs_to_json, .shown = places_asked },
+	{ "by_line", ROW(places[PLACE_LINE]), .to_json = lines_to_json, .shown = places_asked },
+/* Any breakdown that has no place above. */
+#define DIMENSION(id, keyword, ...) BREAKDOWN(id, keyword),
+#include "base/dimension_table.h"
 	{},
 };
-
-struct per_call per_call_of(const struct report *report, const struct row *row)
-{
-	double calls = report->within_calls ? (double)report->within_calls : NAN;
-
-	return (struct per_call){
-		.function = report->within ? report->within->name : NULL,
-		.calls = report->within_calls,
-		.runs = row->has_runs ? (double)row->run_cnt / calls : NAN,
-		.value = row->has_value ? (double)row->value / calls : NAN,
-	};
-}
 
 struct report_row report_row_of(const struct report *report, const struct row *row)
 {

@@ -5,14 +5,6 @@
 #include "format/common_fields.h"
 #include "format/format.h"
 
-/* The share of a row that falls to one call of the function of `within`. */
-struct per_call {
-	const char *function;
-	__u64 calls;
-	double runs;
-	double value;
-};
-
 /* A row, with what its report says about all rows. */
 struct report_row {
 	struct period period;
@@ -29,5 +21,4 @@ extern const struct row_kind report_rows; /* of a struct report */
 
 /* The caller clears its row.notes. */
 struct report_row report_row_of(const struct report *report, const struct row *row);
-struct per_call per_call_of(const struct report *report, const struct row *row);
 void report_write_text(const struct printer *printer, const void *result);

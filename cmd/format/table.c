@@ -124,14 +124,6 @@ static const struct table_cell *print_line(const struct table_cell *cell,
 	return cell;
 }
 
-static void print_marked(const struct table *table, FILE *out)
-{
-	vec_for(cell, &table->cells)
-		fprintf(out, "%s%c%s", cell->column ? "" : "\n",
-			cell->right ? TABLE_MARK_RIGHT : TABLE_MARK_LEFT, cell->text);
-	fputs("\n\n", out);
-}
-
 static void print_aligned(const struct table *table, const struct output *output)
 {
 	AUTO_FREE size_t *widths = xcalloc(table->cells.count, sizeof(*widths));
@@ -153,7 +145,7 @@ void table_print(struct table *table, struct output *output)
 	if (!table->cells.count)
 		return;
 	if (output->document)
-		print_marked(table, output->file);
+		output->document->put_table(output->document, table);
 	else
 		print_aligned(table, output);
 	vec_for(cell, &table->cells)

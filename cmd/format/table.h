@@ -7,10 +7,6 @@
 #include "base/vec.h"
 #include "host/output.h"
 
-/* For a document, each cell begins with one of these, and a table ends with an empty line. */
-#define TABLE_MARK_LEFT '\x1e'
-#define TABLE_MARK_RIGHT '\x1f'
-
 struct table_cell {
 	char *text;
 	size_t column;
@@ -22,6 +18,11 @@ struct table {
 	VEC(struct table_cell) cells;
 	size_t column;
 	bool headless; /* else the first line is a heading */
+};
+
+/* A format that draws the text format's tables in its own way. */
+struct document {
+	void (*put_table)(struct document *document, const struct table *table);
 };
 
 /* Adds cells with these titles, which '|' separates. One that starts with '>' is right-aligned. */

@@ -12,7 +12,7 @@ struct output {
 	FILE *file;
 	bool terminal; /* group digits */
 	bool colour;
-	bool document; /* the text will be turned into Markdown, and be read without stderr */
+	struct document *document; /* takes the tables, and is read without stderr; or NULL */
 	char *path; /* NULL for stdout */
 	char *draft; /* the new file's name until it is published, if it has one */
 	char *earlier; /* the hidden name of the file that was at `path`, while it is kept */

@@ -303,16 +303,6 @@ void report_note_missing_views(struct report *report, const struct view *asked)
 	}
 }
 
-size_t report_rows_of_target(const struct report *report, const struct row *first)
-{
-	const struct row *end = report->rows.items + report->rows.count;
-	size_t count = 1;
-
-	while (first + count < end && first[count].target == first->target)
-		count++;
-	return count;
-}
-
 void report_free(struct report *report)
 {
 	vec_for(row, &report->rows)
@@ -321,4 +311,16 @@ void report_free(struct report *report)
 	notes_clear(&report->notes);
 	targets_clear(&report->owners);
 	free(report);
+}
+
+struct per_call per_call_of(const struct report *report, const struct row *row)
+{
+	double calls = report->within_calls ? (double)report->within_calls : NAN;
+
+	return (struct per_call){
+		.function = report->within ? report->within->name : NULL,
+		.calls = report->within_calls,
+		.runs = row->has_runs ? (double)row->run_cnt / calls : NAN,
+		.value = row->has_value ? (double)row->value / calls : NAN,
+	};
 }

@@ -131,3 +131,13 @@ char *row_slice_key(const struct row_slices *slices, const struct row_slice *sli
 size_t report_rows_of_target(const struct report *report, const struct row *first);
 void report_free(struct report *report);
 DEFINE_CLEANUP(struct report *, report_free)
+
+/* The share of a row that falls to one call of the function of `within`. */
+struct per_call {
+	const char *function;
+	__u64 calls;
+	double runs;
+	double value;
+};
+
+struct per_call per_call_of(const struct report *report, const struct row *row);

@@ -528,3 +528,13 @@ void row_clear(struct row *row)
 	for (size_t i = 0; i < PLACE_KINDS; i++)
 		vec_free(&row->places[i]);
 }
+
+size_t report_rows_of_target(const struct report *report, const struct row *first)
+{
+	const struct row *end = report->rows.items + report->rows.count;
+	size_t count = 1;
+
+	while (first + count < end && first[count].target == first->target)
+		count++;
+	return count;
+}

@@ -143,7 +143,7 @@ struct example {
 static const struct field inner_fields[] = { { "small", AT(example, small) }, {} };
 
 static const struct field example_fields[] = {
-	{ "lowest", AT(example, lowest), .late = true },
+	{ "lowest", AT(example, lowest) },
 	{ "highest", AT(example, highest) },
 	{ "unknown", AT(example, highest), KNOWN_IF(example, no) },
 	{ "zero", AT(example, zero) },
@@ -166,8 +166,8 @@ TEST(a_table_gives_an_object_and_its_columns)
 		"\"unknown\":null,\"zero\":0,\"null\":null,\"next\":null,\"small\":-1}");
 	columns_add_fields(&columns, example_fields);
 	assert_int_equal(columns.count, 8);
-	assert_string_equal(columns.items[5], "next.small");
-	assert_string_equal(columns.items[7], "lowest");
+	assert_string_equal(columns.items[6], "next.small");
+	assert_string_equal(columns.items[0], "lowest");
 	assert_null(column_value(object, "next.small"));
 }
 
