@@ -9,21 +9,7 @@ from collections import defaultdict
 
 # Folders whose circles are yet to be removed.
 KNOWN: set[str] = set("""
-cmd/format
-
-cmd/format/text
-
-cmd/format/trace
-
-cmd/method/fentry
-
-cmd/method/ration
-
 cmd/method/uprobe/attach
-
-cmd/method/uprobe/budget
-
-cmd/result
 
 cmd/target/elf
 

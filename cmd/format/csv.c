@@ -42,4 +42,3 @@ void csv_put_cells(FILE *out, const struct columns *columns, struct json_object 
 			csv_put_text(out, *column);
 	}
 }
-

@@ -56,3 +56,10 @@ double hist_deviation(const struct tally *tally)
 	}
 	return total ? sqrt(fmax(squares / total - pow(sum / total, 2), 0)) : 0;
 }
+
+__u64 tally_bucket(const struct tally *tally, __u32 bucket)
+{
+	__u32 index = bucket - tally->first_bucket;
+
+	return index < tally->bucket_count ? tally->buckets[index] : 0;
+}

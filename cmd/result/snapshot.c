@@ -67,13 +67,6 @@ void tally_add_bucket(struct tally *tally, __u32 bucket, __u64 count)
 	tally->buckets[bucket - tally->first_bucket] += count;
 }
 
-__u64 tally_bucket(const struct tally *tally, __u32 bucket)
-{
-	__u32 index = bucket - tally->first_bucket;
-
-	return index < tally->bucket_count ? tally->buckets[index] : 0;
-}
-
 void tally_merge(struct tally *into, const struct tally *from)
 {
 	if (from->count) {

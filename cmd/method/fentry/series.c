@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "method/fentry/state.h"
 
-#define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define REREADS 4
 
 /* One target's series while it is put together. */
@@ -17,18 +16,6 @@ struct assembly {
 	struct series *series;
 	int readings[METRIC_SLOTS]; /* each value's place in the series */
 };
-
-__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func)
-{
-	__u64 runs = READ_ONCE(fentry_site_at(&group->arrays, func->site)->stateless_runs);
-
-	for (__u32 cpu = 0; cpu < group->arrays.object->settings.cpu_limit; cpu++) {
-		const struct fentry_state *state = fentry_state_at(&group->arrays, func->site, cpu);
-
-		runs += state ? READ_ONCE(state->run_cnt) : 0;
-	}
-	return runs;
-}
 
 /* Those of the context in which the target runs, or NULL under `raw`. */
 static const struct fentry_overheads *overheads_of(const struct assembly *assembly)

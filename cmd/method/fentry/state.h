@@ -60,6 +60,9 @@ struct fentry {
 	__u32 latest_link; /* up to which other tracers have been looked for */
 };
 
+/* For what the probes write meanwhile. */
+#define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+
 /* Two nested loops, over every group and each of its targets. */
 #define fentry_for_each(fentry, group, func)    \
 	vec_for(group, &(fentry)->groups)       \
@@ -82,9 +85,7 @@ int fentry_group_open(struct fentry *fentry, struct fentry_group *group);
 void fentry_func_clear(const struct fentry *fentry, struct fentry_func *func);
 void fentry_group_free(const struct fentry *fentry, struct fentry_group *group);
 
-/* series.c: the runs that its entry probe has counted. */
-__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func);
-/* Reading a target whose level has changed also ends a stretch of its weights. */
+/* series.c: reading a target whose level has changed also ends a stretch of its weights. */
 int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
 int fentry_add_program_series(const struct fentry *fentry, const struct fentry_group *group,
 			      struct fentry_func *first, struct snapshot *snapshot);
@@ -94,6 +95,8 @@ extern const struct ration_ops fentry_ration_ops;
 
 /* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);
+/* The runs that its entry probe has counted. */
+__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func);
 enum fentry_device fentry_device_of(const struct target *target);
 /* The end of the functions of the program whose first function this is. */
 struct fentry_func *fentry_program_end(const struct fentry_group *group, struct fentry_func *first);

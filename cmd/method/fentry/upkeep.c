@@ -20,6 +20,18 @@ enum fentry_device fentry_device_of(const struct target *target)
 	return type == BPF_PROG_TYPE_XDP ? DEVICE_OF_XDP : DEVICE_NONE;
 }
 
+__u64 fentry_run_count(const struct fentry_group *group, const struct fentry_func *func)
+{
+	__u64 runs = READ_ONCE(fentry_site_at(&group->arrays, func->site)->stateless_runs);
+
+	for (__u32 cpu = 0; cpu < group->arrays.object->settings.cpu_limit; cpu++) {
+		const struct fentry_state *state = fentry_state_at(&group->arrays, func->site, cpu);
+
+		runs += state ? READ_ONCE(state->run_cnt) : 0;
+	}
+	return runs;
+}
+
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func)
 {
 	AUTO_CLOSE int fd = prog_open(target_prog(func->target));

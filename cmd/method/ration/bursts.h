@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What governor.c and bursts.c share. */
+/* What the files of this folder share. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,7 +12,7 @@
 	for (struct ration *ration = (first); ration; \
 	     (ration) = (self)->ops->next ? (self)->ops->next(ration) : NULL)
 
-/* governor.c: what the probes add to one run, at its level. */
+/* costs.c: what the probes add to one run, at its level. */
 double ration_run_ns(const struct ration *ration);
 /* Returns the runs since the last call, and adds their cost to what is unpaid. */
 double rationer_take_runs(struct rationer *self, struct ration *ration);

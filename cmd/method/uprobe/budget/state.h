@@ -183,7 +183,9 @@ static inline __u32 counted_at(const struct governor *governor, __u32 entry)
 	return uprobes->funcs[uprobes->layout.points.items[entry].target].counted_at;
 }
 
-/* governor.c: brings `now` and the account up to date, with the hits that have been charged. */
+/* costs.c: takes the first reading. */
+void governor_reset_clock(struct governor *governor);
+/* Brings `now` and the account up to date, with the hits that have been charged. */
 void governor_tick(struct governor *governor);
 /* At most, the cost of the hits that nobody has looked at yet. */
 double governor_uncharged_ns(const struct governor *governor);
