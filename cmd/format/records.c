@@ -20,7 +20,8 @@ struct record_writer *record_writer_new(FILE *out, const struct args *args,
 
 	writer->out = out;
 	writer->args = args;
-	writer->format = formats[args->format]->records;
+	writer->output_format = formats[args->format];
+	writer->format = writer->output_format->records;
 	writer->time_index = metric_set_find(metrics, "time");
 	for (size_t i = 0; i < metrics->count; i++) {
 		if (shown >> i & 1)

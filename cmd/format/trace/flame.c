@@ -71,7 +71,7 @@ static void end(struct record_writer *writer, const struct record_totals *totals
 			 metric->name);
 	count_once(&writer->calls);
 	call_sort(&writer->calls);
-	formats[writer->args->format]->write(
+	writer->output_format->write(
 		&printer, NULL,
 		&(struct flame){ &writer->calls, title, subtitle, .calls_unit = metric->unit });
 }

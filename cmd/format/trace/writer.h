@@ -33,7 +33,8 @@ struct record_format {
 struct record_writer {
 	FILE *out;
 	const struct args *args;
-	const struct record_format *format;
+	const struct format *output_format;
+	const struct record_format *format; /* its `records` */
 	VEC(char *) descriptions; /* by target; made at its first record */
 	VEC(struct column) columns;
 	int time_index;

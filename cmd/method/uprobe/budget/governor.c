@@ -87,10 +87,13 @@ int governor_start(struct governor *governor)
 static void watch_if_due(struct governor *governor)
 {
 	double uncharged_ns = governor_uncharged_ns(governor);
+	size_t count = governor->rationed.count;
 
 	if (uncharged_ns >= governor->unwatched_ns ||
 	    (uncharged_ns && clock_now_ns() - governor->watched.elapsed_ns > WATCH_PERIOD_NS))
 		governor->unwatched_ns = watch_steady(governor);
+	if (governor->rationed.count > count && governor->burst.phase == PHASE_WAITING)
+		burst_put_forward(governor);
 }
 
 bool governor_service(struct governor *governor)

@@ -169,8 +169,6 @@ double watch_steady(struct governor *governor)
 		}
 	}
 	units_relink(governor, &gone);
-	if (gone.count && governor->burst.phase == PHASE_WAITING)
-		burst_put_forward(governor);
 	if (gone.count)
 		log_debug("the probes of %zu more functions come off for the budget", gone.count);
 	vec_free(&active);
