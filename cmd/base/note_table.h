@@ -48,6 +48,8 @@ NOTE(NOTE_LATE_ATTACH, "late_attach", TRAIT_GAP,
 NOTE(NOTE_MANY_LINKS, "many_links", 0,
      "Many processes had probes of their own, which slowed each hit.")
 NOTE(NOTE_MANY_RETURNS, "many_returns", 0, "It returned more different values than by_ret lists.")
+NOTE(NOTE_MAP_CHANGED, "map_changed", 0, "A map's helpers do other work, which counts do not see.")
+NOTE(NOTE_MAPS_RESET, "maps_reset", 0, "Each pass started from the maps as setup left them.")
 NOTE(NOTE_MAY_VARY, "may_vary", 0, "The counts depend on more than the input, such as the clock.")
 NOTE(NOTE_METHOD_DIFFERS, "method_differs", 0,
      "The two results were measured by different methods.")
@@ -92,8 +94,6 @@ NOTE(NOTE_PROBE_DOMINATED, "probe_dominated", TRAIT_OF_METRIC,
 NOTE(NOTE_REPLACEMENT, "replacement", 0, "It runs in place of a function of another program.")
 NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")
-NOTE(NOTE_RING_BUFFER_FULL, "ring_buffer_full", 0,
-     "The program writes to a ring buffer that nothing reads.")
 NOTE(NOTE_RUNS_DIFFER, "runs_differ", 0, "The two results have very different numbers of runs.")
 NOTE(NOTE_SAMPLED_SELF, "sampled_self", 0,
      "Under a budget, self time is the CPU time that samples found in its own code.")

@@ -2,10 +2,12 @@
 #include "bench/bench.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "bench/map_state.h"
 #include "bench/state.h"
 #include "host/cpus.h"
 #include "method/plan.h"
@@ -25,6 +27,8 @@ static void runner_free(struct runner *runner)
 		free(runner->first_results[i]);
 		free(runner->first_outcomes[i]);
 	}
+	free(runner->readings);
+	free(runner->results);
 	affinity_set(&runner->allowed);
 	free(runner);
 }
@@ -42,6 +46,9 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	runner->call.packets = &config->packets;
 	runner->call.context = &config->context;
 	runner->allowed = affinity_get();
+	runner->max_repeat = INT_MAX;
+	/* With one order of loads for every run, what favours a side would do so each time. */
+	memcpy(runner->random, &(__u64){ clock_now_ns() }, sizeof(runner->random));
 	runner->block_ns = MIN(config->limit_ns / BLOCKS_IN_LIMIT, LONGEST_BLOCK_NS);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		runner->meters[i].fd = -1;
@@ -50,6 +57,7 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	machine_describe(&bench->machine);
 	bench->metrics = config->probe.metrics;
 	bench->judges_verdicts = config->judges_verdicts;
+	bench->is_callee = config->is_callee;
 	bench->side_count = config->count;
 	for (size_t i = 0; i < config->count; i++)
 		bench->sides[i].target = config->objects[i].target;
@@ -99,7 +107,7 @@ static int open_progs(struct runner *runner)
 	struct bench_config *config = runner->config;
 
 	for (size_t i = 0; i < config->count; i++) {
-		int err = loaded_open(&runner->progs[i], &config->objects[i], config->setup);
+		int err = loaded_open(&runner->progs[i], &config->objects[i], config->setup, false);
 
 		if (err)
 			return err;
@@ -126,6 +134,23 @@ static char *with_substitute(char *why)
 	return xasprintf("%s; bpf_instructions is exact and needs no PMU", plain);
 }
 
+static bool is_timed(const struct metric *metric)
+{
+	return metric->source != METRIC_RUNS && metric->source != METRIC_EXACT;
+}
+
+/* Counts do not see the work inside a helper, so they cannot judge a change of map alone. */
+static void compare_maps(struct runner *runner)
+{
+	struct metric_set *metrics = &runner->config->probe.metrics;
+	struct notes *notes = &runner->bench->notes;
+
+	maps_note_changes(&runner->progs[0].maps, &runner->progs[1].maps, notes);
+	if (notes_have(notes, NOTE_MAP_CHANGED) && metric_set_has(metrics, metric_is_counted) &&
+	    !metric_set_has(metrics, is_timed))
+		metric_set_ensure(metrics, "time");
+}
+
 static int open_meters(struct runner *runner)
 {
 	struct bench *bench = runner->bench;
@@ -136,6 +161,8 @@ static int open_meters(struct runner *runner)
 
 	if (runner->config->compares && metric_set_counts_only(metrics))
 		metric_set_ensure(metrics, "time");
+	if (bench->side_count > 1)
+		compare_maps(runner);
 	metrics_put_to_test(metrics, MODE_KERNEL);
 	for (i = 0; i < metrics->count; i++) {
 		bench->steady[i] = metric_is_steady(metrics->items[i].name, bench->machine.cpu);
@@ -215,22 +242,10 @@ static void show_progress(const struct runner *runner, __u64 elapsed_ns)
 			half);
 }
 
-/*
- * Where its code lands in memory changes a program's speed by more than many a regression does, and
- * would never show as noise. A new copy for each block makes it noise, which the interval covers.
- */
-static void renew_progs(struct runner *runner)
-{
-	size_t count = runner->bench->side_count;
-	size_t first = (size_t)nrand48(runner->random) % count;
-
-	for (size_t i = 0; i < count; i++)
-		loaded_renew(&runner->progs[(first + i) % count]);
-}
-
+/* Each block has loads of its own, so the interval covers how much loads differ. */
 static int run_blocks(struct runner *runner, __u64 start_ns)
 {
-	__u64 loading_ns = 0;
+	__u64 took_ns = 0; /* the latest block, with its loads */
 	/* The first block only warms up, and finds how many passes fill one. */
 	int err = runner_plan(runner) ?: runner_block(runner);
 
@@ -239,30 +254,33 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 		__u64 now = clock_now_ns();
 		__u64 elapsed_ns = now - start_ns;
 
-		if (is_tight(runner) || (elapsed_ns >= runner->config->limit_ns &&
+		if (is_tight(runner) || (elapsed_ns + took_ns >= runner->config->limit_ns &&
 					 blocks_done(runner) >= FEWEST_BLOCKS))
 			break;
 		show_progress(runner, elapsed_ns);
-		if (loading_ns < elapsed_ns / 2) {
-			renew_progs(runner);
-			loading_ns += clock_now_ns() - now;
-		}
-		err = runner_block(runner);
+		err = blocks_done(runner) ? runner_reload(runner) : 0;
+		err = err ?: runner_block(runner);
 		if (!err || err == -EINTR)
 			err = drop_failed_meters(runner) ?: err;
+		took_ns = clock_now_ns() - now;
 	}
+	log_debug("%zu blocks", blocks_done(runner));
 	return err;
 }
 
-static int measure(struct runner *runner, __u64 start_ns)
+static int measure(struct runner *runner)
 {
-	int err;
+	int err = runner->config->warm ? 0 : runner_choose_reset(runner);
+	__u64 start_ns = clock_now_ns();
 
+	if (err)
+		return err;
 	for (size_t i = 0; runner->call.runnable->input == INPUT_XDP && i < runner->prog_count; i++)
 		runner->fresh = runner->fresh || !loaded_allow_repeats(&runner->progs[i]);
-	err = run_blocks(runner, start_ns);
-	if (err == -EAGAIN && runner->fresh)
+	do {
+		runner->plan_holds = true;
 		err = run_blocks(runner, start_ns);
+	} while (err == -EAGAIN && !runner->plan_holds);
 	return err == -EINTR && blocks_done(runner) > 1 ? 0 : err;
 }
 
@@ -295,12 +313,16 @@ static int run_progs(struct runner *runner)
 	if (err)
 		return err;
 	runner->fresh = !runner->call.runnable->repeats;
+	for (size_t side = 0; side < bench->side_count; side++) {
+		if (first_measured(runner) >= 0 && !runner->config->warm)
+			maps_save(&runner->progs[side].maps);
+	}
 	err = runner_first_pass(runner);
 	for (size_t side = 0; !err && side < bench->side_count && runner->first_outcomes[side];
 	     side++)
 		err = runner_count(runner, side);
 	if (!err && first_measured(runner) >= 0)
-		err = measure(runner, clock_now_ns()) ?: drop_idle_meters(runner);
+		err = measure(runner) ?: drop_idle_meters(runner);
 	bench->elapsed_ns = clock_now_ns() - start_ns;
 	log_status_clear();
 	if (err == -EINTR)
@@ -314,7 +336,7 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 	const struct metric_set *metrics = &config->probe.metrics;
 	bool runnable = runner->call.runnable != NULL;
 	bool runs =
-		runnable && (config->needs_verdicts || metric_set_has(metrics, metric_needs_runs));
+		runnable && !config->is_callee && (config->needs_verdicts || metric_set_has(metrics, metric_needs_runs));
 	int err = 0;
 
 	for (size_t i = 0; runs && i < config->count; i++)

@@ -20,11 +20,13 @@ struct bench_config {
 	const char *setup; /* or NULL */
 	__u64 limit_ns;
 	bool compares; /* also where only one side has the program */
+	bool warm; /* the maps keep what earlier passes left */
 	bool shows_lines;
 	bool needs_verdicts; /* even if no metric needs a run */
 	bool judges_verdicts; /* so the cost of each must be precise */
 	/* A program that cannot be counted then leaves a gap, and is no error. */
 	bool is_one_of_many;
+	bool is_callee; /* it is loaded, and not run */
 	bool has_warned; /* of the metrics that this machine lacks */
 };
 

@@ -2,7 +2,8 @@
 /*
  * A block is some passes over the inputs, for each metric in turn. A pass takes the inputs in
  * batches. Each batch is run in several rounds, by every program in each, and only typical
- * readings are kept: interrupts and other tasks fall in the rest.
+ * readings are kept: interrupts and other tasks fall in the rest. Where a run depends on
+ * the runs before it, a round is a reset and then all the batches, in order.
  */
 #include <errno.h>
 #include <math.h>
@@ -21,10 +22,47 @@
 #define CALL_JITTER 64
 
 struct batch {
-	const size_t *inputs;
+	const size_t *inputs; /* NULL for those from `first` on */
 	size_t count;
 	size_t metric;
+	size_t first;
 };
+
+static size_t calls_kept(const struct runner *runner)
+{
+	return runner->reset ? runner->bench->inputs : RUNNER_MAX_CALLS;
+}
+
+static size_t slot_of(const struct runner *runner, const struct batch *batch, size_t round,
+		      size_t prog)
+{
+	return (round * RUNNER_PROGS + prog) * calls_kept(runner) + batch->first;
+}
+
+static __u64 *readings_of(const struct runner *runner, const struct batch *batch, size_t round,
+			  size_t prog)
+{
+	return runner->readings + slot_of(runner, batch, round, prog);
+}
+
+static __s32 *results_of(const struct runner *runner, const struct batch *batch, size_t round,
+			 size_t prog)
+{
+	return runner->results + slot_of(runner, batch, round, prog);
+}
+
+/* Whether the runs of the call that a side has just made were alike, and all had room to send. */
+static bool check_call(struct runner *runner, size_t side, size_t input)
+{
+	bool crowded = maps_drain(&runner->progs[side].maps);
+
+	if (runner->repeat == 1)
+		return true;
+	if (crowded)
+		runner->max_repeat = runner->repeat / 2;
+	runner->plan_holds = !runner_needs_fresh(runner, side, input) && !crowded;
+	return runner->plan_holds;
+}
 
 static int run_batch(struct runner *runner, const struct batch *batch, size_t round, size_t prog)
 {
@@ -33,24 +71,23 @@ static int run_batch(struct runner *runner, const struct batch *batch, size_t ro
 	 * ns. */
 	bool kernel_times = meter->metric->source == METRIC_TIME && runner->repeat == 1 &&
 			    runner->call.runnable->repeats;
-	bool checked = runner->repeat > 1;
 	int err = netns_enter(runner->progs[prog].netns_fd);
 
 	for (size_t i = 0; !err && i < batch->count; i++) {
+		size_t input = batch->inputs ? batch->inputs[i] : batch->first + i;
 		__u64 reading;
 
-		call_prepare(&runner->call, batch->inputs[i], runner->repeat, checked);
+		call_prepare(&runner->call, input, runner->repeat, runner->repeat > 1);
 		reading = meter_read(meter);
 		err = call_run(&runner->call, runner->progs[prog].prog_fd);
 		reading = meter_read(meter) - reading;
 		if (err)
 			return call_explain(&runner->call, err);
-		if (checked && prog < runner->bench->side_count &&
-		    runner_needs_fresh(runner, prog, batch->inputs[i]))
+		if (prog < runner->bench->side_count && !check_call(runner, prog, input))
 			return -EAGAIN;
-		runner->readings[round][prog][i] =
+		readings_of(runner, batch, round, prog)[i] =
 			kernel_times ? runner->call.options.duration : reading;
-		runner->results[round][prog][i] = call_result(&runner->call);
+		results_of(runner, batch, round, prog)[i] = call_result(&runner->call);
 	}
 	return err;
 }
@@ -61,7 +98,7 @@ static double round_total(const struct runner *runner, const struct batch *batch
 	double total = 0;
 
 	for (size_t i = 0; i < batch->count; i++)
-		total += (double)runner->readings[round][prog][i];
+		total += (double)readings_of(runner, batch, round, prog)[i];
 	return total;
 }
 
@@ -99,18 +136,18 @@ static void keep_median_round(const struct runner *runner, const struct batch *b
 			       round_total(runner, batch, round, empty);
 	median = median_index(costs);
 	for (size_t i = 0; i < batch->count; i++) {
-		kept->readings[i] = (double)runner->readings[median][side][i];
-		kept->baselines[i] = (double)runner->readings[median][empty][i];
-		kept->results[i] = runner->results[median][side][i];
+		kept->readings[i] = (double)readings_of(runner, batch, median, side)[i];
+		kept->baselines[i] = (double)readings_of(runner, batch, median, empty)[i];
+		kept->results[i] = results_of(runner, batch, median, side)[i];
 	}
 }
 
-static double typical_of_call(const struct runner *runner, size_t prog, size_t call)
+static double typical_of_call(const struct runner *runner, const struct batch *batch, size_t prog, size_t call)
 {
 	double readings[RUNNER_ROUNDS];
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++)
-		readings[round] = (double)runner->readings[round][prog][call];
+		readings[round] = (double)readings_of(runner, batch, round, prog)[call];
 	return steady_reading_of(readings, RUNNER_ROUNDS, CALL_JITTER);
 }
 
@@ -119,12 +156,12 @@ static double least_like_call(const struct runner *runner, const struct batch *b
 			      size_t call)
 {
 	size_t inputs = runner->bench->inputs;
-	__u64 least = runner->readings[0][prog][call];
+	__u64 least = readings_of(runner, batch, 0, prog)[call];
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
 		for (size_t i = call % inputs; i < batch->count; i += inputs) {
-			if (runner->results[round][prog][i] == runner->results[0][prog][call])
-				least = MIN(least, runner->readings[round][prog][i]);
+			if (results_of(runner, batch, round, prog)[i] == results_of(runner, batch, 0, prog)[call])
+				least = MIN(least, readings_of(runner, batch, round, prog)[i]);
 		}
 	}
 	return (double)least;
@@ -144,10 +181,10 @@ static void keep_typical_calls(const struct runner *runner, const struct batch *
 
 	for (size_t i = 0; i < batch->count; i++) {
 		kept->readings[i] = single ? least_like_call(runner, batch, side, i)
-					   : typical_of_call(runner, side, i);
+					   : typical_of_call(runner, batch, side, i);
 		kept->baselines[i] = single ? least_like_call(runner, batch, empty, i)
-					    : typical_of_call(runner, empty, i);
-		kept->results[i] = runner->results[0][side][i];
+					    : typical_of_call(runner, batch, empty, i);
+		kept->results[i] = results_of(runner, batch, 0, side)[i];
 	}
 }
 
@@ -158,7 +195,7 @@ static void count_runs(struct runner *runner, const struct batch *batch, size_t 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
 		for (size_t i = 0; i < batch->count; i++) {
 			struct bench_share *share =
-				bench_share_of(counts, runner->results[round][side][i]);
+				bench_share_of(counts, results_of(runner, batch, round, side)[i]);
 
 			counts->runs += runner->repeat;
 			if (share)
@@ -195,28 +232,91 @@ static void add_costs(struct runner *runner, const struct batch *batch, size_t s
 					  RUNNER_ROUNDS;
 }
 
-static int measure_batch(struct runner *runner, const struct batch *batch,
-			 struct bench_block *block)
+/* A reset evicts the kernel's own path from the caches, which a run of the empty program brings back. */
+static int reset_side(struct runner *runner, size_t side)
 {
-	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
-		/* Every order comes up, so that no program always follows the same one. */
-		size_t turn = runner->rounds_done++;
-		size_t step = turn / runner->prog_count % 2 ? runner->prog_count - 1 : 1;
+	int err = runner_reset(runner, side);
 
-		for (size_t i = 0; i < runner->prog_count; i++) {
-			int err = run_batch(runner, batch, round,
-					    (turn + i * step) % runner->prog_count);
+	if (err)
+		return err;
+	call_prepare(&runner->call, 0, 1, false);
+	call_run(&runner->call, runner->progs[runner->bench->side_count].prog_fd);
+	return 0;
+}
 
-			if (err)
-				return err;
-		}
+/* Every order comes up, so that no program always follows the same one. */
+static int run_round(struct runner *runner, const struct batch *batch, size_t round, size_t turn)
+{
+	size_t step = turn / runner->prog_count % 2 ? runner->prog_count - 1 : 1;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < runner->prog_count; i++) {
+		size_t prog = (turn + i * step) % runner->prog_count;
+
+		if (runner->reset && !batch->first && prog < runner->bench->side_count)
+			err = reset_side(runner, prog);
+		err = err ?: run_batch(runner, batch, round, prog);
 	}
+	return err;
+}
+
+static void add_batch(struct runner *runner, const struct batch *batch, struct bench_block *block)
+{
 	block->runs += (double)batch->count * runner->repeat;
 	for (size_t side = 0; side < runner->bench->side_count; side++) {
 		count_runs(runner, batch, side);
 		add_costs(runner, batch, side, block);
 	}
-	return signals_stop_pending() ? -EINTR : 0;
+}
+
+static int measure_sample(struct runner *runner, const size_t *inputs, size_t count, size_t metric,
+			  struct bench_block *block)
+{
+	for (size_t first = 0; first < count; first += runner->round_calls) {
+		struct batch batch = { inputs + first, MIN(count - first, runner->round_calls),
+				       .metric = metric };
+
+		for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
+			int err = run_round(runner, &batch, round, runner->rounds_done++);
+
+			if (err)
+				return err;
+		}
+		add_batch(runner, &batch, block);
+		if (signals_stop_pending())
+			return -EINTR;
+	}
+	return 0;
+}
+
+static struct batch batch_from(const struct runner *runner, size_t first, size_t metric)
+{
+	return (struct batch){ .count = MIN(runner->bench->inputs - first, runner->round_calls),
+			       .metric = metric,
+			       .first = first };
+}
+
+static int measure_in_order(struct runner *runner, size_t metric, struct bench_block *block)
+{
+	size_t inputs = runner->bench->inputs;
+
+	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
+		size_t turn = runner->rounds_done++;
+
+		for (size_t first = 0; first < inputs; first += runner->round_calls) {
+			struct batch batch = batch_from(runner, first, metric);
+			int err = run_round(runner, &batch, round, turn++);
+
+			if (err || signals_stop_pending())
+				return err ?: -EINTR;
+		}
+	}
+	for (size_t first = 0; first < inputs; first += runner->round_calls) {
+		struct batch batch = batch_from(runner, first, metric);
+
+		add_batch(runner, &batch, block);
+	}
+	return 0;
 }
 
 /*
@@ -244,12 +344,8 @@ static int run_pass(struct runner *runner, struct bench_block blocks[static METR
 		if (!runner_measures(runner, metric))
 			continue;
 		meter_switch(&runner->meters[metric], true);
-		for (size_t first = 0; !err && first < count; first += runner->round_calls) {
-			struct batch batch = { inputs + first,
-					       MIN(count - first, runner->round_calls), metric };
-
-			err = measure_batch(runner, &batch, &blocks[metric]);
-		}
+		err = runner->reset ? measure_in_order(runner, metric, &blocks[metric])
+				    : measure_sample(runner, inputs, count, metric, &blocks[metric]);
 		meter_switch(&runner->meters[metric], false);
 	}
 	return err;
@@ -259,8 +355,11 @@ int runner_block(struct runner *runner)
 {
 	struct bench_block blocks[METRIC_SLOTS] = {};
 	__u64 end = clock_now_ns() + runner->block_ns;
+	size_t slots = calls_kept(runner) * RUNNER_ROUNDS * RUNNER_PROGS;
 	size_t passes = 0;
 
+	runner->readings = runner->readings ?: xcalloc(slots, sizeof(*runner->readings));
+	runner->results = runner->results ?: xcalloc(slots, sizeof(*runner->results));
 	do {
 		int err = run_pass(runner, blocks);
 

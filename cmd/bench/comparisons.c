@@ -2,6 +2,7 @@
 /* The rows of a benchmark of two files. */
 #include <math.h>
 
+#include "base/text.h"
 #include "bench/results.h"
 #include "diff/line_pairs.h"
 
@@ -142,28 +143,53 @@ static void compare_timed(const struct pair *pair, size_t metric, struct compari
 	}
 }
 
-static void add_side_notes(const struct notes *from, const char *who, struct notes *notes)
+static bool has_note(const struct notes *notes, const struct note *like)
 {
-	vec_for(note, from)
-		notes_add(notes, note->id, "%s%s", who, note->text);
+	vec_for(note, notes) {
+		if (note->id == like->id && !strcmp(note->text, like->text))
+			return true;
+	}
+	return false;
+}
+
+/* One note of each kind. It names a side only for what does not hold for the other. */
+static void join_notes(const struct notes sides[static BENCH_SIDES], struct notes *notes)
+{
+	for (enum note_id id = 0; id < NOTE_COUNT; id++) {
+		AUTO_FREE char *text = NULL;
+
+		for (size_t i = 0; i < BENCH_SIDES; i++) {
+			vec_for(note, &sides[i]) {
+				bool shared = has_note(&sides[!i], note);
+				AUTO_FREE char *part = NULL;
+
+				if (note->id != id || (shared && i))
+					continue;
+				part = xasprintf("%s%s", shared ? "" : side_names[i], note->text);
+				text_append(&text, "; ", part);
+			}
+		}
+		if (text)
+			notes_add(notes, id, "%s", text);
+	}
 }
 
 /* NAN if it is missing. */
 static double cost_with_notes(const struct bench *bench, const struct bench_side *side,
-			      size_t index, const char *who, struct notes *notes)
+			      size_t index, struct notes *notes)
 {
 	const struct metric *metric = &bench->metrics.items[index];
 	const char *missing = bench->missing[index];
 
-	add_side_notes(&side->target->notes, who, notes);
+	notes_merge(notes, &side->target->notes);
 	if (metric->source != METRIC_EXACT) {
-		add_side_notes(&side->notes, who, notes);
+		notes_merge(notes, &side->notes);
 		missing = bench_is_measured(bench, index) ? NULL : missing ?: "nothing ran";
 	} else if (metric_is_counted(metric)) {
-		add_side_notes(&side->count_notes, who, notes);
+		notes_merge(notes, &side->count_notes);
 		missing = missing ?: side->count_error;
 		if (side->count_error)
-			notes_add(notes, NOTE_NOT_COUNTED, "%s%s", who, missing);
+			notes_add(notes, NOTE_NOT_COUNTED, "%s", missing);
 	}
 	if (metric->dead)
 		notes_add(notes, NOTE_DEAD_COUNTER, "%s", bench->missing[index]);
@@ -173,7 +199,7 @@ static double cost_with_notes(const struct bench *bench, const struct bench_side
 	}
 	if (metric->source == METRIC_EXACT)
 		return side->exact[metric->config[0]].cost.per_run.mean;
-	bench_note_outliers(bench, side, index, who, notes);
+	bench_note_outliers(bench, side, index, notes);
 	return fmax(side->costs[index].mean, 0);
 }
 
@@ -185,15 +211,19 @@ static void add_comparison(const struct pair *pair, size_t index, const struct v
 	struct comparison *row =
 		comparisons_add(comparisons, bench->sides[bench->side_count - 1].target,
 				metric->name, !strcmp(metric->unit, "ns"));
+	struct notes notes[BENCH_SIDES] = {};
 
 	notes_merge(&row->notes, &bench->notes);
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		if (pair->sides[i])
-			*(i ? &row->new : &row->old) = cost_with_notes(bench, pair->sides[i], index,
-								       side_names[i], &row->notes);
+			*(i ? &row->new : &row->old) =
+				cost_with_notes(bench, pair->sides[i], index, &notes[i]);
 		else
 			row->verdict = i ? VERDICT_REMOVED : VERDICT_ADDED;
 	}
+	join_notes(notes, &row->notes);
+	for (size_t i = 0; i < BENCH_SIDES; i++)
+		notes_clear(&notes[i]);
 	if (!pair->sides[0] || !pair->sides[1] || !comparison_is_whole(row))
 		return;
 	if (metric->source == METRIC_EXACT)

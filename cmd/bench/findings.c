@@ -146,11 +146,13 @@ bool bench_is_measured(const struct bench *bench, size_t metric)
 
 bool bench_shows(const struct bench *bench, size_t metric)
 {
+	if (bench->is_callee)
+		return metric_is_from_load(&bench->metrics.items[metric]);
 	return !bench->missing[metric] || !metric_is_optional(&bench->metrics, metric);
 }
 
 void bench_note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
-			 const char *who, struct notes *notes)
+			 struct notes *notes)
 {
 	const struct estimate *untrimmed = &side->untrimmed[metric];
 	double cost = side->costs[metric].mean;
@@ -160,8 +162,8 @@ void bench_note_outliers(const struct bench *bench, const struct bench_side *sid
 	    fabs(cost) * (1 + (steady ? NOTABLE_STEADY_OUTLIERS : NOTABLE_OUTLIERS)))
 		notes_add(
 			notes, NOTE_OUTLIERS,
-			"%s%s is %.1f with outliers left in: the machine is busy, or rare runs cost much more",
-			who, bench->metrics.items[metric].name, untrimmed->mean);
+			"%s is %.1f with outliers left in: the machine is busy, or rare runs cost much more",
+			bench->metrics.items[metric].name, untrimmed->mean);
 }
 
 /* The tally from which a report gets this cost. */
@@ -197,7 +199,7 @@ static void add_reading(const struct bench *bench, size_t metric, struct series 
 		series->by[BY_RET].items[i].tallies[series->readings.count - 1] =
 			tally_of(sum->runs, sum->cost, baseline->mean);
 	}
-	bench_note_outliers(bench, side, metric, "", &series->notes);
+	bench_note_outliers(bench, side, metric, &series->notes);
 }
 
 void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)

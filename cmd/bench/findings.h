@@ -56,6 +56,7 @@ struct bench {
 	bool has_packets;
 	bool judges_verdicts;
 	bool refused; /* it did not load, so every metric is missing */
+	bool is_callee; /* it has only the metrics that come from loading */
 	bool is_removed; /* in a comparison, its only side is the old one */
 	struct estimate baselines[METRIC_SLOTS];
 	struct estimate differences[METRIC_SLOTS]; /* the second side less the first */
@@ -90,9 +91,8 @@ double bench_share_half_width(const struct bench *bench, const struct bench_shar
 bool bench_is_measured(const struct bench *bench, size_t metric);
 /* A default metric that the machine lacks is left out without a word. */
 bool bench_shows(const struct bench *bench, size_t metric);
-/* `who` begins the text. */
 void bench_note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,
-			 const char *who, struct notes *notes);
+			 struct notes *notes);
 /* The metrics that are not exact, for a benchmark with one side. It points into `bench`. */
 void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot);
 void bench_clear(struct bench *bench);

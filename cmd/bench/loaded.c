@@ -16,21 +16,20 @@ int loaded_enter(struct loaded_prog *prog, struct object *object)
 	return prog->netns_fd < 0 ? prog->netns_fd : 0;
 }
 
-int loaded_set_up(struct loaded_prog *prog, const char *setup)
+int loaded_set_up(struct loaded_prog *prog, const char *setup, bool quiet)
 {
 	struct pins pins = {};
 	int err;
 
 	prog->prog_fd = bpf_program__fd(prog->object->program);
-	if (!setup)
-		return 0;
 	object_list_pins(prog->object, &pins);
-	err = setup_run(setup, prog->object->file->path, &pins);
+	err = setup ? setup_run(setup, prog->object->file->path, &pins, quiet) : 0;
+	err = err ?: maps_open(&prog->maps, &pins, prog->prog_fd);
 	vec_free(&pins);
 	return err;
 }
 
-int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup)
+int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup, bool quiet)
 {
 	const struct object_file *file = object->file;
 	struct notes *notes = &object->target->notes;
@@ -40,7 +39,7 @@ int loaded_open(struct loaded_prog *prog, struct object *object, const char *set
 	if (err)
 		return err;
 	settings_note_zeros(&file->settings, object->bpf, notes);
-	return loaded_set_up(prog, setup);
+	return loaded_set_up(prog, setup, quiet);
 }
 
 int loaded_open_empty(struct loaded_prog *prog, const struct object *like)
@@ -77,32 +76,11 @@ bool loaded_allow_repeats(struct loaded_prog *prog)
 	return prog->link_fd >= 0;
 }
 
-void loaded_renew(struct loaded_prog *prog)
-{
-	AUTO(bpf_object__closep) struct bpf_object *copy = NULL;
-	int fd;
-
-	if (prog->cannot_copy)
-		return;
-	fd = object_load_copy(prog->object, &copy);
-	if (fd >= 0 && prog->link_fd >= 0)
-		fd = bpf_link_update(prog->link_fd, fd, NULL) ?: fd;
-	if (fd < 0) {
-		log_debug("%s stays where it was loaded: %s", prog->object->file->path,
-			  strerror(-fd));
-		prog->cannot_copy = true;
-		return;
-	}
-	bpf_object__close(prog->copy);
-	prog->copy = take_ptr(copy);
-	prog->prog_fd = fd;
-}
-
 void loaded_clear(struct loaded_prog *prog)
 {
 	fd_close(&prog->link_fd);
 	if (!prog->object)
 		fd_close(&prog->prog_fd);
-	bpf_object__close(take_ptr(prog->copy));
+	maps_clear(&prog->maps);
 	fd_close(&prog->netns_fd);
 }

@@ -2,28 +2,25 @@
 /* A loaded program of a benchmark, in a network namespace of its own. */
 #pragma once
 
-#include "target/object/object.h"
+#include "bench/maps.h"
 
 struct loaded_prog {
 	struct object *object; /* NULL for the empty program */
 	int netns_fd;
 	int prog_fd; /* owned only by the empty program */
 	int link_fd;
-	struct bpf_object *copy;
-	bool cannot_copy;
+	struct bench_maps maps;
 };
 
 #define LOADED_INIT ((struct loaded_prog){ .netns_fd = -1, .prog_fd = -1, .link_fd = -1 })
 
 /* Moves into a new network namespace, for an object that the caller then loads. */
 int loaded_enter(struct loaded_prog *prog, struct object *object);
-/* Runs `setup`, which may be NULL, once it is loaded. */
-int loaded_set_up(struct loaded_prog *prog, const char *setup);
+/* Runs `setup`, which may be NULL, once it is loaded, and opens `maps`. See setup_run(). */
+int loaded_set_up(struct loaded_prog *prog, const char *setup, bool quiet);
 /* Both, and the load between them. It refuses a program that is unsafe to run. */
-int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup);
+int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup, bool quiet);
 int loaded_open_empty(struct loaded_prog *prog, const struct object *like);
 /* Makes calls with a repeat count cheap. False if they are not. */
 bool loaded_allow_repeats(struct loaded_prog *prog);
-/* Goes on with a newly loaded copy of the program, if one can be had. */
-void loaded_renew(struct loaded_prog *prog);
 void loaded_clear(struct loaded_prog *prog);

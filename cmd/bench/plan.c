@@ -36,15 +36,16 @@ bool runner_needs_fresh(struct runner *runner, size_t side, size_t input)
 	return true;
 }
 
-int runner_run_once(struct runner *runner, size_t input, int prog_fd)
+int runner_run_once(struct runner *runner, size_t input, const struct loaded_prog *prog)
 {
+	maps_drain(&prog->maps);
 	if (input % PROGRESS_INPUTS == PROGRESS_INPUTS - 1) {
 		if (signals_stop_pending())
 			return -EINTR;
 		log_status("packet %zu of %zu", input + 1, runner->bench->inputs);
 	}
 	call_prepare(&runner->call, input, 1, true);
-	return call_run(&runner->call, prog_fd);
+	return call_run(&runner->call, prog->prog_fd);
 }
 
 /*
@@ -63,7 +64,7 @@ static int pass_of_side(struct runner *runner, size_t side)
 	for (size_t input = 0; input < bench->inputs; input++) {
 		struct bench_share *share;
 
-		err = runner_run_once(runner, input, runner->progs[side].prog_fd);
+		err = runner_run_once(runner, input, &runner->progs[side]);
 		if (err == -EINTR)
 			return err;
 		if (err == -EINVAL && !side && bench->has_packets)
@@ -137,6 +138,7 @@ static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pac
 
 			call_prepare(&runner->call, i * runner->bench->inputs / count, repeat,
 				     false);
+			maps_drain(&runner->progs[side].maps);
 			start = clock_now_ns();
 			err = call_run(&runner->call, runner->progs[side].prog_fd);
 			if (err)
@@ -147,12 +149,13 @@ static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pac
 		pace->call_ns += best.call_ns / (double)count;
 		pace->run_ns += best.run_ns / (double)count;
 	}
+	maps_drain(&runner->progs[side].maps);
 	return err;
 }
 
 int runner_plan(struct runner *runner)
 {
-	__u32 tried = runner->fresh ? 1 : TRIAL_REPEAT;
+	__u32 tried = runner->fresh ? 1 : MIN(TRIAL_REPEAT, runner->max_repeat | 1);
 	struct pace slowest = { 1, 1 };
 	size_t calls_in_pass = 0;
 	double call_ns;
@@ -173,7 +176,7 @@ int runner_plan(struct runner *runner)
 	}
 	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, SHORTEST_CALL_NS), ROUND_NS);
 	/* An odd count, so that a change which undoes itself still shows. */
-	runner->repeat = runner->fresh ? 1 : (__u32)(call_ns / slowest.run_ns) | 1;
+	runner->repeat = runner->fresh ? 1 : (__u32)fmin(call_ns / slowest.run_ns, runner->max_repeat) | 1;
 	call_ns = slowest.call_ns + ((double)runner->repeat - tried) * slowest.run_ns;
 	runner->round_calls = (size_t)fmin(fmax(ROUND_NS / fmax(call_ns, 1), 1), RUNNER_MAX_CALLS);
 	runner->passes = 0;

@@ -94,7 +94,8 @@ static void add_rows(struct report *report, const struct bench *bench, bool alon
 		for (size_t i = 0; i < bench->metrics.count; i++) {
 			const struct metric *metric = &bench->metrics.items[i];
 
-			if (metric->source == METRIC_EXACT && metric->config[0] == exact)
+			if (metric->source == METRIC_EXACT && metric->config[0] == exact &&
+			    bench_shows(bench, i))
 				*vec_push(&own->rows) = exact_row(bench, i, &report->view);
 		}
 	}

@@ -7,8 +7,10 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -98,8 +100,12 @@ static int keep(const char *command, const char *object, const struct pins *pins
 
 /* bpfprof reports the error, so that it also reaches the JSON output. */
 static _Noreturn void run_helper(const char *command, const char *object, const struct pins *pins,
-				 int parent_fd)
+				 bool quiet, int parent_fd)
 {
+	int null_fd = quiet ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+
+	if (null_fd >= 0)
+		dup2(null_fd, STDERR_FILENO);
 	log_set_level(LOG_SILENT);
 	if (!keep(command, object, pins, parent_fd))
 		_exit(EXIT_SUCCESS);
@@ -107,7 +113,7 @@ static _Noreturn void run_helper(const char *command, const char *object, const 
 	_exit(EXIT_FAILURE);
 }
 
-static int await_helper(pid_t helper, int helper_fd, int signal_fd)
+static int await_helper(pid_t helper, int helper_fd, int signal_fd, bool quiet)
 {
 	char message[1024] = "";
 	bool stopped = false;
@@ -117,15 +123,19 @@ static int await_helper(pid_t helper, int helper_fd, int signal_fd)
 		stopped = signals_drain(signal_fd);
 	shutdown(helper_fd, SHUT_WR);
 	waitpid(helper, &status, 0);
-	if (stopped)
-		return log_err(-EINTR, "a signal came during 'setup', so nothing was measured");
+	if (stopped) {
+		/* It is blocked, and stays pending for the callers. */
+		raise(SIGTERM);
+		return quiet ? -EINTR : log_err(-EINTR, "a signal came during 'setup', so nothing was measured");
+	}
 	if (!status)
 		return 0;
 	recv(helper_fd, message, sizeof(message) - 1, MSG_DONTWAIT);
-	return log_err(-ECANCELED, "%s", *message ? message : "'setup' was killed");
+	return log_err(-ECANCELED, "%s%s", *message ? message : "'setup' was killed",
+		       quiet ? "; it runs for every load, and --debug shows its output each time" : "");
 }
 
-int setup_run(const char *command, const char *object, const struct pins *pins)
+int setup_run(const char *command, const char *object, const struct pins *pins, bool quiet)
 {
 	int err = caps_require(NEED_SYS_ADMIN, "a private bpffs for 'setup'");
 	AUTO_CLOSE int signal_fd = err ?: signals_open();
@@ -141,10 +151,10 @@ int setup_run(const char *command, const char *object, const struct pins *pins)
 	helper = fork();
 	if (!helper) {
 		close(ends[0]);
-		run_helper(command, object, pins, ends[1]);
+		run_helper(command, object, pins, quiet && !log_is_verbose(), ends[1]);
 	}
 	close(ends[1]);
 	if (helper < 0)
 		return log_err(-errno, "cannot start 'setup': %m; check ulimit -u and free memory");
-	return await_helper(helper, helper_fd, signal_fd);
+	return await_helper(helper, helper_fd, signal_fd, quiet);
 }

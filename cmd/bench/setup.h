@@ -4,5 +4,8 @@
 
 #include "target/object/object.h"
 
-/* Returns when the command has ended, and fails if it did. `object` is the file that it is for. */
-int setup_run(const char *command, const char *object, const struct pins *pins);
+/*
+ * Returns when the command has ended, and fails if it did. `object` is the file that it is for.
+ * `quiet` drops its output, unless --debug was given.
+ */
+int setup_run(const char *command, const char *object, const struct pins *pins, bool quiet);

@@ -13,6 +13,13 @@
 #define RUNNER_MAX_INPUTS 1024 /* in a pass */
 #define RUNNER_PROGS (BENCH_SIDES + 1)
 
+/* What makes a pass over the inputs do what the first one did. Each serves for those before it. */
+enum reset {
+	RESET_NONE,
+	RESET_MAPS,
+	RESET_LOAD,
+};
+
 struct runner {
 	struct bench_config *config;
 	struct bench *bench;
@@ -25,8 +32,12 @@ struct runner {
 	__s32 *first_results[BENCH_SIDES]; /* by input */
 	__u64 *first_outcomes[BENCH_SIDES]; /* likewise, if it counts; see call_outcome() */
 	bool fresh; /* each run needs a call of its own */
+	enum reset reset;
+	bool has_run[BENCH_SIDES]; /* since its latest reset */
 
 	/* The plan. */
+	bool plan_holds;
+	__u32 max_repeat; /* for which the ring buffers have room */
 	__u32 repeat;
 	size_t round_calls;
 	size_t passes; /* in a block; 0 until one has been timed */
@@ -34,9 +45,9 @@ struct runner {
 
 	size_t rounds_done;
 	unsigned short random[3];
-	/* Of the latest rounds. */
-	__u64 readings[RUNNER_ROUNDS][RUNNER_PROGS][RUNNER_MAX_CALLS];
-	__s32 results[RUNNER_ROUNDS][RUNNER_PROGS][RUNNER_MAX_CALLS];
+	/* By round, program and call; see slot_of(). */
+	__u64 *readings;
+	__s32 *results;
 };
 
 static inline bool runner_measures(const struct runner *runner, size_t metric)
@@ -47,9 +58,14 @@ static inline bool runner_measures(const struct runner *runner, size_t metric)
 }
 
 /* Makes one run, for call_outcome(). Nothing is logged; -EINTR on a signal. */
-int runner_run_once(struct runner *runner, size_t input, int prog_fd);
+int runner_run_once(struct runner *runner, size_t input, const struct loaded_prog *prog);
 /* Counts the instructions of a side, after the first pass. */
 int runner_count(struct runner *runner, size_t side);
+/*
+ * Finds the least reset after which a side takes the paths of its first pass, by counting a copy of
+ * it. Fails in silence if it cannot be counted.
+ */
+int runner_try_resets(struct runner *runner, size_t side, enum reset *reset);
 /* Runs each input once, in order, for the verdicts, and drops those that the kernel refuses. */
 int runner_first_pass(struct runner *runner);
 /*
@@ -57,9 +73,15 @@ int runner_first_pass(struct runner *runner);
  * alike; `fresh` is then set.
  */
 bool runner_needs_fresh(struct runner *runner, size_t side, size_t input);
+/* Sets `reset`, after maps_save() and the first pass. */
+int runner_choose_reset(struct runner *runner);
+/* Gets a side ready for a pass. */
+int runner_reset(struct runner *runner, size_t side);
+/* Loads every side anew, with new maps and `setup`. */
+int runner_reload(struct runner *runner);
+/* loaded_set_up() for a load that is not the first. */
+int runner_set_up_again(struct runner *runner, struct loaded_prog *prog);
 /* Chooses the repeat count and the length of a round. */
 int runner_plan(struct runner *runner);
-/*
- * Adds a block to the result. -EAGAIN if the plan no longer holds, -EINTR on a signal; not logged.
- */
+/* Adds a block to the result. -EINTR on a signal, and -EAGAIN without `plan_holds`; not logged. */
 int runner_block(struct runner *runner);

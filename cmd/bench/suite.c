@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "bench/call.h"
+#include "bench/callees.h"
 #include "bench/input/packet_file.h"
 #include "host/signals.h"
 
@@ -198,6 +199,7 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	suite->wants_stacks = wants_stacks;
 	*config = (struct bench_config){
 		.setup = args->setup,
+		.warm = args->warm,
 		.shows_lines = args->view.places[PLACE_LINE],
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
 		.compares = suite->file_count > 1,
@@ -225,13 +227,17 @@ static int measure_entry(struct suite *suite, struct suite_entry *entry)
 	struct bench_config *config = &suite->config;
 	/* A benchmark drops the packets that its type of program refuses. */
 	struct packets all = config->packets;
+	/* And it may add `time`, which the next one need not want. */
+	size_t metric_count = config->probe.metrics.count;
 	int err;
 
 	config->count = 0;
+	config->is_callee = true;
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		if (!entry->objects[i].file)
 			continue;
 		config->sources[config->count] = suite->wants_stacks ? &suite->sources[i] : NULL;
+		config->is_callee &= entry->is_callee[i];
 		config->verified[config->count] = &suite->verified[i];
 		config->objects[config->count++] = object_like(&entry->objects[i]);
 	}
@@ -245,6 +251,7 @@ static int measure_entry(struct suite *suite, struct suite_entry *entry)
 	if (all.list.count)
 		vec_free(&config->packets.list);
 	config->packets = all;
+	config->probe.metrics.count = metric_count;
 	for (size_t i = 0; i < BENCH_SIDES; i++)
 		object_clear(&config->objects[i]);
 	return err;
@@ -257,17 +264,23 @@ static bool is_not_counted(const struct metric *metric)
 
 static bool has_a_figure(const struct bench *bench)
 {
+	if (bench->is_callee && !metric_set_has(&bench->metrics, metric_is_from_load))
+		return false;
 	return !bench->refused && (!bench->sides[bench->side_count - 1].count_error ||
 				   metric_set_has(&bench->metrics, is_not_counted));
 }
 
 int suite_measure(struct suite *suite)
 {
+	const struct bench_config *config = &suite->config;
+	bool runs = config->needs_verdicts || metric_set_has(&config->probe.metrics, metric_needs_runs);
+	int err = runs && suite->entries.count > 1 ? suite_find_callees(suite) : 0;
 	bool any = false;
 
+	if (err)
+		return err;
 	vec_for(entry, &suite->entries) {
 		size_t done = entry - suite->entries.items;
-		int err;
 
 		/* A gate must not pass on a part of the programs. */
 		if (done && signals_stop_pending())

@@ -7,6 +7,7 @@
 /* A side that lacks the program has no file. */
 struct suite_entry {
 	struct object objects[BENCH_SIDES];
+	bool is_callee[BENCH_SIDES]; /* another entry reaches it by tail call */
 	struct bench *bench;
 };
 

@@ -173,6 +173,7 @@ struct args {
 	const char *object;
 	enum stat_id stat;
 	bool same_verdicts;
+	bool warm;
 	bool has_threshold;
 	double threshold; /* a fraction */
 	const char *listen;

@@ -81,6 +81,7 @@ const struct keyword keywords[KEY_COUNT] = {
 		      .repeats = true },
 	[KEY_OBJECT] = { "object", "FILE", "the program's object file, for its inlined functions",
 			 .source = VALUE_FILE },
+	[KEY_WARM] = { "warm", .summary = "measure on maps that earlier passes have filled" },
 	[KEY_STAT] = { "stat", "STAT", "what to compare", .choices = stat_names },
 	[KEY_SAME_VERDICTS] = { "same_verdicts",
 				.summary = "exit with 3 if the two return different values" },
@@ -145,7 +146,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_BENCH] = {
 		"prog", "bench", "measure a BPF object file, or compare two",
 		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_SET) |
-			    BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
+			    BIT(KEY_WARM) | BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
 			    BIT(KEY_BY + BY_RET) | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
 		.max_metrics = METRIC_MAX,
 		.operands = "FILE[:GLOB] [FILE[:GLOB]]",

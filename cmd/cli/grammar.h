@@ -34,6 +34,7 @@ enum keyword_id {
 	KEY_CTX_IN,
 	KEY_SETUP,
 	KEY_SET,
+	KEY_WARM,
 	KEY_OBJECT,
 	KEY_STAT,
 	KEY_THRESHOLD,

@@ -247,6 +247,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		[KEY_BY_FUNC] = &args->view.places[PLACE_FUNC],
 		[KEY_BY_LINE] = &args->view.places[PLACE_LINE],
 		[KEY_SAME_VERDICTS] = &args->same_verdicts,
+		[KEY_WARM] = &args->warm,
 		[KEY_STACK] = &args->stack,
 	};
 

@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "bench/count/stacks.h"
+#include "bench/map_state.h"
 #include "bench/state.h"
 #include "host/signals.h"
 
@@ -24,47 +25,57 @@ struct passes {
 	bool refused; /* the kernel would not load the counters */
 };
 
-static int run_inputs(struct passes *self, size_t pass, int prog_fd)
+/* Under `warm`, a pass that is not counted comes first. */
+static int run_inputs(struct passes *self, size_t pass, const struct loaded_prog *prog)
 {
 	struct runner *runner = self->runner;
+	size_t inputs = runner->bench->inputs;
+	size_t uncounted = runner->config->warm ? inputs : 0;
 
-	for (size_t input = 0; input < runner->bench->inputs; input++) {
-		int err = runner_run_once(runner, input, prog_fd);
-		__u64 outcome;
+	for (size_t run = 0; run < uncounted + inputs; run++) {
+		size_t input = run % inputs;
+		int err = runner_run_once(runner, input, prog);
 
 		if (err)
 			return err == -EINTR ? err : call_explain(&runner->call, err);
-		counted_take(&self->counted, !pass, self->costs[input][pass]);
-		outcome = call_outcome(&runner->call);
-		self->outcomes[pass] += outcome * (2 * input + 1);
-		self->unlike_plain |= outcome != runner->first_outcomes[self->side][input];
+		if (run < inputs) {
+			__u64 outcome = call_outcome(&runner->call);
+
+			self->outcomes[pass] += outcome * (2 * input + 1);
+			self->unlike_plain |= outcome != runner->first_outcomes[self->side][input];
+		}
+		if (run < uncounted)
+			counted_take(&self->counted, false, (__u64[COUNTED_METRICS]){});
+		else
+			counted_take(&self->counted, !pass, self->costs[input][pass]);
 		if (!pass)
 			self->results[input] = call_result(&runner->call);
 	}
 	return 0;
 }
 
-static int run_part(struct passes *self, size_t pass, struct rewrite_part part)
+static int load_part(struct passes *self, struct rewrite_part part, struct object *object,
+		     struct loaded_prog *prog)
 {
-	struct runner *runner = self->runner;
-	AUTO(object_clear) struct object object = object_like(self->counted.plain);
-	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
-	int err = loaded_enter(&prog, &object);
+	int err = loaded_enter(prog, object);
 
 	if (err)
 		return err;
-	err = counted_load(&self->counted, part, &object);
+	err = counted_load(&self->counted, part, object);
 	self->refused = err != 0;
-	/* `setup` would inherit the one CPU. The runs need it, for maps with a value for each. */
-	affinity_set(&runner->allowed);
-	err = err ?: loaded_set_up(&prog, runner->config->setup) ?: counted_check_callees(&object);
-	if (runner->cpu >= 0)
-		affinity_pin(runner->cpu);
-	if (err)
-		return err;
-	/* It may have run the program. */
-	counted_take(&self->counted, false, (__u64[COUNTED_METRICS]){});
-	return run_inputs(self, pass, prog.prog_fd);
+	err = err ?: runner_set_up_again(self->runner, prog) ?: counted_check_callees(object);
+	/* `setup` may have run the program. */
+	if (!err)
+		counted_take(&self->counted, false, (__u64[COUNTED_METRICS]){});
+	return err;
+}
+
+static int run_part(struct passes *self, size_t pass, struct rewrite_part part)
+{
+	AUTO(object_clear) struct object object = object_like(self->counted.plain);
+	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
+
+	return load_part(self, part, &object, &prog) ?: run_inputs(self, pass, &prog);
 }
 
 static int run_passes(struct passes *self, __u32 parts)
@@ -185,4 +196,60 @@ int runner_count(struct runner *runner, size_t side)
 			       found->target->name, found->target->binary, found->count_error);
 	return step_down(&runner->config->probe, "cannot count the instructions of %s in %s: %s",
 			 found->target->name, found->target->binary, found->count_error);
+}
+
+/* Sums up the counts of one pass in `paths`, each input with a weight of its own. */
+static int sum_paths(struct passes *self, const struct loaded_prog *prog, __u64 *paths)
+{
+	*paths = 0;
+	for (size_t input = 0; input < self->runner->bench->inputs; input++) {
+		__u64 costs[COUNTED_METRICS] = {};
+		int err = runner_run_once(self->runner, input, prog);
+
+		if (err)
+			return err;
+		counted_take(&self->counted, true, costs);
+		for (size_t i = 0; i < COUNTED_METRICS; i++)
+			*paths = *paths * 1000003 + costs[i];
+	}
+	return 0;
+}
+
+/* A few inputs are run many times, as the kernel's repeat would: a path may change late. */
+static int try_resets(struct passes *self, enum reset *reset)
+{
+	AUTO(object_clear) struct object object = object_like(self->counted.plain);
+	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
+	int err = load_part(self, (struct rewrite_part){ 0, 1, true }, &object, &prog);
+	size_t runs = 0;
+	__u64 first;
+	__u64 later;
+
+	if (err)
+		return err;
+	maps_save(&prog.maps);
+	err = sum_paths(self, &prog, &first);
+	for (later = first; !err && later == first && runs < RUNNER_MAX_INPUTS;
+	     runs += self->runner->bench->inputs)
+		err = sum_paths(self, &prog, &later);
+	*reset = later == first ? RESET_NONE : RESET_MAPS;
+	if (err || !*reset || !prog.maps.has_unsaved)
+		return err;
+	err = maps_restore(&prog.maps) ?: sum_paths(self, &prog, &later);
+	*reset = later == first ? RESET_MAPS : RESET_LOAD;
+	return err;
+}
+
+int runner_try_resets(struct runner *runner, size_t side, enum reset *reset)
+{
+	const struct object *plain = &runner->config->objects[side];
+	struct verified *verified = runner->config->verified[side];
+	struct passes passes = { .runner = runner, .side = side };
+	enum log_level level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
+	int err = verified_read(plain, verified) ?: counted_plan(&passes.counted, plain, verified);
+
+	err = err ?: try_resets(&passes, reset);
+	log_set_level(level);
+	counted_clear(&passes.counted);
+	return err;
 }

@@ -158,34 +158,6 @@ void object_list_pins(const struct object *object, struct pins *pins)
 	}
 }
 
-int object_load_copy(const struct object *object, struct bpf_object **out)
-{
-	AUTO(bpf_object__closep) struct bpf_object *copy = NULL;
-	struct bpf_map *original = NULL;
-	struct bpf_program *program;
-	struct bpf_map *map;
-	int err = 0;
-
-	/* libbpf would fill the array again, and undo what `setup` put there. */
-	if (object_has_tail_calls(object))
-		return -EOPNOTSUPP;
-	copy = object_file_parse(object->file, object->legacy_fds.items);
-	if (!copy)
-		return -ENOMEM;
-	program = choose_contents(object, copy);
-	bpf_object__for_each_map(map, copy)
-	{
-		original = bpf_object__next_map(object->bpf, original);
-		if (!err && bpf_map__autocreate(original))
-			err = bpf_map__reuse_fd(map, bpf_map__fd(original));
-	}
-	err = err ?: bpf_object__load(copy);
-	if (err)
-		return err;
-	*out = take_ptr(copy);
-	return bpf_program__fd(program);
-}
-
 void object_clear(struct object *object)
 {
 	bpf_object__close(object->bpf);

@@ -43,9 +43,4 @@ int object_load_quietly(struct object *object);
 bool object_has_tail_calls(const struct object *object);
 /* The maps and the programs that were loaded. Free with vec_free(). */
 void object_list_pins(const struct object *object, struct pins *pins);
-/*
- * Loads the program again, on the same maps, and returns its descriptor, which `*out` owns. Fails
- * in silence, since the first one still serves.
- */
-int object_load_copy(const struct object *object, struct bpf_object **out);
 void object_clear(struct object *object);

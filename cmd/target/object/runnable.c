@@ -48,7 +48,6 @@ static const struct {
 #define SIGNALS "can signal a process"
 #define PRINTS \
 	"the program can print to the machine's trace buffer, and overwrite what others put there"
-#define FILLS "nothing reads the program's ring buffer, so runs are measured with it full"
 
 /* One without a note is refused. */
 static const struct helper {
@@ -69,9 +68,6 @@ static const struct helper {
 	  "crashes some kernels in a test run" },
 	{ BPF_FUNC_trace_printk, NULL, NOTE_PRINTS, PRINTS },
 	{ BPF_FUNC_trace_vprintk, NULL, NOTE_PRINTS, PRINTS },
-	{ BPF_FUNC_ringbuf_output, NULL, NOTE_RING_BUFFER_FULL, FILLS },
-	{ BPF_FUNC_ringbuf_reserve, NULL, NOTE_RING_BUFFER_FULL, FILLS },
-	{ BPF_FUNC_ringbuf_reserve_dynptr, NULL, NOTE_RING_BUFFER_FULL, FILLS },
 };
 
 static const struct {

@@ -204,16 +204,20 @@ def test_a_profile_in_markdown(m):
     assert ["50", "run_cnt"] in [row[:2] for row in rows]
 
 
-def test_the_gate_in_the_manual_fails_a_slower_build(m):
+@pytest.mark.parametrize("more, failure", [
+    ("", None), ("_flows", "of flows"), ("_events", "of (ring|perf)"), ("_callee", "of entry"),
+    ("_hash", "time of lookups")])
+def test_the_gate_in_the_manual(m, more, failure):
     page = (layout.SOURCE / "Documentation/bpfprof-prog-bench.rst").read_text()
-    m.put("bpf-gate.sh", textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?%\n", page, re.S)[0]))
-    m.put("traffic.pcap", pcap([udp(53)]))
-    m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_hash_100.bpf.o $@\n")
+    script = textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?%\n", page, re.S)[0])
+    m.put("bpf-gate.sh", script.replace("duration 60", "duration 2"))
+    m.put("traffic.pcap", pcap([udp(port) for port in range(600)]))
+    m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_datapath.bpf.o $@\n")
     m.put("sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
-    m.sh("""set -e
+    m.sh(f"""set -e
         mkdir tests; mv traffic.pcap tests; echo 'test -d $BPFPROF_MAPS' >tests/fill-maps.sh
         git init -q .; git add Makefile; git -c user.name=a -c user.email=a commit -qm base
-        PATH=$PWD:$PATH sh bpf-gate.sh HEAD""")
-    result = m.sh("rm filter.bpf.o; sed -i s/100/110/ Makefile;"
-                  " PATH=$PWD:$PATH sh bpf-gate.sh HEAD", check=False)
-    assert result.status == 3 and cells(result.out)[0][0].startswith("Failed: "), result
+        sed -i s/datapath/datapath{more}/ Makefile""")
+    result = m.sh("PATH=$PWD:$PATH sh bpf-gate.sh HEAD", check=False)
+    assert result.status == (3 if failure else 0), result
+    assert not failure or re.match(f"Failed: .*{failure}", cells(result.out)[0][0]), result

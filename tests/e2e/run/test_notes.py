@@ -21,14 +21,6 @@ def test_a_second_name_for_one_function(m):
     assert "alias" not in codes(probe("libelf_versions:synonym_of_it"))
 
 
-def test_a_benchmark_fills_a_ring_buffer(m):
-    (row,) = m.rows("bpfprof -j prog bench $FIXTURES/reports.bpf.o time duration 200ms")
-    assert "ring_buffer_full" in codes(row)
-    # 64 KiB hold fewer than 4,096 records of 16 bytes.
-    runs = {part["name"]: part["run_cnt"] for part in row["by_ret"]}
-    assert runs.get("XDP_PASS", 0) < 4096 and runs["XDP_DROP"] > 0
-
-
 def test_a_comparison_by_a_counter_that_is_missing(m):
     missing, time = m.rows(f"bpfprof -j prog bench {KNOWN}:tc_2 {KNOWN}:tc_50 nosuch/event/"
                            " duration 10ms")

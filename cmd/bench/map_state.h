@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Puts back what runs have changed in the maps, which is far cheaper than a load and `setup`. */
+#pragma once
+
+#include "bench/maps.h"
+
+enum maps_change {
+	MAPS_UNCHANGED,
+	MAPS_VALUES_CHANGED,
+	MAPS_KEYS_CHANGED,
+};
+
+/* Copies the maps that a program may write to. One that cannot be copied sets `has_unsaved`. */
+void maps_save(struct bench_maps *maps);
+/* After a whole pass: what it has changed. The copies of the other maps are dropped. */
+enum maps_change maps_compare(struct bench_maps *maps);
+/* After a whole pass. */
+int maps_restore(struct bench_maps *maps);
