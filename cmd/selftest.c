@@ -31,6 +31,7 @@ static const struct field fields[] = {
 	{ "probe_cost", AT(check, overhead) },
 	{ "verdict", AT(check, verdict), .to_json = verdict_to_json },
 	{ "reason", AT(check, reason) },
+	{ "counters_alone", AT(check, counters_alone) },
 	{},
 };
 
@@ -49,11 +50,14 @@ static void write_text(const struct printer *printer, const void *result)
 
 	table_heading(&table, "method|metric|>true cost|>measured|>probe cost|verdict");
 	vec_for(check, &checks->list) {
-		AUTO_FREE char *name = xasprintf("%s %s", check->method, check->metric);
+		AUTO_FREE char *name = xasprintf("%s %s%s", check->method, check->metric,
+						 check->counters_alone ? " (no clock)" : "");
 
 		table_end_line(&table);
 		table_left(&table, "%s", check->method);
-		table_left(&table, "%s%s", check->metric, strcmp(check->unit, "ns") ? "" : " (ns)");
+		table_left(&table, "%s%s%s", check->metric,
+			   strcmp(check->unit, "ns") ? "" : " (ns)",
+			   check->counters_alone ? " (no clock)" : "");
 		table_real(&table, output, check->expected, 1);
 		table_real(&table, output, check->measured, 1);
 		table_real(&table, output, check->overhead, 1);

@@ -109,14 +109,16 @@ static int parse_word(struct parser *parser)
 	const struct command_spec *command = parser->command;
 	const char *word = *parser->next++;
 	int id = grammar_find_keyword(word);
-	struct metric metric;
+	struct metric_set list = {};
 	int err;
 
 	if (id >= 0 && command->keywords & BIT(id))
 		return parse_keyword(parser, id);
-	err = command->max_metrics ? metric_parse(word, &metric) : -ENOENT;
+	err = command->max_metrics ? metric_parse_list(word, &list) : -ENOENT;
+	for (size_t i = 0; !err && i < list.count; i++)
+		err = add_metric(parser, &list.items[i]);
 	if (err != -ENOENT)
-		return err ?: add_metric(parser, &metric);
+		return err;
 	if (command->funcs && strchr(word, ':'))
 		return func_selector_parse(word, vec_push(&parser->args->funcs));
 	if (id < 0 && parser->after_func == parser->next - 1) {

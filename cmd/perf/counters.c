@@ -12,9 +12,6 @@
 #include "host/cpus.h"
 #include "perf/pmu.h"
 
-/* Where a generic event's config names the PMU that is to count it, from Linux 5.13. */
-#define PMU_TYPE_SHIFT 32
-
 struct perf_event_attr counter_attr(const struct metric *metric, enum metric_mode mode)
 {
 	struct perf_event_attr attr = {
@@ -52,7 +49,7 @@ int counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int gro
 	struct perf_event_attr own = *attr;
 	int fd = open_event(own, pid, cpu, group_fd);
 
-	if (fd != -ENOENT || !generic || cpu < 0)
+	if (fd != -ENOENT || !generic || cpu < 0 || attr->config >> PMU_TYPE_SHIFT)
 		return fd;
 	/* On hybrid cores a generic event goes to the first PMU, unless it names another. */
 	own.config |= (__u64)pmu_of_cpu(PMU_ROOT, cpu) << PMU_TYPE_SHIFT;
@@ -300,18 +297,22 @@ static bool is_starved(int fd)
 	return fd >= 0 && !read(fd, &count, sizeof(count));
 }
 
-/* The size of the first group if it is starved on some CPU, else 0. */
-static size_t starved_group_size(const struct counters *counters)
+/* Gives each group its turn. Returns the size of one that is starved and can be split, or 0. */
+static size_t starved_group_size(struct counters *counters)
 {
-	bool starved = false;
-	size_t size = 0;
+	for (size_t left = counters_hardware_groups(counters); left; left--) {
+		const struct counter *leader = &counters->items[counters->turn];
+		size_t size = 0;
 
-	while (size < counters->count && counters->items[size].may_multiplex &&
-	       !counters->items[size].leader)
-		size++;
-	for (int cpu = 0; size > 1 && !starved && cpu < counters->cpu_limit; cpu++)
-		starved = is_starved(counters->items->fds[cpu]);
-	return starved ? size : 0;
+		for (size_t i = 0; i < counters->count; i++)
+			size += counters->items[i].leader == counters->turn;
+		for (int cpu = 0; size > 1 && cpu < counters->cpu_limit; cpu++) {
+			if (is_starved(leader->fds[cpu]))
+				return size;
+		}
+		counters_take_turns(counters);
+	}
+	return 0;
 }
 
 int counters_open(const struct metric_set *metrics, enum metric_mode mode, bool pinned,

@@ -9,83 +9,11 @@
 #include "base/mem.h"
 #include "perf/pmu.h"
 
-#define HARDWARE(event) METRIC_PERF, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##event
-#define SOFTWARE(event) METRIC_PERF, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##event
-#define EXACT(which) METRIC_EXACT, 0, EXACT_##which
-#define CACHE_EVENT(cache, op, result)                                    \
-	(PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 | \
-	 PERF_COUNT_HW_CACHE_RESULT_##result << 16)
-#define CACHE(cache, op, result) METRIC_PERF, PERF_TYPE_HW_CACHE, CACHE_EVENT(cache, op, result)
-#define CACHE_PAIR(name, one, many, cache, op, words)                      \
-	{ name "_" many, NULL, CACHE(cache, op, ACCESS), words " " many }, \
-	{                                                                  \
-		name "_" one "_misses", NULL, CACHE(cache, op, MISS),      \
-			words " " many " that missed"                      \
-	}
-#define LOADS(name, cache, words) CACHE_PAIR(name, "load", "loads", cache, READ, words)
-#define STORES(name, cache, words) CACHE_PAIR(name, "store", "stores", cache, WRITE, words)
-#define PREFETCHES(name, cache, words) \
-	CACHE_PAIR(name, "prefetch", "prefetches", cache, PREFETCH, words)
-
-const struct metric_def metric_defs[] = {
-	{ "cycles", "cpu_cycles", HARDWARE(CPU_CYCLES), "CPU cycles" },
-	{ "instructions", NULL, HARDWARE(INSTRUCTIONS), "instructions retired" },
-	{ "l1d_loads", NULL, CACHE(L1D, READ, ACCESS), "L1 data cache loads" },
-	{ "llc_misses", NULL, CACHE(LL, READ, MISS), "last-level cache loads that missed" },
-	{ "itlb_misses", NULL, CACHE(ITLB, READ, MISS), "instruction TLB loads that missed" },
-	{ "dtlb_misses", NULL, CACHE(DTLB, READ, MISS), "data TLB loads that missed" },
-
-	{ "branches", "branch_instructions", HARDWARE(BRANCH_INSTRUCTIONS), "branches retired" },
-	{ "branch_misses", NULL, HARDWARE(BRANCH_MISSES), "mispredicted branches" },
-	{ "cache_references", NULL, HARDWARE(CACHE_REFERENCES), "cache accesses" },
-	{ "cache_misses", NULL, HARDWARE(CACHE_MISSES), "cache accesses that missed" },
-	{ "bus_cycles", NULL, HARDWARE(BUS_CYCLES), "bus cycles" },
-	{ "ref_cycles", NULL, HARDWARE(REF_CPU_CYCLES), "cycles at the nominal frequency" },
-	{ "stalled_cycles_frontend", "idle_cycles_frontend", HARDWARE(STALLED_CYCLES_FRONTEND),
-	  "cycles stalled on fetch or decode" },
-	{ "stalled_cycles_backend", "idle_cycles_backend", HARDWARE(STALLED_CYCLES_BACKEND),
-	  "cycles stalled on execution" },
-	LOADS("l1_dcache", L1D, "L1 data cache"),
-	STORES("l1_dcache", L1D, "L1 data cache"),
-	PREFETCHES("l1_dcache", L1D, "L1 data cache"),
-	LOADS("l1_icache", L1I, "L1 instruction cache"),
-	PREFETCHES("l1_icache", L1I, "L1 instruction cache"),
-	LOADS("llc", LL, "last-level cache"),
-	STORES("llc", LL, "last-level cache"),
-	PREFETCHES("llc", LL, "last-level cache"),
-	LOADS("dtlb", DTLB, "data TLB"),
-	STORES("dtlb", DTLB, "data TLB"),
-	PREFETCHES("dtlb", DTLB, "data TLB"),
-	LOADS("itlb", ITLB, "instruction TLB"),
-	LOADS("branch", BPU, "branch predictor"),
-	LOADS("node", NODE, "local memory"),
-	STORES("node", NODE, "local memory"),
-	PREFETCHES("node", NODE, "local memory"),
-	{ "page_faults", "faults", SOFTWARE(PAGE_FAULTS), "page faults" },
-	{ "minor_faults", NULL, SOFTWARE(PAGE_FAULTS_MIN), "page faults without I/O" },
-	{ "major_faults", NULL, SOFTWARE(PAGE_FAULTS_MAJ), "page faults with I/O" },
-	{ "context_switches", "cs", SOFTWARE(CONTEXT_SWITCHES), "context switches" },
-	{ "cpu_migrations", "migrations", SOFTWARE(CPU_MIGRATIONS), "moves to another CPU" },
-	{ "alignment_faults", NULL, SOFTWARE(ALIGNMENT_FAULTS), "unaligned accesses fixed up" },
-	{ "emulation_faults", NULL, SOFTWARE(EMULATION_FAULTS), "instructions emulated" },
-	{ "cgroup_switches", NULL, SOFTWARE(CGROUP_SWITCHES), "switches to another cgroup" },
-	{ "cpu_clock", NULL, SOFTWARE(CPU_CLOCK), "perf's CPU clock" },
-	{ "task_clock", NULL, SOFTWARE(TASK_CLOCK), "perf's task clock" },
-
-	{ "time", NULL, METRIC_TIME, 0, 0, "elapsed time" },
-	{ "cpu_time", NULL, METRIC_CPU_TIME, 0, 0, "time on a CPU" },
-	{ "runs", NULL, METRIC_RUNS, 0, 0, "the number of runs; alone, it probes entries only" },
-
-	{ "bpf_instructions", NULL, EXACT(INSTRUCTIONS), "prog bench: BPF instructions executed" },
-	{ "helper_calls", NULL, EXACT(HELPER_CALLS), "prog bench: calls of helpers and kfuncs" },
-	{ "verified_instructions", NULL, EXACT(VERIFIED), "prog bench: the verifier's work" },
-	{ "stack_bytes", NULL, EXACT(STACK), "prog bench: the stack of all functions" },
-	{ "code_bytes", NULL, EXACT(CODE), "prog bench: the size of the verified code" },
-	{},
-};
-
 /* Events without a name of their own sort between the named events and `time`. */
 #define ORDER_PMU_EVENT 1000U
+/* Of perf's, those that bpfprof takes and the rest. */
+#define MODIFIERS "ukUKpPH"
+#define OTHER_MODIFIERS "hGISDWeb"
 
 static bool counts_ns(const struct metric_def *def)
 {
@@ -97,71 +25,63 @@ static bool counts_ns(const struct metric_def *def)
 
 static int parse_named(struct metric *metric)
 {
-	char name[METRIC_NAME_SIZE] = "";
+	const struct metric_def *def = metric_def_find(metric->name);
 
-	for (size_t i = 0; metric->name[i]; i++)
-		name[i] = (char)(metric->name[i] == '-' ? '_' : metric->name[i]);
-	for (const struct metric_def *def = metric_defs; def->name; def++) {
-		if (strcmp(name, def->name) != 0 && (!def->alias || strcmp(name, def->alias) != 0))
-			continue;
-		snprintf(metric->name, sizeof(metric->name), "%s", def->name);
-		metric->unit = counts_ns(def) ? "ns" : "count";
-		metric->source = def->source;
-		metric->order =
-			(def - metric_defs) + (def->source == METRIC_PERF ? 0 : ORDER_PMU_EVENT);
-		metric->on_core_pmu = def->source == METRIC_PERF && def->type != PERF_TYPE_SOFTWARE;
-		metric->type = def->type;
-		metric->config[0] = def->config;
-		return 0;
-	}
-	return -ENOENT;
-}
-
-static int parse_raw(struct metric *metric)
-{
-	const char *digits = metric->name + 1;
-	size_t count = strspn(digits, "0123456789abcdef");
-
-	/* "read" and "red" are likelier a slip of the hand than an event code. */
-	if (metric->name[0] != 'r' || count > 16 || digits[count] || !strpbrk(digits, "0123456789"))
+	if (!def)
 		return -ENOENT;
-	metric->on_core_pmu = true;
-	metric->type = PERF_TYPE_RAW;
-	metric->config[0] = strtoull(digits, NULL, 16);
+	snprintf(metric->name, sizeof(metric->name), "%s", def->name);
+	metric->unit = counts_ns(def) ? "ns" : "count";
+	metric->source = def->source;
+	metric->order = (def - metric_defs) + (def->source == METRIC_PERF ? 0 : ORDER_PMU_EVENT);
+	metric->on_core_pmu = def->source == METRIC_PERF && def->type != PERF_TYPE_SOFTWARE;
+	metric->type = def->type;
+	metric->config[0] = def->config;
 	return 0;
 }
 
-static unsigned int mode_of(const char *letters)
+/* Cuts ":u" off the name, or the "u" of perf's "cpu/.../u", and returns the letters or NULL. */
+static const char *cut_modifiers(const char *word, struct metric *metric)
 {
-	if (!strcmp(letters, "uk") || !strcmp(letters, "ku"))
-		return MODE_USER | MODE_KERNEL;
-	if (!strcmp(letters, "u"))
-		return MODE_USER;
-	return strcmp(letters, "k") ? 0 : MODE_KERNEL;
+	const char *colon = strchr(word, ':');
+	const char *slash = strrchr(word, '/');
+	const char *end = colon ?: slash && slash != strchr(word, '/') ? slash + 1 : NULL;
+
+	/* The end of a path is no modifier. */
+	if (!end || !*end || (!colon && end[strspn(end, MODIFIERS)]))
+		return NULL;
+	metric->name[end - word] = '\0';
+	return colon ? colon + 1 : end;
 }
 
-/* Cuts ":u" off the name, or the "u" of perf's "cpu/.../u". */
-static int cut_mode(struct metric *metric)
+/* "p" asks for precise samples, which changes no count, and "H" is the default. */
+static int apply_modifiers(const char *word, const char *letters, struct metric *metric)
 {
-	char *colon = strchr(metric->name, ':');
-	char *slash = strrchr(metric->name, '/');
+	static const char *const suffixes[] = { "", ":u", ":k", ":uk" };
+	size_t length = strlen(metric->name);
 
-	if (colon) {
-		metric->mode = mode_of(colon + 1);
-		*colon = '\0';
-		return metric->mode ? 0 : -ENOENT;
-	}
-	if (slash && slash != strchr(metric->name, '/') && mode_of(slash + 1)) {
-		metric->mode = mode_of(slash + 1);
-		slash[1] = '\0';
-	}
+	/* A program may be called `time`, and a function of it `up`. */
+	if (metric->source != METRIC_PERF && letters[strspn(letters, "ukUK")])
+		return -ENOENT;
+	if (metric->source != METRIC_PERF)
+		return log_err(-EUSAGE,
+			       "%s takes no :u or :k, which are for perf events; write '%s'", word,
+			       metric->name);
+	if (letters[strspn(letters, MODIFIERS)])
+		return log_err(
+			-EUSAGE,
+			"%s: only the modifiers :u and :k apply here; write '%s', or add those",
+			word, metric->name);
+	metric->mode = (strpbrk(letters, "uU") ? MODE_USER : 0) |
+		       (strpbrk(letters, "kK") ? MODE_KERNEL : 0);
+	snprintf(metric->name + length, sizeof(metric->name) - length, "%s",
+		 suffixes[metric->mode]);
 	return 0;
 }
 
 int metric_parse(const char *word, struct metric *metric)
 {
-	static const char *const suffixes[] = { "", ":u", ":k", ":uk" };
 	size_t length = strlen(word);
+	const char *letters;
 	int err;
 
 	*metric = (struct metric){ .unit = "count", .order = ORDER_PMU_EVENT };
@@ -169,22 +89,53 @@ int metric_parse(const char *word, struct metric *metric)
 		return -ENOENT;
 	for (size_t i = 0; i < length; i++)
 		metric->name[i] = (char)tolower((unsigned char)word[i]);
-	err = cut_mode(metric);
-	if (err)
-		return err;
-	if (strchr(metric->name, '/'))
-		err = pmu_parse(PMU_ROOT, metric);
-	else if (parse_named(metric))
-		err = parse_raw(metric);
-	if (err)
-		return err;
-	if (metric->mode && metric->source != METRIC_PERF)
-		return log_err(-EUSAGE,
-			       "%s takes no :u or :k, which are for perf events; write '%s'", word,
-			       metric->name);
-	length = strlen(metric->name);
-	snprintf(metric->name + length, sizeof(metric->name) - length, "%s",
-		 suffixes[metric->mode]);
+	letters = cut_modifiers(word, metric);
+	if (letters && (!*letters || letters[strspn(letters, MODIFIERS OTHER_MODIFIERS)]))
+		return -ENOENT;
+	err = parse_named(metric) ? pmu_parse(PMU_ROOT, metric) : 0;
+	return err || !letters ? err : apply_modifiers(word, letters, metric);
+}
+
+/* A comma between a pair of slashes belongs to the event. */
+static char *next_in_list(char **rest)
+{
+	char *first = *rest;
+	bool in_terms = false;
+
+	for (char *at = first; *at; at++) {
+		in_terms ^= *at == '/';
+		if (*at == ',' && !in_terms) {
+			*at = '\0';
+			*rest = at + 1;
+			return first;
+		}
+	}
+	return take_ptr(*rest);
+}
+
+int metric_parse_list(const char *word, struct metric_set *list)
+{
+	const char *brace = *word == '{' ? strchr(word, '}') : NULL;
+	AUTO_FREE char *copy =
+		brace ? xasprintf("%.*s", (int)(brace - word - 1), word + 1) : xstrdup(word);
+
+	for (char *rest = copy; rest;) {
+		/* What follows a group's brace holds for each member. */
+		AUTO_FREE char *name =
+			xasprintf("%s%s", next_in_list(&rest), brace ? brace + 1 : "");
+		struct metric metric;
+		int err = metric_parse(name, &metric);
+
+		if (err == -ENOENT && list->count)
+			return log_err(-EUSAGE,
+				       "unknown metric '%s' in '%s'; see 'bpfprof metric list'",
+				       name, word);
+		if (err)
+			return err;
+		if (metric_set_add(list, &metric))
+			return log_err(-EUSAGE, "'%s' has more than %d metrics; leave out '%s'",
+				       word, METRIC_MAX, metric.name);
+	}
 	return 0;
 }
 
@@ -223,10 +174,9 @@ bool metric_is_steady(const char *name, const char *cpu)
 	if (metric.type == PERF_TYPE_HARDWARE)
 		return metric.config[0] == PERF_COUNT_HW_INSTRUCTIONS ||
 		       metric.config[0] == PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
-	/* Intel counts the loads that retire. AMD's cores also count speculative accesses. */
+	/* Intel counts the loads that retire. AMD and arm64 count speculative accesses too. */
 	return metric.type == PERF_TYPE_HW_CACHE &&
-	       metric.config[0] == CACHE_EVENT(L1D, READ, ACCESS) && !strstr(cpu, "AMD") &&
-	       !strstr(cpu, "Hygon");
+	       metric.config[0] == CACHE_EVENT(L1D, READ, ACCESS) && strstr(cpu, "Intel");
 }
 
 int metric_set_find(const struct metric_set *set, const char *name)

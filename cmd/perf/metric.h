@@ -81,6 +81,10 @@ struct metric_set {
 	bool defaulted; /* the user named none, so a missing one is dropped without a word */
 };
 
+#define CACHE_EVENT(cache, op, result)                                    \
+	(PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 | \
+	 PERF_COUNT_HW_CACHE_RESULT_##result << 16)
+
 /* A metric with a name of its own. */
 struct metric_def {
 	const char *name;
@@ -93,9 +97,13 @@ struct metric_def {
 
 /* Ends with a NULL name. The order is that of result rows. */
 extern const struct metric_def metric_defs[];
+/* By its name or alias, with '-' or '_'. NULL if there is none. */
+const struct metric_def *metric_def_find(const char *word);
 
 /* -ENOENT, in silence, if the word is no metric; -EUSAGE, logged, if it is a malformed one. */
 int metric_parse(const char *word, struct metric *metric);
+/* The same for perf's lists, "cycles,instructions" or "{cycles,instructions}". `list` is empty. */
+int metric_parse_list(const char *word, struct metric_set *list);
 
 /*
  * Whether the same work gives the same count, whatever else the machine does. It goes by the event

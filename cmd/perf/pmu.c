@@ -4,14 +4,16 @@
 #include <errno.h>
 #include <glob.h>
 #include <libgen.h>
+#include <linux/perf_event.h>
 #include <math.h>
 
 #include "base/file.h"
 #include "host/cpus.h"
+#include "perf/vendor_events.h"
 
 struct pmu {
+	const char *root;
 	char *directory;
-	const char *name;
 	struct metric *metric;
 };
 
@@ -73,44 +75,132 @@ static int set_field(const struct pmu *pmu, char *term)
 	return err ? -ENOENT : 0;
 }
 
-static int set_term(const struct pmu *pmu, char *term)
+/* "r01c2" or "r0x1c2". */
+static int set_raw(const char *name, struct metric *metric)
+{
+	const char *digits = name + (strncmp(name, "r0x", strlen("r0x")) ? 1 : strlen("r0x"));
+	size_t count = *name == 'r' ? strspn(digits, "0123456789abcdef") : 0;
+
+	/* "read" and "red" are likelier a slip of the hand than an event code. */
+	if (!count || count > 16 || digits[count] || !strpbrk(name, "0123456789"))
+		return -ENOENT;
+	metric->config[0] = strtoull(digits, NULL, 16);
+	return 0;
+}
+
+/* The PMUs of hybrid cores and of arm64 list their CPUs. */
+static void find_core_pmus(const char *root, glob_t *found)
+{
+	AUTO_FREE char *pattern = xasprintf("%s/*/cpus", root);
+
+	glob(pattern, 0, NULL, found);
+}
+
+/* "cpu_core/cycles/". Older kernels take a PMU's type in the config only on hybrid cores. */
+static int set_generic(const struct pmu *pmu, const char *name)
+{
+	const struct metric_def *def = metric_def_find(name);
+	AUTO(globfree) glob_t cores = {};
+	struct metric *metric = pmu->metric;
+
+	if (!def || def->source != METRIC_PERF || def->type == PERF_TYPE_SOFTWARE)
+		return -ENOENT;
+	find_core_pmus(pmu->root, &cores);
+	metric->config[0] =
+		def->config | (cores.gl_pathc > 1 ? (__u64)metric->type << PMU_TYPE_SHIFT : 0);
+	metric->type = def->type;
+	return 0;
+}
+
+/* An event that the PMU lists. -ENOENT, in silence, if it has none of that name. */
+static int set_event(const struct pmu *pmu, const char *name)
 {
 	char fields[256];
 	char scale[64];
 	char *rest = fields;
 	int err = 0;
 
-	if (file_read_line(fields, sizeof(fields), "%s/events/%s", pmu->directory, term))
-		return set_field(pmu, term);
-	if (!file_read_line(scale, sizeof(scale), "%s/events/%s.scale", pmu->directory, term))
+	if (strchr(name, '.') ||
+	    file_read_line(fields, sizeof(fields), "%s/events/%s", pmu->directory, name))
+		return -ENOENT;
+	if (!file_read_line(scale, sizeof(scale), "%s/events/%s.scale", pmu->directory, name))
 		pmu->metric->scale = fmax(strtod(scale, NULL), 0);
 	while (rest && !err)
 		err = set_field(pmu, strsep(&rest, ","));
 	return err;
 }
 
+static int set_term(const struct pmu *pmu, char *term, bool is_first)
+{
+	bool has_value = strchr(term, '=');
+	int err;
+
+	/* It is perf's label for the event, and stays in the metric's name. */
+	if (!strncmp(term, "name=", strlen("name=")))
+		return 0;
+	err = set_event(pmu, term);
+	if (err == -ENOENT)
+		err = set_field(pmu, term);
+	/* The rest fill in the whole config, so they would undo an earlier term. */
+	if (err != -ENOENT || has_value || !is_first || !pmu->metric->on_core_pmu)
+		return err;
+	if (!set_generic(pmu, term) || !set_raw(term, pmu->metric))
+		return 0;
+	return vendor_event_encode(term, pmu->metric->type, pmu->metric);
+}
+
+static int read_type(const struct pmu *pmu)
+{
+	char type[32];
+	int err = file_read_line(type, sizeof(type), "%s/type", pmu->directory);
+
+	if (!err)
+		pmu->metric->type = strtoul(type, NULL, 10);
+	return err;
+}
+
+/* A name without a PMU is one of the cores': a code, an event in sysfs, or the vendor's name. */
+static int parse_bare(const char *root, struct metric *metric)
+{
+	AUTO_FREE char *only_core = xasprintf("%s/cpu/type", root);
+	AUTO(globfree) glob_t cores = {};
+	int err = set_raw(metric->name, metric);
+
+	metric->on_core_pmu = true;
+	metric->type = PERF_TYPE_RAW;
+	find_core_pmus(root, &cores);
+	if (!cores.gl_pathc)
+		glob(only_core, 0, NULL, &cores);
+	for (size_t i = 0; err == -ENOENT && i < cores.gl_pathc; i++) {
+		struct pmu pmu = { root, dirname(cores.gl_pathv[i]), metric };
+
+		err = set_event(&pmu, metric->name) ?: read_type(&pmu);
+	}
+	return err == -ENOENT ? vendor_event_encode(metric->name, 0, metric) : err;
+}
+
 int pmu_parse(const char *root, struct metric *metric)
 {
 	AUTO_FREE char *copy = xstrdup(metric->name);
-	AUTO_FREE char *directory = NULL;
 	char *rest = copy;
-	struct pmu pmu = { .name = strsep(&rest, "/"), .metric = metric };
+	const char *name = strsep(&rest, "/");
 	char *terms = strsep(&rest, "/");
-	char type[32];
+	AUTO_FREE char *directory = xasprintf("%s/%s", root, name);
+	const struct pmu pmu = { root, directory, metric };
 
-	if (!rest || *rest || !*terms || !*pmu.name || *pmu.name == '.')
+	if (!terms)
+		return parse_bare(root, metric);
+	if (!rest || *rest || !*terms || !*name || *name == '.')
 		return -ENOENT;
-	pmu.directory = directory = xasprintf("%s/%s", root, pmu.name);
-	if (file_read_line(type, sizeof(type), "%s/type", directory)) {
+	if (read_type(&pmu)) {
 		metric->unusable = "this machine has no PMU of that name";
 		return 0;
 	}
-	metric->type = strtoul(type, NULL, 10);
-	metric->on_core_pmu = !strcmp(pmu.name, "cpu") || has_file(&pmu, "cpus");
+	metric->on_core_pmu = !strcmp(name, "cpu") || has_file(&pmu, "cpus");
 	if (!metric->on_core_pmu && has_file(&pmu, "cpumask"))
 		metric->unusable = "its PMU counts for many CPUs at once, not for one run";
-	while (terms) {
-		int err = set_term(&pmu, strsep(&terms, ","));
+	for (bool is_first = true; terms; is_first = false) {
+		int err = set_term(&pmu, strsep(&terms, ","), is_first);
 
 		if (err == -ENOENT)
 			metric->unusable = "its PMU has no such event or field";
@@ -122,13 +212,11 @@ int pmu_parse(const char *root, struct metric *metric)
 
 __u32 pmu_of_cpu(const char *root, int cpu)
 {
-	AUTO_FREE char *pattern = xasprintf("%s/*/cpus", root);
 	AUTO(cpus_clear) struct cpus cpus = {};
 	AUTO(globfree) glob_t found = {};
 	char line[4096];
 
-	if (glob(pattern, 0, NULL, &found))
-		return 0;
+	find_core_pmus(root, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		char *path = found.gl_pathv[i];
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Events that sysfs describes: "msr/tsc/", "cpu/event=0xc4,umask=0x1/". */
+/* The events of one machine: "msr/tsc/", "cpu/event=0xc4,umask=0x1/", "r01c2", "inst_retired". */
 #pragma once
 
 #include "base/vec.h"
 #include "perf/metric.h"
 
 #define PMU_ROOT "/sys/bus/event_source/devices"
+/* Where a generic event's config names the PMU that is to count it, from Linux 5.13. */
+#define PMU_TYPE_SHIFT 32
 
 /*
  * Fills in the event that metric->name spells, with errors as metric_parse() has them. A PMU or an

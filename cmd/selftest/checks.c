@@ -22,12 +22,12 @@
 #include "perf/liveness.h"
 #include "selftest/subjects.h"
 
-#define MOST_ROUNDS 31
+#define MAX_ROUNDS 31
 /* For sampling, which needs some dozens of samples, and for `prog bench`. */
 #define LONG_ROUND_NS (40 * NS_PER_MS)
 #define SHORT_RUNS 20
 /* For a clock too coarse to see the runs. */
-#define LEAST_RUN_NS 2000ULL
+#define MIN_RUN_NS 2000ULL
 /* Shares of the true cost. A count of instructions may differ by what a PMU adds to its reads. */
 #define TOLERANCE 0.25
 #define EXACT_TOLERANCE 0.001
@@ -43,12 +43,15 @@ static const struct way {
 	size_t metrics;
 	size_t rounds;
 	__u32 runs; /* in a round; 0 for as many as take LONG_ROUND_NS */
+	bool counters_alone;
 } ways[] = {
-	{ "fentry", METHOD_FENTRY, CODE_BPF, 0, 4, MOST_ROUNDS, SHORT_RUNS },
-	{ "stats", METHOD_STATS, CODE_BPF, 2, 1, MOST_ROUNDS, SHORT_RUNS },
-	{ "sample", METHOD_SAMPLE, CODE_BPF, 0, 3, 9, 0 },
-	{ "uprobe", METHOD_AUTO, CODE_USER, 0, 4, 11, SHORT_RUNS },
-	{ "test_run", METHOD_AUTO, CODE_BPF, 0, 4, 7, 0 },
+	{ "fentry", METHOD_FENTRY, CODE_BPF, 0, 4, MAX_ROUNDS, .runs = SHORT_RUNS },
+	/* Reading a clock waits for earlier instructions, and reading a counter does not. */
+	{ "fentry", METHOD_FENTRY, CODE_BPF, 0, 2, MAX_ROUNDS, SHORT_RUNS, .counters_alone = true },
+	{ "stats", METHOD_STATS, CODE_BPF, 2, 1, MAX_ROUNDS, .runs = SHORT_RUNS },
+	{ "sample", METHOD_SAMPLE, CODE_BPF, 0, 3, .rounds = 9 },
+	{ "uprobe", METHOD_AUTO, CODE_USER, 0, 4, 11, .runs = SHORT_RUNS },
+	{ "test_run", METHOD_AUTO, CODE_BPF, 0, 4, .rounds = 7 },
 };
 
 struct round {
@@ -62,8 +65,9 @@ struct round {
 struct tried {
 	struct check *check;
 	struct metric metric;
-	struct meter meter;
-	struct round rounds[MOST_ROUNDS];
+	struct meter meter; /* for the unprobed copies */
+	struct meter reserved; /* holds a counter for the method until the trial begins */
+	struct round rounds[MAX_ROUNDS];
 };
 
 struct trial {
@@ -98,43 +102,68 @@ static char *why_no_method(const struct way *way)
 				  : NULL);
 }
 
-/* Gives the check its verdict if the metric cannot be tried, or else adds it to the trial. */
-static void offer_metric(struct trial *trial, struct check *check, const char *no_method)
+/* Its true cost is the length of the code, so it needs no meter. */
+static bool is_built_in(const struct check *check)
+{
+	return !strcmp(check->metric, "instructions");
+}
+
+static bool start_meter(const struct trial *trial, const struct tried *tried, struct meter *meter)
+{
+	AUTO_FREE char *why =
+		meter_open(meter, &tried->metric, mode_of(trial->way), sched_getcpu());
+
+	meter_switch(meter, true);
+	return !why;
+}
+
+/* Whether the PMU has room for the metric beside those that the trial has already. */
+static bool reserve_counters(const struct trial *trial, struct tried *tried)
+{
+	if (start_meter(trial, tried, &tried->reserved) &&
+	    (is_built_in(tried->check) || start_meter(trial, tried, &tried->meter)))
+		return true;
+	meter_close(&tried->reserved);
+	meter_close(&tried->meter);
+	return false;
+}
+
+/*
+ * Adds the check to the trial, or gives it its verdict if the metric cannot be tried. False if it
+ * must wait for another trial, since this one has taken the free counters.
+ */
+static bool offer_metric(struct trial *trial, struct check *check, const char *no_method)
 {
 	struct metric_set *metrics = &trial->args.metrics;
 	struct tried *tried = &trial->tried[metrics->count];
 	enum metric_mode mode = mode_of(trial->way);
-	struct metric metric;
+	struct metric *metric = &tried->metric;
 
-	metric_parse(check->metric, &metric);
-	check->unit = metric.unit;
+	*tried = (struct tried){ check, .meter.fd = -1, .reserved.fd = -1 };
+	metric_parse(check->metric, metric);
+	check->unit = metric->unit;
 	if (!no_method)
-		metric_put_to_test(&metric, mode);
+		metric_put_to_test(metric, mode);
 	check->reason = xstrdup(no_method)
-				?: trial->way->id == METHOD_SAMPLE ? sampler_try_metric(&metric)
-								   : counter_try(&metric, mode);
-	check->verdict = metric.dead ? CHECK_WRONG : CHECK_UNAVAILABLE;
+				?: trial->way->id == METHOD_SAMPLE ? sampler_try_metric(metric)
+								   : counter_try(metric, mode);
+	check->verdict = metric->dead ? CHECK_WRONG : CHECK_UNAVAILABLE;
 	if (check->reason)
-		return;
-	metric_set_add(metrics, &metric);
-	tried->check = check;
-	tried->meter.fd = -1;
-	tried->metric = metric;
+		return true;
+	if (reserve_counters(trial, tried))
+		metric_set_add(metrics, metric);
+	else if (metrics->count)
+		return false;
+	else
+		check->reason = xasprintf(
+			"the check needs %s, and the PMU is too small or pinned events have them",
+			is_built_in(check) ? "a free counter" : "two free counters");
+	return true;
 }
 
-static int open_meters(struct trial *trial)
+static __u64 read_meter(struct tried *tried)
 {
-	for (struct tried *tried = trial->tried; tried < trial->tried + trial->args.metrics.count;
-	     tried++) {
-		AUTO_FREE char *why = meter_open(&tried->meter, &tried->metric, mode_of(trial->way),
-						 sched_getcpu());
-
-		if (why)
-			return log_err(-EBUSY, "cannot count %s of the unprobed copy: %s",
-				       tried->check->metric, why);
-		meter_switch(&tried->meter, true);
-	}
-	return 0;
+	return is_built_in(tried->check) ? 0 : meter_read(&tried->meter);
 }
 
 /* The cost of one run of that copy, for each metric. */
@@ -148,10 +177,10 @@ static int weigh_copy(struct trial *trial, enum copy copy, __u32 runs, double co
 		__u64 before[ARRAY_SIZE(trial->tried)];
 
 		for (size_t i = 0; i < count; i++)
-			before[i] = meter_read(&trial->tried[i].meter);
+			before[i] = read_meter(&trial->tried[i]);
 		err = subject_run(&trial->subject, copy, pass ? runs : 1);
 		for (size_t i = count; i--;)
-			costs[i] = (double)(meter_read(&trial->tried[i].meter) - before[i]) / runs;
+			costs[i] = (double)(read_meter(&trial->tried[i]) - before[i]) / runs;
 	}
 	return err;
 }
@@ -260,13 +289,13 @@ static __u32 runs_that_take(const struct trial *trial, __u64 ns)
 	subject_run(&trial->subject, COPY_UNPROBED, 1);
 	start_ns = clock_now_ns();
 	subject_run(&trial->subject, COPY_UNPROBED, runs);
-	return ns * runs / MAX(clock_now_ns() - start_ns, runs * LEAST_RUN_NS) + 1;
+	return ns * runs / MAX(clock_now_ns() - start_ns, runs * MIN_RUN_NS) + 1;
 }
 
 static int run_rounds(struct trial *trial)
 {
 	const struct way *way = trial->way;
-	int err = open_meters(trial);
+	int err = 0;
 
 	trial->runs = way->runs ?: runs_that_take(trial, LONG_ROUND_NS);
 	for (; !err && trial->round < way->rounds; trial->round++) {
@@ -326,10 +355,9 @@ static void judge(const struct trial *trial, struct tried *tried)
 {
 	struct check *check = tried->check;
 	const struct round *median = &tried->rounds[trial->round / 2];
-	bool is_built_in = !strcmp(check->metric, "instructions");
-	bool exact = is_built_in && trial->way->id != METHOD_SAMPLE;
+	bool exact = is_built_in(check) && trial->way->id != METHOD_SAMPLE;
 
-	for (size_t i = 0; is_built_in && i < trial->round; i++)
+	for (size_t i = 0; is_built_in(check) && i < trial->round; i++)
 		tried->rounds[i].expected = (double)trial->subject.instructions;
 	qsort(tried->rounds, trial->round, sizeof(*median), compare_rounds);
 	check->measured = median->measured;
@@ -350,21 +378,18 @@ static void judge(const struct trial *trial, struct tried *tried)
 	}
 }
 
-static void check_way(struct checks *checks, const struct way *way)
+/* Tries as many of the checks as fit on the PMU together. Returns the first that is left. */
+static struct check *check_some(const struct way *way, struct check *check, const struct check *end)
 {
 	AUTO_FREE struct trial *trial = xcalloc(1, sizeof(*trial));
 	AUTO_FREE char *no_method = why_no_method(way);
-	size_t first = checks->list.count;
 	int err;
 
 	trial->way = way;
-	for (size_t i = 0; i < way->metrics; i++)
-		*vec_push(&checks->list) =
-			(struct check){ way->method,	  metric_names[way->first_metric + i],
-					.expected = NAN,  .measured = NAN,
-					.tolerance = NAN, .overhead = NAN };
-	for (size_t i = first; i < checks->list.count; i++)
-		offer_metric(trial, &checks->list.items[i], no_method);
+	while (check < end && offer_metric(trial, check, no_method))
+		check++;
+	for (size_t i = 0; i < trial->args.metrics.count; i++)
+		meter_close(&trial->tried[i].reserved);
 	err = trial->args.metrics.count ? run_trial(trial) : 0;
 	for (struct tried *tried = trial->tried; tried < trial->tried + trial->args.metrics.count;
 	     tried++) {
@@ -378,6 +403,26 @@ static void check_way(struct checks *checks, const struct way *way)
 	}
 	engine_clear(&trial->engine);
 	subject_clear(&trial->subject);
+	return check;
+}
+
+static void check_way(struct checks *checks, const struct way *way)
+{
+	struct check *end;
+
+	for (size_t i = 0; i < way->metrics; i++)
+		*vec_push(&checks->list) = (struct check){
+			.method = way->method,
+			.metric = metric_names[way->first_metric + i],
+			.counters_alone = way->counters_alone,
+			.expected = NAN,
+			.measured = NAN,
+			.tolerance = NAN,
+			.overhead = NAN,
+		};
+	end = checks->list.items + checks->list.count;
+	for (struct check *next = end - way->metrics; next < end;)
+		next = check_some(way, next, end);
 }
 
 void checks_run(struct checks *checks)

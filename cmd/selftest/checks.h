@@ -16,6 +16,7 @@ struct check {
 	const char *method;
 	const char *metric;
 	const char *unit;
+	bool counters_alone; /* no clock is read beside them, as in `bpftool prog profile` */
 	enum check_verdict verdict;
 	double expected;
 	double measured;

@@ -176,6 +176,37 @@ def test_a_scale_in_sysfs_is_applied(m):
     assert row["per_run"]["mean"] == pytest.approx(4000, rel=0.01)
 
 
+def test_every_group_of_counters_gets_on_the_pmu(m):
+    """Two general counters are free. With that for cycles, only the first three events fit."""
+    m.sh("progtool load known k tc_50")
+    rows = profile(m, "name tc_50 cycles instructions instructions:k r08 r08:k r08:uk",
+                   "progtool loop k/tc_50 100000", "progtool hog 4 pinned bpfprof")
+    assert [row["per_run"]["min"] for row in rows] == [50] * 6
+
+
+def test_events_are_taken_as_perf_spells_them(m):
+    pmu = m.sh(f"cd {PMUS}; echo armv8*").out.strip()
+    m.sh("progtool load known k tc_50")
+    for words, names in (
+        ("cycles:pp,instructions inst_retired r0x8",
+         ["cycles", "instructions", "inst_retired", "r0x8"]),
+        (f"{pmu}/cycles/,{pmu}/event=0x8,name=done/k",
+         [f"{pmu}/cycles/", f"{pmu}/event=0x8,name=done/:k"]),
+    ):
+        rows = profile(m, f"name tc_50 {words}", "progtool run k/tc_50 20")
+        assert {row["metric"]: row["per_run"]["min"] for row in rows} == dict.fromkeys(names, 50)
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_a_vendors_name_of_another_cpu_is_absent_with_what_to_write(m):
+    rows = by_metric(m.rows(f"bpfprof -j prog bench {OBJECT}:tc_50 mem_load_retired.l3_miss"
+                            " duration 0.05"))
+    assert "cpu/event=" in rows["mem_load_retired.l3_miss"]["error"]
+    result = m.sh(f"LIBPFM_FORCE_PMU=icl bpfprof prog bench {OBJECT}:tc_50 mem_load_retired",
+                  check=False)
+    assert result.status == 2 and "mem_load_retired.l3_miss" in result.err
+
+
 def test_reads_that_trap_are_noted(m):
     m.sh("progtool load known k tc_50")
     for words, script in ("name tc_50", "progtool run k/tc_50 9"), ("calls:work", "calls work 9"):

@@ -3,6 +3,7 @@
 
 import pytest
 
+from rows import profile
 from subjects import check_kernel_state, kernel_state
 
 # By how the subjects are written.
@@ -16,7 +17,7 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     # Alone in a directory, since it needs no other file.
     m.sh("cp $(command -v bpfprof) alone")
     rows = m.rows("./alone -j selftest; echo $? >status")
-    assert len(rows) == 16
+    assert len(rows) == 18
     for row in rows:
         method = row["method"]
         needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
@@ -34,8 +35,28 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     check_kernel_state(m, before)
 
 
+@pytest.mark.on("arm64-6.12")
+def test_it_passes_with_two_general_counters(m):
+    """This PMU has six, and one for cycles."""
+    rows = m.rows("progtool hog 4 pinned bpfprof -j selftest")
+    assert {row["verdict"] for row in rows} == {"ok"}
+    # One trial has the very probes of a profile that names only counters.
+    m.sh("progtool load known k socket_50")
+    real = profile(m, "name socket_50 cycles instructions", "progtool run k/socket_50 9")
+    assert [(row["method"], row["metric"], row["probe_cost"])
+            for row in rows if row["counters_alone"]] == \
+        [("fentry", row["metric"], row["overhead"]["per_run"]) for row in real]
+
+
+@pytest.mark.on("arm64-6.12")
+def test_what_does_not_fit_on_the_pmu_is_unavailable(m):
+    for row in m.rows("progtool hog 6 pinned bpfprof -j selftest"):
+        assert row["verdict"] == ("ok" if row["unit"] == "ns" else "unavailable"), row
+        assert row["verdict"] == "ok" or "free counter" in row["reason"], row
+
+
 def test_text_has_a_line_for_each_check_and_feature_points_to_it(m):
     lines = m.sh("bpfprof selftest").out.split("\n\n")[0].splitlines()
     assert lines[0].split() == "method metric true cost measured probe cost verdict".split()
-    assert len(lines) == 17
+    assert len(lines) == 19
     assert "bpfprof selftest" in m.sh("bpfprof feature").out
