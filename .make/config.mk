@@ -109,7 +109,7 @@ ALL_CPPFLAGS := -D_GNU_SOURCE -DBPFPROF_VERSION='"$(VERSION)"' $(FEATURES) -Icmd
 	$(SYSROOT_CPPFLAGS) $(LIB_CPPFLAGS) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 $(WARNINGS) $(CFLAGS) $(VARIANT_FLAGS)
 ALL_LDFLAGS := $(if $(STATIC),-static) $(SYSROOT_LDFLAGS) $(LDFLAGS)
-ALL_LIBS := $(LIBS) -liberty -lpfm -lm $(if $(STATIC),-lz -llzma -lbz2) $(LDLIBS)
+ALL_LIBS := $(LIBS) -liberty -lpfm -lm -lz $(if $(STATIC),-llzma -lbz2) $(LDLIBS)
 
 # $(call record,FILE,VARIABLE) is a rule for a file that changes only when the variable does, so that
 # what depends on the file is rebuilt for other flags or another list of sources.

@@ -100,6 +100,8 @@ _Static_assert(sizeof(struct point) == 64, "both sides must agree");
 #define COOKIE_PID_SHIFT 32
 /* In place of the process: any of the family. */
 #define COOKIE_FAMILY 0xffffffffU
+/* In the number of a handover: the untied link is the new one. */
+#define HANDOVER_UNTIES 1
 
 /* A thread of the family that was started, or has run a new program, under the probes' eyes. */
 struct offspring {

@@ -44,12 +44,18 @@ static __always_inline struct offspring *offspring_current(void)
 	return bpf_map_lookup_elem(&offspring, &task);
 }
 
+/* Under `pid all` there are members only while a file has a link for each process. */
+static __always_inline bool is_member(__u32 pid)
+{
+	return bpf_map_lookup_elem(&members, &pid);
+}
+
 /* `self` is offspring_current(), and `pid` is current_pid(). */
 static __always_inline bool family_has(struct offspring *self, __u32 pid)
 {
 	if (self && self->pid != pid)
 		self->pid = pid;
-	return self || bpf_map_lookup_elem(&members, &pid);
+	return self || is_member(pid);
 }
 
 static __always_inline void family_note_exec(void)
@@ -57,8 +63,13 @@ static __always_inline void family_note_exec(void)
 	struct offspring fresh = { .pid = current_pid(), .unmet_files = ~0U };
 	__u64 task = bpf_get_current_task();
 
-	if (family_has(offspring_current(), fresh.pid))
-		bpf_map_update_elem(&offspring, &task, &fresh, BPF_ANY);
+	if (!family_has(offspring_current(), fresh.pid))
+		return;
+	bpf_map_update_elem(&offspring, &task, &fresh, BPF_ANY);
+	if (!reports_forks)
+		return;
+	__sync_fetch_and_add(&execs, 1);
+	wake_user_space();
 }
 
 static __always_inline void count_load(struct offspring *self, __u32 file)

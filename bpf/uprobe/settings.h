@@ -24,7 +24,8 @@ const volatile __u32
 const volatile __u32 own_pid;
 
 bool counting;
-bool handing_over; /* a process may have a link of its own besides the family's */
+__u32 handover; /* its number, while a process may have a link besides the untied one; or 0 */
+__u32 keeper_pid;
 bool reports_forks;
 __u32 held_pid; /* COMMAND, for as long as it runs bpfprof's own code */
 /* From calibration: the probes' share of a call's own readings, and the whole cost of one hit. */
@@ -38,6 +39,7 @@ __u64 exit_ns; /* how long a thread stays in the kernel for an exit probe */
 
 /* What the probes count for user space. */
 __u64 forks; /* new processes of the family */
+__u64 execs; /* by them, under `reports_forks` */
 __u64 loads[FILE_BITS]; /* by file: the programs that it was loaded into, with all its probes */
 __u64 outsider_hits;
 __u64 stacks; /* the threads, goroutines and roaming coroutines that calls were open on */

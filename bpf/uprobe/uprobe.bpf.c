@@ -106,17 +106,20 @@ static __always_inline bool branch_is_taken(const regs_t *regs, const struct bra
 }
 
 /*
- * While the family's link gives way to links for each process, one hit runs both. The kernel runs
- * the newer link first, so that one leaves word for the other.
+ * While an untied link and links for each process take each other's place, one hit runs both. The
+ * kernel runs the newer link first, so that one leaves word for the other.
  */
-static __always_inline bool is_second_run(__u32 index, bool by_family_link)
+static __always_inline bool is_second_run(__u32 index, bool by_untied_link)
 {
 	struct thread *thread = thread_current();
-	bool handled = thread && thread->handled_point == index + 1ULL;
+	__u64 number = handover;
+	__u64 word = number << 32 | (index + 1);
+	bool by_older_link = by_untied_link != (number & HANDOVER_UNTIES);
+	bool handled = thread && thread->handled_point == word;
 
 	if (thread)
-		thread->handled_point = by_family_link ? 0 : index + 1ULL;
-	return handled && by_family_link;
+		thread->handled_point = by_older_link ? 0 : word;
+	return handled && by_older_link;
 }
 
 /*
@@ -142,12 +145,13 @@ static __always_inline struct point *point_hit(regs_t *regs)
 	/* bpfprof's own links are those of calibration. */
 	if (!counting && wanted_pid != own_pid)
 		return NULL;
-	if (!by_family_link && pid && (wanted_pid ? pid != wanted_pid : pid == own_pid))
+	if (!by_family_link && pid &&
+	    (wanted_pid ? pid != wanted_pid : pid == own_pid || pid == keeper_pid))
 		return NULL;
 	point = bpf_map_lookup_elem(&points, &index);
 	if (!point || (has_budget && point->owner != (__u8)(cookie >> COOKIE_GENERATION_SHIFT)))
 		return NULL;
-	if (has_family && handing_over && is_second_run(index, by_family_link))
+	if (handover && is_second_run(index, by_family_link || !wanted_pid))
 		return NULL;
 	count_load(self, point->file % FILE_BITS);
 	return point;
@@ -403,7 +407,8 @@ int bpfprof__fork(struct bpf_raw_tracepoint_args *ctx)
 
 	/* The kernel skips bpfprof__exit() while a preempted run of it holds that CPU's guard. */
 	bpf_map_delete_elem(&threads, &task);
-	if (!has_family || !family_inherit(task) || ctx->args[1] & CLONE_THREAD)
+	if (!(has_family ? family_inherit(task) : reports_forks && is_member(current_pid())) ||
+	    ctx->args[1] & CLONE_THREAD)
 		return 0;
 	atomic_add(&forks, 1);
 	if (reports_forks)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/capability.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -66,6 +67,8 @@ static _Noreturn void run_when_released(const char *path, char *const *argv, boo
 {
 	char go;
 
+	/* Yama lets only ancestors trace a process, and the keeper is a sibling. */
+	prctl(PR_SET_PTRACER, getppid());
 	if (divert_stdout)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (read(gate_fd, &go, 1) != 1)

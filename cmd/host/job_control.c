@@ -33,7 +33,7 @@ int job_control_defer(void)
 	return fd < 0 ? -errno : fd;
 }
 
-static bool tracee_is_waiting(void)
+bool job_control_tracee_is_waiting(void)
 {
 	siginfo_t info = {};
 
@@ -55,17 +55,17 @@ static bool has_stopped(pid_t command)
 		    getpgid(process->pid) == group)
 			return false;
 	}
-	return !tracee_is_waiting();
+	return true;
 }
 
 /* The signal is left pending meanwhile, so that a SIGCONT cancels it, as it would any other. */
-void job_control_stop_after(pid_t command)
+void job_control_stop_after(pid_t command, bool (*has_waiting_tracee)(void *context), void *context)
 {
 	__u64 deadline_ns = clock_now_ns() + PATIENCE_NS;
 
 	/* A tracee that was let go during one look is running in the next. */
 	for (int in_a_row = 0; in_a_row < 2 && clock_now_ns() < deadline_ns; usleep(LOOK_PERIOD_US))
-		in_a_row = has_stopped(command) ? in_a_row + 1 : 0;
+		in_a_row = has_stopped(command) && !has_waiting_tracee(context) ? in_a_row + 1 : 0;
 	change_mask(SIG_UNBLOCK);
 	change_mask(SIG_BLOCK);
 }

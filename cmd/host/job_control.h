@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /*
@@ -14,6 +15,9 @@
  */
 int job_control_defer(void);
 /* Gives `command` a moment to stop, and then lets the pending signal stop bpfprof. */
-void job_control_stop_after(pid_t command);
+void job_control_stop_after(pid_t command, bool (*has_waiting_tracee)(void *context),
+			    void *context);
+/* For that callback, in the tracer's process. */
+bool job_control_tracee_is_waiting(void);
 /* On the thread that called job_control_defer(). */
 void job_control_restore(void);

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -23,6 +24,28 @@ enum {
 static __u64 ticks_to_ns(__u64 ticks)
 {
 	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+}
+
+bool pids_have(const struct pids *pids, pid_t pid)
+{
+	vec_for(other, pids) {
+		if (*other == pid)
+			return true;
+	}
+	return false;
+}
+
+bool in_initial_pid_namespace(void)
+{
+	struct stat ours;
+
+	return stat("/proc/self/ns/pid", &ours) || ours.st_ino == INITIAL_PID_NS;
+}
+
+void process_name(pid_t pid, char name[static PROCESS_NAME_SIZE])
+{
+	if (file_read_line(name, PROCESS_NAME_SIZE, "/proc/%d/comm", pid))
+		*name = '\0';
 }
 
 /* "PID (NAME) STATE PARENT ...", where the name may hold anything, even a line break. */
@@ -159,7 +182,7 @@ int processes_list(struct processes *all)
 	return err;
 }
 
-static struct process *find(const struct processes *all, pid_t pid)
+struct process *processes_find(const struct processes *all, pid_t pid)
 {
 	struct process wanted = { .pid = pid };
 
@@ -170,7 +193,7 @@ static struct process *find(const struct processes *all, pid_t pid)
 
 void processes_mark(struct processes *all, pid_t pid)
 {
-	struct process *process = find(all, pid);
+	struct process *process = processes_find(all, pid);
 
 	if (process)
 		process->marked = true;
@@ -178,13 +201,16 @@ void processes_mark(struct processes *all, pid_t pid)
 
 void processes_mark_descendants(struct processes *all)
 {
-	pid_t self = getpid();
+	processes_mark_descendants_but(all, getpid());
+}
 
+void processes_mark_descendants_but(struct processes *all, pid_t self)
+{
 	/* A child mostly has a higher pid than its parent, so few rounds are needed. */
 	for (bool grew = true; grew;) {
 		grew = false;
 		vec_for(process, all) {
-			const struct process *parent = find(all, process->parent);
+			const struct process *parent = processes_find(all, process->parent);
 
 			if (!process->marked && process->pid != self && parent && parent->marked)
 				grew = process->marked = true;

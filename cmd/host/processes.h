@@ -11,6 +11,8 @@
 /* The inode of /proc/PID/ns/pid outside any container: the kernel's PROC_PID_INIT_INO. */
 #define INITIAL_PID_NS 0xEFFFFFFCU
 
+#define PROCESS_NAME_SIZE 16
+
 struct process {
 	pid_t pid;
 	pid_t parent;
@@ -33,6 +35,11 @@ struct pids {
 	size_t room;
 };
 
+bool pids_have(const struct pids *pids, pid_t pid);
+bool in_initial_pid_namespace(void);
+
+/* Its comm, or "" if it is gone. */
+void process_name(pid_t pid, char name[static PROCESS_NAME_SIZE]);
 /* Parses a line of /proc/PID/stat. */
 bool process_parse(const char *stat, struct process *process);
 /* False if it is gone. `pid` may be a thread's id. */
@@ -49,9 +56,13 @@ void process_list_threads(pid_t pid, struct pids *threads);
 
 /* Fills an empty list with all processes but the kernel's threads. */
 int processes_list(struct processes *all);
+/* NULL if it is not in the list. */
+struct process *processes_find(const struct processes *all, pid_t pid);
 void processes_mark(struct processes *all, pid_t pid);
 /* Marks the descendants of those that are marked, except for bpfprof and its own. */
 void processes_mark_descendants(struct processes *all);
+/* The same from another process, which names bpfprof. */
+void processes_mark_descendants_but(struct processes *all, pid_t self);
 void processes_clear(struct processes *all);
 
 /* The time that all CPUs together have spent on anything since boot. */

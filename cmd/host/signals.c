@@ -7,24 +7,58 @@
 
 #include "base/mem.h"
 
-static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
+/* These end a process by default, as the real-time signals do. abort() unblocks its own. */
+static const int stop_signals[] = { SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,	  SIGABRT,
+				    SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF,
+				    SIGXCPU, SIGIO,   SIGPWR,  SIGSTKFLT };
+/* The kernel raises these for a fault, and then skips any handler if they are blocked. */
+static const int fault_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS };
 
+static bool is_stop_signal(int number)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
+		if (stop_signals[i] == number)
+			return true;
+	}
+	return number >= SIGRTMIN && number <= SIGRTMAX;
+}
+
+static bool has_action(int number, sighandler_t handler)
+{
+	struct sigaction action;
+
+	return !sigaction(number, NULL, &action) && action.sa_handler == handler;
+}
+
+/*
+ * A blocked signal is queued even while it is ignored. That is wanted for SIGINT and SIGQUIT, which
+ * a script ignores in its background jobs and then sends them, but not under nohup.
+ */
 static sigset_t watched(void)
 {
-	struct sigaction hangup;
 	sigset_t set;
 
 	sigemptyset(&set);
+	for (int number = 1; number < NSIG; number++) {
+		if (is_stop_signal(number) && !has_action(number, SIG_IGN))
+			sigaddset(&set, number);
+	}
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGQUIT);
+	sigaddset(&set, SIGTERM);
 	sigaddset(&set, SIGCHLD);
-	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
-		sigaddset(&set, stop_signals[i]);
-	/*
-	 * A blocked signal is queued even while it is ignored. That is wanted for SIGINT, which a
-	 * script ignores in its background jobs and then sends them, but not under nohup.
-	 */
-	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler == SIG_IGN)
-		sigdelset(&set, SIGHUP);
 	return set;
+}
+
+static void on_fault_signal(int number, siginfo_t *info, void *context)
+{
+	(void)context;
+	if (info->si_code <= SI_USER && info->si_pid != getpid()) {
+		kill(getpid(), SIGTERM);
+		return;
+	}
+	signal(number, SIG_DFL);
+	raise(number);
 }
 
 static void change_mask(int how)
@@ -39,6 +73,13 @@ static void change_mask(int how)
 
 void signals_block(void)
 {
+	struct sigaction on_fault = { .sa_sigaction = on_fault_signal,
+				      .sa_flags = SA_SIGINFO | SA_RESTART };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++) {
+		if (has_action(fault_signals[i], SIG_DFL))
+			sigaction(fault_signals[i], &on_fault, NULL);
+	}
 	/* An inherited SIG_IGN would discard the status of COMMAND. */
 	signal(SIGCHLD, SIG_DFL);
 	change_mask(SIG_BLOCK);
@@ -74,8 +115,8 @@ bool signals_stop_pending(void)
 	sigset_t pending;
 
 	sigpending(&pending);
-	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
-		if (sigismember(&pending, stop_signals[i]))
+	for (int number = 1; number < NSIG; number++) {
+		if (sigismember(&pending, number) > 0 && is_stop_signal(number))
 			return true;
 	}
 	return false;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Signals arrive through a descriptor; there are no handlers. */
+/* Signals arrive through a descriptor. Every one that would end bpfprof acts as SIGTERM does. */
 #pragma once
 
 #include <stdbool.h>
 
 /*
- * Blocks SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE and SIGXFSZ; main does so before all else, so
- * that a signal during set-up waits for the event loop. One that is ignored (nohup) stays so.
+ * Blocks those, SIGCHLD, SIGPIPE and SIGXFSZ; main does so before all else, so that a signal during
+ * set-up waits for the event loop. One that is ignored (nohup) stays so.
  */
 void signals_block(void);
 /* Lets them through again: for a child, and for commands that have nothing to finish. */

@@ -14,9 +14,7 @@
 #define ESCAPE_DELAY_MS 50
 
 /* Those that end the process and that the event loop does not see. */
-static const int fatal_signals[] = { SIGQUIT, SIGILL,	 SIGTRAP, SIGABRT, SIGBUS,
-				     SIGFPE,  SIGUSR1,	 SIGSEGV, SIGUSR2, SIGALRM,
-				     SIGXCPU, SIGVTALRM, SIGPROF, SIGSYS };
+static const int fatal_signals[] = { SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS };
 
 static const struct {
 	attr_t attributes;

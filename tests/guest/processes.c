@@ -16,6 +16,9 @@
 
 #define STAT_FLAGS 9
 #define STAT_THREADS 20
+#define STAT_BLOCKED 32
+/* Signals 1 to 31, less SIGKILL and SIGSTOP. */
+#define ALL_SIGNALS 0x7ffbfeff
 #define PF_EXITING 4
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define PAGEMAP_SWAPPED (1ULL << 62)
@@ -29,6 +32,7 @@ struct process {
 	char comm[16];
 	bool has_ended;
 	bool is_exiting;
+	bool blocks_all_signals;
 };
 
 struct processes {
@@ -53,7 +57,7 @@ static bool read_process(pid_t pid, struct process *process)
 {
 	int fd = open_proc(pid, "stat");
 	char line[512] = "", *comm, *field;
-	long fields[STAT_THREADS + 1];
+	long fields[STAT_BLOCKED + 1];
 	char state;
 
 	if (fd < 0)
@@ -67,8 +71,9 @@ static bool read_process(pid_t pid, struct process *process)
 	state = field[2];
 	*process = (struct process){ .pid = pid, .parent = (pid_t)strtol(field + 3, &field, 10) };
 	snprintf(process->comm, sizeof(process->comm), "%s", comm + 1);
-	for (int number = 5; number <= STAT_THREADS; number++)
+	for (int number = 5; number <= STAT_BLOCKED; number++)
 		fields[number] = strtol(field, &field, 10);
+	process->blocks_all_signals = fields[STAT_BLOCKED] == ALL_SIGNALS;
 	process->is_exiting = fields[STAT_FLAGS] & PF_EXITING;
 	/* A leader is a zombie before its threads are, and the last of them closes the files. */
 	process->has_ended = state == 'Z' && fields[STAT_THREADS] <= 1;
@@ -146,6 +151,7 @@ static bool may_hold_probes(const struct process *process)
 /*
  * Returns a tracer that has yet to end, or NULL. The kernel cannot restore a target's code for a
  * thread with a fatal signal pending, so the keeper is left to end by itself once bpfprof is gone.
+ * So are the processes that make and close links. Until they are named, their mask tells them.
  */
 static const struct process *signal_tracers(const struct processes *list)
 {
@@ -156,7 +162,9 @@ static const struct process *signal_tracers(const struct processes *list)
 
 		if (process->has_ended)
 			continue;
-		if (!strcmp(process->comm, "bpfprof-keeper"))
+		if (!strcmp(process->comm, "bpfprof-keeper") ||
+		    !strcmp(process->comm, "uprobe-link") ||
+		    (!strcmp(process->comm, "bpfprof") && process->blocks_all_signals))
 			kill(process->pid, SIGCONT);
 		else if (!strcmp(process->comm, "bpfprof") || may_hold_probes(process))
 			kill(process->pid, SIGKILL);

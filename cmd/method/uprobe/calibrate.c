@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "host/cpus.h"
 #include "method/baseline.h"
+#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/rounds.h"
 #include "uprobe.skel.h"
 
@@ -247,7 +248,7 @@ void uprobes_recalibrate(struct uprobes *uprobes, double share)
 	__u64 start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	if (clock_now_ns() < again->due_ns || again->hits == uprobes->slowdown.hits ||
-	    !uprobes->dummy_links.count || closer_backlog(uprobes->closer) > MOST_BACKLOG)
+	    !uprobes->dummy_links.count || scope_backlog(uprobes->scope) > MOST_BACKLOG)
 		return;
 	if (again->calibrator && again->calibrator->kind != kind)
 		uprobes_clear_calibrator(uprobes);

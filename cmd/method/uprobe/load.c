@@ -115,10 +115,8 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 		if (!uprobes->store.may_grow)
 			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
 	}
-	if (!settings->has_family) {
-		bpf_map__set_max_entries(skel->maps.members, 1);
+	if (!settings->has_family)
 		bpf_map__set_max_entries(skel->maps.offspring, 1);
-	}
 	if (!settings->has_go) {
 		bpf_map__set_max_entries(skel->maps.goroutines, 1);
 		bpf_map__set_max_entries(skel->maps.assembly_calls, 1);

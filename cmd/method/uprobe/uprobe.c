@@ -160,7 +160,7 @@ static int uprobe_read(struct method *method, struct snapshot *snapshot)
 	if (uprobes->governor)
 		governor_pause(uprobes->governor);
 	scope_add_notes(uprobes->scope, &snapshot->notes);
-	return uprobes_read(uprobes, snapshot);
+	return scope_check_keeper(uprobes->scope) ?: uprobes_read(uprobes, snapshot);
 }
 
 static int uprobe_start(struct method *method)
@@ -186,10 +186,9 @@ static int uprobe_service(struct method *method)
 	if (!uprobes->governor)
 		uprobes_recalibrate(uprobes, RECALIBRATION_SHARE);
 	uprobes_take_turns(uprobes);
-	scope_service(uprobes->scope);
 	uprobes_check_slowdown(uprobes);
 	uprobes_update_other_links(uprobes);
-	return 0;
+	return scope_service(uprobes->scope);
 }
 
 static void uprobe_stop(struct method *method)
@@ -245,7 +244,8 @@ static int uprobe_open(struct method *method)
 	uprobes->config = method->config;
 	uprobes->measuring = is_measuring(method->config);
 	uprobes->closer = closer_new();
-	if (method->config->budget && (method->fd = waits_open()) < 0)
+	method->fd = waits_open();
+	if (method->fd < 0)
 		return log_err(-errno, "cannot wait for the probes: %m");
 	return 0;
 }

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/func/binary_guard.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "base/file.h"
 #include "target/func/process_files.h"
@@ -25,11 +27,23 @@ static void add_path(struct binary_guard *guard, const char *prefix, const char 
 		*vec_push(&guard->paths) = take_ptr(whole);
 }
 
-void binary_guard_open(struct binary_guard *guard, const struct binary *binary, pid_t pid,
-		       pid_t thread)
+static bool has_new_stamp(const struct binary *binary)
 {
-	struct f_owner_ex owner = { F_OWNER_TID, thread };
+	struct stat status;
 
+	return !fstat(binary->fd, &status) && (status.st_size != binary->size ||
+					       status.st_mtim.tv_sec != binary->modified.tv_sec ||
+					       status.st_mtim.tv_nsec != binary->modified.tv_nsec);
+}
+
+/* The kernel refuses a read lease, even one that we have, while the file is open for writing. */
+static int take_lease(const struct binary *binary)
+{
+	return fcntl(binary->fd, F_SETLEASE, F_RDLCK) ? -errno : 0;
+}
+
+bool binary_guard_open(struct binary_guard *guard, const struct binary *binary, pid_t pid)
+{
 	*guard = (struct binary_guard){ .binary = binary, .inotify_fd = -1 };
 	/* The path as it was given may lead through a symbolic link, which a deployment moves. */
 	if (strncmp(binary->opened_as, "/proc/", strlen("/proc/")) != 0)
@@ -39,28 +53,27 @@ void binary_guard_open(struct binary_guard *guard, const struct binary *binary, 
 		guard->root = xasprintf("/proc/%d/root", pid);
 		add_path(guard, guard->root, process_own_path(pid, binary->path));
 	}
-	guard->leased =
-		!fcntl(binary->fd, F_SETOWN_EX, &owner) && !fcntl(binary->fd, F_SETLEASE, F_RDLCK);
-	if (guard->leased)
-		return;
-	guard->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	guard->leased = !take_lease(binary);
+	if (!guard->leased)
+		guard->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (guard->inotify_fd >= 0)
 		inotify_add_watch(guard->inotify_fd, binary->attach_path, IN_MODIFY);
+	return !has_new_stamp(binary);
 }
 
+/*
+ * Under a lease, a new time alone is from `touch`. A writer that fanotify holds counts as having
+ * the file open, although it has not come to the lease yet.
+ */
 static bool is_written(const struct binary_guard *guard)
 {
 	const struct binary *binary = guard->binary;
 	char event[sizeof(struct inotify_event) + NAME_MAX + 1];
-	struct stat status;
 
-	if (guard->leased && fcntl(binary->fd, F_GETLEASE) != F_RDLCK)
-		return true;
-	if (guard->inotify_fd >= 0 && read(guard->inotify_fd, event, sizeof(event)) > 0)
-		return true;
-	return !fstat(binary->fd, &status) && (status.st_size != binary->size ||
-					       status.st_mtim.tv_sec != binary->modified.tv_sec ||
-					       status.st_mtim.tv_nsec != binary->modified.tv_nsec);
+	if (guard->leased)
+		return fcntl(binary->fd, F_GETLEASE) != F_RDLCK || take_lease(binary) == -EAGAIN;
+	return (guard->inotify_fd >= 0 && read(guard->inotify_fd, event, sizeof(event)) > 0) ||
+	       has_new_stamp(binary);
 }
 
 enum binary_change binary_guard_check(const struct binary_guard *guard)
@@ -85,6 +98,38 @@ __u64 binary_guard_stamp(const struct binary_guard *guard)
 	vec_for(path, &guard->paths)
 		stamp = 31 * stamp + file_stamp(*path);
 	return stamp;
+}
+
+static unsigned long checksum(const struct binary *binary)
+{
+	unsigned char block[1 << 16];
+	unsigned long sum = 0;
+	ssize_t size;
+
+	for (off_t done = 0; (size = pread(binary->fd, block, sizeof(block), done)) > 0;
+	     done += size)
+		sum = crc32(sum, block, size);
+	return sum;
+}
+
+void binary_guard_pause(struct binary_guard *guard)
+{
+	guard->checksum = checksum(guard->binary);
+	binary_guard_release(guard);
+}
+
+int binary_guard_resume(struct binary_guard *guard)
+{
+	struct stat status;
+	int err = take_lease(guard->binary);
+
+	if (err)
+		return err;
+	guard->leased = true;
+	if (fstat(guard->binary->fd, &status) || status.st_size != guard->binary->size ||
+	    checksum(guard->binary) != guard->checksum)
+		return -ESTALE;
+	return 0;
 }
 
 void binary_guard_release(struct binary_guard *guard)

@@ -17,6 +17,16 @@ def slowdown_seconds(row: Row) -> tuple[float, float]:
     return cost, waited
 
 
+def keeper_of(m: Machine, pid: int | str) -> int:
+    found = m.sh(f"grep -hs '(bpfprof-keeper) . {pid} ' /proc/[0-9]*/stat; :")
+    return int(found.out.split()[0])
+
+
+def links_of(m: Machine, pid: int) -> set[str]:
+    """The ids of the links that the keeper of that bpfprof has."""
+    return set(m.sh(f"grep -hs link_id /proc/{keeper_of(m, pid)}/fdinfo/* | cut -f2").out.split())
+
+
 class Puppet:
     """`calls obey 100` from the copy `app`, which makes its calls when it is told to."""
 

@@ -3,9 +3,9 @@
 
 import pytest
 
-from jobs import begin, until
+from jobs import await_success, begin, until
 from rows import codes, counts, note_text, profile
-from uprobes import Puppet
+from uprobes import Puppet, links_of
 
 IDLERS_CALLS = 5000  # of calls.c
 
@@ -41,14 +41,20 @@ def test_where_another_process_runs_the_file_the_missed_children_are_counted(m, 
 
 def test_idle_descendants_add_no_link(m):
     """Every hit passes all the links on its instruction."""
-    links = "ls -l /proc/$PPID/fd | grep -c 'bpf.link'"
+    m.sh("cp $FIXTURES/calls app; mkfifo go")
+    m.put("script", """for n in $(seq 1000); do sleep 60 & all="$all $!"; done
+        ./app work 100; : >ready; read -r line <go; kill $all""")
+    job = begin(m, "-j uprobe profile ./app:work time -- sh script")
+    await_success(m, "[ -e ready ]")
+    assert len(links_of(m, job.pid)) == 1
+    m.sh("echo >go")
+    assert job.wait() == 0 and counts(job.rows()[0]) == (100, 100, {})
+
+
+def test_idle_descendants_that_run_the_file_cost_nothing(m):
     m.sh("cp $FIXTURES/calls app")
-    profile(m, f"./app:work time -- sh -c \"{links.replace('$', chr(92) + '$')}\"")
-    alone = m.read("out")
-    m.put("script", f"for n in $(seq 1000); do sleep 60 & all=\"$all $!\"; done\n"
-                    f"./app work 100; {links}; kill $all")
-    [row] = profile(m, "./app:work time -- sh script")
-    assert (counts(row), m.read("out")) == ((100, 100, {}), alone)
+    [row] = profile(m, ":work time -- ./app idlers 1000")
+    assert counts(row) == (IDLERS_CALLS, IDLERS_CALLS, {}) and "many_links" not in codes(row)
 
 
 def test_the_links_of_idle_descendants_are_noted_where_they_are_needed(m):

@@ -51,10 +51,31 @@ def test_reading_or_touching_the_file_changes_nothing(m):
     assert counts(row) == (1, 1, {}) and "file_changed" not in codes(row)
 
 
+@pytest.mark.on("host", "x86_64")
+@pytest.mark.parametrize("write", ["touch app", "cat $FIXTURES/price >app", ": >>app"])
+def test_a_writer_that_changes_nothing_costs_no_call(m, write):
+    [row] = profile(m, f"./app:price time -- sh -ec './app; {write}; ./app'")
+    assert counts(row) == (2, 2, {}) and "file_changed" not in codes(row)
+
+
+def test_a_library_that_was_touched_is_probed_again_and_the_gap_is_noted(m):
+    m.sh("cp $FIXTURES/price.so lib.so")
+    run = "LD_PRELOAD=./lib.so ./app"
+    [row] = profile(m, f"./lib.so:price_at_load time -- sh -ec '{run}; touch lib.so; {run}'")
+    assert counts(row) == (2, 2, {}) and "probed again" in note_text(row, "file_changed")
+
+
+def test_a_writer_that_will_not_wait_goes_through(m):
+    """truncate opens with O_NONBLOCK."""
+    [row] = profile(m, "./app:price time -- sh -ec './app; truncate -s 100 app'")
+    assert len(m.read_bytes("app")) == 100
+    assert "later calls are missing" in note_text(row, "file_changed")
+
+
 @pytest.mark.parametrize("command", ["profile", "trace"])
 def test_strict_allows_no_changed_file(m, command):
-    result = m.sh(f"bpfprof --strict uprobe {command} ./app:price time -- cp $FIXTURES/price app",
-                  check=False)
+    result = m.sh(f"bpfprof --strict uprobe {command} ./app:price time"
+                  " -- cp $FIXTURES/price_20 app", check=False)
     assert result.status == 1 and "--strict allows no gap" in result.err, result
 
 

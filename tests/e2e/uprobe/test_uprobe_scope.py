@@ -7,7 +7,7 @@ import pytest
 
 from jobs import await_success, begin
 from rows import codes, counts, json_lines, note_text, profile
-from uprobes import Puppet
+from uprobes import Puppet, keeper_of
 
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
 
@@ -69,7 +69,7 @@ def test_children_of_a_pid_are_probed_once_they_are_noticed(m):
     puppet.say("w")
     await_success(m, f"grep 'run_cnt.: *[1-9]' {job.name}.out")
     assert "late_attach" not in job.out()
-    pidfds = f"$(ls -l /proc/{job.pid}/fd | grep -c pidfd)"
+    pidfds = f"$(ls -l /proc/{keeper_of(m, job.pid)}/fd | grep -c pidfd)"
     watched = int(m.sh(f"echo {pidfds}").out)
     puppet.say("f")
     # Once it has noticed the child, bpfprof prints nothing until the probes are in place.
@@ -91,7 +91,9 @@ def test_command_survives_a_sigkill_of_bpfprof(m):
     job = begin(m, f"uprobe profile ./app:work time -- sh -c '{puppet.command}; echo $? >status'")
     puppet.answer()
     puppet.say("w")
+    keeper = keeper_of(m, job.pid)
     job.stop("KILL")
+    await_success(m, f"[ ! -e /proc/{keeper} ]")
     puppet.say("f")
     puppet.say("w")
     # It was probed when it took its copy of the code, so the probe's removal is a change.

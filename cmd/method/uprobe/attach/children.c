@@ -3,38 +3,46 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "method/uprobe/attach/scope.h"
-#include "method/uprobe/attach/scope_state.h"
+#include "method/uprobe/attach/monitor_state.h"
 
 /* Searching /proc for new children may take one part in this many of the time. */
 #define SEARCH_SHARE 10
 #define SEARCH_FREE_NS (2 * NS_PER_MS)
 
+/* It is new, or has run a new program. */
 static void on_process_held(void *context, pid_t pid)
 {
 	__u64 start_ns = clock_now_ns();
-	struct scope *scope = context;
-	AUTO_LOCK(&scope->lock);
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
+	struct member *member = family_find(&monitor->links.family, pid);
 
-	if (!scope->stopped && links_add_process(&scope->links, pid))
-		scope->held_ns += clock_now_ns() - start_ns;
+	if (monitor->stopped)
+		return;
+	if (member) {
+		member->may_exec_unseen = false;
+		links_update_member(&monitor->links, member);
+	} else {
+		links_add_process(&monitor->links, pid);
+	}
+	if (pid != monitor->root)
+		monitor->status->held_ns += clock_now_ns() - start_ns;
 }
 
-/* With the lock held. */
-static void forget_process(struct scope *scope, pid_t pid)
+static void forget_process(struct monitor *monitor, pid_t pid)
 {
-	struct member *member = family_find(&scope->links.family, pid);
+	struct member *member = family_find(&monitor->links.family, pid);
 
 	if (member)
-		family_remove(&scope->links.family, member);
+		family_remove(&monitor->links.family, member);
 }
 
 static void on_process_gone(void *context, pid_t pid)
 {
-	struct scope *scope = context;
-	AUTO_LOCK(&scope->lock);
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
 
-	forget_process(scope, pid);
+	forget_process(monitor, pid);
 }
 
 /*
@@ -42,91 +50,117 @@ static void on_process_gone(void *context, pid_t pid)
  */
 static void on_process_renewed(void *context, pid_t pid)
 {
-	struct scope *scope = context;
-	AUTO_LOCK(&scope->lock);
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
 
-	forget_process(scope, pid);
-	closer_wait(scope->uprobes->closer);
-	if (!scope->stopped)
-		links_add_process(&scope->links, pid);
+	forget_process(monitor, pid);
+	closer_wait(monitor->uprobes->closer);
+	if (!monitor->stopped)
+		links_add_process(&monitor->links, pid);
+}
+
+static __u64 forks_so_far(const struct monitor *monitor)
+{
+	return __atomic_load_n(&monitor->uprobes->skel->bss->forks, __ATOMIC_RELAXED);
 }
 
 static void list_members(void *context, struct pids *pids)
 {
-	struct scope *scope = context;
-	AUTO_LOCK(&scope->lock);
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
 
-	if (scope_forks(scope))
-		links_add_descendants(&scope->links);
-	vec_for(member, &scope->links.family.members)
-		*vec_push(pids) = member->pid;
+	if (forks_so_far(monitor))
+		links_add_descendants(&monitor->links);
+	family_list(&monitor->links.family, pids);
 }
 
-static void begin_searching(struct scope *scope)
-{
-	AUTO_LOCK(&scope->lock);
-
-	scope->uprobes->skel->bss->reports_forks = true;
-	links_add_descendants(&scope->links);
-	scope->late =
-		(struct late_children){ .searching = true, .forks_before = scope_forks(scope) };
-}
-
-int children_follow(struct scope *scope)
+/* A process in execve() holds a lock that PTRACE_SEIZE needs, so none may wait for us meanwhile. */
+static void start_follower(struct monitor *monitor)
 {
 	struct follower_hooks hooks = {
 		.list = list_members,
 		.present = on_process_held,
 		.renewed = on_process_renewed,
 		.gone = on_process_gone,
-		.context = scope,
+		.context = monitor,
 	};
-	int err = 0;
 
-	if (scope->follower || scope->late.searching)
-		return 0;
-	if (scope->uprobes->config->child)
-		err = follower_start(scope->root, &hooks, &scope->follower);
-	if (!scope->follower)
-		begin_searching(scope);
-	return err;
+	opens_hold_starts(monitor->opens, false);
+	pthread_mutex_unlock(&monitor->lock);
+	monitor->status->follow_err = follower_start(monitor->root, &hooks, &monitor->follower);
+	pthread_mutex_lock(&monitor->lock);
 }
 
-int children_search(struct scope *scope)
+void children_follow(struct monitor *monitor)
 {
-	struct late_children *late = &scope->late;
-	__u64 forks = scope_forks(scope);
+	struct child_search *search = &monitor->search;
+
+	if (monitor->follower || search->is_on)
+		return;
+	if (monitor->uprobes->config->child && !monitor->status->follow_err)
+		start_follower(monitor);
+	/* Some may have run a new program since they got their links. */
+	monitor->has_new_users = true;
+	if (monitor->follower)
+		return;
+	monitor->uprobes->skel->bss->reports_forks = true;
+	links_add_descendants(&monitor->links);
+	search->is_on = true;
+	search->forks = forks_so_far(monitor);
+	/* One that was forked during that search is missing from the count of forks. */
+	monitor->status->late += links_add_descendants(&monitor->links);
+}
+
+static void account(struct monitor *monitor, __u64 forks, size_t found)
+{
+	struct child_search *search = &monitor->search;
+
+	search->unfound += (__s64)(forks - search->forks) - (__s64)found;
+	search->forks = forks;
+	monitor->status->late += found;
+	monitor->status->missed += MAX(search->unfound, 0);
+	search->unfound = MIN(search->unfound, 0);
+}
+
+void children_count_missed(struct monitor *monitor)
+{
+	if (monitor->search.is_on)
+		account(monitor, forks_so_far(monitor), 0);
+}
+
+void children_let_go(struct monitor *monitor)
+{
+	struct follower *follower = take_ptr(monitor->follower);
+
+	children_count_missed(monitor);
+	monitor->search = (struct child_search){};
+	monitor->uprobes->skel->bss->reports_forks = false;
+	if (!follower)
+		return;
+	pthread_mutex_unlock(&monitor->lock);
+	follower_free(follower);
+	pthread_mutex_lock(&monitor->lock);
+}
+
+int children_search(struct monitor *monitor, bool now)
+{
+	struct child_search *search = &monitor->search;
+	__u64 execs = __atomic_load_n(&monitor->uprobes->skel->bss->execs, __ATOMIC_RELAXED);
+	__u64 forks = forks_so_far(monitor);
 	__u64 start_ns = clock_now_ns();
 	__u64 spent_ns;
 
-	if (!late->searching || forks == late->forks_searched)
+	if (!search->is_on || (forks == search->forks && execs == search->execs))
 		return MONITOR_PERIOD_MS;
-	if (start_ns < late->next_search_ns)
-		return (int)MIN((late->next_search_ns - start_ns) / NS_PER_MS + 1,
-				MONITOR_PERIOD_MS);
-	late->found += links_add_descendants(&scope->links);
-	late->forks_searched = forks;
+	if (!now && start_ns < search->next_ns)
+		return (int)MIN((search->next_ns - start_ns) / NS_PER_MS + 1, MONITOR_PERIOD_MS);
+	vec_for(member, &monitor->links.family.members) {
+		if (execs != search->execs)
+			links_update_member(&monitor->links, member);
+	}
+	search->execs = execs;
+	account(monitor, forks, links_add_descendants(&monitor->links));
 	spent_ns = clock_now_ns() - start_ns;
-	late->next_search_ns = spent_ns < SEARCH_FREE_NS ? 0 : start_ns + SEARCH_SHARE * spent_ns;
+	search->next_ns = spent_ns < SEARCH_FREE_NS ? 0 : start_ns + SEARCH_SHARE * spent_ns;
 	return MONITOR_PERIOD_MS;
-}
-
-void children_add_notes(const struct scope *scope, struct notes *notes)
-{
-	const struct late_children *late = &scope->late;
-	__u64 forks = MAX(late->forks_searched, late->forks_before) - late->forks_before;
-	const char *remedy = scope->uprobes->config->child
-				     ? "allow ptrace, or use 'pid all'"
-				     : "use 'pid all', or start the program as COMMAND";
-
-	if (late->found)
-		notes_add(
-			notes, NOTE_LATE_ATTACH,
-			"%zu process%s forked during the run and probed only once noticed, so early calls may be missing; %s",
-			late->found, late->found == 1 ? " was" : "es were", remedy);
-	if (late->searching && forks > late->found)
-		notes_add(
-			notes, NOTE_MISSED_PROCESS,
-			"%llu process%s ended before being probed, so all calls there are missing; %s",
-			forks - late->found, forks - late->found == 1 ? "" : "es", remedy);
 }

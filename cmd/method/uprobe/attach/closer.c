@@ -2,6 +2,7 @@
 #include "method/uprobe/attach/closer.h"
 
 #include "base/thread.h"
+#include "method/uprobe/attach/detached.h"
 
 /* A link keeps its breakpoints until a worker is free for it. */
 #define MAX_WORKERS 256
@@ -13,6 +14,7 @@ struct closer {
 	struct fds queue;
 	VEC(pthread_t) workers;
 	size_t busy;
+	size_t *shared_backlog; /* or NULL */
 	bool ending;
 };
 
@@ -26,6 +28,23 @@ struct closer *closer_new(void)
 	return closer;
 }
 
+void closer_share_backlog(struct closer *closer, size_t *backlog)
+{
+	closer->shared_backlog = backlog;
+}
+
+static void update_backlog(const struct closer *closer)
+{
+	if (closer->shared_backlog)
+		__atomic_store_n(closer->shared_backlog, closer->queue.count + closer->busy,
+				 __ATOMIC_RELAXED);
+}
+
+static int close_one(void *fd)
+{
+	return close(*(int *)fd);
+}
+
 /* With the lock held, which it lets go of meanwhile. */
 static void close_next(struct closer *closer)
 {
@@ -33,9 +52,10 @@ static void close_next(struct closer *closer)
 
 	closer->busy++;
 	pthread_mutex_unlock(&closer->lock);
-	close(fd);
+	detached_call(close_one, &fd);
 	pthread_mutex_lock(&closer->lock);
 	closer->busy--;
+	update_backlog(closer);
 	pthread_cond_broadcast(&closer->closed);
 }
 
@@ -71,6 +91,7 @@ void closer_take(struct closer *closer, struct fds *fds)
 		*vec_push(&closer->queue) = *fd;
 		pthread_cond_signal(&closer->changed);
 	}
+	update_backlog(closer);
 	add_workers(closer);
 	pthread_mutex_unlock(&closer->lock);
 	vec_free(fds);

@@ -22,6 +22,8 @@ struct closer *closer_new(void);
 void closer_take(struct closer *closer, struct fds *fds);
 /* How many are not closed yet. */
 size_t closer_backlog(struct closer *closer);
+/* Keeps that number there too, for another process. Call it first. */
+void closer_share_backlog(struct closer *closer, size_t *backlog);
 /* Both wait until all are closed. */
 void closer_wait(struct closer *closer);
 void closer_free(struct closer *closer);

@@ -4,11 +4,9 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <poll.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "target/func/process_files.h"
 #include "uprobe_abi.h"
 #include "uprobe.skel.h"
 
@@ -31,9 +29,10 @@ int family_add(struct family *family, pid_t pid, struct member **member)
 	if (bpf_map_update_elem(bpf_map__fd(family->skel->maps.members), &pid, &present, BPF_ANY))
 		return -errno;
 	*member = vec_push(&family->members);
-	family->most_members = MAX(family->most_members, family->members.count);
-	**member = (struct member){ pid, take_fd(pidfd),
-				    xcalloc(family->bundle_count, sizeof(struct fds)) };
+	**member = (struct member){ .pid = pid,
+				    .pidfd = take_fd(pidfd),
+				    .links = xcalloc(family->bundle_count, sizeof(struct fds)),
+				    .is_linked = xcalloc(family->file_count, sizeof(bool)) };
 	return 0;
 }
 
@@ -44,6 +43,7 @@ void family_remove(struct family *family, struct member *member)
 	for (size_t i = 0; i < family->bundle_count; i++)
 		closer_take(family->closer, &member->links[i]);
 	free(member->links);
+	free(member->is_linked);
 	*member = family->members.items[--family->members.count];
 }
 
@@ -69,10 +69,16 @@ void family_clear(struct family *family)
 	vec_free(&family->members);
 }
 
-/* A daemon has left its parent, so only the probes know that it is a descendant. */
-static void mark_offspring(const struct family *family, struct processes *all)
+void family_list(const struct family *family, struct pids *members)
 {
-	int map_fd = bpf_map__fd(family->skel->maps.offspring);
+	vec_for(member, &family->members)
+		*vec_push(members) = member->pid;
+}
+
+/* A daemon has left its parent, so only the probes know that it is a descendant. */
+static void mark_offspring(const struct uprobe_bpf *skel, struct processes *all)
+{
+	int map_fd = bpf_map__fd(skel->maps.offspring);
 	__u64 task;
 
 	/* The walk starts again when its key is deleted, which must not keep it going for ever. */
@@ -86,43 +92,15 @@ static void mark_offspring(const struct family *family, struct processes *all)
 	}
 }
 
-int family_survey(const struct family *family, struct processes *all)
+int family_mark(const struct uprobe_bpf *skel, const struct pids *members, struct processes *all)
 {
 	int err = processes_list(all);
 
-	vec_for(member, &family->members)
-		processes_mark(all, member->pid);
-	mark_offspring(family, all);
-	processes_mark_descendants(all);
+	vec_for(pid, members)
+		processes_mark(all, *pid);
+	mark_offspring(skel, all);
+	processes_mark_descendants_but(all, (pid_t)skel->rodata->own_pid);
 	return err;
-}
-
-/* Where a process is hidden from us, a program is taken to be ours, and a library to be shared. */
-static bool may_run(pid_t pid, const struct binary *binary)
-{
-	AUTO(mappings_clear) struct mappings mappings = {};
-	AUTO_FREE char *path = xasprintf("/proc/%d/exe", pid);
-	struct stat status;
-	int err;
-
-	if (!binary->is_library)
-		return !stat(path, &status) && status.st_dev == binary->dev &&
-		       status.st_ino == binary->inode;
-	err = process_read_mappings(pid, &mappings);
-	vec_for(mapping, &mappings) {
-		if (mapping->inode == binary->inode)
-			return true;
-	}
-	return err && err != -ESRCH;
-}
-
-bool family_is_sole_user(const struct processes *all, const struct binary *binary)
-{
-	vec_for(process, all) {
-		if (!process->marked && may_run(process->pid, binary))
-			return false;
-	}
-	return true;
 }
 
 /* From inside a pid namespace, BPF gives no pid for a process in one further in. */

@@ -7,7 +7,6 @@
 
 #include "method/uprobe/attach/closer.h"
 #include "host/processes.h"
-#include "target/func/binary.h"
 
 struct uprobe_bpf;
 
@@ -15,14 +14,16 @@ struct member {
 	pid_t pid;
 	int pidfd;
 	struct fds *links; /* by bundle: those that are tied to this process */
+	bool *is_linked; /* by file */
+	bool may_exec_unseen; /* and no note would say that it was probed late */
 };
 
 struct family {
 	struct uprobe_bpf *skel;
 	struct closer *closer;
 	size_t bundle_count;
+	size_t file_count;
 	VEC(struct member) members;
-	size_t most_members;
 };
 
 struct member *family_find(const struct family *family, pid_t pid);
@@ -32,12 +33,11 @@ int family_add(struct family *family, pid_t pid, struct member **member);
 void family_remove(struct family *family, struct member *member);
 void family_remove_ended(struct family *family);
 void family_clear(struct family *family);
+void family_list(const struct family *family, struct pids *members);
 
 /* Lists every process, and marks those of the family, whether they are members yet or not. */
-int family_survey(const struct family *family, struct processes *all);
-/* After a survey: whether the family has the file to itself, as far as can be seen. */
-bool family_is_sole_user(const struct processes *all, const struct binary *binary);
-/* After a survey: whether the probes can tell each of its processes by pid. */
+int family_mark(const struct uprobe_bpf *skel, const struct pids *members, struct processes *all);
+/* After that: whether the probes can tell each of its processes by pid. */
 bool family_is_recognisable(const struct processes *all);
-/* After a survey: the CPU time of its processes, and of those that they have waited for. */
+/* After that: the CPU time of its processes, and of those that they have waited for. */
 __u64 family_cpu_ns(const struct processes *all);

@@ -40,8 +40,9 @@ static void on_exec(const struct follower_hooks *hooks, pid_t pid)
 	/* The kernel then takes no request for the pid until this stop has been collected. */
 	waitid(P_PID, pid, &info, WSTOPPED | WNOHANG | TRACEES);
 	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid) || (pid_t)former_tid == pid)
-		return;
-	hooks->renewed(hooks->context, pid);
+		hooks->present(hooks->context, pid);
+	else
+		hooks->renewed(hooks->context, pid);
 }
 
 static void on_stop(const struct follower_hooks *hooks, pid_t tid, int status)

@@ -12,7 +12,8 @@
 struct follower_hooks {
 	/* Appends the processes that there are already. It is asked again until none is new. */
 	void (*list)(void *context, struct pids *pids);
-	/* The process is stopped. It may have been reported before. */
+	/* The process is stopped. It is reported again after each exec, and maybe at other times.
+	 */
 	void (*present)(void *context, pid_t pid);
 	/* The process is stopped, and another of its threads has taken the first one's place. */
 	void (*renewed)(void *context, pid_t pid);

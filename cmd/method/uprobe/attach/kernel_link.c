@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "method/trials.h"
+#include "method/uprobe/attach/detached.h"
 #include "perf/counters.h"
 #include "target/prog/select.h"
 
@@ -96,26 +97,43 @@ static int link_classic(const struct uprobe_request *request, int pmu, size_t in
 	return bpf_link_create(request->prog_fd, event_fd, BPF_PERF_EVENT, &options);
 }
 
-static int keep(struct fds *links, int fd)
+struct link_job {
+	const struct uprobe_request *request;
+	int pmu;
+	int *fds;
+	size_t wanted;
+	size_t made;
+};
+
+static int make_links(void *context)
 {
-	if (fd < 0)
-		return fd;
-	*vec_push(links) = fd;
+	struct link_job *job = context;
+	const struct uprobe_request *request = job->request;
+
+	while (job->made < job->wanted) {
+		int fd = request->kind == UPROBE_MULTI ? link_multi(request)
+						       : link_classic(request, job->pmu, job->made);
+
+		if (fd < 0)
+			return fd;
+		job->fds[job->made++] = fd;
+	}
 	return 0;
 }
 
 int uprobe_attach(const struct uprobe_request *request, struct fds *links)
 {
-	int err = 0;
-	int pmu;
+	bool is_multi = request->kind == UPROBE_MULTI;
+	size_t wanted = is_multi ? 1 : request->count;
+	AUTO_FREE int *fds = xcalloc(wanted, sizeof(*fds));
+	struct link_job job = { request, is_multi ? 0 : classic_pmu(), fds, wanted, 0 };
+	int err;
 
 	if (!request->count)
 		return 0;
-	if (request->kind == UPROBE_MULTI)
-		return keep(links, link_multi(request));
-	pmu = classic_pmu();
-	for (size_t i = 0; !err && i < request->count; i++)
-		err = keep(links, pmu < 0 ? pmu : link_classic(request, pmu, i));
+	err = job.pmu < 0 ? job.pmu : detached_call(make_links, &job);
+	for (size_t i = 0; i < job.made; i++)
+		*vec_push(links) = fds[i];
 	return err;
 }
 

@@ -2,26 +2,33 @@
 #include "method/uprobe/attach/links.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
+#include "method/uprobe/attach/file_users.h"
 #include "uprobe.skel.h"
 
-void links_init(struct links *links, struct uprobes *uprobes)
+void links_init(struct links *links, struct uprobes *uprobes, struct scope_status *status)
 {
 	*links = (struct links){
 		.uprobes = uprobes,
-		.family = { uprobes->skel, uprobes->closer,
-			    .bundle_count = uprobes->bundles.count },
+		.status = status,
+		.family = { uprobes->skel, uprobes->closer, .bundle_count = uprobes->bundles.count,
+			    .file_count = uprobes->ranges.count },
 		.untied = xcalloc(uprobes->bundles.count, sizeof(*links->untied)),
+		.picks = xcalloc(uprobes->bundles.count, sizeof(*links->picks)),
 	};
-	vec_for(range, &uprobes->ranges)
+	for (size_t i = 0; i < uprobes->ranges.count; i++)
 		*vec_push(&links->files) =
-			(struct probed_file){ .range = range, .guard.inotify_fd = -1 };
+			(struct probed_file){ .range = &uprobes->ranges.items[i],
+					      .binary = uprobes->ranges.items[i].binary,
+					      .status = &status->files[i],
+					      .guard.inotify_fd = -1 };
 }
 
 const struct probed_file *links_find(const struct links *links, enum linking linking)
 {
 	vec_for(file, &links->files) {
-		if (file->linking == linking)
+		if (file->status->linking == linking)
 			return file;
 	}
 	return NULL;
@@ -29,20 +36,57 @@ const struct probed_file *links_find(const struct links *links, enum linking lin
 
 #define for_each_bundle(bundle, links, file)                                            \
 	for (size_t bundle = 0; (bundle) < (links)->uprobes->bundles.count; (bundle)++) \
-		if ((links)->uprobes->bundles.items[bundle].binary == (file)->range->binary)
+		if ((links)->uprobes->bundles.items[bundle].binary == (file)->binary)
 
 static int attach_bundle(const struct links *links, size_t bundle, __u32 whose, struct fds *fds)
 {
 	return uprobes_attach(links->uprobes, &links->uprobes->bundles.items[bundle], whose, fds);
 }
 
+static bool *is_linked(const struct links *links, const struct member *member,
+		       const struct probed_file *file)
+{
+	return &member->is_linked[file - links->files.items];
+}
+
 static void close_member(struct links *links, const struct member *member,
 			 const struct probed_file *file)
 {
+	*is_linked(links, member, file) = false;
 	for_each_bundle(bundle, links, file)
 		closer_take(links->uprobes->closer, &member->links[bundle]);
 }
 
+static void close_untied(struct links *links, const struct probed_file *file)
+{
+	for_each_bundle(bundle, links, file)
+		closer_take(links->uprobes->closer, &links->untied[bundle]);
+}
+
+static void count_failure(struct links *links, int err)
+{
+	if (err && err != -ESRCH) {
+		links->status->failed++;
+		links->status->failed_err = err;
+	}
+}
+
+/*
+ * A link puts breakpoints into the process's mappings even if it only reads them, as git does. Any
+ * process can load a library at any time, but a program takes an exec.
+ */
+static bool needs_link(const struct member *member, const struct probed_file *file)
+{
+	vec_for(reader, &file->readers) {
+		if (reader->pid == member->pid)
+			return false;
+	}
+	return file->binary->is_library || (member->may_exec_unseen && !file->status->is_marked) ||
+	       pids_have(&file->starting, member->pid) ||
+	       file_run_by(member->pid, file->binary) != USE_NONE;
+}
+
+/* A member that fails stays linked in name, so that it is not tried and counted again. */
 static int attach_member(struct links *links, const struct member *member,
 			 const struct probed_file *file)
 {
@@ -52,49 +96,61 @@ static int attach_member(struct links *links, const struct member *member,
 		err ?: attach_bundle(links, bundle, member->pid, &member->links[bundle]);
 	if (err)
 		close_member(links, member, file);
+	*is_linked(links, member, file) = true;
+	count_failure(links, err);
 	return err;
 }
 
-static int attach_untied(struct links *links, const struct probed_file *file, size_t bundle)
+static int attach_untied(struct links *links, size_t bundle)
 {
-	return attach_bundle(links, bundle, file->linking == LINKS_FAMILY ? COOKIE_FAMILY : 0,
+	return attach_bundle(links, bundle,
+			     links->uprobes->skel->rodata->has_family ? COOKIE_FAMILY : 0,
 			     &links->untied[bundle]);
 }
 
-static void count_failure(struct links *links, int err)
+void links_list_linked(const struct links *links, struct pids *pids)
 {
-	if (err && err != -ESRCH) {
-		links->failed++;
-		links->failed_err = err;
+	vec_for(member, &links->family.members) {
+		if (memchr(member->is_linked, true, links->files.count))
+			*vec_push(pids) = member->pid;
 	}
 }
 
-static int attach_members(struct links *links, struct probed_file *file)
+static void count_linked(struct links *links)
 {
-	struct point *points = &links->uprobes->points[file->range->first];
+	struct pids pids = {};
+
+	links_list_linked(links, &pids);
+	links->status->most_linked = MAX(links->status->most_linked, pids.count);
+	vec_free(&pids);
+}
+
+static int attach_members(struct links *links, const struct probed_file *file)
+{
 	int first_err = 0;
 
-	file->linking = LINKS_EACH;
-	for (size_t i = 0; i < file->range->count; i++)
-		points[i].flags |= POINT_CROWDED;
 	vec_for(member, &links->family.members) {
-		int err = attach_member(links, member, file);
+		int err = needs_link(member, file) ? attach_member(links, member, file) : 0;
 
-		count_failure(links, err);
 		if (member == links->family.members.items)
 			first_err = err;
 	}
+	count_linked(links);
 	return first_err;
 }
 
 int links_attach_file(struct links *links, struct probed_file *file, enum linking linking)
 {
+	struct point *points = &links->uprobes->points[file->range->first];
 	int err = 0;
 
+	file->status->linking = linking;
+	for (size_t i = 0; i < file->range->count; i++)
+		points[i].flags = (points[i].flags & ~POINT_CROWDED) |
+				  (linking == LINKS_EACH ? POINT_CROWDED : 0);
 	if (linking == LINKS_EACH)
 		return attach_members(links, file);
-	file->linking = linking;
-	for_each_bundle(bundle, links, file) err = err ?: attach_untied(links, file, bundle);
+	for_each_bundle(bundle, links, file) err = err ?: attach_untied(links, bundle);
 	return err;
 }
 
@@ -105,6 +161,17 @@ static void move_fds(struct fds *into, struct fds *from)
 	vec_free(from);
 }
 
+static void set_bundle(struct links *links, size_t bundle, const struct point_range *points)
+{
+	__u32 *picks = xcalloc(points->count, sizeof(*picks));
+
+	for (size_t i = 0; i < points->count; i++)
+		picks[i] = point_range_at(points, i);
+	free(links->picks[bundle]);
+	links->uprobes->bundles.items[bundle] = *points;
+	links->uprobes->bundles.items[bundle].picks = links->picks[bundle] = picks;
+}
+
 int links_replace(struct links *links, size_t bundle, const struct point_range *points)
 {
 	struct uprobes *uprobes = links->uprobes;
@@ -112,17 +179,17 @@ int links_replace(struct links *links, size_t bundle, const struct point_range *
 	struct fds old = {};
 	int err = 0;
 
-	while (file->range->binary != points->binary)
+	while (file->binary != points->binary)
 		file++;
-	uprobes->bundles.items[bundle] = *points;
+	set_bundle(links, bundle, points);
 	move_fds(&old, &links->untied[bundle]);
-	if (file->linking == LINKS_FAMILY || file->linking == LINKS_EVERYBODY)
-		err = attach_untied(links, file, bundle);
+	if (file->status->linking == LINKS_UNTIED)
+		err = attach_untied(links, bundle);
 	vec_for(member, &links->family.members) {
 		int result = 0;
 
 		move_fds(&old, &member->links[bundle]);
-		if (file->linking == LINKS_EACH)
+		if (*is_linked(links, member, file))
 			result = attach_bundle(links, bundle, member->pid, &member->links[bundle]);
 		err = result == -ESRCH ? err : result ?: err;
 	}
@@ -132,29 +199,45 @@ int links_replace(struct links *links, size_t bundle, const struct point_range *
 	return err;
 }
 
+int links_update_member(struct links *links, const struct member *member)
+{
+	int err = 0;
+
+	vec_for(file, &links->files) {
+		if (file->status->linking != LINKS_EACH ||
+		    needs_link(member, file) == *is_linked(links, member, file))
+			continue;
+		if (*is_linked(links, member, file)) {
+			close_member(links, member, file);
+			closer_wait(links->uprobes->closer);
+		} else {
+			err = attach_member(links, member, file) ?: err;
+			count_linked(links);
+		}
+	}
+	return err;
+}
+
 /* It is a member even if its probes fail, so that its children are still found. */
 bool links_add_process(struct links *links, pid_t pid)
 {
 	struct member *member = NULL;
-	int err;
 
 	if (family_find(&links->family, pid))
 		return false;
-	err = family_add(&links->family, pid, &member);
-	vec_for(file, &links->files) {
-		if (!err && file->linking == LINKS_EACH)
-			err = attach_member(links, member, file);
-	}
-	count_failure(links, err);
-	return member && err != -ESRCH;
+	count_failure(links, family_add(&links->family, pid, &member));
+	return member && links_update_member(links, member) != -ESRCH;
 }
 
 size_t links_add_descendants(struct links *links)
 {
 	AUTO(processes_clear) struct processes all = {};
+	struct pids members = {};
 	size_t added = 0;
 
-	family_survey(&links->family, &all);
+	family_list(&links->family, &members);
+	family_mark(links->uprobes->skel, &members, &all);
+	vec_free(&members);
 	vec_for(process, &all) {
 		struct process now;
 
@@ -166,53 +249,47 @@ size_t links_add_descendants(struct links *links)
 	return added;
 }
 
-void links_begin_handover(struct links *links)
+void links_begin_handover(struct links *links, enum linking linking)
 {
-	links->uprobes->skel->bss->handing_over = true;
-	vec_for(file, &links->files) {
-		if (file->linking == LINKS_FAMILY)
-			attach_members(links, file);
+	links->uprobes->skel->bss->handover =
+		++links->handovers * 2 + (linking == LINKS_UNTIED ? HANDOVER_UNTIES : 0);
+}
+
+static void close_unwanted(struct links *links, const struct probed_file *file)
+{
+	if (file->status->linking != LINKS_UNTIED)
+		close_untied(links, file);
+	vec_for(member, &links->family.members) {
+		if (file->status->linking != LINKS_EACH)
+			close_member(links, member, file);
 	}
 }
 
 void links_end_handover(struct links *links)
 {
-	for (size_t bundle = 0; bundle < links->uprobes->bundles.count; bundle++)
-		closer_take(links->uprobes->closer, &links->untied[bundle]);
+	vec_for(file, &links->files)
+		close_unwanted(links, file);
+	closer_wait(links->uprobes->closer);
+	links->uprobes->skel->bss->handover = 0;
 }
 
 static void close_file(struct links *links, struct probed_file *file)
 {
-	file->linking = LINKS_NONE;
-	for_each_bundle(bundle, links, file)
-		closer_take(links->uprobes->closer, &links->untied[bundle]);
-	vec_for(member, &links->family.members)
-		close_member(links, member, file);
+	file->wants_links = false;
+	file->status->linking = LINKS_NONE;
+	close_unwanted(links, file);
+	closer_take(links->uprobes->closer, &links->uprobes->trial_links);
 }
 
 /* The kernel remembers a probed instruction, for every tracer, until its last link is gone. */
 void links_drop_file(struct links *links, struct probed_file *file)
 {
 	close_file(links, file);
-	closer_take(links->uprobes->closer, &links->uprobes->trial_links);
 	closer_wait(links->uprobes->closer);
-	binary_guard_release(&file->guard);
 }
 
 void links_close(struct links *links)
 {
 	vec_for(file, &links->files)
 		close_file(links, file);
-	closer_take(links->uprobes->closer, &links->uprobes->trial_links);
-}
-
-void links_clear(struct links *links)
-{
-	links_close(links);
-	family_clear(&links->family);
-	closer_wait(links->uprobes->closer);
-	vec_for(file, &links->files)
-		binary_guard_clear(&file->guard);
-	vec_free(&links->files);
-	free(links->untied);
 }

@@ -2,92 +2,117 @@
 #include "method/uprobe/attach/scope.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <poll.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/waits.h"
 #include "host/job_control.h"
-#include "method/uprobe/attach/scope_state.h"
+#include "method/uprobe/attach/family.h"
+#include "method/uprobe/attach/mapping_watch.h"
+#include "method/uprobe/attach/monitor.h"
+#include "uprobe.skel.h"
 
-/* A family that forks all the time never stands still. The probes follow it from there on. */
-#define FIRST_SEARCHES 3
+struct scope {
+	struct uprobes *uprobes;
+	pid_t root; /* 0 for `pid all` */
+	struct keeper keeper;
+	struct scope_status *status;
+	struct file_status *logged; /* by file */
+	size_t file_count;
+	struct mapping_watch *watch; /* or NULL */
+	int job_control_fd;
+	bool has_lost_keeper;
+	__u64 started_ns;
+	__u64 start_cpu_ns;
+};
 
-static int guard_files(struct scope *scope)
+static __s64 ask(struct scope *scope, keeper_request *request, struct pids *answer)
 {
-	vec_for(file, &scope->links.files) {
-		const struct binary *binary = file->range->binary;
+	return keeper_call(&scope->keeper, request, NULL, 0, answer);
+}
 
-		binary_guard_open(&file->guard, binary, scope->uprobes->config->pid,
-				  scope->monitor_tid);
-		if (!file->guard.leased)
-			log_debug("%s gives no lease, so a write is seen only afterwards",
-				  binary->path);
-		if (binary_guard_check(&file->guard) == BINARY_WRITTEN)
-			return log_err(
-				-ETXTBSY,
-				"%s changed while it was being read; try again when it is complete",
-				binary->path);
-	}
+static const struct binary *binary_at(const struct scope *scope, size_t file)
+{
+	return scope->uprobes->ranges.items[file].binary;
+}
+
+static size_t status_bytes(const struct scope *scope)
+{
+	return sizeof(*scope->status) + scope->file_count * sizeof(*scope->status->files);
+}
+
+static int start_keeper(struct scope *scope)
+{
+	struct uprobes *uprobes = scope->uprobes;
+	struct monitor_setup setup = { .uprobes = uprobes, .root = scope->root };
+	struct fds kept = {};
+	int err;
+
+	setup.status = mmap(NULL, status_bytes(scope), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (setup.status == MAP_FAILED)
+		return -errno;
+	scope->status = setup.status;
+	monitor_list_fds(uprobes, &kept);
+	err = keeper_start(&scope->keeper, &kept, monitor_run, &setup);
+	vec_free(&kept);
+	if (err)
+		return err;
+	/* They have to be gone before a writer is let in, so the keeper's copies are the last. */
+	vec_for(fd, &uprobes->trial_links)
+		close(*fd);
+	vec_free(&uprobes->trial_links);
 	return 0;
-}
-
-static int gather_family(struct scope *scope, struct processes *all)
-{
-	struct member *root;
-	int err = family_add(&scope->links.family, scope->root, &root);
-
-	for (int i = 0; !err && scope->uprobes->config->pid && i < FIRST_SEARCHES; i++) {
-		if (!links_add_descendants(&scope->links))
-			break;
-	}
-	return err ?: family_survey(&scope->links.family, all);
-}
-
-/* The kernel's return probe would be as dangerous to an outsider, who has not agreed to it. */
-static enum linking choose_linking(const struct scope *scope, const struct processes *all,
-				   const struct binary *binary)
-{
-	if (!scope->root)
-		return LINKS_EVERYBODY;
-	if (uprobes_any_point_has(scope->uprobes, POINT_FAST) || !family_is_recognisable(all) ||
-	    !family_is_sole_user(all, binary))
-		return LINKS_EACH;
-	return LINKS_FAMILY;
 }
 
 static int refuse_attach(const struct scope *scope, int err)
 {
 	AUTO_FREE char *why = uprobes_explain(scope->uprobes, err);
 
+	for (size_t i = 0; scope->status && i < scope->file_count; i++) {
+		if (scope->status->files[i].change == BINARY_WRITTEN)
+			return log_err(
+				err,
+				"%s changed while it was being read; try again when it is complete",
+				binary_at(scope, i)->path);
+	}
 	if (scope->root)
 		return log_err(err, "cannot probe pid %d: %s", scope->root, why);
 	return log_err(err, "cannot attach the probes: %s", why);
 }
 
-static int attach_files(struct scope *scope)
+static void watch_unmarked_files(struct scope *scope)
 {
-	AUTO(processes_clear) struct processes all = {};
-	AUTO_LOCK(&scope->lock);
-	int err = guard_files(scope);
-
-	if (err)
-		return err;
-	err = scope->root ? gather_family(scope, &all) : 0;
-	vec_for(file, &scope->links.files) {
-		enum linking linking = choose_linking(scope, &all, file->range->binary);
-
-		log_debug("%s gets %s", file->range->binary->path,
-			  linking == LINKS_EACH ? "a link for each process" : "one link");
-		err = err ?: links_attach_file(&scope->links, file, linking);
+	for (size_t i = 0; !scope->root && i < scope->file_count; i++) {
+		if (scope->status->files[i].is_marked)
+			continue;
+		scope->watch = scope->watch ?: mapping_watch_new(scope->uprobes);
+		if (scope->watch)
+			mapping_watch_add(scope->watch, &scope->uprobes->ranges.items[i]);
+		else
+			log_warn(
+				"whoever maps %s to copy it will see its breakpoints, and cannot be named; allow perf_event_open(), or profile by 'pid'",
+				binary_at(scope, i)->path);
 	}
-	scope->uprobes->is_first_attach = false;
-	return err ? refuse_attach(scope, err) : 0;
 }
 
-static void wake_monitor(const struct scope *scope)
+static int open_waits(struct scope *scope)
 {
-	pthread_kill(scope->monitor, SIGIO);
+	int waits_fd = scope->uprobes->method.fd;
+
+	if (scope->uprobes->config->child) {
+		scope->job_control_fd = job_control_defer();
+		if (scope->job_control_fd < 0)
+			return scope->job_control_fd;
+	}
+	watch_unmarked_files(scope);
+	if (waits_add(waits_fd, scope->job_control_fd) || waits_add(waits_fd, scope->keeper.fd) ||
+	    (scope->watch && waits_add(waits_fd, mapping_watch_fd(scope->watch))))
+		return -errno;
+	return 0;
 }
 
 int scope_open(struct uprobes *uprobes)
@@ -99,27 +124,35 @@ int scope_open(struct uprobes *uprobes)
 	uprobes->scope = scope;
 	scope->uprobes = uprobes;
 	scope->root = config->child ? config->child->pid : config->pid;
-	scope->sigio_fd = scope->job_control_fd = -1;
-	pthread_mutex_init(&scope->lock, NULL);
-	sem_init(&scope->monitor_ready, 0, 0);
-	links_init(&scope->links, uprobes);
+	scope->keeper.fd = scope->job_control_fd = -1;
+	scope->file_count = uprobes->ranges.count;
+	scope->logged = xcalloc(scope->file_count, sizeof(*scope->logged));
 	uprobes->skel->bss->held_pid = config->child ? scope->root : 0;
-	err = monitor_start(scope);
-	err = err ? refuse_attach(scope, err) : attach_files(scope);
+	err = start_keeper(scope) ?: (int)ask(scope, monitor_attach, NULL) ?: open_waits(scope);
+	uprobes->is_first_attach = false;
 	if (err)
-		return err;
-	if (links_find(&scope->links, LINKS_EACH))
-		err = children_follow(scope);
-	pthread_mutex_lock(&scope->lock);
-	scope->attached = true;
-	pthread_mutex_unlock(&scope->lock);
-	wake_monitor(scope);
-	if (!err || !config->child)
+		return refuse_attach(scope, err);
+	for (size_t i = 0; i < scope->file_count; i++)
+		log_debug("%s gets %s, and its opens are %s", binary_at(scope, i)->path,
+			  scope->status->files[i].linking == LINKS_EACH ? "a link for each process"
+									: "one link",
+			  scope->status->files[i].is_marked ? "held" : "not held");
+	if (!scope->status->follow_err)
 		return 0;
 	return step_down(
 		config,
 		"cannot trace %s (%s), so its children are probed only once they are noticed; allow ptrace, and run bpfprof under no other tracer",
-		config->child->path, strerror(-err));
+		config->child->path, strerror(-scope->status->follow_err));
+}
+
+/* Lists every process, and marks those of the family. */
+static void mark_family(struct scope *scope, struct processes *all)
+{
+	struct pids members = {};
+
+	ask(scope, monitor_list_members, &members);
+	family_mark(scope->uprobes->skel, &members, all);
+	vec_free(&members);
 }
 
 static __u64 cpu_ns_so_far(struct scope *scope)
@@ -129,30 +162,29 @@ static __u64 cpu_ns_so_far(struct scope *scope)
 
 	if (!scope->root)
 		return machine_busy_ns();
-	family_survey(&scope->links.family, &all);
+	mark_family(scope, &all);
 	return family_cpu_ns(&all) + (child ? child->cpu_ns : 0);
 }
 
 void scope_start(struct scope *scope)
 {
-	AUTO_LOCK(&scope->lock);
-
 	scope->started_ns = clock_now_ns();
 	scope->start_cpu_ns = scope->uprobes->config->child ? 0 : cpu_ns_so_far(scope);
-	scope->late.forks_before = scope->late.forks_searched;
-	scope->late.found = 0;
+	ask(scope, monitor_start, NULL);
 }
 
 __u64 scope_cpu_ns(struct scope *scope)
 {
-	AUTO_LOCK(&scope->lock);
+	__u64 cpu_ns = cpu_ns_so_far(scope);
 
-	return MAX(cpu_ns_so_far(scope), scope->start_cpu_ns) - scope->start_cpu_ns;
+	return MAX(cpu_ns, scope->start_cpu_ns) - scope->start_cpu_ns;
 }
 
-static char *describe_change(const struct scope *scope, const struct probed_file *file)
+/* NULL if its probes have missed nothing. */
+static char *describe_change(const struct scope *scope, size_t index,
+			     const struct file_status *file)
 {
-	const char *path = file->range->binary->path;
+	const char *path = binary_at(scope, index)->path;
 	double seconds =
 		(double)(MAX(file->changed_ns, scope->started_ns) - scope->started_ns) / NS_PER_S;
 
@@ -160,43 +192,112 @@ static char *describe_change(const struct scope *scope, const struct probed_file
 		return xasprintf(
 			"%s was opened for writing after %.1f s, so its probes were taken off; later calls are missing",
 			path, seconds);
+	if (file->change == BINARY_REPLACED)
+		return xasprintf(
+			"%s was replaced or removed after %.1f s; only processes that run the earlier file are in these figures",
+			path, seconds);
+	if (!file->unprobed_ns)
+		return NULL;
 	return xasprintf(
-		"%s was replaced or removed after %.1f s; only processes that run the earlier file are in these figures",
-		path, seconds);
+		"%s was opened for writing but not changed, so it is probed again; the calls of %.0f ms are missing",
+		path, (double)file->unprobed_ns / NS_PER_MS);
 }
 
-void scope_service(struct scope *scope)
+static void log_news(struct scope *scope, size_t index)
 {
-	struct notes news = {};
+	struct file_status now = scope->status->files[index];
+	struct file_status *logged = &scope->logged[index];
+	AUTO_FREE char *text = NULL;
 
-	/* The monitor must not wait for stderr. */
-	pthread_mutex_lock(&scope->lock);
-	vec_for(file, &scope->links.files) {
-		if (file->logged != file->change)
-			*vec_push(&news) = (struct note){ .text = describe_change(scope, file) };
-		file->logged = file->change;
+	if (now.change != logged->change || now.unprobed_ns != logged->unprobed_ns)
+		text = describe_change(scope, index, &now);
+	if (text)
+		log_warn("%s", text);
+	if (now.hidden_readers && !logged->hidden_readers)
+		log_warn(
+			"a process outside this pid namespace has opened %s, and sees breakpoints if it maps it; check any copy that it has made, and profile by 'pid'",
+			binary_at(scope, index)->path);
+	*logged = now;
+}
+
+static bool has_waiting_tracee(void *context)
+{
+	return ask(context, monitor_has_waiting_tracee, NULL) > 0;
+}
+
+int scope_check_keeper(struct scope *scope)
+{
+	struct pollfd socket = { scope->keeper.fd, POLLIN, 0 };
+
+	if (!scope->has_lost_keeper && poll(&socket, 1, 0) > 0) {
+		scope->has_lost_keeper = true;
+		log_error(
+			"%s (pid %d) was killed, and the probes went with it; end only bpfprof itself",
+			KEEPER_NAME, scope->keeper.pid);
 	}
-	pthread_mutex_unlock(&scope->lock);
-	vec_for(note, &news)
-		log_warn("%s", note->text);
-	notes_clear(&news);
+	return scope->has_lost_keeper ? -EPIPE : 0;
 }
 
-void scope_add_notes(struct scope *scope, struct notes *notes)
+int scope_service(struct scope *scope)
 {
-	AUTO_LOCK(&scope->lock);
+	struct pollfd job_control = { scope->job_control_fd, POLLIN, 0 };
 
-	children_add_notes(scope, notes);
-	if (scope->links.failed) {
-		AUTO_FREE char *why = uprobes_explain(scope->uprobes, scope->links.failed_err);
+	for (size_t i = 0; i < scope->file_count; i++)
+		log_news(scope, i);
+	if (scope->watch)
+		mapping_watch_service(scope->watch);
+	if (poll(&job_control, 1, 0) > 0)
+		job_control_stop_after(scope->root, has_waiting_tracee, scope);
+	return scope_check_keeper(scope);
+}
+
+static char *describe_remedy(const struct scope *scope)
+{
+	for (size_t i = 0; i < scope->file_count; i++) {
+		const struct file_status *file = &scope->status->files[i];
+
+		if (file->reader)
+			return xasprintf(
+				"%.*s (pid %d) read %s meanwhile, so profile at another time",
+				PROCESS_NAME_SIZE, file->reader_name, file->reader,
+				binary_at(scope, i)->path);
+	}
+	return xstrdup(scope->uprobes->config->child
+			       ? "allow ptrace, or use 'pid all'"
+			       : "use 'pid all', or start the program as COMMAND");
+}
+
+static void note_children(const struct scope *scope, struct notes *notes)
+{
+	AUTO_FREE char *remedy = describe_remedy(scope);
+	struct scope_status status = *scope->status;
+
+	if (status.late)
+		notes_add(
+			notes, NOTE_LATE_ATTACH,
+			"%llu process%s forked during the run and probed only once noticed, so early calls may be missing; %s",
+			status.late, status.late == 1 ? " was" : "es were", remedy);
+	if (status.missed)
+		notes_add(
+			notes, NOTE_MISSED_PROCESS,
+			"%llu process%s ended before being probed, so all calls there are missing; %s",
+			status.missed, status.missed == 1 ? "" : "es", remedy);
+	if (status.failed) {
+		AUTO_FREE char *why = uprobes_explain(scope->uprobes, status.failed_err);
 
 		notes_add(
 			notes, NOTE_MISSED_PROCESS,
 			"the calls of %zu child processes are missing, since they could not be probed: %s",
-			scope->links.failed, why);
+			status.failed, why);
 	}
-	vec_for(file, &scope->links.files) {
-		AUTO_FREE char *text = file->change ? describe_change(scope, file) : NULL;
+}
+
+void scope_add_notes(struct scope *scope, struct notes *notes)
+{
+	ask(scope, monitor_sync, NULL);
+	note_children(scope, notes);
+	for (size_t i = 0; i < scope->file_count; i++) {
+		AUTO_FREE char *text = describe_change(scope, i, &scope->status->files[i]);
 
 		if (text)
 			notes_add(notes, NOTE_FILE_CHANGED, "%s", text);
@@ -205,25 +306,38 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 
 int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points)
 {
-	AUTO_LOCK(&scope->lock);
+	size_t size = sizeof(struct replacement) + points->count * sizeof(__u32);
+	AUTO_FREE struct replacement *replacement = xcalloc(1, size);
 
-	return links_replace(&scope->links, bundle, points);
+	scope->uprobes->bundles.items[bundle] = *points;
+	replacement->bundle = bundle;
+	replacement->points = *points;
+	for (size_t i = 0; i < points->count; i++)
+		replacement->picks[i] = point_range_at(points, i);
+	return (int)keeper_call(&scope->keeper, monitor_replace, replacement, size, NULL);
+}
+
+size_t scope_backlog(const struct scope *scope)
+{
+	return closer_backlog(scope->uprobes->closer) +
+	       __atomic_load_n(&scope->status->backlog, __ATOMIC_RELAXED);
 }
 
 void scope_list_threads(struct scope *scope, struct pids *threads)
 {
-	AUTO_LOCK(&scope->lock);
+	struct pids members = {};
 
-	vec_for(member, &scope->links.family.members)
-		process_list_threads(member->pid, threads);
+	ask(scope, monitor_list_members, &members);
+	vec_for(pid, &members)
+		process_list_threads(*pid, threads);
+	vec_free(&members);
 }
 
 void scope_list_processes(struct scope *scope, struct pids *pids)
 {
 	AUTO(processes_clear) struct processes all = {};
-	AUTO_LOCK(&scope->lock);
 
-	family_survey(&scope->links.family, &all);
+	mark_family(scope, &all);
 	vec_for(process, &all) {
 		if (process->marked)
 			*vec_push(pids) = process->pid;
@@ -237,94 +351,74 @@ __u64 scope_forks(const struct scope *scope)
 
 size_t scope_list_linked(struct scope *scope, struct pids *pids)
 {
-	AUTO_LOCK(&scope->lock);
-
-	if (!links_find(&scope->links, LINKS_EACH))
-		return 0;
-	vec_for(member, &scope->links.family.members)
-		*vec_push(pids) = member->pid;
-	return scope->links.family.most_members;
+	for (size_t i = 0; i < scope->file_count; i++) {
+		if (scope->status->files[i].linking == LINKS_EACH) {
+			ask(scope, monitor_list_linked, pids);
+			break;
+		}
+	}
+	return scope->status->most_linked;
 }
 
 __u64 scope_held_ns(struct scope *scope)
 {
-	AUTO_LOCK(&scope->lock);
-
-	return scope->held_ns;
+	return scope->status->held_ns;
 }
 
 __u64 scope_change_stamp(struct scope *scope)
 {
 	AUTO_FREE char *program = xasprintf("/proc/%d/exe", scope->root);
-	AUTO_LOCK(&scope->lock);
 	bool changed = false;
-	__u64 stamp = 0;
 
-	vec_for(file, &scope->links.files) {
-		changed |= file->change != BINARY_SAME;
-		stamp = 31 * stamp + (file->change ? binary_guard_stamp(&file->guard) : 0);
-	}
+	for (size_t i = 0; i < scope->file_count; i++)
+		changed |= scope->status->files[i].change != BINARY_SAME;
+	if (!changed)
+		return 0;
 	/* The process itself runs a new build only after an exec. */
-	return changed ? (stamp + file_stamp(program)) * 2 + 1 : 0;
+	return ((__u64)ask(scope, monitor_stamp_files, NULL) + file_stamp(program)) * 2 + 1;
 }
 
-static struct probed_file *find_probed(const struct scope *scope, const struct binary *binary)
+static bool is_file(const struct scope *scope, size_t file, const struct binary *binary)
 {
-	vec_for(file, &scope->links.files) {
-		const struct binary *probed = file->range->binary;
+	const struct binary *probed = binary_at(scope, file);
 
-		if (file->linking &&
-		    (!binary || (probed->dev == binary->dev && probed->inode == binary->inode)))
-			return file;
-	}
-	return NULL;
+	return !binary || (probed->dev == binary->dev && probed->inode == binary->inode);
 }
 
 bool scope_probes_file(struct scope *scope, const struct binary *binary)
 {
-	AUTO_LOCK(&scope->lock);
-
-	return find_probed(scope, binary);
+	for (size_t i = 0; i < scope->file_count; i++) {
+		if (scope->status->files[i].linking && is_file(scope, i, binary))
+			return true;
+	}
+	return false;
 }
 
 void scope_drop_file(struct scope *scope, const struct binary *binary)
 {
-	AUTO_LOCK(&scope->lock);
-	struct probed_file *file = find_probed(scope, binary);
-
-	if (file)
-		links_drop_file(&scope->links, file);
+	for (size_t i = 0; i < scope->file_count; i++) {
+		if (is_file(scope, i, binary))
+			keeper_call(&scope->keeper, monitor_drop_file, &i, sizeof(i), NULL);
+	}
 }
 
 void scope_stop(struct scope *scope)
 {
-	AUTO_LOCK(&scope->lock);
-
-	if (scope->attached && !scope->stopped) {
-		monitor_check_files(scope);
-		scope->late.forks_searched = scope_forks(scope);
-	}
-	scope->stopped = true;
-	links_close(&scope->links);
+	ask(scope, monitor_stop, NULL);
 }
 
 void scope_free(struct scope *scope)
 {
-	scope_stop(scope);
-	if (scope->monitor_tid) {
-		__atomic_store_n(&scope->ending, true, __ATOMIC_RELEASE);
-		wake_monitor(scope);
-		pthread_join(scope->monitor, NULL);
+	keeper_end(&scope->keeper);
+	if (scope->watch) {
+		mapping_watch_service(scope->watch);
+		mapping_watch_free(scope->watch);
 	}
-	if (scope->follower)
-		follower_free(scope->follower);
-	if (scope->uprobes->config->child)
+	if (scope->job_control_fd >= 0)
 		job_control_restore();
-	links_clear(&scope->links);
-	ring_buffer__free(scope->wake_ups);
-	fd_close(&scope->sigio_fd);
 	fd_close(&scope->job_control_fd);
-	sem_destroy(&scope->monitor_ready);
-	pthread_mutex_destroy(&scope->lock);
+	if (scope->status)
+		munmap(scope->status, status_bytes(scope));
+	free(scope->logged);
 	free(scope);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Puts the probes into the processes whose calls count, as those come and go, and takes them out of
- * a file that is about to change. These functions are for the main thread.
+ * a file that is about to change. The keeper does that; these functions are for bpfprof's main
+ * thread.
  */
 #pragma once
 
@@ -13,14 +14,19 @@ int scope_open(struct uprobes *uprobes);
 /* What was forked before this is no gap in the result. */
 void scope_start(struct scope *scope);
 /* Logs what has happened since the last call. */
-void scope_service(struct scope *scope);
+int scope_service(struct scope *scope);
+/* Fails, and logs once, if the probes have gone with the keeper. */
+int scope_check_keeper(struct scope *scope);
 void scope_add_notes(struct scope *scope, struct notes *notes);
 /* Begins to remove the probes. */
 void scope_stop(struct scope *scope);
+/* Returns once they are off. */
 void scope_free(struct scope *scope);
 
 /* As links_replace(). Nothing is logged. */
 int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points);
+/* How many links are still being closed. */
+size_t scope_backlog(const struct scope *scope);
 /* The threads of the family, as far as it is known. */
 void scope_list_threads(struct scope *scope, struct pids *threads);
 /* All processes of the family, known or not. It reads all of /proc. */
@@ -28,7 +34,7 @@ void scope_list_processes(struct scope *scope, struct pids *pids);
 /* How many processes the family has started. */
 __u64 scope_forks(const struct scope *scope);
 
-/* The processes that have links of their own. Returns the most that there have been, or 0. */
+/* The processes that have links of their own. Returns the most that there have been. */
 size_t scope_list_linked(struct scope *scope, struct pids *pids);
 /* How long descendants of COMMAND have waited for their probes, in all. */
 __u64 scope_held_ns(struct scope *scope);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "host/cpus.h"
+#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/budget/state.h"
 #include "uprobe.skel.h"
 
@@ -246,7 +247,7 @@ static void step_open(struct governor *governor, bool hurry)
 
 static bool may_attach(const struct governor *governor)
 {
-	size_t backlog = closer_backlog(governor->uprobes->closer);
+	size_t backlog = scope_backlog(governor->uprobes->scope);
 
 	return governor->uprobes->kind == UPROBE_MULTI ? backlog < MOST_BACKLOG : !backlog;
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/ticker.h"
 #include "base/waits.h"
+#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/budget/state.h"
 #include "uprobe.skel.h"
 

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/uprobe/attach/file_users.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/file.h"
+#include "target/func/process_files.h"
+
+/* The kernel queues an event just before the thread goes to sleep. */
+#define SLEEP_POLLS 1000
+#define SLEEP_POLL_US 100
+
+/*
+ * 1 if the link in /proc leads to the file. Each overlay shows a file of its layers with a device
+ * of its own. No server is asked, since another process's file may be on one that hangs.
+ */
+static int leads_to(int folder, const char *link, const struct binary *binary)
+{
+	struct statx status;
+
+	if (statx(folder, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status))
+		return -errno;
+	return status.stx_ino == binary->inode &&
+	       (makedev(status.stx_dev_major, status.stx_dev_minor) == binary->dev ||
+		(status.stx_size == (__u64)binary->size &&
+		 status.stx_mtime.tv_sec == binary->modified.tv_sec));
+}
+
+static bool has_open(pid_t pid, const struct binary *binary)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
+	AUTO(closedirp) DIR *folder = opendir(path);
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		if (entry->d_type == DT_LNK && leads_to(dirfd(folder), entry->d_name, binary) > 0)
+			return true;
+	}
+	return false;
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
+static enum file_use mapping_use(pid_t pid, char *line, const struct binary *binary)
+{
+	AUTO_FREE char *link = NULL;
+	unsigned long start;
+	char *fields[5];
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		fields[i] = strsep(&line, " ");
+	if (!fields[4] || strtoull(fields[4], NULL, 10) != binary->inode)
+		return USE_NONE;
+	/* The device is not the one that stat() gives on btrfs or an overlay. */
+	start = strtoul(fields[0], &line, 16);
+	link = xasprintf("/proc/%d/map_files/%lx-%lx", pid, start, strtoul(line + 1, NULL, 16));
+	if (!leads_to(AT_FDCWD, link, binary))
+		return USE_NONE;
+	return strchr(fields[1], 'x') ? USE_RUNS : USE_READS;
+}
+
+static enum file_use use_of_mappings(pid_t pid, const struct binary *binary)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
+	AUTO(fclosep) FILE *file = fopen(path, "re");
+	enum file_use use = USE_NONE;
+	AUTO_FREE char *line = NULL;
+	size_t size = 0;
+
+	if (!file)
+		return errno == ENOENT || errno == ESRCH ? USE_NONE : USE_HIDDEN;
+	while (use != USE_RUNS && getline(&line, &size, file) > 0)
+		use = mapping_use(pid, line, binary) ?: use;
+	return use;
+}
+
+/* Once the first thread has ended, only the others show the memory and the descriptors. */
+static pid_t live_thread(pid_t pid)
+{
+	struct pids threads = {};
+	struct process process;
+
+	if (process_read(pid, &process) && process.state == 'Z')
+		process_list_threads(pid, &threads);
+	pid = threads.count ? threads.items[threads.count - 1] : pid;
+	vec_free(&threads);
+	return pid;
+}
+
+static bool is_loader(const char *path)
+{
+	return !fnmatch("*/ld-linux*.so*", path, 0) || !fnmatch("*/ld-2.*.so*", path, 0);
+}
+
+enum file_use file_use_by(pid_t pid, const struct binary *binary)
+{
+	pid_t thread = live_thread(pid);
+	AUTO_FREE char *program = xasprintf("/proc/%d/exe", thread);
+	/* A reader maps before it closes, so in this order one of the two is seen. */
+	bool is_open = has_open(thread, binary);
+	enum file_use use = use_of_mappings(thread, binary);
+
+	if (leads_to(AT_FDCWD, program, binary) > 0)
+		return USE_RUNS;
+	return is_open && use != USE_RUNS ? USE_READS : use;
+}
+
+enum file_use file_run_by(pid_t pid, const struct binary *binary)
+{
+	pid_t thread = live_thread(pid);
+	AUTO_FREE char *link = xasprintf("/proc/%d/exe", thread);
+	char program[PATH_MAX] = "";
+	int found;
+
+	if (binary->is_library)
+		return use_of_mappings(thread, binary);
+	found = leads_to(AT_FDCWD, link, binary);
+	if (found)
+		return found > 0 ? USE_RUNS : USE_HIDDEN;
+	if (readlink(link, program, sizeof(program) - 1) > 0 &&
+	    (is_loader(program) || strstr(program, "/ld-musl-")))
+		return USE_HIDDEN;
+	return USE_NONE;
+}
+
+/* musl's loader is its C library too, so nothing tells its opens from a program's. */
+bool thread_is_in_loader(pid_t tid)
+{
+	AUTO(mappings_clear) struct mappings mappings = {};
+	char line[256];
+	__u64 address;
+
+	for (int i = 0; i < SLEEP_POLLS; i++) {
+		if (file_read_line(line, sizeof(line), "/proc/%d/syscall", tid))
+			return false;
+		if (strcmp(line, "running") != 0)
+			break;
+		usleep(SLEEP_POLL_US);
+	}
+	/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER" */
+	address = strtoull(strrchr(line, ' ') ?: "", NULL, 16);
+	process_read_mappings(tid, &mappings);
+	vec_for(mapping, &mappings) {
+		if (address >= mapping->start && address < mapping->end)
+			return is_loader(mapping->path);
+	}
+	return false;
+}
+
+bool file_is_system_library(const struct binary *binary)
+{
+	return binary->is_library &&
+	       (!fnmatch("/lib*/*", binary->path, 0) || !fnmatch("/usr/lib*/*", binary->path, 0));
+}
