@@ -13,8 +13,6 @@ cmd/method/uprobe/attach
 
 cmd/target/elf
 
-cmd/target/object
-
 cmd/target/prog
 """.split())
 

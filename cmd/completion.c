@@ -2,6 +2,7 @@
 /* `completion SHELL` prints a script, and `completion SHELL -- WORDS...` answers it. */
 #include <net/if.h>
 
+#include "bench/input/context.h"
 #include "cli/complete.h"
 #include "cli/parse.h"
 #include "base/text.h"
@@ -76,6 +77,21 @@ static void give_interfaces(struct answer *answer)
 	if_freenameindex(interfaces);
 }
 
+static void give_object_types(struct answer *answer)
+{
+	for (const struct prog_type *type = prog_type_choices; type->name; type++)
+		give(answer, type->name, NULL);
+}
+
+static void give_context_fields(struct answer *answer)
+{
+	for (const struct context_field *field = context_fields; field->name; field++) {
+		AUTO_FREE char *word = xasprintf("%s%c", field->name, field->elements ? '[' : '=');
+
+		give(answer, word, NULL);
+	}
+}
+
 static void answer_line(char *const *words, FILE *out)
 {
 	AUTO(completion_clear) struct completion completion = {};
@@ -94,6 +110,10 @@ static void answer_line(char *const *words, FILE *out)
 		give_metrics(&answer);
 	else if (completion.more == VALUE_INTERFACE)
 		give_interfaces(&answer);
+	else if (completion.more == VALUE_OBJECT_TYPE)
+		give_object_types(&answer);
+	else if (completion.more == VALUE_CTX_FIELD)
+		give_context_fields(&answer);
 	else if (completion.more != VALUE_FREE)
 		give_programs(&answer, completion.more);
 	vec_for(given, &answer.given)

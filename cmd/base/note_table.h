@@ -17,6 +17,9 @@ NOTE(NOTE_COPIES, "copies", 0, "A result has several copies of the target, which
 NOTE(NOTE_COUNT_ONLY, "count_only", 0, "Only its calls are counted.")
 NOTE(NOTE_DEAD_COUNTER, "dead_counter", TRAIT_REPEATS_ERROR,
      "The counter opened and never counted, so a threshold fails.")
+NOTE(NOTE_DEFAULT_MAP, "default_map", 0,
+     "A map that the object leaves to its loader got a default.")
+NOTE(NOTE_DEFAULT_TYPE, "default_type", 0, "The program's type, or its kind of socket, is assumed.")
 NOTE(NOTE_DETACHED, "detached", 0, "The probes came off before the end.")
 NOTE(NOTE_DISTURBED, "disturbed", 0,
      "Other work, or a change of setting, has affected the figures.")

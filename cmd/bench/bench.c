@@ -335,8 +335,8 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 	AUTO(runner_freep) struct runner *runner = runner_new(config, bench);
 	const struct metric_set *metrics = &config->probe.metrics;
 	bool runnable = runner->call.runnable != NULL;
-	bool runs =
-		runnable && !config->is_callee && (config->needs_verdicts || metric_set_has(metrics, metric_needs_runs));
+	bool runs = runnable && !config->is_callee &&
+		    (config->needs_verdicts || metric_set_has(metrics, metric_needs_runs));
 	int err = 0;
 
 	for (size_t i = 0; runs && i < config->count; i++)
@@ -344,7 +344,8 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 			      ?: runnable_check_kfuncs(config->objects[i].file->bpf,
 						       config->objects[i].file->path);
 	if (metric_set_has(metrics, metric_is_from_load) ||
-	    (runs && (config->is_one_of_many || metric_set_has(metrics, metric_is_counted))))
+	    (runs && (config->is_one_of_many || runner->call.runnable->runs_as ||
+		      metric_set_has(metrics, metric_is_counted))))
 		err = err ?: (config->is_one_of_many ? verify_or_skip : verify_progs)(runner);
 	if (err || bench->refused)
 		return err;
@@ -363,5 +364,5 @@ void bench_config_clear(struct bench_config *config)
 	for (size_t i = 0; i < BENCH_SIDES; i++)
 		object_clear(&config->objects[i]);
 	packets_clear(&config->packets);
-	bytes_clear(&config->context);
+	context_clear(&config->context);
 }

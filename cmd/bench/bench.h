@@ -2,6 +2,7 @@
 /* The `test_run` method: private programs, run by the kernel on given input. */
 #pragma once
 
+#include "bench/input/context.h"
 #include "bench/input/packets.h"
 #include "method/method.h"
 #include "bench/findings.h"
@@ -16,7 +17,7 @@ struct bench_config {
 	struct verified *verified[BENCH_SIDES]; /* of their files; for exact metrics and patterns */
 	size_t count;
 	struct packets packets; /* none for the types that take none */
-	struct bytes context; /* empty without ctx_in */
+	struct context context;
 	const char *setup; /* or NULL */
 	__u64 limit_ns;
 	bool compares; /* also where only one side has the program */

@@ -71,7 +71,9 @@ static int run_batch(struct runner *runner, const struct batch *batch, size_t ro
 	 * ns. */
 	bool kernel_times = meter->metric->source == METRIC_TIME && runner->repeat == 1 &&
 			    runner->call.runnable->repeats;
-	int err = netns_enter(runner->progs[prog].netns_fd);
+	/* The context may name an interface that `setup` made, so the empty program needs it too.
+	 */
+	int err = netns_enter(runner->progs[prog < runner->bench->side_count ? prog : 0].netns_fd);
 
 	for (size_t i = 0; !err && i < batch->count; i++) {
 		size_t input = batch->inputs ? batch->inputs[i] : batch->first + i;
@@ -142,7 +144,8 @@ static void keep_median_round(const struct runner *runner, const struct batch *b
 	}
 }
 
-static double typical_of_call(const struct runner *runner, const struct batch *batch, size_t prog, size_t call)
+static double typical_of_call(const struct runner *runner, const struct batch *batch, size_t prog,
+			      size_t call)
 {
 	double readings[RUNNER_ROUNDS];
 
@@ -160,7 +163,8 @@ static double least_like_call(const struct runner *runner, const struct batch *b
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
 		for (size_t i = call % inputs; i < batch->count; i += inputs) {
-			if (results_of(runner, batch, round, prog)[i] == results_of(runner, batch, 0, prog)[call])
+			if (results_of(runner, batch, round, prog)[i] ==
+			    results_of(runner, batch, 0, prog)[call])
 				least = MIN(least, readings_of(runner, batch, round, prog)[i]);
 		}
 	}
@@ -232,7 +236,8 @@ static void add_costs(struct runner *runner, const struct batch *batch, size_t s
 					  RUNNER_ROUNDS;
 }
 
-/* A reset evicts the kernel's own path from the caches, which a run of the empty program brings back. */
+/* A reset evicts the kernel's own path from the caches, which a run of the empty program brings
+ * back. */
 static int reset_side(struct runner *runner, size_t side)
 {
 	int err = runner_reset(runner, side);
@@ -344,8 +349,9 @@ static int run_pass(struct runner *runner, struct bench_block blocks[static METR
 		if (!runner_measures(runner, metric))
 			continue;
 		meter_switch(&runner->meters[metric], true);
-		err = runner->reset ? measure_in_order(runner, metric, &blocks[metric])
-				    : measure_sample(runner, inputs, count, metric, &blocks[metric]);
+		err = runner->reset
+			      ? measure_in_order(runner, metric, &blocks[metric])
+			      : measure_sample(runner, inputs, count, metric, &blocks[metric]);
 		meter_switch(&runner->meters[metric], false);
 	}
 	return err;

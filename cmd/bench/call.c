@@ -1,57 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "bench/call.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <linux/if_ether.h>
+#include <linux/netfilter.h>
 #include <sys/param.h>
 
+#include "bench/input/frame.h"
 #include "target/prog/prog.h"
 
 /* The kernel's own errno, which libc has no name for. */
 #define ENOTSUPP 524
-#define RAW_TRACEPOINT_BYTES (12 * sizeof(__u64))
-#define SYSCALL_BYTES 4096
 
 static bool takes_skb(const struct call *call)
 {
 	return call->runnable->input == INPUT_SKB || call->runnable->input == INPUT_SKB_L3;
 }
 
-/* For the types that cannot run without one. Returns its size. */
-static size_t default_context(struct call *call)
+/* For the output hook the kernel neither takes the Ethernet header off nor checks the family. */
+static void prepare_netfilter(struct call *call)
 {
-	switch (call->runnable->type) {
-	case BPF_PROG_TYPE_SK_LOOKUP:
-		call->context_in.lookup = (struct bpf_sk_lookup){
-			.family = AF_INET,
-			.protocol = IPPROTO_UDP,
-			.remote_ip4 = inet_addr("192.0.2.1"),
-			.remote_port = htons(49152),
-			.local_ip4 = inet_addr("192.0.2.2"),
-			.local_port = 9,
-		};
-		return sizeof(struct bpf_sk_lookup);
-	case BPF_PROG_TYPE_RAW_TRACEPOINT:
-		return RAW_TRACEPOINT_BYTES;
-	case BPF_PROG_TYPE_SYSCALL:
-		/* The kernel copies back what the program wrote. */
-		memset(call->context_in.bytes, 0, SYSCALL_BYTES);
-		return SYSCALL_BYTES;
-	default:
-		return 0;
+	call->misses_hook |= call->context_in.netfilter.pf != frame_family(call->packet);
+	if (!call->misses_hook && call->context_in.netfilter.hook == NF_INET_LOCAL_OUT) {
+		call->options.data_in = call->packet + ETH_HLEN;
+		call->options.data_size_in -= ETH_HLEN;
 	}
 }
 
 static void prepare_context(struct call *call)
 {
 	struct bpf_test_run_opts *options = &call->options;
-	size_t size = call->context->size;
+	size_t size = context_fill(call->context, call->runnable->context,
+				   frame_family(call->packet), &call->context_in);
 
-	if (size)
-		memcpy(call->context_in.bytes, call->context->data, size);
-	else
-		size = default_context(call);
+	if (call->runnable->context == CONTEXT_NETFILTER)
+		prepare_netfilter(call);
 	/* It must equal the packet's length, which one file cannot give for a whole capture. */
 	if (size && call->runnable->input == INPUT_XDP) {
 		call->context_in.xdp.data_end = options->data_size_in;
@@ -77,7 +60,9 @@ void call_prepare(struct call *call, size_t input, __u32 repeat, bool copy_out)
 
 		packets_copy(call->packets, packet, call->packet);
 		options->data_in = call->packet;
-		options->data_size_in = packet->size;
+		options->data_size_in =
+			frame_for_hook(call->packet, packet->size, call->runnable->layer);
+		call->misses_hook = !options->data_size_in;
 	}
 	if (copy_out && (takes_skb(call) || call->runnable->input == INPUT_XDP)) {
 		options->data_out = call->packet_out;
@@ -88,7 +73,7 @@ void call_prepare(struct call *call, size_t input, __u32 repeat, bool copy_out)
 
 int call_run(struct call *call, int prog_fd)
 {
-	int err = bpf_prog_test_run_opts(prog_fd, &call->options);
+	int err = call->misses_hook ? -EINVAL : bpf_prog_test_run_opts(prog_fd, &call->options);
 
 	/* The program ran, and made the packet longer than the room for it. */
 	return err == -ENOSPC && call->options.data_out ? 0 : err;
@@ -141,17 +126,30 @@ __u64 call_outcome(const struct call *call)
 int call_explain(const struct call *call, int err)
 {
 	const char *type = prog_type_name(call->runnable->type);
-	bool bad_input = err == -EINVAL || err == -E2BIG || err == -ENODEV || err == -ERANGE ||
-			 err == -EAFNOSUPPORT;
+	bool bad_input = err == -EINVAL || err == -E2BIG || err == -ERANGE || err == -EAFNOSUPPORT;
 
 	if (err == -ENOTSUPP)
 		return log_err(-EOPNOTSUPP,
 			       "this kernel cannot test-run %s programs; use a newer one", type);
-	if (bad_input && call->context->size)
+	if (call->misses_hook)
+		return log_err(
+			err,
+			"no packet would reach this %s program; give packets of its protocol with data_in",
+			call->runnable->socket ?: type);
+	if (err == -ENODEV)
+		return log_err(
+			err,
+			"the program's namespace has no interface with the context's index; add it in 'setup', as with ip link add eth0 index N type veth");
+	if (bad_input && call->context->values.count)
+		return log_err(
+			err,
+			"the kernel refuses a value of 'ctx' for this %s program: %s; see PROGRAM TYPES in bpfprof-prog-bench(8)",
+			type, strerror(-err));
+	if (bad_input && call->context->file.size)
 		return log_err(
 			err,
 			"the kernel refuses ctx_in (%zu bytes) for this %s program: %s; give its binary context, with only the fields that bpfprof-prog-bench(8) lists",
-			call->context->size, type, strerror(-err));
+			call->context->file.size, type, strerror(-err));
 	if (bad_input && call->options.data_in)
 		return log_err(
 			err,

@@ -4,25 +4,19 @@
 
 #include <bpf/bpf.h>
 
+#include "bench/input/context.h"
 #include "bench/input/packets.h"
-#include "target/object/runnable.h"
-
-#define CONTEXT_MAX_BYTES 65535
 
 struct call {
 	const struct runnable *runnable;
 	const struct packets *packets;
-	const struct bytes *context;
+	const struct context *context;
 	struct bpf_test_run_opts options;
 	/* Those of the latest input. */
 	unsigned char packet[PACKET_MAX_BYTES];
 	unsigned char packet_out[PACKET_MAX_BYTES];
-	union {
-		unsigned char bytes[CONTEXT_MAX_BYTES];
-		struct __sk_buff skb;
-		struct xdp_md xdp;
-		struct bpf_sk_lookup lookup;
-	} context_in, context_out;
+	union context_data context_in, context_out;
+	bool misses_hook; /* the packet would never reach the program */
 };
 
 /* Gets ready to run one input `repeat` times. `copy_out` is for call_changed_input(). */

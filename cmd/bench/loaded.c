@@ -13,7 +13,9 @@ int loaded_enter(struct loaded_prog *prog, struct object *object)
 {
 	prog->object = object;
 	prog->netns_fd = netns_enter_new();
-	return prog->netns_fd < 0 ? prog->netns_fd : 0;
+	if (prog->netns_fd < 0)
+		return prog->netns_fd;
+	return object->file->host_address ? netns_set_address(object->file->host_address) : 0;
 }
 
 int loaded_set_up(struct loaded_prog *prog, const char *setup, bool quiet)
@@ -36,6 +38,8 @@ int loaded_open(struct loaded_prog *prog, struct object *object, const char *set
 	int err = loaded_enter(prog, object) ?: object_parse(object) ?: object_load(object);
 
 	err = err ?: runnable_check_helpers(object->bpf, file->path, notes);
+	if (!err && object->runnable->type == BPF_PROG_TYPE_SOCKET_FILTER)
+		err = runnable_check_socket(object->bpf, file->path, &file->type, notes);
 	if (err)
 		return err;
 	settings_note_zeros(&file->settings, object->bpf, notes);

@@ -7,3 +7,5 @@
 /* Moves into a new one, whose only interface is a loopback that is down. Returns its descriptor. */
 int netns_enter_new(void);
 int netns_enter(int fd);
+/* Gives the current namespace's loopback the addresses by which frames get their packet type. */
+int netns_set_address(const unsigned char *address);

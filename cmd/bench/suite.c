@@ -9,7 +9,10 @@
 #include "bench/call.h"
 #include "bench/callees.h"
 #include "bench/input/packet_file.h"
+#include "host/caps.h"
 #include "host/signals.h"
+#include "target/object/defaults.h"
+#include "target/prog/prog.h"
 
 #define DEFAULT_LIMIT_NS (3 * NS_PER_S)
 /* What is left of a 4 KiB page beside the kernel's own data, in any configuration. */
@@ -39,6 +42,20 @@ static int apply_setting(struct suite *suite, const char *assignment)
 	return step_down(&suite->config.probe,
 			 "%s has no variable for %s, so only the other file gets it", lacking->path,
 			 assignment);
+}
+
+static int apply_map_size(struct suite *suite, const char *assignment)
+{
+	size_t found = 0;
+
+	for (size_t i = 0; i < suite->file_count; i++) {
+		int err = map_sizes_set(&suite->files[i].sizes, suite->files[i].path, assignment);
+
+		if (err && err != -ENOENT)
+			return err;
+		found += !err;
+	}
+	return found ? 0 : map_sizes_reject(&suite->files->sizes, suite->files->path, assignment);
 }
 
 static int select_one(struct suite *suite)
@@ -131,6 +148,58 @@ static int check_types(const struct suite *suite)
 	return 0;
 }
 
+/* Settles what a loader would, for each program that was selected. */
+static int complete_objects(struct suite *suite, const struct args *args)
+{
+	bool type_applies = !args->prog_type;
+	unsigned int contexts = 0;
+	int err = 0;
+
+	vec_for(entry, &suite->entries) {
+		for (size_t i = 0; !err && i < BENCH_SIDES; i++) {
+			const struct object *object = &entry->objects[i];
+
+			if (!object->file)
+				continue;
+			type_applies |= !strcmp(object->target->type,
+						prog_type_name(suite->files[i].type.type));
+			contexts |= object->runnable ? 1U << object->runnable->context : 0;
+			err = defaults_settle(&suite->files[i], object);
+		}
+	}
+	if (!err && !type_applies)
+		return log_err(
+			-EUSAGE,
+			"the section of %s makes it of type %s; leave out 'type %s', which is for a section that names no type",
+			any_side(suite->entries.items)->target->name,
+			any_side(suite->entries.items)->target->type, args->prog_type);
+	vec_for(assignment, &args->ctx_fields)
+		err = err ?: context_set(&suite->config.context, contexts, *assignment);
+	return err;
+}
+
+/* The kernel compares a frame's destination with the address of the loopback. XDP cannot tell. */
+static int address_host(struct suite *suite)
+{
+	bool is_seen = false;
+
+	vec_for(entry, &suite->entries)
+		is_seen |=
+			any_side(entry)->runnable && any_side(entry)->runnable->layer != LAYER_WIRE;
+	if (!is_seen || !packets_find_host(&suite->config.packets, suite->host_address))
+		return 0;
+	/* Without CAP_SYS_ADMIN nothing is run. */
+	if (!caps_have(NEED_NET_ADMIN))
+		return !caps_have(NEED_SYS_ADMIN)
+			       ? 0
+			       : step_down(
+					 &suite->config.probe,
+					 "without CAP_NET_ADMIN the packets are PACKET_OTHERHOST, and not for this host; run as root");
+	for (size_t i = 0; i < suite->file_count; i++)
+		suite->files[i].host_address = suite->host_address;
+	return 0;
+}
+
 /* 0 if no program takes a packet. */
 static size_t longest_packet(const struct suite *suite)
 {
@@ -156,7 +225,8 @@ static size_t longest_packet(const struct suite *suite)
 static int read_inputs(struct suite *suite, const struct args *args)
 {
 	struct bench_config *config = &suite->config;
-	int err = args->ctx_in ? input_read(args->ctx_in, CONTEXT_MAX_BYTES, &config->context) : 0;
+	int err = args->ctx_in ? input_read(args->ctx_in, CONTEXT_MAX_BYTES, &config->context.file)
+			       : 0;
 
 	if (err)
 		return err;
@@ -167,7 +237,7 @@ static int read_inputs(struct suite *suite, const struct args *args)
 		return log_err(-EUSAGE, "a %s program takes no packet; give its input with ctx_in",
 			       any_side(suite->entries.items)->target->type);
 	}
-	err = packets_read(args->data_in, &config->packets);
+	err = packets_read(args->data_in, &config->packets) ?: address_host(suite);
 	if (err || !config->packets.ends_early)
 		return err;
 	return step_down(&config->probe,
@@ -209,7 +279,8 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	method_config_init(&config->probe, args, NULL);
 	err = settle_metrics(&config->probe.metrics, wants_stacks);
 	for (size_t i = 0; !err && i < suite->file_count; i++) {
-		err = object_file_open(args->words.items[i], &suite->files[i]);
+		err = args->prog_type ? prog_type_parse(args->prog_type, &suite->files[i].type) : 0;
+		err = err ?: object_file_open(args->words.items[i], &suite->files[i]);
 		config->is_one_of_many |=
 			suite->files[i].name && text_is_glob(suite->files[i].name);
 		if (!err && wants_stacks)
@@ -218,8 +289,10 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	}
 	vec_for(assignment, &args->settings)
 		err = err ?: apply_setting(suite, *assignment);
+	vec_for(assignment, &args->map_sizes)
+		err = err ?: apply_map_size(suite, *assignment);
 	err = err ?: config->is_one_of_many ? select_matching(suite) : select_one(suite);
-	return err ?: check_types(suite) ?: read_inputs(suite, args);
+	return err ?: check_types(suite) ?: complete_objects(suite, args) ?: read_inputs(suite, args);
 }
 
 static int measure_entry(struct suite *suite, struct suite_entry *entry)
@@ -273,7 +346,8 @@ static bool has_a_figure(const struct bench *bench)
 int suite_measure(struct suite *suite)
 {
 	const struct bench_config *config = &suite->config;
-	bool runs = config->needs_verdicts || metric_set_has(&config->probe.metrics, metric_needs_runs);
+	bool runs =
+		config->needs_verdicts || metric_set_has(&config->probe.metrics, metric_needs_runs);
 	int err = runs && suite->entries.count > 1 ? suite_find_callees(suite) : 0;
 	bool any = false;
 

@@ -20,6 +20,7 @@ struct suite {
 	struct targets targets;
 	VEC(struct suite_entry) entries;
 	struct bench_config config;
+	unsigned char host_address[ETH_ALEN];
 	bool wants_stacks;
 	__u64 elapsed_ns;
 };

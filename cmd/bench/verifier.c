@@ -59,8 +59,11 @@ static int load_and_add(const struct object *like, struct verified *verified)
 	AUTO(notes_clear) struct notes notes = {};
 	struct bpf_program *program;
 	VEC(char *) logs = {};
-	int err = object_parse(&object);
+	int err;
 
+	/* So that it is verified as its own type, and not as the one that it runs as. */
+	object.runnable = again.runnable = NULL;
+	err = object_parse(&object);
 	if (err)
 		return err;
 	bpf_object__for_each_program(program, object.bpf)

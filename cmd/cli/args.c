@@ -86,7 +86,7 @@ static int reject_word(const struct parser *parser, const char *word)
 	AUTO_FREE char *remedy = NULL;
 	struct text_hint hint = { .word = word };
 
-	if (grammar_find_keyword(word) >= 0)
+	if (grammar_find_keyword(word, ~0ULL) >= 0)
 		return log_err(-EUSAGE, "'%s' does not take '%s'; see 'bpfprof help %s'",
 			       parser->name, word, parser->name);
 	for (size_t i = 0; i < KEY_COUNT; i++) {
@@ -108,11 +108,11 @@ static int parse_word(struct parser *parser)
 {
 	const struct command_spec *command = parser->command;
 	const char *word = *parser->next++;
-	int id = grammar_find_keyword(word);
+	int id = grammar_find_keyword(word, command->keywords);
 	struct metric_set list = {};
 	int err;
 
-	if (id >= 0 && command->keywords & BIT(id))
+	if (id >= 0)
 		return parse_keyword(parser, id);
 	err = command->max_metrics ? metric_parse_list(word, &list) : -ENOENT;
 	for (size_t i = 0; !err && i < list.count; i++)
@@ -121,7 +121,7 @@ static int parse_word(struct parser *parser)
 		return err;
 	if (command->funcs && strchr(word, ':'))
 		return func_selector_parse(word, vec_push(&parser->args->funcs));
-	if (id < 0 && parser->after_func == parser->next - 1) {
+	if (grammar_find_keyword(word, ~0ULL) < 0 && parser->after_func == parser->next - 1) {
 		parser->after_func++;
 		return keyword_apply(KEY_FUNC, &word, parser->args);
 	}
@@ -275,4 +275,6 @@ void args_clear(struct args *args)
 	vec_free(&args->subprogs);
 	vec_free(&args->words);
 	vec_free(&args->settings);
+	vec_free(&args->map_sizes);
+	vec_free(&args->ctx_fields);
 }

@@ -170,6 +170,9 @@ struct args {
 	const char *ctx_in;
 	const char *setup;
 	VEC(const char *) settings; /* NAME=VALUE */
+	VEC(const char *) map_sizes; /* NAME=ENTRIES */
+	VEC(const char *) ctx_fields; /* FIELD=VALUE */
+	const char *prog_type;
 	const char *object;
 	enum stat_id stat;
 	bool same_verdicts;

@@ -43,7 +43,7 @@ static const struct option_spec *option_awaiting_value(const char *word)
 
 static void advance(struct position *at, const char *word)
 {
-	int id = grammar_find_keyword(word);
+	int id = at->command < 0 ? -1 : grammar_find_keyword(word, commands[at->command].keywords);
 
 	if (at->option) {
 		at->option = NULL;

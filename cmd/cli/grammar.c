@@ -79,6 +79,12 @@ const struct keyword keywords[KEY_COUNT] = {
 			.source = VALUE_FILE },
 	[KEY_SET] = { "set", "NAME=VALUE", "give a global variable, or a member of one, its value",
 		      .repeats = true },
+	[KEY_MAP] = { "map", "NAME=ENTRIES", "give a map its size", .repeats = true },
+	[KEY_PROG_TYPE] = { "type", "TYPE",
+			    "the type of a program whose section names none, or a filter's socket",
+			    .source = VALUE_OBJECT_TYPE },
+	[KEY_CTX] = { "ctx", "FIELD=VALUE", "give a field of the program's context its value",
+		      VALUE_CTX_FIELD, true, NULL },
 	[KEY_OBJECT] = { "object", "FILE", "the program's object file, for its inlined functions",
 			 .source = VALUE_FILE },
 	[KEY_WARM] = { "warm", .summary = "measure on maps that earlier passes have filled" },
@@ -146,7 +152,8 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_PROG_BENCH] = {
 		"prog", "bench", "measure a BPF object file, or compare two",
 		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_SET) |
-			    BIT(KEY_WARM) | BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
+			    BIT(KEY_MAP) | BIT(KEY_PROG_TYPE) | BIT(KEY_CTX) | BIT(KEY_WARM) |
+			    BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
 			    BIT(KEY_BY + BY_RET) | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
 		.max_metrics = METRIC_MAX,
 		.operands = "FILE[:GLOB] [FILE[:GLOB]]",
@@ -224,10 +231,10 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_HELP] = { "help", NULL, .summary = "print help, or a command's" },
 };
 
-int grammar_find_keyword(const char *word)
+int grammar_find_keyword(const char *word, __u64 among)
 {
 	for (int i = 0; i < KEY_COUNT; i++) {
-		if (!strcmp(keywords[i].word, word))
+		if (among & BIT(i) && !strcmp(keywords[i].word, word))
 			return i;
 	}
 	return -1;

@@ -34,6 +34,9 @@ enum keyword_id {
 	KEY_CTX_IN,
 	KEY_SETUP,
 	KEY_SET,
+	KEY_MAP,
+	KEY_PROG_TYPE,
+	KEY_CTX,
 	KEY_WARM,
 	KEY_OBJECT,
 	KEY_STAT,
@@ -69,6 +72,8 @@ enum value_source {
 	VALUE_PROG_TAG,
 	VALUE_PROG_NAME,
 	VALUE_PROG_TYPE,
+	VALUE_OBJECT_TYPE,
+	VALUE_CTX_FIELD,
 	VALUE_INTERFACE,
 	VALUE_COMMAND,
 };
@@ -130,7 +135,7 @@ extern const char *const arg_type_names[];
 extern const char *const shell_names[];
 
 /* Each returns the index, or -1. */
-int grammar_find_keyword(const char *word);
+int grammar_find_keyword(const char *word, __u64 among);
 int grammar_find_choice(const char *const *choices, const char *word);
 /* `verb` may be NULL, and is ignored for a command of one word. */
 int grammar_find_command(const char *object, const char *verb);

@@ -74,6 +74,11 @@ static int bad_value(enum keyword_id id, const char *value, const char *wanted)
 	return log_err(-EUSAGE, "bad %s '%s'; give %s", keywords[id].word, value, wanted);
 }
 
+static int check_assignment(enum keyword_id id, const char *value, const char *wanted)
+{
+	return *value != '=' && strchr(value, '=') ? 0 : bad_value(id, value, wanted);
+}
+
 static int apply_selector(enum keyword_id id, const char *value, struct args *args)
 {
 	struct prog_selector selector = { .kind = (enum selector_kind)id, .text = value };
@@ -238,7 +243,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 	const char **const texts[KEY_COUNT] = {
 		[KEY_LISTEN] = &args->listen, [KEY_DATA_IN] = &args->data_in,
 		[KEY_CTX_IN] = &args->ctx_in, [KEY_SETUP] = &args->setup,
-		[KEY_OBJECT] = &args->object,
+		[KEY_OBJECT] = &args->object, [KEY_PROG_TYPE] = &args->prog_type,
 	};
 	bool *const flags[KEY_COUNT] = {
 		[KEY_HIST] = &args->view.hist,
@@ -266,9 +271,13 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		return 0;
 	case KEY_SET:
 		*vec_push(&args->settings) = values[0];
-		return *values[0] != '=' && strchr(values[0], '=')
-			       ? 0
-			       : bad_value(id, values[0], "NAME=VALUE, as in config.port=53");
+		return check_assignment(id, values[0], "NAME=VALUE, as in config.port=53");
+	case KEY_MAP:
+		*vec_push(&args->map_sizes) = values[0];
+		return check_assignment(id, values[0], "NAME=ENTRIES, as in flows=65536");
+	case KEY_CTX:
+		*vec_push(&args->ctx_fields) = values[0];
+		return check_assignment(id, values[0], "FIELD=VALUE, as in mark=1");
 	case KEY_WITHIN:
 		return func_selector_parse(values[0], &args->within);
 	case KEY_SPAN:

@@ -50,7 +50,7 @@ static int scan_long(struct scan *scan, const char *word)
 			return apply(scan, id, equals ? equals + 1 : NULL);
 		text_hint_offer(&hint, options[id].name);
 	}
-	if (grammar_find_keyword(name + 2) >= 0)
+	if (grammar_find_keyword(name + 2, ~0ULL) >= 0)
 		hint.best = name + 2;
 	return unknown_word("option", name, hint.best, "see 'bpfprof help'");
 }

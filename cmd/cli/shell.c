@@ -17,6 +17,7 @@ static const char bash[] =
 	"\t\t*) printf -v word %q \"$word\"; COMPREPLY+=(\"$word\") ;;\n"
 	"\t\tesac\n"
 	"\tdone < <(\"${words[0]}\" completion bash -- \"${words[@]:1}\" 2>/dev/null)\n"
+	"\tcase ${COMPREPLY[*]} in *= | *\\[) compopt -o nospace 2>/dev/null ;; esac\n"
 	"}\n"
 	"complete -F _bpfprof bpfprof\n";
 

@@ -22,9 +22,16 @@ typedef bool translate_fn(const unsigned char *data, size_t size, struct ether_h
 
 DEFINE_CLEANUP(pcap_t *, pcap_close)
 
-static bool from_cooked(__u16 protocol, __u16 device, const void *source, size_t source_size,
-			struct ether_header *header)
+static bool from_cooked(__u16 protocol, __u16 device, int packet_type, const void *source,
+			size_t source_size, struct ether_header *header)
 {
+	static const unsigned char destinations[][ETH_ALEN] = {
+		[LINUX_SLL_BROADCAST] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff },
+		[LINUX_SLL_MULTICAST] = { 1, 0, 0x5e, 0, 0, 1 },
+	};
+
+	if (packet_type == LINUX_SLL_BROADCAST || packet_type == LINUX_SLL_MULTICAST)
+		memcpy(header->ether_dhost, destinations[packet_type], ETH_ALEN);
 	header->ether_type = protocol;
 	if (source_size == ETH_ALEN)
 		memcpy(header->ether_shost, source, ETH_ALEN);
@@ -37,8 +44,8 @@ static bool from_sll(const unsigned char *data, size_t size, struct ether_header
 
 	(void)size;
 	memcpy(&sll, data, sizeof(sll));
-	return from_cooked(sll.sll_protocol, sll.sll_hatype, sll.sll_addr, ntohs(sll.sll_halen),
-			   header);
+	return from_cooked(sll.sll_protocol, sll.sll_hatype, ntohs(sll.sll_pkttype), sll.sll_addr,
+			   ntohs(sll.sll_halen), header);
 }
 
 static bool from_sll2(const unsigned char *data, size_t size, struct ether_header *header)
@@ -47,8 +54,8 @@ static bool from_sll2(const unsigned char *data, size_t size, struct ether_heade
 
 	(void)size;
 	memcpy(&sll, data, sizeof(sll));
-	return from_cooked(sll.sll2_protocol, sll.sll2_hatype, sll.sll2_addr, sll.sll2_halen,
-			   header);
+	return from_cooked(sll.sll2_protocol, sll.sll2_hatype, sll.sll2_pkttype, sll.sll2_addr,
+			   sll.sll2_halen, header);
 }
 
 static bool from_ip(const unsigned char *data, size_t size, struct ether_header *header)

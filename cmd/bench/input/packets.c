@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "bench/input/packets.h"
 
-#include <linux/if_ether.h>
 #include <sys/param.h>
 
 static void store(struct packets *packets, const void *data, size_t size)
@@ -39,6 +38,34 @@ void packets_copy(const struct packets *packets, const struct packet *packet, un
 	memset(to + packet->stored, 0, packet->size - packet->stored);
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+	return memcmp(*(const void *const *)a, *(const void *const *)b, ETH_ALEN);
+}
+
+bool packets_find_host(const struct packets *packets, unsigned char address[static ETH_ALEN])
+{
+	VEC(const unsigned char *) frames = {};
+	size_t longest = 0;
+	size_t run = 0;
+
+	memset(address, 0, ETH_ALEN);
+	vec_for(packet, &packets->list) {
+		/* The lowest bit marks multicast. */
+		if (!(packets->store[packet->offset] & 1))
+			*vec_push(&frames) = packets->store + packet->offset;
+	}
+	vec_sort(&frames, compare_addresses);
+	vec_for(frame, &frames) {
+		run = run && !compare_addresses(frame - 1, frame) ? run + 1 : 1;
+		if (run > longest)
+			memcpy(address, *frame, ETH_ALEN);
+		longest = MAX(longest, run);
+	}
+	vec_free(&frames);
+	return memcmp(address, (unsigned char[ETH_ALEN]){}, ETH_ALEN) != 0;
+}
+
 static const char *were(size_t count)
 {
 	return count == 1 ? "packet was" : "packets were";
@@ -56,7 +83,7 @@ void packets_add_notes(const struct packets *packets, struct notes *notes)
 	if (packets->skipped)
 		notes_add(
 			notes, NOTE_PACKETS_SKIPPED,
-			"%zu %s left out, as too short or of a kind that a test run does not take",
+			"%zu %s left out, as too short or of a kind that does not reach the program",
 			packets->skipped, were(packets->skipped));
 	if (packets->ends_early)
 		notes_add(notes, NOTE_CAPTURE_CUT,

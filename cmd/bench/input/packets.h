@@ -2,6 +2,7 @@
 /* The Ethernet frames that a benchmark feeds to a program. */
 #pragma once
 
+#include <linux/if_ether.h>
 #include <linux/types.h>
 
 #include "base/note.h"
@@ -34,6 +35,8 @@ void packets_add(struct packets *packets, const void *head, size_t head_size, co
 		 size_t body_size, size_t missing);
 /* Writes the packet's `size` bytes. */
 void packets_copy(const struct packets *packets, const struct packet *packet, unsigned char *to);
+/* The unicast address that most frames are for. False if none is for one but 00:00:00:00:00:00. */
+bool packets_find_host(const struct packets *packets, unsigned char address[static ETH_ALEN]);
 /* Says what was padded, cut or left out. */
 void packets_add_notes(const struct packets *packets, struct notes *notes);
 void packets_clear(struct packets *packets);

@@ -14,7 +14,7 @@ int program_object_open(const char *path, struct program_object *object)
 	if (err)
 		return err;
 	object_source_read(&object->file.image, &object->names, &object->source);
-	if (!object->source.has_dwarf || !object->source.has_lines)
+	if (!object->source.dwarf.is_present || !object->source.has_lines)
 		return log_err(
 			-ENODATA,
 			"%s has no DWARF, so it names no inlined functions; build it with -g, and use it as it was before llvm-strip or bpftool gen object",

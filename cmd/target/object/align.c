@@ -2,9 +2,11 @@
 #include "target/object/align.h"
 
 /* The object may have been built again in another directory. */
-static bool is_same(const struct line_record *a, const struct line_record *b)
+static bool is_same(const struct source_span *span, const struct line_record *b)
 {
-	return a->number == b->number && a->column == b->column && a->file && b->file &&
+	const struct line_record *a = &span->record;
+
+	return span->is_in_btf && a->number == b->number && a->column == b->column && b->file &&
 	       !strcmp(basename(a->file), basename(b->file)) && !strcmp(a->text, b->text);
 }
 
@@ -19,7 +21,7 @@ static bool align_with(const struct source_func *func, struct aligned_record *re
 	size_t at = 0;
 
 	for (size_t i = 0; i < count; earliest[i++] = at++) {
-		while (at < func->span_count && !is_same(&spans[at].record, &records[i].record))
+		while (at < func->span_count && !is_same(&spans[at], &records[i].record))
 			at++;
 		if (at == func->span_count)
 			return false;
@@ -28,12 +30,12 @@ static bool align_with(const struct source_func *func, struct aligned_record *re
 	for (size_t i = count; i--;) {
 		struct aligned_record *found = &records[i];
 
-		while (!is_same(&spans[--at].record, &found->record))
+		while (!is_same(&spans[--at], &found->record))
 			;
 		found->inlined = spans[at].inlined;
 		found->function = found->inlined ? found->inlined->name : NULL;
 		for (size_t other = earliest[i]; other < at; other++) {
-			if (is_same(&spans[other].record, &found->record))
+			if (is_same(&spans[other], &found->record))
 				found->inlined =
 					inline_frames_common(found->inlined, spans[other].inlined);
 		}

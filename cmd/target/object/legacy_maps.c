@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/object/legacy_maps.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/param.h>
 
@@ -135,39 +134,13 @@ int legacy_maps_extract(struct bytes *image, const char *path, struct legacy_map
 	return err;
 }
 
-static int create(const struct legacy_map *map, int inner_fd, const char *path)
+int legacy_maps_find_inner(const struct legacy_maps *legacy, const struct legacy_def *outer)
 {
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = map->def.flags,
-		    .inner_map_fd = inner_fd);
-	const struct legacy_def *def = &map->def;
-	bool one_for_each_cpu = def->type == BPF_MAP_TYPE_PERF_EVENT_ARRAY && !def->max_entries;
-	int fd = bpf_map_create(
-		def->type, NULL, def->key_size, def->value_size,
-		one_for_each_cpu ? (__u32)libbpf_num_possible_cpus() : def->max_entries, &options);
-
-	if (fd < 0)
-		return log_err(
-			fd,
-			"cannot create the map %s of %s (type %u, key %u, value %u, %u entries): %s; define it in SEC(\".maps\")",
-			map->name, path, def->type, def->key_size, def->value_size,
-			def->max_entries, strerror(-fd));
-	return fd;
-}
-
-int legacy_map_create(const struct legacy_maps *legacy, size_t index, const char *path)
-{
-	const struct legacy_map *map = &legacy->maps.items[index];
-	bool has_inner = map->def.inner_id && (map->def.type == BPF_MAP_TYPE_ARRAY_OF_MAPS ||
-					       map->def.type == BPF_MAP_TYPE_HASH_OF_MAPS);
-
-	vec_for(inner, &legacy->maps) {
-		if (has_inner && inner->def.id == map->def.inner_id) {
-			AUTO_CLOSE int model = create(inner, 0, path);
-
-			return model < 0 ? model : create(map, model, path);
-		}
+	vec_for(map, &legacy->maps) {
+		if (outer->inner_id && map->def.id == outer->inner_id)
+			return (int)(map - legacy->maps.items);
 	}
-	return create(map, 0, path);
+	return -1;
 }
 
 void legacy_maps_link(const struct legacy_maps *legacy, const int *fds, unsigned char *image)

@@ -42,8 +42,8 @@ struct legacy_maps {
 
 /* Finds them, and changes the image so that libbpf sees neither them nor their relocations. */
 int legacy_maps_extract(struct bytes *image, const char *path, struct legacy_maps *legacy);
-/* Returns a descriptor. */
-int legacy_map_create(const struct legacy_maps *legacy, size_t index, const char *path);
+/* The index of the map that an outer one names as its inner one, or -1. */
+int legacy_maps_find_inner(const struct legacy_maps *legacy, const struct legacy_def *outer);
 /* Puts a descriptor for each map into the image's code. */
 void legacy_maps_link(const struct legacy_maps *legacy, const int *fds, unsigned char *image);
 /* iproute2 puts a program in the section "ID/KEY" into the array with that id. Its index, or -1. */

@@ -16,7 +16,9 @@ struct object object_of(const struct object_file *file, const struct bpf_program
 	target->named = true;
 	target->type = xstrdup(prog_type_name(bpf_program__type(program)));
 	target->binary = xstrdup(file->path);
-	return (struct object){ .file = file, .target = target, .runnable = runnable_of(program) };
+	return (struct object){ .file = file,
+				.target = target,
+				.runnable = runnable_of(program, &file->type) };
 }
 
 struct object object_like(const struct object *object)
@@ -66,6 +68,8 @@ static struct bpf_program *choose_contents(const struct object *object, struct b
 		bpf_program__set_autoload(
 			program,
 			program == wanted || (with_alike && bpf_program__type(program) == type));
+		if (bpf_program__autoload(program) && object->runnable && object->runnable->runs_as)
+			bpf_program__set_type(program, object->runnable->runs_as);
 	}
 	bpf_object__for_each_map(map, bpf)
 	{
@@ -83,7 +87,7 @@ int object_parse(struct object *object)
 	int err = caps_require(NEED_BPF | NEED_PERFMON, "loading a program");
 
 	for (size_t i = 0; !err && i < file->legacy.maps.count; i++) {
-		int fd = legacy_map_create(&file->legacy, i, file->path);
+		int fd = map_def_create(&file->sizes.maps.items[i], file->path);
 
 		if (fd < 0)
 			return fd;

@@ -34,6 +34,21 @@ static int check_header(const struct object_file *file)
 		       file->image.size);
 }
 
+static void give_type(const struct object_file *file, const struct btf *btf,
+		      struct bpf_program *program)
+{
+	struct prog_type type;
+	__u32 key;
+
+	/* A program in a slot of iproute2's gets the type of the one that calls it. */
+	if (bpf_program__type(program) || legacy_maps_find_slot(&file->legacy, program, &key) >= 0)
+		return;
+	if (!prog_type_of_section(program, &type))
+		type = file->type.name ? file->type : prog_type_guess(program, btf);
+	bpf_program__set_type(program, type.type);
+	bpf_program__set_expected_attach_type(program, type.attach_type);
+}
+
 struct bpf_object *object_file_parse(const struct object_file *file, const int *legacy_fds)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bench");
@@ -45,7 +60,8 @@ struct bpf_object *object_file_parse(const struct object_file *file, const int *
 	bpf = bpf_object__open_mem(file->image.data, file->image.size, &options);
 	if (!bpf)
 		return NULL;
-	bpf_object__for_each_program(program, bpf) runnable_guess_type(program);
+	bpf_object__for_each_program(program, bpf) give_type(file, bpf_object__btf(bpf), program);
+	map_sizes_apply(&file->sizes, bpf);
 	settings_apply(&file->settings, bpf);
 	return bpf;
 }
@@ -69,28 +85,39 @@ int object_file_open(const char *word, struct object_file *file)
 	if (!file->bpf)
 		return log_err(-ENOEXEC, "libbpf cannot read %s: %s; --debug shows more",
 			       file->path, object_log_reason(errno));
+	map_sizes_read(&file->sizes, file->bpf, &file->legacy);
 	return 0;
 }
 
-/* The only program, or the only one that can be run. */
-static struct bpf_program *sole_program(const struct bpf_object *bpf)
+/* 0 if it cannot be run. A type from `type` ranks above a section's, and that above a guess. */
+static int rank_of(const struct object_file *file, const struct bpf_program *program)
 {
-	struct bpf_program *runnable = NULL;
-	struct bpf_program *program;
-	size_t runnables = 0;
-	size_t count = 0;
+	struct prog_type type;
 
-	bpf_object__for_each_program(program, bpf)
+	if (!runnable_of(program, &file->type))
+		return 0;
+	return file->type.type == bpf_program__type(program)
+		       ? 3
+		       : 1 + prog_type_of_section(program, &type);
+}
+
+/* The only one of the highest rank, or the first if none can be run. */
+static struct bpf_program *sole_program(const struct object_file *file)
+{
+	struct bpf_program *best = bpf_object__next_program(file->bpf, NULL);
+	struct bpf_program *program;
+	int highest = 0;
+
+	bpf_object__for_each_program(program, file->bpf)
 	{
-		count++;
-		if (runnable_of(program)) {
-			runnable = program;
-			runnables++;
+		int rank = rank_of(file, program);
+
+		if (rank && rank >= highest) {
+			best = rank > highest ? program : NULL;
+			highest = rank;
 		}
 	}
-	if (runnables)
-		return runnables == 1 ? runnable : NULL;
-	return count ? bpf_object__next_program(bpf, NULL) : NULL;
+	return best;
 }
 
 int object_file_reject(const struct object_file *file, const char *wanted)
@@ -123,7 +150,7 @@ int object_file_choose(const struct object_file *file, const char *otherwise,
 {
 	const char *name = file->name ?: otherwise;
 
-	*out = file->name ? NULL : sole_program(file->bpf);
+	*out = file->name ? NULL : sole_program(file);
 	if (!*out && name)
 		*out = bpf_object__find_program_by_name(file->bpf, name);
 	if (!*out)
@@ -131,7 +158,7 @@ int object_file_choose(const struct object_file *file, const char *otherwise,
 	if (!bpf_program__type(*out))
 		return log_err(
 			-EOPNOTSUPP,
-			"the section '%s' of %s in %s names no program type; use one such as SEC(\"xdp\") or SEC(\"tc\")",
+			"the section '%s' of %s in %s names no program type; give one, as in 'type tc'",
 			bpf_program__section_name(*out), bpf_program__name(*out), file->path);
 	return 0;
 }
@@ -140,6 +167,7 @@ void object_file_clear(struct object_file *file)
 {
 	bpf_object__close(file->bpf);
 	settings_clear(&file->settings);
+	map_sizes_clear(&file->sizes);
 	legacy_maps_clear(&file->legacy);
 	bytes_clear(&file->image);
 	free(file->path);

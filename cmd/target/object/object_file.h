@@ -3,7 +3,8 @@
 #pragma once
 
 #include "target/object/globals.h"
-#include "target/object/legacy_maps.h"
+#include "target/object/map_sizes.h"
+#include "target/object/prog_type.h"
 
 #define OBJECT_MAX_BYTES (256U << 20)
 
@@ -13,10 +14,13 @@ struct object_file {
 	struct bytes image;
 	struct legacy_maps legacy;
 	struct settings settings;
+	struct map_sizes sizes;
+	struct prog_type type; /* from `type`, or all zeroes */
+	const unsigned char *host_address; /* that its packets are for, or NULL */
 	struct bpf_object *bpf; /* to look at; it is never loaded */
 };
 
-/* Reads FILE[:NAME] into a zeroed file. `word` must outlive it. */
+/* Reads FILE[:NAME] into a file that is zeroed but for `type`. `word` must outlive it. */
 int object_file_open(const char *word, struct object_file *file);
 /*
  * Parses it anew, with the settings made and with these descriptors for the legacy maps, or NULL.

@@ -20,8 +20,9 @@ static struct {
 static int PRINTF(2, 0)
 	keep_warning(enum libbpf_print_level level, const char *format, va_list list)
 {
-	/* Its hint about ulimit -l is wrong on every kernel that bpfprof supports. */
-	if (level == LIBBPF_WARN && !*kept.warning && !strstr(format, "ulimit")) {
+	/* Its hint about ulimit -l is wrong on every supported kernel, and a retry is no cause. */
+	if (level == LIBBPF_WARN && !*kept.warning && !strstr(format, "ulimit") &&
+	    !strstr(format, "Retrying without BTF")) {
 		va_list copy;
 
 		va_copy(copy, list);

@@ -5,44 +5,35 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-/* From Linux 6.4. */
-#define TYPE_NETFILTER ((enum bpf_prog_type)32)
-#define ATTACH_NETFILTER ((enum bpf_attach_type)45)
-
 /*
  * Not here: tracing and struct_ops programs, whose test run calls something else, and
  * lwt_seg6local, whose test run lacks the state that its helpers use.
  */
 static const struct runnable runnables[] = {
-	{ BPF_PROG_TYPE_XDP, INPUT_XDP, true },
-	{ BPF_PROG_TYPE_SCHED_CLS, INPUT_SKB, true },
-	{ BPF_PROG_TYPE_SCHED_ACT, INPUT_SKB, true },
-	{ BPF_PROG_TYPE_SOCKET_FILTER, INPUT_SKB_L3, true },
-	{ BPF_PROG_TYPE_CGROUP_SKB, INPUT_SKB_L3, true },
-	{ BPF_PROG_TYPE_LWT_IN, INPUT_SKB_L3, true },
-	{ BPF_PROG_TYPE_LWT_OUT, INPUT_SKB_L3, true },
-	{ BPF_PROG_TYPE_LWT_XMIT, INPUT_SKB_L3, true },
-	{ BPF_PROG_TYPE_FLOW_DISSECTOR, INPUT_READ_ONLY, true },
-	{ TYPE_NETFILTER, INPUT_READ_ONLY, true },
-	{ BPF_PROG_TYPE_SK_LOOKUP, INPUT_CONTEXT, true },
-	{ BPF_PROG_TYPE_RAW_TRACEPOINT, INPUT_CONTEXT, false },
-	{ BPF_PROG_TYPE_SYSCALL, INPUT_CONTEXT, false },
-};
-
-static const struct {
-	const char *prefix;
-	enum bpf_prog_type type;
-	enum bpf_attach_type attach_type;
-} sections[] = {
-	{ "xdp", BPF_PROG_TYPE_XDP, BPF_XDP },
-	{ "tc/", BPF_PROG_TYPE_SCHED_CLS, 0 },
-	{ "tc_", BPF_PROG_TYPE_SCHED_CLS, 0 },
-	{ "tcx/", BPF_PROG_TYPE_SCHED_CLS, 0 },
-	{ "netkit/", BPF_PROG_TYPE_SCHED_CLS, 0 },
-	{ "classifier", BPF_PROG_TYPE_SCHED_CLS, 0 },
-	{ "action", BPF_PROG_TYPE_SCHED_ACT, 0 },
-	{ "socket", BPF_PROG_TYPE_SOCKET_FILTER, 0 },
-	{ "netfilter", TYPE_NETFILTER, ATTACH_NETFILTER },
+	{ BPF_PROG_TYPE_XDP, INPUT_XDP, true, CONTEXT_XDP, .layer = LAYER_WIRE },
+	{ BPF_PROG_TYPE_SCHED_CLS, INPUT_SKB, true, CONTEXT_SKB, .layer = LAYER_LINK },
+	{ BPF_PROG_TYPE_SCHED_ACT, INPUT_SKB, true, CONTEXT_SKB, .layer = LAYER_LINK },
+	{ BPF_PROG_TYPE_SOCKET_FILTER, INPUT_SKB_L3, true, CONTEXT_SKB, LAYER_IP,
+	  .socket = "ip_socket" },
+	{ BPF_PROG_TYPE_SOCKET_FILTER, INPUT_SKB_L3, true, CONTEXT_SKB, LAYER_UDP,
+	  .socket = "udp_socket" },
+	{ BPF_PROG_TYPE_SOCKET_FILTER, INPUT_SKB_L3, true, CONTEXT_SKB, LAYER_TCP,
+	  .socket = "tcp_socket" },
+	/*
+	 * A raw packet socket shows the Ethernet header, which a test run leaves on only for tc. A
+	 * tc program may do all that a socket filter may, so the filter runs as one.
+	 */
+	{ BPF_PROG_TYPE_SOCKET_FILTER, INPUT_SKB, true, CONTEXT_SKB, LAYER_LINK,
+	  .runs_as = BPF_PROG_TYPE_SCHED_CLS },
+	{ BPF_PROG_TYPE_CGROUP_SKB, INPUT_SKB_L3, true, CONTEXT_SKB, .layer = LAYER_IP },
+	{ BPF_PROG_TYPE_LWT_IN, INPUT_SKB_L3, true, CONTEXT_SKB, .layer = LAYER_IP },
+	{ BPF_PROG_TYPE_LWT_OUT, INPUT_SKB_L3, true, CONTEXT_SKB, .layer = LAYER_IP },
+	{ BPF_PROG_TYPE_LWT_XMIT, INPUT_SKB_L3, true, CONTEXT_SKB, .layer = LAYER_IP },
+	{ BPF_PROG_TYPE_FLOW_DISSECTOR, INPUT_READ_ONLY, true, .context = CONTEXT_FLOW_KEYS },
+	{ PROG_TYPE_NETFILTER, INPUT_READ_ONLY, true, CONTEXT_NETFILTER, .layer = LAYER_IP },
+	{ BPF_PROG_TYPE_SK_LOOKUP, INPUT_CONTEXT, true, .context = CONTEXT_SK_LOOKUP },
+	{ BPF_PROG_TYPE_RAW_TRACEPOINT, INPUT_CONTEXT, false, .context = CONTEXT_RAW_TRACEPOINT },
+	{ BPF_PROG_TYPE_SYSCALL, INPUT_CONTEXT, false, .context = CONTEXT_SYSCALL },
 };
 
 #define SIGNALS "can signal a process"
@@ -80,29 +71,81 @@ static const struct {
 	{ "hid_bpf_*", "acts on the machine's input devices" },
 };
 
-void runnable_guess_type(struct bpf_program *program)
+static const struct runnable *find_runnable(enum bpf_prog_type type, const struct prog_type *chosen)
 {
-	const char *section = bpf_program__section_name(program);
-
-	for (size_t i = 0; !bpf_program__type(program) && i < ARRAY_SIZE(sections); i++) {
-		if (strncmp(section, sections[i].prefix, strlen(sections[i].prefix)) != 0)
-			continue;
-		bpf_program__set_type(program, sections[i].type);
-		bpf_program__set_expected_attach_type(program, sections[i].attach_type);
+	for (const struct runnable *at = runnables; at < runnables + ARRAY_SIZE(runnables); at++) {
+		if (at->type == type && (!at->socket || !strcmp(at->socket, chosen->name ?: "")))
+			return at;
 	}
+	return NULL;
 }
 
-const struct runnable *runnable_of(const struct bpf_program *program)
+const struct runnable *runnable_of(const struct bpf_program *program,
+				   const struct prog_type *chosen)
 {
 	enum bpf_attach_type attach_type = bpf_program__expected_attach_type(program);
 
 	if (attach_type == BPF_XDP_DEVMAP || attach_type == BPF_XDP_CPUMAP)
 		return NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(runnables); i++) {
-		if (runnables[i].type == bpf_program__type(program))
-			return &runnables[i];
+	return find_runnable(bpf_program__type(program), chosen);
+}
+
+static bool calls_helper(const struct bpf_insn *insn, enum bpf_func_id id)
+{
+	return insn->code == (BPF_JMP | BPF_CALL) && !insn->src_reg && insn->imm == (int)id;
+}
+
+static bool is_packet_load(const struct bpf_insn *insn)
+{
+	return BPF_CLASS(insn->code) == BPF_LD && BPF_MODE(insn->code) != BPF_IMM;
+}
+
+/* A negative offset counts from SKF_NET_OFF or SKF_LL_OFF. */
+static bool loads_from_header(const struct bpf_insn *insn)
+{
+	return (is_packet_load(insn) && insn->imm < 0) ||
+	       calls_helper(insn, BPF_FUNC_skb_load_bytes_relative);
+}
+
+/* A kernel function may be bpf_dynptr_from_skb(). */
+static bool loads_from_data(const struct bpf_insn *insn)
+{
+	return (is_packet_load(insn) && insn->imm >= 0) ||
+	       calls_helper(insn, BPF_FUNC_skb_load_bytes) ||
+	       (insn->code == (BPF_JMP | BPF_CALL) && insn->src_reg == BPF_PSEUDO_KFUNC_CALL);
+}
+
+static bool has_insn(const struct bpf_object *object, bool (*matches)(const struct bpf_insn *))
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object)
+	{
+		for (size_t i = 0;
+		     bpf_program__fd(program) >= 0 && i < bpf_program__insn_cnt(program); i++) {
+			if (matches(&bpf_program__insns(program)[i]))
+				return true;
+		}
 	}
-	return NULL;
+	return false;
+}
+
+int runnable_check_socket(const struct bpf_object *object, const char *path,
+			  const struct prog_type *chosen, struct notes *notes)
+{
+	const struct runnable *runnable = find_runnable(BPF_PROG_TYPE_SOCKET_FILTER, chosen);
+
+	if (runnable->layer > LAYER_IP && has_insn(object, loads_from_header))
+		return log_err(
+			-EOPNOTSUPP,
+			"%s reads relative to the IP header, which a test run for a %s lacks; try 'type ip_socket'",
+			path, runnable->socket);
+	if (!runnable->socket && strcmp(chosen->name ?: "", "raw_socket") != 0 &&
+	    has_insn(object, loads_from_data))
+		notes_add(
+			notes, NOTE_DEFAULT_TYPE,
+			"the filter sees the Ethernet header first, as on a raw packet socket; say which with 'type raw_socket', ip_socket, udp_socket or tcp_socket");
+	return 0;
 }
 
 static int refuse(const char *path, const char *name, const char *effect)
@@ -119,10 +162,8 @@ static int check_program(const struct bpf_program *program, const char *path, st
 	const struct bpf_insn *insns = bpf_program__insns(program);
 
 	for (size_t i = 0; i < bpf_program__insn_cnt(program); i++) {
-		if (insns[i].code != (BPF_JMP | BPF_CALL) || insns[i].src_reg)
-			continue;
 		for (const struct helper *at = helpers; at < helpers + ARRAY_SIZE(helpers); at++) {
-			if (insns[i].imm != (int)at->id)
+			if (!calls_helper(&insns[i], at->id))
 				continue;
 			if (!at->note)
 				return refuse(path, at->name, at->effect);

@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 #include <sys/param.h>
 
-#include "target/object/inlines.h"
 #include "target/object/sections.h"
 
 /* The start of the section .BTF.ext. Its offsets count from its end. */
@@ -68,6 +67,7 @@ static void read_records(const struct object_elf *elf, struct object_source *sou
 			*vec_push(&source->spans) = (struct source_span){
 				.address = section << SOURCE_SECTION_SHIFT | info.insn_off,
 				.record = line_record_of(&info, source->btf),
+				.is_in_btf = true,
 			};
 	}
 }
@@ -98,24 +98,78 @@ static void read_funcs(const struct bytes *image, const struct object_elf *elf, 
 					      .code = image->data + section.header.sh_offset +
 						      symbol.st_value,
 					      .slots = symbol.st_size / sizeof(struct bpf_insn) };
-		vec_push(&source->spans)->address = address;
 	}
 	vec_sort(&source->funcs, compare_funcs);
 }
 
-/* At a function's start, the span without a record comes first, and is empty if another follows. */
 static int compare_spans(const void *a, const void *b)
 {
-	const struct source_span *left = a;
-	const struct source_span *right = b;
-
-	return COMPARE(left->address, right->address)
-		       ?: COMPARE(left->record.file != NULL, right->record.file != NULL);
+	return COMPARE(((const struct source_span *)a)->address,
+		       ((const struct source_span *)b)->address);
 }
 
-struct source_span *object_source_seek(const struct object_source *source, __u64 address)
+/* The first span at or after the address, or the end of all spans. */
+static struct source_span *seek(const struct object_source *source, __u64 address)
 {
 	return source->spans.items + vec_lower_bound(span, &source->spans, span->address < address);
+}
+
+/* Adds a span without a record wherever a function, a line or an inlined range begins or ends. */
+static void split_spans(struct object_source *source)
+{
+	struct source_span *last;
+
+	vec_for(func, &source->funcs)
+		vec_push(&source->spans)->address = func->address;
+	vec_for(line, &source->dwarf.lines)
+		vec_push(&source->spans)->address = line->address;
+	vec_for(range, &source->dwarf.ranges) {
+		vec_push(&source->spans)->address = range->start;
+		vec_push(&source->spans)->address = range->end;
+	}
+	vec_sort(&source->spans, compare_spans);
+	last = source->spans.items;
+	vec_for(span, &source->spans) {
+		if (span->address != last->address)
+			*++last = *span;
+		else if (span->is_in_btf)
+			*last = *span;
+	}
+	source->spans.count = last ? last + 1 - source->spans.items : 0;
+}
+
+/* With the text of the nearest earlier record of the same line, if BTF has one. */
+static struct line_record record_of(const struct object_source *source,
+				    const struct source_span *span, const struct debug_line *line)
+{
+	for (size_t i = source->btf && line->number ? span - source->spans.items : 0; i--;) {
+		const struct line_record *record = &source->spans.items[i].record;
+
+		if (record->number == line->number &&
+		    !strcmp(basename(record->file), basename(line->file)))
+			return *record;
+	}
+	return (struct line_record){ .file = line->file, .text = "", .number = line->number };
+}
+
+/*
+ * BTF has no record where code without a line begins, nor where the line before it goes on. Only
+ * DWARF marks those places.
+ */
+static void describe_spans(struct object_source *source)
+{
+	vec_for(line, &source->dwarf.lines) {
+		struct source_span *span = seek(source, line->address);
+
+		if (!span->is_in_btf)
+			span->record = record_of(source, span, line);
+	}
+	vec_for(range, &source->dwarf.ranges) {
+		const struct source_span *past = seek(source, range->end);
+
+		for (struct source_span *span = seek(source, range->start); span < past; span++)
+			span->inlined = range->frame;
+	}
 }
 
 /* A span, as one of those that make up a line. */
@@ -143,18 +197,22 @@ static void gather_lines(struct object_source *source)
 
 	vec_for(func, &source->funcs) {
 		__u64 end = func->address + (__u64)func->slots * sizeof(struct bpf_insn);
-		struct source_span *first = object_source_seek(source, func->address);
-		struct source_span *past = object_source_seek(source, end);
+		struct source_span *first = seek(source, func->address);
+		struct source_span *past = seek(source, end);
 
 		func->spans = first;
 		func->span_count = past - first;
-		for (struct source_span *span = first; span < past; span++)
+		for (struct source_span *span = first; span < past; span++) {
+			/* Only the function changes here. */
+			if (!span->record.file && span > first)
+				span->record = span[-1].record;
 			*vec_push(&pieces) = (struct piece){
 				span, span->inlined ? span->inlined->name : func->name,
 				span->record.number ? span->record.file : "",
 				((span + 1 < past ? span[1].address : end) - span->address) /
 					sizeof(struct bpf_insn)
 			};
+		}
 	}
 	vec_sort(&pieces, compare_pieces);
 	/* With room for all, so that no line moves. */
@@ -183,8 +241,9 @@ void object_source_read(const struct bytes *image, struct names *names,
 	source->btf = btf.size ? btf__new(btf.data, btf.size) : NULL;
 	read_funcs(image, &elf, names, source);
 	read_records(&elf, source);
-	vec_sort(&source->spans, compare_spans);
-	source->has_dwarf = inlines_read(image, names, source);
+	debug_info_read(image, names, &source->dwarf);
+	split_spans(source);
+	describe_spans(source);
 	gather_lines(source);
 }
 
@@ -195,7 +254,7 @@ void object_source_add_notes(const struct object_source *source, bool needs_text
 		notes_add(notes, NOTE_NO_LINES, NO_LINES_NOTE);
 	else if (needs_text && !source->has_text)
 		notes_add(notes, NOTE_NO_SOURCE, NO_SOURCE_NOTE);
-	if (source->has_lines && !source->has_dwarf)
+	if (source->has_lines && !source->dwarf.is_present)
 		notes_add(
 			notes, NOTE_NO_INLINES,
 			"the object has no DWARF, so inlined functions count as their callers; use it as it was before llvm-strip or bpftool gen object");
@@ -205,10 +264,8 @@ void object_source_clear(struct object_source *source)
 {
 	vec_for(line, &source->lines)
 		source_line_clear(line);
-	vec_for(frame, &source->frames)
-		free(*frame);
 	vec_free(&source->lines);
-	vec_free(&source->frames);
+	debug_info_clear(&source->dwarf);
 	vec_free(&source->spans);
 	vec_free(&source->funcs);
 	btf__free(source->btf);

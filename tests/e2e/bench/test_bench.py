@@ -122,7 +122,7 @@ def test_each_verdict_has_its_own_cost(m, with_pcap):
 
 @pytest.mark.on("host", "x86_64")
 def test_every_type_that_the_kernel_runs(m):
-    expected = {"as_action": 3, "as_tcx": 2, "as_socket": 46, "as_lwt": 2, "as_dissector": 2,
+    expected = {"as_action": 3, "as_tcx": 2, "as_socket": 60, "as_lwt": 2, "as_dissector": 2,
                 "as_lookup": 1, "as_raw_tp": 0, "as_syscall": 1, "port_of": 9, "length_of": 60}
     if m.series != "6.1":
         expected["as_netfilter"] = 1

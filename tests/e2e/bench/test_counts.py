@@ -52,10 +52,11 @@ def test_counts_are_those_by_construction(m):
     expected = known(13)
     # bpf_loop came with Linux 5.17.
     glob = "[abd-z]*" if m.series == "5.10" else "[a-z]*"
+    socket = "" if m.series == "5.10" else "type raw_socket"
     if m.series == "5.10":
         del expected["calls_back"], expected["classic_load"]
     m.put("packet", udp(13))
-    rows = m.rows(f"{BENCH} {COUNTS}:'{glob}' {BOTH} data_in packet", timeout=180)
+    rows = m.rows(f"{BENCH} {COUNTS}:'{glob}' {BOTH} {socket} data_in packet", timeout=180)
     assert figures(rows) == expected
     assert {(row["method"], row["run_cnt"], *codes(row)) for row in rows} == {("count", 1)}
 

@@ -3,10 +3,11 @@
 
 import pytest
 
-from rows import codes
+from rows import codes, note_text
 
 GLOBALS = "$FIXTURES/gate_globals.bpf.o"
 LEGACY = "$FIXTURES/gate_legacy.bpf.o"
+UNSIZED = "$FIXTURES/gate_unsized.bpf.o"
 BENCH = "bpfprof -j prog bench"
 
 
@@ -93,3 +94,55 @@ def test_a_legacy_object_without_btf(m):
     row, = m.rows(f"{BENCH} bare.o helper_calls by_func")
     assert (row["by_ret"][0]["ret"], codes(row)) == (2, {"no_lines"})
     assert [(part["name"], part["value"]) for part in row["by_func"]] == [("counts", 1)]
+
+
+@pytest.mark.on("host", "x86_64-6.12")
+def test_what_a_loader_would_say_has_defaults(m):
+    for row in m.rows(f"{BENCH} {UNSIZED}:fills time bpf_instructions duration 10ms"):
+        assert (row["target"]["type"], row["by_ret"][0]["ret"]) == ("sched_cls", 2020)
+        assert "'type TYPE'" in note_text(row, "default_type")
+        sizes, _ = (note["text"] for note in row["notes"] if note["code"] == "default_map")
+        assert "'map NAME=ENTRIES'" in sizes
+        assert all(f" {name}=" in sizes
+                   for name in ("flows", "old_flows", "events", "rings", "rings.inner"))
+
+
+@pytest.mark.parametrize("words, kind, verdict", [
+    ("fills type tc map flows=3 map old_flows=0x10", "sched_cls", 1603),
+    ("fills type sched_act map flows=1", "sched_act", 2001),
+    ("fills type raw_socket", "socket_filter", 2020),
+    ("ring_size type xdp map events=8388608", "xdp", 8 << 20),
+])
+def test_map_and_type_reach_the_program(m, words, kind, verdict):
+    row, = m.rows(f"{BENCH} {UNSIZED}:{words} bpf_instructions")
+    assert (row["target"]["type"], row["by_ret"][0]["ret"]) == (kind, verdict)
+    assert "default_type" not in codes(row)
+
+
+@pytest.mark.on("host", "x86_64-6.12")
+@pytest.mark.parametrize("name, inner, verdict", [
+    ("uses_table", "hash key 4 value 24 entries 8", 7),
+    ("uses_ring", "ringbuf key 0 value 0 entries 8192", 8192)])
+def test_a_missing_inner_map_is_the_one_that_the_program_needs(m, name, inner, verdict):
+    row, = m.rows(f"{BENCH} {UNSIZED}:{name} bpf_instructions")
+    kind, _, key, _, value, *_ = inner.split()
+    assert row["by_ret"][0]["ret"] == 1
+    assert any(f"for tables, so it is empty unless 'setup' adds maps of type {kind}, key {key} and"
+               f" value {value};" in note["text"] for note in row["notes"])
+    m.put("fill", f"""set -e; cd $BPFPROF_MAPS; bpftool map create ./own type {inner} name own
+        bpftool map update pinned tables key 0 0 0 0 value pinned ./own""")
+    row, = m.rows(f"{BENCH} {UNSIZED}:{name} bpf_instructions setup 'sh fill'")
+    assert row["by_ret"][0]["ret"] == verdict
+
+
+@pytest.mark.parametrize("word, message", [
+    ("flows", "give NAME=ENTRIES"),
+    ("flow=1", "no map 'flow'; did you mean flows?"),
+    ("flows=0", "whole number of entries from 1 to"),
+    ("events=5000", "a power of two"),
+    ("flows=64k", "whole number of entries from 1 to"),
+    ("flows=4294967295", "which this machine has memory for"),
+])
+def test_a_wrong_map_size_is_explained(m, word, message):
+    result = m.sh(f"bpfprof prog bench {UNSIZED}:fills map {word}", check=False)
+    assert result.status == 2 and message in result.err and result.err.count("\n") == 1, result

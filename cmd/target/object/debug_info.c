@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "target/object/inlines.h"
+#include "target/object/debug_info.h"
 
 #include <dwarf.h>
 
@@ -46,7 +46,7 @@ static void relocate(const struct object_elf *elf, const struct object_section *
 }
 
 static const struct inline_frame *add_frame(Dwarf_Die *die, const struct inline_frame *caller,
-					    struct names *names, struct object_source *source)
+					    struct names *names, struct debug_info *info)
 {
 	struct inline_frame frame = { names_intern(names, dwarf_diename(die) ?: "(inlined)"),
 				      caller };
@@ -55,19 +55,13 @@ static const struct inline_frame *add_frame(Dwarf_Die *die, const struct inline_
 	Dwarf_Addr start;
 	Dwarf_Addr end;
 
-	*vec_push(&source->frames) = kept;
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		const struct source_span *past = object_source_seek(source, end);
-
-		for (struct source_span *span = object_source_seek(source, start); span < past;
-		     span++)
-			span->inlined = kept;
-	}
+	*vec_push(&info->frames) = kept;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		*vec_push(&info->ranges) = (struct debug_range){ start, end, kept };
 	return kept;
 }
 
-/* A function comes before those inside it, so each span ends up with the innermost one. */
-static void read_unit(Dwarf_Die *unit, struct names *names, struct object_source *source)
+static void read_frames(Dwarf_Die *unit, struct names *names, struct debug_info *info)
 {
 	const struct inline_frame *frames[DIE_MAX_DEPTH] = {};
 	struct die_walk walk;
@@ -76,17 +70,42 @@ static void read_unit(Dwarf_Die *unit, struct names *names, struct object_source
 		const struct inline_frame *caller = frames[walk.depth - 1];
 
 		frames[walk.depth] = dwarf_tag(die) == DW_TAG_inlined_subroutine
-					     ? add_frame(die, caller, names, source)
+					     ? add_frame(die, caller, names, info)
 					     : caller;
 	}
 }
 
-bool inlines_read(const struct bytes *image, struct names *names, struct object_source *source)
+static void read_lines(Dwarf_Die *unit, struct names *names, struct debug_info *info)
+{
+	Dwarf_Lines *rows;
+	size_t count;
+
+	if (dwarf_getsrclines(unit, &rows, &count))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Line *row = dwarf_onesrcline(rows, i);
+		Dwarf_Addr address;
+		bool is_end;
+		int number;
+
+		if (dwarf_lineendsequence(row, &is_end) || is_end ||
+		    dwarf_lineaddr(row, &address) || dwarf_lineno(row, &number))
+			continue;
+		/* Of the rows for one address, the last holds. */
+		if (info->lines.count &&
+		    info->lines.items[info->lines.count - 1].address == address)
+			info->lines.count--;
+		*vec_push(&info->lines) = (struct debug_line){
+			address, names_intern(names, dwarf_linesrc(row, NULL, NULL) ?: ""), number
+		};
+	}
+}
+
+void debug_info_read(const struct bytes *image, struct names *names, struct debug_info *info)
 {
 	AUTO(bytes_clear) struct bytes copy = { xmemdup(image->data, image->size), image->size };
 	AUTO(object_elf_close) struct object_elf elf = object_elf_open(&copy);
 	Dwarf_CU *unit = NULL;
-	bool found = false;
 	Dwarf_Die die;
 	Dwarf *dwarf;
 
@@ -98,9 +117,18 @@ bool inlines_read(const struct bytes *image, struct names *names, struct object_
 	}
 	dwarf = dwarf_begin_elf(elf.elf, DWARF_C_READ, NULL);
 	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
-		found |= dwarf_haschildren(&die) > 0;
-		read_unit(&die, names, source);
+		info->is_present |= dwarf_haschildren(&die) > 0;
+		read_frames(&die, names, info);
+		read_lines(&die, names, info);
 	}
 	dwarf_end(dwarf);
-	return found;
+}
+
+void debug_info_clear(struct debug_info *info)
+{
+	vec_for(frame, &info->frames)
+		free(*frame);
+	vec_free(&info->frames);
+	vec_free(&info->ranges);
+	vec_free(&info->lines);
 }
