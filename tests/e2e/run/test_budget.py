@@ -83,11 +83,13 @@ def test_a_function_that_loops_to_its_entry_gets_no_count_from_bursts(m):
     assert row["run_cnt"] is None and "loop" in row["error"]
 
 
-def test_a_set_user_id_program_is_not_taken_to_stand_still(m):
+@pytest.mark.parametrize("before", ["", "hot 0.1 tiny;"], ids=["at once", "after other work"])
+def test_a_set_user_id_program_is_not_taken_to_stand_still(m, before):
     """The kernel ends the counter of its CPU time, so nothing would seem to have gone unseen."""
     m.sh("chmod 755 .; mkdir own; mount -t tmpfs none own; cp $FIXTURES/hot own;"
          " chown 65534 own/hot; chmod 4755 own/hot")
-    result = m.sh("bpfprof -j -o rows uprobe profile :medium runs budget 5% -- own/hot 0.5 medium")
+    result = m.sh("bpfprof -j -o rows uprobe profile own/hot:medium runs budget 5% --"
+                  f" sh -c '{before} exec own/hot 0.5 medium'")
     [row] = m.rows("cat rows")
     assert "share of one CPU" in result.err and "estimated_runs" in codes(row)
 

@@ -65,6 +65,23 @@ static void learn_switches(struct governor *governor, const struct moment *now)
 	governor->free_ns = keep * governor->free_ns + timed_ns;
 }
 
+/*
+ * The kernel takes the counters away from a process that runs a set-user-id program. Its hits then
+ * cost more than all its work, from some moment on. Hits are charged after the clock is read, so
+ * the newest charge waits for the next reading.
+ */
+static bool is_clock_lost(struct governor *governor, const struct moment *now)
+{
+	double spare_ns = 2 * now->work_ns - now->cost_ns - governor_uncharged_ns(governor);
+
+	if (governor->clock.source != WORK_THREADS) {
+		governor->max_spare_ns = spare_ns;
+		return false;
+	}
+	governor->max_spare_ns = fmax(governor->max_spare_ns, spare_ns);
+	return 2 * now->work_ns - governor->now.cost_ns < governor->max_spare_ns - LOST_CLOCK_NS;
+}
+
 void governor_tick(struct governor *governor)
 {
 	const struct slowdown *slowdown = &governor->uprobes->slowdown;
@@ -88,10 +105,9 @@ void governor_tick(struct governor *governor)
 						 elapsed_ns, PACE_FADE_NS);
 	governor->pace = fmax(governor->work_pace, LEAST_PACE);
 	learn_switches(governor, &now);
-	governor->now = now;
-	/* The kernel takes the counters away from a process that runs a set-user-id program. */
-	if (governor->clock.source == WORK_THREADS && now.cost_ns > 2 * now.work_ns + LOST_CLOCK_NS)
+	if (is_clock_lost(governor, &now))
 		work_clock_give_up(&governor->clock);
+	governor->now = now;
 }
 
 void governor_reset_clock(struct governor *governor)

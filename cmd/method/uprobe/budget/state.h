@@ -141,6 +141,7 @@ struct governor {
 	struct moment now;
 	double paid_ns; /* the costs besides bpfprof's own that the account has been told of */
 	double base_ns; /* the account's, with its credit */
+	double max_spare_ns; /* the most by which twice the work has exceeded the hits' cost */
 	double work_pace; /* work in a nanosecond of elapsed time, of late */
 	double pace; /* the same for the base */
 	/* Context switches, and the work that they came in, while no probes weighed. Both fade. */
