@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from guest import Machine
+from jobs import Job, until
 from rows import callers, trace
 from software import BUILT
 
@@ -28,26 +30,40 @@ STILL_WAITING = re.compile(r"""runtime\.(
     \(\*scavengerState\)\.\w+|\(\*cleanupQueue\)\.dequeue|notetsleep\w*|notesleep|stopm)""",
                            re.VERBOSE)
 MOST_WAITING = 16
+# Where the main goroutine is when the process is killed.
+SLEEPING = {"main.main", "time.Sleep"}
+
+
+def is_idle(m: Machine, pid: int) -> bool:
+    """No thread has run between two looks, and none polls by sleeping, as the runtime's monitor
+    does until every goroutine waits."""
+    look = f"cd /proc/{pid}/task; grep . */schedstat */syscall */wchan"
+    first = m.sh(look).out
+    return not re.search("running|nanosleep", first) and m.sh(look).out == first
 
 
 def by_offset(m, build):
     """The rows by offset, since a stripped build has no `.abi0` to tell two names apart."""
     m.copy(BUILT / build, "server")
-    out = m.sh("GOMAXPROCS=2 bpfprof -j -o rows uprobe profile ':*' time -- ./server 2", 300).out
-    assert int(out.split()[0]) == REQUESTS
+    job = Job(m, "GOMAXPROCS=2 bpfprof -j -o rows uprobe profile ':*' time -- ./server 2 idles")
+    m.sh(f"until [ -s {job.name}.out -o -s {job.name}.status ]; do sleep 0.05; done", 300)
+    assert job.out().startswith(f"{REQUESTS} "), job.err()
+    # An exit would cut short whichever calls the runtime's other threads happened to be in.
+    pid = int(m.sh(f"pgrep -x -P {job.pid} server").out)
+    until(lambda: is_idle(m, pid))
+    m.sh(f"kill -KILL {pid}")
+    job.wait()
     return {row["target"]["offset"]: row for row in json.loads(m.read("rows"))}
 
 
-def may_lose(name, row, twin):
-    """`twin` is the function's row in the other run, if it ran there."""
+def may_lose(name, row):
     if NEVER_RETURN.fullmatch(name):
         return True
+    if name in SLEEPING:
+        return row["lost"] == {"no_exit": 1}
     # An abi0 wrapper of asyncPreempt2 is not among these: it returns once the goroutine runs again.
     in_runtime = name.startswith(("runtime.", "internal/runtime/"))
-    # main's last sleep can be the only one, and it can exit while another thread is still in the
-    # timers' code. That is chance, whereas an exit that has no probe is lost in both runs.
-    is_chance = row["run_cnt"] == 1 and not (twin and twin["lost"])
-    is_cut_short = row["measured_cnt"] or is_chance or STILL_WAITING.fullmatch(name)
+    is_cut_short = row["measured_cnt"] or STILL_WAITING.fullmatch(name)
     return in_runtime and is_cut_short and row["lost"]["no_exit"] <= MOST_WAITING
 
 
@@ -56,11 +72,11 @@ def test_every_function_that_returns_is_measured(m, go):
     plain, stripped = by_offset(m, f"server_{go}"), by_offset(m, f"server_{go}_stripped")
     names = {target["offset"]: target["name"] for target in
              json.loads(m.sh(f"bpfprof -j uprobe list '{BUILT}/server_{go}:*'").out)}
-    for rows, twins in (plain, stripped), (stripped, plain):
+    for rows in plain, stripped:
         assert len(rows) > 1000
         assert {reason for row in rows.values() for reason in row["lost"]} == {"no_exit"}
         assert not {names[offset]: (row["run_cnt"], row["lost"]) for offset, row in rows.items()
-                    if row["lost"] and not may_lose(names[offset], row, twins.get(offset))}
+                    if row["lost"] and not may_lose(names[offset], row)}
         counts = {names[offset]: (row["run_cnt"], row["measured_cnt"])
                   for offset, row in rows.items()}
         assert {name: counts[name] for name in ONCE_A_REQUEST} == dict.fromkeys(

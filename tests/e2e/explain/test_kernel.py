@@ -59,13 +59,11 @@ def test_a_call_that_sleeps_and_wakes_on_another_cpu(m):
     own = [tuple(map(int, line.split())) for line in m.read("out").splitlines()]
     assert len(reads) == len(own) == 3
     assert [record["cpu"] for record in reads] == [1] * 3
-    # The emulator can stall between the fixture's reading of a clock and the probe's. That only
-    # widens their difference, so the closest of the three counts.
-    shares = [record["metrics"]["time"] / ns for record, (ns, _) in zip(reads, own)]
-    assert 0.95 <= max(shares) <= 1
-    # Its parent sleeps for 20 ms and spins for 30 in the meantime.
-    assert all(0 < record["metrics"]["cpu_time"] < 20 * MS for record in reads)
-    assert min(record["metrics"]["cpu_time"] - ns for record, (_, ns) in zip(reads, own)) <= MS
+    # The fixture reads its clock on both sides of each probe, so a stall of the emulator moves a
+    # bound along with the figure. The parent spins for 30 of the 50 ms that the child sleeps.
+    for record, (whole_ns, asleep_ns) in zip(reads, own):
+        assert 50 * MS <= asleep_ns <= record["metrics"]["time"] <= whole_ns
+        assert 0 < record["metrics"]["cpu_time"] <= whole_ns - asleep_ns
 
 
 @pytest.mark.on(*CAPABLE)

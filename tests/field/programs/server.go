@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-// server N: a net/http server on a Unix socket, and four clients that each send it N requests.
+// server N [idles]: a net/http server on a Unix socket, and four clients that each send it N requests.
 // It prints how many its handler served, and the mean nanoseconds of work() by its own clock.
+// With `idles` it then sleeps until it is killed.
 package main
 
 import (
@@ -100,4 +101,7 @@ func main() {
 		time.Sleep(time.Millisecond)
 	}
 	fmt.Println(served, workNs/served)
+	if len(os.Args) > 2 {
+		time.Sleep(time.Hour)
+	}
 }
