@@ -4,15 +4,15 @@
 import pytest
 
 SERIES = ("6.1", "6.12", "newest")
-# Beyond an empty pair of probes, whose cost is the kernel's. `runs` has no exit probe.
-# Lower a bound when the probes shrink. One run in ten is shorter by luck: the JIT needs one
-# instruction fewer for each address that has 16 zero bits.
+# With the kernel's trampoline: an empty pair of probes adds 339, 321 and 377. `runs` has no exit
+# probe. Lower a bound when the probes shrink. The JIT needs one instruction fewer for each address
+# that has 16 zero bits, so chance can shorten a run, but never lengthen it.
 MOST_ADDED = {
-    "runs": (-146, -144, -194),
-    "time": (315, 312, 316),
-    "instructions": (669, 694, 738),
-    "cycles instructions time": (1334, 1405, 1499),
-    "cycles instructions by_ret": (1424, 1492, 1563),
+    "runs": (193, 177, 183),
+    "time": (654, 633, 693),
+    "instructions": (1008, 1015, 1115),
+    "cycles instructions time": (1673, 1726, 1876),
+    "cycles instructions by_ret": (1763, 1813, 1940),
 }
 
 
@@ -23,24 +23,13 @@ def run_length(m, prefix=""):
     return min(map(int, m.sh(f"{prefix} sh -c '{loops}'").out.split()))
 
 
-def length_with_empty_pair(m):
-    for half in ("entry", "exit"):
-        m.sh(f"progtool attach tracers {half} empty_{half} k/tc_50 tc_50")
-    length = run_length(m)
-    m.sh("cd /sys/fs/bpf; rm -r entry exit; while bpftool link | grep -q .; do sleep 0.1; done")
-    return length
-
-
 @pytest.mark.on("arm64")
 def test_the_probes_add_no_more_than_their_bounds(m):
     m.sh("progtool load known k tc_50")
     bare = run_length(m)
-    # A lucky address would make the empty pair shorter, and so all that is set against it longer.
-    empty = max(length_with_empty_pair(m) for _ in range(3))
-
     column = SERIES.index(m.name.removeprefix("arm64-"))
     lengths = {words: run_length(m, f"bpfprof -o rows prog profile name tc_50 {words} --")
                for words in MOST_ADDED}
     assert min(lengths.values()) > bare
-    added = {words: length - empty for words, length in lengths.items()}
+    added = {words: length - bare for words, length in lengths.items()}
     assert all(added[words] <= most[column] for words, most in MOST_ADDED.items()), str(added)
