@@ -14,7 +14,7 @@ from .machine import Machine
 # ones do not count the empty sockets of "-smp 2,maxcpus=4" as possible CPUs.) Its CPUs take turns
 # on one thread: with a thread each, one can run stale code after the kernel has patched it.
 HARDWARE = {
-    "arm64": "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount shift=0,sleep={sleep}",
+    "arm64": "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount {icount}",
     "x86_64": "qemu-system-x86_64 -cpu max,la57=off -smp 4",
 }
 CONSOLE = {"arm64": "ttyAMA0", "x86_64": "ttyS0"}
@@ -32,10 +32,11 @@ KERNEL_FAULT = re.compile(r"\] (BUG: |kernel BUG |WARNING: .*(CPU: |CPU#)|Oops|K
 class Guest(Machine):
     is_guest = True
 
-    def __init__(self, arch: str, series: str, options: str = "") -> None:
-        """The options are added to the kernel's command line."""
+    def __init__(self, arch: str, series: str, options: str = "", shift: int = 0) -> None:
+        """The options go on the kernel's command line. An arm64 instruction takes 2**shift ns."""
         super().__init__(f"{arch}-{series}", arch, series)
         self._options = f"{KERNEL_OPTIONS} {options}"
+        self._shift = shift
         self._log_at_boot = 0
 
     def fetch(self) -> list[Path]:
@@ -52,7 +53,7 @@ class Guest(Machine):
         with open(temp / "initrd", "wb") as file:
             image.write(file, self.arch, self.series)
         return [
-            *HARDWARE[self.arch].format(sleep=sleep).split(),
+            *HARDWARE[self.arch].format(icount=f"shift={self._shift},sleep={sleep}").split(),
             *"-accel tcg,thread=single -m 1024 -nodefaults -display none -no-reboot".split(),
             "-kernel", str(parts.kernel(self.arch, self.series) / "vmlinuz"),
             "-initrd", str(temp / "initrd"),

@@ -5,25 +5,41 @@ import pytest
 
 from agents import SmallAgent, instructions_of_a_pass, uprobe
 from fleet import Exporter
+from guest.qemu import Guest
 from jobs import Job, begin, until
 from rows import by_metric, by_name, json_lines, note_text, profile
 
-# Enough for over 100 samples in the slow path, whose count is then within a tenth or so.
-CALLS = 1_500_000
+# An instruction takes 16 ns in this test's guest, so it gets 16 times the usual samples. About
+# 3,000 fall in the slow path, and their count has a standard deviation of 1.5%.
+SHIFT = 4
+CALLS = 2_000_000
+
+
+@pytest.fixture
+def slow(machine):
+    guest = Guest(machine.arch, machine.series, shift=SHIFT)
+    try:
+        with guest.session():
+            yield guest
+    finally:
+        guest.stop()
 
 
 @pytest.mark.on("arm64-6.12")
-def test_agents_that_never_run_divide_what_they_add_to_other_system_calls(m):
-    """In this guest a nanosecond is an instruction. The victim makes none of the traced calls."""
+def test_agents_that_never_run_divide_what_they_add_to_other_system_calls(slow):
+    """The victim makes none of the traced calls."""
+    m = slow
     m.sh("cp $FIXTURES/victim .")
     without = instructions_of_a_pass(m, "getsid")
     one = SmallAgent(m, "on_other_syscall")
     two = SmallAgent(m, "on_other_syscall on_other_exit")
     added = instructions_of_a_pass(m, "getsid") - without
-    rows = profile(m, f"{one.owner} {two.owner} method stats time -- ./victim getsid {CALLS}")
+    m.sh(f"bpfprof -j -o rows prog profile {one.owner} {two.owner} method stats time"
+         f" -- ./victim getsid {CALLS}", timeout=600)
+    rows = m.rows("cat rows")
     shares = {row["target"]["id"]: row["syscall_cost"] for row in rows}
     whole = sum(shares.values())
-    assert whole == pytest.approx(CALLS * added, rel=0.4)
+    assert 0.83 <= whole / (CALLS * added << SHIFT) <= 1
     assert shares == pytest.approx({one.ids[0]: whole / 2, **dict.fromkeys(two.ids, whole / 4)})
     for row in rows:
         assert (row["run_cnt"], row["value_with_hook"]) == (0, row["syscall_cost"])
