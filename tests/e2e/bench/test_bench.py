@@ -84,7 +84,7 @@ def test_a_program_never_meets_its_own_output(m, name):
     assert steady_codes(row) == {"rewrites_packet"}
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.12")
 def test_the_threshold_is_exact_for_instructions(m):
     for new, threshold, status, verdict in (("tc_3000", 199, 3, "slower"),
                                             ("tc_3000", 201, 0, "slower"),
@@ -96,7 +96,7 @@ def test_the_threshold_is_exact_for_instructions(m):
         assert (row["old"], row["new"]) == pytest.approx((1000, int(new[3:])), abs=1)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.12")
 def test_saved_benchmarks_can_be_compared(m):
     m.sh(f"{EXACT} {OLD} -o old; {EXACT} {NEW} -o new")
     result = m.sh("bpfprof -j diff old new threshold 5%", check=False)

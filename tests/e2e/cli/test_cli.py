@@ -8,7 +8,7 @@ import json
 import pytest
 
 import subjects
-from jobs import begin
+from jobs import begin, two_more_lines
 from rows import json_lines
 
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
@@ -79,9 +79,7 @@ def test_a_missing_counter_is_null_or_fatal(m, subject):
 def test_intervals_are_flushed_and_add_up(m, subject):
     job = begin(m, f"-j {subject.profile} time raw interval 50ms")
     for runs in (10, 200, 3000):
-        m.sh(f"""{subject.work(runs)}
-                 seen=$(wc -l <{job.name}.out)
-                 until [ $(wc -l <{job.name}.out) -gt $((seen + 1)) ]; do sleep 0.02; done""")
+        m.sh(f"{subject.work(runs)}; {two_more_lines(f'{job.name}.out')}")
     assert job.stop("INT") == 0
     rows = json_lines(m, job.out())
     assert sum(row["run_cnt"] for row in rows) == 3210
@@ -90,8 +88,9 @@ def test_intervals_are_flushed_and_add_up(m, subject):
 
 
 def test_csv_has_one_heading_for_all_intervals(m, subject):
-    out = m.sh(f"bpfprof --format csv {subject.profile} time interval 50ms "
-               f"-- sh -c '{subject.work(40)}; sleep 0.3; {subject.work(60)}'").out
+    m.put("work", f"{subject.work(40)}; {two_more_lines('csv')}; {subject.work(60)}")
+    out = m.sh(f"bpfprof --format csv {subject.profile} time interval 50ms -- sh work >csv"
+               " && cat csv").out
     rows = list(csv.DictReader(io.StringIO(out), strict=True))
     assert len(rows) > 1 and {row["metric"] for row in rows} == {"time"}
     assert sum(int(row["run_cnt"]) for row in rows) == 100

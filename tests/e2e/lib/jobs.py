@@ -33,6 +33,11 @@ def await_success(m: Machine, script: str, explain: Callable[[], object] = lambd
         raise AssertionError(f"{error}\n{explain()}") from None
 
 
+def two_more_lines(name: str) -> str:
+    """A script that waits until a file has a line which was wholly made after the script began."""
+    return f"n=$(wc -l <{name}); until [ $(wc -l <{name}) -gt $((n + 1)) ]; do sleep 0.02; done"
+
+
 class Job:
     """A command in the background. Its output goes to NAME.out and NAME.err unless it redirects."""
 

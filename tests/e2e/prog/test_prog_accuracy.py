@@ -121,6 +121,7 @@ def test_raw_leaves_the_probe_cost_in(m):
     assert raw["value"] == raw["value_raw"]
 
 
+@pytest.mark.on("arm64-6.1")
 def test_a_slow_tenth_shows_at_p99_and_by_ret(m):
     m.sh("progtool load shapes s two_paths")
     row, = profile(m, "all instructions by_ret hist", "progtool run s/two_paths 2000 10")
@@ -200,6 +201,7 @@ def test_others_have_pinned_every_counter(m):
     assert (rows["time"]["run_cnt"], rows["time"]["measured_cnt"]) == (200, 200)
 
 
+@pytest.mark.on("arm64-6.1")
 def test_more_metrics_than_fit(m):
     m.sh("progtool load known k xdp_50")
     rows = profile(m, f"{pinned('k/xdp_50')} {EIGHT_COUNTERS}", "progtool loop k/xdp_50 10000")

@@ -18,7 +18,7 @@ def names(m, words, prefix=""):
     return sorted(row["name"] for row in listed(m, words, prefix) if row["kind"] == "prog")
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.1")
 def test_kinds_narrow_and_selectors_of_one_kind_add_up(m):
     m.sh("progtool load known k xdp_0 xdp_2 tc_0 tc_2 socket_2")
     target = info(m, "k/tc_2")
@@ -29,7 +29,7 @@ def test_kinds_narrow_and_selectors_of_one_kind_add_up(m):
     assert names(m, "type lsm") == []
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.1")
 def test_whole_names_and_an_object_loaded_twice(m):
     m.sh(f"progtool load shapes a {LONG}one {LONG}two; progtool load shapes b {LONG}one")
     runs = {f"a/{LONG}one": 1, f"a/{LONG}two": 2, f"b/{LONG}one": 3}

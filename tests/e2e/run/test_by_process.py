@@ -111,7 +111,7 @@ def test_samples_in_a_softirq_belong_to_no_process(loaded):
     assert [entry["name"] for entry in row["by_process"]] == ["(softirq)"]
 
 
-@pytest.mark.on("host", "x86_64")
+@pytest.mark.on("host", "x86_64-6.1")
 @pytest.mark.parametrize("form", ["text", "json", "csv", "prometheus"])
 def test_calls_are_split_in_every_format(m, form):
     m.put("workload", as_process("big", "./app work 90") + as_process("small", "./app work 10"))

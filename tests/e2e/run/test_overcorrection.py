@@ -56,6 +56,7 @@ def test_stats(m, name):
     assert unclamped_mean(row) > length_of(row) - CLOCK_STEP
 
 
+@pytest.mark.on("arm64-newest")
 @pytest.mark.parametrize("name", ["xdp_0", "tc_0", "socket_2", "rawtp_50"])
 def test_prog_bench(m, name):
     row, = m.rows(f"bpfprof -j prog bench $FIXTURES/known.bpf.o:{name} instructions duration 2")

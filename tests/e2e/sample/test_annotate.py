@@ -11,6 +11,7 @@ import pytest
 
 from captures import udp
 from guest import layout
+from jobs import two_more_lines
 from rows import codes
 
 SOURCE = (layout.SOURCE / "tests/fixtures/where/where.bpf.c").read_text().splitlines()
@@ -51,7 +52,7 @@ def loaded(m):
 
 
 # Without -icount, QEMU interrupts only between blocks of code, so x86-64 guests blur the lines.
-@pytest.mark.on("host", "arm64")
+@pytest.mark.on("host", "arm64-newest")
 def test_two_lines_get_their_parts(loaded):
     rows = annotate_closely(loaded, "where_lines")
     assert share(rows, line=line_of("three quarters")) == pytest.approx(0.75, abs=0.05)
@@ -124,8 +125,9 @@ def test_csv_has_one_header_for_all_intervals(loaded):
 
 
 def test_each_interval_stands_alone(loaded):
+    loaded.put("work", f"where_run.sh where_lines 100000; {two_more_lines('out')}")
     out = loaded.sh("bpfprof -j prog annotate pinned $BPFFS/where_lines interval 100ms"
-                    " -- sh -c 'where_run.sh where_lines 100000; sleep 0.5'").out
+                    " -- sh work >out && cat out").out
     reports = [loaded.validate(json.loads(line)) for line in out.splitlines()]
     counts = [sum(row["samples"] for row in report) for report in reports]
     assert max(counts) > 0 and counts[-1] == 0

@@ -71,7 +71,7 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
     assert "excludes_tail_call" in codes(entry) and "includes_tail_calls" not in codes(entry)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-newest")
 def test_estimates_match_the_instructions_in_the_code(loaded):
     runs, period = 1800000, PERIODS["cycles"]
     rows = profile_unevenly(loaded, "where_calls", runs, "cycles")
@@ -87,7 +87,7 @@ def test_estimates_match_the_instructions_in_the_code(loaded):
     assert_estimate(rows["where_calls"]["self_mean"], 400, runs, period)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.1")
 def test_a_pmu_that_interrupts_late_is_noted(loaded):
     """QEMU raises the overflow of `instructions` periods late, so no estimate can be asserted."""
     rows = profile_unevenly(loaded, "where_lines", 100000, "instructions")

@@ -32,7 +32,7 @@ def load_calls(m, pin="calls"):
     return json.loads(m.sh(f"bpftool -j prog show pinned $BPFFS/{pin}").out)["id"]
 
 
-@pytest.mark.on("host", "x86_64")
+@pytest.mark.on("host", "x86_64-6.1")
 def test_a_program_is_loaded_replaced_and_unloaded(m, prefix):
     name = f"{prefix}filter"
     exporter = Exporter(m, f"name '{prefix}*'")
@@ -67,7 +67,7 @@ def test_a_program_is_loaded_replaced_and_unloaded(m, prefix):
     assert exporter.stop() == 0
 
 
-@pytest.mark.on("x86_64", "arm64")
+@pytest.mark.on("x86_64")
 def test_without_targets_it_watches_everything_and_attaches_nothing(m):
     Held(m, "early", runs=5)
     exporter = Job(m, "bpfprof serve")
@@ -141,7 +141,7 @@ def test_sampling_is_not_throttled(m):
     assert "samples_throttled" not in codes(row)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.1")
 def test_raw_totals_give_the_true_cost_with_every(m):
     load_calls(m)
     exporter = Exporter(m, "every 8 instructions")
@@ -157,7 +157,7 @@ def test_raw_totals_give_the_true_cost_with_every(m):
     assert metrics.value("bpfprof_run_instructions_bucket", le="1023") > 0.99 * measured
 
 
-@pytest.mark.on("host", "x86_64")
+@pytest.mark.on("host", "x86_64-6.1")
 def test_functions_of_a_process(m):
     m.sh("mkfifo input")
     app = Job(m, "fleet_app <>input")

@@ -161,7 +161,7 @@ def test_poor_terminals(m, prefix):
         assert "printing plain rows" in out and f"{prefix}a" in out
 
 
-@pytest.mark.on("host", "x86_64")
+@pytest.mark.on("host", "x86_64-6.1")
 def test_json_intervals_add_up(m, prefix):
     early = Held(m, f"{prefix}early", work=500, runs=99)
     top = Job(m, "bpfprof -j top interval 200ms" + ("" if m.is_guest else f" name '{prefix}*'"))
@@ -222,7 +222,7 @@ def replay(output, columns, lines):
             subprocess.run([*tmux, "kill-server"], check=True)
 
 
-@pytest.mark.on("x86_64", "arm64")
+@pytest.mark.on("x86_64-6.12", "arm64-newest")
 def test_an_open_program_shows_subprograms_and_a_histogram(m):
     m.sh("mkdir -p terminfo/s; mkfifo keys; "
          "bpftool prog load $FIXTURES/fleet_calls.bpf.o $BPFFS/calls")

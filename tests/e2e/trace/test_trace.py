@@ -8,6 +8,8 @@ import re
 
 import pytest
 
+from jobs import two_more_lines
+
 SLOW_NS = 5000000
 
 
@@ -143,9 +145,10 @@ def test_records_come_while_the_run_goes_on(m):
 
 
 def test_interval_reports_the_counts(m):
-    result = m.sh("bpfprof uprobe trace where_app:work time interval 50ms"
-                  " -- sh -c 'where_app slow 40 0; sleep 0.5'")
-    assert sum(map(int, re.findall(r"interval: (\d+) written, 0 dropped", result.err))) == 40
+    m.put("work", "where_app slow 40 0; until grep -q ret=39 out; do sleep 0.02; done\n"
+                  + two_more_lines("log"))
+    m.sh("bpfprof uprobe trace where_app:work time interval 50ms -- sh work >out 2>log")
+    assert sum(map(int, re.findall(r"interval: (\d+) written, 0 dropped", m.read("log")))) == 40
 
 
 NAME = 'a"b,\\<\x1b[1m\udcff'
@@ -222,7 +225,7 @@ def test_a_record_describes_its_run(m):
     assert totals(result.err) == (100, 100, 0)
 
 
-@pytest.mark.on("arm64")
+@pytest.mark.on("arm64-6.1")
 def test_above_keeps_the_costly_runs(m):
     result = m.sh("where_load.sh; bpfprof -j prog trace pinned $BPFFS/where_choice"
                   " above instructions 1000 -- where_app packets $BPFFS/where_choice 7000 7")

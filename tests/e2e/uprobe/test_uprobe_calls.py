@@ -171,7 +171,8 @@ def test_time_includes_sleep_and_cpu_time_does_not(m):
 
 
 def test_cpu_time_leaves_out_preemption(m):
-    m.sh("for _ in 1 2; do taskset -c 0 calls spin >/dev/null 2>&1 & done")
+    # The scheduler may divide a CPU among sessions first, so each spinner gets one of its own.
+    m.sh("for _ in 1 2; do setsid taskset -c 0 calls spin >/dev/null 2>&1 & done")
     rows = by_metric(profile(m, "calls:burn time cpu_time -- taskset -c 0 calls burn 7"))
     assert rows["time"]["per_run"]["p50"] > 1.7 * NAP_NS
     assert 0.95 * NAP_NS < rows["cpu_time"]["per_run"]["min"] < 1.3 * NAP_NS

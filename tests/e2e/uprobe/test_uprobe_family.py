@@ -42,7 +42,7 @@ def test_where_another_process_runs_the_file_the_missed_children_are_counted(m, 
 def test_idle_descendants_add_no_link(m):
     """Every hit passes all the links on its instruction."""
     m.sh("cp $FIXTURES/calls app; mkfifo go")
-    m.put("script", """for n in $(seq 1000); do sleep 60 & all="$all $!"; done
+    m.put("script", """for n in $(seq 1000); do sleep 6000 & all="$all $!"; done
         ./app work 100; : >ready; read -r line <go; kill $all""")
     job = begin(m, "-j uprobe profile ./app:work time -- sh script")
     await_success(m, "[ -e ready ]")

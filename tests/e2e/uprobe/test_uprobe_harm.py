@@ -62,8 +62,10 @@ def test_a_missed_switch_spoils_no_figure(m):
 
 @pytest.mark.parametrize(("mode", "is_noted"), [("threads", True), ("work", False)])
 def test_threads_that_meet_in_a_probe_are_noted(m, mode, is_noted):
-    """They meet only on two CPUs at once, which other tests would otherwise take."""
-    [row] = profile(m, f":work time -- calls {mode} 50000", launcher="nice -n -20 bpfprof")
+    """They meet only on two CPUs at once, which other tests would otherwise take. Where the kernel
+    groups tasks by session, `nice` ranks them only within the script's own group."""
+    urgent = "{ echo -20 >/proc/self/autogroup; } 2>/dev/null; nice -n -20 bpfprof"
+    [row] = profile(m, f":work time -- calls {mode} 50000", launcher=urgent)
     assert ("contended" in codes(row)) == is_noted
 
 
