@@ -15,7 +15,8 @@ groups_for() {
 	image) echo build optional static image ;;
 	test | e2e | unit | shell) echo build optional man static guest test ;;
 	test-*) echo build optional man static guest test image ;;
-	fuzz) echo build optional fuzz ;;
+	ci) echo build optional man static guest test image field fuzz lint ;;
+	fuzz*) echo build optional fuzz ;;
 	field) echo build optional static guest test field ;;
 	bench) echo build optional static guest test field bench ;;
 	lint | format) echo build optional man guest test field lint ;;

@@ -20,12 +20,13 @@ $(FIELD_SERVERS): $(FIELD_SOURCES)/server.go | $(FIELD)
 	$(Q)GOCACHE=$(CACHE)/go CGO_ENABLED=0 $(if $(findstring newest,$(@F)),"$$($(GUEST) go)",go) build \
 		$(if $(findstring stripped,$(@F)),-ldflags='-s -w') -o $@ $<
 
-.PHONY: field field-files
+.PHONY: field field-files ready-field
 field-files: $(FIELD)/lua $(FIELD_SERVERS)
 	@:
 
-field:
+ready-field:
 	$(call prepare,$(FIELD_MACHINES))
 	@$(MAKE) $(JOBS) field-files
-	$(Q)$(PYTHON) tests/run.py --jobs 1 --folder field --machines $(FIELD_MACHINES) \
-		$(if $(T),--select '$(T)')
+
+field:
+	$(Q)$(RUN_SUITES) --field $(FIELD_MACHINES) $(if $(T),--select '$(T)')

@@ -22,21 +22,27 @@ unit: ready-unit
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ ?= $(FUZZ_NAMES)
 FUZZ_SECONDS ?= 30
+FUZZ_CORPUS ?= corpus
 
 $(FUZZ_NAMES:%=$(O)/fuzz_%): $(O)/%: $(O)/obj/tests/fuzz/%.o $(ARCHIVE)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -fsanitize=fuzzer $^ $(ALL_LIBS) -o $@
 
 # libFuzzer writes new inputs to the first directory, so the seeds stay as they are.
-.PHONY: fuzz
+.PHONY: fuzz fuzz-seeds
 fuzz:
 	@$(MAKE) $(JOBS) VARIANT=fuzz $(FUZZ:%=$(BUILD)/fuzz/fuzz_%)
 	$(Q)set -e; for name in $(FUZZ); do \
-		corpus=$(BUILD)/fuzz/corpus/$$name; seeds=tests/fuzz/seeds/$$name; \
+		corpus=$(BUILD)/fuzz/$(FUZZ_CORPUS)/$$name; seeds=tests/fuzz/seeds/$$name; \
 		mkdir -p $$corpus; [ -d $$seeds ] || seeds=; \
 		$(BUILD)/fuzz/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
 			-artifact_prefix=$(BUILD)/fuzz/$$name- $(FUZZ_FLAGS) $$corpus $$seeds; \
 	done
+
+# The same inputs every time, so that chance does not decide whether a change passes.
+fuzz-seeds:
+	$(Q)rm -rf $(BUILD)/fuzz/corpus-seeds
+	@$(MAKE) fuzz FUZZ_CORPUS=corpus-seeds FUZZ_FLAGS='-seed=1 -runs=2000 -reload=0 -timeout=120'
 
 GUEST_ARCHES := x86_64 arm64
 GUESTS := $(foreach arch,$(GUEST_ARCHES),$(addprefix $(arch)-,5.10 6.1 6.12 newest))
@@ -82,7 +88,7 @@ E2E_FILES := $(foreach name,$(notdir $(T)),$(call e2e_folder,$(name))$(name))
 E2E_WANTED := $(if $(findstring .py,$(T)),$(foreach file,$(E2E_FILES),'$(file)'), \
 	tests/e2e $(if $(T),-k '$(T)'))
 
-.PHONY: e2e shell test test-rest test-all test-package bench
+.PHONY: e2e shell test test-rest test-all test-package ci bench
 e2e:
 	$(call prepare,$(MACHINE))
 	$(Q)$(PYTHON) -m pytest --machine=$(MACHINE) $(SANITIZED) $(PYTEST_FLAGS) $(E2E_WANTED)
@@ -115,9 +121,15 @@ test:
 test-rest:
 	$(Q)$(RUN_SUITES) --machines $(OTHER_MACHINES) $(SANITIZED_HOST) --package
 
+ALL_SUITES := $(UNIT_SUITES) --machines host $(SLOW_GUESTS) \
+	$(filter-out host,$(FIRST_MACHINES)) $(filter-out $(SLOW_GUESTS),$(OTHER_MACHINES))
+
 test-all:
-	$(Q)$(RUN_SUITES) --machines host $(OTHER_MACHINES) $(filter-out host,$(FIRST_MACHINES)) \
-		$(UNIT_SUITES) $(SANITIZED_HOST) --package
+	$(Q)$(RUN_SUITES) $(ALL_SUITES) $(SANITIZED_HOST) --package
+
+ci:
+	$(Q)$(RUN_SUITES) $(ALL_SUITES) --sanitized-host --package --field $(FIELD_MACHINES) \
+		--goals fuzz-seeds lint
 
 test-package:
 	$(Q)$(RUN_SUITES) --package

@@ -9,6 +9,8 @@ import pytest
 import guest
 
 PLACES = {*guest.MACHINES, *(name.split("-")[0] for name in guest.GUESTS)}
+# run.py passes these lines on at once.
+FAILED_PREFIX = "has failed: "
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,6 +33,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     machine = config.getoption("machine")
     config.hook.pytest_deselected(items=[item for item in items if not runs_on(item, machine)])
     items[:] = [item for item in items if runs_on(item, machine)]
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    if report.failed:
+        print(f"\n{FAILED_PREFIX}{report.nodeid}", flush=True)
 
 
 @pytest.fixture(scope="session")

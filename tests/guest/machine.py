@@ -153,8 +153,9 @@ class Machine(abc.ABC):
         ours, theirs = socket.socketpair()
         with theirs, open(self._log, "ab") as log:
             # A group of its own keeps a terminal's SIGINT from it, so it still cleans up.
+            # In a session of its own it would have an autogroup, and `nice` would do nothing.
             process = subprocess.Popen(self._command(temp), stdin=theirs.fileno(),
-                                       stdout=theirs.fileno(), stderr=log, start_new_session=True)
+                                       stdout=theirs.fileno(), stderr=log, preexec_fn=os.setpgrp)
         self._running.callback(self._reap, process)
         self._channel = Channel(self._running.enter_context(ours))
         with self._talking() as channel:
