@@ -264,7 +264,6 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 			err = drop_failed_meters(runner) ?: err;
 		took_ns = clock_now_ns() - now;
 	}
-	log_debug("%zu blocks", blocks_done(runner));
 	return err;
 }
 

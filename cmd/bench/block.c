@@ -60,7 +60,7 @@ static bool check_call(struct runner *runner, size_t side, size_t input)
 		return true;
 	if (crowded)
 		runner->max_repeat = runner->repeat / 2;
-	runner->plan_holds = !runner_needs_fresh(runner, side, input) && !crowded;
+	runner->plan_holds = !crowded && !runner_needs_fresh(runner, side, input);
 	return runner->plan_holds;
 }
 

@@ -70,6 +70,8 @@ static void add_block_of_shares(struct bench *bench, size_t metric)
 
 void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block)
 {
+	log_debug("a block of %s: %.1f and %.1f", bench->metrics.items[metric].name,
+		  block->costs[0] / block->runs, block->costs[1] / block->runs);
 	add_block_of_shares(bench, metric);
 	estimate_add(&bench->baselines[metric], block->baseline / block->runs);
 	estimate_add(&bench->differences[metric],
