@@ -214,7 +214,7 @@ static int drop_failed_meters(struct runner *runner)
 
 static size_t blocks_done(const struct runner *runner)
 {
-	return runner->bench->baselines[first_measured(runner)].count;
+	return runner->bench->blocks[first_measured(runner)].count;
 }
 
 static bool is_tight(const struct runner *runner)
@@ -238,7 +238,8 @@ static void show_progress(const struct runner *runner, __u64 elapsed_ns)
 			"%.1f s of at most %.1f s: %s %s %.1f +/- %.1f",
 			(double)elapsed_ns / NS_PER_S, (double)runner->config->limit_ns / NS_PER_S,
 			bench->metrics.items[metric].name, pair ? "differs by" : "per run",
-			pair ? bench->differences[metric].mean : bench->sides->costs[metric].mean,
+			pair ? bench->sides[1].costs[metric].mean - bench->sides->costs[metric].mean
+			     : bench->sides->costs[metric].mean,
 			half);
 }
 
@@ -250,6 +251,7 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 	int err = runner_plan(runner) ?: runner_block(runner);
 
 	bench_forget(runner->bench);
+	runner->bench->is_sampled = !runner->reset && runner->bench->inputs > RUNNER_MAX_INPUTS;
 	while (!err) {
 		__u64 now = clock_now_ns();
 		__u64 elapsed_ns = now - start_ns;

@@ -226,8 +226,8 @@ static void add_costs(struct runner *runner, const struct batch *batch, size_t s
 		block->costs[side] += cost;
 		block->baseline += kept.baselines[i] / (double)runner->bench->side_count;
 		if (share) {
-			share->sums[batch->metric].runs += runner->repeat;
-			share->sums[batch->metric].cost += cost;
+			share->latest[batch->metric].runs += runner->repeat;
+			share->latest[batch->metric].cost += cost;
 		}
 	}
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++)
@@ -249,9 +249,10 @@ static int reset_side(struct runner *runner, size_t side)
 	return 0;
 }
 
-/* Every order comes up, so that no program always follows the same one. */
-static int run_round(struct runner *runner, const struct batch *batch, size_t round, size_t turn)
+/* In a random order, so that no program follows another more often than its counterpart does. */
+static int run_round(struct runner *runner, const struct batch *batch, size_t round)
 {
+	size_t turn = (size_t)nrand48(runner->random);
 	size_t step = turn / runner->prog_count % 2 ? runner->prog_count - 1 : 1;
 	int err = 0;
 
@@ -282,7 +283,7 @@ static int measure_sample(struct runner *runner, const size_t *inputs, size_t co
 				       .metric = metric };
 
 		for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
-			int err = run_round(runner, &batch, round, runner->rounds_done++);
+			int err = run_round(runner, &batch, round);
 
 			if (err)
 				return err;
@@ -306,11 +307,9 @@ static int measure_in_order(struct runner *runner, size_t metric, struct bench_b
 	size_t inputs = runner->bench->inputs;
 
 	for (size_t round = 0; round < RUNNER_ROUNDS; round++) {
-		size_t turn = runner->rounds_done++;
-
 		for (size_t first = 0; first < inputs; first += runner->round_calls) {
 			struct batch batch = batch_from(runner, first, metric);
-			int err = run_round(runner, &batch, round, turn++);
+			int err = run_round(runner, &batch, round);
 
 			if (err || signals_stop_pending())
 				return err ?: -EINTR;

@@ -2,10 +2,13 @@
 #include "bench/findings.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "method/plan.h"
 
 #define TIGHT 0.005
+/* The usual share for a trimmed mean (Tukey and McLaughlin, Yuen). */
+#define TRIMMED_AT_EACH_END 0.2
 #define TIGHT_FOR_VERDICT 0.02
 #define TIGHT_BLOCKS 10
 /* Two programs that do the same work differ by this much however long they run. */
@@ -42,60 +45,99 @@ const struct bench_share *bench_find_share(const struct bench_side *side, __s64 
 	return NULL;
 }
 
-/* NAN without a run in that block. */
-static double latest_cost(const struct bench_share *share, size_t metric)
+/*
+ * About one load in 50 lands where it runs up to twice as long, which would hide any change in a
+ * plain mean of a few blocks. But where blocks sample the inputs, a costly one may be the inputs'.
+ */
+static size_t trimmed_of(const struct bench *bench, size_t count)
 {
-	double runs;
-
-	if (!share)
-		return NAN;
-	runs = share->sums[metric].runs - share->earlier[metric].runs;
-	return runs ? (share->sums[metric].cost - share->earlier[metric].cost) / runs : NAN;
+	return bench->is_sampled ? 0 : (size_t)(TRIMMED_AT_EACH_END * (double)count);
 }
 
-static void add_block_of_shares(struct bench *bench, size_t metric)
+/* What the interval is about: the cost of one side, or the difference between two. */
+static double value_of(const struct bench *bench, const struct bench_block *block)
 {
-	vec_for(share, &bench->sides[1].shares) {
-		double difference = latest_cost(share, metric) -
-				    latest_cost(bench_find_share(bench->sides, share->ret), metric);
+	return (bench->side_count > 1 ? block->costs[1] - block->costs[0] : block->costs[0]) /
+	       block->runs;
+}
 
-		if (!isnan(difference))
-			estimate_add(&share->differences[metric], difference);
-	}
-	for (size_t i = 0; i < BENCH_SIDES; i++) {
-		vec_for(share, &bench->sides[i].shares)
-			share->earlier[metric] = share->sums[metric];
+static int compare_blocks(const void *a, const void *b, void *values)
+{
+	return COMPARE(((double *)values)[*(const size_t *)a], ((double *)values)[*(const size_t *)b]);
+}
+
+/* By block. The caller frees them. */
+static double *values_of(const struct bench *bench, size_t metric)
+{
+	double *values = xcalloc(bench->blocks[metric].count + 1, sizeof(*values));
+
+	for (size_t i = 0; i < bench->blocks[metric].count; i++)
+		values[i] = value_of(bench, &bench->blocks[metric].items[i]);
+	return values;
+}
+
+static void add_to_side(struct bench_side *side, size_t metric, size_t index, double runs,
+			double cost)
+{
+	side->measured[metric] += runs;
+	estimate_add(&side->costs[metric], cost / runs);
+	vec_for(share, &side->shares) {
+		share->sums[metric].runs += share->blocks[metric].items[index].runs;
+		share->sums[metric].cost += share->blocks[metric].items[index].cost;
 	}
 }
 
-void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block)
+/* Both sides and all their return values leave out the same blocks, so that their figures add up. */
+void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *added)
 {
-	log_debug("a block of %s: %.1f and %.1f", bench->metrics.items[metric].name,
-		  block->costs[0] / block->runs, block->costs[1] / block->runs);
-	add_block_of_shares(bench, metric);
-	estimate_add(&bench->baselines[metric], block->baseline / block->runs);
-	estimate_add(&bench->differences[metric],
-		     (block->costs[1] - block->costs[0]) / block->runs);
+	size_t count = bench->blocks[metric].count + 1;
+	size_t trimmed = trimmed_of(bench, count);
+	AUTO_FREE size_t *order = xcalloc(count, sizeof(*order));
+	AUTO_FREE double *values = NULL;
+
+	*vec_push(&bench->blocks[metric]) = *added;
+	estimate_add(&bench->baselines[metric], added->baseline / added->runs);
 	for (size_t i = 0; i < bench->side_count; i++) {
 		struct bench_side *side = &bench->sides[i];
 
-		side->measured[metric] += block->runs;
-		estimate_add(&side->costs[metric], block->costs[i] / block->runs);
-		estimate_add(&side->untrimmed[metric], block->untrimmed[i] / block->runs);
+		estimate_add(&side->untrimmed[metric], added->untrimmed[i] / added->runs);
+		side->measured[metric] = 0;
+		side->costs[metric] = (struct estimate){};
+		vec_for(share, &side->shares) {
+			while (share->blocks[metric].count < count)
+				vec_push(&share->blocks[metric]);
+			share->blocks[metric].items[count - 1] = share->latest[metric];
+			share->sums[metric] = share->latest[metric] = (struct bench_sum){};
+		}
+	}
+	values = values_of(bench, metric);
+	for (size_t i = 0; i < count; i++)
+		order[i] = i;
+	qsort_r(order, count, sizeof(*order), compare_blocks, values);
+	for (size_t rank = trimmed; rank < count - trimmed; rank++) {
+		const struct bench_block *block = &bench->blocks[metric].items[order[rank]];
+
+		for (size_t i = 0; i < bench->side_count; i++)
+			add_to_side(&bench->sides[i], metric, order[rank], block->runs,
+				    block->costs[i]);
 	}
 }
 
 void bench_forget(struct bench *bench)
 {
 	memset(bench->baselines, 0, sizeof(bench->baselines));
-	memset(bench->differences, 0, sizeof(bench->differences));
+	for (size_t metric = 0; metric < METRIC_SLOTS; metric++)
+		vec_free(&bench->blocks[metric]);
 	for (struct bench_side *side = bench->sides; side < bench->sides + BENCH_SIDES; side++) {
 		side->runs = 0;
 		memset(side->measured, 0, sizeof(side->measured));
 		memset(side->costs, 0, sizeof(side->costs));
 		memset(side->untrimmed, 0, sizeof(side->untrimmed));
-		vec_for(share, &side->shares)
+		vec_for(share, &side->shares) {
+			for (size_t metric = 0; metric < METRIC_SLOTS; metric++)
+				vec_free(&share->blocks[metric]);
 			*share = (struct bench_share){ .ret = share->ret, .inputs = share->inputs };
+		}
 	}
 }
 
@@ -107,38 +149,72 @@ static double resolution(const struct bench *bench, size_t metric)
 	return RESOLUTION_OF_BASELINE * bench->baselines[metric].mean;
 }
 
+static double noise_of(const struct bench *bench, size_t metric)
+{
+	AUTO_FREE double *values = values_of(bench, metric);
+	size_t count = bench->blocks[metric].count;
+
+	return trimmed_half_width(values, count, trimmed_of(bench, count));
+}
+
+static double noise_of_share(const struct bench *bench, const struct bench_share *share,
+			     size_t metric)
+{
+	const struct bench_share *old = bench_find_share(bench->sides, share->ret);
+	size_t blocks = old ? MIN(old->blocks[metric].count, share->blocks[metric].count) : 0;
+	AUTO_FREE double *values = xcalloc(blocks + 1, sizeof(*values));
+	size_t count = 0;
+
+	for (size_t i = 0; i < blocks; i++) {
+		const struct bench_sum *before = &old->blocks[metric].items[i];
+		const struct bench_sum *after = &share->blocks[metric].items[i];
+
+		if (before->runs && after->runs)
+			values[count++] = after->cost / after->runs - before->cost / before->runs;
+	}
+	return trimmed_half_width(values, count, trimmed_of(bench, count));
+}
+
+/*
+ * Student's interval alone would call a file different from itself once in 20, and more often since
+ * a run ends when the interval happens to be narrow. So the noise at which it ends is added in full.
+ */
+static double widened(const struct bench *bench, size_t metric, double noise, double cost)
+{
+	if (isnan(noise))
+		return NAN;
+	if (bench->steady[metric])
+		return fmax(noise, resolution(bench, metric));
+	return noise + resolution(bench, metric) + TIGHT * fabs(cost);
+}
+
 double bench_half_width(const struct bench *bench, size_t metric)
 {
-	double half = estimate_half_width(bench->side_count > 1 ? &bench->differences[metric]
-								: &bench->sides->costs[metric]);
-
-	return isnan(half) ? NAN : fmax(half, resolution(bench, metric));
+	return widened(bench, metric, noise_of(bench, metric), bench->sides->costs[metric].mean);
 }
 
 double bench_share_half_width(const struct bench *bench, const struct bench_share *share,
 			      size_t metric)
 {
-	double half = estimate_half_width(&share->differences[metric]);
+	const struct bench_sum *sum = &share->sums[metric];
 
-	return isnan(half) ? NAN : fmax(half, resolution(bench, metric));
+	return widened(bench, metric, noise_of_share(bench, share, metric), sum->cost / sum->runs);
 }
 
 bool bench_is_tight(const struct bench *bench, size_t metric)
 {
-	const struct estimate *cost = &bench->sides->costs[metric];
-
 	vec_for(share, &bench->sides[1].shares) {
 		const struct bench_sum *sum = &share->sums[metric];
 
 		if (bench->judges_verdicts &&
-		    bench_share_half_width(bench, share, metric) >
+		    noise_of_share(bench, share, metric) >
 			    fmax(TIGHT_FOR_VERDICT * sum->cost / sum->runs,
 				 resolution(bench, metric)))
 			return false;
 	}
-	return cost->count >= TIGHT_BLOCKS &&
-	       bench_half_width(bench, metric) <=
-		       fmax(TIGHT * cost->mean, resolution(bench, metric));
+	return bench->blocks[metric].count >= TIGHT_BLOCKS &&
+	       noise_of(bench, metric) <=
+		       fmax(TIGHT * bench->sides->costs[metric].mean, resolution(bench, metric));
 }
 
 bool bench_is_measured(const struct bench *bench, size_t metric)
@@ -231,6 +307,7 @@ void bench_to_snapshot(const struct bench *bench, struct snapshot *snapshot)
 
 void bench_clear(struct bench *bench)
 {
+	bench_forget(bench);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		free(bench->missing[i]);
 	for (size_t i = 0; i < BENCH_SIDES; i++) {

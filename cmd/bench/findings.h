@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * What a benchmark has found so far. It runs in blocks, each of which gives one independent value
- * for each cost; the confidence intervals come from how those vary.
+ * What a benchmark has found so far. It runs in blocks, each on new loads, which give one
+ * independent value for each cost; the confidence intervals come from how those vary.
  */
 #pragma once
 
@@ -25,9 +25,9 @@ struct bench_share {
 	__s64 ret;
 	__u64 inputs; /* in the first pass, which runs each once */
 	__u64 runs; /* after it */
-	struct bench_sum sums[METRIC_SLOTS];
-	struct bench_sum earlier[METRIC_SLOTS]; /* before the latest block */
-	struct estimate differences[METRIC_SLOTS]; /* on the second side: from the first */
+	struct bench_sum latest[METRIC_SLOTS]; /* in the block in progress */
+	VEC(struct bench_sum) blocks[METRIC_SLOTS];
+	struct bench_sum sums[METRIC_SLOTS]; /* of the blocks that are not trimmed */
 };
 
 /* One program. */
@@ -45,6 +45,14 @@ struct bench_side {
 	struct notes count_notes;
 };
 
+/* One metric in one block. */
+struct bench_block {
+	double runs; /* of each program */
+	double baseline;
+	double costs[BENCH_SIDES];
+	double untrimmed[BENCH_SIDES];
+};
+
 struct bench {
 	struct machine machine;
 	struct metric_set metrics;
@@ -54,22 +62,15 @@ struct bench {
 	size_t side_count;
 	size_t inputs;
 	bool has_packets;
+	bool is_sampled; /* each pass takes other inputs */
 	bool judges_verdicts;
 	bool refused; /* it did not load, so every metric is missing */
 	bool is_callee; /* it has only the metrics that come from loading */
 	bool is_removed; /* in a comparison, its only side is the old one */
 	struct estimate baselines[METRIC_SLOTS];
-	struct estimate differences[METRIC_SLOTS]; /* the second side less the first */
+	VEC(struct bench_block) blocks[METRIC_SLOTS];
 	__u64 elapsed_ns;
 	struct notes notes;
-};
-
-/* One metric in one block. */
-struct bench_block {
-	double runs; /* of each program */
-	double baseline;
-	double costs[BENCH_SIDES];
-	double untrimmed[BENCH_SIDES];
 };
 
 /* Finds or adds it; NULL once there are too many. It moves at the next call. */

@@ -43,7 +43,6 @@ struct runner {
 	size_t passes; /* in a block; 0 until one has been timed */
 	__u64 block_ns;
 
-	size_t rounds_done;
 	unsigned short random[3];
 	/* By round, program and call; see slot_of(). */
 	__u64 *readings;

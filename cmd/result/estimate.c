@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/mem.h"
+#include "base/vec.h"
 
 /* Welford's update, which loses no digits where the values are large and nearly equal. */
 void estimate_add(struct estimate *estimate, double value)
@@ -26,6 +26,26 @@ double estimate_half_width(const struct estimate *estimate)
 	if (estimate->count < 2)
 		return NAN;
 	return student_t95(count - 1) * estimate_deviation(estimate) / sqrt(count);
+}
+
+static int compare_values(const void *a, const void *b)
+{
+	return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+/* Tukey and McLaughlin's: the variance is that of all values, with those trimmed moved inwards. */
+double trimmed_half_width(double *values, size_t count, size_t trimmed)
+{
+	struct estimate winsorized = {};
+	double kept = (double)(count - 2 * trimmed);
+
+	if (kept < 2)
+		return NAN;
+	qsort(values, count, sizeof(*values), compare_values);
+	for (size_t i = 0; i < count; i++)
+		estimate_add(&winsorized,
+			     fmin(fmax(values[i], values[trimmed]), values[count - 1 - trimmed]));
+	return student_t95(kept - 1) * sqrt(winsorized.squares / (kept * (kept - 1)));
 }
 
 double student_t95(double freedom)

@@ -18,6 +18,8 @@ void estimate_add(struct estimate *estimate, double value);
 double estimate_deviation(const struct estimate *estimate);
 /* Half the width of the mean's 95% confidence interval. NAN with fewer than two values. */
 double estimate_half_width(const struct estimate *estimate);
+/* The same for the mean without the `trimmed` lowest and highest values. It sorts them. */
+double trimmed_half_width(double *values, size_t count, size_t trimmed);
 
 /* Student's t for a two-sided 95% interval, with at least 1 degree of `freedom`. */
 double student_t95(double freedom);

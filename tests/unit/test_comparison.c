@@ -60,6 +60,17 @@ TEST(an_estimate_keeps_small_differences_of_large_values)
 	assert_float_equal(estimate_half_width(&estimate), 4.303 / sqrt(3), 1e-4);
 }
 
+TEST(a_trimmed_interval_ignores_how_far_off_an_outlier_is)
+{
+	/* Moved inwards they are 2, 2, 3, 4 and 4, whose squares add up to 4. */
+	double expected = 4.303 * sqrt(4.0 / (3 * 2));
+
+	assert_float_equal(trimmed_half_width((double[]){ 3, 5, 1, 4, 2 }, 5, 1), expected, 1e-6);
+	assert_float_equal(trimmed_half_width((double[]){ 3, 1e9, 1, 4, 2 }, 5, 1), expected, 1e-6);
+	assert_float_equal(trimmed_half_width((double[]){ 3, 1, 2 }, 3, 0), 4.303 / sqrt(3), 1e-6);
+	assert_true(isnan(trimmed_half_width((double[]){ 1 }, 1, 0)));
+}
+
 TEST(verdicts_and_the_threshold)
 {
 	static const struct {

@@ -23,7 +23,7 @@ def verdicts(row: dict) -> set[int]:
 
 @pytest.fixture
 def new_flows(m):
-    m.put("flows", pcap([udp(port) for port in range(1000)]))
+    m.put("flows", pcap([udp(port) for port in range(100)]))
 
 
 def test_each_block_has_new_programs_and_maps(m):
