@@ -66,7 +66,7 @@ def rise(m: guest.Machine, name: str, mode: str) -> float:
 
 
 def make_slower(m: guest.Machine, image: bytes, name: str, padded: str, mode: str) -> float:
-    """Writes new.o, and returns its rise. The search ends within a tenth of the goal."""
+    """Writes new.o, and returns its rise, measured anew since the search may end by luck."""
     low, high, count = 0, None, 100
     for _ in range(8):
         m.put("new.o", begin_with(image, padded, INSN.pack(MOVE, 0, 0, 1) * count))
@@ -75,7 +75,7 @@ def make_slower(m: guest.Machine, image: bytes, name: str, padded: str, mode: st
             break
         low, high = (count, high) if found < MORE else (low, count)
         count = (low + high) // 2 if high else round(count * MORE / max(found, MORE / 3))
-    return found
+    return rise(m, name, mode)
 
 
 def attempt(m: guest.Machine, words: str) -> tuple[bool, dict, float]:
@@ -91,7 +91,7 @@ def add_program(m: guest.Machine, table: Table, tries: int, program: tuple[str, 
     title, path, name, padded, mode = program
     image = base64.b64decode(m.sh(f"cp {path} old.o; base64 old.o").out)
     table.add(f"{title}: more time, by gate_clock", 100 * make_slower(m, image, name, padded, mode),
-              "%", at_least=90 * MORE, at_most=110 * MORE)
+              "%", at_least=80 * MORE, at_most=120 * MORE)
     words = f"{'data_in flows' if mode == 'flows' else ''} old.o:{name}"
     slower, same = ([attempt(m, f"{words} {new}") for _ in range(tries)]
                     for new in ("new.o", "old.o"))
