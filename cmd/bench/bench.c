@@ -247,9 +247,14 @@ static void show_progress(const struct runner *runner, __u64 elapsed_ns)
 static int run_blocks(struct runner *runner, __u64 start_ns)
 {
 	__u64 took_ns = 0; /* the latest block, with its loads */
-	/* The first block only warms up, and finds how many passes fill one. */
-	int err = runner_plan(runner) ?: runner_block(runner);
+	int err = runner_plan(runner);
 
+	/* A reset that was found necessary only now has no maps to go back to. */
+	if (!err && !runner->plan_holds && runner->reset)
+		err = runner_reload(runner);
+	runner->plan_holds = true;
+	/* The first block only warms up, and finds how many passes fill one. */
+	err = err ?: runner_block(runner);
 	bench_forget(runner->bench);
 	runner->bench->is_sampled = !runner->reset && runner->bench->inputs > RUNNER_MAX_INPUTS;
 	while (!err) {
@@ -278,10 +283,10 @@ static int measure(struct runner *runner)
 		return err;
 	for (size_t i = 0; runner->call.runnable->input == INPUT_XDP && i < runner->prog_count; i++)
 		runner->fresh = runner->fresh || !loaded_allow_repeats(&runner->progs[i]);
-	do {
-		runner->plan_holds = true;
+	runner->plan_holds = true;
+	do
 		err = run_blocks(runner, start_ns);
-	} while (err == -EAGAIN && !runner->plan_holds);
+	while (err == -EAGAIN && !runner->plan_holds);
 	return err == -EINTR && blocks_done(runner) > 1 ? 0 : err;
 }
 

@@ -56,11 +56,17 @@ static bool check_call(struct runner *runner, size_t side, size_t input)
 {
 	bool crowded = maps_drain(&runner->progs[side].maps);
 
-	if (runner->repeat == 1)
-		return true;
-	if (crowded)
+	if (crowded && runner->repeat > 1) {
 		runner->max_repeat = runner->repeat / 2;
-	runner->plan_holds = !crowded && !runner_needs_fresh(runner, side, input);
+		runner->plan_holds = false;
+	} else if (!runner->reset && runner->writes_maps[side] &&
+		   call_result(&runner->call) != runner->first_results[side][input]) {
+		/* As a rate limit's does, after more runs than runner_try_resets() makes. */
+		runner_require_reset(runner, side, RESET_MAPS);
+		runner->plan_holds = false;
+	} else if (runner->repeat > 1) {
+		runner->plan_holds = !runner_needs_fresh(runner, side, input);
+	}
 	return runner->plan_holds;
 }
 
@@ -363,8 +369,8 @@ int runner_block(struct runner *runner)
 	size_t slots = calls_kept(runner) * RUNNER_ROUNDS * RUNNER_PROGS;
 	size_t passes = 0;
 
-	runner->readings = runner->readings ?: xcalloc(slots, sizeof(*runner->readings));
-	runner->results = runner->results ?: xcalloc(slots, sizeof(*runner->results));
+	runner->readings = xrealloc(runner->readings, slots, sizeof(*runner->readings));
+	runner->results = xrealloc(runner->results, slots, sizeof(*runner->results));
 	do {
 		int err = run_pass(runner, blocks);
 

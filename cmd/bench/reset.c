@@ -89,6 +89,7 @@ static int reset_of_side(struct runner *runner, size_t side, enum reset *reset)
 	int err;
 
 	*reset = maps->has_unsaved ? RESET_LOAD : change ? RESET_MAPS : RESET_NONE;
+	runner->writes_maps[side] = change != MAPS_UNCHANGED;
 	if (!maps->has_unsaved && change != MAPS_VALUES_CHANGED)
 		return 0;
 	/* Most values that change are statistics, which no later run looks at. */
@@ -96,6 +97,17 @@ static int reset_of_side(struct runner *runner, size_t side, enum reset *reset)
 	if (!err)
 		*reset = tried == RESET_NONE && change == MAPS_KEYS_CHANGED ? RESET_MAPS : tried;
 	return err == -EINTR ? err : 0;
+}
+
+void runner_require_reset(struct runner *runner, size_t side, enum reset reset)
+{
+	runner->reset = reset > runner->reset ? reset : runner->reset;
+	runner->fresh = true;
+	notes_add(
+		&runner->bench->sides[side].notes, NOTE_MAPS_RESET,
+		"its work depends on what earlier runs left in its maps, so each pass starts %s; 'warm' measures later passes",
+		reset == RESET_LOAD ? "from a new load, with cold caches"
+				    : "from the maps as 'setup' left them");
 }
 
 int runner_choose_reset(struct runner *runner)
@@ -107,14 +119,8 @@ int runner_choose_reset(struct runner *runner)
 		if (err)
 			return err;
 		runner->has_run[side] = true;
-		runner->reset = reset > runner->reset ? reset : runner->reset;
 		if (reset)
-			notes_add(
-				&runner->bench->sides[side].notes, NOTE_MAPS_RESET,
-				"its work depends on what earlier runs left in its maps, so each pass starts %s; 'warm' measures later passes",
-				reset == RESET_LOAD ? "from a new load, with cold caches"
-						    : "from the maps as 'setup' left them");
+			runner_require_reset(runner, side, reset);
 	}
-	runner->fresh |= runner->reset != RESET_NONE;
 	return 0;
 }

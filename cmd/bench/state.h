@@ -33,6 +33,7 @@ struct runner {
 	__u64 *first_outcomes[BENCH_SIDES]; /* likewise, if it counts; see call_outcome() */
 	bool fresh; /* each run needs a call of its own */
 	enum reset reset;
+	bool writes_maps[BENCH_SIDES]; /* never set under `warm` */
 	bool has_run[BENCH_SIDES]; /* since its latest reset */
 
 	/* The plan. */
@@ -74,6 +75,7 @@ int runner_first_pass(struct runner *runner);
 bool runner_needs_fresh(struct runner *runner, size_t side, size_t input);
 /* Sets `reset`, after maps_save() and the first pass. */
 int runner_choose_reset(struct runner *runner);
+void runner_require_reset(struct runner *runner, size_t side, enum reset reset);
 /* Gets a side ready for a pass. */
 int runner_reset(struct runner *runner, size_t side);
 /* Loads every side anew, with new maps and `setup`. */

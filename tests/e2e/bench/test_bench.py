@@ -138,7 +138,7 @@ def test_every_type_that_the_kernel_runs(m):
                                                  ("marks", "rewrites_packet", 0),
                                                  ("prints", "prints", 0)])
 def test_what_a_program_does_is_noted(m, name, note, verdict):
-    row = bench(m, f"{CASES}:{name} time")
+    row = bench(m, f"{CASES}:{name} time {'warm' if name == 'rewrites_later' else ''}")
     assert (steady_codes(row), packets(row)) == ({note}, {verdict: 1})
 
 
@@ -274,8 +274,9 @@ def test_xdp_filter_on_a_capture_from_tcpdump(m, with_pcap, options):
     for path in paths if options == "-i lo" else [path for path in paths if "_all" in path]:
         _, policy, feature = path.removesuffix(".o").rsplit("_", 2)
         hits = {"all": 50, "udp": 30, "tcp": 20}.get(feature, 0)
+        metric = "time" if "alw_all" in path else "runs"
         dropped = hits if policy == "alw" else 100 - hits
-        row = bench(m, f"{path} time data_in capture setup '{ADD_PORT}'")
+        row = bench(m, f"{path} {metric} data_in capture setup '{ADD_PORT}'")
         verdicts = {share["name"]: share["packets"] for share in row["by_ret"]}
         assert {"XDP_DROP": 0, "XDP_PASS": 0} | verdicts == \
             {"XDP_DROP": dropped, "XDP_PASS": 100 - dropped}, path

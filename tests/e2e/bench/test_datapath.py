@@ -59,6 +59,11 @@ def test_each_pass_starts_from_the_maps_of_setup(m, name):
     assert ("a new load" in note_text(row, "maps_reset")) == (name == "in_queue")
 
 
+def test_a_limit_that_only_the_timed_runs_reach(m):
+    row, = m.rows(f"bpfprof -j prog bench {STATE}:after_2000 time duration 200ms")
+    assert verdicts(row) == {FIRST}
+
+
 def test_warm_keeps_the_maps_and_statistics_need_no_reset(m):
     row, = m.rows(f"{BENCH} {STATE}:in_hash time warm")
     assert {part["ret"]: part["run_cnt"] for part in row["by_ret"]} == \
