@@ -43,6 +43,7 @@ struct arg_place {
 struct arg_places {
 	struct arg_place args[ARG_SLOTS];
 	struct arg_place caller; /* the return address */
+	struct arg_place id; /* a USDT probe's first argument */
 };
 
 struct arg_settings {

@@ -5,6 +5,7 @@
 #include "arg_abi.h"
 #include "branch_test.h"
 #include "level_abi.h"
+#include "span_overlap.h"
 #include "store_abi.h"
 
 /* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
@@ -57,6 +58,7 @@ enum point_flag {
 	POINT_STARTS = 1 << 14, /* the `ret` is the first instruction of some function */
 	POINT_SPAN = 1 << 15, /* its entry and exit are those of spans, and the exit comes first */
 	POINT_RETURNED = 1 << 16, /* it stands for the kernel's return probe */
+	POINT_ONE_FUNCTION = 1 << 17, /* its span runs between two lines of one function */
 };
 
 /* What a hit does besides being counted. Only `budget` takes a point out of the first. */
@@ -122,6 +124,7 @@ struct func_counts {
 	__u64 last_end_ns;
 	__u64 last_thread; /* the process and thread of the call that ended then */
 	__u64 overlaps; /* calls that ended while another thread was still in its exit probe */
+	struct span_evidence spans;
 };
 
 struct call {
@@ -129,6 +132,7 @@ struct call {
 	__u64 thread_id;
 	__u64 nest_id;
 	__u64 reach; /* for a span, the depth of the stack at its entry */
+	__u64 span_id;
 	__u64 start_ns;
 	__u64 gap_ns;
 	__u32 target;

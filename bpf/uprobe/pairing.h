@@ -2,7 +2,7 @@
 /* The two ends of a call. */
 #pragma once
 
-#include "uprobe/calls.h"
+#include "uprobe/overlap.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -75,7 +75,7 @@ __noinline int chain_abandon(const struct thread *thread, __u32 group, __u32 fro
  * it has the same return address and all our exits among its own. Otherwise it was left without
  * returning, and a new call has reused its stack.
  */
-__noinline int link_examine(const struct thread *thread, const struct point *point, __u32 link)
+__noinline int link_examine(struct thread *thread, const struct point *point, __u32 link)
 {
 	struct call *call;
 
@@ -91,6 +91,7 @@ __noinline int link_examine(const struct thread *thread, const struct point *poi
 		if (thread->depth == call->reach && call->caller != thread->caller &&
 		    SPAN_COPY(call->caller) == SPAN_COPY(thread->caller))
 			return LINK_LOOPED;
+		thread->displaces = true;
 	} else if (call->caller == thread->caller && !(point->reach & ~call->reach) &&
 		   !is_stale(call, point)) {
 		if (call->target != point->target)
@@ -105,7 +106,7 @@ __noinline int link_examine(const struct thread *thread, const struct point *poi
 }
 
 /* The place of a call that begins here, CALL_CHAIN if there is none, or NO_NEW_CALL. */
-__noinline int chain_next_link(const struct thread *thread, const struct point *point)
+__noinline int chain_next_link(struct thread *thread, const struct point *point)
 {
 	repeat(link, CALL_CHAIN) {
 		int state = link_examine(thread, point, link);
@@ -182,6 +183,10 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 		call->is_warm_up = counts->runs <= counts->warm_until;
 	if (tracing && arg_settings.count)
 		args_copy(element(&open_args, slot), &thread->record.args);
+	if (is_span(point)) {
+		call->span_id = thread->span_id;
+		span_note_begin(thread, point);
+	}
 	call_fill(call, thread, nest, point);
 	if (tracing) {
 		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);

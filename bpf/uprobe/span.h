@@ -55,7 +55,13 @@ static __always_inline void span_close(void *ctx, struct thread *thread, struct 
 				       const struct point *point)
 {
 	__u32 link = span_ending_link(thread, point->group);
+	int slot = chain_slot(thread, point->group, link);
 
-	if (link < CALL_CHAIN)
+	/* A run that found its chain full has no slot, and its end is no surplus. */
+	if (slot < 0 && chain_slot(thread, point->group, 0) >= 0)
+		return;
+	if (span_note_end(thread, point, bpf_get_attach_cookie(ctx) % COOKIE_CARRIES, slot))
 		link_close(ctx, thread, nest, point, link);
+	else
+		slot_abandon(slot);
 }

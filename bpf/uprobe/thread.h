@@ -37,11 +37,13 @@ struct thread {
 	__u64 now_ns;
 	__u64 missed_switches; /* as of `now` */
 	__u64 depth; /* for a span: how far the stack has grown */
+	__u64 span_id; /* a hash of a USDT probe's first argument, or 0 */
 	__u64 return_address; /* for by_caller */
 	__s64 caller_key;
 	__s64 arg_key;
 	__s64 ret;
 	bool ends_at_entry; /* a call that begins here also ends here */
+	bool displaces; /* the span that begins here has taken an open one's place */
 	__u32 hit_kind;
 	__u32 caller;
 	__u32 valid; /* bit i: now[i] was read */

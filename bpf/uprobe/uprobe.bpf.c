@@ -242,6 +242,15 @@ static __noinline void read_call(const regs_t *regs, struct thread *thread)
 		thread->caller_key = caller_key(regs, &own->caller, thread);
 }
 
+static __noinline __u64 read_span_id(const regs_t *regs)
+{
+	const struct arg_places *own =
+		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_CARRIES);
+	__u64 id;
+
+	return own && place_read(regs, &own->id, &id) ? mix(id) | 1 : 0;
+}
+
 /* One run of a span can end here, and the next begin. */
 static __always_inline struct nest *handle_span_hit(regs_t *regs, struct thread *thread,
 						    const struct point *point, __u32 flags)
@@ -252,6 +261,7 @@ static __always_inline struct nest *handle_span_hit(regs_t *regs, struct thread 
 		thread_sample(thread);
 	nest = span_frame(thread, has_go && point->flags & POINT_GO ? GOROUTINE(regs) : 0,
 			  STACK_POINTER(regs));
+	thread->span_id = read_span_id(regs);
 	if (flags & POINT_EXIT)
 		span_close(regs, thread, nest, point);
 	add_hit_cost(nest, thread);
@@ -261,7 +271,7 @@ static __always_inline struct nest *handle_span_hit(regs_t *regs, struct thread 
 	if (reads_call() && flags & POINT_EXIT)
 		read_call(regs, thread);
 	thread->caller = point->reach;
-	thread->ends_at_entry = false;
+	thread->ends_at_entry = thread->displaces = false;
 	call_open(thread, nest, point);
 	return nest;
 }

@@ -83,6 +83,8 @@ NOTE(NOTE_OTHER_CORES, "other_cores", 0,
      "Some kind of core lacks the counter, or could not be calibrated.")
 NOTE(NOTE_OUTLIERS, "outliers", 0, "The mean is much higher with the outliers left in.")
 NOTE(NOTE_OVER_BUDGET, "over_budget", 0, "Profiling has cost more than the budget.")
+NOTE(NOTE_OVERLAPPING_SPANS, "overlapping_spans", 0,
+     "Runs of a span overlap on a thread, so its ends cannot be paired.")
 NOTE(NOTE_PACKETS_CUT, "packets_cut", 0, "Packets were cut to fit a test run.")
 NOTE(NOTE_PACKETS_PADDED, "packets_padded", 0,
      "Packets were captured in part, and padded with zeros.")

@@ -284,7 +284,7 @@ static void add_span_claim(const struct builder *builder, struct point *point,
 		point->group = claim->func;
 		return;
 	}
-	point->flags |= entry_flags(func);
+	point->flags |= entry_flags(func) | (func->plan->in_one_function ? POINT_ONE_FUNCTION : 0);
 	point->target = claim->func;
 	point->reach = claim->point->place;
 	point->hit_kind = point->window = claim->point->insn_class;
@@ -327,6 +327,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 			extra->places = claim->point ? &claim->point->places
 						     : &builder->funcs[claim->func].plan->places;
 		}
+		if (claim->point && !extra->places)
+			extra->places = &claim->point->places;
 		if (claim->point && claim->point->semaphore)
 			extra->semaphore = claim->point->semaphore;
 		if (claim->is_turnstile)

@@ -50,7 +50,7 @@ struct point_ranges {
 
 struct point_extra {
 	__u64 semaphore; /* of a USDT probe, or 0 */
-	const struct arg_places *places; /* of an entry, or NULL */
+	const struct arg_places *places; /* of an entry or a span's end, or NULL */
 };
 
 struct layout {

@@ -82,9 +82,10 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->own_pid = getpid();
 }
 
-static bool reads_call(const struct uprobes *uprobes)
+static bool needs_places(const struct uprobes *uprobes)
 {
-	return uprobes->config->args.count || uprobes->config->by[BY_CALLER];
+	return uprobes->config->args.count || uprobes->config->by[BY_CALLER] ||
+	       uprobes->skel->rodata->has_spans;
 }
 
 static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
@@ -102,7 +103,7 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	bpf_map__set_value_size(skel->maps.calls,
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));
 	bpf_map__set_max_entries(skel->maps.events, MAX(uprobes->plan.counters->count * cpus, 1));
-	if (reads_call(uprobes))
+	if (needs_places(uprobes))
 		bpf_map__set_max_entries(skel->maps.places, MAX(uprobes->layout.points.count, 1));
 	if (settings->tracing && settings->arg_settings.count) {
 		bpf_map__set_max_entries(skel->maps.open_args, slots);
@@ -117,6 +118,10 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	}
 	if (!settings->has_family)
 		bpf_map__set_max_entries(skel->maps.offspring, 1);
+	if (!settings->has_spans) {
+		bpf_map__set_max_entries(skel->maps.span_histories, 1);
+		bpf_map__set_max_entries(skel->maps.open_ids, 1);
+	}
 	if (!settings->has_go) {
 		bpf_map__set_max_entries(skel->maps.goroutines, 1);
 		bpf_map__set_max_entries(skel->maps.assembly_calls, 1);
@@ -178,7 +183,7 @@ static int install_points(struct uprobes *uprobes)
 		return -ENOMEM;
 	for (size_t i = 0; i < uprobes->layout.points.count; i++)
 		uprobes->points[i] = uprobes->layout.points.items[i];
-	for (__u32 i = 0; reads_call(uprobes) && i < uprobes->layout.points.count; i++) {
+	for (__u32 i = 0; needs_places(uprobes) && i < uprobes->layout.points.count; i++) {
 		const struct arg_places *places = uprobes->layout.extras.items[i].places;
 
 		if (places && bpf_map_update_elem(bpf_map__fd(uprobes->skel->maps.places), &i,

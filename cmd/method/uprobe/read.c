@@ -158,6 +158,22 @@ static void finish_series(const struct reader *reader, size_t func, size_t targe
 		series->lost[LOSS_NO_EXIT] = MAX(counts->runs - settled, counts->no_exit);
 }
 
+/* Evidence of an overlap can come last, so it also withdraws the runs that were measured before. */
+static void check_overlap(const struct func_plan *plan, const struct span_evidence *seen,
+			  struct series *series)
+{
+	static const char why[] =
+		"its runs seem to overlap on a thread, as in an event loop, so an end may belong to an earlier begin; choose two points that one request passes without yielding";
+	bool withdraws = spans_overlap(seen) || (spans_drained(seen) && !plan->in_one_function);
+
+	if (withdraws || seen->unpaired)
+		notes_add(&series->notes, NOTE_OVERLAPPING_SPANS, "%s", why);
+	vec_for(reading, &series->readings) {
+		if (withdraws && !reading->error && reading->metric->source != METRIC_RUNS)
+			reading->error = xstrdup("its ends cannot be paired with its begins");
+	}
+}
+
 static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
 {
 	const struct other_links *others = &uprobes->other_links;
@@ -193,8 +209,10 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 		if (!series[i])
 			continue;
 		finish_series(&reader, i, i, snapshot->series.count - before > 1);
+		check_overlap(uprobes->funcs[i].plan, &uprobes->counts[i].spans, series[i]);
 		if (!uprobes->governor)
 			continue;
+		check_overlap(uprobes->funcs[i].plan, &uprobes->counts[twin].spans, series[i]);
 		if (series[twin])
 			finish_series(&reader, i, twin, false);
 		governor_complete(uprobes->governor, i, series[i], series[twin]);

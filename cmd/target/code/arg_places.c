@@ -210,8 +210,11 @@ size_t usdt_count_operands(const char *operands)
 void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
 			struct arg_places *places)
 {
+	const char *start = operands + strspn(operands, " ");
+	AUTO_FREE char *first = xcheck(strndup(start, operand_length(start)));
+
 	for (size_t i = 0; i < specs->count; i++) {
-		const char *at = operands + strspn(operands, " ");
+		const char *at = start;
 		AUTO_FREE char *operand = NULL;
 
 		for (__u32 number = 1; number < specs->items[i].number; number++)
@@ -219,6 +222,7 @@ void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
 		operand = xcheck(strndup(at, operand_length(at)));
 		places->args[i] = place_of_operand(operand);
 	}
+	places->id = place_of_operand(first);
 }
 
 void arg_places_note_missing(const struct arg_places *places, const struct arg_specs *specs,

@@ -40,6 +40,7 @@ struct site {
 struct span_point {
 	struct binary *binary; /* held */
 	__u64 offset;
+	__u64 function; /* the address of the one that it lies in, or 0 */
 	__u64 semaphore; /* the file offset of a USDT probe's, or 0 */
 	enum insn_class insn_class;
 	bool is_end;
@@ -89,6 +90,7 @@ struct func_plan {
 	 */
 	VEC(struct span_point) points;
 	size_t usdt_arg_count; /* of a USDT probe */
+	bool in_one_function; /* a span's points are two lines of one function */
 };
 
 struct func_query {

@@ -68,6 +68,7 @@ static struct span_point *add_point(const struct side *side, const struct insn *
 	*point = (struct span_point){
 		.binary = binary_hold(image->binary),
 		.offset = image_offset(image, insn->address),
+		.function = extent ? extent->start : 0,
 		.insn_class = insn->insn_class,
 		.is_end = side->is_end,
 		.goroutine = extent && extent->symbol && extent->symbol->goroutine,
@@ -114,8 +115,8 @@ static const char *add_usdt_point(const struct side *side, const struct usdt_not
 	point->is_usdt = true;
 	point->semaphore = note->semaphore ? usdt_semaphore_offset(side->catalog->image, note) : 0;
 	point->place = SPAN_PLACE(side->plan->points.count, 0);
-	if (!side->is_end)
-		arg_places_of_usdt(note->operands, side->specs, &point->places);
+	arg_places_of_usdt(note->operands, side->is_end ? &(struct arg_specs){} : side->specs,
+			   &point->places);
 	return NULL;
 }
 
@@ -234,6 +235,18 @@ static int check_apart(const struct span_selector *span, struct func_plan *plan)
 	return 0;
 }
 
+static bool is_in_one_function(const struct func_plan *plan)
+{
+	const struct span_point *begin = plan->points.items;
+
+	vec_for(end, &plan->points) {
+		if (end->is_end && !end->is_usdt && !begin->is_usdt &&
+		    end->binary == begin->binary && end->function == begin->function)
+			return true;
+	}
+	return false;
+}
+
 int span_add(const struct span_selector *span, struct catalog *const files[2],
 	     const struct arg_specs *specs, struct targets *targets)
 {
@@ -248,6 +261,7 @@ int span_add(const struct span_selector *span, struct catalog *const files[2],
 		err = *side.text == '%' ? add_usdt(&side) : add_line(&side);
 	}
 	err = err ?: check_apart(span, plan);
+	plan->in_one_function = is_in_one_function(plan);
 	describe(target, plan, files[0]->image);
 	return err;
 }
