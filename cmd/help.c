@@ -7,7 +7,8 @@
 static const struct {
 	const char *name;
 	__u64 keywords;
-} groups[] = { { "RUN", KEYS_RUN }, { "VIEW", KEYS_VIEW } };
+	__u64 needed; /* those that a command must have for the group's name to stand for the rest */
+} groups[] = { { "RUN", KEYS_RUN, KEYS_RUN }, { "VIEW", KEYS_VIEW, KEYS_PLAIN_VIEW } };
 
 static void print_usage(const struct command_spec *command, const char *name, FILE *out)
 {
@@ -22,7 +23,7 @@ static void print_usage(const struct command_spec *command, const char *name, FI
 		fputs(command->funcs == MUST_HAVE ? " FUNC..." : " [FUNC...]", out);
 	for (size_t id = 0; id < KEY_COUNT; id++) {
 		for (size_t i = 0; rest & BIT(id) && i < ARRAY_SIZE(groups); i++) {
-			if (groups[i].keywords & BIT(id) && !(groups[i].keywords & ~rest)) {
+			if (groups[i].keywords & BIT(id) && !(groups[i].needed & ~rest)) {
 				fprintf(out, " [%s]", groups[i].name);
 				rest &= ~groups[i].keywords;
 			}
@@ -71,8 +72,8 @@ static void print_command(const struct command_spec *command, struct output *out
 	print_keywords("PROG (those of one kind add up, and different kinds narrow)",
 		       command->keywords & KEYS_PROG, output);
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
-		if (!(groups[i].keywords & ~rest)) {
-			print_keywords(groups[i].name, groups[i].keywords, output);
+		if (!(groups[i].needed & ~rest)) {
+			print_keywords(groups[i].name, groups[i].keywords & rest, output);
 			rest &= ~groups[i].keywords;
 		}
 	}

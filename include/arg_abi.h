@@ -69,14 +69,23 @@ struct call_record {
 
 /* Enough of a kernel stack to get past the probe's own frames. */
 #define CALLER_ADDRESSES 6
-#define KEY_DETAIL_LIMIT 16384
 
-/* What a hashed key of by_arg or by_caller stands for. */
+/* A return address in a process. */
+struct user_caller {
+	__u64 address;
+	/* When the file there was last modified. Both are 0 if that is unknown. */
+	__u64 seconds;
+	__u64 nanoseconds;
+};
+
+/* What a hashed key stands for. The probes send as much of it as the key's dimension uses. */
 struct key_detail {
-	__u64 time_ns; /* when it was first seen; 0 until the rest is there */
+	__s64 key;
+	__u64 time_ns;
 	__u32 pid;
 	__u32 dimension;
 	union {
+		struct user_caller caller;
 		__u64 addresses[CALLER_ADDRESSES];
 		struct {
 			__u64 length;

@@ -5,15 +5,26 @@
 #include <stdbool.h>
 
 enum dimension {
-	BY_CPU,
-	BY_RET,
-	BY_PROCESS,
-	BY_THREAD,
-	BY_CGROUP,
-	BY_DEV,
-	BY_CALLER,
-	BY_ARG,
+#define DIMENSION(id, ...) id,
+#include "dimension_table.h"
 	DIMENSION_COUNT,
+};
+
+enum dimension_targets {
+	OF_PROGRAMS = 1,
+	OF_CALLS = 2, /* of user and kernel functions */
+	OF_ANY = OF_PROGRAMS | OF_CALLS,
+};
+
+/* Bit i: such targets have dimension i. */
+enum {
+#define DIMENSION(id, word, help, of, ...) | !!((of) & OF_PROGRAMS) << (id)
+	DIMENSIONS_OF_PROGRAMS = 0
+#include "dimension_table.h"
+	,
+#define DIMENSION(id, word, help, of, ...) | !!((of) & OF_CALLS) << (id)
+	DIMENSIONS_OF_CALLS = 0
+#include "dimension_table.h"
 };
 
 /* The key of the runs whose own keys found no room, or could not be told. */
@@ -23,31 +34,25 @@ enum dimension {
 /* The key of the calls whose argument or caller could not be read. */
 #define SLICE_UNKNOWN (SLICE_OTHER + 2)
 
-/* How the methods keep a dimension. Its key function is in bpf/common/keys.h. */
+/* How the methods keep a dimension. */
 struct dimension_rule {
-	unsigned int keys; /* how many a target keeps apart; 0 for as many as there are CPUs */
+	unsigned int keys; /* how many entries a row has; 0 for as many as there are CPUs */
 	bool at_exit; /* the key is known only when the run ends */
 	bool no_other; /* any number can be a key, so a run that finds no room is left out */
 	bool of_task; /* it describes the running task, so a run in an interrupt has no key */
+	bool is_described; /* the probes may send a struct key_detail for each new key */
 };
+
+#define RULE_MEMBERS(...) __VA_ARGS__
 
 static inline __attribute__((always_inline)) struct dimension_rule dimension_rule(enum dimension by)
 {
 	switch (by) {
-	case BY_RET:
-		return (struct dimension_rule){ .keys = 64, .at_exit = true, .no_other = true };
-	case BY_PROCESS:
-	case BY_THREAD:
-	case BY_CGROUP:
-		return (struct dimension_rule){ .keys = 512, .of_task = true };
-	case BY_DEV:
-	case BY_ARG:
-		return (struct dimension_rule){ .keys = 512 };
-	case BY_CALLER:
-		/* Each program that is started has its code at other addresses. */
-		return (struct dimension_rule){ .keys = 2048 };
-	case BY_CPU:
+#define DIMENSION(id, word, help, of, key, namer, rule, ...) \
+	case id:                                             \
+		return (struct dimension_rule){ RULE_MEMBERS rule };
+#include "dimension_table.h"
 	default:
-		return (struct dimension_rule){ .no_other = true };
+		return (struct dimension_rule){ 0 };
 	}
 }

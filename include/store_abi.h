@@ -7,10 +7,14 @@
 
 #include "abi.h"
 #include "dimension.h"
+#include "key_votes.h"
 
 #define STORE_NAME_SIZE 16
 /* In place of a dimension: all runs of the target. */
 #define STORE_WHOLE DIMENSION_COUNT
+/* Past so many keys in all, only those that win a vote get a slice. */
+#define STORE_OPEN_KEYS (1U << 17)
+#define STORE_VOTES 1024
 
 /* What the probes need in order to tell whose run it is. Offsets are 0 where they are unknown. */
 struct task_access {
@@ -35,18 +39,34 @@ struct device_access {
 	__u32 index_in_device;
 };
 
+/* Offsets on the way from a mapping to its file's identity. `file_in_vma` is 0 if unknown. */
+struct file_access {
+	__u32 start_in_vma;
+	__u32 page_in_vma;
+	__u32 file_in_vma;
+	__u32 inode_in_file;
+	__u32 super_in_inode;
+	__u32 number_in_inode;
+	__u32 seconds_in_inode; /* of its last modification */
+	__u32 nanoseconds_in_inode;
+	__u64 page_size;
+};
+
 struct store_settings {
 	__u64 dimensions; /* bit i: dimension i is kept */
 	struct task_access task;
 	struct device_access device;
+	struct file_access file;
 	__u64 lacks_exchange; /* then CPUs that set a record at the same moment can lose one */
+	__u64 spare_keys; /* shared by the targets that have more keys than a row has entries */
 };
 
 /* The slices that a run has been counted in, and to which its costs will go. */
 struct run_keys {
 	__s64 keys[DIMENSION_COUNT];
-	__u64 known; /* bit i: keys[i] is set */
+	__u64 known; /* bit i: keys[i] is set. Also KEY_IS_NEW() */
 };
+#define KEY_IS_NEW(by) (1ULL << (DIMENSION_COUNT + (by)))
 
 /* One metric of one run. */
 struct outcome {
@@ -61,7 +81,8 @@ struct outcome {
 struct store_target {
 	__u64 unrecorded[METRIC_SLOTS]; /* runs for whose cost there was no page in STORE_WHOLE */
 	struct {
-		__u64 keys;
+		__u32 keys;
+		__u32 winners; /* those of them that won a vote, after some runs without a slice */
 		__u64 other_runs; /* the run count of SLICE_OTHER */
 		__u64 left_out; /* runs, or costs of runs, that are in no slice */
 	} by[DIMENSION_COUNT];

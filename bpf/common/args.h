@@ -4,20 +4,12 @@
 
 #define STORE_HAS_CALLS
 #include "arg_abi.h"
-#include "common/store.h"
+#include "common/key_details.h"
 
 /* On both architectures it is set in the kernel's addresses, and clear in a process's. */
 #define KERNEL_ADDRESS_BIT 55
 
 const volatile struct arg_settings arg_settings = {};
-
-/* User space puts a map of the right size in its place. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, __s64);
-	__type(value, struct key_detail);
-} key_details SEC(".maps");
 
 static __always_inline bool reads_call(void)
 {
@@ -138,45 +130,14 @@ static __always_inline __s64 args_key(const struct call_args *args)
 	return (__s64)args->values[0] == SLICE_UNKNOWN ? SLICE_OTHER : (__s64)args->values[0];
 }
 
-/* The place for what the run's key stands for, if that has yet to be filled; or NULL. */
-static __always_inline struct key_detail *detail_to_fill(const struct run_keys *run,
-							 enum dimension by)
+static __always_inline void describe_text_key(const struct run_keys *run,
+					      const struct call_args *args)
 {
-	__s64 key = run->keys[by];
-	struct key_detail *detail = key >= 0 ? find_or_add(&key_details, &key) : NULL;
-
-	/* The first thread to come fills it. */
-	if (!detail || detail->dimension || __sync_val_compare_and_swap(&detail->dimension, 0, by))
-		return NULL;
-	detail->pid = current_pid();
-	return detail;
-}
-
-static __always_inline void detail_publish(struct key_detail *detail)
-{
-	__sync_lock_test_and_set(&detail->time_ns, bpf_ktime_get_ns());
-}
-
-static __always_inline void explain_text_key(const struct run_keys *run,
-					     const struct call_args *args)
-{
-	struct key_detail *detail = keys_are_texts() ? detail_to_fill(run, BY_ARG) : NULL;
+	struct key_detail *detail = keys_are_texts() ? DETAIL_RESERVE(run, BY_ARG, text) : NULL;
 
 	if (!detail)
 		return;
 	detail->length = args->values[0];
 	bpf_probe_read_kernel(detail->text, sizeof(detail->text), args->text);
-	detail_publish(detail);
-}
-
-static __always_inline void explain_caller_key(const struct run_keys *run, const __u64 *addresses,
-					       __u32 count)
-{
-	struct key_detail *detail = store_keeps(BY_CALLER) ? detail_to_fill(run, BY_CALLER) : NULL;
-
-	if (!detail)
-		return;
-	repeat(i, count)
-		detail->addresses[i] = addresses[i];
-	detail_publish(detail);
+	bpf_ringbuf_submit(detail, 0);
 }

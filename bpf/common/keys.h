@@ -15,33 +15,64 @@ struct run_facts {
 	bool in_interrupt;
 };
 
-/* Returns whether the run has a key. `by` is a constant, so only its case is compiled. */
+/* Each returns whether the run has a key. */
+static __always_inline bool cpu_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = bpf_get_smp_processor_id();
+	return true;
+}
+
+static __always_inline bool ret_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = facts->ret;
+	return facts->has_ret;
+}
+
+/* Outside any namespace, 0 is the idle task. */
+static __always_inline bool process_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = current_pid();
+	return *key || !store_settings.task.pid_ns_inode;
+}
+
+static __always_inline bool thread_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = (__u32)current_pid_tgid();
+	return *key || !store_settings.task.pid_ns_inode;
+}
+
+static __always_inline bool cgroup_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = bpf_get_current_cgroup_id();
+	return true;
+}
+
+static __always_inline bool device_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = facts->ifindex;
+	return *key;
+}
+
+static __always_inline bool caller_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = facts->caller;
+	return *key >= SLICE_UNKNOWN;
+}
+
+static __always_inline bool arg_key(const struct run_facts *facts, __s64 *key)
+{
+	*key = facts->arg;
+	return *key >= SLICE_UNKNOWN;
+}
+
+/* `by` is a constant, so only its case is compiled. */
 static __always_inline bool run_key(enum dimension by, const struct run_facts *facts, __s64 *key)
 {
 	switch (by) {
-	case BY_CPU:
-		*key = bpf_get_smp_processor_id();
-		return true;
-	case BY_RET:
-		*key = facts->ret;
-		return facts->has_ret;
-	case BY_PROCESS:
-	case BY_THREAD:
-		/* Outside any namespace, 0 is the idle task. */
-		*key = by == BY_PROCESS ? current_pid() : (__u32)current_pid_tgid();
-		return *key || !store_settings.task.pid_ns_inode;
-	case BY_CGROUP:
-		*key = bpf_get_current_cgroup_id();
-		return true;
-	case BY_DEV:
-		*key = facts->ifindex;
-		return *key;
-#ifdef STORE_HAS_CALLS
-	case BY_CALLER:
-	case BY_ARG:
-		*key = by == BY_ARG ? facts->arg : facts->caller;
-		return *key >= SLICE_UNKNOWN;
-#endif
+#define DIMENSION(id, word, help, of, key_function, ...) \
+	case id:                                         \
+		return key_function(facts, key);
+#include "dimension_table.h"
 	default:
 		return false;
 	}

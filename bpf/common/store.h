@@ -34,13 +34,19 @@ struct {
 	__type(value, struct store_page);
 } store_pages SEC(".maps");
 
+__u64 store_keys;
+__u64 store_spare_keys;
+struct key_vote store_votes[STORE_VOTES];
+
 static __always_inline bool store_keeps(enum dimension by)
 {
-#ifndef STORE_HAS_CALLS
-	if (by == BY_CALLER || by == BY_ARG)
-		return false;
+#ifdef STORE_HAS_CALLS
+	__u64 possible = DIMENSIONS_OF_CALLS;
+#else
+	__u64 possible = DIMENSIONS_OF_PROGRAMS;
 #endif
-	return store_settings.dimensions >> by & 1;
+
+	return possible >> by & 1 && store_settings.dimensions >> by & 1;
 }
 
 static __always_inline void store_extreme(__u64 *kept, __u64 value, __u64 which)
@@ -51,26 +57,47 @@ static __always_inline void store_extreme(__u64 *kept, __u64 value, __u64 which)
 		*kept = value;
 }
 
-/* The key's slice, which is added if the target has room for another; or NULL. */
+/*
+ * Adds a slice if there is room for it. A target with countless keys would fill the maps, at the
+ * expense of all others. `room` is what the target is sure of, and 0 for no limit.
+ */
+static __noinline void store_admit(const struct store_key *place, __u32 room)
+{
+	struct store_target *totals = element(&store_targets, place->target);
+	__u64 by = place->dimension;
+	bool is_spare, must_win;
+
+	core_opaque(by);
+	if (!totals || by >= DIMENSION_COUNT)
+		return;
+	is_spare = room && totals->by[by].keys >= room;
+	must_win = is_spare ? store_spare_keys >= store_settings.spare_keys
+			    : room && store_keys >= STORE_OPEN_KEYS;
+	if (must_win) {
+		__u64 hash = mix(mix(place->key) + place->target * DIMENSION_COUNT + by);
+
+		if (!key_wins(&store_votes[hash % STORE_VOTES], hash, totals->by[by].winners))
+			return;
+	}
+	if (bpf_map_update_elem(&store_slices, place, zeroes, BPF_NOEXIST))
+		return;
+	__sync_fetch_and_add(&totals->by[by].keys, 1);
+	__sync_fetch_and_add(&totals->by[by].winners, must_win);
+	atomic_add(&store_spare_keys, is_spare);
+	atomic_add(&store_keys, 1);
+}
+
+/* The key's slice, or NULL. */
 static __always_inline struct store_slice *store_slice_of(__u32 target, enum dimension by,
 							  __s64 key)
 {
 	struct store_key place = { key, target, by, 0, 0 };
 	struct store_slice *slice = bpf_map_lookup_elem(&store_slices, &place);
-	__u32 room = dimension_rule(by).keys;
-	struct store_target *totals;
 
 	if (slice)
 		return slice;
-	totals = element(&store_targets, target);
-	if (!totals)
-		return NULL;
-	/* A target with countless keys would fill the maps, at the expense of all others. */
-	if (dimension_rule(by).of_task && key == SLICE_SOFTIRQ)
-		bpf_map_update_elem(&store_slices, &place, zeroes, BPF_NOEXIST);
-	else if ((!room || totals->by[by].keys < room) &&
-		 !bpf_map_update_elem(&store_slices, &place, zeroes, BPF_NOEXIST))
-		atomic_add(&totals->by[by].keys, 1);
+	store_admit(&place,
+		    dimension_rule(by).of_task && key == SLICE_SOFTIRQ ? 0 : dimension_rule(by).keys);
 	return bpf_map_lookup_elem(&store_slices, &place);
 }
 
@@ -85,6 +112,8 @@ static __always_inline void store_count_in(__u32 target, enum dimension by,
 	if (taskless || run_key(by, facts, &key))
 		slice = store_slice_of(target, by, key);
 	if (slice) {
+		if (dimension_rule(by).is_described && !slice->runs)
+			run->known |= KEY_IS_NEW(by);
 		atomic_add(&slice->runs, 1);
 		if (!taskless)
 			run_key_name(by, slice->name);

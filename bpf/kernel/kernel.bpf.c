@@ -88,6 +88,7 @@ static __noinline void count_in_store(const struct hit *hit, struct run_keys *ke
 	struct run_facts facts = { .in_interrupt = in_interrupt() };
 	struct call_args *args = element(&scratch_args, counts_index());
 	__u64 callers[CALLER_ADDRESSES] = {};
+	struct key_detail *detail;
 
 	if (store_keeps(BY_ARG) && args) {
 		args_read(hit->ctx, &hit->site->places, args);
@@ -99,8 +100,12 @@ static __noinline void count_in_store(const struct hit *hit, struct run_keys *ke
 				       : SLICE_UNKNOWN;
 	store_count(PATCHED(PATCH_SITE), &facts, keys);
 	if (args)
-		explain_text_key(keys, args);
-	explain_caller_key(keys, callers, CALLER_ADDRESSES);
+		describe_text_key(keys, args);
+	detail = DETAIL_RESERVE(keys, BY_CALLER, addresses);
+	if (!detail)
+		return;
+	__builtin_memcpy(detail->addresses, callers, sizeof(callers));
+	bpf_ringbuf_submit(detail, 0);
 }
 
 /* The time since the function's previous call began, on any CPU; 0 for its first. */

@@ -3,8 +3,7 @@
 #pragma once
 
 #define STORE_LINKAGE
-#include "common/args.h"
-#include "uprobe/thread.h"
+#include "uprobe/caller.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -34,8 +33,8 @@ static __always_inline void count_run(struct func_counts *counts, __u32 target,
 	store_count(target, &facts, keys);
 	if (!reads_call() || !thread)
 		return;
-	explain_text_key(keys, &thread->record.args);
-	explain_caller_key(keys, &thread->return_address, 1);
+	describe_text_key(keys, &thread->record.args);
+	describe_caller_key(keys, thread);
 }
 
 /* A warm-up goes through all the code that records a call, but into a function of calibration. */

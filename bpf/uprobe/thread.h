@@ -38,7 +38,7 @@ struct thread {
 	__u64 missed_switches; /* as of `now` */
 	__u64 depth; /* for a span: how far the stack has grown */
 	__u64 span_id; /* a hash of a USDT probe's first argument, or 0 */
-	__u64 return_address; /* for by_caller */
+	struct user_caller return_address; /* for by_caller */
 	__s64 caller_key;
 	__s64 arg_key;
 	__s64 ret;

@@ -210,23 +210,6 @@ static __always_inline void count_entry(const struct point *point, const struct 
 		atomic_add(&counts->table_full, 1);
 }
 
-/*
- * Two programs may have a caller at the same address, so the key also has the code before it, which
- * is the call.
- */
-static __always_inline __s64 caller_key(const regs_t *regs, const struct arg_place *place,
-					struct thread *thread)
-{
-	__u64 words[2];
-
-	if (!place_read(regs, place, &thread->return_address))
-		return SLICE_UNKNOWN;
-	thread->return_address &= USER_ADDRESS_MASK;
-	words[0] = thread->return_address;
-	bpf_probe_read_user(&words[1], sizeof(words[1]), (void *)words[0] - sizeof(words[1]));
-	return hashed_key(words, 2);
-}
-
 /* At an entry: fills thread->record.args, and the keys. */
 static __noinline void read_call(const regs_t *regs, struct thread *thread)
 {
@@ -239,7 +222,7 @@ static __noinline void read_call(const regs_t *regs, struct thread *thread)
 	if (store_keeps(BY_ARG))
 		thread->arg_key = args_key(&thread->record.args);
 	if (store_keeps(BY_CALLER))
-		thread->caller_key = caller_key(regs, &own->caller, thread);
+		thread->caller_key = user_caller_key(regs, &own->caller, thread);
 }
 
 static __noinline __u64 read_span_id(const regs_t *regs)

@@ -2,6 +2,7 @@
 #include "base/dimensions.h"
 
 const struct dimension_spec dimensions[DIMENSION_COUNT] = {
-#define DIMENSION(id, word, help, ...) [id] = { .keyword = word, __VA_ARGS__ },
-#include "base/dimension_table.h"
+#define DIMENSION(id, word, help, of, key_function, namer, rule, ...) \
+	[id] = { .keyword = word, __VA_ARGS__ },
+#include "dimension_table.h"
 };

@@ -274,7 +274,8 @@ static void add_reading(const struct bench *bench, size_t metric, struct series 
 	for (size_t i = 0; i < series->by[BY_RET].count; i++) {
 		const struct bench_sum *sum = &side->shares.items[i].sums[metric];
 
-		series->by[BY_RET].items[i].tallies[series->readings.count - 1] =
+		slices_get(&series->by[BY_RET], side->shares.items[i].ret)
+			->tallies[series->readings.count - 1] =
 			tally_of(sum->runs, sum->cost, baseline->mean);
 	}
 	bench_note_outliers(bench, side, metric, &series->notes);

@@ -86,6 +86,12 @@ static int reject_word(const struct parser *parser, const char *word)
 	AUTO_FREE char *remedy = NULL;
 	struct text_hint hint = { .word = word };
 
+	for_each_dimension(by) {
+		if (dimensions[by].only_for && !strcmp(word, dimensions[by].keyword) &&
+		    command->keywords & BIT(KEY_HIST))
+			return log_err(-EUSAGE, "'%s' is for %s; leave it out", word,
+				       dimensions[by].only_for);
+	}
 	if (grammar_find_keyword(word, ~0ULL) >= 0)
 		return log_err(-EUSAGE, "'%s' does not take '%s'; see 'bpfprof help %s'",
 			       parser->name, word, parser->name);
@@ -165,8 +171,6 @@ static int check_operands(const struct parser *parser)
 		return log_err(
 			-EUSAGE,
 			"'within' needs every call probed, which 'budget' would stop; leave one out");
-	if (args->view.by[BY_DEV] && (has_user_code || args_name_kernel(args)))
-		return log_err(-EUSAGE, "'by_dev' is for XDP and tc programs; leave it out");
 	if (args->view.group_owner &&
 	    (args->view.hist || args->view.by[BY_RET] || args->subprogs.count))
 		return log_err(

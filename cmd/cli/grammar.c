@@ -99,13 +99,13 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_HIST] = { "hist", .summary = "show the distribution" },
 #define DIMENSION(id, word, help, ...) \
 	[KEY_BY + (id)] = { word, (id) == BY_ARG ? "ARG" : NULL, .summary = help },
-#include "base/dimension_table.h"
+#include "dimension_table.h"
 	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
 	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
 	[KEY_SORT] = { "sort", "KEY",
 		       "by runs, name, METRIC, or METRIC.{mean,self,self_total,p99,max}",
 		       .source = VALUE_METRIC },
-	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets, or lines" },
+	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets, entries or lines" },
 	[KEY_BY_FUNC] = { "by_func",
 			  .summary = "split the exact counts by function, inlined or not" },
 	[KEY_BY_LINE] = { "by_line", .summary = "split the exact counts by source line" },
@@ -168,7 +168,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
 		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
-			    BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW | KEYS_CALL_VIEW,
+			    BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -188,7 +188,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_KERNEL_PROFILE] = {
 		"kernel", "profile", "what one call of a kernel function costs",
 		.keywords = BIT(KEY_FUNC) | BIT(KEY_EXCEPT) | BIT(KEY_WITHIN) | BIT(KEY_PID) |
-			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_VIEW | KEYS_CALL_VIEW,
+			    BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
 	},

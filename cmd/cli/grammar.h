@@ -59,9 +59,12 @@ _Static_assert(KEY_COUNT < 64, "a set of keywords is the bits of a __u64");
 
 #define KEYS_PROG (BIT(KEY_ALL + 1) - 1)
 #define KEYS_RUN (BIT(KEY_DURATION) | BIT(KEY_INTERVAL))
-/* The views that only functions have. */
-#define KEYS_CALL_VIEW (BIT(KEY_BY + BY_CALLER) | BIT(KEY_BY + BY_ARG))
-#define KEYS_VIEW ((BIT(KEY_LIMIT + 1) - BIT(KEY_HIST)) & ~KEYS_CALL_VIEW)
+/* The breakdowns that programs have, and those that functions have. */
+#define KEYS_BY_OF_PROGRAMS ((__u64)DIMENSIONS_OF_PROGRAMS << KEY_BY)
+#define KEYS_BY_OF_CALLS ((__u64)DIMENSIONS_OF_CALLS << KEY_BY)
+#define KEYS_PLAIN_VIEW (BIT(KEY_HIST) | (BIT(KEY_LIMIT + 1) - BIT(KEY_BY_LAST + 1)))
+#define KEYS_VIEW (KEYS_PLAIN_VIEW | KEYS_BY_OF_PROGRAMS)
+#define KEYS_CALL_VIEW (KEYS_PLAIN_VIEW | KEYS_BY_OF_CALLS)
 
 /* Where the candidates for a value come from, besides a list of choices. */
 enum value_source {

@@ -201,7 +201,7 @@ const struct field report_row_fields[] = {
 	{ "by_line", ROW(places[PLACE_LINE]), .to_json = lines_to_json, .shown = places_asked },
 /* Any breakdown that has no place above. */
 #define DIMENSION(id, keyword, ...) BREAKDOWN(id, keyword),
-#include "base/dimension_table.h"
+#include "dimension_table.h"
 	{},
 };
 

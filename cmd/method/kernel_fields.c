@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <limits.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/dimensions.h"
@@ -147,6 +148,36 @@ const char *device_access_find_fields(struct device_access *device)
 		return "lockdown keeps BPF from reading a packet's interface";
 	*device = (struct device_access){ queue, in_queue, in_skb, index };
 	return NULL;
+}
+
+/* Linux 6.7 renamed an inode's times, and 6.11 split each in two. */
+static void find_modified(const struct btf *btf, long *seconds, long *nanoseconds)
+{
+	*seconds = MAX(find_field(btf, "inode", "i_mtime", 0),
+		       find_field(btf, "inode", "__i_mtime", 0));
+	*nanoseconds = *seconds + (long)sizeof(__s64);
+	if (*seconds >= 0)
+		return;
+	*seconds = find_field(btf, "inode", "i_mtime_sec", 0);
+	*nanoseconds = find_field(btf, "inode", "i_mtime_nsec", 0);
+}
+
+void file_access_find_fields(struct file_access *access)
+{
+	AUTO(btf__freep) struct btf *btf = btf__load_vmlinux_btf();
+	long start = find_field(btf, "vm_area_struct", "vm_start", sizeof(long));
+	long page = find_field(btf, "vm_area_struct", "vm_pgoff", sizeof(long));
+	long file = find_field(btf, "vm_area_struct", "vm_file", sizeof(void *));
+	long inode = find_field(btf, "file", "f_inode", sizeof(void *));
+	long super = find_field(btf, "inode", "i_sb", sizeof(void *));
+	long number = find_field(btf, "inode", "i_ino", sizeof(long));
+	long seconds, nanoseconds;
+
+	find_modified(btf, &seconds, &nanoseconds);
+	if ((start | page | file | inode | super | number | seconds | nanoseconds) >= 0 &&
+	    kernel_has_helper(BPF_FUNC_find_vma))
+		*access = (struct file_access){ start,	page,	 file,	      inode,	    super,
+						number, seconds, nanoseconds, getpagesize() };
 }
 
 void task_note_namespace(struct series *series, enum dimension by)

@@ -18,5 +18,7 @@ void task_access_find_namespace(struct task_access *task);
 const char *task_access_find_fields(struct task_access *task, bool interrupts);
 /* Returns why this kernel does not show a packet's interface, or NULL. */
 const char *device_access_find_fields(struct device_access *device);
+/* Leaves it zero without BTF, and before Linux 5.17. */
+void file_access_find_fields(struct file_access *access);
 /* Inside a pid namespace, says why a dimension of tasks has runs in SLICE_OTHER. */
 void task_note_namespace(struct series *series, enum dimension by);

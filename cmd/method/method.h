@@ -45,7 +45,7 @@ struct method_config {
 	__u64 above_value;
 
 	struct arg_specs args; /* for `arg` or `by_arg` */
-	int details_fd; /* a hash map from a key to its struct key_detail; or -1 */
+	int details_fd; /* a ring buffer for struct key_detail; or -1 */
 
 	/*
 	 * `within`: a hash map from thread id (u32, as bpf_get_current_pid_tgid() has it) to the

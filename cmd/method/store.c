@@ -8,10 +8,14 @@
 #include "base/dimensions.h"
 #include "method/kernel_fields.h"
 #include "method/trials.h"
+#include "result/heavy_keys.h"
 
 #define BATCH 512
+#define SPARE_KEYS 8192
+/* Where their pages are allocated at the start. */
+#define FRUGAL_SPARE_KEYS 1024
 /* A hash map's 16-byte buckets exist from the start, even where its elements do not. */
-#define SLICE_LIMIT (1UL << 17)
+#define SLICE_LIMIT (STORE_OPEN_KEYS + 2UL * SPARE_KEYS)
 #define PAGE_LIMIT (1UL << 18)
 /* At 512 bytes a page, these and the slices stay within the 64 MiB that fentry allows them. */
 #define FRUGAL_PAGE_LIMIT (3UL << 15)
@@ -32,6 +36,11 @@ static const struct {
 	{ "store_pages", BPF_MAP_TYPE_HASH, sizeof(struct store_key), sizeof(struct store_page) },
 };
 
+static bool is_frugal(const struct store *store)
+{
+	return store->in_kernel || !store->may_grow;
+}
+
 void store_plan(struct store *store)
 {
 	struct task_access *task = &store->settings.task;
@@ -42,7 +51,10 @@ void store_plan(struct store *store)
 		of_task |= store->by[by] && dimension_rule(by).of_task;
 	store->may_grow = kernel_has_growing_maps();
 	store->settings.lacks_exchange = !kernel_has_exchange();
+	store->settings.spare_keys = is_frugal(store) ? FRUGAL_SPARE_KEYS : SPARE_KEYS;
 	task_access_find_namespace(task);
+	if (store->by[BY_CALLER] && !store->in_kernel)
+		file_access_find_fields(&store->settings.file);
 	if (of_task)
 		why = task_access_find_fields(task, store->in_kernel);
 	for_each_dimension(by) {
@@ -70,22 +82,27 @@ static bool keeps(const struct store *store, enum dimension by)
 	return store->settings.dimensions >> by & 1;
 }
 
-static size_t slices_wanted(const struct store *store)
+/* `spare` adds the keys that only a target with very many will have. */
+static size_t slices_wanted(const struct store *store, bool spare)
 {
 	size_t each = 0;
+	size_t limited = 0;
 
 	/* SLICE_OTHER and SLICE_SOFTIRQ come on top of a dimension's keys. */
-	for_each_dimension(by)
+	for_each_dimension(by) {
 		each += keeps(store, by) ? (dimension_rule(by).keys ?: store->cpus) + 2 : 0;
-	return store->targets * each;
+		limited += spare && keeps(store, by) && dimension_rule(by).keys;
+	}
+	return store->targets * (each + limited * MAX_WINNERS) +
+	       (limited ? store->settings.spare_keys : 0);
 }
 
-static size_t pages_wanted(const struct store *store)
+static size_t pages_wanted(const struct store *store, bool spare)
 {
 	size_t wholes = store->whole ? store->targets * store->metrics : 0;
-	size_t histograms = wholes + slices_wanted(store) * store->metrics;
+	size_t histograms = wholes + slices_wanted(store, spare) * store->metrics;
 
-	if (store->in_kernel || !store->may_grow)
+	if (is_frugal(store))
 		return MIN(histograms * PAGES_A_HISTOGRAM * (store->whole ? 2 : 1),
 			   FRUGAL_PAGE_LIMIT);
 	return MAX(MIN(histograms * (LOSS_PAGE + 1), PAGE_LIMIT), wholes * PAGES_A_HISTOGRAM);
@@ -93,10 +110,10 @@ static size_t pages_wanted(const struct store *store)
 
 int store_create(struct store *store)
 {
-	size_t sizes[STORE_MAPS] = { store->targets, MIN(slices_wanted(store), SLICE_LIMIT),
-				     pages_wanted(store) };
-	bool is_small =
-		store->in_kernel && MAX(sizes[STORE_SLICES], sizes[STORE_PAGES]) <= FEW_PAGES;
+	size_t sizes[STORE_MAPS] = { store->targets, MIN(slices_wanted(store, true), SLICE_LIMIT),
+				     pages_wanted(store, true) };
+	bool is_small = store->in_kernel &&
+			MAX(slices_wanted(store, false), pages_wanted(store, false)) <= FEW_PAGES;
 	int err = 0;
 
 	if (!store->whole && !store->settings.dimensions)
@@ -247,9 +264,45 @@ static void visit_target(void *context, const void *key, const void *value)
 		if (totals->by[by].other_runs)
 			slices_get(&series->by[by], SLICE_OTHER)->run_cnt =
 				totals->by[by].other_runs;
+		if (totals->by[by].winners)
+			note_late_entries(series, by, totals->by[by].winners);
 		if (totals->by[by].left_out)
 			note_left_out(series, by);
 	}
+}
+
+struct store_keys {
+	struct store_key *items;
+	size_t count;
+	size_t room;
+};
+
+static void visit_key(void *keys, const void *key, const void *value)
+{
+	(void)value;
+	*vec_push((struct store_keys *)keys) = *(const struct store_key *)key;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return COMPARE(((const struct store_key *)a)->key, ((const struct store_key *)b)->key);
+}
+
+/* Slices are kept in the order of their keys, and in the maps' order each would move the rest. */
+static int add_slices(const struct store *store, const struct store_reading *into)
+{
+	struct store_keys keys = {};
+	int err = store_visit_map(store->fds[STORE_SLICES], sizeof(struct store_key),
+			    sizeof(struct store_slice), visit_key, &keys);
+
+	vec_sort(&keys, compare_keys);
+	vec_for(place, &keys) {
+		if (series_of(into, place->target))
+			slices_get(&series_of(into, place->target)->by[place->dimension],
+				   place->key);
+	}
+	vec_free(&keys);
+	return err;
 }
 
 /* Costs are read before counts, so that no run is measured that was not counted. */
@@ -257,7 +310,7 @@ int store_read(const struct store *store, const struct store_reading *into)
 {
 	static map_visitor *const visitors[STORE_MAPS] = { visit_target, visit_slice, visit_page };
 	struct store_reading context = *into;
-	int err = 0;
+	int err = store->created && store->settings.dimensions ? add_slices(store, into) : 0;
 
 	for (size_t map = STORE_MAPS; store->created && !err && map--;)
 		err = store_visit_map(store->fds[map], maps[map].key_size, maps[map].value_size,

@@ -1,25 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Names for what the probes know only as numbers: the frames of stacks, and the keys of by_arg and
- * by_caller. */
+/* Names for what the probes know only as numbers: the frames of stacks, and breakdowns' keys. */
 #pragma once
 
 #include "engine/engine.h"
-#include "target/stack/stacks.h"
-
-/* What a hashed key stands for. The strings are interned. */
-struct key_name {
-	__s64 key;
-	const char *name; /* or NULL */
-	const char *source;
-};
+#include "observer/keys/namer.h"
 
 struct details {
 	struct observer observer;
 	struct stacks stacks;
-	bool in_kernel;
-	VEC(struct key_name) keys;
-	size_t sorted_keys; /* the first so many are in order */
-	__u64 looked_ns;
+	struct key_names names;
+	struct ring_buffer *buffer; /* of config.details_fd, or NULL */
 	__u64 traced_ns; /* for `trace`: no record that waits is older */
 };
 

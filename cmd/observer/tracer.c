@@ -51,7 +51,7 @@ static void convert_values(struct metric_set *metrics, const struct run_record *
 
 static bool has_kernel_stacks(const struct tracer *self)
 {
-	return self->details && self->details->in_kernel;
+	return self->details && self->details->names.in_kernel;
 }
 
 static enum stack_start stack_start_of(const struct record *record)

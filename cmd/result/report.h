@@ -94,6 +94,7 @@ struct row {
 	double self_mean;
 	__u64 self_total;
 	double ci95[2];
+	double resolution; /* how far the probes' drift can move a run's cost; 0 if it cannot */
 	struct calibration overhead;
 	struct row_hook hook;
 	__u64 lost[LOSS_COUNT];

@@ -6,6 +6,7 @@
 
 #include "perf/liveness.h"
 #include "result/estimate.h"
+#include "result/heavy_keys.h"
 #include "result/histogram.h"
 #include "result/plausible.h"
 
@@ -113,18 +114,6 @@ void row_sort_slices(struct row_slices *slices)
 	vec_sort(slices, slices->dimension->ranked ? compare_ranks : compare_keys);
 }
 
-/* Keys mostly keep their places, so the search starts where the last one ended. */
-static const struct slice *find_slice(const struct slices *slices, __s64 key, size_t *cursor)
-{
-	for (size_t i = 0; i < slices->count; i++) {
-		const struct slice *slice = &slices->items[(*cursor)++ % slices->count];
-
-		if (slice->key == key)
-			return slice;
-	}
-	return &no_slice;
-}
-
 static void name_slice(struct row_slice *out, const struct slice *slice,
 		       const struct target *target, enum dimension by)
 {
@@ -181,24 +170,46 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 	return slice;
 }
 
+static void add_slice(struct row *row, const struct pair *pair, enum dimension by,
+		      const struct slice *before, const struct slice *now)
+{
+	bool sampled = pair->now->by[by].sampled;
+	struct row_slice part = slice_between(row, pair, before, now, sampled);
+
+	if (sampled ? !part.value_raw : !part.run_cnt)
+		return;
+	name_slice(&part, now, row->target, by);
+	row->by[by].has_packets |= part.packets != 0;
+	*vec_push(&row->by[by]) = part;
+}
+
 static void add_slices(struct row *row, const struct pair *pair, enum dimension by)
 {
+	struct dimension_rule rule = dimension_rule(by);
+	AUTO_FREE bool *is_heavy = heavy_keys(pair->before, pair->now, by, rule.keys ?: SIZE_MAX);
 	const struct slices *now = &pair->now->by[by];
 	struct row_slices *out = &row->by[by];
-	size_t cursor = 0;
+	AUTO(slices_clear) struct slices rest_before = {};
+	AUTO(slices_clear) struct slices rest_now = {};
 
 	out->form = now->form;
 	vec_for(slice, now) {
 		const struct slice *earlier =
-			find_slice(&pair->before->by[by], slice->key, &cursor);
-		struct row_slice part = slice_between(row, pair, earlier, slice, now->sampled);
+			slices_find(&pair->before->by[by], slice->key) ?: &no_slice;
 
-		if (now->sampled ? !part.value_raw : !part.run_cnt)
+		if (is_heavy[slice - now->items] && (slice->key != SLICE_OTHER || rule.no_other)) {
+			add_slice(row, pair, by, earlier, slice);
 			continue;
-		name_slice(&part, slice, row->target, by);
-		out->has_packets |= part.packets != 0;
-		*vec_push(out) = part;
+		}
+		slice_merge(slices_get(&rest_before, SLICE_OTHER), earlier);
+		slice_merge(slices_get(&rest_now, SLICE_OTHER), slice);
 	}
+	if (rest_now.count && !rule.no_other)
+		add_slice(row, pair, by, rest_before.items, rest_now.items);
+	else if (rest_now.count && rest_now.items->run_cnt > rest_before.items->run_cnt)
+		notes_add(&row->notes, NOTE_PARTIAL_BREAKDOWN,
+			  "%s shows only the %u values with the most runs or cost",
+			  dimensions[by].keyword, rule.keys);
 	row_sort_slices(out);
 	out->known = out->count || !row->run_cnt ||
 		     (now->sampled && row->has_value && row->metric->source != METRIC_RUNS);
@@ -254,6 +265,26 @@ static void add_burst_interval(struct row *row, const struct tally *tally)
 	row->error = xstrdup("the bursts leave its mean too uncertain to multiply by its runs");
 }
 
+static double typical_cost(const struct cost *cost)
+{
+	return cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
+}
+
+/* Its callees' probes drift too. A cost that is within the drift is known only as a range. */
+static void add_resolution(struct row *row)
+{
+	struct cost *cost = &row->per_run;
+	double probes = row->measured_cnt ? (double)row->value_probes / (double)row->measured_cnt : 0;
+
+	row->resolution = fmax(fmax(drift_of(row), probes / 2), row->overhead.spread);
+	if (typical_cost(cost) >= row->resolution)
+		return;
+	row->ci95[0] = fmin(row->has_ci95 ? row->ci95[0] : INFINITY,
+			    fmax(cost->mean - row->resolution, 0));
+	row->ci95[1] = fmax(row->ci95[1], cost->mean + row->resolution);
+	row->has_ci95 = true;
+}
+
 static char *why_unmeasured(const struct row *row)
 {
 	enum loss most = 0;
@@ -269,8 +300,7 @@ static char *why_unmeasured(const struct row *row)
 
 static void note_near_overhead(struct row *row)
 {
-	const struct cost *cost = &row->per_run;
-	double typical = cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
+	double typical = typical_cost(&row->per_run);
 
 	if (typical < row->overhead.spread || (!typical && row->overhead.per_run > 0))
 		notes_add(&row->notes, NOTE_NEAR_OVERHEAD,
@@ -358,6 +388,8 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		add_histogram(row, &tally);
 	if (row->overhead.done)
 		note_near_overhead(row);
+	if (row->overhead.done && drift_of(row))
+		add_resolution(row);
 }
 
 static void add_sampled_self(struct row *row, const struct pair *pair)

@@ -26,15 +26,30 @@ struct reading *series_add(struct series *series, const struct metric *metric)
 
 struct slice *slices_get(struct slices *slices, __s64 key)
 {
-	struct slice *added;
+	size_t place = vec_lower_bound(slice, slices, slice->key < key);
 
-	vec_for(slice, slices) {
-		if (slice->key == key)
-			return slice;
+	if (place == slices->count || slices->items[place].key != key) {
+		vec_push(slices);
+		memmove(slices->items + place + 1, slices->items + place,
+			(slices->count - 1 - place) * sizeof(struct slice));
+		slices->items[place] = (struct slice){ .key = key };
 	}
-	added = vec_push(slices);
-	added->key = key;
-	return added;
+	return &slices->items[place];
+}
+
+const struct slice *slices_find(const struct slices *slices, __s64 key)
+{
+	size_t place = vec_lower_bound(slice, slices, slice->key < key);
+
+	return place < slices->count && slices->items[place].key == key ? &slices->items[place]
+									: NULL;
+}
+
+void slice_merge(struct slice *into, const struct slice *from)
+{
+	into->run_cnt += from->run_cnt;
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		tally_merge(&into->tallies[i], &from->tallies[i]);
 }
 
 static void cover_buckets(struct tally *tally, __u32 first, __u32 end)

@@ -67,7 +67,7 @@ enum key_form {
 };
 
 struct slices {
-	struct slice *items;
+	struct slice *items; /* in the order of their keys */
 	size_t count;
 	size_t room;
 	enum key_form form;
@@ -116,6 +116,10 @@ struct series *snapshot_add(struct snapshot *snapshot, const struct target *targ
 struct reading *series_add(struct series *series, const struct metric *metric);
 /* Finds the slice with that key, or adds it. */
 struct slice *slices_get(struct slices *slices, __s64 key);
+/* NULL if there is none. */
+const struct slice *slices_find(const struct slices *slices, __s64 key);
+/* Adds the runs and the tallies. */
+void slice_merge(struct slice *into, const struct slice *from);
 void slices_clear(struct slices *slices);
 /* Frees the readings, slices, notes and error, and zeroes it. */
 void series_clear(struct series *series);

@@ -55,7 +55,7 @@ static struct extras extras_of(const struct report *report)
 		extras.range |= row->per_run.has_range && !metric_is_from_load(row->metric);
 		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
 		extras.self_total |= row->has_self_total && report->view.sort == SORT_SELF_TOTAL;
-		extras.ci95 |= row->has_ci95;
+		extras.ci95 |= row->has_ci95 && (!row->resolution || row->is_estimate);
 		extras.hooks |= row->hook.cost.done;
 		extras.estimates |= row->has_run_cnt_ci95;
 		extras.methods |= strcmp(row->method, report->rows.items->method) != 0;
@@ -102,6 +102,19 @@ static void cost_heading(struct table *table, const struct extras *extras)
 		table_heading(table, ">hook|>total with hook");
 }
 
+/* The cost of `runs` runs. One that the probes' drift could account for shows as an upper bound. */
+static void cost_cell(struct table *table, const struct output *output, const struct row *row,
+		      double cost, __u64 runs, int decimals)
+{
+	double resolution = row->resolution * (double)runs;
+
+	if (cost < resolution)
+		table_right(table, "<%s",
+			    digits_real(output->terminal, ceil(cost + resolution), decimals).text);
+	else
+		table_real(table, output, cost, decimals);
+}
+
 static void cost_cells(struct table *table, const struct output *output,
 		       const struct extras *extras, const struct report *report,
 		       const struct row *row)
@@ -110,17 +123,17 @@ static void cost_cells(struct table *table, const struct output *output,
 		row->metric && metric_is_from_load(row->metric) ? &(struct cost){} : &row->per_run;
 
 	if (extras->costs)
-		table_real(table, output, cost->has_mean ? cost->mean : NAN, 1);
+		cost_cell(table, output, row, cost->has_mean ? cost->mean : NAN, 1, 1);
 	if (extras->ci95)
 		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
 	if (extras->self)
-		table_real(table, output, row->has_self ? row->self_mean : NAN, 1);
+		cost_cell(table, output, row, row->has_self ? row->self_mean : NAN, 1, 1);
 	if (extras->self_total)
 		table_count_if(table, output, row->has_self_total, row->self_total);
 	if (extras->range) {
-		table_count_if(table, output, cost->has_range, cost->p50);
-		table_count_if(table, output, cost->has_range, cost->p99);
-		table_count_if(table, output, cost->has_range, cost->max);
+		cost_cell(table, output, row, cost->has_range ? (double)cost->p50 : NAN, 1, 0);
+		cost_cell(table, output, row, cost->has_range ? (double)cost->p99 : NAN, 1, 0);
+		cost_cell(table, output, row, cost->has_range ? (double)cost->max : NAN, 1, 0);
 	}
 	if (extras->per_call)
 		table_real(table, output, per_call_of(report, row).value, 1);
@@ -169,7 +182,10 @@ static void total_cell(struct table *table, const struct output *output, const s
 {
 	bool other_runs = metric_is_counted(row->metric) && row->run_cnt != first->run_cnt;
 
-	table_count_if(table, output, row->has_value && !other_runs, row->value);
+	if (row->has_value && row->resolution)
+		cost_cell(table, output, row, (double)row->value, row->run_cnt, 0);
+	else
+		table_count_if(table, output, row->has_value && !other_runs, row->value);
 }
 
 static void print_one(const struct report *report, const struct extras *extras,
@@ -281,6 +297,19 @@ static void print_caption(const struct row *row, const char *what, FILE *out)
 	fprintf(out, "%s %s\n", unit_suffix(row), what);
 }
 
+/* Whether `limit` leaves the entry in. Where they stand by key, it keeps those with the most runs. */
+static bool is_shown(const struct row_slices *slices, const struct row_slice *slice, size_t limit)
+{
+	size_t ahead = 0;
+
+	if (!limit || slices->dimension->ranked)
+		return !limit || (size_t)(slice - slices->items) < limit;
+	vec_for(other, slices)
+		ahead += other->run_cnt > slice->run_cnt ||
+			 (other->run_cnt == slice->run_cnt && other < slice);
+	return ahead < limit;
+}
+
 static void print_slices(const struct report *report, const struct row *row, enum dimension by,
 			 struct output *output)
 {
@@ -305,7 +334,15 @@ static void print_slices(const struct report *report, const struct row *row, enu
 	cost_heading(&table, &extras);
 	vec_for(slice, slices) {
 		AUTO_FREE char *key = row_slice_key(slices, slice);
+		const struct row part = { .metric = row->metric,
+					  .has_value = slice->has_value,
+					  .run_cnt = slice->run_cnt,
+					  .value = slice->value,
+					  .per_run = slice->per_run,
+					  .resolution = row->resolution };
 
+		if (!is_shown(slices, slice, report->view.limit))
+			continue;
 		table_end_line(&table);
 		if (!dimension->known_by_name)
 			table_right(&table, "%s", key ?: "-");
@@ -313,13 +350,14 @@ static void print_slices(const struct report *report, const struct row *row, enu
 			table_count(&table, output, slice->packets);
 		table_count_if(&table, output, slice->has_runs, slice->run_cnt);
 		if (dimension->ranked)
-			table_count_if(&table, output, slice->has_value, slice->value);
-		cost_cells(&table, output, &extras, report,
-			   &(struct row){ .per_run = slice->per_run });
+			total_cell(&table, output, &part, &part);
+		cost_cells(&table, output, &extras, report, &part);
 		table_left(&table, "%s%s%s", slice->name ?: "", slice->source ? "  " : "",
 			   slice->source ?: "");
 	}
 	table_print(&table, output);
+	if (report->view.limit && slices->count > report->view.limit)
+		fprintf(output->file, "  and %zu more\n", slices->count - report->view.limit);
 }
 
 static void print_time_of_day(const struct printer *printer, const struct report *report)

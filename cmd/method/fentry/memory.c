@@ -50,6 +50,19 @@ static void move_to_store(struct fentry *fentry, enum dimension by)
 	fentry->store.settings.dimensions |= (__u64)fentry->store.by[by] << by;
 }
 
+/* The lanes are enough for verdicts and error codes, but not for lengths or a function's results. */
+static bool may_return_any_number(const struct fentry *fentry)
+{
+	vec_for(target, &fentry->added) {
+		const char *type = (*target)->type ?: "";
+
+		if (!(*target)->kind->is_program || !strcmp(type, "socket_filter") ||
+		    !strcmp(type, "struct_ops"))
+			return true;
+	}
+	return false;
+}
+
 int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentry_object *object)
 {
 	const struct method_config *config = fentry->method.config;
@@ -65,7 +78,7 @@ int fentry_fit(struct fentry *fentry, struct fentry_arrays *arrays, struct fentr
 	states = fentry_state_size(settings) * (fentry->added.count + CALIBRATION_SITES);
 	sparse = used.states + states * settings->cpu_limit > DENSE_STATE_BYTES;
 	/* A lane is claimed by an exchange. */
-	if (fentry->store.settings.lacks_exchange)
+	if (fentry->store.settings.lacks_exchange || may_return_any_number(fentry))
 		move_to_store(fentry, BY_RET);
 	if (sparse || shard_bytes(fentry, settings) *
 				      (config->by[BY_CPU] ? settings->cpu_limit : settings->kinds) >

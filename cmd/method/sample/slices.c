@@ -5,6 +5,10 @@
 
 #include "base/file.h"
 #include "method/kernel_fields.h"
+#include "result/heavy_keys.h"
+
+/* Past so many, only keys that win a vote get a slice. */
+#define OPEN_KEYS 4096
 
 /* As run_key() in bpf/common/keys.h, for a sample. */
 static __s64 sample_key(enum dimension by, const struct sample *sample)
@@ -36,21 +40,20 @@ static bool is_reserved(__s64 key)
 	return key == SLICE_OTHER || key == SLICE_SOFTIRQ;
 }
 
-static struct slice *slice_of(struct slices *slices, enum dimension by, __s64 key)
+static struct slice *slice_of(struct sample_slices *self, enum dimension by, __s64 key)
 {
-	size_t keys = 0;
+	struct slices *slices = &self->recent[by];
 	struct slice *added;
 
-	vec_for(slice, slices) {
-		if (slice->key == key)
-			return slice;
-		keys += !is_reserved(slice->key);
+	if (is_reserved(key) || slices_find(slices, key))
+		return slices_get(slices, key);
+	if (slices->count >= OPEN_KEYS) {
+		if (!key_wins(&self->votes[by][(__u64)key % SAMPLE_VOTES], key, self->winners[by]))
+			return slices_get(slices, SLICE_OTHER);
+		self->winners[by]++;
 	}
-	if (!is_reserved(key) && keys == dimension_rule(by).keys)
-		key = SLICE_OTHER;
 	added = slices_get(slices, key);
-	if (!is_reserved(key))
-		added->name = sample_key_name(by, key);
+	added->name = sample_key_name(by, key);
 	return added;
 }
 
@@ -76,7 +79,7 @@ void sample_slices_add(struct sample_slices *slices, const struct method_config 
 		else
 			key = of_task && !slices->has_context ? SLICE_OTHER
 							      : sample_key(by, sample);
-		slice_of(&slices->recent[by], by, key)->tallies[sample->metric].sum +=
+		slice_of(slices, by, key)->tallies[sample->metric].sum +=
 			sample->weight;
 	}
 }
@@ -109,6 +112,8 @@ void sample_slices_read(const struct sample_slices *slices, const struct method_
 				copy->tallies[i] = slice->tallies[series->readings.items[i].metric -
 								  config->metrics.items];
 		}
+		if (slices->winners[by])
+			note_late_entries(series, by, slices->winners[by]);
 		if (dimension_rule(by).of_task)
 			task_note_namespace(series, by);
 	}

@@ -2,11 +2,16 @@
 /* Breakdowns from samples: each key gets the weight of the samples that have it. */
 #pragma once
 
+#include "key_votes.h"
 #include "method/sample/sampler.h"
+
+#define SAMPLE_VOTES 16
 
 struct sample_slices {
 	struct slices recent[DIMENSION_COUNT]; /* since the last settling, not yet scaled */
 	struct slices settled[DIMENSION_COUNT];
+	struct key_vote votes[DIMENSION_COUNT][SAMPLE_VOTES];
+	unsigned int winners[DIMENSION_COUNT];
 	/* As the latest sample had them whose stack showed what called the target. */
 	bool has_context;
 	bool in_interrupt;

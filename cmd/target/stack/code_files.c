@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <search.h>
+#include <sys/stat.h>
 
 #include "target/elf/names.h"
 #include "target/func/catalog.h"
@@ -77,6 +78,7 @@ static void describe(struct code_files *files, const struct code_file *file,
 			       : extent ? xasprintf("%s:%#llx", basename(file->path), extent->start)
 					: xstrdup(basename(file->path));
 
+	place->binary = catalog ? catalog->image->binary : NULL;
 	place->into_function = extent ? address - extent->start : place->offset;
 	if (!address) {
 		vec_push(&place->frames)->name = names_intern(&files->names, name);
@@ -137,12 +139,22 @@ static void close_file(struct code_file *file)
 	file->path = NULL;
 }
 
+/* There is no lease on a file that was open for writing. */
+static bool is_being_written(const struct image *image)
+{
+	struct stat now;
+
+	if (image->lease_fd >= 0)
+		return fcntl(image->lease_fd, F_GETLEASE) != F_RDLCK;
+	return !fstat(image->binary->fd, &now) &&
+	       (now.st_size != image->binary->size ||
+		memcmp(&now.st_mtim, &image->binary->modified, sizeof(now.st_mtim)) != 0);
+}
+
 void code_files_let_writers_in(struct code_files *files)
 {
 	vec_for(file, &files->files) {
-		int lease_fd = (*file)->catalog ? (*file)->catalog->image->lease_fd : -1;
-
-		if (lease_fd >= 0 && fcntl(lease_fd, F_GETLEASE) != F_RDLCK)
+		if ((*file)->catalog && is_being_written((*file)->catalog->image))
 			close_file(*file);
 	}
 }

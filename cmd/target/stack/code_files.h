@@ -8,6 +8,7 @@
 
 /* What is known about one instruction. */
 struct code_place {
+	const struct binary *binary; /* NULL if it could not be opened */
 	__u64 offset; /* in its file */
 	struct stack_frames frames; /* at least one, and the last is no inlined function */
 	__u64 into_function; /* how many bytes */

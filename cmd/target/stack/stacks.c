@@ -3,8 +3,7 @@
 
 #include <fnmatch.h>
 #include <linux/bpf.h>
-
-#include "arg_abi.h"
+#include <sys/stat.h>
 
 /* The call of a trampoline returns to within so many bytes of its function's start. */
 #define PATCH_SITE_BYTES 16
@@ -125,12 +124,23 @@ static struct stack_frame caller_frame(struct stacks *stacks, const char *functi
 	return (struct stack_frame){ names_intern(&stacks->files.names, name), source, false };
 }
 
-struct stack_frame stacks_user_caller(struct stacks *stacks, pid_t pid, __u64 time_ns,
-				      __u64 address)
+/* Another build may have been copied over the file since the call. */
+static bool is_same_build(const struct code_place *place, const struct user_caller *caller)
 {
-	const struct code_place *place = look_up(stacks, pid, time_ns, address - 1);
+	struct stat now;
 
-	if (!place)
+	if (!place->binary || (!caller->seconds && !caller->nanoseconds))
+		return true;
+	return !fstat(place->binary->fd, &now) && (__u64)now.st_mtim.tv_sec == caller->seconds &&
+	       (__u64)now.st_mtim.tv_nsec == caller->nanoseconds;
+}
+
+struct stack_frame stacks_user_caller(struct stacks *stacks, pid_t pid, __u64 time_ns,
+				      const struct user_caller *caller)
+{
+	const struct code_place *place = look_up(stacks, pid, time_ns, caller->address - 1);
+
+	if (!place || !is_same_build(place, caller))
 		return (struct stack_frame){};
 	return caller_frame(stacks, place->frames.items[place->frames.count - 1].name,
 			    place->into_function + 1, place->frames.items->source);

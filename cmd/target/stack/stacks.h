@@ -4,6 +4,7 @@
 
 #include <linux/perf_event.h>
 
+#include "arg_abi.h"
 #include "host/ksyms.h"
 #include "target/stack/code_files.h"
 
@@ -48,7 +49,7 @@ void stacks_add_kernel(struct stacks *stacks, const __u64 *addresses, size_t cou
 		       struct stack_frames *frames);
 /* A return address, named "function+0xOFFSET". The name is NULL if nothing is known. */
 struct stack_frame stacks_user_caller(struct stacks *stacks, pid_t pid, __u64 time_ns,
-				      __u64 address);
+				      const struct user_caller *caller);
 /* The same for the first of a kernel stack's frames. */
 struct stack_frame stacks_kernel_caller(struct stacks *stacks, const __u64 *addresses,
 					size_t count);

@@ -65,12 +65,13 @@ def test_packets_in_a_softirq_belong_to_no_process(loaded):
 
 
 @pytest.mark.on("x86_64-6.12")
-def test_processes_beyond_the_limit_are_summed(loaded):
+def test_the_lightest_processes_beyond_the_limit_are_summed(loaded):
     [row] = profile(loaded, f"{pinned('tc_50')} by_process runs",
-                    f"for i in $(seq {KEYS + 8}); do progtool run tc_50 2; done")
+                    f"for i in $(seq {KEYS + 8}); do progtool run tc_50 2; done\n"
+                    "progtool run tc_50 5000")
     runs = runs_by_key(row)
-    assert row["by_process"][-1]["name"] == "(other)" and runs.pop("(other)") == 16
-    assert list(runs.values()) == [2] * KEYS
+    assert row["by_process"][-1]["name"] == "(other)" and runs.pop("(other)") == 2 * 9
+    assert list(runs.values()) == [5000] + [2] * (KEYS - 1)
 
 
 @pytest.mark.on("x86_64")
