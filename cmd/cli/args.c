@@ -89,8 +89,8 @@ static int reject_word(const struct parser *parser, const char *word)
 	for_each_dimension(by) {
 		if (dimensions[by].only_for && !strcmp(word, dimensions[by].keyword) &&
 		    command->keywords & BIT(KEY_HIST))
-			return log_err(-EUSAGE, "'%s' is for %s; leave it out", word,
-				       dimensions[by].only_for);
+			return log_err(-EUSAGE, "'%s' does not take '%s': '%s' is for %s",
+				       parser->name, word, word, dimensions[by].only_for);
 	}
 	if (grammar_find_keyword(word, ~0ULL) >= 0)
 		return log_err(-EUSAGE, "'%s' does not take '%s'; see 'bpfprof help %s'",
