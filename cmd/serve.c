@@ -6,7 +6,6 @@
 #include "engine/discovery.h"
 #include "format/format.h"
 #include "host/caps.h"
-#include "method/uprobe/attach/kernel_link.h"
 #include "observer/attach_scan.h"
 #include "observer/builds.h"
 #include "serve/address.h"
@@ -55,15 +54,11 @@ static unsigned int lasting_needs(const struct args *args)
 		if (selector->kind == SELECT_PINNED)
 			needs |= NEED_DAC_READ_SEARCH;
 	}
-	/* A new build is read, leased and probed as the first was. */
-	if (args->funcs.count)
-		needs |= NEED_PERFMON | NEED_LEASE | NEED_DAC_READ_SEARCH;
-	/* Classic uprobes take this, and so do counters on Debian's kernels. */
-	if (args->funcs.count && (uprobe_try_multi() || names_a_counter(args)))
-		needs |= NEED_SYS_ADMIN;
-	/* Each new child of the process needs probes of its own. */
-	if (args->pid)
+	/* The keeper holds opens of the files, looks at who opens them, and probes new builds. */
+	if (args->funcs.count || args->pid)
 		needs |= NEED_SYS_ADMIN | NEED_PERFMON | NEED_SYS_PTRACE | NEED_DAC_READ_SEARCH;
+	if (args->funcs.count)
+		needs |= NEED_LEASE;
 	return needs;
 }
 

@@ -13,6 +13,7 @@ from fleet import (Exporter, Held, check_with_promtool, is_loaded, probe_memory,
 from jobs import Job, await_success, until
 from programs import make_veth, sysctl
 from rows import codes
+from uprobes import keeper_of
 
 CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
                 "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
@@ -225,11 +226,12 @@ def test_it_keeps_only_the_capabilities_that_it_needs(m, prefix):
                                                                   code="includes_tail_calls")
     m.sh("cp $FIXTURES/fleet_app .")
     exporter, permitted = kept("./fleet_app:fleet_handle")
-    # It needs the others to probe a new build, and to lease that.
-    # Classic uprobes, as Linux before 6.6 has them, also take CAP_SYS_ADMIN.
-    assert permitted & ~mask("SYS_ADMIN") == mask("BPF", "PERFMON", "LEASE", "DAC_READ_SEARCH")
-    threads = m.sh(f"grep -h CapPrm /proc/{exporter.pid}/task/*/status").out.splitlines()
-    assert len(threads) > 1 and len(set(threads)) == 1
+    assert permitted == mask("BPF", "PERFMON", "LEASE", "DAC_READ_SEARCH", "SYS_ADMIN",
+                             "SYS_PTRACE")
+    keeper = keeper_of(m, exporter.pid)
+    threads = m.sh(f"grep -h CapPrm /proc/{exporter.pid}/task/*/status /proc/{keeper}/task/*/status")
+    assert len(threads.out.splitlines()) > 2 and len(set(threads.out.splitlines())) == 1
+    assert m.sh("mapper fleet_app").out == "0\n"
     m.sh("echo 12 | ./fleet_app")
     exporter.await_value("bpfprof_runs_total", 12)
 

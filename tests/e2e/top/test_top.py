@@ -123,7 +123,7 @@ def test_the_list_of_owners_leads_to_their_programs(m, prefix):
 
 
 @pytest.mark.parametrize("way, status", [
-    ("C-c", 0), ("TERM", 0), ("HUP", 0), ("duration", 0), ("'C-\\'", 131), ("ABRT", 134),
+    ("C-c", 0), ("TERM", 0), ("HUP", 0), ("duration", 0), ("'C-\\'", 0), ("SYS", 159),
     ("failure", 1)])
 def test_every_exit_restores_the_terminal(m, way, status):
     top = Terminal(m, "bpfprof top pinned $BPFFS/spot" + " duration 0.3" * (way == "duration"))

@@ -91,6 +91,17 @@ static void start_follower(struct monitor *monitor)
 	pthread_mutex_lock(&monitor->lock);
 }
 
+static void account(struct monitor *monitor, __u64 forks, size_t found)
+{
+	struct child_search *search = &monitor->search;
+
+	search->unfound += (__s64)(forks - search->forks) - (__s64)found;
+	search->forks = forks;
+	monitor->status->late += found;
+	monitor->status->missed += MAX(search->unfound, 0);
+	search->unfound = MIN(search->unfound, 0);
+}
+
 void children_follow(struct monitor *monitor)
 {
 	struct child_search *search = &monitor->search;
@@ -108,18 +119,7 @@ void children_follow(struct monitor *monitor)
 	search->is_on = true;
 	search->forks = forks_so_far(monitor);
 	/* One that was forked during that search is missing from the count of forks. */
-	monitor->status->late += links_add_descendants(&monitor->links);
-}
-
-static void account(struct monitor *monitor, __u64 forks, size_t found)
-{
-	struct child_search *search = &monitor->search;
-
-	search->unfound += (__s64)(forks - search->forks) - (__s64)found;
-	search->forks = forks;
-	monitor->status->late += found;
-	monitor->status->missed += MAX(search->unfound, 0);
-	search->unfound = MIN(search->unfound, 0);
+	account(monitor, search->forks, links_add_descendants(&monitor->links));
 }
 
 void children_count_missed(struct monitor *monitor)

@@ -13,7 +13,7 @@
 #include "target/func/process_files.h"
 
 /* The kernel queues an event just before the thread goes to sleep. */
-#define SLEEP_POLLS 1000
+#define SLEEP_POLLS 10000
 #define SLEEP_POLL_US 100
 
 /*
@@ -123,7 +123,7 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 		return found > 0 ? USE_RUNS : USE_HIDDEN;
 	if (readlink(link, program, sizeof(program) - 1) > 0 &&
 	    (is_loader(program) || strstr(program, "/ld-musl-")))
-		return USE_HIDDEN;
+		return use_of_mappings(thread, binary) == USE_RUNS ? USE_RUNS : USE_HIDDEN;
 	return USE_NONE;
 }
 

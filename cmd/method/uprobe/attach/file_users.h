@@ -15,7 +15,7 @@ enum file_use {
 enum file_use file_use_by(pid_t pid, const struct binary *binary);
 /*
  * Quicker, since it does not look for readers. For a program it goes by /proc/PID/exe, so a
- * dynamic loader that was run as a command gives USE_HIDDEN.
+ * dynamic loader that was run as a command gives USE_HIDDEN until it has loaded the file.
  */
 enum file_use file_run_by(pid_t pid, const struct binary *binary);
 /* Whether the thread, which waits in a system call, made it from glibc's dynamic loader. */

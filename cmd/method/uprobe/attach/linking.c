@@ -7,6 +7,7 @@
  */
 #include <errno.h>
 
+#include "host/caps.h"
 #include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/monitor_state.h"
 
@@ -51,12 +52,14 @@ static void choose(struct monitor *monitor, const struct processes *all, struct 
 	bool is_shared = (monitor->root || binary->is_library) && outsider_runs(all, binary);
 	bool is_machine_wide =
 		file_is_system_library(binary) && (is_shared || !in_initial_pid_namespace());
+	/* One is for fanotify, and the other for seeing what an opener does with the file. */
+	bool can_hold = caps_have(NEED_SYS_ADMIN | NEED_SYS_PTRACE);
 
 	file->wants_links = true;
 	file->may_untie = !monitor->root || (!is_shared && family_is_recognisable(all) &&
 					     !uprobes_any_point_has(monitor->uprobes, POINT_FAST));
 	/* Only its open tells a member that reads a library from one that loads it. */
-	if (!is_machine_wide && (file->may_untie || binary->is_library))
+	if (can_hold && !is_machine_wide && (file->may_untie || binary->is_library))
 		file->status->is_marked =
 			opens_mark(monitor->opens, file - monitor->links.files.items, binary,
 				   monitor->uprobes->config->pid);

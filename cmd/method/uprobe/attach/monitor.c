@@ -75,8 +75,10 @@ static int keep_up(struct loop *loop, struct pollfd *waits, bool has_news)
 
 	if (is_due) {
 		loop->due_ns = now_ns + MONITOR_PERIOD_MS * NS_PER_MS;
-		if (!monitor->stopped)
+		if (!monitor->stopped) {
+			readers_take_events(monitor);
 			readers_review(monitor);
+		}
 	}
 	if (!monitor->follower && (is_due || has_news))
 		family_remove_ended(&monitor->links.family);

@@ -68,7 +68,7 @@ static bool review_file(struct monitor *monitor, struct probed_file *file)
 
 		reader->opener = may_be_opening(reader->opener) ? reader->opener : 0;
 		use = reader->opener ? USE_READS : file_use_by(reader->pid, file->binary);
-		if (use == USE_READS)
+		if (use == USE_READS || use == USE_HIDDEN)
 			file->readers.items[kept++] = *reader;
 		/* It has loaded the file by itself, or through musl. */
 		if (use == USE_RUNS &&

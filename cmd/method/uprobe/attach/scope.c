@@ -234,6 +234,7 @@ int scope_check_keeper(struct scope *scope)
 		log_error(
 			"%s (pid %d) was killed, and the probes went with it; end only bpfprof itself",
 			KEEPER_NAME, scope->keeper.pid);
+		keeper_end(&scope->keeper);
 	}
 	return scope->has_lost_keeper ? -EPIPE : 0;
 }
