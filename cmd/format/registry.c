@@ -162,13 +162,15 @@ static void add_row(struct registry *registry, struct registry_entry *entry, con
 	add_histogram(cell, row);
 }
 
-/* A program looks idle until it is found in a program array. Its zeros are then taken back. */
+/*
+ * A program looks idle until it is found in a program array, and a function until its probe is
+ * found missing. Its zeros are then taken back.
+ */
 static void withdraw_zeros(struct registry *registry, const struct report *report)
 {
 	vec_for(row, &report->rows) {
-		bool is_unseen = !row->has_runs && notes_have(&row->notes, NOTE_TAIL_CALL_TARGET);
 		struct registry_entry *entry =
-			is_unseen ? registry_find(registry, row->target) : NULL;
+			row->has_runs ? NULL : registry_find(registry, row->target);
 
 		if (entry && !entry->runs) {
 			entry->has_runs = false;

@@ -224,6 +224,19 @@ void processes_clear(struct processes *all)
 }
 
 /* "cpu USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ..." */
+void processes_list_family(pid_t pid, struct pids *pids)
+{
+	AUTO(processes_clear) struct processes all = {};
+
+	processes_list(&all);
+	processes_mark(&all, pid);
+	processes_mark_descendants(&all);
+	vec_for(process, &all) {
+		if (pid ? process->marked : process->pid != getpid())
+			*vec_push(pids) = process->pid;
+	}
+}
+
 __u64 machine_busy_ns(void)
 {
 	static const bool is_busy[] = { true, true, true, false, false, true, true, true };

@@ -64,6 +64,8 @@ void processes_mark_descendants(struct processes *all);
 /* The same from another process, which names bpfprof. */
 void processes_mark_descendants_but(struct processes *all, pid_t self);
 void processes_clear(struct processes *all);
+/* Appends `pid` and its descendants; or for 0, every process but bpfprof. */
+void processes_list_family(pid_t pid, struct pids *pids);
 
 /* The time that all CPUs together have spent on anything since boot. */
 __u64 machine_busy_ns(void);

@@ -6,7 +6,6 @@
  * that are made at the start carry anything out.
  */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -14,13 +13,10 @@
 #include "method/kernel_fields.h"
 #include "method/trials.h"
 #include "method/uprobe/state.h"
-#include "target/func/process_files.h"
+#include "target/func/process_code.h"
 
 #define X86_RET 0xc3
 #define X86_REP 0xf3
-#define PAGEMAP_FILE (1ULL << 61)
-#define PAGEMAP_SWAPPED (1ULL << 62)
-#define PAGEMAP_PRESENT (1ULL << 63)
 
 /* The pages of one file that some process has a changed copy of, as a breakpoint makes. */
 struct changed_pages {
@@ -30,22 +26,16 @@ struct changed_pages {
 };
 
 /* False if it cannot be told. */
-static bool add_changes(struct changed_pages *pages, pid_t pid, const struct mapping *mapping)
+static bool add_changes(struct changed_pages *pages, const struct mapping *mapping)
 {
 	size_t size = getpagesize();
 	size_t count = (mapping->end - mapping->start) / size;
-	AUTO_FREE __u64 *entries = xcalloc(count, sizeof(*entries));
-	AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", pid);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_FREE bool *is_private = mapping_private_pages(mapping);
 
-	if (fd < 0 || pread(fd, entries, count * sizeof(*entries),
-			    (off_t)(mapping->start / size * sizeof(*entries))) < 0)
-		return false;
-	for (size_t i = 0, page = mapping->offset / size; i < count && page < pages->count;
-	     i++, page++)
-		pages->is_changed[page] |= entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
-					   !(entries[i] & PAGEMAP_FILE);
-	return true;
+	for (size_t i = 0, page = mapping->offset / size;
+	     is_private && i < count && page < pages->count; i++, page++)
+		pages->is_changed[page] |= is_private[i];
+	return is_private;
 }
 
 /* A new mapping gets the breakpoints of the tracers that watch every process. */
@@ -54,9 +44,9 @@ static bool add_common_changes(struct changed_pages *pages)
 	size_t bytes = pages->count * getpagesize();
 	void *start = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, pages->binary->fd, 0);
 	bool is_known = start != MAP_FAILED &&
-			add_changes(pages, getpid(),
-				    &(struct mapping){ .start = (uintptr_t)start,
-						       .end = (uintptr_t)start + bytes });
+			add_changes(pages, &(struct mapping){ .start = (uintptr_t)start,
+							      .end = (uintptr_t)start + bytes,
+							      .thread = getpid() });
 
 	if (start != MAP_FAILED)
 		munmap(start, bytes);
@@ -69,8 +59,7 @@ static bool add_own_changes(struct changed_pages *pages, pid_t pid)
 	int err = process_read_mappings(pid, &mappings);
 
 	vec_for(mapping, &mappings) {
-		if (mapping->inode == pages->binary->inode &&
-		    !add_changes(pages, mapping->thread, mapping))
+		if (mapping_is_of(mapping, pages->binary) && !add_changes(pages, mapping))
 			return false;
 	}
 	return !err || err == -ESRCH;
@@ -88,7 +77,7 @@ static bool is_plain_return(const struct binary *binary, __u64 offset)
 /* A function's start is left alone: a return probe that comes later would be set up after the
  * return. */
 static size_t mark_range(struct uprobes *uprobes, const struct point_range *range,
-			 const struct processes *all)
+			 const struct pids *pids)
 {
 	struct changed_pages pages = { range->binary, range->binary->size / getpagesize() + 1,
 				       NULL };
@@ -96,10 +85,8 @@ static size_t mark_range(struct uprobes *uprobes, const struct point_range *rang
 	bool is_known = add_common_changes(&pages);
 	size_t marked = 0;
 
-	vec_for(process, all) {
-		if (process->marked || !uprobes->config->pid)
-			is_known = is_known && add_own_changes(&pages, process->pid);
-	}
+	vec_for(pid, pids)
+		is_known = is_known && add_own_changes(&pages, *pid);
 	for (size_t i = range->first; is_known && i < range->first + range->count; i++) {
 		struct point *point = &uprobes->layout.points.items[i];
 		__u64 offset = uprobes->layout.offsets.items[i];
@@ -116,7 +103,7 @@ static size_t mark_range(struct uprobes *uprobes, const struct point_range *rang
 
 void uprobes_choose_carried(struct uprobes *uprobes)
 {
-	AUTO(processes_clear) struct processes all = {};
+	struct pids pids = {};
 	size_t marked = 0;
 
 	if (!uprobes_any_point_has(uprobes, POINT_RETURNS) ||
@@ -128,11 +115,10 @@ void uprobes_choose_carried(struct uprobes *uprobes)
 			return;
 	}
 	if (!uprobes->config->child)
-		processes_list(&all);
-	processes_mark(&all, uprobes->config->pid);
-	processes_mark_descendants(&all);
+		processes_list_family(uprobes->config->pid, &pids);
 	vec_for(range, &uprobes->ranges)
-		marked += mark_range(uprobes, range, &all);
+		marked += mark_range(uprobes, range, &pids);
+	vec_free(&pids);
 	log_debug("the probes carry out %zu returns themselves", marked);
 	uprobes->may_carry = marked;
 }

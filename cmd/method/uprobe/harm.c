@@ -70,16 +70,14 @@ bool uprobes_needs_return_address(const char *symbol)
 /* Whether it holds for some process that `pid` names, or with `pid all` for any. */
 static bool any_target_process(const struct method_config *config, bool (*holds)(pid_t pid))
 {
-	AUTO(processes_clear) struct processes all = {};
+	struct pids pids = {};
+	bool found = false;
 
-	processes_list(&all);
-	processes_mark(&all, config->pid);
-	processes_mark_descendants(&all);
-	vec_for(process, &all) {
-		if ((process->marked || !config->pid) && holds(process->pid))
-			return true;
-	}
-	return false;
+	processes_list_family(config->pid, &pids);
+	vec_for(pid, &pids)
+		found = found || holds(*pid);
+	vec_free(&pids);
+	return found;
 }
 
 /* Whether a process that will be probed has a shadow stack, or COMMAND is told to turn one on. */
@@ -119,6 +117,60 @@ static void leave_out_calls(struct uprobes *uprobes)
 				xstrdup(func->plan->points.count
 						? "one of its lines begins with a call, and a probe there kills a process that has a shadow stack; name another line"
 						: "its first instruction is a call, and a probe there kills a process that has a shadow stack; build it without -pg -mfentry"));
+	}
+}
+
+/* The setting that makes COMMAND copy its code to huge pages, or NULL. */
+static const char *find_code_mover(char *const *words)
+{
+	static const char *const settings[] = {
+		"--use-largepages=on",	     "--use-largepages=silent", /* Node.js */
+		"opcache.huge_code_pages=1", "opcache.huge_code_pages=On", /* PHP */
+		"HUGETLB_ELFMAP=R",	     "liblppreload.so",
+	};
+
+	for (; *words; words++) {
+		for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+			if (strstr(*words, settings[i]))
+				return settings[i];
+		}
+	}
+	return NULL;
+}
+
+static bool has_writable_code(const struct binary *binary, __u64 offset)
+{
+	vec_for(segment, &binary->segments) {
+		if (offset - segment->p_offset < segment->p_filesz)
+			return segment->p_flags & PF_W;
+	}
+	return false;
+}
+
+/*
+ * A breakpoint that is copied to anonymous memory belongs to no uprobe, so the kernel sends
+ * SIGTRAP. A writable mapping gets no breakpoint in the first place.
+ */
+static void leave_out_unprobed_memory(struct uprobes *uprobes)
+{
+	const struct child *child = uprobes->config->child;
+	const char *mover = child ? find_code_mover(child->argv) ?: find_code_mover(environ) : NULL;
+
+	for (size_t i = 0; i < uprobes->target_count; i++) {
+		struct probed_func *func = &uprobes->funcs[i];
+
+		if (func->pairing == PAIR_LEFT_OUT)
+			continue;
+		if (mover && !func->plan->binary->is_library)
+			probed_func_leave_out(
+				func,
+				xasprintf(
+					"with %s the program moves its code to anonymous memory, where a probe would kill it; run it without",
+					mover));
+		if (has_writable_code(func->plan->binary, func->plan->entry))
+			probed_func_leave_out(
+				func,
+				xstrdup("its segment is writable, and the kernel puts no probe there; link it without -N"));
 	}
 }
 
@@ -172,5 +224,6 @@ int uprobes_check_harm(struct uprobes *uprobes)
 			"process %d is traced by %d: a debugger misses watchpoints on probed instructions, and its breakpoints clash with the probes",
 			pid, tracer);
 	leave_out_calls(uprobes);
+	leave_out_unprobed_memory(uprobes);
 	return check_fast(uprobes);
 }

@@ -263,6 +263,8 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 	AUTO_FREE __u64 *offsets = xcalloc(range->count, sizeof(*offsets));
 	AUTO_FREE __u64 *semaphores = xcalloc(range->count, sizeof(*semaphores));
 	AUTO_FREE __u64 *cookies = xcalloc(range->count, sizeof(*cookies));
+	struct binary *const *layers = range->binary->layers;
+	int err;
 
 	for (size_t n = 0; n < range->count; n++) {
 		size_t i = point_range_at(range, n);
@@ -278,10 +280,14 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 	}
 	request.prog_fd = bpf_program__fd(request.on_return ? uprobes->skel->progs.bpfprof__return
 							    : uprobes->skel->progs.bpfprof__point);
-	request.path = range->binary->attach_path;
 	request.offsets = offsets;
 	request.semaphores = semaphores;
 	request.cookies = cookies;
+	request.path = (layers[0] ?: range->binary)->attach_path;
+	err = uprobe_attach(&request, links);
+	if (err || !layers[1])
+		return err;
+	request.path = layers[1]->attach_path;
 	return uprobe_attach(&request, links);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "method/uprobe/budget/governor.h"
+#include "method/uprobe/code_check.h"
 #include "uprobe.skel.h"
 
 /*
@@ -210,12 +211,14 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 			continue;
 		finish_series(&reader, i, i, snapshot->series.count - before > 1);
 		check_overlap(uprobes->funcs[i].plan, &uprobes->counts[i].spans, series[i]);
-		if (!uprobes->governor)
-			continue;
-		check_overlap(uprobes->funcs[i].plan, &uprobes->counts[twin].spans, series[i]);
-		if (series[twin])
-			finish_series(&reader, i, twin, false);
-		governor_complete(uprobes->governor, i, series[i], series[twin]);
+		if (uprobes->governor) {
+			check_overlap(uprobes->funcs[i].plan, &uprobes->counts[twin].spans,
+				      series[i]);
+			if (series[twin])
+				finish_series(&reader, i, twin, false);
+			governor_complete(uprobes->governor, i, series[i], series[twin]);
+		}
+		code_check_judge(uprobes->code_check, i, series[i]);
 	}
 	if (uprobes->governor)
 		governor_report(uprobes->governor, snapshot);

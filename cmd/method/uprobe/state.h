@@ -14,6 +14,7 @@ struct uprobe_bpf;
 struct scope;
 struct governor;
 struct calibrator;
+struct code_check;
 
 /* The cost of one kind of hit. */
 struct hit_cost {
@@ -90,6 +91,7 @@ struct uprobes {
 	struct store store;
 	struct metric_plan plan;
 	struct scope *scope;
+	struct code_check *code_check;
 	struct governor *governor; /* with `budget` */
 	struct closer *closer;
 	struct fds dummy_links;

@@ -8,10 +8,14 @@
 #include "host/caps.h"
 #include "method/uprobe/attach/scope.h"
 #include "method/uprobe/budget/governor.h"
+#include "method/uprobe/code_check.h"
+#include "target/func/overlay.h"
 #include "uprobe.skel.h"
 
 /* The share of one CPU that goes to following the machine's pace, where there is no budget. */
 #define RECALIBRATION_SHARE 0.002
+/* And to looking for the breakpoints. */
+#define CODE_CHECK_SHARE 0.002
 
 static bool is_measuring(const struct method_config *config)
 {
@@ -133,6 +137,7 @@ static int set_up(struct uprobes *uprobes)
 		const char *name;
 		int (*run)(struct uprobes *uprobes);
 	} steps[] = {
+		{ "comparing memory with the files", code_check_open },
 		{ "trying the instructions", uprobes_preflight },
 		{ "laying out the probes", lay_out },
 		{ "loading", uprobes_load },
@@ -160,6 +165,7 @@ static int uprobe_read(struct method *method, struct snapshot *snapshot)
 	if (uprobes->governor)
 		governor_pause(uprobes->governor);
 	scope_add_notes(uprobes->scope, &snapshot->notes);
+	code_check_add_notes(uprobes->code_check, &snapshot->notes);
 	return scope_check_keeper(uprobes->scope) ?: uprobes_read(uprobes, snapshot);
 }
 
@@ -169,6 +175,8 @@ static int uprobe_start(struct method *method)
 	int err;
 
 	uprobes_update_other_links(uprobes);
+	if (!uprobes->config->child)
+		code_check_service(uprobes->code_check, CODE_CHECK_SHARE);
 	scope_start(uprobes->scope);
 	uprobes->slowdown.last.taken_ns = clock_now_ns();
 	err = uprobes->governor ? governor_start(uprobes->governor) : 0;
@@ -186,6 +194,7 @@ static int uprobe_service(struct method *method)
 	if (!uprobes->governor)
 		uprobes_recalibrate(uprobes, RECALIBRATION_SHARE);
 	uprobes_take_turns(uprobes);
+	code_check_service(uprobes->code_check, CODE_CHECK_SHARE);
 	uprobes_check_slowdown(uprobes);
 	uprobes_update_other_links(uprobes);
 	return scope_service(uprobes->scope);
@@ -198,6 +207,8 @@ static void uprobe_stop(struct method *method)
 	if (uprobes->governor)
 		governor_stop(uprobes->governor);
 	uprobes->skel->bss->counting = false;
+	if (!uprobes->stopped)
+		code_check_run(uprobes->code_check);
 	uprobes->stopped = true;
 	scope_stop(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->dummy_links);
@@ -213,6 +224,8 @@ static void uprobe_clear(struct method *method)
 	closer_take(uprobes->closer, &uprobes->trial_links);
 	if (uprobes->governor)
 		governor_free(uprobes->governor);
+	if (uprobes->code_check)
+		code_check_free(uprobes->code_check);
 	uprobes_clear_calibrator(uprobes);
 	uprobes_unload(uprobes);
 	metric_plan_clear(&uprobes->plan);
@@ -270,8 +283,14 @@ static __u64 uprobe_change_stamp(struct method *method)
 
 static bool uprobe_is_probed(struct method *method, const struct target *target)
 {
-	return scope_probes_file(((struct uprobes *)method)->scope,
-				 target ? func_plan(target)->binary : NULL);
+	struct uprobes *uprobes = (struct uprobes *)method;
+
+	/* The copy has the inode number of the lower file, and none of its probes. */
+	vec_for(range, &uprobes->ranges) {
+		if (target && overlay_has_copied_up(range->binary))
+			return false;
+	}
+	return scope_probes_file(uprobes->scope, target ? func_plan(target)->binary : NULL);
 }
 
 static void uprobe_drop(struct method *method, const struct target *target)

@@ -78,6 +78,7 @@ static const char *read_segments(struct image *image)
 			return truncated;
 		has_code |= segment.p_flags & PF_X;
 		*vec_push(&image->segments) = segment;
+		*vec_push(&image->binary->segments) = segment;
 	}
 	return has_code ? NULL : "holds no code: if it is a debug file, name the binary itself";
 }

@@ -48,6 +48,9 @@ void binary_release(struct binary *binary)
 	if (!binary || --binary->holders)
 		return;
 	close(binary->fd);
+	for (size_t i = 0; i < ARRAY_SIZE(binary->layers); i++)
+		binary_release(binary->layers[i]);
+	vec_free(&binary->segments);
 	free(binary->path);
 	free(binary->opened_as);
 	free(binary);

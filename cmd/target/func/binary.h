@@ -2,11 +2,13 @@
 /* A file that holds functions, kept open so that renaming or deleting it changes nothing. */
 #pragma once
 
+#include <elf.h>
+#include <linux/types.h>
 #include <stdbool.h>
 #include <sys/types.h>
 #include <time.h>
 
-#include "base/mem.h"
+#include "base/vec.h"
 
 /* Within one func_resolve(), one file is one object: its plans can be grouped by address. */
 struct binary {
@@ -20,6 +22,11 @@ struct binary {
 	struct timespec modified;
 	bool is_library;
 	bool is_go; /* the kernel's return probe would crash it */
+	VEC(Elf64_Phdr) segments; /* the loaded ones, once its image has been read */
+	/* On an overlay: the lower file and its copy, which take the probes in its place; or NULL.
+	 */
+	struct binary *layers[2];
+	__u64 overlay_birth; /* 0 on any other file system */
 	unsigned int holders;
 };
 

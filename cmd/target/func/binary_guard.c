@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "target/func/overlay.h"
 #include "target/func/process_files.h"
 
 static bool names_binary(const char *path, const struct binary *binary)
@@ -82,6 +83,8 @@ enum binary_change binary_guard_check(const struct binary_guard *guard)
 
 	if (is_written(guard))
 		return BINARY_WRITTEN;
+	if (overlay_has_copied_up(guard->binary))
+		return BINARY_REPLACED;
 	vec_for(path, &guard->paths) {
 		/* A path through a process's root also vanishes when that process ends. */
 		if (!names_binary(*path, guard->binary) &&

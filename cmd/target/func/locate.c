@@ -7,6 +7,7 @@
 #include "host/child.h"
 #include "host/launcher.h"
 #include "target/func/libraries.h"
+#include "target/func/overlay.h"
 #include "target/func/process_files.h"
 #include "target/func/python.h"
 
@@ -155,7 +156,7 @@ static const struct mapping *mapping_by_path(const struct mappings *mappings, co
 static bool is_mapped(const struct mappings *mappings, const struct binary *binary)
 {
 	vec_for(mapping, mappings) {
-		if (mapping->inode == binary->inode)
+		if (mapping_is_of(mapping, binary))
 			return true;
 	}
 	return false;
@@ -223,8 +224,8 @@ static int locate_in_process(pid_t pid, const char *name, struct binary **out)
 	return err ? open_failed(err, mapping->path) : 0;
 }
 
-int locate_binary(const struct func_query *query, const struct func_selector *selector,
-		  struct binary **out)
+static int open_selected(const struct func_query *query, const struct func_selector *selector,
+			 struct binary **out)
 {
 	const char *name = selector->binary;
 	AUTO_FREE char *path = NULL;
@@ -246,4 +247,14 @@ int locate_binary(const struct func_query *query, const struct func_selector *se
 			return err;
 	}
 	return path ? open_path(path, out) : not_found(name);
+}
+
+int locate_binary(const struct func_query *query, const struct func_selector *selector,
+		  struct binary **out)
+{
+	int err = open_selected(query, selector, out);
+
+	if (!err)
+		overlay_find_layers(*out, query->pid);
+	return err;
 }

@@ -6,7 +6,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #define PROC_PATH_SIZE 96
 
@@ -20,19 +22,24 @@ static void drop_deleted_mark(char *path)
 }
 
 /* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static void parse_mapping(char *line, pid_t thread, struct mappings *mappings)
+static void parse_mapping(char *line, pid_t thread, bool all, struct mappings *mappings)
 {
 	struct mapping mapping = { .thread = thread };
 	char *fields[5];
+	unsigned int major;
 
 	line[strcspn(line, "\n")] = '\0';
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		fields[i] = strsep(&line, " ");
-	if (!line || !strchr(fields[1], 'x'))
+	if (!line)
 		return;
 	line += strspn(line, " ");
-	if (*line != '/')
+	mapping.is_executable = strchr(fields[1], 'x');
+	mapping.is_writable = strchr(fields[1], 'w');
+	if (!all && (!mapping.is_executable || *line != '/'))
 		return;
+	major = strtoul(fields[3], &fields[3], 16);
+	mapping.dev = makedev(major, strtoul(fields[3] + 1, NULL, 16));
 	drop_deleted_mark(line);
 	mapping.start = strtoull(fields[0], &fields[0], 16);
 	mapping.end = strtoull(fields[0] + 1, NULL, 16);
@@ -42,7 +49,7 @@ static void parse_mapping(char *line, pid_t thread, struct mappings *mappings)
 	*vec_push(mappings) = mapping;
 }
 
-static int read_thread_mappings(pid_t thread, struct mappings *mappings)
+static int read_thread_mappings(pid_t thread, bool all, struct mappings *mappings)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/maps", thread);
 	AUTO(fclosep) FILE *file = fopen(path, "re");
@@ -52,22 +59,71 @@ static int read_thread_mappings(pid_t thread, struct mappings *mappings)
 	if (!file)
 		return errno == ENOENT ? -ESRCH : -errno;
 	while (getline(&line, &size, file) > 0)
-		parse_mapping(line, thread, mappings);
+		parse_mapping(line, thread, all, mappings);
 	return mappings->count ? 0 : -ESRCH;
 }
 
-int process_read_mappings(pid_t pid, struct mappings *mappings)
+static int read_mappings(pid_t pid, bool all, struct mappings *mappings)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
 	AUTO(closedirp) DIR *threads = NULL;
-	int err = read_thread_mappings(pid, mappings);
+	int err = read_thread_mappings(pid, all, mappings);
 
 	/* Once the main thread has exited, only the others show the memory. */
 	if (err == -ESRCH)
 		threads = opendir(path);
 	for (struct dirent *entry; err == -ESRCH && threads && (entry = readdir(threads));)
-		err = read_thread_mappings((pid_t)strtol(entry->d_name, NULL, 10), mappings);
+		err = read_thread_mappings((pid_t)strtol(entry->d_name, NULL, 10), all, mappings);
 	return err;
+}
+
+int process_read_mappings(pid_t pid, struct mappings *mappings)
+{
+	return read_mappings(pid, false, mappings);
+}
+
+int process_read_all_mappings(pid_t pid, struct mappings *mappings)
+{
+	return read_mappings(pid, true, mappings);
+}
+
+/*
+ * Each overlay shows a file of its layers with a device
+ * of its own. No server is asked, since another process's file may be on one that hangs.
+ */
+int link_leads_to(int folder, const char *link, const struct binary *binary)
+{
+	struct statx status;
+
+	if (statx(folder, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status))
+		return -errno;
+	return status.stx_ino == binary->inode &&
+	       (makedev(status.stx_dev_major, status.stx_dev_minor) == binary->dev ||
+		(status.stx_size == (__u64)binary->size &&
+		 status.stx_mtime.tv_sec == binary->modified.tv_sec));
+}
+
+/*
+ * On btrfs and overlayfs, maps and stat() give different devices. Without CAP_SYS_ADMIN for
+ * map_files, the name then decides. Before Linux 6.8, maps gives the inode in the overlay's layer.
+ */
+bool mapping_is_of(const struct mapping *mapping, const struct binary *binary)
+{
+	char link[PROC_PATH_SIZE];
+	int found;
+
+	for (size_t i = 0; i < ARRAY_SIZE(binary->layers); i++) {
+		const struct binary *layer = binary->layers[i];
+
+		if (layer && mapping->inode == layer->inode && mapping->dev == layer->dev)
+			return true;
+	}
+	if (mapping->inode != binary->inode || mapping->dev == binary->dev)
+		return mapping->inode == binary->inode;
+	snprintf(link, sizeof(link), "/proc/%d/map_files/%llx-%llx", mapping->thread,
+		 mapping->start, mapping->end);
+	found = link_leads_to(AT_FDCWD, link, binary);
+	return found < 0 ? !strcmp(basename(mapping->path), basename(binary->path)) : found;
 }
 
 void mappings_clear(struct mappings *mappings)
@@ -109,6 +165,9 @@ int process_open_file(pid_t pid, const char *path, struct binary **out)
 	if (!pid) {
 		AUTO_FREE char *real = realpath(path, NULL);
 
+		/* A link in /proc can lead to a file that has no path, such as a memfd. */
+		if (!real && !open_link(path, out))
+			return 0;
 		return binary_open(path, real ?: path, out);
 	}
 	snprintf(link, sizeof(link), "/proc/%d/root", pid);
@@ -136,8 +195,7 @@ const char *process_own_path(pid_t pid, const char *path)
 
 static bool keep_if_mapped(const struct mapping *mapping, struct binary **binary)
 {
-	if (*binary && (*binary)->inode == mapping->inode &&
-	    !strcmp((*binary)->path, mapping->path))
+	if (*binary && mapping_is_of(mapping, *binary) && !strcmp((*binary)->path, mapping->path))
 		return true;
 	binary_release(take_ptr(*binary));
 	return false;
@@ -169,8 +227,7 @@ int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, _
 	int err = process_read_mappings(pid, &mappings);
 
 	vec_for(mapping, &mappings) {
-		if (mapping->inode == binary->inode && !strcmp(mapping->path, binary->path) &&
-		    offset - mapping->offset < mapping->end - mapping->start) {
+		if (mapping_is_of(mapping, binary) && mapping_has_offset(mapping, offset)) {
 			*address = mapping->start + offset - mapping->offset;
 			return 0;
 		}

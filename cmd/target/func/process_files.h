@@ -7,7 +7,6 @@
 #include "base/vec.h"
 #include "target/func/binary.h"
 
-/* An executable mapping of a file. */
 struct mapping {
 	__u64 start;
 	__u64 end;
@@ -15,6 +14,9 @@ struct mapping {
 	__u64 inode;
 	char *path; /* what it was called when it was mapped */
 	pid_t thread; /* through which the process's memory can be seen */
+	dev_t dev;
+	bool is_executable;
+	bool is_writable;
 };
 
 struct mappings {
@@ -23,9 +25,20 @@ struct mappings {
 	size_t room;
 };
 
-/* -ESRCH if there is no such process, or it has no memory. */
+/* The executable mappings of files. -ESRCH if there is no such process, or it has no memory. */
 int process_read_mappings(pid_t pid, struct mappings *mappings);
+int process_read_all_mappings(pid_t pid, struct mappings *mappings);
 void mappings_clear(struct mappings *mappings);
+/* 1 if the link in /proc leads to that file, 0 if to another, or a negative errno. */
+int link_leads_to(int folder, const char *link, const struct binary *binary);
+/* Whether it maps that file, or on an overlay, the file in any layer. */
+bool mapping_is_of(const struct mapping *mapping, const struct binary *binary);
+
+static inline bool mapping_has_offset(const struct mapping *mapping, __u64 offset)
+{
+	return offset - mapping->offset < mapping->end - mapping->start;
+}
+
 /* Opens the very file that is mapped, even if it has been deleted. */
 int mapping_open(const struct mapping *mapping, struct binary **out);
 int process_open_executable(pid_t thread, struct binary **out);

@@ -20,7 +20,7 @@ static void open_file(struct code_file *file, const struct mapped_file *mapped, 
 {
 	AUTO_FREE char *path = xstrdup(mapped->path);
 	struct mapping mapping = { mapped->start, mapped->end, mapped->offset,
-				   mapped->inode, path,	       pid };
+				   mapped->inode, path,	       .thread = pid };
 	AUTO(binary_releasep) struct binary *binary = NULL;
 	enum log_level level = log_set_level(LOG_SILENT);
 

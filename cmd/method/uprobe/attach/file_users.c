@@ -6,8 +6,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "target/func/process_files.h"
@@ -16,65 +14,28 @@
 #define SLEEP_POLLS 10000
 #define SLEEP_POLL_US 100
 
-/*
- * 1 if the link in /proc leads to the file. Each overlay shows a file of its layers with a device
- * of its own. No server is asked, since another process's file may be on one that hangs.
- */
-static int leads_to(int folder, const char *link, const struct binary *binary)
-{
-	struct statx status;
-
-	if (statx(folder, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status))
-		return -errno;
-	return status.stx_ino == binary->inode &&
-	       (makedev(status.stx_dev_major, status.stx_dev_minor) == binary->dev ||
-		(status.stx_size == (__u64)binary->size &&
-		 status.stx_mtime.tv_sec == binary->modified.tv_sec));
-}
-
 static bool has_open(pid_t pid, const struct binary *binary)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
 	AUTO(closedirp) DIR *folder = opendir(path);
 
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		if (entry->d_type == DT_LNK && leads_to(dirfd(folder), entry->d_name, binary) > 0)
+		if (entry->d_type == DT_LNK && link_leads_to(dirfd(folder), entry->d_name, binary) > 0)
 			return true;
 	}
 	return false;
 }
 
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static enum file_use mapping_use(pid_t pid, char *line, const struct binary *binary)
-{
-	AUTO_FREE char *link = NULL;
-	unsigned long start;
-	char *fields[5];
-
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		fields[i] = strsep(&line, " ");
-	if (!fields[4] || strtoull(fields[4], NULL, 10) != binary->inode)
-		return USE_NONE;
-	/* The device is not the one that stat() gives on btrfs or an overlay. */
-	start = strtoul(fields[0], &line, 16);
-	link = xasprintf("/proc/%d/map_files/%lx-%lx", pid, start, strtoul(line + 1, NULL, 16));
-	if (!leads_to(AT_FDCWD, link, binary))
-		return USE_NONE;
-	return strchr(fields[1], 'x') ? USE_RUNS : USE_READS;
-}
-
 static enum file_use use_of_mappings(pid_t pid, const struct binary *binary)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
-	AUTO(fclosep) FILE *file = fopen(path, "re");
-	enum file_use use = USE_NONE;
-	AUTO_FREE char *line = NULL;
-	size_t size = 0;
+	AUTO(mappings_clear) struct mappings mappings = {};
+	int err = process_read_all_mappings(pid, &mappings);
+	enum file_use use = err && err != -ESRCH ? USE_HIDDEN : USE_NONE;
 
-	if (!file)
-		return errno == ENOENT || errno == ESRCH ? USE_NONE : USE_HIDDEN;
-	while (use != USE_RUNS && getline(&line, &size, file) > 0)
-		use = mapping_use(pid, line, binary) ?: use;
+	vec_for(mapping, &mappings) {
+		if (use != USE_RUNS && mapping_is_of(mapping, binary))
+			use = mapping->is_executable ? USE_RUNS : USE_READS;
+	}
 	return use;
 }
 
@@ -104,7 +65,7 @@ enum file_use file_use_by(pid_t pid, const struct binary *binary)
 	bool is_open = has_open(thread, binary);
 	enum file_use use = use_of_mappings(thread, binary);
 
-	if (leads_to(AT_FDCWD, program, binary) > 0)
+	if (link_leads_to(AT_FDCWD, program, binary) > 0)
 		return USE_RUNS;
 	return is_open && use != USE_RUNS ? USE_READS : use;
 }
@@ -118,7 +79,7 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 
 	if (binary->is_library)
 		return use_of_mappings(thread, binary);
-	found = leads_to(AT_FDCWD, link, binary);
+	found = link_leads_to(AT_FDCWD, link, binary);
 	if (found)
 		return found > 0 ? USE_RUNS : USE_HIDDEN;
 	if (readlink(link, program, sizeof(program) - 1) > 0 &&

@@ -143,8 +143,13 @@ void monitor_list_fds(const struct uprobes *uprobes, struct fds *fds)
 	*vec_push(fds) = bpf_map__fd(uprobes->skel->maps.members);
 	*vec_push(fds) = bpf_map__fd(uprobes->skel->maps.offspring);
 	*vec_push(fds) = bpf_map__fd(uprobes->skel->maps.wake_ups);
-	vec_for(range, &uprobes->ranges)
+	vec_for(range, &uprobes->ranges) {
+		struct binary *const *layers = range->binary->layers;
+
 		*vec_push(fds) = range->binary->fd;
+		for (size_t i = 0; i < ARRAY_SIZE(range->binary->layers) && layers[i]; i++)
+			*vec_push(fds) = layers[i]->fd;
+	}
 	vec_for(fd, &uprobes->trial_links)
 		*vec_push(fds) = *fd;
 }
