@@ -20,8 +20,12 @@ $(FIELD_SERVERS): $(FIELD_SOURCES)/server.go | $(FIELD)
 	$(Q)GOCACHE=$(CACHE)/go CGO_ENABLED=0 $(if $(findstring newest,$(@F)),"$$($(GUEST) go)",go) build \
 		$(if $(findstring stripped,$(@F)),-ldflags='-s -w') -o $@ $<
 
+$(FIELD)/client: $(FIELD_SOURCES)/client.go | $(FIELD)
+	$(call say,GO,$@)
+	$(Q)GOCACHE=$(CACHE)/go CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
+
 .PHONY: field field-files ready-field
-field-files: $(FIELD)/lua $(FIELD_SERVERS)
+field-files: $(FIELD)/lua $(FIELD)/client $(FIELD_SERVERS)
 	@:
 
 ready-field:
