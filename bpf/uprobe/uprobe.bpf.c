@@ -11,6 +11,7 @@
 #include "uprobe/span.h"
 
 #define CLONE_THREAD 0x10000
+#define CLONE_UNTRACED 0x800000
 /* arm64's x0 to x30. Number 31 reads as zero. */
 #define ARM64_REGISTERS 31
 
@@ -402,6 +403,9 @@ int bpfprof__fork(struct bpf_raw_tracepoint_args *ctx)
 	bpf_map_delete_elem(&threads, &task);
 	if (!(has_family ? family_inherit(task) : reports_forks && is_member(current_pid())) ||
 	    ctx->args[1] & CLONE_THREAD)
+		return 0;
+	/* LeakSanitizer's tracer runs none of the program's code. */
+	if (ctx->args[1] & CLONE_UNTRACED)
 		return 0;
 	atomic_add(&forks, 1);
 	if (reports_forks)

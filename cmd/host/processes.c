@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -114,6 +115,22 @@ pid_t process_tracer(pid_t pid)
 
 	return read_status(pid, "TracerPid", value, sizeof(value)) ? (pid_t)strtol(value, NULL, 10)
 								   : 0;
+}
+
+static bool has_signal(pid_t pid, const char *key, int signal)
+{
+	char mask[32];
+
+	return read_status(pid, key, mask, sizeof(mask)) &&
+	       strtoull(mask, NULL, 16) >> (signal - 1) & 1;
+}
+
+bool process_ignores_signal(pid_t pid, int signal)
+{
+	bool by_default =
+		signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+
+	return by_default ? !has_signal(pid, "SigCgt", signal) : has_signal(pid, "SigIgn", signal);
 }
 
 bool process_has_shadow_stack(pid_t pid)

@@ -50,6 +50,7 @@ bool process_has_ended(const struct process *process);
 __u64 process_cpu_ns(pid_t pid);
 /* The thread that traces it, or 0. */
 pid_t process_tracer(pid_t pid);
+bool process_ignores_signal(pid_t pid, int signal);
 bool process_has_shadow_stack(pid_t pid);
 bool process_has_seccomp(pid_t pid);
 void process_list_threads(pid_t pid, struct pids *threads);

@@ -348,27 +348,32 @@ void code_check_service(struct code_check *check, double share)
  * The trial before the run has shown that a new mapping of the file gets the probe, which vouches
  * for processes that came and went between two looks. These are the cases in which it does not.
  */
-static const char *doubt_zero(const struct code_check *check, size_t func)
+static const char *doubt_zero(const struct code_check *check, size_t func, const struct notes *run)
 {
 	const struct uprobes *uprobes = check->uprobes;
-	const struct binary *binary = uprobes->funcs[func].plan->binary;
+	const struct func_plan *plan = uprobes->funcs[func].plan;
+	bool saw_all = uprobes->config->child ? !plan->binary->is_library
+					      : uprobes->config->pid && check->was_seen[func] &&
+							!scope_forks(uprobes->scope);
 
+	vec_for(range, &uprobes->ranges) {
+		if (range->binary == plan->binary && plan->points.count && !saw_all &&
+		    semaphores_are_ambiguous(uprobes, range))
+			return "the kernel does not raise its semaphore while the file is loaded; link it with -z separate-loadable-segments";
+	}
 	if (check->was_seen[func])
 		return NULL;
 	if (check->is_hidden)
 		return "the process's memory cannot be read; run as root, or with CAP_SYS_PTRACE";
-	if (overlay_has_copied_up(binary))
+	if (overlay_has_copied_up(plan->binary))
 		return "overlayfs has copied the file up, and the copy has none; profile it again";
-	vec_for(range, &uprobes->ranges) {
-		if (range->binary == binary && uprobes->funcs[func].plan->points.count &&
-		    (binary->is_library || !uprobes->config->child) &&
-		    semaphores_are_ambiguous(uprobes, range))
-			return "the kernel does not raise its semaphore while the file is loaded; link it with -z separate-loadable-segments";
-	}
+	if (!check->gaps.count && notes_have(run, NOTE_MISSED_PROCESS))
+		return "processes ended before they were probed; use 'pid all'";
 	return NULL;
 }
 
-void code_check_judge(const struct code_check *check, size_t func, struct series *series)
+void code_check_judge(const struct code_check *check, size_t func, const struct notes *run,
+		      struct series *series)
 {
 	const struct absence *absence = &check->absences[func];
 	const char *doubt;
@@ -382,7 +387,7 @@ void code_check_judge(const struct code_check *check, size_t func, struct series
 		return;
 	if (absence->why)
 		series->error = xasprintf("process %d %s", absence->pid, absence->why);
-	else if ((doubt = doubt_zero(check, func)))
+	else if ((doubt = doubt_zero(check, func, run)))
 		series->error = xasprintf("its probe was never seen in place: %s", doubt);
 }
 

@@ -14,7 +14,9 @@ int code_check_open(struct uprobes *uprobes);
 void code_check_run(struct code_check *check);
 /* The same, if it is due. Call it often: it spends about that share of the time. */
 void code_check_service(struct code_check *check, double share);
-/* Adds what was found to a function's series, whose count is complete. */
-void code_check_judge(const struct code_check *check, size_t func, struct series *series);
+/* Adds what was found to a function's series, whose count is complete. `run` has the run's notes.
+ */
+void code_check_judge(const struct code_check *check, size_t func, const struct notes *run,
+		      struct series *series);
 void code_check_add_notes(const struct code_check *check, struct notes *notes);
 void code_check_free(struct code_check *check);

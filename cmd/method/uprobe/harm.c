@@ -140,11 +140,9 @@ static const char *find_code_mover(char *const *words)
 
 static bool has_writable_code(const struct binary *binary, __u64 offset)
 {
-	vec_for(segment, &binary->segments) {
-		if (offset - segment->p_offset < segment->p_filesz)
-			return segment->p_flags & PF_W;
-	}
-	return false;
+	const Elf64_Phdr *segment = binary_segment_at(binary, offset);
+
+	return segment && segment->p_flags & PF_W;
 }
 
 /*

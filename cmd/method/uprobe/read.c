@@ -218,7 +218,7 @@ int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
 				finish_series(&reader, i, twin, false);
 			governor_complete(uprobes->governor, i, series[i], series[twin]);
 		}
-		code_check_judge(uprobes->code_check, i, series[i]);
+		code_check_judge(uprobes->code_check, i, &snapshot->notes, series[i]);
 	}
 	if (uprobes->governor)
 		governor_report(uprobes->governor, snapshot);

@@ -37,6 +37,15 @@ int binary_open(const char *open_path, const char *path, struct binary **out)
 	return 0;
 }
 
+const Elf64_Phdr *binary_segment_at(const struct binary *binary, __u64 offset)
+{
+	vec_for(segment, &binary->segments) {
+		if (offset - segment->p_offset < segment->p_filesz)
+			return segment;
+	}
+	return NULL;
+}
+
 struct binary *binary_hold(struct binary *binary)
 {
 	binary->holders++;

@@ -32,6 +32,8 @@ struct binary {
 
 /* Opens `open_path`, a regular file, to be shown as `path`. Nothing is logged. */
 int binary_open(const char *open_path, const char *path, struct binary **out);
+/* The loaded segment that has the byte at that offset, or NULL. */
+const Elf64_Phdr *binary_segment_at(const struct binary *binary, __u64 offset);
 struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);
 DEFINE_CLEANUP(struct binary *, binary_release)

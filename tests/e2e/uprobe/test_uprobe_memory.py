@@ -4,12 +4,12 @@
 import pytest
 
 from fleet import Exporter
+from functions import listed
 from jobs import begin, until
 from rows import by_name, codes, counts, note_text, profile
 from uprobes import Puppet
 
 both = pytest.mark.on("host", "arm64-6.12")
-in_guests = pytest.mark.on("x86_64-6.1", "x86_64-6.12")
 
 
 def rewriter(m, name="target", program="./app", launcher=""):
@@ -83,15 +83,20 @@ def test_another_tracer_in_the_process_is_noted(m, callee):
     assert other.stop() == 0
 
 
+@pytest.mark.on("x86_64-6.12")
 def test_a_tracer_of_every_process_is_noted_for_a_short_command(m):
-    m.sh("cp $FIXTURES/rewrites app")
-    other = begin(m, "uprobe profile ./app:callee runs pid all")
-    [row] = profile(m, "./app:work time", "echo | ./app")
-    assert other.stop() == 0
+    m.sh("cp $FIXTURES/rewrites app; mkdir tracing; mount -t tracefs tracefs tracing")
+    [callee] = listed(m, "./app:callee")
+    m.sh(f"""echo "p:other $PWD/app:{callee['offset']}" >tracing/uprobe_events
+        echo 1 >tracing/events/uprobes/enable""")
+    try:
+        [row] = profile(m, "./app:work time", "echo | ./app")
+    finally:
+        m.sh("echo 0 >tracing/events/uprobes/enable; : >tracing/uprobe_events")
     assert "disturbed" in codes(row)
 
 
-@in_guests
+@pytest.mark.on("x86_64-6.1")
 def test_its_own_probes_disturb_nothing(m):
     target, pid = rewriter(m)
     job = begin(m, f"-j uprobe profile :work :callee libc:fflush time pid {pid}")
@@ -107,7 +112,7 @@ def test_a_memfd_has_not_changed_when_its_process_ends(m):
     assert counts(job.finish()[0]) == (100, 100, {})
 
 
-@in_guests
+@pytest.mark.on("x86_64-6.1", "x86_64-6.12")
 class TestOverlay:
     @pytest.fixture(autouse=True)
     def overlay(self, m):

@@ -139,11 +139,11 @@ def test_the_status_of_a_failed_command_is_reported(m):
 
 
 def test_a_command_that_cannot_be_traced_is_still_measured(m):
-    """The outer bpfprof is its tracer already."""
+    """strace is its tracer already."""
     Puppet(m, "stranger").launch()
     inner = "bpfprof -j -o rows uprobe profile :work time -- ./app work 10"
     outcome = m.sh(f"ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "
-                   f"bpfprof uprobe profile ./app:empty runs -- {inner}")
+                   f"strace -f -o /dev/null -e trace=none {inner}")
     assert "cannot trace" in outcome.err
     assert counts(m.rows("cat rows")[0]) == (10, 10, {})
 

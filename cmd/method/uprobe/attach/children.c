@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* New children get links: held by ptrace where that is possible, or else found in /proc. */
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "method/uprobe/attach/monitor_state.h"
+#include "method/uprobe/semaphores.h"
 
 /* Searching /proc for new children may take one part in this many of the time. */
 #define SEARCH_SHARE 10
@@ -74,23 +76,6 @@ static void list_members(void *context, struct pids *pids)
 	family_list(&monitor->links.family, pids);
 }
 
-/* A process in execve() holds a lock that PTRACE_SEIZE needs, so none may wait for us meanwhile. */
-static void start_follower(struct monitor *monitor)
-{
-	struct follower_hooks hooks = {
-		.list = list_members,
-		.present = on_process_held,
-		.renewed = on_process_renewed,
-		.gone = on_process_gone,
-		.context = monitor,
-	};
-
-	opens_hold_starts(monitor->opens, false);
-	pthread_mutex_unlock(&monitor->lock);
-	monitor->status->follow_err = follower_start(monitor->root, &hooks, &monitor->follower);
-	pthread_mutex_lock(&monitor->lock);
-}
-
 static void account(struct monitor *monitor, __u64 forks, size_t found)
 {
 	struct child_search *search = &monitor->search;
@@ -100,6 +85,61 @@ static void account(struct monitor *monitor, __u64 forks, size_t found)
 	monitor->status->late += found;
 	monitor->status->missed += MAX(search->unfound, 0);
 	search->unfound = MIN(search->unfound, 0);
+}
+
+static void begin_search(struct monitor *monitor)
+{
+	struct child_search *search = &monitor->search;
+
+	monitor->uprobes->skel->bss->reports_forks = true;
+	links_add_descendants(&monitor->links);
+	search->is_on = true;
+	search->forks = forks_so_far(monitor);
+	/* One that was forked during that search is missing from the count of forks. */
+	account(monitor, search->forks, links_add_descendants(&monitor->links));
+}
+
+static bool on_process_loading(void *context, pid_t pid)
+{
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
+
+	return !monitor->stopped && semaphores_raise(monitor->uprobes, pid).awaits_library;
+}
+
+static void on_yielded(void *context)
+{
+	struct monitor *monitor = context;
+	AUTO_LOCK(&monitor->lock);
+
+	if (monitor->stopped)
+		return;
+	monitor->status->follow_err = -EBUSY;
+	vec_for(member, &monitor->links.family.members) {
+		member->may_exec_unseen = true;
+		links_update_member(&monitor->links, member);
+	}
+	begin_search(monitor);
+	opens_hold_starts(monitor->opens, true);
+}
+
+/* A process in execve() holds a lock that PTRACE_SEIZE needs, so none may wait for us meanwhile. */
+static void start_follower(struct monitor *monitor)
+{
+	struct follower_hooks hooks = {
+		.list = list_members,
+		.present = on_process_held,
+		.renewed = on_process_renewed,
+		.gone = on_process_gone,
+		.loading = on_process_loading,
+		.yielded = on_yielded,
+		.context = monitor,
+	};
+
+	opens_hold_starts(monitor->opens, false);
+	pthread_mutex_unlock(&monitor->lock);
+	monitor->status->follow_err = follower_start(monitor->root, &hooks, &monitor->follower);
+	pthread_mutex_lock(&monitor->lock);
 }
 
 void children_follow(struct monitor *monitor)
@@ -112,14 +152,8 @@ void children_follow(struct monitor *monitor)
 		start_follower(monitor);
 	/* Some may have run a new program since they got their links. */
 	monitor->has_new_users = true;
-	if (monitor->follower)
-		return;
-	monitor->uprobes->skel->bss->reports_forks = true;
-	links_add_descendants(&monitor->links);
-	search->is_on = true;
-	search->forks = forks_so_far(monitor);
-	/* One that was forked during that search is missing from the count of forks. */
-	account(monitor, search->forks, links_add_descendants(&monitor->links));
+	if (!monitor->follower)
+		begin_search(monitor);
 }
 
 void children_count_missed(struct monitor *monitor)

@@ -20,7 +20,8 @@ static bool has_open(pid_t pid, const struct binary *binary)
 	AUTO(closedirp) DIR *folder = opendir(path);
 
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		if (entry->d_type == DT_LNK && link_leads_to(dirfd(folder), entry->d_name, binary) > 0)
+		if (entry->d_type == DT_LNK &&
+		    link_leads_to(dirfd(folder), entry->d_name, binary) > 0)
 			return true;
 	}
 	return false;

@@ -5,13 +5,20 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/thread.h"
+#include "method/uprobe/attach/file_users.h"
+#include "method/uprobe/attach/ptrace_users.h"
+#include "method/uprobe/attach/restart.h"
 
 /* Threads are traced too, since any of them can fork. */
-#define OPTIONS \
-	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
+#define OPTIONS                                                                                \
+	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | \
+	 PTRACE_O_TRACESYSGOOD)
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 #define TRACEES (__WALL | __WNOTHREAD)
 /* Ignored by default, so a handler that does nothing changes little. */
 #define NUDGE SIGURG
@@ -20,6 +27,7 @@
 struct follower {
 	pid_t root;
 	struct follower_hooks hooks;
+	struct restarts restarts;
 	pthread_t thread;
 	sem_t seized;
 	int err;
@@ -45,20 +53,50 @@ static void on_exec(const struct follower_hooks *hooks, pid_t pid)
 		hooks->renewed(hooks->context, pid);
 }
 
-static void on_stop(const struct follower_hooks *hooks, pid_t tid, int status)
+/* Whether the thread, which is at a system call, is still in the loader and to be watched. */
+static bool watch_loader(const struct follower_hooks *hooks, pid_t tid)
 {
-	long signal = status & 0xff;
+	struct __ptrace_syscall_info call = {};
+
+	ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(call), &call);
+	if (call.op != PTRACE_SYSCALL_INFO_ENTRY)
+		return true;
+	return thread_is_in_loader(tid) &&
+	       (call.entry.nr != SYS_mprotect || hooks->loading(hooks->context, tid));
+}
+
+static void on_stop(struct follower *follower, pid_t tid, int status)
+{
+	const struct follower_hooks *hooks = &follower->hooks;
 	int event = status >> 8;
+	long signal = event || status == SYSCALL_STOP ? 0 : status;
+	bool is_watched = false;
 
 	if (event == PTRACE_EVENT_STOP && is_process(tid))
 		hooks->present(hooks->context, tid);
-	if (event == PTRACE_EVENT_EXEC)
+	if (event == PTRACE_EVENT_EXEC) {
+		restart_forget(&follower->restarts, tid);
 		on_exec(hooks, tid);
+		is_watched = hooks->loading(hooks->context, tid);
+		if (process_uses_ptrace(tid)) {
+			hooks->yielded(hooks->context);
+			follower->ending = true;
+			return;
+		}
+	}
+	if (signal)
+		restart_on_signal(&follower->restarts, tid, (int)signal);
+	else if (status == SYSCALL_STOP && restart_is_under_way(&follower->restarts, tid))
+		restart_on_syscall(&follower->restarts, tid);
+	else if (status == SYSCALL_STOP)
+		is_watched = watch_loader(hooks, tid);
 	/* Job control has stopped it, and it stays so until SIGCONT. */
-	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
+	if (event == PTRACE_EVENT_STOP && (status & 0xff) != SIGTRAP)
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
+	else if (is_watched || restart_is_under_way(&follower->restarts, tid))
+		ptrace(PTRACE_SYSCALL, tid, 0, signal);
 	else
-		ptrace(PTRACE_CONT, tid, 0, event ? 0 : signal);
+		ptrace(PTRACE_CONT, tid, 0, signal);
 }
 
 /*
@@ -88,6 +126,14 @@ static int seize(pid_t tid)
 	return err;
 }
 
+/* COMMAND is a fork of bpfprof until it is released. */
+static bool is_before_exec(pid_t pid)
+{
+	AUTO_FREE char *program = xasprintf("/proc/%d/exe", pid);
+
+	return file_stamp(program) == file_stamp("/proc/self/exe");
+}
+
 /* A thread that is not yet seized can start others, so this goes on until a round finds none. */
 static int seize_all(const struct follower_hooks *hooks)
 {
@@ -99,8 +145,11 @@ static int seize_all(const struct follower_hooks *hooks)
 
 		found = false;
 		hooks->list(hooks->context, &processes);
-		vec_for(pid, &processes)
+		vec_for(pid, &processes) {
 			process_list_threads(*pid, &threads);
+			if (!is_before_exec(*pid) && process_uses_ptrace(*pid))
+				err = -EBUSY;
+		}
 		vec_for(tid, &threads) {
 			int result = err ?: seize(*tid);
 
@@ -128,15 +177,17 @@ static void *follow(void *context)
 		pid_t tid = info.si_pid;
 
 		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
-			on_stop(&follower->hooks, tid, info.si_status);
+			on_stop(follower, tid, info.si_status);
 			continue;
 		}
 		if (tid == follower->root)
 			break;
+		restart_forget(&follower->restarts, tid);
 		follower->hooks.gone(follower->hooks.context, tid);
 		/* This hands it to its parent. */
 		waitid(P_PID, tid, &info, WEXITED | WNOHANG | TRACEES);
 	}
+	vec_free(&follower->restarts);
 	return NULL;
 }
 

@@ -18,6 +18,13 @@ struct follower_hooks {
 	/* The process is stopped, and another of its threads has taken the first one's place. */
 	void (*renewed)(void *context, pid_t pid);
 	void (*gone)(void *context, pid_t pid);
+	/*
+	 * The process is stopped after an exec, or its loader is about to call mprotect(). Returns
+	 * whether to be told of the loader's next such call.
+	 */
+	bool (*loading)(void *context, pid_t pid);
+	/* A process needs ptrace for itself, so all are let go, and no hook runs any more. */
+	void (*yielded)(void *context);
 	void *context;
 };
 

@@ -10,6 +10,7 @@
 #include "host/caps.h"
 #include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/monitor_state.h"
+#include "method/uprobe/semaphores.h"
 
 /* A family that forks all the time never stands still. The probes follow it from there on. */
 #define FIRST_SEARCHES 3
@@ -58,6 +59,10 @@ static void choose(struct monitor *monitor, const struct processes *all, struct 
 	file->wants_links = true;
 	file->may_untie = !monitor->root || (!is_shared && family_is_recognisable(all) &&
 					     !uprobes_any_point_has(monitor->uprobes, POINT_FAST));
+	/* Such a semaphore is raised while ptrace holds each process that loads the file. */
+	if (monitor->uprobes->config->child &&
+	    semaphores_are_ambiguous(monitor->uprobes, file->range))
+		file->may_untie = false;
 	/* Only its open tells a member that reads a library from one that loads it. */
 	if (can_hold && !is_machine_wide && (file->may_untie || binary->is_library))
 		file->status->is_marked =

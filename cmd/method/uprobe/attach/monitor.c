@@ -80,7 +80,7 @@ static int keep_up(struct loop *loop, struct pollfd *waits, bool has_news)
 			readers_review(monitor);
 		}
 	}
-	if (!monitor->follower && (is_due || has_news))
+	if ((!monitor->follower || monitor->search.is_on) && (is_due || has_news))
 		family_remove_ended(&monitor->links.family);
 	if (is_due || has_news)
 		catch_up(monitor);

@@ -263,6 +263,8 @@ static char *describe_remedy(const struct scope *scope)
 				PROCESS_NAME_SIZE, file->reader_name, file->reader,
 				binary_at(scope, i)->path);
 	}
+	if (scope->status->follow_err == -EBUSY)
+		return xstrdup("COMMAND needs ptrace for itself, so use 'pid all'");
 	return xstrdup(scope->uprobes->config->child
 			       ? "allow ptrace, or use 'pid all'"
 			       : "use 'pid all', or start the program as COMMAND");

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The kernel wakes a traced thread even for a signal that it ignores, and epoll_wait(),
+ * sigtimedwait() and a few others then fail with EINTR. Their tracer can run them again.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct restarts {
+	struct restart *items;
+	size_t count;
+	size_t room;
+};
+
+/* For a thread that has stopped for a signal, and for one that has at a system call. */
+void restart_on_signal(struct restarts *restarts, pid_t tid, int signal);
+void restart_on_syscall(struct restarts *restarts, pid_t tid);
+/* Whether the thread is to be resumed with PTRACE_SYSCALL. */
+bool restart_is_under_way(const struct restarts *restarts, pid_t tid);
+void restart_forget(struct restarts *restarts, pid_t tid);
