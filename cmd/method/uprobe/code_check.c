@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "method/uprobe/attach/scope.h"
@@ -393,7 +394,12 @@ void code_check_judge(const struct code_check *check, size_t func, const struct 
 
 void code_check_add_notes(const struct code_check *check, struct notes *notes)
 {
+	const struct child *child = check->uprobes->config->child;
+
 	notes_merge(notes, &check->gaps);
+	if (child && child->ended && WIFSIGNALED(child->status) && WTERMSIG(child->status) == SIGTRAP)
+		notes_add(notes, NOTE_DISTURBED,
+			  "a program dies of SIGTRAP if it runs a copy of probed code; turn off its hooks or its huge pages for code");
 }
 
 void code_check_free(struct code_check *check)
