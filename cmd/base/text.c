@@ -49,10 +49,50 @@ char *text_utf8(const char *text)
 	return result;
 }
 
-static bool steers_terminal(unsigned int code)
+/* C0 and C1 controls, line separators, and the marks that change the direction of text. */
+static bool is_control(unsigned int code)
 {
-	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+	       code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
 	       (code >= 0x2066 && code <= 0x2069);
+}
+
+bool text_has_control(const char *text)
+{
+	for (size_t length; *text; text += length ?: 1) {
+		unsigned int code;
+
+		length = decode(text, &code);
+		if (length && is_control(code))
+			return true;
+	}
+	return false;
+}
+
+char *text_quote(const char *text, enum text_quoting quoting)
+{
+	AUTO_FREE char *valid = text_utf8(text);
+	char *result = xcalloc(strlen(valid) + 1, sizeof("\\u0000"));
+	char *end = stpcpy(result, "\"");
+
+	for (const char *at = valid; *at;) {
+		unsigned int code;
+		const char *next = at + decode(at, &code);
+
+		if (code == '"' || code == '\\' || code == '\n') {
+			end += sprintf(end, "\\%c", code == '\n' ? 'n' : *at);
+		} else if (!is_control(code)) {
+			end = mempcpy(end, at, next - at);
+		} else if (quoting == QUOTE_JSON) {
+			end += sprintf(end, "\\u%04x", code);
+		} else {
+			for (; at < next; at++)
+				end += sprintf(end, "\\\\x%02x", (unsigned char)*at);
+		}
+		at = next;
+	}
+	*end = '"';
+	return result;
 }
 
 /* Puts the printable form of the first character in `piece`, and returns the rest of the text. */
@@ -61,7 +101,7 @@ static const char *next_printable(const char *text, char piece[static 5])
 	unsigned int code;
 	size_t length = decode(text, &code);
 
-	if (!length || steers_terminal(code)) {
+	if (!length || is_control(code)) {
 		snprintf(piece, 5, "\\x%02x", (unsigned char)*text);
 		return text + 1;
 	}

@@ -6,12 +6,21 @@
 #include <stddef.h>
 #include <stdio.h>
 
-/* Valid UTF-8: each stray byte becomes U+FFFD. The first step for JSON, CSV, SVG and Prometheus. */
+/* Valid UTF-8: each stray byte becomes U+FFFD. */
 char *text_utf8(const char *text);
 
 /* Safe on a terminal: control characters, direction marks and stray bytes become \xNN. */
 char *text_printable(const char *text);
 void text_put(FILE *out, const char *text);
+
+enum text_quoting {
+	QUOTE_JSON, /* a control character is \uNNNN */
+	QUOTE_PROMETHEUS, /* which has no such escape, so the value holds the text \xNN */
+};
+
+/* Valid UTF-8 between double quotes, with no control character or direction mark left raw. */
+char *text_quote(const char *text, enum text_quoting quoting);
+bool text_has_control(const char *text);
 
 /* The terminal columns that printable text takes. */
 size_t text_width(const char *text);

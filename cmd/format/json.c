@@ -19,8 +19,14 @@ struct json_object *jv_array(void)
 struct json_object *jv_text(const char *text)
 {
 	AUTO_FREE char *valid = text ? text_utf8(text) : NULL;
+	struct json_object *value = valid ? xcheck(json_object_new_string(valid)) : NULL;
 
-	return valid ? xcheck(json_object_new_string(valid)) : NULL;
+	/* json-c escapes only the controls below U+0020, and terminals obey others too. */
+	if (valid && text_has_control(valid))
+		json_object_set_serializer(value, json_object_userdata_to_json_string,
+					   text_quote(valid, QUOTE_JSON),
+					   json_object_free_userdata);
+	return value;
 }
 
 struct json_object *jv_u64(__u64 value)

@@ -11,21 +11,11 @@
 
 void labels_append(char **labels, const char *name, const char *value)
 {
-	AUTO_FREE char *valid = value && *value ? text_utf8(value) : NULL;
-	size_t length = *labels ? strlen(*labels) : 0;
-	char *end;
+	AUTO_FREE char *quoted = value && *value ? text_quote(value, QUOTE_PROMETHEUS) : NULL;
+	AUTO_FREE char *label = quoted ? xasprintf("%s=%s", name, quoted) : NULL;
 
-	if (!valid)
-		return;
-	*labels =
-		xrealloc(*labels, length + strlen(name) + 2 * strlen(valid) + sizeof(",=\"\""), 1);
-	end = stpcpy(stpcpy(stpcpy(*labels + length, length ? "," : ""), name), "=\"");
-	for (const char *next = valid; *next; next++) {
-		if (*next == '\\' || *next == '"' || *next == '\n')
-			*end++ = '\\';
-		*end++ = (char)(*next == '\n' ? 'n' : *next);
-	}
-	stpcpy(end, "\"");
+	if (label)
+		text_append(labels, ",", label);
 }
 
 static char *labels_of(const struct registry *registry, const struct target *target)
