@@ -11,8 +11,6 @@ from collections import defaultdict
 KNOWN: set[str] = set("""
 cmd/method/uprobe/attach
 
-cmd/target/elf
-
 cmd/target/prog
 """.split())
 

@@ -31,7 +31,7 @@ enum arg_source {
 struct arg_place {
 	__s64 offset;
 	__u16 reg;
-	__u16 second_reg; /* the index where there is a `scale`, or else a Go string's length */
+	__u16 second_reg; /* the index where there is a `scale`, or else a string's length */
 	__u8 source;
 	__u8 size; /* 1, 2, 4 or 8 bytes */
 	__u8 is_signed;
@@ -57,7 +57,8 @@ struct arg_settings {
 /* A string's value is its length, which is text_room - 1 if it may have gone on. */
 struct call_args {
 	__u64 values[ARG_SLOTS];
-	__u64 valid; /* bit i: argument i was read */
+	__u32 valid; /* bit i: argument i was read */
+	__u32 faulted; /* bit i: it was not, since a probe cannot wait for a page */
 	char text[ARG_TEXT_SIZE];
 };
 
@@ -65,6 +66,30 @@ struct call_args {
 struct call_record {
 	struct run_record run;
 	struct call_args args;
+};
+
+/* How much of a user stack perf copies for a record. */
+#define STACK_COPY_BYTES (32U << 10)
+#define STACK_PAGE_BYTES 4096
+/* The most that can follow the stack pointer's page and an absent one. */
+#define STACK_REST_PAGES (STACK_COPY_BYTES / STACK_PAGE_BYTES - 1)
+
+/* The pages past the first absent one, where perf's copy ends. Only those in use are sent. */
+struct stack_rest {
+	__u64 address;
+	__u64 present; /* bit i: page i could be read */
+	char pages[STACK_REST_PAGES][STACK_PAGE_BYTES];
+};
+
+/* Sent in place of a call_record if there are such pages. */
+struct stack_record {
+	struct call_record call;
+	struct stack_rest rest;
+};
+
+struct stack_buffer {
+	__u64 busy;
+	struct stack_record record;
 };
 
 /* Enough of a kernel stack to get past the probe's own frames. */

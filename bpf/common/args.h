@@ -80,26 +80,40 @@ static __always_inline bool keys_are_texts(void)
 	return store_keeps(BY_ARG) && arg_settings.types[0] == ARG_STR;
 }
 
+/* Without a branch, each of which would double the verifier's paths. */
+static __always_inline __u64 is_zero(__u64 value)
+{
+	__u64 negated = -value;
+
+	core_opaque(negated);
+	return ~(value | negated) >> 63;
+}
+
 static __always_inline void args_read(const void *ctx, const struct arg_places *places,
 				      struct call_args *args)
 {
 	args->valid = 0;
+	args->faulted = 0;
 	if (keys_are_texts())
 		bpf_probe_read_kernel(args->text, sizeof(args->text), zeroes);
 	repeat(i, ARG_SLOTS) {
 		__u32 type = arg_settings.types[i];
 		__u64 *value = &args->values[i];
 		__u64 is_read;
+		__u64 is_absent;
 
 		if (i >= arg_settings.count)
 			break;
 		is_read = place_read(ctx, &places->args[i], value);
+		/* A null pointer is no fault, and nor is an argument that has no place. */
+		is_absent = (is_read & is_zero(*value)) | is_zero(places->args[i].source);
 		if (type == ARG_STR && is_read)
 			is_read = text_read(ctx, &places->args[i], value,
 					    args->text + arg_settings.text_at[i] % ARG_TEXT_SIZE);
 		if (type == ARG_S32 || type == ARG_U32)
 			*value = type == ARG_S32 ? (__u64)(__s32)*value : (__u32)*value;
 		args->valid |= is_read << i;
+		args->faulted |= ((is_read | is_absent) ^ 1) << i;
 	}
 }
 

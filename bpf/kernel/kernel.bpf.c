@@ -273,7 +273,10 @@ static __always_inline void send(const struct hit *hit, struct call_record *reco
 		for_each_metric(metric)
 			starts[metric] = thread->metrics[metric].now.value;
 	}
-	core_send(hit->ctx, &records, &record->run, arg_settings.size);
+	call_send(hit->ctx, &records, record,
+		  sends_stack_rest
+			  ? USER_STACK_POINTER(bpf_task_pt_regs(bpf_get_current_task_btf()))
+			  : 0);
 	if (!has_caller)
 		return;
 	thread_sample(thread);

@@ -8,7 +8,7 @@
 
 /* The copies that run are loaded without BTF. */
 #define STORE_LINKAGE static
-#include "common/args.h"
+#include "common/stack.h"
 #include "common/copied.h"
 #include "common/levels.h"
 #include "kernel_abi.h"

@@ -358,7 +358,7 @@ static __always_inline void link_close(void *ctx, struct thread *thread, struct 
 	if (!call_close(thread, nest, point, slot) || !tracing)
 		return;
 	valid = corrects ? send_begin(thread) : 0;
-	core_send(ctx, &records, &thread->record.run, arg_settings.size);
+	call_send(ctx, &records, &thread->record, USER_STACK_POINTER(ctx));
 	if (corrects)
 		send_end(thread, nest, valid);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #define STORE_LINKAGE
+#include "common/stack.h"
 #include "uprobe/caller.h"
 
 struct {

@@ -78,3 +78,9 @@ struct arg_value arg_value_of(const struct arg_settings *settings, const struct 
 		value.text = xasprintf("0x%llx", value.number);
 	return value;
 }
+
+bool stack_buffers_prepare(const struct method_config *config, struct bpf_map *map)
+{
+	return config->stack && config->trace_fd >= 0 &&
+	       !bpf_map__set_value_size(map, sizeof(struct stack_buffer));
+}

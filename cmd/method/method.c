@@ -12,6 +12,7 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.every = args->every ?: 1,
 		.raw = args->view.raw,
 		.strict = args->strict,
+		.stack = args->stack,
 		.wants_self = args->command != CMD_SERVE,
 		.shows_only_intervals = args->command == CMD_TOP,
 		.pid = args->pid,

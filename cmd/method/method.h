@@ -45,6 +45,7 @@ struct method_config {
 	__u64 above_value;
 
 	struct arg_specs args; /* for `arg` or `by_arg` */
+	bool stack; /* each record has a copy of the thread's stack */
 	int details_fd; /* a ring buffer for struct key_detail; or -1 */
 
 	/*

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "host/caps.h"
+#include "method/call_settings.h"
 
 /* It holds all the strings that one target has keys for, even if nobody reads it meanwhile. */
 #define BUFFER_BYTES (8U << 20)
@@ -41,6 +42,17 @@ static int details_service(struct observer *observer)
 	return 0;
 }
 
+static void explain_unknown_args(struct series *series)
+{
+	vec_for(slice, &series->by[BY_ARG]) {
+		if (slice->key == SLICE_UNKNOWN && slice->run_cnt &&
+		    !notes_have(&series->target->notes, NOTE_UNREADABLE_ARG))
+			notes_add(
+				&series->notes, NOTE_UNREADABLE_ARG,
+				"the argument is (unknown) where it was NULL, or " ARG_FAULT_REASON);
+	}
+}
+
 static int details_complete(struct observer *observer, struct snapshot *snapshot)
 {
 	struct details *self = (struct details *)observer;
@@ -51,6 +63,7 @@ static int details_complete(struct observer *observer, struct snapshot *snapshot
 			if (self->names.config->by[by] && namers[by]->name)
 				namers[by]->name(&self->names, by, &series->by[by]);
 		}
+		explain_unknown_args(series);
 	}
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "host/caps.h"
@@ -27,6 +28,8 @@ struct tracer {
 	struct arg_settings arg_settings;
 	struct details *details; /* with `stack` */
 	struct stack_frames frames;
+	__u32 faults_explained; /* a bit for each argument */
+	struct stack_record received;
 };
 
 static bool has_ret(const struct target *target, const struct run_record *sent)
@@ -67,7 +70,7 @@ static void add_stack(struct tracer *self, const struct ring_sample *sample, con
 {
 	const __u64 *chain = (const __u64 *)(sample + 1);
 	struct user_stack stack = { (pid_t)sample->pid, sample->time_ns, stack_start_of(record),
-				    .registers = user + 1 };
+				    .registers = user + 1, .rest = &self->received.rest };
 	const __u64 *copy = stack.registers + __builtin_popcountll(STACK_REGISTER_MASK);
 
 	self->frames.count = 0;
@@ -82,13 +85,19 @@ static void add_stack(struct tracer *self, const struct ring_sample *sample, con
 	stacks_add_user(&self->details->stacks, &stack, &self->frames);
 }
 
-static bool pass_on(const struct tracer *self, struct record *record, const struct call_args *args)
+static bool pass_on(struct tracer *self, struct record *record, const struct call_args *args)
 {
 	bool is_taken;
 
 	record->arg_count = self->arg_settings.count;
-	for (size_t i = 0; i < record->arg_count; i++)
+	for (size_t i = 0; i < record->arg_count; i++) {
 		record->args[i] = arg_value_of(&self->arg_settings, args, i);
+		if ((args->faulted & ~self->faults_explained) >> i & 1)
+			log_warn("%s: argument %u is null where " ARG_FAULT_REASON,
+				 record->target->name,
+				 self->observer.engine->config.args.items[i].number);
+		self->faults_explained |= args->faulted & 1U << i;
+	}
 	is_taken = self->take(self->context, record);
 	for (size_t i = 0; i < record->arg_count; i++)
 		free(record->args[i].text);
@@ -100,13 +109,13 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	struct tracer *self = context;
 	const __u64 *chain = (const __u64 *)(sample + 1);
 	const __u32 *size = (const __u32 *)(has_kernel_stacks(self) ? chain + 1 + *chain : chain);
-	struct call_record whole;
 	struct run_record sent;
 	struct record record;
 
 	/* The raw data follows its 32-bit size, so it is not aligned. */
-	memcpy(&whole, size + 1, sizeof(sent) + self->arg_settings.size);
-	sent = whole.run;
+	self->received.rest.present = 0;
+	memcpy(&self->received, size + 1, MIN(*size, sizeof(self->received)));
+	sent = self->received.call.run;
 	if (sent.target >= self->targets->count)
 		abort();
 	record = (struct record){
@@ -128,7 +137,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	convert_values(&self->observer.engine->config.metrics, &sent, &record);
 	if (self->details)
 		add_stack(self, sample, (const __u64 *)((const char *)(size + 1) + *size), &record);
-	return pass_on(self, &record, &whole.args);
+	return pass_on(self, &record, &self->received.call.args);
 }
 
 static int tracer_start(struct observer *observer)

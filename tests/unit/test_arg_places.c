@@ -4,6 +4,7 @@
 #include "target/code/arg_places.h"
 #include "unit.h"
 
+#define PROBE 4096
 #define AT(name) offsetof(struct pt_regs, name)
 
 static struct arg_place place_of(const char *operands, __u32 number)
@@ -11,7 +12,7 @@ static struct arg_place place_of(const char *operands, __u32 number)
 	struct arg_specs specs = { .items = { { number, ARG_S64 } }, .count = 1 };
 	struct arg_places places = {};
 
-	arg_places_of_usdt(operands, &specs, &places);
+	arg_places_of_usdt(operands, PROBE, &specs, &places);
 	return places.args[0];
 }
 
@@ -40,6 +41,14 @@ TEST(operands_as_the_assembler_writes_them)
 	check(place_of(text, 5), ARG_CONSTANT, -4, -7);
 	assert_int_equal(place_of(text, 6).source, ARG_NOWHERE);
 	assert_int_equal(place_of(text, 7).source, ARG_NOWHERE);
+
+	text = "8@8+5000(%rip) 8@5000-8(,%rsi,8) 8@5000+4(%rax) 8@5000";
+	check(place_of(text, 1), ARG_IN_MEMORY, 8, 5008 - PROBE);
+	assert_int_equal(place_of(text, 1).reg, AT(rip));
+	check(place_of(text, 2), ARG_IN_MEMORY, 8, 4992 - PROBE);
+	assert_int_equal(place_of(text, 2).second_reg, AT(rsi));
+	check(place_of(text, 3), ARG_IN_MEMORY, 8, 5004);
+	check(place_of(text, 4), ARG_IN_MEMORY, 8, 5000 - PROBE);
 }
 #else
 TEST(operands_as_the_assembler_writes_them)
@@ -54,6 +63,7 @@ TEST(operands_as_the_assembler_writes_them)
 	assert_int_equal(place_of(text, 3).scale, 4);
 	check(place_of(text, 4), ARG_CONSTANT, -4, -7);
 	assert_int_equal(place_of(text, 5).source, ARG_NOWHERE);
+	check(place_of("8@[x0, #:lo12:4100+8]", 1), ARG_IN_MEMORY, 8, 12);
 }
 #endif
 

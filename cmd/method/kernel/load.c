@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "method/call_settings.h"
+#include "method/trials.h"
 #include "method/fentry/attach.h"
 #include "method/fentry/try.h"
 #include "method/kernel/state.h"
@@ -76,6 +77,8 @@ static int load_skeleton(struct kernel_probes *self)
 		return -errno;
 	set_settings(self, skel->rodata);
 	set_sizes(self, skel);
+	skel->rodata->sends_stack_rest = stack_buffers_prepare(config, skel->maps.stack_buffers) &&
+					 kernel_has_helper(BPF_FUNC_task_pt_regs);
 	bpf_program__set_autoload(skel->progs.bpfprof__kswitch,
 				  skel->rodata->levels.follows_switches);
 	/* These two are only copied, and never run themselves. */

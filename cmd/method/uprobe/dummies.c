@@ -110,7 +110,8 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 		.kind = SITE_RET,
 		.insn_class = INSN_RET,
 	};
-	plan->places = arg_places_of_function(CONVENTION_C, &uprobes->config->args);
+	plan->places =
+		arg_places_of_function(CONVENTION_C, &(struct prototype){}, &uprobes->config->args);
 	func->plan = plan;
 	func->idle = dummy >= HIT_IDLE && dummy < HIT_CARRIED;
 	func->carried = dummy == HIT_CARRIED;

@@ -140,6 +140,7 @@ static int load_skeleton(struct uprobes *uprobes)
 	uprobes->skel = skel;
 	set_settings(uprobes, skel->rodata);
 	set_sizes(uprobes, skel);
+	skel->rodata->sends_stack_rest = stack_buffers_prepare(config, skel->maps.stack_buffers);
 	bpf_program__set_expected_attach_type(skel->progs.bpfprof__point, attach_type);
 	bpf_program__set_expected_attach_type(skel->progs.bpfprof__return, attach_type);
 	bpf_program__set_autoload(skel->progs.bpfprof__return,

@@ -60,7 +60,8 @@ static void choose_pairing(const struct uprobes *uprobes, struct probed_func *fu
 		return;
 	}
 	func->pairing = uprobes->measuring ? PAIR_RETURN : PAIR_NONE;
-	if (uprobes->measuring && uprobes_needs_return_address(func->target->symbol))
+	if (uprobes->measuring &&
+	    (plan->not_called || uprobes_needs_return_address(func->target->symbol)))
 		probed_func_count_only(
 			func,
 			xstrdup("the kernel's return probe would break it; 'exit safe' does not"));

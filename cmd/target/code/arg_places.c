@@ -31,26 +31,51 @@ static struct arg_place in_memory(int base, __s64 offset)
 	return place;
 }
 
-static struct arg_place place_in_go(const struct arg_spec *spec)
+/* A pointer in register `number` of the list, counted from 1, and a length in the next. */
+static struct arg_place with_length(const int *registers, size_t count, __u32 number)
 {
-	bool is_text = spec->type == ARG_STR;
 	struct arg_place place;
 
-	if (spec->number + is_text > ARRAY_SIZE(go_registers))
+	if (number >= count)
 		return nowhere;
-	place = in_register(go_registers[spec->number - 1]);
-	place.has_length = is_text;
-	place.second_reg = is_text ? register_offset(go_registers[spec->number]) : 0;
+	place = in_register(registers[number - 1]);
+	place.has_length = true;
+	place.second_reg = register_offset(registers[number]);
 	return place;
 }
 
-static struct arg_place place_in_c(const struct arg_spec *spec)
+static struct arg_place place_in_go(const struct arg_spec *spec)
+{
+	if (spec->type == ARG_STR)
+		return with_length(go_registers, ARRAY_SIZE(go_registers), spec->number);
+	return spec->number > ARRAY_SIZE(go_registers)
+		       ? nowhere
+		       : in_register(go_registers[spec->number - 1]);
+}
+
+static struct arg_place place_in_c(const struct arg_spec *spec, const struct prototype *prototype,
+				   bool is_rust)
 {
 	__s64 on_stack = (__s64)spec->number - 1 - (__s64)ARRAY_SIZE(c_registers);
+	struct prototype_arg arg = { sizeof(__u64),
+				     .has_length = is_rust || prototype->has_lengths };
+	struct arg_place place;
 
-	if (on_stack < 0)
-		return in_register(c_registers[spec->number - 1]);
-	return in_memory(REGISTER_STACK, PUSHED_BY_CALL + on_stack * (__s64)sizeof(__u64));
+	if (prototype->first_lost && spec->number >= prototype->first_lost)
+		return nowhere;
+	if (spec->number <= prototype->count)
+		arg = prototype->args[spec->number - 1];
+	else if (prototype->is_complete)
+		return nowhere;
+	if (spec->type == ARG_STR && arg.has_length)
+		return with_length(c_registers, ARRAY_SIZE(c_registers), spec->number);
+	place = on_stack < 0 ? in_register(c_registers[spec->number - 1])
+			     : in_memory(REGISTER_STACK,
+					 PUSHED_BY_CALL + on_stack * (__s64)sizeof(__u64));
+	/* The rest of the register or slot may hold anything. */
+	place.size = arg.size;
+	place.is_signed = arg.is_signed;
+	return place;
 }
 
 struct arg_place arg_place_of_caller(const struct unwind_rules *rules)
@@ -64,14 +89,18 @@ struct arg_place arg_place_of_caller(const struct unwind_rules *rules)
 	return rule->loads || rule->offset ? nowhere : in_register(rule->base);
 }
 
-struct arg_places arg_places_of_function(enum convention convention, const struct arg_specs *specs)
+struct arg_places arg_places_of_function(enum convention convention,
+					 const struct prototype *prototype,
+					 const struct arg_specs *specs)
 {
 	struct unwind_rules rules = unwind_rules_without_frame();
 	struct arg_places places = { .caller = arg_place_of_caller(&rules) };
 
 	for (size_t i = 0; i < specs->count && convention != CONVENTION_GO_STACK; i++)
-		places.args[i] =
-			(convention == CONVENTION_GO ? place_in_go : place_in_c)(&specs->items[i]);
+		places.args[i] = convention == CONVENTION_GO
+					 ? place_in_go(&specs->items[i])
+					 : place_in_c(&specs->items[i], prototype,
+						      convention == CONVENTION_RUST);
 	return places;
 }
 
@@ -96,6 +125,21 @@ static bool take_number(const char **text, __s64 *number)
 	return take(text, "");
 }
 
+/* "8", or "8+16400" where the second was a symbol. */
+static bool take_sum(const char **text, __s64 *sum)
+{
+	__s64 term;
+
+	if (!take_number(text, sum))
+		return false;
+	while (**text == '-' || take(text, "+")) {
+		if (!take_number(text, &term))
+			return false;
+		*sum = (__s64)((__u64)*sum + term);
+	}
+	return true;
+}
+
 static int take_register(const char **text)
 {
 	size_t length;
@@ -118,10 +162,18 @@ static struct arg_place with_index(struct arg_place place, int index, __s64 scal
 	return place;
 }
 
-/* x86-64's "(%rax)" and "(%rax,%rdx,8)", after the bracket. */
-static struct arg_place take_x86_address(const char **text, __s64 offset)
+/* `address` is one of the file. A probe's instruction pointer shows where that was loaded. */
+static struct arg_place in_file(__s64 address, __u64 probe)
 {
-	struct arg_place place = in_memory(take_register(text), offset);
+	return PUSHED_BY_CALL ? in_memory(REGISTER_RETURN, (__s64)(address - probe)) : nowhere;
+}
+
+/* x86-64's "(%rax)", "(%rax,%rdx,8)", "(%rip)" and "(,%rdx,8)", after the bracket. */
+static struct arg_place take_x86_address(const char **text, __s64 offset, __u64 probe)
+{
+	struct arg_place place = **text == ',' || take(text, "%rip")
+					 ? in_file(offset, probe)
+					 : in_memory(take_register(text), offset);
 	__s64 scale = 1;
 
 	if (take(text, ",")) {
@@ -134,13 +186,24 @@ static struct arg_place take_x86_address(const char **text, __s64 offset)
 	return take(text, ")") ? place : nowhere;
 }
 
+/* "16", "#16", or "#:lo12:16400" for the offset of an address in its page. */
+static bool take_arm64_offset(const char **text, __s64 *offset)
+{
+	bool in_page = (take(text, "#"), take(text, ":lo12:"));
+
+	if (!take_sum(text, offset))
+		return false;
+	*offset &= in_page ? 0xfff : -1;
+	return true;
+}
+
 /* arm64's "[sp]", "[sp, 16]" and "[x0, x1, lsl 3]", after the bracket. */
 static struct arg_place take_arm64_address(const char **text)
 {
 	struct arg_place place = in_memory(take_register(text), 0);
 	__s64 shift = 0;
 
-	if (take(text, ",") && !(take(text, "#"), take_number(text, &place.offset))) {
+	if (take(text, ",") && !take_arm64_offset(text, &place.offset)) {
 		int index = **text == 'x' ? take_register(text) : -1;
 
 		if (take(text, ", lsl") && !(take(text, "#"), take_number(text, &shift)))
@@ -150,31 +213,31 @@ static struct arg_place take_arm64_address(const char **text)
 	return take(text, "]") ? place : nowhere;
 }
 
-static struct arg_place take_operand(const char **text)
+static struct arg_place take_operand(const char **text, __u64 probe)
 {
 	bool is_marked = take(text, "$") || take(text, "#");
 	__s64 number = 0;
-	bool has_number = take_number(text, &number);
+	bool has_number = take_sum(text, &number);
 
 	if (take(text, "("))
-		return take_x86_address(text, number);
+		return take_x86_address(text, number, probe);
 	if (take(text, "["))
 		return take_arm64_address(text);
 	/* On x86-64 a bare number is an address. */
 	if (has_number && (is_marked || !PUSHED_BY_CALL))
 		return (struct arg_place){ .offset = number, .source = ARG_CONSTANT };
-	return has_number ? nowhere : in_register(take_register(text));
+	return has_number ? in_file(number, probe) : in_register(take_register(text));
 }
 
 /* "SIZE@OPERAND". A negative size is that of a signed value, and old probes give none. */
-static struct arg_place place_of_operand(const char *text)
+static struct arg_place place_of_operand(const char *text, __u64 probe)
 {
 	__s64 size = sizeof(__u64);
 	struct arg_place place;
 
 	if (strchr(text, '@') && (!take_number(&text, &size) || !take(&text, "@")))
 		return nowhere;
-	place = take_operand(&text);
+	place = take_operand(&text, probe);
 	if (*text || size < -8 || size > 8 || __builtin_popcount(abs((int)size)) != 1)
 		return nowhere;
 	place.size = abs((int)size);
@@ -207,7 +270,7 @@ size_t usdt_count_operands(const char *operands)
 	return count;
 }
 
-void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
+void arg_places_of_usdt(const char *operands, __u64 address, const struct arg_specs *specs,
 			struct arg_places *places)
 {
 	const char *start = operands + strspn(operands, " ");
@@ -220,9 +283,9 @@ void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
 		for (__u32 number = 1; number < specs->items[i].number; number++)
 			at = operand_after(at);
 		operand = xcheck(strndup(at, operand_length(at)));
-		places->args[i] = place_of_operand(operand);
+		places->args[i] = place_of_operand(operand, address);
 	}
-	places->id = place_of_operand(first);
+	places->id = place_of_operand(first, address);
 }
 
 void arg_places_note_missing(const struct arg_places *places, const struct arg_specs *specs,

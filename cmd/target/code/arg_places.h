@@ -3,18 +3,25 @@
 #pragma once
 
 #include "cli/args.h"
+#include "target/elf/prototype.h"
 #include "target/elf/unwind_rules.h"
 
 enum convention {
 	CONVENTION_C,
+	CONVENTION_RUST, /* as C, but a string has its length in the next register */
 	CONVENTION_GO, /* a string or an interface takes two of its registers, and a slice three */
 	CONVENTION_GO_STACK, /* Go's assembly, whose arguments are packed on the stack */
 };
 
 /* At a function's entry. */
-struct arg_places arg_places_of_function(enum convention convention, const struct arg_specs *specs);
-/* `operands` is the probe's text, such as "8@%rdi -4@16(%rsp)". This leaves `caller` alone. */
-void arg_places_of_usdt(const char *operands, const struct arg_specs *specs,
+struct arg_places arg_places_of_function(enum convention convention,
+					 const struct prototype *prototype,
+					 const struct arg_specs *specs);
+/*
+ * `operands` is the text of the probe at `address`, such as "8@%rdi -4@16(%rsp)", after
+ * usdt_resolve_symbols(). This leaves `caller` alone.
+ */
+void arg_places_of_usdt(const char *operands, __u64 address, const struct arg_specs *specs,
 			struct arg_places *places);
 /* How many arguments that text has. */
 size_t usdt_count_operands(const char *operands);

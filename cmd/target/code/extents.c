@@ -7,14 +7,20 @@
 #include "target/code/region.h"
 #include "target/elf/cfi.h"
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp((*(const struct symbol *const *)a)->name,
+		      (*(const struct symbol *const *)b)->name);
+}
+
 void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols)
 {
 	struct extent *last = NULL;
 
 	*extents = (struct extents){ .image = image };
 	vec_for(symbol, symbols) {
-		if (symbol->cold)
-			*vec_push(&extents->cold_parts) = symbol;
+		if (symbol->parent_length)
+			*vec_push(&extents->suffixed) = symbol;
 		if (!symbol->size)
 			continue;
 		if (!last || last->start != symbol->address) {
@@ -23,6 +29,7 @@ void extents_init(struct extents *extents, struct image *image, const struct sym
 		}
 		last->end = MAX(last->end, symbol->address + symbol->size);
 	}
+	vec_sort(&extents->suffixed, compare_names);
 }
 
 /* Every toolchain for these two architectures writes ranges as two relative 32-bit numbers. */
@@ -106,5 +113,6 @@ void extents_clear(struct extents *extents)
 {
 	list_clear(&extents->named);
 	list_clear(&extents->unwound);
-	vec_free(&extents->cold_parts);
+	vec_free(&extents->jumps);
+	vec_free(&extents->suffixed);
 }

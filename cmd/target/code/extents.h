@@ -14,7 +14,9 @@ struct extent {
 
 	/* For sharing.c. */
 	bool selected; /* it holds a function that gets probes of its own */
-	bool shared; /* it may run outside the calls of the selected functions */
+	bool called; /* or other code takes its address */
+	bool pointed_to; /* by data */
+	bool shared; /* code that runs outside the calls of the selected functions jumps to it */
 	bool jumped_to;
 };
 
@@ -24,6 +26,12 @@ struct extent_list {
 	size_t room;
 };
 
+/* A jump, or running on without one, from one extent into another. */
+struct jump {
+	struct extent *from;
+	struct extent *to;
+};
+
 struct extents {
 	struct image *image;
 	struct extent_list named;
@@ -31,15 +39,12 @@ struct extents {
 	bool unwound_read;
 	bool pointers_scanned;
 	bool code_scanned;
-	VEC(const struct symbol *) cold_parts;
+	bool sharing_spread;
+	VEC(struct jump) jumps; /* once the code is scanned */
+	VEC(const struct symbol *) suffixed; /* those with a `parent_length`, by name */
 };
 
 void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols);
 /* The function that holds `address`, or NULL. */
 struct extent *extents_find(struct extents *extents, __u64 address);
 void extents_clear(struct extents *extents);
-
-static inline bool extent_is_cold(const struct extent *extent)
-{
-	return extent->symbol && extent->symbol->cold;
-}

@@ -26,6 +26,12 @@ enum ref_kind {
 	REF_TABLE, /* reads an array of pointers there */
 };
 
+enum stack_change {
+	STACK_UNCHANGED,
+	STACK_GROWS,
+	STACK_MAY_SHRINK,
+};
+
 struct insn {
 	__u64 address;
 	__u64 target; /* of a direct branch or call; else 0 */
@@ -33,6 +39,7 @@ struct insn {
 	enum flow flow;
 	enum ref_kind ref_kind;
 	enum insn_class insn_class;
+	enum stack_change stack_change;
 	unsigned int length;
 	unsigned int literal_size; /* arm64: the bytes of data that it reads at `ref` */
 	bool computed; /* an indirect jump to a sum of registers, or one marked as a switch's */

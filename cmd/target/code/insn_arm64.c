@@ -138,6 +138,20 @@ static bool writes_register(__u32 word)
 	return (arithmetic && !conditional_compare) || load;
 }
 
+static enum stack_change stack_change_of(__u32 word)
+{
+	if (is(word, 0xff8003ff, 0xd10003ff) || /* sub sp, sp, #n */
+	    is(word, 0x3bc003e0, 0x298003e0) || /* stp to [sp, #n]! */
+	    is(word, 0x3be00fe0, 0x38000fe0)) /* str to [sp, #n]! */
+		return STACK_GROWS;
+	if (is(word, 0xbf80001f, 0x9100001f) || /* mov, add or sub of a constant, to sp */
+	    is(word, 0xffe0001f, 0x8b20001f) || /* add of a register, to sp */
+	    is(word, 0x3bc003e0, 0x28c003e0) || /* ldp from [sp], #n */
+	    is(word, 0x3be00fe0, 0x384007e0)) /* ldr from [sp], #n */
+		return STACK_MAY_SHRINK;
+	return STACK_UNCHANGED;
+}
+
 bool arm64_decode(struct code code, struct registers *registers, struct insn *insn)
 {
 	__u32 word;
@@ -151,6 +165,7 @@ bool arm64_decode(struct code code, struct registers *registers, struct insn *in
 		return true;
 
 	insn->refused = is_refused(word);
+	insn->stack_change = stack_change_of(word);
 	if (word == NOP) {
 		insn->insn_class = INSN_NOP;
 		insn->padding = true;

@@ -303,6 +303,37 @@ static void track_sums(const struct encoding *enc, struct registers *registers)
 		set_sum(registers, (op & 7) | (enc->rex & REX_B ? 8 : 0), false);
 }
 
+static enum stack_change stack_change_of(const struct encoding *enc)
+{
+	const int rsp = 4;
+	const __u8 *operand = enc->bytes + enc->operands;
+	bool subtracts = (reg_field(enc) & 7) == 5;
+
+	switch (enc->opcode) {
+	case 0x50 ... 0x57: /* push */
+		return STACK_GROWS;
+	case 0x58 ... 0x5f: /* pop */
+	case 0xc9: /* leave */
+		return STACK_MAY_SHRINK;
+	case 0x81: /* arithmetic with a constant */
+	case 0x83:
+		if (rm_register(enc) != rsp)
+			return STACK_UNCHANGED;
+		return subtracts && (enc->opcode == 0x81 ? read_s32(operand + 1)
+							 : (__s8)operand[1]) > 0
+			       ? STACK_GROWS
+			       : STACK_MAY_SHRINK;
+	case 0x01: /* add */
+	case 0x89: /* mov */
+		return rm_register(enc) == rsp ? STACK_MAY_SHRINK : STACK_UNCHANGED;
+	case 0x8b: /* mov */
+	case 0x8d: /* lea */
+		return (int)reg_field(enc) == rsp ? STACK_MAY_SHRINK : STACK_UNCHANGED;
+	default:
+		return STACK_UNCHANGED;
+	}
+}
+
 static void find_absolute_ref(const struct encoding *enc, struct insn *insn)
 {
 	const __u8 *operand = enc->bytes + enc->operands;
@@ -395,6 +426,7 @@ static void classify_plain(const struct encoding *enc, struct registers *registe
 	if (insn->flow != FLOW_BRANCH)
 		find_absolute_ref(enc, insn);
 	track_sums(enc, registers);
+	insn->stack_change = stack_change_of(enc);
 }
 
 static void classify_0f(const struct encoding *enc, struct insn *insn)

@@ -9,6 +9,7 @@
 #include "target/code/branch.h"
 #include "target/code/entry.h"
 #include "target/elf/names.h"
+#include "target/code/parts.h"
 #include "target/code/region.h"
 #include "target/code/sharing.h"
 
@@ -80,7 +81,8 @@ static bool follow(struct walk *walk, __u64 address)
 	if (image_is_stub(planner->image, address))
 		return false;
 	extent = extents_find(planner->extents, address);
-	if (!extent || !sharing_allows_probes(planner->extents, extent))
+	if (!extent || (!extent_is_part(planner->extents, extent) &&
+			!sharing_allows_probes(planner->extents, extent)))
 		return false;
 	/* Go's two calling conventions find a call's frame in different ways. */
 	if (extent->symbol && extent != walk->own &&
@@ -154,7 +156,8 @@ static void end_at_jump(struct walk *walk, const struct edge *edge, bool untaken
 /* A jump to the start from another function is a new call; from a part of this one, a loop. */
 static bool is_own_code(const struct walk *walk, const struct extent *extent)
 {
-	return extent == walk->own || !extent->symbol || extent->symbol->cold;
+	return extent == walk->own || !extent->symbol ||
+	       extent_is_part(walk->planner->extents, extent);
 }
 
 static void walk_edge(struct walk *walk, const struct extent *extent, const struct edge *edge)
@@ -164,8 +167,8 @@ static void walk_edge(struct walk *walk, const struct extent *extent, const stru
 
 	if (edge->flow == FLOW_RET) {
 		add_site(walk, edge, SITE_RET)->starts_function = edge->address == extent->start;
-	} else if (is_direct && is_own_code(walk, extent) &&
-		   entry_is_repeated_by(&walk->entry, edge->target) &&
+	} else if (is_direct && entry_is_repeated_by(&walk->entry, edge->target) &&
+		   is_own_code(walk, extent) &&
 		   (extent != walk->own || edge->address >= walk->entry.start)) {
 		walk->plan->loops = true;
 		add_site(walk, edge, SITE_AGAIN);
@@ -210,19 +213,25 @@ static void follow_fall_through(struct walk *walk, const struct extent *extent)
 	}
 }
 
-/* Only a switch's table may lead to the cold part. */
-static void follow_cold_parts(struct walk *walk, const struct symbol *symbol)
+/* Only a switch's table or an exception may lead to a part, so parts are also found by name. */
+static void follow_parts(struct walk *walk, const struct symbol *symbol)
 {
-	size_t length = strlen(symbol->name);
+	struct extents *extents = walk->planner->extents;
+	AUTO_FREE char *prefix = xasprintf("%s.", symbol->name);
+	size_t length = strlen(prefix);
 
-	vec_for(part, &walk->planner->extents->cold_parts) {
-		const struct symbol *cold = *part;
+	for (size_t i =
+		     vec_lower_bound(other, &extents->suffixed, strcmp((*other)->name, prefix) < 0);
+	     i < extents->suffixed.count; i++) {
+		const struct symbol *part = extents->suffixed.items[i];
 		bool same_file =
-			!symbol->source || !cold->source || !strcmp(symbol->source, cold->source);
+			!symbol->source || !part->source || !strcmp(symbol->source, part->source);
 
-		if (!strncmp(cold->name, symbol->name, length) &&
-		    !strncmp(cold->name + length, ".cold", 5) && same_file)
-			follow(walk, cold->address);
+		if (strncmp(part->name, prefix, length) != 0)
+			break;
+		if (part->parent_length + 1 == length && same_file &&
+		    code_role_at(extents, part->address) == ROLE_PART)
+			follow(walk, part->address);
 	}
 }
 
@@ -230,7 +239,7 @@ static void walk_region(struct walk *walk, struct visit visit)
 {
 	const struct extent *extent = visit.extent;
 	const struct region *region = extent->region;
-	bool whole = visit.whole || extent_is_cold(extent);
+	bool whole = visit.whole || extent_is_part(walk->planner->extents, extent);
 
 	vec_for(edge, &region->edges) {
 		if (edge->live || whole)
@@ -238,8 +247,8 @@ static void walk_region(struct walk *walk, struct visit visit)
 	}
 	if (region->falls_through)
 		follow_fall_through(walk, extent);
-	if (region->has_switch && extent->symbol)
-		follow_cold_parts(walk, extent->symbol);
+	if (extent->symbol)
+		follow_parts(walk, extent->symbol);
 }
 
 static int compare_sites(const void *a, const void *b)
@@ -404,6 +413,7 @@ void plan_function(struct planner *planner, __u64 address, bool goroutine, struc
 	target->error = xstrdup(entry_choose(image, walk.own, address, &walk.entry));
 	if (target->error)
 		return;
+	plan->not_called = code_role_at(planner->extents, address) != ROLE_FUNCTION;
 	plan->entry = image_offset(image, walk.entry.insn.address);
 	plan->skipped = walk.entry.skipped;
 	plan->entry_class = walk.entry.insn.insn_class;

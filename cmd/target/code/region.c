@@ -7,6 +7,7 @@
 struct step {
 	struct insn insn;
 	bool reached; /* from the start, by direct branches alone */
+	bool has_frame;
 };
 
 struct sweep {
@@ -109,18 +110,26 @@ static struct step *step_at(const struct sweep *sweep, __u64 address)
 
 static void mark_reached(struct sweep *sweep)
 {
+	struct path {
+		__u64 address;
+		bool has_frame;
+	};
+	VEC(struct path) pending = { 0 };
 
-	VEC(__u64) pending = { 0 };
-
-	*vec_push(&pending) = sweep->extent->start;
+	vec_push(&pending)->address = sweep->extent->start;
 	while (pending.count) {
-		struct step *step = step_at(sweep, pending.items[--pending.count]);
+		struct path path = pending.items[--pending.count];
+		struct step *step = step_at(sweep, path.address);
 
 		for (; step && step < sweep->steps.items + sweep->steps.count && !step->reached;
 		     step++) {
+			if (step->insn.stack_change)
+				path.has_frame = step->insn.stack_change == STACK_GROWS;
 			step->reached = true;
+			step->has_frame = path.has_frame;
 			if (is_direct(&step->insn) && is_inside(sweep, step->insn.target))
-				*vec_push(&pending) = step->insn.target;
+				*vec_push(&pending) =
+					(struct path){ step->insn.target, path.has_frame };
 			if (!continues(&step->insn))
 				break;
 		}
@@ -233,6 +242,7 @@ static void collect_edges(struct sweep *sweep)
 			.insn_class = insn->insn_class,
 			.refused = insn->refused,
 			.live = step->reached || sweep->has_hidden_entries,
+			.has_frame = step->has_frame,
 		};
 	}
 }

@@ -12,6 +12,7 @@ struct edge {
 	enum insn_class insn_class;
 	bool refused;
 	bool live; /* it can run in a call that enters at the start */
+	bool has_frame; /* the code before it has made room on the stack, and given none back */
 };
 
 struct region {

@@ -5,10 +5,10 @@
 
 #include "target/elf/image.h"
 
-#define MOST_REGISTERS 256
-#define MOST_STATES 64
+#define MAX_REGISTERS 256
+#define MAX_STATES 64
 /* A CIE is read again for each of its records. Compilers write under 20 bytes. */
-#define MOST_INITIAL_BYTES 256
+#define MAX_INITIAL_BYTES 256
 /* The commonest instructions are in the top two bits, and have an operand in the rest. */
 #define PACKED_OPCODE 0xc0
 
@@ -125,7 +125,7 @@ static bool take_operands(struct reader *reader, const char *kinds)
 		bool fits =
 			*kinds <= '9' ? skip(reader, *kinds - '0') : take_leb128(reader, &number);
 
-		if (!fits || (*kinds == 'r' && number >= MOST_REGISTERS) ||
+		if (!fits || (*kinds == 'r' && number >= MAX_REGISTERS) ||
 		    (*kinds == 'b' && !skip(reader, number)))
 			return false;
 	}
@@ -141,7 +141,7 @@ static bool instructions_are_bounded(struct reader reader)
 		if (opcode & PACKED_OPCODE)
 			kinds = (opcode & PACKED_OPCODE) == DW_CFA_offset ? "n" : "";
 		states += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
-		if (!kinds || states > MOST_STATES || !take_operands(&reader, kinds))
+		if (!kinds || states > MAX_STATES || !take_operands(&reader, kinds))
 			return false;
 	}
 	return true;
@@ -155,7 +155,7 @@ static bool fde_is_bounded(const Dwarf_FDE *fde, const Dwarf_CIE *cie)
 	bool has_data = cie->augmentation[0] == 'z';
 	size_t address_size = has_data ? encoded_size(cfi_range_encoding(cie)) : sizeof(__u64);
 
-	return initial.end - initial.at <= MOST_INITIAL_BYTES && address_size &&
+	return initial.end - initial.at <= MAX_INITIAL_BYTES && address_size &&
 	       (has_data || !cie->augmentation[0]) && skip(&reader, 2 * address_size) &&
 	       take_operands(&reader, has_data ? "b" : "") && instructions_are_bounded(initial) &&
 	       instructions_are_bounded(reader);

@@ -106,6 +106,11 @@ static const char *rust_hash(const struct symbol *symbol)
 	return tail + 3;
 }
 
+bool generics_is_rust(const struct symbol *symbol)
+{
+	return rust_hash(symbol) || (symbol->bare && symbol->name[1] == 'R');
+}
+
 static const char *shown_name(const struct symbol *symbol)
 {
 	return symbol->demangled ?: symbol->name;
@@ -153,7 +158,8 @@ void generics_name_instances(struct symbols *symbols, bool is_go)
 	VEC(struct symbol *) all = { 0 };
 
 	vec_for(symbol, symbols) {
-		if (!symbol->cold && (rust_hash(symbol) || (is_go && strchr(symbol->name, '['))))
+		if (!symbol->named_as_part &&
+		    (rust_hash(symbol) || (is_go && strchr(symbol->name, '['))))
 			*vec_push(&all) = symbol;
 	}
 	if (all.count)

@@ -12,3 +12,5 @@ char *generics_plain_name(const char *name, bool is_go);
 
 /* Sets `instance` in the symbols of instances that would have one name. Needs names_prepare(). */
 void generics_name_instances(struct symbols *symbols, bool is_go);
+/* Whether its name is mangled in either of Rust's ways. */
+bool generics_is_rust(const struct symbol *symbol);

@@ -33,6 +33,9 @@ struct image {
 	bool fixed_address;
 	bool patches_code; /* it has text relocations */
 	bool debug_file_sought;
+	Dwarf *dwarf; /* see debug_info.h */
+	bool dwarf_sought;
+	bool lacks_split_unit;
 	char *build_id; /* hexadecimal, or NULL */
 	VEC(GElf_Phdr) segments; /* the loaded ones, which all lie within the file */
 	VEC(struct code) stubs; /* the PLT sections */

@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 
+#include "target/elf/debug_info.h"
 #include "target/elf/dies.h"
 
 /* This much debug information takes about 0.2 s to read, which is what a note is worth. */
@@ -91,16 +92,10 @@ static bool holds_any(Dwarf_Die *unit, const __u64 *addresses, size_t count)
 /* The size of the debug information, or 0 if it is not worth opening. */
 static size_t info_size(struct image *image)
 {
-	Elf *elf = NULL;
 	GElf_Shdr header;
+	Elf_Scn *section = image_section(debug_info_elf(image), ".debug_info", &header);
 	GElf_Chdr packed;
-	GElf_Addr address;
-	Elf_Scn *section;
-	GElf_Sym symbol;
 
-	/* The symbols come from the debug file, if there is one. */
-	dwfl_module_getsym_info(image->module, 1, &symbol, &address, NULL, &elf, NULL);
-	section = image_section(elf ?: image->elf, ".debug_info", &header);
 	if (!section)
 		return 1; /* libdwfl may yet find some */
 	if (!(header.sh_flags & SHF_COMPRESSED))
@@ -126,29 +121,39 @@ static int compare_addresses(const void *a, const void *b)
 	return COMPARE(left->address, right->address);
 }
 
+static size_t unit_size(Dwarf_Die *unit)
+{
+	Dwarf_Off start = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
+	Dwarf_Off next = start;
+
+	dwarf_nextcu(dwarf_cu_getdwarf(unit->cu), start, &next, NULL, NULL, NULL, NULL);
+	return next - start;
+}
+
 void inlined_read(struct image *image, const __u64 *addresses, size_t count,
 		  struct inlined *inlined)
 {
+	static const char loss[] = "inlined calls get no note";
 	size_t size = info_size(image);
-	Dwarf_Addr bias = 0;
-	Dwarf *dwarf = size ? dwfl_module_getdwarf(image->module, &bias) : NULL;
-	size_t header_size;
-	Dwarf_Off next;
+	Dwarf *dwarf = size ? debug_info_open(image, loss) : NULL;
 	size_t read = 0;
 
 	*inlined = (struct inlined){ 0 };
-	if (!dwarf || bias)
-		return;
-	for (Dwarf_Off at = 0; read < READ_MAX_BYTES &&
-			       !dwarf_nextcu(dwarf, at, &next, &header_size, NULL, NULL, NULL);
-	     at = next) {
-		Dwarf_Die unit;
+	/* The size leaves out split units, so those that hold the addresses go first. */
+	for (int others = 0; dwarf && others <= (size <= READ_MAX_BYTES); others++) {
+		Dwarf_Die skeleton;
 
-		if (!dwarf_offdie(dwarf, at + header_size, &unit) ||
-		    (size > READ_MAX_BYTES && !holds_any(&unit, addresses, count)))
-			continue;
-		read_unit(inlined, &unit);
-		read += next - at;
+		for (Dwarf_CU *at = NULL;
+		     read < READ_MAX_BYTES &&
+		     !dwarf_get_units(dwarf, at, &at, NULL, NULL, &skeleton, NULL);) {
+			struct debug_unit unit;
+
+			if (!skeleton.cu || holds_any(&skeleton, addresses, count) == others)
+				continue;
+			unit = debug_info_unit(image, &skeleton, loss);
+			read_unit(inlined, &unit.tree);
+			read += unit_size(&unit.tree);
+		}
 	}
 	vec_sort(&inlined->copies, compare_functions);
 	vec_sort(&inlined->bodies, compare_addresses);

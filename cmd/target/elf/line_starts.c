@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "target/elf/debug_info.h"
 #include "target/elf/scopes.h"
 
 /* The code of one line is followed for this many instructions. */
-#define LONGEST_WALK 1024
+#define WALK_MAX_INSNS 1024
+#define LOSS "a span may miss places of its lines"
 
 struct search {
 	struct image *image;
@@ -17,6 +19,7 @@ struct search {
 	struct line_starts *starts;
 	/* The compilation unit that is being searched. */
 	Dwarf_Die *unit;
+	Dwarf_Die tree; /* its functions; read once it is known to have the line */
 	Dwarf_Lines *rows;
 	size_t row_count;
 	struct line_starts found;
@@ -52,9 +55,9 @@ static bool is_wanted(const struct search *search, const char *path, __u64 line)
 }
 
 /* Leaves out the inlined functions that the line calls, and returns whether there were any. */
-static bool find_scopes_of_line(const struct search *search, __u64 address, struct scopes *scopes)
+static bool find_scopes_of_line(struct search *search, __u64 address, struct scopes *scopes)
 {
-	scopes_find(search->unit, address, scopes);
+	scopes_find(&search->tree, address, scopes);
 	for (size_t i = 1; i < scopes->count; i++) {
 		Dwarf_Word line = 0;
 		const char *path = scopes_call_site(search->unit, &scopes->functions[i], &line);
@@ -126,13 +129,15 @@ static void examine_row(struct search *search, Dwarf_Line *row)
 	    !path_ends_with(search->path, path_tail(path)))
 		search->other_path = path;
 	search->is_assembly |= !strcasecmp(strrchr(path, '.') ?: "", ".s");
+	search->tree = debug_info_unit(search->image, search->unit, LOSS).tree;
 	find_scopes_of_line(search, address, &scopes);
 	*vec_push(&search->found) = (struct line_start){
 		.address = address,
-		.copy = scopes.count ? dwarf_dieoffset(&scopes.functions[scopes.count - 1])
-				     : dwarf_dieoffset(search->unit),
+		/* The offsets of each split unit start again. */
+		.copy = dwarf_dieoffset(search->unit) << 32 |
+			(scopes.count ? dwarf_cuoffset(&scopes.functions[scopes.count - 1]) : 0),
 		.column = column,
-		.is_optimized = is_optimized(search->unit, &scopes),
+		.is_optimized = is_optimized(&search->tree, &scopes),
 	};
 }
 
@@ -201,7 +206,7 @@ static bool pass_statements(struct search *search, const struct line_start *from
  */
 static void mark_followers(struct search *search, const struct line_start *from)
 {
-	__u64 reached[LONGEST_WALK] = { from->address };
+	__u64 reached[WALK_MAX_INSNS] = { from->address };
 	size_t count = 1;
 
 	for (size_t i = 0; i < count; i++) {
@@ -219,7 +224,7 @@ static void mark_followers(struct search *search, const struct line_start *from)
 
 			while (known < count && reached[known] != next[way])
 				known++;
-			if (next[way] && known == count && count < LONGEST_WALK)
+			if (next[way] && known == count && count < WALK_MAX_INSNS)
 				reached[count++] = next[way];
 		}
 	}
@@ -284,8 +289,9 @@ int line_starts_find(struct image *image, const char *file, int line, struct lin
 
 	while (!strncmp(search.file, "./", 2))
 		search.file += 2;
-	while ((search.unit = dwfl_module_nextcu(image->module, search.unit, &bias))) {
-		if (bias || dwarf_getsrclines(search.unit, &search.rows, &search.row_count))
+	while (debug_info_open(image, LOSS) &&
+	       (search.unit = dwfl_module_nextcu(image->module, search.unit, &bias))) {
+		if (dwarf_getsrclines(search.unit, &search.rows, &search.row_count))
 			continue;
 		search.has_lines |= search.row_count != 0;
 		search_unit(&search);

@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 
+#include "target/elf/debug_info.h"
 #include "target/elf/demangler.h"
 #include "target/elf/scopes.h"
 
@@ -11,23 +12,6 @@ static const char *location_of(struct names *names, const char *path, __u64 line
 	AUTO_FREE char *text = path && line ? xasprintf("%s:%llu", basename(path), line) : NULL;
 
 	return text ? names_intern(names, text) : NULL;
-}
-
-/* clang writes no table of the units' addresses, which is all that libdw 0.188 looks at. */
-static bool find_unit(struct image *image, __u64 address, Dwarf_Die *unit)
-{
-	Dwarf_Addr bias = 0;
-	Dwarf *dwarf = dwfl_module_getdwarf(image->module, &bias);
-
-	if (!dwarf || bias)
-		return false;
-	if (dwarf_addrdie(dwarf, address, unit))
-		return true;
-	for (Dwarf_CU *at = NULL; !dwarf_get_units(dwarf, at, &at, NULL, NULL, unit, NULL);) {
-		if (unit->cu && dwarf_haspc(unit, address) > 0)
-			return true;
-	}
-	return false;
 }
 
 /* With its namespace and class, where the compiler has recorded those. */
@@ -49,19 +33,22 @@ void lines_add_frames(struct image *image, __u64 address, const char *function, 
 	struct scopes scopes = {};
 	const char *source = NULL;
 	Dwarf_Line *row;
-	Dwarf_Die unit;
+	struct debug_unit unit;
 	int line = 0;
 
-	if (find_unit(image, address, &unit)) {
-		row = dwarf_getsrc_die(&unit, address);
+	/* Without the tree, the line of an inlined function would pass for one of its caller. */
+	if (debug_info_unit_at(image, address, "its frames have no lines or inlined functions",
+			       &unit) &&
+	    !unit.lacks_tree) {
+		row = dwarf_getsrc_die(&unit.skeleton, address);
 		if (row && !dwarf_lineno(row, &line))
 			source = location_of(names, dwarf_linesrc(row, NULL, NULL), line);
-		scopes_find(&unit, address, &scopes);
+		scopes_find(&unit.tree, address, &scopes);
 	}
 	while (scopes.count > 1) {
 		Dwarf_Die *inlined = &scopes.functions[--scopes.count];
 		Dwarf_Word call_line = 0;
-		const char *path = scopes_call_site(&unit, inlined, &call_line);
+		const char *path = scopes_call_site(&unit.skeleton, inlined, &call_line);
 
 		*vec_push(frames) =
 			(struct stack_frame){ inlined_name(names, inlined), source, false };

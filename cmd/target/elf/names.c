@@ -95,6 +95,22 @@ int names_compare_aliases(const struct symbol *left, const struct symbol *right)
 									  COMPARE(left, right);
 }
 
+static const char *source_name(const struct symbol *symbol)
+{
+	return symbol->instance ?: symbol->demangled_stem ?: symbol->demangled ?: symbol->stem ?: symbol->name;
+}
+
+bool names_are_one_function(const struct symbol *symbol, const struct symbol *other)
+{
+	const char *name = source_name(symbol);
+
+	/* A library calls its own functions by reserved names, such as __libc_malloc. */
+	if (*other->name == '_' && !other->demangled &&
+	    strstr(other->name, name + strspn(name, "_")))
+		return true;
+	return other->old_version || other->ifunc || !strcmp(name, source_name(other));
+}
+
 const char *names_nearest(const struct symbols *symbols, const char *word)
 {
 	struct text_hint hint = { .word = word };

@@ -28,3 +28,5 @@ int names_compare_aliases(const struct symbol *left, const struct symbol *right)
 const struct symbol *names_best_at(const struct symbols *symbols, __u64 address);
 /* The name that `word` was probably meant to be, or NULL. */
 const char *names_nearest(const struct symbols *symbols, const char *word);
+/* Whether `other`, at the address of `symbol`, is plainly no second function of the source. */
+bool names_are_one_function(const struct symbol *symbol, const struct symbol *other);

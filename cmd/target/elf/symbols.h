@@ -11,10 +11,11 @@ struct symbol {
 	__u64 address; /* always in executable code */
 	__u64 size; /* 0 if unknown */
 	unsigned int stem_length; /* of the name, less a suffix such as ".isra.0" or ".cold" */
+	unsigned int parent_length; /* of the name, less a last ".word" or ".word.N"; or 0 */
 	bool old_version; /* not the version that a new link would choose */
 	bool local;
 	bool ifunc; /* the address is that of the resolver */
-	bool cold; /* a part of the function that its name starts with */
+	bool named_as_part; /* of a function, as "f.cold" is; parts.h knows of others */
 	bool goroutine;
 	bool is_go_assembly;
 

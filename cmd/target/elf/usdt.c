@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/elf/usdt.h"
 
+#include <ctype.h>
+
+#include "base/text.h"
+
 #define NOTE_OWNER "stapsdt"
 #define NOTE_TYPE 3
 
@@ -90,4 +94,64 @@ __u64 usdt_semaphore_offset(const struct image *image, const struct usdt_note *n
 			return offset;
 	}
 	return 0;
+}
+
+/* The address of the variable, or 0 if there is none, or several that the source could mean. */
+static __u64 find_variable(const struct image *image, const char *wanted, const char *source)
+{
+	int count = dwfl_module_getsymtab(image->module);
+	const char *file = "";
+	__u64 found = 0;
+	int best = 0;
+
+	for (int i = 1; i < count; i++) {
+		GElf_Addr address;
+		GElf_Sym entry;
+		const char *name = dwfl_module_getsym_info(image->module, i, &entry, &address, NULL,
+							   NULL, NULL);
+		int rank = 1;
+
+		if (name && GELF_ST_TYPE(entry.st_info) == STT_FILE)
+			file = name;
+		if (!name || GELF_ST_TYPE(entry.st_info) > STT_FUNC || !entry.st_shndx ||
+		    strncmp(name, wanted, strlen(wanted)) != 0 ||
+		    !strchr("@", name[strlen(wanted)]))
+			continue;
+		/* A file's own variable hides a global one, and it cannot mean another file's. */
+		if (source && GELF_ST_BIND(entry.st_info) != STB_LOCAL)
+			rank = 2;
+		else if (source && !strcmp(basename(file), basename(source)))
+			rank = 3;
+		if (rank >= best)
+			found = rank > best || found == address ? address : 0;
+		best = rank > best ? rank : best;
+	}
+	return found;
+}
+
+char *usdt_resolve_symbols(const struct image *image, const struct usdt_note *note,
+			   const char *source)
+{
+	char *resolved = xstrdup("");
+
+	for (const char *at = note->operands; *at;) {
+		size_t length = 0;
+		AUTO_FREE char *word = NULL;
+		AUTO_FREE char *number = NULL;
+		bool may_be_symbol;
+		__u64 address;
+
+		while (isalnum((unsigned char)at[length]) || at[length] == '_' || at[length] == '.')
+			length++;
+		word = xcheck(strndup(at, length ?: 1));
+		/* Registers are words too: after "%" on x86-64, and anywhere but after ":lo12:" on
+		 * arm64. */
+		may_be_symbol = length && !isdigit((unsigned char)*at) && at > note->operands &&
+				(image->is_x86 ? at[-1] != '%' : at[-1] == ':');
+		address = may_be_symbol ? find_variable(image, word, source) : 0;
+		number = address ? xasprintf("%llu", address) : NULL;
+		text_append(&resolved, "", number ?: word);
+		at += length ?: 1;
+	}
+	return resolved;
 }

@@ -25,3 +25,9 @@ void usdt_read(const struct image *image, struct usdt_notes *notes);
 void usdt_notes_clear(struct usdt_notes *notes);
 /* The file offset of the semaphore, or 0 if it is no writable and aligned part of the file. */
 __u64 usdt_semaphore_offset(const struct image *image, const struct usdt_note *note);
+/*
+ * The note's operands, with the address in place of each symbol that names one variable. `source`
+ * is the file that has the probe, which tells static variables of one name apart; or NULL.
+ */
+char *usdt_resolve_symbols(const struct image *image, const struct usdt_note *note,
+			   const char *source);

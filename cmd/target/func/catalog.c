@@ -5,11 +5,11 @@
 
 #include "base/text.h"
 #include "cli/value.h"
+#include "target/code/parts.h"
 #include "target/elf/generics.h"
 #include "target/elf/ifunc.h"
 #include "target/elf/inlined.h"
 #include "target/elf/names.h"
-#include "target/elf/unwind_rules.h"
 
 int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
 {
@@ -59,10 +59,16 @@ static void pick_implementations(struct catalog *catalog, struct pick pick)
 	vec_free(&found);
 }
 
+static bool is_part(struct catalog *catalog, const struct symbol *symbol)
+{
+	return symbol->named_as_part ||
+	       code_role_at(&catalog->extents, symbol->address) == ROLE_PART;
+}
+
 /* How closely a symbol fits an exact name. Only the closest are shown when they never ran. */
 static int closeness(const struct symbol *symbol, const struct name_pattern *pattern)
 {
-	enum name_match match = symbol->cold ? MATCH_NONE : names_match(symbol, pattern);
+	enum name_match match = names_match(symbol, pattern);
 
 	return match == MATCH_NONE ? 0 : 2 * (int)match + !symbol->old_version;
 }
@@ -76,8 +82,9 @@ static bool pick_matches(struct catalog *catalog, const struct name_pattern *pat
 	vec_for(symbol, &catalog->symbols) {
 		int fit = closeness(symbol, pattern);
 
-		if (fit)
-			*vec_push(&matches) = symbol;
+		if (!fit || is_part(catalog, symbol))
+			continue;
+		*vec_push(&matches) = symbol;
 		if (fit > closest)
 			closest = fit;
 	}
@@ -108,10 +115,11 @@ static char *check_address(struct catalog *catalog, __u64 address)
 {
 	const struct extent *extent = extents_find(&catalog->extents, address);
 	const struct symbol *symbol = symbols_at(&catalog->symbols, address);
-	struct unwind_rules rules;
+	static const char part[] =
+		"the code there is never called, but is a part of another function";
 
-	if (symbol && !symbol->cold)
-		return NULL;
+	if (symbol)
+		return is_part(catalog, symbol) ? xstrdup(part) : NULL;
 	if (!image_code(catalog->image, address).size)
 		return xstrdup(
 			"the file has no code there; give an address as objdump -d shows it");
@@ -119,14 +127,7 @@ static char *check_address(struct catalog *catalog, __u64 address)
 		return xstrdup("neither a symbol nor an unwind record says that one begins there");
 	if (extent->start != address)
 		return xasprintf("that is inside the function at %#llx", extent->start);
-	/*
-	 * The rarely run part of a function has a record of its own, and no return address on top.
-	 */
-	if (symbol || !unwind_rules_at(catalog->image, address, &rules) ||
-	    rules.cfa.base != REGISTER_STACK || rules.cfa.offset != PUSHED_BY_CALL ||
-	    rules.is_outermost)
-		return xstrdup("the code there is never called, but is a part of another function");
-	return NULL;
+	return code_role_at(&catalog->extents, address) == ROLE_FUNCTION ? NULL : xstrdup(part);
 }
 
 static bool pick_address(struct catalog *catalog, __u64 address, size_t selector)
@@ -146,7 +147,7 @@ static bool pick_address(struct catalog *catalog, __u64 address, size_t selector
 }
 
 /* Why a name that is in the symbol table was not picked, or NULL. */
-static char *explain_near_miss(const struct catalog *catalog, const struct name_pattern *pattern)
+static char *explain_near_miss(struct catalog *catalog, const struct name_pattern *pattern)
 {
 	struct name_pattern any_version = *pattern;
 
@@ -154,9 +155,10 @@ static char *explain_near_miss(const struct catalog *catalog, const struct name_
 	vec_for(symbol, &catalog->symbols) {
 		if (names_match(symbol, &any_version) != MATCH_WHOLE)
 			continue;
-		if (symbol->cold)
+		if (is_part(catalog, symbol))
 			return xasprintf("%s is never called, but is a part of %s", symbol->name,
-					 symbol->bare ?: symbol->stem);
+					 symbol->stem ? symbol->bare ?: symbol->stem
+						      : "another function");
 		if (symbol->version)
 			return xasprintf("did you mean '%s@%s'?", symbol->name, symbol->version);
 		return xasprintf("%s has no version", symbol->name);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "target/func/catalog.h"
+#include "target/elf/generics.h"
 #include "target/elf/inlined.h"
 #include "target/elf/names.h"
 #include "target/code/plan.h"
@@ -11,6 +12,8 @@
 #include "target/func/selector.h"
 #include "target/func/span.h"
 #include "target/code/arg_places.h"
+
+#define MAX_ALIASES_NAMED 3
 
 struct resolver {
 	const struct func_query *query;
@@ -105,14 +108,31 @@ static struct target *add_target(const struct catalog *catalog, const struct pic
 	return target;
 }
 
-/* Tells whoever named a function exactly why it has no row of its own. */
-static void note_alias(struct target *target, const struct pick *alias)
+static void note_alias(struct target *target, const struct symbol *alias)
 {
-	AUTO_FREE char *name = names_display(alias->symbol);
+	AUTO_FREE char *name = names_display(alias);
 
-	if (alias->named && strcmp(name, target->name) != 0)
+	if (strcmp(name, target->name) != 0)
 		notes_add(&target->notes, NOTE_ALIAS, "%s is the same code, and is counted here",
 			  name);
+}
+
+/* A linker folds functions that have the same code into one, which keeps all their symbols. */
+static void note_folded(const struct symbols *symbols, const struct pick *pick,
+			struct target *target)
+{
+	const struct symbol *other =
+		pick->symbol->ifunc ? NULL : symbols_at(symbols, pick->address);
+	size_t count = 0;
+
+	for (; other && other < symbols->items + symbols->count && other->address == pick->address;
+	     other++) {
+		if (!names_are_one_function(pick->symbol, other) && ++count <= MAX_ALIASES_NAMED)
+			note_alias(target, other);
+	}
+	if (count > MAX_ALIASES_NAMED)
+		notes_add(&target->notes, NOTE_ALIAS,
+			  "in all, %zu other names are the same code, and are counted here", count);
 }
 
 static void note_inlining(struct target *target, size_t copies)
@@ -148,27 +168,39 @@ static void order_targets(struct targets *targets, size_t first)
 	}
 }
 
-static void place_args(const struct symbol *symbol, const struct arg_specs *specs,
+static enum convention convention_of(const struct image *image, const struct symbol *symbol)
+{
+	if (image->binary->is_go && strstr(symbol->name, ".abi0"))
+		return CONVENTION_GO_STACK;
+	if (symbol->goroutine || symbol->is_go_assembly)
+		return CONVENTION_GO;
+	return generics_is_rust(symbol) ? CONVENTION_RUST : CONVENTION_C;
+}
+
+static void place_args(struct image *image, const struct pick *pick, const struct arg_specs *specs,
 		       struct target *target)
 {
+	const char *name = pick->symbol->name;
+	enum convention convention = convention_of(image, pick->symbol);
+	bool is_go = convention == CONVENTION_GO || convention == CONVENTION_GO_STACK;
 	struct func_plan *plan = target->detail;
-	enum convention convention = symbol->goroutine ? CONVENTION_GO : CONVENTION_C;
+	struct prototype prototype = {};
+	const char *why =
+		"the function has none such, or it is a string whose length is on the stack";
+	bool is_clone =
+		strstr(name, ".isra") || strstr(name, ".constprop") || strstr(name, ".part");
 
-	if (plan->binary->is_go && strstr(symbol->name, ".abi0"))
-		convention = CONVENTION_GO_STACK;
-	else if (symbol->is_go_assembly)
-		convention = CONVENTION_GO;
-	plan->places = arg_places_of_function(convention, specs);
-	arg_places_note_missing(&plan->places, specs, "Go passes it on the stack", &target->notes);
+	if (specs->count && !is_go)
+		prototype = prototype_read(image, pick->address);
+	plan->places = arg_places_of_function(convention, &prototype, specs);
 	/* Such a copy lacks the arguments that are constant or unused, or has them in parts. */
-	if (specs->count && (strstr(symbol->name, ".isra") || strstr(symbol->name, ".constprop") ||
-			     strstr(symbol->name, ".part"))) {
+	if (is_clone)
 		memset(plan->places.args, 0, sizeof(plan->places.args));
-		arg_places_note_missing(
-			&plan->places, specs,
-			"the compiler has given this copy of the function other arguments",
-			&target->notes);
-	}
+	if (is_clone || prototype.first_lost)
+		why = "the compiler has given this copy of the function other arguments";
+	else if (is_go)
+		why = "Go passes it on the stack";
+	arg_places_note_missing(&plan->places, specs, why, &target->notes);
 }
 
 static void add_targets(struct catalog *catalog, const struct func_query *query,
@@ -188,12 +220,14 @@ static void add_targets(struct catalog *catalog, const struct func_query *query,
 	inlined_read(catalog->image, addresses, catalog->picks.count, &inlined);
 	vec_for(pick, &catalog->picks) {
 		if (target && pick->address == pick[-1].address) {
-			note_alias(target, pick);
+			if (pick->named)
+				note_alias(target, pick->symbol);
 			continue;
 		}
 		target = add_target(catalog, pick, targets);
 		plan_function(&planner, pick->address, pick->symbol->goroutine, target);
-		place_args(pick->symbol, &query->args, target);
+		place_args(catalog->image, pick, &query->args, target);
+		note_folded(&catalog->symbols, pick, target);
 		note_inlining(target, inlined_copies(&inlined, pick->address));
 	}
 	order_targets(targets, first);

@@ -70,6 +70,8 @@ struct func_plan {
 	 * each call passes exactly once. It serves for counting alone. 0 if there is none.
 	 */
 	__u64 turnstile;
+	bool not_called; /* it may have no return address for the kernel's return probe to replace
+			  */
 	bool entry_calls; /* the probed instruction is a call */
 
 	/*

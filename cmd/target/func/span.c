@@ -10,6 +10,7 @@
 #include "target/code/entry.h"
 #include "target/code/plan.h"
 #include "target/code/region.h"
+#include "target/elf/debug_info.h"
 #include "target/elf/line_starts.h"
 #include "target/elf/usdt.h"
 #include "uprobe_abi.h"
@@ -17,7 +18,7 @@
 #define X86_NOP 0x90
 #define ARM64_NOP 0xd503201f
 /* A line of a function that is inlined all over a program. */
-#define MOST_POINTS 4096
+#define MAX_POINTS 4096
 
 /* One POINT of a span, while its places are found. */
 struct side {
@@ -103,6 +104,31 @@ static const char *check_usdt(struct catalog *catalog, const struct usdt_note *n
 	return NULL;
 }
 
+/* The source file that the code at that address was compiled from, or NULL. */
+static const char *source_at(struct catalog *catalog, __u64 address)
+{
+	const struct extent *extent = extents_find(&catalog->extents, address);
+	struct debug_unit unit;
+
+	if (extent && extent->symbol && extent->symbol->source)
+		return extent->symbol->source;
+	if (!debug_info_unit_at(catalog->image, address, "static variables may be null", &unit))
+		return NULL;
+	return dwarf_diename(&unit.tree);
+}
+
+/* This leaves the id alone: a variable that has a symbol is shared, and identifies no run. */
+static void place_operands(const struct side *side, const struct usdt_note *note,
+			   struct arg_places *places)
+{
+	AUTO_FREE char *operands = usdt_resolve_symbols(side->catalog->image, note,
+							source_at(side->catalog, note->address));
+	struct arg_places resolved = {};
+
+	arg_places_of_usdt(operands, note->address, side->specs, &resolved);
+	memcpy(places->args, resolved.args, sizeof(places->args));
+}
+
 /* Returns why the place cannot be probed, or NULL. */
 static const char *add_usdt_point(const struct side *side, const struct usdt_note *note)
 {
@@ -115,17 +141,18 @@ static const char *add_usdt_point(const struct side *side, const struct usdt_not
 	point->is_usdt = true;
 	point->semaphore = note->semaphore ? usdt_semaphore_offset(side->catalog->image, note) : 0;
 	point->place = SPAN_PLACE(side->plan->points.count, 0);
-	arg_places_of_usdt(note->operands, side->is_end ? &(struct arg_specs){} : side->specs,
-			   &point->places);
+	arg_places_of_usdt(note->operands, note->address, &(struct arg_specs){}, &point->places);
+	if (!side->is_end && side->specs->count)
+		place_operands(side, note, &point->places);
 	return NULL;
 }
 
 static void note_unreadable_operands(const struct side *side, const struct usdt_note *note)
 {
 	size_t count = usdt_count_operands(note->operands);
-	AUTO_FREE char *why =
-		xasprintf("%s has %zu, of which only integers in registers or behind them can be",
-			  side->text, count);
+	AUTO_FREE char *why = xasprintf(
+		"%s has %zu, of which only integers can be, and a variable only if the file has its symbol",
+		side->text, count);
 
 	if (!side->is_end)
 		arg_places_note_missing(
@@ -164,10 +191,10 @@ static int add_line(const struct side *side)
 
 	if (err)
 		return err;
-	if (starts.count > MOST_POINTS)
+	if (starts.count > MAX_POINTS)
 		return log_err(-E2BIG,
 			       "%s is in %zu places, and the limit is %d: name a line of a caller",
-			       side->text, starts.count, MOST_POINTS);
+			       side->text, starts.count, MAX_POINTS);
 	vec_for(start, &starts) {
 		bool is_part = start > starts.items && start->copy == start[-1].copy;
 		struct entry entry;

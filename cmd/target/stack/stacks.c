@@ -38,21 +38,31 @@ static struct cursor cursor_of(const struct user_stack *stack)
 	return cursor;
 }
 
+static bool load_word(const struct cursor *cursor, __u64 address, __u64 *value)
+{
+	const struct user_stack *stack = cursor->stack;
+	const struct stack_rest *rest = stack->rest;
+	__u64 at = address - cursor->bottom;
+
+	if (at <= stack->size && stack->size - at >= sizeof(*value)) {
+		memcpy(value, stack->bytes + at, sizeof(*value));
+		return true;
+	}
+	at = address - rest->address;
+	if (at >= sizeof(rest->pages) || at % sizeof(*value) ||
+	    !(rest->present >> at / STACK_PAGE_BYTES & 1))
+		return false;
+	memcpy(value, (const char *)rest->pages + at, sizeof(*value));
+	return true;
+}
+
 static bool apply(const struct cursor *cursor, const struct unwind_rule *rule, __u64 cfa,
 		  __u64 *value)
 {
-	__u64 at;
-
 	if (rule->base == RULE_UNKNOWN || (rule->base >= 0 && !(cursor->known >> rule->base & 1)))
 		return false;
 	*value = (rule->base == RULE_CFA ? cfa : cursor->registers[rule->base]) + rule->offset;
-	at = *value - cursor->bottom;
-	if (!rule->loads)
-		return true;
-	if (at > cursor->stack->size || cursor->stack->size - at < sizeof(*value))
-		return false;
-	memcpy(value, cursor->stack->bytes + at, sizeof(*value));
-	return true;
+	return !rule->loads || load_word(cursor, *value, value);
 }
 
 /* Moves to the caller. False if that takes more of the stack than was copied. */

@@ -8,8 +8,6 @@
 #include "host/ksyms.h"
 #include "target/stack/code_files.h"
 
-/* How much of a user stack is copied, and how many of its frames are followed. */
-#define STACK_COPY_BYTES (32U << 10)
 #define STACK_MOST_FRAMES 256
 
 /* Where the thread was when its registers were taken. */
@@ -26,6 +24,7 @@ struct user_stack {
 	const __u64 *registers; /* those of STACK_REGISTER_MASK, as perf orders them */
 	const char *bytes; /* from the stack pointer upwards */
 	size_t size;
+	const struct stack_rest *rest;
 };
 
 #ifdef __x86_64__

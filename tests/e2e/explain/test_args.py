@@ -4,11 +4,12 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
 from functions import one_line_error
-from rows import by_name, codes, entries, profile, trace
+from rows import by_name, codes, entries, note_text, profile, trace
 
 HOSTILE = 'a"b,\n\x1b[31m<&>�;'
 both = pytest.mark.on("host", "arm64-6.1")
@@ -54,7 +55,84 @@ def test_a_key_stays_text_in_every_format(m):
         "as it was": 2, None: 1, HOSTILE: 1, "x" * 510 + "...": 1}
     assert entries(row, "by_arg")["(unknown)"] == 1
     assert "\x1b" not in printed("text") + printed("markdown")
-    assert 'arg="a\\"b,\\n\x1b[31m<&>�;"' in printed("prometheus")
+    assert r'arg="a\"b,\n\\x1b[31m<&>�;"' in printed("prometheus")
+
+
+def build(m, source, flags=""):
+    m.put("app.c", "#define APART __attribute__((noipa))\n" + source)
+    m.sh(f"gcc -O2 {flags} app.c -o app")
+
+
+def test_no_format_passes_a_control_character(m):
+    text = "\x1b\x07\r\x7f\u009b\u202e\u200f"
+    build(m, "APART void takes(char *text) {}\n"
+             "int main(int count, char **words) { takes(words[1]); }")
+    m.put("text", text)
+    command = '-- ./app "$(cat text)"'
+    for form, words in [(form, "profile :takes by_arg") for form in ("prometheus", "markdown")] + [
+            (form, "trace :takes arg") for form in ("text", "csv", "perfetto", "json")]:
+        out = m.sh(f"bpfprof --format {form} uprobe {words} 1:str time {command}").out
+        assert not set(text) & set(out) and re.search("x1b|u001b", out), form
+    assert json.loads(out)["args"] == [text]
+
+
+def test_a_string_whose_page_is_absent_has_its_reason(m):
+    build(m, """#include <sys/mman.h>
+        APART void takes(char *text) {}
+        int main(int count, char **words) {
+            takes(count > 1 ? 0 : mmap(0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        }""")
+    result = m.sh("bpfprof -j uprobe trace :takes arg 1:str -- ./app")
+    assert json.loads(result.out)["args"] == [None] and "not in memory" in result.err
+    assert "not in memory" not in m.sh("bpfprof uprobe trace :takes arg 1:str -- ./app null").err
+    [row] = profile(m, ":takes by_arg 1:str runs -- ./app")
+    assert "not in memory" in note_text(row, "unreadable_arg")
+
+
+def test_debug_information_gives_the_types(m):
+    build(m, """APART void takes(int a, double skipped, short b, unsigned c) {}
+        int main(void) { takes(-7, 0.5, -2, -1); }""", "-g")
+    [record] = trace(m, ":takes arg 1 arg 2 arg 3 arg 4 -- ./app")
+    assert record["args"] == [-7, -2, 2**32 - 1, None]
+
+
+def test_a_function_that_clang_took_an_argument_from(m):
+    m.put("app.c", """volatile int sink;
+        static __attribute__((noinline)) void takes(int unused, int used) { sink = used; }
+        int main(int count, char **words) { takes(count + 4, count); }""")
+    m.sh("clang -O2 -g app.c -o app")
+    [record] = trace(m, ":takes arg 1 -- ./app")
+    assert record["args"] in ([None], [5])
+
+
+@pytest.mark.parametrize("flags, name", [
+    ("", "app::greet"), ("-C symbol-mangling-version=v0", "app::greet"), ("-g", "exported")])
+def test_a_rust_string_has_a_length(m, flags, name):
+    m.put("app.rs", """fn greet(times: u64, name: &str) -> u64 { times + name.len() as u64 }
+        #[no_mangle] pub fn exported(times: u64, name: &str) -> u64 { greet(times, name) }
+        fn main() { exported(3, &String::from("first and the rest")[..5]); }""")
+    m.sh(f"rustc {flags} -C prefer-dynamic -C rpath app.rs")
+    [record] = trace(m, f"./app:{name} arg 1 arg 2:str -- ./app")
+    assert record["args"] == [3, "first"]
+
+
+@pytest.mark.parametrize("flags, operand", [("-fPIE -pie", "conf(%rip)"),
+                                            ("-fno-PIE -no-pie", "table(,%r")])
+def test_usdt_operands_that_name_a_symbol(m, flags, operand):
+    m.put("other.c", "static int depth = 99; int *other(void) { return &depth; }")
+    build(m, """#include <sys/sdt.h>
+        static volatile int depth;
+        struct { long first, second; } conf;
+        long table[4];
+        static APART void work(long i) {
+            STAP_PROBE3(app, begin, *(int *)&depth, conf.second, table[i]);
+            STAP_PROBE(app, end);
+        }
+        int main(void) { depth = -3; conf.second = 77; table[2] = 1234; work(2); }""",
+          f"{flags} other.c")
+    assert m.arch != "x86_64" or operand in m.sh("readelf -n app").out
+    [record] = trace(m, "span :%app:begin :%app:end arg 1 arg 2 arg 3 -- ./app")
+    assert record["args"] == [-3, 77, 1234]
 
 
 @both

@@ -56,6 +56,16 @@ def test_through_libc_a_signal_a_thread_a_large_frame_and_a_fork(m):
     assert in_order(child, ["slow_caller", "ways", "main"])
 
 
+@pytest.mark.parametrize("target", [
+    pytest.param(":leaf", marks=both),
+    pytest.param("func __do_sys_getppid", marks=pytest.mark.on("x86_64-6.12"))])
+def test_past_a_buffer_that_was_never_touched(m, target):
+    records = trace(m, f"{target} stack time -- big_frame")
+    untouched, touched = (callers(record) for record in records if record["comm"] == "big_frame")
+    assert untouched == touched and in_order(touched, ["has_buffer", "worker"])
+    assert "(truncated)" not in touched
+
+
 @pytest.mark.on("host", "arm64-6.12")
 def test_go(m):
     records = trace(m, ":main.takes stack time -- explained_go")

@@ -18,7 +18,7 @@ def test_a_second_name_for_one_function(m):
     row = probe("libelf_versions:original libelf_versions:synonym_of_it")
     (other,) = {"original", "synonym_of_it"} - {row["target"]["name"]}
     assert row["run_cnt"] == 200 and note_text(row, "alias").startswith(f"{other} ")
-    assert "alias" not in codes(probe("libelf_versions:synonym_of_it"))
+    assert "alias" in codes(probe("libelf_versions:synonym_of_it"))
 
 
 def test_a_comparison_by_a_counter_that_is_missing(m):
