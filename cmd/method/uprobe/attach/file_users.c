@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "target/func/process_files.h"
@@ -89,28 +90,47 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 	return USE_NONE;
 }
 
+/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER" */
+enum {
+	CALL_NUMBER,
+	CALL_OPENAT_FLAGS = 3,
+	CALL_ADDRESS = 8,
+	CALL_FIELDS
+};
+
+static bool read_system_call(pid_t tid, __u64 fields[static CALL_FIELDS])
+{
+	char line[256] = "running";
+	char *next = line;
+
+	for (int i = 0; !strcmp(line, "running"); i++) {
+		if (i)
+			usleep(SLEEP_POLL_US);
+		if (i == SLEEP_POLLS || file_read_line(line, sizeof(line), "/proc/%d/syscall", tid))
+			return false;
+	}
+	for (size_t i = 0; i < CALL_FIELDS; i++)
+		fields[i] = strtoull(next, &next, 0);
+	return true;
+}
+
 /* musl's loader is its C library too, so nothing tells its opens from a program's. */
-bool thread_is_in_loader(pid_t tid)
+enum file_use file_use_of_opener(pid_t tid)
 {
 	AUTO(mappings_clear) struct mappings mappings = {};
-	char line[256];
-	__u64 address;
+	__u64 call[CALL_FIELDS];
 
-	for (int i = 0; i < SLEEP_POLLS; i++) {
-		if (file_read_line(line, sizeof(line), "/proc/%d/syscall", tid))
-			return false;
-		if (strcmp(line, "running") != 0)
-			break;
-		usleep(SLEEP_POLL_US);
-	}
-	/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER" */
-	address = strtoull(strrchr(line, ' ') ?: "", NULL, 16);
+	if (!read_system_call(tid, call))
+		return USE_READS;
+	if (call[CALL_NUMBER] == SYS_openat && (call[CALL_OPENAT_FLAGS] & O_ACCMODE) == O_WRONLY)
+		return USE_NONE;
 	process_read_mappings(tid, &mappings);
 	vec_for(mapping, &mappings) {
-		if (address >= mapping->start && address < mapping->end)
-			return is_loader(mapping->path);
+		if (call[CALL_ADDRESS] >= mapping->start && call[CALL_ADDRESS] < mapping->end &&
+		    is_loader(mapping->path))
+			return USE_RUNS;
 	}
-	return false;
+	return USE_READS;
 }
 
 bool file_is_system_library(const struct binary *binary)

@@ -7,6 +7,7 @@
  */
 #include <errno.h>
 
+#include "base/clock.h"
 #include "host/caps.h"
 #include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/monitor_state.h"
@@ -129,16 +130,25 @@ static void update_members(struct monitor *monitor)
 
 static int tie(struct monitor *monitor)
 {
+	bool starts_follower = monitor->uprobes->config->child && !monitor->follower &&
+			       !monitor->search.is_on && !monitor->uprobes->is_first_attach;
+	struct probed_file *unprobed = NULL;
+	__u64 start_ns = clock_now_ns();
 	int err = 0;
 
 	links_begin_handover(&monitor->links, LINKS_EACH);
 	vec_for(file, &monitor->links.files) {
-		if (is_due(file, LINKS_EACH))
-			err = links_attach_file(&monitor->links, file, LINKS_EACH) ?: err;
+		if (!is_due(file, LINKS_EACH))
+			continue;
+		unprobed = file->status->linking ? unprobed : file;
+		err = links_attach_file(&monitor->links, file, LINKS_EACH) ?: err;
 	}
 	if (!monitor->root)
 		gather_runners(monitor);
 	children_follow(monitor);
+	/* No exec waits while the follower starts, and after a writer no other link is in place. */
+	if (unprobed && starts_follower)
+		unprobed->status->unprobed_ns += clock_now_ns() - start_ns;
 	/* Those that have been let in to run a file need their links before the untied one goes. */
 	hold_starts(monitor);
 	readers_take_events(monitor);

@@ -129,8 +129,12 @@ static void handle_event(struct opens *opens, const struct fanotify_event_metada
 		*vec_push(&opens->in_exec) = tid;
 		answer(opens, &fd);
 	} else {
+		enum file_use use = ends_exec(opens, tid) ? USE_RUNS : file_use_of_opener(tid);
+
 		enqueue(opens,
-			ends_exec(opens, tid) || thread_is_in_loader(tid) ? OPEN_START : OPEN_READ,
+			use == USE_RUNS ? OPEN_START
+			: use		? OPEN_READ
+					: OPEN_WRITE,
 			file, tid, fd);
 	}
 }

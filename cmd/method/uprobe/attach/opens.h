@@ -13,7 +13,8 @@
 #include "target/func/binary.h"
 
 enum open_kind {
-	OPEN_READ, /* or write; it waits for opens_allow() */
+	OPEN_READ, /* it waits for opens_allow() */
+	OPEN_WRITE, /* likewise, but it cannot map the file */
 	OPEN_START, /* by execve() or the dynamic loader; it waits under opens_hold_starts() */
 	OPEN_CLOSED,
 };

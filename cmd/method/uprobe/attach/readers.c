@@ -158,7 +158,7 @@ void readers_take_events(struct monitor *monitor)
 
 		if (!file->status->is_marked)
 			continue;
-		if (event->kind != OPEN_CLOSED)
+		if (event->kind == OPEN_READ || event->kind == OPEN_START)
 			on_open(monitor, file, event);
 		vec_for(reader, &file->readers) {
 			if (event->kind == OPEN_CLOSED && reader->opener == event->tid)
