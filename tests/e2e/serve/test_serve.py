@@ -15,7 +15,8 @@ from programs import make_veth, sysctl
 from rows import codes
 from uprobes import keeper_of
 
-CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
+CAPABILITIES = {"SYS_PTRACE": 19,
+                "DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
                 "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
 
 
