@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Whether a fatal signal, while probes go on or come off, leaves a breakpoint or a kernel message."""
+"""Whether a fatal signal while probes go on or off leaves a breakpoint or a kernel message."""
 
 import argparse
 import itertools

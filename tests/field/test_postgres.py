@@ -8,6 +8,7 @@ import pytest
 from jobs import Job, begin, until
 from rows import by_metric, callers, codes, counts, entries, profile, trace
 from software import Postgres, transactions
+from uprobes import links_of
 
 
 @pytest.fixture
@@ -27,6 +28,15 @@ def test_every_statement_of_short_lived_workers_counts(m, postgres):
     statements, rows = under_pgbench(m, postgres, ":pg_parse_query time", "-C -c 2 -t 100")
     assert statements == rows["time"]["run_cnt"] == rows["time"]["measured_cnt"] == 200
     assert not codes(rows["time"]) & {"late_attach", "missed_process"}
+
+
+def test_short_lived_workers_count_again_after_git_has_read_the_server(m, postgres):
+    job = begin(m, f"-j uprobe profile :pg_parse_query time pid {postgres.pid}")
+    program = f"/proc/{postgres.pid}/exe"
+    m.sh(f"git init -q; git cat-file blob $(git hash-object -w {program}) | cmp - {program}")
+    until(lambda: len(links_of(m, job.pid)) == 1)
+    statements = transactions(m.sh(f"{postgres.pgbench} -C -c 2 -t 100").out)
+    assert counts(job.finish()[0]) == (statements, 200, {})
 
 
 def test_cpu_time_stays_possible_beside_a_loop_that_starts_processes(m, postgres):

@@ -15,9 +15,8 @@ from programs import make_veth, sysctl
 from rows import codes
 from uprobes import keeper_of
 
-CAPABILITIES = {"SYS_PTRACE": 19,
-                "DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_ADMIN": 21,
-                "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
+CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "NET_ADMIN": 12, "SYS_PTRACE": 19,
+                "SYS_ADMIN": 21, "LEASE": 28, "SYSLOG": 34, "PERFMON": 38, "BPF": 39}
 
 
 @pytest.fixture
@@ -230,7 +229,7 @@ def test_it_keeps_only_the_capabilities_that_it_needs(m, prefix):
     assert permitted == mask("BPF", "PERFMON", "LEASE", "DAC_READ_SEARCH", "SYS_ADMIN",
                              "SYS_PTRACE")
     keeper = keeper_of(m, exporter.pid)
-    threads = m.sh(f"grep -h CapPrm /proc/{exporter.pid}/task/*/status /proc/{keeper}/task/*/status")
+    threads = m.sh(f"cd /proc; grep -h CapPrm {exporter.pid}/task/*/status {keeper}/task/*/status")
     assert len(threads.out.splitlines()) > 2 and len(set(threads.out.splitlines())) == 1
     assert m.sh("mapper fleet_app").out == "0\n"
     m.sh("echo 12 | ./fleet_app")

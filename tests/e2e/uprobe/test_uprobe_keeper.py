@@ -16,7 +16,8 @@ OVERLAY = """mkdir lower upper work merged; cp $FIXTURES/calls lower/app
 
 
 @pytest.mark.on("x86_64-6.12", "x86_64-6.1")
-@pytest.mark.parametrize("name, moment", [("SIGKILL", "on"), ("SIGKILL", "off"), ("SIGQUIT", "off")])
+@pytest.mark.parametrize("name, moment", [
+    ("SIGKILL", "on"), ("SIGKILL", "off"), ("SIGQUIT", "off")])
 def test_a_fatal_signal_leaves_no_breakpoint(m, name, moment):
     outcome = interrupt(m, signal.Signals[name], moment, affordable_probes(m))
     assert outcome.probes_left == 0, outcome

@@ -11,7 +11,8 @@ from uprobes import Puppet, links_of
 COPIES = """mkdir $1
     llvm-strip app -o $1/llvm-strip
     llvm-objcopy app $1/llvm-objcopy
-    git init -q $1/repo; git -C $1/repo cat-file blob $(git -C $1/repo hash-object -w $PWD/app) >$1/git
+    git init -q $1/repo
+    git -C $1/repo cat-file blob $(git -C $1/repo hash-object -w $PWD/app) >$1/git
     cp app $1/cp
     rsync app $1/rsync"""
 WITHOUT_FANOTIFY = "setpriv --bounding-set=-sys_admin --inh-caps=-all bpfprof"
@@ -65,7 +66,8 @@ def test_command_copies_its_own_program(m, setting):
 def test_a_library_is_loaded_with_probes_and_read_without(m, whose):
     m.sh("cp $FIXTURES/price.so lib.so")
     run = "LD_PRELOAD=./lib.so $FIXTURES/price"
-    [row] = profile(m, f"./lib.so:price_at_load time {whose} -- sh -c '{run}; mapper lib.so; {run}'")
+    script = f"{run}; mapper lib.so; {run}"
+    [row] = profile(m, f"./lib.so:price_at_load time {whose} -- sh -c '{script}'")
     assert m.read("out").split() == ["11", "0", "11"]
     assert counts(row) == (2, 2, {})
 
