@@ -14,6 +14,7 @@
 /* The kernel queues an event just before the thread goes to sleep. */
 #define SLEEP_POLLS 10000
 #define SLEEP_POLL_US 100
+#define CALL_LINE_SIZE 256
 
 static bool has_open(pid_t pid, const struct binary *binary)
 {
@@ -90,47 +91,49 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 	return USE_NONE;
 }
 
-/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER" */
-enum {
-	CALL_NUMBER,
-	CALL_OPENAT_FLAGS = 3,
-	CALL_ADDRESS = 8,
-	CALL_FIELDS
-};
-
-static bool read_system_call(pid_t tid, __u64 fields[static CALL_FIELDS])
+/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER", once the thread sleeps. */
+static bool read_system_call(pid_t tid, char line[static CALL_LINE_SIZE])
 {
-	char line[256] = "running";
-	char *next = line;
-
-	for (int i = 0; !strcmp(line, "running"); i++) {
-		if (i)
-			usleep(SLEEP_POLL_US);
-		if (i == SLEEP_POLLS || file_read_line(line, sizeof(line), "/proc/%d/syscall", tid))
+	for (int i = 0; i < SLEEP_POLLS; i++) {
+		if (file_read_line(line, CALL_LINE_SIZE, "/proc/%d/syscall", tid))
 			return false;
+		if (strcmp(line, "running") != 0)
+			return true;
+		usleep(SLEEP_POLL_US);
 	}
-	for (size_t i = 0; i < CALL_FIELDS; i++)
-		fields[i] = strtoull(next, &next, 0);
-	return true;
+	return false;
 }
 
 /* musl's loader is its C library too, so nothing tells its opens from a program's. */
-enum file_use file_use_of_opener(pid_t tid)
+bool thread_is_in_loader(pid_t tid)
 {
 	AUTO(mappings_clear) struct mappings mappings = {};
-	__u64 call[CALL_FIELDS];
+	char line[CALL_LINE_SIZE];
+	__u64 address;
 
-	if (!read_system_call(tid, call))
-		return USE_READS;
-	if (call[CALL_NUMBER] == SYS_openat && (call[CALL_OPENAT_FLAGS] & O_ACCMODE) == O_WRONLY)
-		return USE_NONE;
+	if (!read_system_call(tid, line))
+		return false;
+	address = strtoull(strrchr(line, ' ') ?: "", NULL, 16);
 	process_read_mappings(tid, &mappings);
 	vec_for(mapping, &mappings) {
-		if (call[CALL_ADDRESS] >= mapping->start && call[CALL_ADDRESS] < mapping->end &&
-		    is_loader(mapping->path))
-			return USE_RUNS;
+		if (address >= mapping->start && address < mapping->end)
+			return is_loader(mapping->path);
 	}
-	return USE_READS;
+	return false;
+}
+
+bool thread_opens_write_only(pid_t tid)
+{
+	char line[CALL_LINE_SIZE];
+	char *next = line;
+	__u64 flags = 0;
+
+	if (!read_system_call(tid, line) || strtol(line, &next, 10) != SYS_openat)
+		return false;
+	/* openat(folder, path, flags) */
+	for (int i = 0; i < 3; i++)
+		flags = strtoull(next, &next, 16);
+	return (flags & O_ACCMODE) == O_WRONLY;
 }
 
 bool file_is_system_library(const struct binary *binary)

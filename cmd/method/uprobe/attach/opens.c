@@ -128,14 +128,11 @@ static void handle_event(struct opens *opens, const struct fanotify_event_metada
 	} else if (event->mask & FAN_OPEN_EXEC_PERM) {
 		*vec_push(&opens->in_exec) = tid;
 		answer(opens, &fd);
+	} else if (ends_exec(opens, tid) || thread_is_in_loader(tid)) {
+		enqueue(opens, OPEN_START, file, tid, fd);
 	} else {
-		enum file_use use = ends_exec(opens, tid) ? USE_RUNS : file_use_of_opener(tid);
-
-		enqueue(opens,
-			use == USE_RUNS ? OPEN_START
-			: use		? OPEN_READ
-					: OPEN_WRITE,
-			file, tid, fd);
+		enqueue(opens, thread_opens_write_only(tid) ? OPEN_WRITE : OPEN_READ, file, tid,
+			fd);
 	}
 }
 
