@@ -21,8 +21,9 @@ struct replacement {
 
 /* The descriptors that it needs. */
 void monitor_list_fds(const struct uprobes *uprobes, struct fds *fds);
-/* `setup` is a struct monitor_setup. It returns when the socket has closed, with all probes off. */
-void monitor_run(void *setup, int socket);
+/* `context` is a struct monitor_setup. It returns when the socket has closed, with all probes off.
+ */
+void monitor_run(void *context, int socket);
 
 keeper_request monitor_attach; /* the first request */
 keeper_request monitor_start; /* what was forked before is no gap in the result */

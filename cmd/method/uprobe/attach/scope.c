@@ -137,7 +137,7 @@ int scope_open(struct uprobes *uprobes)
 			  scope->status->files[i].linking == LINKS_EACH ? "a link for each process"
 									: "one link",
 			  scope->status->files[i].is_marked ? "held" : "not held");
-	if (!scope->status->follow_err)
+	if (!config->child || !scope->status->follow_err)
 		return 0;
 	return step_down(
 		config,
