@@ -63,7 +63,8 @@ static double value_of(const struct bench *bench, const struct bench_block *bloc
 
 static int compare_blocks(const void *a, const void *b, void *values)
 {
-	return COMPARE(((double *)values)[*(const size_t *)a], ((double *)values)[*(const size_t *)b]);
+	return COMPARE(((double *)values)[*(const size_t *)a],
+		       ((double *)values)[*(const size_t *)b]);
 }
 
 /* By block. The caller frees them. */
@@ -87,7 +88,8 @@ static void add_to_side(struct bench_side *side, size_t metric, size_t index, do
 	}
 }
 
-/* Both sides and all their return values leave out the same blocks, so that their figures add up. */
+/* Both sides and all their return values leave out the same blocks, so that their figures add up.
+ */
 void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *added)
 {
 	size_t count = bench->blocks[metric].count + 1;
@@ -177,7 +179,8 @@ static double noise_of_share(const struct bench *bench, const struct bench_share
 
 /*
  * Student's interval alone would call a file different from itself once in 20, and more often since
- * a run ends when the interval happens to be narrow. So the noise at which it ends is added in full.
+ * a run ends when the interval happens to be narrow. So the noise at which it ends is added in
+ * full.
  */
 static double widened(const struct bench *bench, size_t metric, double noise, double cost)
 {

@@ -77,7 +77,7 @@ struct bench {
 struct bench_share *bench_share_of(struct bench_side *side, __s64 ret);
 /* Only finds it. */
 const struct bench_share *bench_find_share(const struct bench_side *side, __s64 ret);
-void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *block);
+void bench_add_block(struct bench *bench, size_t metric, const struct bench_block *added);
 /* Drops all that followed the first pass. */
 void bench_forget(struct bench *bench);
 /* Whether more blocks would add nothing that matters. */

@@ -52,9 +52,9 @@ static int read_entries(const struct bench_map *map, struct map_entries *entries
 		entries->keys = xrealloc(entries->keys, (size_t)entries->count + count, key_size);
 		entries->values =
 			xrealloc(entries->values, (size_t)entries->count + count, value_size);
-		err = bpf_map_lookup_batch(map->fd, from, cursor,
-					   entries->keys + entries->count * key_size,
-					   entries->values + entries->count * value_size, &count, NULL);
+		err = bpf_map_lookup_batch(
+			map->fd, from, cursor, entries->keys + entries->count * key_size,
+			entries->values + entries->count * value_size, &count, NULL);
 		if (err && err != -ENOENT)
 			return err;
 		entries->count += count;

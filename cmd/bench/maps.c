@@ -75,10 +75,10 @@ static int add_inner_maps(struct bench_maps *maps, struct bench_map outer)
 		if (find_id(maps, id))
 			find_id(maps, id)->is_used = true;
 		else
-		err = add_map(maps, (struct bench_map){ .name = outer.name,
-							.is_inner = true,
-							.is_used = true,
-							.fd = bpf_map_get_fd_by_id(id) });
+			err = add_map(maps, (struct bench_map){ .name = outer.name,
+								.is_inner = true,
+								.is_used = true,
+								.fd = bpf_map_get_fd_by_id(id) });
 	}
 	return err;
 }
@@ -147,9 +147,9 @@ int maps_open(struct bench_maps *maps, const struct pins *pins, int prog_fd)
 
 	vec_for(pin, pins) {
 		if (!err && !pin->is_prog)
-			err = add_map(maps,
-				      (struct bench_map){ .name = pin->name,
-							  .fd = fcntl(pin->fd, F_DUPFD_CLOEXEC, 0) });
+			err = add_map(maps, (struct bench_map){
+						    .name = pin->name,
+						    .fd = fcntl(pin->fd, F_DUPFD_CLOEXEC, 0) });
 	}
 	mark_used(maps, prog_fd);
 	for (size_t i = 0; !err && i < maps->list.count; i++) {
@@ -169,17 +169,18 @@ int maps_open(struct bench_maps *maps, const struct pins *pins, int prog_fd)
 }
 
 /*
- * The kernel wakes the reader, by an interrupt, for a record that finds the buffer empty. That would
- * be once for each call, however many runs it has. So the reader stays a few bytes behind, as a busy
- * one does.
+ * The kernel wakes the reader, by an interrupt, for a record that finds the buffer empty. That
+ * would be once for each call, however many runs it has. So the reader stays a few bytes behind, as
+ * a busy one does.
  */
 bool maps_drain(const struct bench_maps *maps)
 {
 	bool over_half = false;
 
 	vec_for(map, &maps->list) {
-		unsigned long end =
-			map->producer_pos ? __atomic_load_n(map->producer_pos, __ATOMIC_ACQUIRE) : 0;
+		unsigned long end = map->producer_pos
+					    ? __atomic_load_n(map->producer_pos, __ATOMIC_ACQUIRE)
+					    : 0;
 
 		if (!end)
 			continue;
@@ -193,7 +194,8 @@ static const struct bench_map *find_namesake(const struct bench_maps *maps,
 					     const struct bench_map *like)
 {
 	vec_for(map, &maps->list) {
-		if (map->is_used && map->is_inner == like->is_inner && !strcmp(map->name, like->name))
+		if (map->is_used && map->is_inner == like->is_inner &&
+		    !strcmp(map->name, like->name))
 			return map;
 	}
 	return NULL;

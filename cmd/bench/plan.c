@@ -176,7 +176,8 @@ int runner_plan(struct runner *runner)
 	}
 	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, SHORTEST_CALL_NS), ROUND_NS);
 	/* An odd count, so that a change which undoes itself still shows. */
-	runner->repeat = runner->fresh ? 1 : (__u32)fmin(call_ns / slowest.run_ns, runner->max_repeat) | 1;
+	runner->repeat =
+		runner->fresh ? 1 : (__u32)fmin(call_ns / slowest.run_ns, runner->max_repeat) | 1;
 	call_ns = slowest.call_ns + ((double)runner->repeat - tried) * slowest.run_ns;
 	runner->round_calls = (size_t)fmin(fmax(ROUND_NS / fmax(call_ns, 1), 1), RUNNER_MAX_CALLS);
 	runner->passes = 0;

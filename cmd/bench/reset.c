@@ -33,7 +33,8 @@ static int load_side(struct runner *runner, size_t side)
 		maps_save(&prog->maps);
 	if (!runner->fresh && runner->call.runnable->input == INPUT_XDP)
 		loaded_allow_repeats(prog);
-	for (size_t input = 0; !err && runner->config->warm && input < runner->bench->inputs; input++)
+	for (size_t input = 0; !err && runner->config->warm && input < runner->bench->inputs;
+	     input++)
 		err = runner_run_once(runner, input, prog);
 	return err && err != -EINTR ? call_explain(&runner->call, err) : err;
 }
@@ -49,9 +50,9 @@ static void unload_side(struct runner *runner, size_t side)
 }
 
 /*
- * Where its code and its maps land in memory changes a program's speed by up to a third, for as long
- * as it stays loaded. With both sides unloaded, and then loaded in a random order, neither is more
- * likely to get the better place.
+ * Where its code and its maps land in memory changes a program's speed by up to a third, for as
+ * long as it stays loaded. With both sides unloaded, and then loaded in a random order, neither is
+ * more likely to get the better place.
  */
 int runner_reload(struct runner *runner)
 {

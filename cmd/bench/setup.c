@@ -126,13 +126,16 @@ static int await_helper(pid_t helper, int helper_fd, int signal_fd, bool quiet)
 	if (stopped) {
 		/* It is blocked, and stays pending for the callers. */
 		raise(SIGTERM);
-		return quiet ? -EINTR : log_err(-EINTR, "a signal came during 'setup', so nothing was measured");
+		return quiet ? -EINTR
+			     : log_err(-EINTR,
+				       "a signal came during 'setup', so nothing was measured");
 	}
 	if (!status)
 		return 0;
 	recv(helper_fd, message, sizeof(message) - 1, MSG_DONTWAIT);
 	return log_err(-ECANCELED, "%s%s", *message ? message : "'setup' was killed",
-		       quiet ? "; it runs for every load, and --debug shows its output each time" : "");
+		       quiet ? "; it runs for every load, and --debug shows its output each time"
+			     : "");
 }
 
 int setup_run(const char *command, const char *object, const struct pins *pins, bool quiet)

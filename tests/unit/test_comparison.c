@@ -234,6 +234,7 @@ TEST(rare_costly_runs_that_the_median_hides_are_noted)
 RUN_TESTS(cmocka_unit_test(t_matches_the_printed_tables),
 	  cmocka_unit_test(an_estimate_keeps_small_differences_of_large_values),
 	  cmocka_unit_test(verdicts_and_the_threshold),
+	  cmocka_unit_test(a_trimmed_interval_ignores_how_far_off_an_outlier_is),
 	  cmocka_unit_test(a_bare_mean_gets_the_stated_allowance),
 	  cmocka_unit_test(a_saved_interval_is_widened_only_for_timing),
 	  cmocka_unit_test(percentiles_give_an_interval_that_holds_the_true_mean),

@@ -33,7 +33,7 @@ static int run_inputs(struct passes *self, size_t pass, const struct loaded_prog
 	size_t uncounted = runner->config->warm ? inputs : 0;
 
 	for (size_t run = 0; run < uncounted + inputs; run++) {
-		size_t input = run % inputs;
+		size_t input = run < inputs ? run : run - inputs;
 		int err = runner_run_once(runner, input, prog);
 
 		if (err)

@@ -143,7 +143,8 @@ def test_what_a_program_does_is_noted(m, name, note, verdict):
 
 
 def test_verdicts_that_change_are_all_counted(m):
-    row = bench(m, f"{CASES}:drops_every_other time warm")
+    # Each of the three loads may end on either verdict.
+    row, = m.rows(f"bpfprof -j prog bench {CASES}:drops_every_other time warm duration 1ms")
     drop, passed = row["by_ret"]
     assert steady_codes(row) == {"verdict_varies"} and packets(row) == {1: 0, 2: 1}
     assert abs(drop["run_cnt"] - passed["run_cnt"]) <= 2 < drop["run_cnt"]

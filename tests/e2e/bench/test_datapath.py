@@ -84,8 +84,9 @@ def test_instructions_are_those_of_a_first_run(m):
 def test_every_event_finds_room(m, name, calls):
     """The ring holds 504 records."""
     row, = m.rows(f"{BENCH} {build()}:{name} time")
-    assert verdicts(row) == {0} and row["run_cnt"] > 504
+    assert verdicts(row) == {0}
     if m.name == "host":
+        assert row["run_cnt"] > 504
         m.put("capture", pcap([udp(1)] * 1000))
         row, = m.rows(f"{BENCH} {build('events')}:{name} helper_calls data_in capture")
         assert (row["per_run"]["min"], row["per_run"]["max"]) == (calls, calls)

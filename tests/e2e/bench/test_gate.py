@@ -127,7 +127,7 @@ def traffic(m):
     m.put("mix", pcap(([udp(2)] * 9 + [udp(1)]) * 3))
 
 
-@pytest.mark.parametrize("metric", ["bpf_instructions", "time duration 1"])
+@pytest.mark.parametrize("metric", ["bpf_instructions", "time duration 2"])
 def test_slower_drops_fail_the_gate_by_verdict(m, traffic, metric):
     words = f"{FILTER}:usual {FILTER}:slow_drops data_in mix {metric} threshold 50%"
     status, (row,), _ = gate(m, words)
