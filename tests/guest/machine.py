@@ -65,6 +65,7 @@ class Machine(abc.ABC):
         self._channel: Channel | None = None
         self._running = contextlib.ExitStack()
         self._log = Path()
+        self._pid = 0
 
     @abc.abstractmethod
     def fetch(self) -> list[Path]:
@@ -136,6 +137,11 @@ class Machine(abc.ABC):
         finally:
             self._end_session()
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For long work outside the machine, during which an arm64 guest would spin."""
+        yield
+
     def stop(self) -> None:
         self._channel = None
         self._running.close()
@@ -156,6 +162,7 @@ class Machine(abc.ABC):
             # In a session of its own it would have an autogroup, and `nice` would do nothing.
             process = subprocess.Popen(self._command(temp), stdin=theirs.fileno(),
                                        stdout=theirs.fileno(), stderr=log, preexec_fn=os.setpgrp)
+        self._pid = process.pid
         self._running.callback(self._reap, process)
         self._channel = Channel(self._running.enter_context(ours))
         with self._talking() as channel:

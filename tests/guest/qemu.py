@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Stock Debian kernels under QEMU's software emulation, which needs no privileges."""
 
+import contextlib
+import os
 import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Iterator
 
 from . import image, parts
 from .machine import Machine
@@ -48,6 +52,14 @@ class Guest(Machine):
             return subprocess.call([*self._qemu(Path(temp), "shell", sleep="on"),
                                     "-chardev", "stdio,id=console,signal=off",
                                     "-serial", "chardev:console"])
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        os.kill(self._pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self._pid, signal.SIGCONT)
 
     def _qemu(self, temp: Path, mode: str, sleep: str) -> list[str]:
         with open(temp / "initrd", "wb") as file:

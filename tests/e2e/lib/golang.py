@@ -21,7 +21,8 @@ def build(m: Machine, go: str, output: Path, words: str) -> Path:
                    "GOARCH": m.arch.replace("x86_64", "amd64"),
                    "CC": layout.compiler(m.arch),
                    "CGO_ENABLED": str(int("calls_c.go" in words))}
-    subprocess.run([command, "build", "-o", output, *words.split()], cwd=SOURCES, env=environment,
-                   check=True)
+    with m.paused():
+        subprocess.run([command, "build", "-o", output, *words.split()], cwd=SOURCES,
+                       env=environment, check=True)
     m.copy(output)
     return output
