@@ -22,7 +22,8 @@ MACHINES = ["host", *GUESTS]
 def create(name: str, sanitized: bool = False) -> Machine:
     if name not in MACHINES:
         raise ValueError(f"no machine is called {name}: use one of {', '.join(MACHINES)}")
-    return Host(sanitized) if name == "host" else Guest(*name.split("-"))
+    arch, _, series = name.partition("-")
+    return Host(sanitized) if name == "host" else Guest(arch, series)
 
 
 @contextlib.contextmanager
