@@ -59,6 +59,7 @@ void binary_release(struct binary *binary)
 	close(binary->fd);
 	for (size_t i = 0; i < ARRAY_SIZE(binary->layers); i++)
 		binary_release(binary->layers[i]);
+	binary_release(binary->only_upper);
 	vec_free(&binary->segments);
 	free(binary->path);
 	free(binary->opened_as);

@@ -26,6 +26,7 @@ struct binary {
 	/* On an overlay: the lower file and its copy, which take the probes in its place; or NULL.
 	 */
 	struct binary *layers[2];
+	struct binary *only_upper; /* the upper file, if `layers` has none; or NULL */
 	__u64 overlay_birth; /* 0 on any other file system */
 	unsigned int holders;
 };

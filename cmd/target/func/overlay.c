@@ -102,6 +102,7 @@ static bool try_name(const struct search *search, const char *name)
 		binary->layers[0] = take_ptr(in_lower);
 		binary->layers[1] = take_ptr(in_upper);
 	}
+	binary->only_upper = take_ptr(in_upper);
 	return true;
 }
 

@@ -69,12 +69,14 @@ def test_nobody_is_left_waiting_after_a_sigkill(m, place, victim):
 
 
 @pytest.mark.on("x86_64-6.12")
-def test_on_an_overlay_children_count_and_readers_of_the_layer_are_spared(m):
-    m.sh(OVERLAY)
+@pytest.mark.parametrize("history", [
+    ":", "chmod 700 merged/app", "echo >>merged/app"], ids=["lower", "copied_up", "upper"])
+def test_on_an_overlay_children_count_and_readers_of_the_layers_are_spared(m, history):
+    m.sh(f"{OVERLAY}; {history}")
     server = Puppet(m, "server")
     job = begin(m, f"--strict -j uprobe profile ./app:work time pid {server.launch()}")
     server.say("s")
     m.sh(f"kill -STOP {job.pid}")
-    assert m.sh("mapper merged/app; mapper lower/app").out.split() == ["0", "0"]
+    assert m.sh("mapper lower/app; mapper merged/app").out.split() == ["0", "0"]
     m.sh(f"kill -CONT {job.pid}")
     assert counts(job.finish()[0]) == (100, 100, {})

@@ -67,8 +67,7 @@ static void choose(struct monitor *monitor, const struct processes *all, struct 
 	/* Only its open tells a member that reads a library from one that loads it. */
 	if (can_hold && !is_machine_wide && (file->may_untie || binary->is_library))
 		file->status->is_marked =
-			opens_mark(monitor->opens, file - monitor->links.files.items, binary,
-				   monitor->uprobes->config->pid);
+			opens_mark(monitor->opens, file - monitor->links.files.items, binary);
 	file->may_untie &= file->status->is_marked || !monitor->root;
 }
 

@@ -149,6 +149,8 @@ void monitor_list_fds(const struct uprobes *uprobes, struct fds *fds)
 		*vec_push(fds) = range->binary->fd;
 		for (size_t i = 0; i < ARRAY_SIZE(range->binary->layers) && layers[i]; i++)
 			*vec_push(fds) = layers[i]->fd;
+		if (range->binary->only_upper)
+			*vec_push(fds) = range->binary->only_upper->fd;
 	}
 	vec_for(fd, &uprobes->trial_links)
 		*vec_push(fds) = *fd;

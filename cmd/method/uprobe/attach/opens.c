@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 
 #include "base/thread.h"
-#include "host/overlay.h"
 #include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/keeper.h"
 
@@ -20,9 +19,7 @@
 #define EVENTS_AT_ONCE 32
 
 struct mark {
-	int handle; /* O_PATH, in the keeper's table; or -1 */
-	dev_t dev;
-	ino_t inode;
+	const struct binary *files[2]; /* those that have the probes: none, one, or two layers' */
 	bool has_seen_keeper;
 };
 
@@ -53,7 +50,7 @@ struct opens {
 	bool ending;
 	struct {
 		unsigned int flags; /* of fanotify_mark(), or 0 */
-		int handle;
+		const struct binary *file;
 		bool failed;
 	} order;
 };
@@ -90,8 +87,10 @@ static ssize_t find_mark(struct opens *opens, int fd, bool by_keeper)
 	for (size_t i = 0; !err && i < opens->count; i++) {
 		struct mark *mark = &opens->marks[i];
 
-		if (mark->handle >= 0 && mark->dev == status.st_dev &&
-		    mark->inode == status.st_ino) {
+		for (size_t n = 0; n < ARRAY_SIZE(mark->files) && mark->files[n]; n++) {
+			if (mark->files[n]->dev != status.st_dev ||
+			    mark->files[n]->inode != status.st_ino)
+				continue;
 			mark->has_seen_keeper |= by_keeper;
 			return (ssize_t)i;
 		}
@@ -153,11 +152,9 @@ static bool do_work(struct opens *opens)
 	size_t kept = 0;
 
 	if (opens->order.flags) {
-		/* /proc/self has the table of the process's first thread. */
-		AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", opens->order.handle);
-
-		opens->order.failed =
-			fanotify_mark(opens->group_fd, opens->order.flags, EVENTS, AT_FDCWD, path);
+		/* The path is in /proc/self, which has the table of the process's first thread. */
+		opens->order.failed = fanotify_mark(opens->group_fd, opens->order.flags, EVENTS,
+						    AT_FDCWD, opens->order.file->attach_path);
 		opens->order.flags = 0;
 		sem_post(&opens->done);
 	}
@@ -205,8 +202,6 @@ struct opens *opens_new(size_t count, pid_t owner)
 	opens->work_fd = eventfd(0, EFD_NONBLOCK);
 	opens->count = count;
 	opens->marks = xcalloc(count, sizeof(*opens->marks));
-	for (size_t i = 0; i < count; i++)
-		opens->marks[i].handle = -1;
 	pthread_mutex_init(&opens->lock, NULL);
 	sem_init(&opens->done, 0, 0);
 	return opens;
@@ -217,11 +212,11 @@ int opens_fd(const struct opens *opens)
 	return opens->news_fd;
 }
 
-static bool order(struct opens *opens, unsigned int flags, int handle)
+static bool order(struct opens *opens, unsigned int flags, const struct binary *file)
 {
 	pthread_mutex_lock(&opens->lock);
 	opens->order.flags = flags;
-	opens->order.handle = handle;
+	opens->order.file = file;
 	pthread_mutex_unlock(&opens->lock);
 	eventfd_write(opens->work_fd, 1);
 	while (sem_wait(&opens->done) && errno == EINTR)
@@ -246,20 +241,20 @@ static bool sees_own_open(struct opens *opens, size_t file, const struct binary 
 }
 
 /* Probes belong to the file in an overlay's layer, which other mounts show too. */
-bool opens_mark(struct opens *opens, size_t file, const struct binary *binary, pid_t pid)
+bool opens_mark(struct opens *opens, size_t file, const struct binary *binary)
 {
-	AUTO_CLOSE int handle = overlay_open_real(binary->fd, pid);
-	struct stat status;
+	const struct binary *real =
+		binary->overlay_birth ? binary->layers[0] ?: binary->only_upper : binary;
+	struct mark mark = { .files = { real, binary->layers[1] } };
 
-	opens_unmark(opens, file);
-	if (handle < 0 || fstat(handle, &status) || opens->news_fd < 0 || opens->work_fd < 0)
+	if (!real || opens->news_fd < 0 || opens->work_fd < 0)
 		return false;
 	opens->has_thread = opens->has_thread || !thread_start(&opens->thread, run, opens);
 	if (!opens->has_thread)
 		return false;
-	set_mark(opens, file,
-		 (struct mark){ take_fd(handle), status.st_dev, status.st_ino, false });
-	if (order(opens, FAN_MARK_ADD, opens->marks[file].handle) &&
+	set_mark(opens, file, mark);
+	if (order(opens, FAN_MARK_ADD, real) &&
+	    (!mark.files[1] || order(opens, FAN_MARK_ADD, mark.files[1])) &&
 	    sees_own_open(opens, file, binary))
 		return true;
 	opens_unmark(opens, file);
@@ -268,12 +263,11 @@ bool opens_mark(struct opens *opens, size_t file, const struct binary *binary, p
 
 void opens_unmark(struct opens *opens, size_t file)
 {
-	AUTO_CLOSE int handle = opens->marks[file].handle;
+	const struct mark *mark = &opens->marks[file];
 
-	if (handle < 0)
-		return;
-	order(opens, FAN_MARK_REMOVE, handle);
-	set_mark(opens, file, (struct mark){ .handle = -1 });
+	for (size_t n = 0; n < ARRAY_SIZE(mark->files) && mark->files[n]; n++)
+		order(opens, FAN_MARK_REMOVE, mark->files[n]);
+	set_mark(opens, file, (struct mark){});
 }
 
 void opens_take(struct opens *opens, struct open_events *events)
@@ -319,8 +313,6 @@ void opens_free(struct opens *opens)
 	eventfd_write(opens->work_fd, 1);
 	if (opens->has_thread)
 		pthread_join(opens->thread, NULL);
-	for (size_t i = 0; i < opens->count; i++)
-		fd_close(&opens->marks[i].handle);
 	fd_close(&opens->news_fd);
 	fd_close(&opens->work_fd);
 	vec_free(&opens->in_exec);

@@ -37,8 +37,8 @@ struct opens;
 struct opens *opens_new(size_t count, pid_t owner);
 /* Readable while there are events to take. */
 int opens_fd(const struct opens *opens);
-/* Whether every open of the file is seen from now on. `pid` runs it, or is 0. */
-bool opens_mark(struct opens *opens, size_t file, const struct binary *binary, pid_t pid);
+/* Whether every open of the file is seen from now on. */
+bool opens_mark(struct opens *opens, size_t file, const struct binary *binary);
 void opens_unmark(struct opens *opens, size_t file);
 /* Appends the new events, in their order. */
 void opens_take(struct opens *opens, struct open_events *events);
