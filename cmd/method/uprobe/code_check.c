@@ -274,11 +274,13 @@ static bool check_process(struct code_check *check, pid_t pid, bool records)
 	check->is_hidden |= pid == uprobes->config->pid && (err == -EACCES || err == -EPERM);
 	vec_for(range, &uprobes->ranges) {
 		AUTO(code_copies_clear) struct code_copies copies = {};
+		size_t file = range - uprobes->ranges.items;
 
-		if (!err)
-			process_code_find(&code, range->binary, &copies);
-		/* The probes come off a file that is written to, which has its own note. */
-		if (!copies.count || (records && !scope_probes_file(uprobes->scope, range->binary)))
+		/* A child that waits for its link, and a file that is written to, have their own notes. */
+		if (err || (records && !scope_has_link(uprobes->scope, file, pid)))
+			continue;
+		process_code_find(&code, range->binary, &copies);
+		if (!copies.count || (records && !scope_has_link(uprobes->scope, file, pid)))
 			continue;
 		runs_file = true;
 		find_other_breakpoints(check, range->binary, &copies, range);
@@ -299,20 +301,6 @@ static bool check_process(struct code_check *check, pid_t pid, bool records)
 	return found;
 }
 
-/* A child that waits for links of its own has its own notes. */
-static bool has_links(const struct uprobes *uprobes, pid_t pid)
-{
-	struct pids linked = {};
-	bool found;
-
-	scope_list_linked(uprobes->scope, &linked);
-	found = !linked.count || pid == uprobes->config->pid;
-	vec_for(each, &linked)
-		found |= *each == pid;
-	vec_free(&linked);
-	return found;
-}
-
 void code_check_run(struct code_check *check)
 {
 	struct uprobes *uprobes = check->uprobes;
@@ -327,7 +315,7 @@ void code_check_run(struct code_check *check)
 		processes_list_family(0, &pids);
 	/* The process runs meanwhile, and may just be getting its links: a second look decides. */
 	vec_for(pid, &pids) {
-		if (check_process(check, *pid, false) && has_links(uprobes, *pid))
+		if (check_process(check, *pid, false))
 			check_process(check, *pid, true);
 	}
 	vec_free(&pids);

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The code in memory is not the file's. The process lives, and no 0 stands for a missing probe."""
 
+import re
+
 import pytest
 
 from fleet import Exporter
@@ -51,7 +53,7 @@ def test_strict_fails_if_the_code_moves_during_the_run(m, command):
     target, pid = rewriter(m)
     job = begin(m, f"--strict uprobe {command} :work pid {pid}")
     assert (target.say("call"), target.say("move")) == ("100", "100")
-    assert job.stop() == 1 and "anonymous memory" in job.err().splitlines()[-1]
+    assert job.stop() == 1 and re.search("error: .*anonymous memory", job.err())
 
 
 def test_serve_notices_moved_code_in_any_process(m):
@@ -144,7 +146,7 @@ class TestOverlay:
         m.sh("chmod 750 merged/bin/app; umount -l layers")
         job = begin(m, f"-j uprobe profile :work pid {pid}")
         target.say("call")
-        assert job.stop() == 1 and "copy-up" in job.err().splitlines()[-1]
+        assert job.stop() == 1 and re.search("error: .*copy-up", job.err())
 
     def test_a_copy_up_during_the_run_loses_no_call_of_the_process(self, m):
         target, pid = self.in_container(m)

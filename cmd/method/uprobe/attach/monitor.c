@@ -261,6 +261,19 @@ __s64 monitor_list_linked(void *context, const void *argument, struct pids *answ
 	return 0;
 }
 
+__s64 monitor_has_link(void *context, const void *argument, struct pids *answer)
+{
+	const struct link_query *query = argument;
+	struct monitor *monitor = monitor_of(context);
+	AUTO_LOCK(&monitor->lock);
+	const struct member *member = family_find(&monitor->links.family, query->pid);
+	enum linking linking = monitor->status->files[query->file].linking;
+
+	(void)answer;
+	return linking == LINKS_EACH ? member && member->is_linked[query->file]
+				     : linking != LINKS_NONE;
+}
+
 __s64 monitor_stamp_files(void *context, const void *argument, struct pids *answer)
 {
 	__u64 stamp = 0;

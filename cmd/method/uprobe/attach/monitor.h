@@ -31,6 +31,11 @@ keeper_request monitor_sync; /* returns once the status is up to date */
 keeper_request monitor_replace;
 keeper_request monitor_list_members;
 keeper_request monitor_list_linked;
+struct link_query {
+	size_t file;
+	pid_t pid;
+};
+keeper_request monitor_has_link; /* takes a link_query */
 keeper_request monitor_stamp_files; /* returns a hash of what the changed files' paths name */
 keeper_request monitor_drop_file; /* takes its index, a size_t */
 keeper_request monitor_has_waiting_tracee;

@@ -363,6 +363,13 @@ size_t scope_list_linked(struct scope *scope, struct pids *pids)
 	return scope->status->most_linked;
 }
 
+bool scope_has_link(struct scope *scope, size_t file, pid_t pid)
+{
+	struct link_query query = { file, pid };
+
+	return keeper_call(&scope->keeper, monitor_has_link, &query, sizeof(query), NULL) > 0;
+}
+
 __u64 scope_held_ns(struct scope *scope)
 {
 	return scope->status->held_ns;

@@ -36,6 +36,8 @@ __u64 scope_forks(const struct scope *scope);
 
 /* The processes that have links of their own. Returns the most that there have been. */
 size_t scope_list_linked(struct scope *scope, struct pids *pids);
+/* Whether a link for that file of uprobes->ranges reaches the process now. */
+bool scope_has_link(struct scope *scope, size_t file, pid_t pid);
 /* How long descendants of COMMAND have waited for their probes, in all. */
 __u64 scope_held_ns(struct scope *scope);
 /*
