@@ -276,7 +276,8 @@ static bool check_process(struct code_check *check, pid_t pid, bool records)
 		AUTO(code_copies_clear) struct code_copies copies = {};
 		size_t file = range - uprobes->ranges.items;
 
-		/* A child that waits for its link, and a file that is written to, have their own notes. */
+		/* A child that waits for its link, and a file that is written to, have their own
+		 * notes. */
 		if (err || (records && !scope_has_link(uprobes->scope, file, pid)))
 			continue;
 		process_code_find(&code, range->binary, &copies);
@@ -385,9 +386,11 @@ void code_check_add_notes(const struct code_check *check, struct notes *notes)
 	const struct child *child = check->uprobes->config->child;
 
 	notes_merge(notes, &check->gaps);
-	if (child && child->ended && WIFSIGNALED(child->status) && WTERMSIG(child->status) == SIGTRAP)
-		notes_add(notes, NOTE_DISTURBED,
-			  "a program dies of SIGTRAP if it runs a copy of probed code; turn off its hooks or its huge pages for code");
+	if (child && child->ended && WIFSIGNALED(child->status) &&
+	    WTERMSIG(child->status) == SIGTRAP)
+		notes_add(
+			notes, NOTE_DISTURBED,
+			"a program dies of SIGTRAP if it runs a copy of probed code; turn off its hooks or its huge pages for code");
 }
 
 void code_check_free(struct code_check *check)

@@ -11,17 +11,12 @@
 #include <sys/user.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "host/processes.h"
-
-/* x86-64 code may use so many bytes below the stack pointer. */
-#define RED_ZONE 128
 
 enum phase {
 	PHASE_REWOUND, /* it is about to enter the call again */
 	PHASE_IN_CALL,
 	PHASE_INTERRUPTED, /* once more, and the signal's stop comes next */
-	PHASE_HANDLED, /* a handler has run, and its EINTR stands */
 };
 
 struct restart {
@@ -31,84 +26,6 @@ struct restart {
 	__u64 first_ns; /* when it was first interrupted; nothing tells when it began */
 	__u64 timeout; /* the argument, as the program gave it */
 };
-
-/* The calls that have a relative timeout: an int of milliseconds, or else a timespec. */
-static const struct timed_call {
-	long call;
-	int arg;
-	bool is_ms;
-} timed_calls[] = {
-#ifdef SYS_epoll_wait
-	{ SYS_epoll_wait, 3, true },
-#endif
-	{ SYS_epoll_pwait, 3, true },	{ SYS_epoll_pwait2, 3, false },
-	{ SYS_semtimedop, 3, false },	{ SYS_rt_sigtimedwait, 2, false },
-	{ SYS_io_getevents, 4, false },
-};
-
-/* False for a 32-bit process too, whose registers are fewer. */
-static bool transfer(int request, pid_t tid, long set, void *data, size_t size)
-{
-	struct iovec vector = { data, size };
-
-	return !ptrace(request, tid, set, &vector) && vector.iov_len == size;
-}
-
-#ifdef __x86_64__
-#define RESULT(regs) ((regs)->rax)
-#define CALL(regs) ((long)(regs)->orig_rax)
-#define STACK(regs) ((regs)->rsp)
-#define ARG(regs, n) (*((n) == 2 ? &(regs)->rdx : (n) == 3 ? &(regs)->r10 : &(regs)->r8))
-#define ERESTARTNOHAND 514
-/* rt_sigreturn() sets orig_rax to -1, so its result is never taken for a call's. */
-#define TELLS_SIGRETURN true
-
-/* The kernel then enters the call again, unless a handler runs first. */
-static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
-{
-	(void)tid;
-	regs->rax = -ERESTARTNOHAND;
-	return CALL(regs) >= 0;
-}
-
-static void undo_rewind(struct user_regs_struct *regs)
-{
-	if (regs->rax == (__u64)-ERESTARTNOHAND)
-		regs->rax = -EINTR;
-}
-#else
-#define RESULT(r) ((r)->regs[0])
-#define CALL(r) ((long)(r)->regs[8])
-#define STACK(r) ((r)->sp)
-#define ARG(r, n) ((r)->regs[n])
-#define SVC 0xd4000001
-#define TELLS_SIGRETURN false
-
-/* The result has replaced the first argument. /proc has it, for a thread that is in a call. */
-static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
-{
-	int call = (int)CALL(regs);
-	char line[256] = "";
-	const char *first;
-
-	if ((__u32)ptrace(PTRACE_PEEKTEXT, tid, regs->pc - sizeof(__u32), 0) != SVC ||
-	    !transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &call, sizeof(call)))
-		return false;
-	file_read_line(line, sizeof(line), "/proc/%d/syscall", tid);
-	call = -1;
-	transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &call, sizeof(call));
-	first = strchr(line, ' ');
-	regs->regs[0] = strtoull(first ?: "", NULL, 16);
-	regs->pc -= sizeof(__u32);
-	return first;
-}
-
-static void undo_rewind(struct user_regs_struct *regs)
-{
-	regs->regs[0] = -EINTR;
-	regs->pc += sizeof(__u32);
-}
-#endif
 
 static struct restart *find(const struct restarts *restarts, pid_t tid)
 {
@@ -121,9 +38,7 @@ static struct restart *find(const struct restarts *restarts, pid_t tid)
 
 bool restart_is_under_way(const struct restarts *restarts, pid_t tid)
 {
-	const struct restart *restart = find(restarts, tid);
-
-	return restart && restart->phase != PHASE_HANDLED;
+	return find(restarts, tid);
 }
 
 void restart_forget(struct restarts *restarts, pid_t tid)
@@ -134,33 +49,49 @@ void restart_forget(struct restarts *restarts, pid_t tid)
 		vec_erase(restarts, restart);
 }
 
+#ifdef __x86_64__
+/* Code may use so many bytes below the stack pointer. */
+#define RED_ZONE 128
+/* With this result the kernel enters the call again, unless a handler runs first. */
+#define ERESTARTNOHAND 514
+
+/* The calls that have a relative timeout: an int of milliseconds, or else a timespec. */
+static const struct timed_call {
+	long call;
+	int arg;
+	bool is_ms;
+} timed_calls[] = {
+	{ SYS_epoll_wait, 3, true },	   { SYS_epoll_pwait, 3, true },
+	{ SYS_epoll_pwait2, 3, false },	   { SYS_semtimedop, 3, false },
+	{ SYS_rt_sigtimedwait, 2, false }, { SYS_io_getevents, 4, false },
+};
+
+/* False for a 32-bit process too, whose registers are fewer. */
+static bool transfer(int request, pid_t tid, struct user_regs_struct *regs)
+{
+	struct iovec vector = { regs, sizeof(*regs) };
+
+	return !ptrace(request, tid, NT_PRSTATUS, &vector) && vector.iov_len == sizeof(*regs);
+}
+
 void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 {
-	const struct restart *found = find(restarts, tid);
-	struct restart old = found ? *found : (struct restart){};
-	struct restart new = { tid, PHASE_REWOUND, .first_ns = clock_now_ns() };
+	const struct restart *old = find(restarts, tid);
+	struct restart new = { tid, PHASE_REWOUND,
+			       .first_ns = old ? old->first_ns : clock_now_ns() };
+	bool is_rewound = old && old->phase == PHASE_REWOUND;
 	struct user_regs_struct regs;
 
 	restart_forget(restarts, tid);
-	if (!transfer(PTRACE_GETREGSET, tid, NT_PRSTATUS, &regs, sizeof(regs)))
+	if (!transfer(PTRACE_GETREGSET, tid, &regs))
 		return;
-	if (found && old.phase == PHASE_REWOUND) {
-		undo_rewind(&regs);
-		transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, &regs, sizeof(regs));
-	}
-	new.call = CALL(&regs);
+	new.call = (long)regs.orig_rax;
 	/* close() has released the descriptor, whatever it returns. */
-	if (RESULT(&regs) != (__u64)-EINTR || new.call == SYS_close)
+	if (new.call < 0 || new.call == SYS_close ||
+	    (long)regs.rax != (is_rewound ? -ERESTARTNOHAND : -EINTR))
 		return;
-	if (!process_ignores_signal(tid, signal)) {
-		if (!TELLS_SIGRETURN)
-			*vec_push(restarts) = (struct restart){ tid, .phase = PHASE_HANDLED };
-		return;
-	}
-	if (found)
-		new.first_ns = old.first_ns;
-	if (old.phase != PHASE_HANDLED && rewind_call(tid, &regs) &&
-	    transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, &regs, sizeof(regs)))
+	regs.rax = process_ignores_signal(tid, signal) ? -ERESTARTNOHAND : -EINTR;
+	if (transfer(PTRACE_SETREGSET, tid, &regs) && (long)regs.rax != -EINTR)
 		*vec_push(restarts) = new;
 }
 
@@ -197,24 +128,37 @@ void restart_on_syscall(struct restarts *restarts, pid_t tid)
 	struct user_regs_struct regs;
 	bool enters;
 
-	if (!restart || restart->phase > PHASE_IN_CALL ||
-	    !transfer(PTRACE_GETREGSET, tid, NT_PRSTATUS, &regs, sizeof(regs))) {
+	if (!restart || restart->phase == PHASE_INTERRUPTED ||
+	    !transfer(PTRACE_GETREGSET, tid, &regs)) {
 		restart_forget(restarts, tid);
 		return;
 	}
 	enters = restart->phase == PHASE_REWOUND;
 	for (size_t i = 0; i < ARRAY_SIZE(timed_calls); i++) {
 		const struct timed_call *timed = &timed_calls[i];
+		__u64 *const args[] = { &regs.rdi, &regs.rsi, &regs.rdx, &regs.r10, &regs.r8 };
+		__u64 *arg = args[timed->arg];
 
 		if (timed->call != restart->call)
 			continue;
 		if (enters)
-			restart->timeout = ARG(&regs, timed->arg);
-		ARG(&regs, timed->arg) =
-			enters ? shorten(restart, timed, STACK(&regs)) : restart->timeout;
-		transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, &regs, sizeof(regs));
+			restart->timeout = *arg;
+		*arg = enters ? shorten(restart, timed, regs.rsp) : restart->timeout;
+		transfer(PTRACE_SETREGSET, tid, &regs);
 	}
 	restart->phase = enters ? PHASE_IN_CALL : PHASE_INTERRUPTED;
-	if (!enters && RESULT(&regs) != (__u64)-EINTR)
+	if (!enters && regs.rax != (__u64)-EINTR)
 		restart_forget(restarts, tid);
 }
+#else
+/* On arm64 the result has replaced the first argument, of which ptrace shows no copy. */
+void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
+{
+	(void)restarts, (void)tid, (void)signal;
+}
+
+void restart_on_syscall(struct restarts *restarts, pid_t tid)
+{
+	restart_forget(restarts, tid);
+}
+#endif
