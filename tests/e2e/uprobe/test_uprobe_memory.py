@@ -27,7 +27,8 @@ def rewriter(m, name="target", program="./app", launcher=""):
 def test_a_hooked_function_is_not_probed(m, whose):
     target, pid = rewriter(m)
     assert target.say("hook") == "200"
-    job = begin(m, f"-j uprobe profile ./app:work ./app:hook pid {pid if whose == 'pid' else whose}")
+    scope = pid if whose == "pid" else whose
+    job = begin(m, f"-j uprobe profile ./app:work ./app:hook pid {scope}")
     assert target.say("call") == "200"
     rows = by_name(job.finish())
     assert "hooking library" in rows["work"]["error"] and rows["work"]["run_cnt"] is None
@@ -67,7 +68,8 @@ def test_serve_notices_moved_code_in_any_process(m):
 
 
 def test_a_command_that_is_told_to_move_its_code_runs(m):
-    result = m.sh("echo | bpfprof uprobe profile :work -- rewrites --use-largepages=on", check=False)
+    result = m.sh("echo | bpfprof uprobe profile :work -- rewrites --use-largepages=on",
+                  check=False)
     assert result.out == "100\n" and result.status == 1 and "moves its code" in result.err
 
 
