@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# One exporter on each node. It needs the host's processes to find the programs' owners, its cgroups
-# to find where they are attached, and tracefs to calibrate a tracepoint. Build the image, which is
-# for amd64 and arm64, and push it:
+# One exporter on each node. It needs the host's processes and pins to find the programs' owners,
+# its cgroups to find where they are attached, and tracefs to calibrate a tracepoint. Build the
+# image, which is for amd64 and arm64, and push it:
 #
 #   make deps image
 #   skopeo copy --all oci:build/image:0.2.0 docker://registry.example/bpfprof:0.2.0
@@ -47,6 +47,9 @@ spec:
         - name: cgroups
           hostPath:
             path: /sys/fs/cgroup
+        - name: bpffs
+          hostPath:
+            path: /sys/fs/bpf
       containers:
         - name: bpfprof
           image: registry.example/bpfprof:0.2.0  # replace with where you pushed it
@@ -59,6 +62,9 @@ spec:
               readOnly: true
             - name: cgroups
               mountPath: /sys/fs/cgroup
+              readOnly: true
+            - name: bpffs
+              mountPath: /sys/fs/bpf
               readOnly: true
           ports:
             - name: metrics

@@ -179,7 +179,7 @@ int engine_check_strict(const struct engine *engine)
 	view.group_owner = false;
 	report = engine_report(engine, &view, true);
 	vec_for(row, &report->rows) {
-		if (row->error)
+		if (row->error && !row_lacks_samples(row))
 			return log_err(-ENODATA, "--strict allows no gap: %s of %s: %s",
 				       row->metric->name, row->target->name, row->error);
 	}

@@ -289,6 +289,13 @@ static void qualify(struct series *series)
 	if (!is_sampled && !series->run_cnt && !series->error &&
 	    notes_have(&series->target->notes, NOTE_TAIL_CALL_TARGET))
 		series->error = xstrdup(PROG_IN_ARRAY_NOTE);
+	vec_for(reading, &series->readings) {
+		bool stood_still = !is_sampled && reading->tally.count && !reading->tally.sum;
+
+		if (!reading->error && reading->metric->on_core_pmu &&
+		    prog_stops_pmu(series->target, stood_still))
+			reading->error = xstrdup(PROG_STOPS_PMU_ERROR);
+	}
 }
 
 struct snapshot method_set_new_snapshot(const struct method_set *set)

@@ -27,7 +27,7 @@ const char *cgroups_path(const struct cgroups *cgroups, __u64 id);
 void cgroups_clear(struct cgroups *cgroups);
 
 bool cgroups_are_mounted(void);
-/* The path of a process's group, for the caller to free; or NULL. */
+/* The path of a process's group from the mount point, for the caller to free; or NULL. */
 char *cgroup_of_process(pid_t pid);
 /* Whether perf's samples name groups of this hierarchy, and not those of an old one. */
 bool cgroups_serve_perf(void);

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "base/file.h"
+
 /* The list has no sizes. An address this far past a symbol is in code that has none. */
 #define FUNCTION_MAX_BYTES (256UL << 10)
 
@@ -43,6 +45,19 @@ int ksyms_read(const char *path, struct ksyms *ksyms)
 		add_line(ksyms, line);
 	vec_sort(ksyms, compare_symbols);
 	return ferror(file) ? -EIO : 0;
+}
+
+char *ksyms_explain(const char *path)
+{
+	char line[256];
+
+	if (!file_read_line(line, sizeof(line), "%s", path))
+		return xasprintf(
+			"%s hides the kernel's addresses; grant CAP_SYSLOG, and set kernel.kptr_restrict to 1",
+			path);
+	return xasprintf(
+		"%s is empty or unreadable; unmask it in the sandbox, as by leaving out systemd's ProtectKernelTunables",
+		path);
 }
 
 const struct ksym *ksyms_at(const struct ksyms *ksyms, __u64 address)

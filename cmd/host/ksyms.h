@@ -22,6 +22,8 @@ struct ksyms {
 
 /* Lines that name no function, or hide its address, are left out. Nothing is logged. */
 int ksyms_read(const char *path, struct ksyms *ksyms);
+/* Why the file gave no symbols, with the remedy. The caller frees it. */
+char *ksyms_explain(const char *path);
 /* The function that holds the address, or NULL. */
 const struct ksym *ksyms_at(const struct ksyms *ksyms, __u64 address);
 /* The same pointer for every address in one function, or NULL. */

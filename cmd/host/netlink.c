@@ -8,30 +8,64 @@
 #include "base/mem.h"
 
 #define REPLY_BYTES 32768
+/* Interfaces that come and go without a pause could interrupt every dump. */
+#define MAX_TRIES 10
 
-int netlink_dump(int type, const void *body, size_t size, netlink_visitor *visit, void *context)
+/* Appends the replies up to the last. -EINTR if the kernel's list has changed meanwhile. */
+static int receive(int fd, FILE *replies)
+{
+	AUTO_FREE void *buffer = xcalloc(1, REPLY_BYTES);
+
+	for (;;) {
+		ssize_t left = recv(fd, buffer, REPLY_BYTES, MSG_TRUNC);
+
+		if (left <= 0 || left > REPLY_BYTES)
+			return left < 0 ? -errno : -EMSGSIZE;
+		for (struct nlmsghdr *message = buffer; NLMSG_OK(message, left);
+		     message = NLMSG_NEXT(message, left)) {
+			if (message->nlmsg_flags & NLM_F_DUMP_INTR)
+				return -EINTR;
+			/* Both begin with 0 or a negative errno. */
+			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
+				return *(const int *)NLMSG_DATA(message);
+			fwrite(message, 1, NLMSG_ALIGN(message->nlmsg_len), replies);
+		}
+	}
+}
+
+/* Nothing is visited unless the dump is whole. */
+static int try_dump(int type, const void *body, size_t size, netlink_visitor *visit, void *context)
 {
 	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	AUTO_FREE void *reply = xcalloc(1, REPLY_BYTES);
 	struct nlmsghdr header = { NLMSG_LENGTH(size), type, NLM_F_REQUEST | NLM_F_DUMP, 0, 0 };
 	struct iovec request[] = { { &header, sizeof(header) }, { (void *)body, size } };
+	AUTO_FREE char *bytes = NULL;
+	size_t left = 0;
+	FILE *replies;
+	int err;
 
 	if (fd < 0 || writev(fd, request, ARRAY_SIZE(request)) < 0)
 		return -errno;
-	for (;;) {
-		ssize_t left = recv(fd, reply, REPLY_BYTES, 0);
+	replies = open_memstream(&bytes, &left);
+	if (!replies)
+		return -errno;
+	err = receive(fd, replies);
+	err = fclose(replies) ? -ENOMEM : err;
+	for (struct nlmsghdr *message = (void *)bytes; !err && NLMSG_OK(message, left);
+	     message = NLMSG_NEXT(message, left))
+		visit(context, NLMSG_DATA(message),
+		      (struct attributes){ (char *)message + NLMSG_SPACE(size),
+					   NLMSG_PAYLOAD(message, size) });
+	return err;
+}
 
-		if (left <= 0)
-			return left ? -errno : -EIO;
-		for (struct nlmsghdr *message = reply; NLMSG_OK(message, left);
-		     message = NLMSG_NEXT(message, left)) {
-			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-				return 0;
-			visit(context, NLMSG_DATA(message),
-			      (struct attributes){ (char *)message + NLMSG_SPACE(size),
-						   NLMSG_PAYLOAD(message, size) });
-		}
-	}
+int netlink_dump(int type, const void *body, size_t size, netlink_visitor *visit, void *context)
+{
+	int err = -EINTR;
+
+	for (int tries = 0; err == -EINTR && tries < MAX_TRIES; tries++)
+		err = try_dump(type, body, size, visit, context);
+	return err == -EOPNOTSUPP ? 0 : err;
 }
 
 struct attributes netlink_find(struct attributes attributes, int type)

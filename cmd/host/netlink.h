@@ -14,7 +14,7 @@ struct attributes {
 /* `body` is the fixed part of a reply, of the same type as that of the request. */
 typedef void netlink_visitor(void *context, const void *body, struct attributes attributes);
 
-/* A request that the kernel does not know lists nothing. */
+/* An interrupted dump is repeated. A request that the kernel does not know lists nothing. */
 int netlink_dump(int type, const void *body, size_t size, netlink_visitor *visit, void *context);
 /* The payload of one attribute, which may be more attributes; none if it is missing. */
 struct attributes netlink_find(struct attributes attributes, int type);

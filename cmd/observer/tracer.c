@@ -48,6 +48,8 @@ static void convert_values(struct metric_set *metrics, const struct run_record *
 		if (sent->valid >> i & 1 && sent->values[i])
 			metric->unproven = false;
 		record->valid &= ~((__u32)metric->unproven << i);
+		if (metric->on_core_pmu && prog_stops_pmu(record->target, !sent->values[i]))
+			record->valid &= ~(1U << i);
 		record->values[i] = metric_scaled(metric, sent->values[i]);
 	}
 }

@@ -27,13 +27,14 @@ struct sum {
 	double hook;
 	double hook_alone;
 	double hook_spread;
-	double dearest_hook;
+	double max_hook;
 	bool hook_is_missing;
+	const struct row *unsampled; /* of a program that ran, and in which no sample fell */
 };
 
-static pid_t owner_of(const struct member *member)
+static __u32 owner_of(const struct member *member)
 {
-	return member->rows->target->attach_info->owner.pid;
+	return owner_id(&member->rows->target->attach_info->owner);
 }
 
 static int compare_members(const void *left, const void *right)
@@ -160,9 +161,9 @@ static void add_hook(struct sum *sum, const struct row *part)
 	sum->hook_is_missing |= part->hook.kind && !part->hook.cost.done && part->own_runs;
 	if (!part->hook.cost.done)
 		return;
-	if (!sum->row->hook.cost.done || cost > sum->dearest_hook) {
+	if (!sum->row->hook.cost.done || cost > sum->max_hook) {
 		sum->row->hook.kind = part->hook.kind;
-		sum->dearest_hook = cost;
+		sum->max_hook = cost;
 	}
 	sum->row->hook.cost.done = true;
 	sum->row->hook.has_syscall_cost |= part->hook.has_syscall_cost;
@@ -194,6 +195,14 @@ static void add_costs(struct sum *sum, const struct row *part)
 	add_hook(sum, part);
 }
 
+/* The owner's estimate rests on the samples of all its programs, so this one adds only runs. */
+static void add_unsampled(struct sum *sum, const struct row *part)
+{
+	sum->unsampled = part;
+	sum->runs += (double)part->own_runs;
+	add_hook(sum, part);
+}
+
 static void add_member(struct sum *sum, const struct member *member)
 {
 	struct row *row = sum->row;
@@ -208,6 +217,8 @@ static void add_member(struct sum *sum, const struct member *member)
 		add_notes(row, any);
 	if (part && part->has_value)
 		add_costs(sum, part);
+	else if (part && row_lacks_samples(part))
+		add_unsampled(sum, part);
 	else if (!is_idle && !row->error)
 		row->error = xasprintf("%s: %s", any->target->name,
 				       part && part->error ? part->error
@@ -219,6 +230,10 @@ static void conclude(const struct sum *sum)
 	struct row *row = sum->row;
 	double runs = fmax(sum->runs, 1);
 
+	if (sum->unsampled && !row->value) {
+		row->has_value = row->has_raw = false;
+		row->error = row->error ?: xstrdup(sum->unsampled->error);
+	}
 	/* What idle programs add up to says nothing about those that ran unmeasured. */
 	if (row->error && !sum->runs)
 		row->has_value = row->has_raw = false;
@@ -230,8 +245,8 @@ static void conclude(const struct sum *sum)
 	if (!row->has_value && !row->error)
 		row->error = xstrdup("its programs run only inside others, and count as those");
 	row->own_runs = row->run_cnt;
-	row->per_run =
-		(struct cost){ .has_mean = sum->runs > 0, .mean = (double)row->value / runs };
+	row->per_run = (struct cost){ .has_mean = row->has_value && sum->runs > 0,
+				      .mean = (double)row->value / runs };
 	row->has_ci95 &= row->per_run.has_mean;
 	row->ci95[0] = fmax(row->per_run.mean - sqrt(sum->variance) / runs, 0);
 	row->ci95[1] = row->per_run.mean + sqrt(sum->variance) / runs;

@@ -216,6 +216,25 @@ static void sort_and_cut(struct report *report)
 	vec_free(&groups);
 }
 
+/* A dispatcher can have hundreds of tail callees. The first target stays, to give the runs. */
+static void fold_unsampled(struct report *report)
+{
+	for (size_t first = 0, count; first < report->rows.count; first += count) {
+		struct row *rows = &report->rows.items[first];
+		bool folds = first && !report->view.zeros && !rows->target->named;
+		bool lacks_samples = false;
+
+		count = report_rows_of_target(report, rows);
+		for (size_t i = 0; i < count; i++) {
+			folds &= !rows[i].has_value;
+			lacks_samples |= row_lacks_samples(&rows[i]);
+		}
+		for (size_t i = 0; i < count; i++)
+			rows[i].is_folded = folds && lacks_samples;
+		report->folded += rows->is_folded;
+	}
+}
+
 static struct report *report_of_targets(const struct snapshot *before, const struct snapshot *now,
 					const struct view *view, const struct machine *machine)
 {
@@ -244,6 +263,7 @@ static struct report *report_of_targets(const struct snapshot *before, const str
 			rows_add(report, earlier, series, now->elapsed_ns);
 	}
 	sort_and_cut(report);
+	fold_unsampled(report);
 	return report;
 }
 

@@ -81,6 +81,7 @@ struct row {
 	bool has_samples;
 	bool is_estimate; /* run_cnt is */
 	bool has_run_cnt_ci95;
+	bool is_folded; /* no sample fell in its target, so text only counts that */
 	__u64 run_cnt;
 	__u64 own_runs; /* those that began in the target, and not in a program that leads to it */
 	__u64 seen_cnt;
@@ -104,6 +105,12 @@ struct row {
 	struct place_costs places[PLACE_KINDS];
 };
 
+/* Whether it was to be estimated from samples, and none fell in its runs. */
+static inline bool row_lacks_samples(const struct row *row)
+{
+	return row->has_samples && !row->samples && row->run_cnt;
+}
+
 struct report {
 	__u64 timestamp_ns; /* CLOCK_REALTIME, at its end */
 	__u64 duration_ns;
@@ -113,6 +120,7 @@ struct report {
 	struct notes notes; /* for every row */
 	struct budget_use budget;
 	size_t idle; /* targets left out because they never ran */
+	size_t folded; /* targets whose rows are */
 	size_t cut; /* targets left out by `limit` */
 	const struct target *within;
 	__u64 within_calls;

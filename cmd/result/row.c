@@ -365,6 +365,11 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 	row->measured_cnt = measured_of(&tally);
 	row->has_samples = reading->sampled;
 	row->samples = tally.samples;
+	if (row_lacks_samples(row)) {
+		row->measured_cnt = 0;
+		row->error = xstrdup("no sample fell in it; run for longer");
+		return;
+	}
 	row->has_raw = row->has_value = tally.count || !row->run_cnt;
 	row->value_raw = raw_of(&tally);
 	row->value_probes = measured_part(&tally, probe_cost(&tally, &reading->overhead));

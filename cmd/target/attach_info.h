@@ -77,11 +77,12 @@ struct attachment {
 
 	/* One of the many places of one link, which the kernel reaches in another way. */
 	bool multi;
-	bool unusual; /* an fsession, or a kprobe that may lie inside a function */
+	bool unusual; /* a session, or a kprobe that may lie inside a function */
+	bool on_pmu; /* a sampling event of the hardware */
 	char *file; /* a path by which bpfprof can open a uprobe's file, or NULL */
 	enum probed_insn insn;
 	bool in_program; /* its function is one of a BPF program */
-	pid_t owner; /* of its program, or 0 */
+	__u32 owner; /* owner_id() of its program */
 	struct sharers sharers; /* its own program among them */
 	struct sharers own_sharers; /* those of them that have the same owner */
 	struct syscall_sharers syscall_sharers;
@@ -98,7 +99,13 @@ struct owner {
 	pid_t pid;
 	char comm[17];
 	char *cgroup;
+	/* Without a process: the directory of its pins, or "", and a number for that, or 0. */
+	char pin_dir[128];
+	__u32 pin_id;
 };
+
+/* It is in every pin_id, and in no pid. */
+#define PIN_ID_FLAG (1U << 31)
 
 struct map_size {
 	__u32 id;
@@ -118,7 +125,13 @@ struct attach_info {
 
 static inline const char *owner_name(const struct owner *owner)
 {
-	return owner->known ? owner->comm : "(none)";
+	return owner->known ? owner->comm : owner->pin_id ? owner->pin_dir : "(none)";
+}
+
+/* Tells owners apart. 0 is none. */
+static inline __u32 owner_id(const struct owner *owner)
+{
+	return (__u32)owner->pid ?: owner->pin_id;
 }
 
 const char *attachment_kind_name(enum attachment_kind kind);

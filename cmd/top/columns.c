@@ -160,6 +160,8 @@ void entries_sort(struct entries *entries, struct order order)
 
 bool entry_matches(const struct entry *entry, const char *filter)
 {
+	if (!strcmp(entry->target->attach_info->owner.pin_dir, filter))
+		return true;
 	for (const struct column *column = columns; column < columns + COLUMN_COUNT; column++) {
 		if (column->text && strcasestr(column->text(entry) ?: "", filter))
 			return true;

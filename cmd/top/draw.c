@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "top/draw.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -57,7 +58,10 @@ static void draw_title(const struct ui *ui, struct canvas *canvas)
 			 "  %s%zu %s%s  %s runs/s  %s%% of a CPU  ", part ?: "", count,
 			 ui->model->of_owners ? "owner" : "program", count == 1 ? "" : "s",
 			 digits_fitted(model_total(ui->model, STAT_RATE), 0, 11).text,
-			 digits_fitted(100 * model_total_with_hooks(ui->model), 2, 8).text);
+			 digits_fitted(100 * fmax(model_total_with_hooks(ui->model),
+						  model_total(ui->model, STAT_SHARE)),
+				       2, 8)
+				 .text);
 	canvas_right(canvas, 0, x, canvas->width, STYLE_FAINT, "every %g s  %s",
 		     (double)ui->interval_ns / NS_PER_S, ui->host);
 }

@@ -13,7 +13,7 @@ static int compare_ids(const void *a, const void *b)
 
 __u32 entry_id(const struct target *target)
 {
-	return target->kind->is_sum ? (__u32)target->attach_info->owner.pid + 1 : target->id;
+	return target->kind->is_sum ? owner_id(&target->attach_info->owner) + 1 : target->id;
 }
 
 struct entry *model_find(const struct model *model, __u32 id)
@@ -141,14 +141,18 @@ bool entry_is_idle(const struct entry *entry)
 
 double model_total_with_hooks(const struct model *model)
 {
-	double total = model_total(model, STAT_SHARE);
+	double hooks = 0;
+	bool is_missing = false;
 
 	vec_for(entry, &model->entries) {
-		if (!isnan((*entry)->stats[STAT_SHARE]))
-			total += entry_whole_share(*entry, STAT_SHARE_WITH_HOOK) -
-				 (*entry)->stats[STAT_SHARE];
+		const double *stats = (*entry)->stats;
+
+		if (isnan(stats[STAT_SHARE]))
+			continue;
+		is_missing |= isnan(stats[STAT_SHARE_WITH_HOOK]);
+		hooks += entry_whole_share(*entry, STAT_SHARE_WITH_HOOK) - stats[STAT_SHARE];
 	}
-	return total;
+	return is_missing && !hooks ? NAN : model_total(model, STAT_SHARE) + hooks;
 }
 
 void model_clear(struct model *model)

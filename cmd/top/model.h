@@ -63,7 +63,7 @@ void model_update(struct model *model, struct report *report, bool sample);
 struct entry *model_find(const struct model *model, __u32 id);
 /* The sum over the programs that were measured, or NAN if there are programs and none was. */
 double model_total(const struct model *model, enum top_stat stat);
-/* With the hooks that are known. */
+/* With the hooks that are known. NAN if none is, and some are missing. */
 double model_total_with_hooks(const struct model *model);
 void model_clear(struct model *model);
 

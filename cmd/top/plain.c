@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "top/plain.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "format/report_rows.h"
@@ -63,19 +65,23 @@ static void write_text(const struct printer *printer, const void *result)
 	const struct report *report = ((const struct interval *)result)->report;
 	time_t seconds = (time_t)(report->timestamp_ns / NS_PER_S);
 	struct output *output = printer->output;
+	double with_hooks = model_total_with_hooks(model);
 	struct entries sorted = {};
 	struct table table = {};
 	struct tm utc;
 	char stamp[32];
 
 	strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&seconds, &utc));
-	fprintf(output->file, "%s%s  %.1f s  %zu %s%s  %s runs/s  %s%% of a CPU, %s%% with hooks\n",
+	fprintf(output->file, "%s%s  %.1f s  %zu %s%s  %s runs/s  %s%% of a CPU",
 		printer->printed ? "\n" : "", stamp, (double)report->duration_ns / NS_PER_S,
 		model->entries.count, model->of_owners ? "owner" : "program",
 		model->entries.count == 1 ? "" : "s",
 		digits_real(output->terminal, model_total(model, STAT_RATE), 0).text,
-		digits_real(output->terminal, 100 * model_total(model, STAT_SHARE), 2).text,
-		digits_real(output->terminal, 100 * model_total_with_hooks(model), 2).text);
+		digits_real(output->terminal, 100 * model_total(model, STAT_SHARE), 2).text);
+	if (!isnan(with_hooks))
+		fprintf(output->file, ", %s%% with hooks",
+			digits_real(output->terminal, 100 * with_hooks, 2).text);
+	fputc('\n', output->file);
 	add_line(&table, output, model, NULL);
 	vec_for(entry, &model->entries)
 		*vec_push(&sorted) = *entry;

@@ -108,7 +108,7 @@ static enum ui_request press_in_list(struct ui *ui, int key)
 		if (ui->model->of_owners) {
 			const struct owner *owner = &ui_selected(ui)->target->attach_info->owner;
 
-			show_other_list(ui, owner->known ? owner->comm : "");
+			show_other_list(ui, owner->known ? owner->comm : owner->pin_dir);
 			break;
 		}
 		ui->selected_id = ui_selected(ui)->id;

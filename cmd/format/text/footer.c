@@ -44,6 +44,7 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 static bool is_repeat(const struct row *row, const struct note *note)
 {
 	return note_has_trait(note->id, TRAIT_REPEATS_ERROR) ||
+	       (note->id == NOTE_FEW_SAMPLES && row_lacks_samples(row)) ||
 	       (row->error && !strcmp(row->error, note->text)) ||
 	       (note->id == NOTE_TAIL_CALL_TARGET && notes_have(&row->notes, NOTE_PER_ENTRY_RUN));
 }
@@ -53,7 +54,8 @@ static void collect_notes(struct note_list *list, const struct row *row, bool ho
 	vec_for(note, &row->notes) {
 		bool of_metric = note_has_trait(note->id, TRAIT_OF_METRIC);
 
-		if (is_repeat(row, note) || (note_has_trait(note->id, TRAIT_OF_HOOK) && !hooks))
+		if (row->is_folded || is_repeat(row, note) ||
+		    (note_has_trait(note->id, TRAIT_OF_HOOK) && !hooks))
 			continue;
 		note_list_add(list, row->target, row->target->name, "%s%s%s (%s)",
 			      of_metric ? row->metric->name : "", of_metric ? ": " : "", note->text,
@@ -107,8 +109,11 @@ void footer_print(const struct report *report, struct output *output)
 	size_t targets = 0;
 	bool hooks = false;
 
-	for (size_t i = 0, count; i < report->rows.count; i += count, targets++) {
+	for (size_t i = 0, count; i < report->rows.count; i += count) {
 		count = report_rows_of_target(report, &report->rows.items[i]);
+		if (report->rows.items[i].is_folded)
+			continue;
+		targets++;
 		collect_gaps(&list, &report->rows.items[i], count, output->terminal);
 	}
 	vec_for(row, &report->rows)
@@ -127,6 +132,9 @@ void footer_print(const struct report *report, struct output *output)
 			100 * report->budget.limit);
 	note_list_print(&list, targets, out);
 	notes_print(&report->notes, out);
+	if (report->folded)
+		fprintf(out, "%zu more had no sample; run for longer, or 'zeros' lists %s\n",
+			report->folded, report->folded > 1 ? "them" : "it");
 	if (report->cut)
 		fprintf(out, "%zu more past the limit\n", report->cut);
 	if (report->idle)

@@ -255,7 +255,7 @@ static void print_many(const struct report *report, const struct extras *extras,
 		AUTO_FREE char *name = first ? describe(row->target, extras->binaries) : NULL;
 		AUTO_FREE char *estimate = describe_estimate(row);
 
-		if (!first && row->metric->source == METRIC_RUNS)
+		if (row->is_folded || (!first && row->metric->source == METRIC_RUNS))
 			continue;
 		targets += first;
 		leader = first ? row : leader;

@@ -17,7 +17,7 @@
  * The filter's function also copies the arguments of the calls that pass, which their programs'
  * hooks have already. Turning calls away takes up to this share of what PATH_COMMON does.
  */
-#define MOST_FILTER_SHARE 0.5
+#define MAX_FILTER_SHARE 0.5
 
 /* x86-64 calls a tracepoint's only tracer directly, and needs this loop for several. */
 #ifdef __x86_64__
@@ -60,15 +60,15 @@ static const struct {
 	{ "syscall_user_dispatch*", PATH_BEYOND },
 };
 
-/* Returns why the path cannot be found, or NULL. */
-static const char *find_code(struct slow_path *path)
+/* Returns why the path cannot be found, for the caller to free, or NULL. */
+static char *find_code(struct slow_path *path)
 {
 	AUTO(ksyms_clear) struct ksyms ksyms = {};
 	bool found = false;
 
 	ksyms_read(KSYMS_PATH, &ksyms);
 	if (!ksyms.count)
-		return "the kernel hides its addresses; grant CAP_SYSLOG, and set kernel.kptr_restrict to 1";
+		return ksyms_explain(KSYMS_PATH);
 	vec_for(symbol, &ksyms) {
 		for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
 			if (*symbol->name != *functions[i].pattern ||
@@ -80,7 +80,7 @@ static const char *find_code(struct slow_path *path)
 			found |= functions[i].part == PATH_COMMON;
 		}
 	}
-	return found ? NULL : "bpfprof does not know this kernel's functions for it";
+	return found ? NULL : xstrdup("bpfprof does not know this kernel's functions for it");
 }
 
 static __u64 allowed_rate(__u64 wanted)
@@ -103,9 +103,9 @@ void slow_path_open(struct slow_path *path, unsigned int rate)
 
 	if (path->rings || path->why_not)
 		return;
-	path->why_not =
-		xstrdup(cpus_are_isolated() ? "samples would interrupt this machine's isolated CPUs"
-					    : find_code(path));
+	path->why_not = cpus_are_isolated()
+				? xstrdup("samples would interrupt this machine's isolated CPUs")
+				: find_code(path);
 	if (path->why_not)
 		return;
 	path->pauses.clock_rate = allowed_rate(rate);
@@ -158,7 +158,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 static struct path_time time_so_far(const struct slow_path *path)
 {
 	const double *ns = path->totals_ns;
-	double filter_ns = fmin(ns[PATH_FILTER], MOST_FILTER_SHARE * ns[PATH_COMMON]);
+	double filter_ns = fmin(ns[PATH_FILTER], MAX_FILTER_SHARE * ns[PATH_COMMON]);
 
 	return (struct path_time){ ns[PATH_COMMON] + filter_ns + ns[PATH_CROWDED],
 				   ns[PATH_CROWDED] };

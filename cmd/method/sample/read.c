@@ -7,14 +7,12 @@
 
 /* With fewer samples, the 95% interval is wider than a third of the estimate either way. */
 #define FEW_SAMPLES 35
-/* The 95% upper bound of a Poisson count of which none was seen. */
-#define UNSEEN_SAMPLES 3
 /* Where the kernel's time is worth so many samples, chance does not explain that there is none. */
 #define UNSEEN_EVIDENCE 9
 /* The most that the kernel's statistics count beyond a run itself. */
 #define STATS_EXCESS_NS 200
 /* The least share of the kernel's time for a program that its samples must account for. */
-#define LEAST_COVERED 0.8
+#define MIN_COVERED 0.8
 
 static __u64 entry_runs(const struct entry *entry)
 {
@@ -44,7 +42,6 @@ static int settle_metric(struct sampling *self, size_t metric)
 	vec_for(each, &self->targets) {
 		struct sampled *sampled = *each;
 		struct share *share = &sampled->shares[metric];
-		__u64 runs = sampled->run_cnt - sampled->read_run_cnt;
 
 		share->tally.count = sampled->run_cnt;
 		share->tally.sum += llround((double)share->weight * coverage.scale);
@@ -52,9 +49,6 @@ static int settle_metric(struct sampling *self, size_t metric)
 		share->weight = share->callees = 0;
 		share->period = coverage.scale * (double)coverage.period;
 		sample_slices_settle(&sampled->slices, metric, coverage.scale);
-		if (runs)
-			share->ci95_half = UNSEEN_SAMPLES * coverage.scale *
-					   (double)coverage.period / (double)runs;
 	}
 	return err;
 }
@@ -103,7 +97,7 @@ static enum agreement check_against_kernel(const struct sampling *self,
 	if (time < 0 || !sampled->target->kind->is_program || sampled->entries.count != 1 ||
 	    target_prog_func(sampled->target)->makes_tail_calls || !share->period)
 		return CANNOT_TELL;
-	least_ns = LEAST_COVERED *
+	least_ns = MIN_COVERED *
 		   ((double)(entry->prog->tracked->totals.time_ns - entry->first.time_ns) -
 		    STATS_EXCESS_NS * (double)sampled->run_cnt);
 	if (least_ns <= FEW_SAMPLES * share->period)
@@ -164,7 +158,6 @@ static void add_reading(const struct sampling *self, const struct sampled *sampl
 	}
 	reading->tally = share->tally;
 	reading->sampled = true;
-	reading->ci95_half = share->ci95_half;
 	if (!sampled->run_cnt && share->tally.samples && !series->error) {
 		series->error = xstrdup(
 			"it ran, but no run of an entry program was counted; 'prog annotate' needs none");
@@ -216,9 +209,7 @@ int sample_read(struct method *method, struct snapshot *snapshot)
 		if (err)
 			return err;
 	}
-	vec_for(sampled, &self->targets) {
-		(*sampled)->read_run_cnt = (*sampled)->run_cnt;
+	vec_for(sampled, &self->targets)
 		add_series(self, *sampled, snapshot);
-	}
 	return 0;
 }

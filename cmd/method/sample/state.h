@@ -12,7 +12,6 @@ struct share {
 	__u64 weight; /* since the last read */
 	__u64 callees; /* the part of it in other targets that this one called */
 	struct tally tally; /* up to the last read */
-	double ci95_half;
 	double period;
 };
 
@@ -39,7 +38,6 @@ struct sampled {
 	bool ended; /* an entry program is gone, and its successor's runs would not be counted */
 	__u64 run_cnt;
 	__u64 borrowed_runs;
-	__u64 read_run_cnt;
 	__u64 last_sample;
 	struct share shares[METRIC_SLOTS];
 	struct sample_slices slices;

@@ -7,7 +7,6 @@
 #include "host/cgroups.h"
 #include "target/attachment/sources.h"
 
-#define PROGS_ON_A_HOOK 64
 /* Attach types that older headers lack: five in a row, from BPF_CGROUP_UNIX_CONNECT on. */
 #define FIRST_UNIX_HOOK 49
 #define UNIX_HOOKS 5
@@ -63,13 +62,23 @@ const char *attach_type_name(unsigned int attach_type)
 
 int attachments_query(int target, unsigned int attach_type, struct prog_ids *ids)
 {
-	__u32 found[PROGS_ON_A_HOOK];
-	__u32 count = ARRAY_SIZE(found);
-	int err = bpf_prog_query(target, attach_type, 0, NULL, found, &count);
+	/* With too little room the kernel gives the count, and one more pass has that much. */
+	for (__u32 room = 1;;) {
+		AUTO_FREE __u32 *found = xcalloc(room, sizeof(*found));
+		AUTO_FREE __u32 *flags = xcalloc(room, sizeof(*flags));
+		/* BPF_LSM_CGROUP needs room for the flags, which older kernels refuse. */
+		LIBBPF_OPTS(bpf_prog_query_opts, query, .prog_ids = found, .prog_cnt = room,
+			    .prog_attach_flags = attach_type == BPF_LSM_CGROUP ? flags : NULL);
+		int err = bpf_prog_query_opts(target, attach_type, &query);
 
-	for (__u32 i = 0; !err && i < count; i++)
-		*vec_push(ids) = found[i];
-	return err;
+		if (query.prog_cnt > room) {
+			room = query.prog_cnt;
+			continue;
+		}
+		for (__u32 i = 0; !err && i < query.prog_cnt; i++)
+			*vec_push(ids) = found[i];
+		return err;
+	}
 }
 
 static void add_hook(int fd, const struct cgroup *cgroup, unsigned int hook,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "target/attachment/sources.h"
 
@@ -26,6 +27,8 @@ enum {
 };
 
 #define MULTI_RETURN 1
+#define ATTACH_KPROBE_SESSION 56
+#define ATTACH_UPROBE_SESSION 57
 
 /* The kernel's struct bpf_link_info. An older kernel leaves what it does not know as it is. */
 struct link_info {
@@ -134,6 +137,12 @@ static char *describe_event(__u32 type, __u64 config)
 	return xasprintf("type %u config 0x%llx", type, config);
 }
 
+static bool is_on_pmu(__u32 type)
+{
+	return type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_TRACEPOINT &&
+	       type != PERF_TYPE_BREAKPOINT;
+}
+
 static void add_perf(struct link *link)
 {
 	static const enum attachment_kind kinds[] = { AT_UPROBE, AT_URETPROBE, AT_KPROBE,
@@ -145,13 +154,49 @@ static void add_perf(struct link *link)
 
 	if (type == PERF_LINK_EVENT)
 		add(link, link->exact, AT_PERF_EVENT,
-		    describe_event(link->info.perf.size, link->info.perf.name));
+		    describe_event(link->info.perf.size, link->info.perf.name))
+			->on_pmu = is_on_pmu(link->info.perf.size);
 	else if (type >= PERF_LINK_UPROBE && type <= PERF_LINK_TRACEPOINT && query(link, &info))
 		attachments_add_probe(link->exact, id, kinds[type - PERF_LINK_UPROBE], link->name,
 				      type == PERF_LINK_TRACEPOINT ? 0 : info.perf.offset,
 				      holders_of_prog(prog_scan_holders(link->scan), id));
 	else
 		add(link, link->vague, AT_PERF_EVENT, NULL);
+}
+
+/*
+ * Nothing in a link's information tells a session. But BPF_LINK_CREATE refuses a program of another
+ * attach type with EINVAL before it refuses too many places with E2BIG, and either attaches
+ * nothing.
+ */
+static bool is_session(const struct link *link, __u32 attach_type)
+{
+	AUTO_CLOSE int prog_fd = bpf_prog_get_fd_by_id(link->info.prog_id);
+	struct {
+		__u32 prog_fd, target_fd, attach_type, flags;
+		union {
+			struct {
+				__u32 flags, count;
+				__u64 symbols;
+			} kprobes;
+			struct {
+				__u64 path, offsets, unused[2];
+				__u32 count, flags;
+			} uprobes;
+		};
+	} attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_fd = prog_fd;
+	attr.attach_type = attach_type;
+	if (attach_type == ATTACH_KPROBE_SESSION) {
+		attr.kprobes.symbols = (uintptr_t)link->places;
+		attr.kprobes.count = UINT32_MAX;
+	} else {
+		attr.uprobes.path = attr.uprobes.offsets = (uintptr_t)link->places;
+		attr.uprobes.count = UINT32_MAX;
+	}
+	return syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr)) < 0 && errno == E2BIG;
 }
 
 static void add_rest(const struct link *link, enum attachment_kind kind, __u32 count)
@@ -169,6 +214,7 @@ static void add_uprobes(struct link *link)
 	enum attachment_kind kind =
 		link->info.uprobes.flags & MULTI_RETURN ? AT_URETPROBE : AT_UPROBE;
 	__u32 count = link->info.uprobes.count;
+	bool session = is_session(link, ATTACH_UPROBE_SESSION);
 	pid_t pid;
 
 	if (!count || !query(link, &info)) {
@@ -182,6 +228,7 @@ static void add_uprobes(struct link *link)
 								 link->name, link->places[i], pid);
 
 		added->multi = true;
+		added->unusual = session;
 		added->pid = (pid_t)info.uprobes.pid;
 	}
 	add_rest(link, kind, count);
@@ -193,6 +240,7 @@ static void add_kprobes(struct link *link)
 	enum attachment_kind kind =
 		link->info.kprobes.flags & MULTI_RETURN ? AT_KRETPROBE : AT_KPROBE;
 	__u32 count = link->info.kprobes.count;
+	bool session = is_session(link, ATTACH_KPROBE_SESSION);
 
 	if (!count || !query(link, &info)) {
 		add(link, link->vague, AT_KPROBE, NULL)->unusual = true;
@@ -202,6 +250,7 @@ static void add_kprobes(struct link *link)
 		struct attachment *added = add(link, link->exact, kind, NULL);
 
 		added->multi = true;
+		added->unusual = session;
 		added->index = link->places[i];
 	}
 	add_rest(link, kind, count);

@@ -2,6 +2,7 @@
 #include "target/attachment/locate.h"
 
 #include <bpf/bpf.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "host/caps.h"
@@ -9,9 +10,15 @@
 #include "target/attachment/names.h"
 #include "target/attachment/sharers.h"
 #include "target/attachment/sources.h"
+#include "target/prog/slots.h"
 
 /* The programs of one object share their maps, and are looked at one after another. */
 #define REMEMBERED_MAPS 256
+
+struct known_map {
+	struct map_size size;
+	struct prog_ids inner; /* of a map of maps */
+};
 
 struct locator {
 	struct prog_scan *scan;
@@ -19,7 +26,7 @@ struct locator {
 	struct attachments vague;
 	bool saw_all_interfaces;
 	struct function_names names;
-	struct map_size maps[REMEMBERED_MAPS]; /* by the low bits of the id */
+	struct known_map maps[REMEMBERED_MAPS]; /* by the low bits of the id */
 };
 
 static bool attaches_to_interfaces(enum bpf_prog_type type)
@@ -162,7 +169,7 @@ static bool may_be_hidden(const struct locator *self, const struct prog *prog)
 		return true;
 	if (attaches_to_interfaces(prog->type))
 		return !self->saw_all_interfaces || !caps_have(NEED_SYS_PTRACE);
-	if (attaches_to_cgroups(prog->type) && prog->type != BPF_PROG_TYPE_LSM)
+	if (attaches_to_cgroups(prog->type))
 		return !caps_have(NEED_NET_ADMIN) || !cgroups_are_mounted();
 	switch (prog->type) {
 	case BPF_PROG_TYPE_KPROBE:
@@ -196,6 +203,37 @@ static __u64 bytes_of(int fd)
 	return file_read_field(text, sizeof(text), path, "memlock") ? 0 : strtoull(text, NULL, 10);
 }
 
+/* A lookup from user space gives the inner map's id. A hash's walk restarts at a deleted key. */
+static void read_inner_maps(int fd, const struct bpf_map_info *info, struct prog_ids *ids)
+{
+	AUTO_FREE void *key = xcalloc(1, info->key_size);
+
+	for (__u32 i = 0, id;
+	     i < info->max_entries && !bpf_map_get_next_key(fd, i ? key : NULL, key); i++) {
+		if (!bpf_map_lookup_elem(fd, key, &id))
+			*vec_push(ids) = id;
+	}
+}
+
+/* NULL if the map cannot be opened. Valid until the next call. */
+static const struct known_map *look_at_map(struct locator *self, __u32 id)
+{
+	struct known_map *map = &self->maps[id % REMEMBERED_MAPS];
+	struct bpf_map_info info;
+	AUTO_CLOSE int fd = map->size.id == id ? -1 : prog_open_map(id, &info);
+
+	if (fd < 0)
+		return map->size.id == id ? map : NULL;
+	map->size = (struct map_size){ id, bytes_of(fd) };
+	map->inner.count = 0;
+	/* Before Linux 6.4 the kernel reckons by keys and values, and a ring buffer has none. */
+	if (info.type == BPF_MAP_TYPE_RINGBUF)
+		map->size.bytes = MAX(map->size.bytes, info.max_entries);
+	if (info.type == BPF_MAP_TYPE_ARRAY_OF_MAPS || info.type == BPF_MAP_TYPE_HASH_OF_MAPS)
+		read_inner_maps(fd, &info, &map->inner);
+	return map;
+}
+
 static void update_memory(struct locator *self, int fd, struct attach_info *attach_info)
 {
 	AUTO(prog_ids_clear) struct prog_ids ids = {};
@@ -205,30 +243,38 @@ static void update_memory(struct locator *self, int fd, struct attach_info *atta
 	attach_info->maps.count = 0;
 	known = attach_info->code_bytes;
 	prog_read_map_ids(fd, &ids);
-	vec_for(id, &ids) {
-		struct map_size *size = &self->maps[*id % REMEMBERED_MAPS];
-		AUTO_CLOSE int map_fd = size->id == *id ? -1 : bpf_map_get_fd_by_id(*id);
+	for (size_t i = ids.count; i--;) {
+		const struct known_map *map = look_at_map(self, ids.items[i]);
 
-		if (map_fd >= 0)
-			*size = (struct map_size){ *id, bytes_of(map_fd) };
-		known &= size->id == *id;
-		*vec_push(&attach_info->maps) = *size;
-		attach_info->memory_bytes += size->bytes;
+		known &= map != NULL;
+		for (size_t inner = 0; map && inner < map->inner.count; inner++)
+			*vec_push(&ids) = map->inner.items[inner];
+	}
+	prog_ids_sort(&ids);
+	vec_for(id, &ids) {
+		const struct known_map *map = look_at_map(self, *id);
+
+		/* An inner map may have been replaced since. */
+		if (!map)
+			continue;
+		*vec_push(&attach_info->maps) = map->size;
+		attach_info->memory_bytes += map->size.bytes;
 	}
 	if (!known)
 		attach_info->memory_bytes = 0;
 }
 
+/* A program keeps its owner when that process ends, or its pins go. */
 static void update_owner(struct locator *self, struct prog *prog)
 {
 	struct owner *known = &prog->attach_info.owner;
-	struct owner owner = prog_scan_owner(self->scan, prog->id);
+	struct owner owner = prog_scan_owner(self->scan, prog->id, !known->pid);
 
-	if (!owner.pid)
+	if (!owner_id(&owner))
 		return;
 	free(known->cgroup);
 	*known = owner;
-	known->cgroup = cgroup_of_process(owner.pid);
+	known->cgroup = owner.pid ? cgroup_of_process(owner.pid) : NULL;
 }
 
 void progs_locate(struct prog_scan *scan, struct target *const *targets, size_t count,
@@ -257,4 +303,6 @@ void progs_locate(struct prog_scan *scan, struct target *const *targets, size_t 
 	attachments_clear(&self.exact);
 	attachments_clear(&self.vague);
 	function_names_clear(&self.names);
+	for (size_t i = 0; i < REMEMBERED_MAPS; i++)
+		prog_ids_clear(&self.maps[i].inner);
 }

@@ -33,16 +33,17 @@ static struct attachment *end_of_equals(const struct attachments *all, struct at
 /* Programs that are only reached through a plain call have no hook to divide. */
 static void find_owners(struct attachments *all, struct prog_scan *scan)
 {
-	const struct attachment *known = NULL;
+	struct owner owner = {};
+	__u32 known_id = 0;
 
 	vec_sort(all, attachment_compare_progs);
 	vec_for(each, all) {
 		if (each->kind < AT_TRACEPOINT || each->kind > AT_FEXIT)
 			continue;
-		each->owner = known && known->prog_id == each->prog_id
-				      ? known->owner
-				      : prog_scan_owner(scan, each->prog_id).pid;
-		known = each;
+		if (each->prog_id != known_id)
+			owner = prog_scan_owner(scan, each->prog_id, true);
+		known_id = each->prog_id;
+		each->owner = owner_id(&owner);
 	}
 }
 

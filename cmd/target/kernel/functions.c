@@ -204,9 +204,11 @@ static int examine_symbols(struct resolver *resolver)
 	AUTO(ksyms_clear) struct ksyms ksyms = {};
 
 	ksyms_read(KSYMS_PATH, &ksyms);
-	if (!ksyms.count)
-		return log_err(-EPERM, "cannot see the addresses in " KSYMS_PATH
-				       "; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+	if (!ksyms.count) {
+		AUTO_FREE char *why = ksyms_explain(KSYMS_PATH);
+
+		return log_err(-EPERM, "cannot see the kernel's functions: %s", why);
+	}
 	vec_for(symbol, &ksyms) {
 		struct match *match = match_named(resolver, symbol->name);
 

@@ -305,3 +305,20 @@ const struct target_kind subprog_kind = {
 	.method = METHOD_FENTRY,
 	.returns_void = returns_void,
 };
+
+bool prog_stops_pmu(const struct target *target, bool stood_still)
+{
+	const struct attachments *places;
+	bool may;
+
+	if (target->kind->code != CODE_BPF || target_prog(target)->type != BPF_PROG_TYPE_PERF_EVENT)
+		return false;
+	places = &target->attach_info->attachments;
+	may = !places->count;
+	vec_for(place, places) {
+		if (place->on_pmu)
+			return true;
+		may |= place->kind != AT_PERF_EVENT || !place->where;
+	}
+	return may && stood_still;
+}

@@ -96,6 +96,13 @@ void prog_add_subprogs(const struct target *parent, const char *glob, struct tar
  * Whether it is an fentry or fexit link to this function or, with `whole`, to any of its program.
  */
 bool prog_link_traces(const struct prog_link *link, const struct target *target, bool whole);
+/*
+ * The kernel stops the PMU while it handles an overflow, and so while a perf_event program on a
+ * hardware event runs. Only a link tells the event; without one, `stood_still` decides.
+ */
+bool prog_stops_pmu(const struct target *target, bool stood_still);
+#define PROG_STOPS_PMU_ERROR \
+	"the kernel stops the PMU while a program on a hardware event runs; name time instead"
 #define PROG_TRACED_NOTE \
 	"another tracer has been attached to it, whose cost may be in these figures"
 #define PROG_NO_SUCH_OWNER "no process has the pid %u; 'bpfprof prog list' shows the owners"

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "target/prog/pins.h"
 #include "target/prog/slots.h"
 
 /* How a call of bpf_throw() looks in a dumped program. */
@@ -25,6 +26,7 @@ struct prog_scan {
 	struct prog_slots slots;
 	struct prog_ids refused;
 	struct holders holders;
+	struct pins pins;
 	struct throw_call throw_call;
 	/* The programs of one object have neighbouring ids and share their BTF. */
 	struct btf *btf;
@@ -73,6 +75,7 @@ void prog_scan_free(struct prog_scan *scan)
 	vec_free(&scan->slots);
 	vec_free(&scan->refused);
 	holders_clear(&scan->holders);
+	pins_clear(&scan->pins);
 	btf__free(scan->module_btf);
 	btf__free(scan->kernel_btf);
 	btf__free(scan->btf);
@@ -213,7 +216,38 @@ static pid_t holder_of_maps(struct prog_scan *scan, __u32 id)
 	return pid;
 }
 
-struct owner prog_scan_owner(struct prog_scan *scan, __u32 id)
+static const struct owner *pin_directory(struct prog_scan *scan, __u32 id)
+{
+	const struct prog_slot *slot = prog_scan_slot_of(scan, id);
+	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
+	AUTO(prog_ids_clear) struct prog_ids maps = {};
+
+	prog_read_map_ids(fd, &maps);
+	if (slot)
+		*vec_push(&maps) = slot->map_id;
+	return pins_find(&scan->pins, id, maps.items, maps.count);
+}
+
+/* libxdp's dispatcher has no pin, and its runs hold the cost of the programs that extend it. */
+static struct owner owner_by_pins(struct prog_scan *scan, __u32 id)
+{
+	const struct owner *own = pin_directory(scan, id);
+	const struct owner *common = NULL;
+
+	if (own)
+		return *own;
+	vec_for(link, prog_scan_links(scan)) {
+		if (!link->replaces || link->target_id != id)
+			continue;
+		own = pin_directory(scan, link->prog_id);
+		if (!own || (common && own != common))
+			return (struct owner){};
+		common = own;
+	}
+	return common ? *common : (struct owner){};
+}
+
+struct owner prog_scan_owner(struct prog_scan *scan, __u32 id, bool by_pins)
 {
 	struct owner owner = { .pid = holders_of_prog(&scan->holders, id)
 					      ?: holder_of_maps(scan, id) };
@@ -221,7 +255,7 @@ struct owner prog_scan_owner(struct prog_scan *scan, __u32 id)
 	if (owner.pid && file_read_line(owner.comm, sizeof(owner.comm), "/proc/%d/comm", owner.pid))
 		owner.pid = 0;
 	owner.known = owner.pid;
-	return owner;
+	return owner.known || !by_pins ? owner : owner_by_pins(scan, id);
 }
 
 const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id)
@@ -247,7 +281,8 @@ const struct btf *prog_scan_btf(struct prog_scan *scan, __u32 btf_id)
 static struct throw_call find_throw(void)
 {
 	AUTO(fclosep) FILE *symbols = fopen("/proc/kallsyms", "re");
-	struct throw_call call = { .exists = !symbols };
+	struct throw_call call = {};
+	bool has_base = false;
 	__u64 address = 0;
 	__u64 base = 0;
 	struct btf *kernel;
@@ -256,13 +291,17 @@ static struct throw_call find_throw(void)
 	while (symbols && !(call.exists && base) && fgets(line, sizeof(line), symbols)) {
 		const char *name = strrchr(line, ' ') ?: line;
 
-		if (!strcmp(name, " __bpf_call_base\n"))
+		if (!strcmp(name, " __bpf_call_base\n")) {
 			base = strtoull(line, NULL, 16);
+			has_base = true;
+		}
 		if (!strcmp(name, " bpf_throw\n")) {
 			address = strtoull(line, NULL, 16);
 			call.exists = true;
 		}
 	}
+	/* A sandbox may put an empty file in place of the list, which then rules nothing out. */
+	call.exists |= !has_base;
 	if (!address || !base)
 		return call;
 	kernel = btf__load_vmlinux_btf();

@@ -65,8 +65,9 @@ struct holders *prog_scan_holders(struct prog_scan *scan);
 /*
  * The process that holds the program or what attaches it; failing that, a map that it sits in;
  * failing that, a map that it uses. Of several, the one with the lowest pid. Its cgroup is NULL.
+ * Failing those too, and with `by_pins`, the directory of its pins.
  */
-struct owner prog_scan_owner(struct prog_scan *scan, __u32 id);
+struct owner prog_scan_owner(struct prog_scan *scan, __u32 id, bool by_pins);
 /* The BTF of the kernel or, for its later types, of that module. Valid until the next call. */
 const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id);
 /* Valid until the next call. NULL if it cannot be read. */

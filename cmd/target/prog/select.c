@@ -170,6 +170,8 @@ static int prepare(const struct selection *selection, struct test *test)
 
 static bool is_owner(const struct prog_selector *selector, struct owner owner)
 {
+	if (owner.pin_id)
+		return !fnmatch(selector->text, owner.pin_dir, 0);
 	if (selector->id || !owner.pid)
 		return selector->id && owner.pid == (pid_t)selector->id;
 	/* The kernel cuts a process's name after 15 characters. */
@@ -193,7 +195,8 @@ static bool passes(struct prog_scan *scan, const struct test *test,
 	case SELECT_TYPE:
 		return info->type == test->type;
 	case SELECT_OWNER:
-		return is_owner(selector, prog_scan_owner(scan, info->id));
+		return is_owner(selector, prog_scan_owner(scan, info->id,
+							  !selector->id && *selector->text == '/'));
 	case SELECT_ALL:
 		return true;
 	default:

@@ -4,8 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
-/* A descriptor, or a negative errno. */
-static int open_map(__u32 id, struct bpf_map_info *info)
+int prog_open_map(__u32 id, struct bpf_map_info *info)
 {
 	AUTO_CLOSE int fd = bpf_map_get_fd_by_id(id);
 	__u32 size = sizeof(*info);
@@ -17,7 +16,7 @@ static int open_map(__u32 id, struct bpf_map_info *info)
 bool prog_map_is_array(__u32 map_id)
 {
 	struct bpf_map_info info;
-	AUTO_CLOSE int fd = open_map(map_id, &info);
+	AUTO_CLOSE int fd = prog_open_map(map_id, &info);
 
 	return fd >= 0 && info.type == BPF_MAP_TYPE_PROG_ARRAY;
 }
@@ -81,7 +80,7 @@ void prog_slots_read(struct prog_scan *scan, struct prog_slots *slots)
 {
 	for (__u32 id = 0; !bpf_map_get_next_id(id, &id);) {
 		struct bpf_map_info info;
-		AUTO_CLOSE int fd = open_map(id, &info);
+		AUTO_CLOSE int fd = prog_open_map(id, &info);
 
 		if (info.type == BPF_MAP_TYPE_PROG_ARRAY)
 			add_array(fd, &info, slots);

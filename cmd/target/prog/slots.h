@@ -8,3 +8,5 @@
 void prog_slots_read(struct prog_scan *scan, struct prog_slots *slots);
 /* Whether a map is known to be a program array. */
 bool prog_map_is_array(__u32 map_id);
+/* A descriptor, or a negative errno. */
+int prog_open_map(__u32 id, struct bpf_map_info *info);

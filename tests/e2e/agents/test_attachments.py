@@ -89,6 +89,43 @@ def test_a_cgroup_is_named_by_its_path(m):
     assert row["owner"] == {"pid": agent.pid, "comm": agent.name, "cgroup": groups.path("agents")}
 
 
+def test_an_owners_cgroup_is_the_hosts_path_from_inside_a_cgroup_namespace(m):
+    pod, peer, service = "pods/a", "pods/b", r"system/agent\x2d1"
+    with Cgroups(m, pod, peer, service) as groups:
+        agents = {name: SmallAgent(m, "on_tc=nowhere", launcher=groups.inside(name))
+                  for name in (pod, peer, service)}
+        rows = m.rows(f"{groups.inside(pod)} unshare -C bpfprof -j prog list "
+                      + " ".join(agent.owner for agent in agents.values()))
+    assert {row["owner"]["pid"]: row["owner"]["cgroup"] for row in rows} == {
+        agent.pid: groups.path(name) for name, agent in agents.items()}
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_an_lsm_program_on_a_cgroup_is_found_without_a_link(m):
+    with Cgroups(m, "web") as groups:
+        agents = [SmallAgent(m, "on_lsm_cgroup=nowhere") for _ in range(2)]
+        hook = f"{groups.directory('web')} lsm_cgroup"
+        m.sh("set -e" + "".join(f"; bpftool cgroup attach {hook} id {agent.ids[0]} multi"
+                                for agent in agents))
+        rows = m.rows("bpfprof -j prog list name on_lsm_cgroup")
+        m.sh("set -e" + "".join(f"; bpftool cgroup detach {hook} id {agent.ids[0]}"
+                                for agent in agents))
+    assert [places(row) for row in rows] == [[("cgroup", f"{groups.path('web')}:lsm_cgroup")]] * 2
+
+
+def test_a_netlink_dump_that_is_cut_short_is_not_taken_for_an_empty_one(m):
+    inside = make_veth(m)
+    m.sh(f"""progtool load known k xdp_50
+        {inside} ip link set far xdpgeneric pinned /sys/fs/bpf/k/xdp_50""")
+    [row] = listed(m, pinned("k/xdp_50"), f"{inside} pretend interrupted_dumps=2").values()
+    assert places(row) == [("xdp", "far")]
+    for fault in "failed_dumps=1", "interrupted_dumps=1000000":
+        [row] = listed(m, pinned("k/xdp_50"), f"{inside} pretend {fault}").values()
+        assert row["attachments"] is None
+        result = m.sh(f"{inside} pretend {fault} bpfprof prog list dev far", check=False)
+        assert result.status == 1 and "cannot find the programs on far" in result.err
+
+
 def test_a_program_array_names_its_slot(m):
     m.sh("progtool load chain chain && progtool tail chain/next 0 chain/chain_tail")
     found = listed(m, f"{pinned('chain/chain_tail')} {pinned('chain/chain_head')}")
@@ -127,6 +164,12 @@ def test_memory_is_the_kernels_and_a_shared_map_counts_once_for_its_owner(m):
         each["id"]: each["bytes_memlock"] + map_bytes for each in shown}
     [row] = profile(m, f"{agent.owner} group owner zeros time -- true")
     assert row["target"]["memory_bytes"] == sum(each["bytes_memlock"] for each in shown) + map_bytes
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_an_inner_map_counts_once(m):
+    m.sh("progtool load inner_ring r")
+    assert MEGABYTE < listed(m, pinned("r/sends"))["sends"]["memory_bytes"] < 1.1 * MEGABYTE
 
 
 def test_a_pinned_program_belongs_to_whoever_holds_its_maps(m):

@@ -7,7 +7,7 @@ from agents import SmallAgent, instructions_of_a_pass, uprobe
 from fleet import Exporter
 from jobs import begin
 from programs import make_veth
-from rows import by_name, codes, json_lines, profile
+from rows import by_name, codes, json_lines, note_text, profile
 
 PASSES = 200
 CASES = {
@@ -113,6 +113,37 @@ def test_serve_counts_the_hook_for_every_run(m):
     [row] = json_lines(m, exporter.get("/results"))
     assert metrics.value("bpfprof_hook_seconds_total") == pytest.approx(
         5000 * row["hook"]["per_run"] / 1e9, rel=1e-4)
+
+
+@pytest.mark.on("x86_64-newest")
+def test_a_session_is_not_priced_as_two_entries(m):
+    m.sh("cp $FIXTURES/victim .")
+    [function] = m.rows("bpfprof -j uprobe list ./victim:pushes")
+    place = f"$PWD/victim:{function['offset']}"
+    agent = SmallAgent(m, f"on_uprobes={place} on_uprobe_session={place}"
+                          " on_kprobe_session=__x64_sys_getsid")
+    rows = by_name(profile(m, f"{agent.owner} method stats time",
+                           "./victim pushes 9; ./victim getsid 9"))
+    assert rows.pop("on_uprobes")["hook"]["per_run"] > 0
+    assert len(rows) == 2
+    for row in rows.values():
+        assert row["hook"] is None and "session" in note_text(row, "hook_not_measured")
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_the_long_nop_of_a_usdt_site_is_not_priced_as_a_trap(m):
+    agent = SmallAgent(m, uprobe("long_nop"))
+    [row] = profile(m, f"{agent.owner} zeros method stats time -- true")
+    assert row["hook"] is None and "long nop" in note_text(row, "hook_not_measured")
+
+
+def test_top_has_no_total_with_hooks_where_none_was_measured(m):
+    inside = make_veth(m)
+    agent = SmallAgent(m, "on_xdp=far", launcher=inside)
+    job = begin(m, f"top {agent.owner} interval 100")
+    m.sh(f"{inside} progtool send near 10")
+    assert job.stop() == 0
+    assert job.out().splitlines()[0].endswith("% of a CPU")
 
 
 def test_a_hook_that_is_not_calibrated_is_null_with_the_reason(m):

@@ -9,6 +9,7 @@ import pytest
 from agents import SmallAgent, uprobe
 from fleet import Exporter, check_with_promtool, unique_prefix
 from jobs import begin, until
+from programs import make_veth, pinned
 from rows import by_name, codes, json_lines, profile
 
 pytestmark = pytest.mark.on("host", "x86_64-6.12")
@@ -61,6 +62,27 @@ def test_an_owners_row_adds_up_its_programs(m):
         assert row["value_with_hook"] == pytest.approx(
             row["value"] + row["run_cnt"] * row["hook"]["per_run"], abs=1)
     m.sh("bpfprof diff rows rows")
+
+
+@pytest.mark.on("host")
+def test_programs_that_no_process_holds_go_by_the_directory_of_their_pins(m):
+    m.sh("""set -e; progtool load known first tc_50 xdp_50; mkdir /sys/fs/bpf/second
+        progtool load known second/progs tc_50""")
+    words = " ".join(map(pinned, ("first/tc_50", "first/xdp_50", "second/progs/tc_50")))
+    rows = profile(m, f"{words} group owner time", "progtool run first/tc_50 3;"
+                   " progtool run first/xdp_50 4; progtool run second/progs/tc_50 20")
+    assert {row["target"]["name"].rpartition("/")[2]: (row["run_cnt"], row["target"]["owner"])
+            for row in rows} == {"first": (7, None), "second": (20, None)}
+    assert set(by_name(profile(m, "owner '/*/first' zeros time -- true"))) == {"tc_50", "xdp_50"}
+
+
+@pytest.mark.on("x86_64-6.12")
+def test_xdp_filter_owns_its_dispatcher_too(m):
+    inside = make_veth(m)
+    m.sh(f"{inside} xdp-filter load -m skb far")
+    [row] = profile(m, "dev far group owner time", "progtool send near 30", f"{inside} bpfprof")
+    m.sh(f"{inside} xdp-filter unload far")
+    assert (row["target"]["name"].rpartition("/")[2], row["run_cnt"]) == ("xdp-filter", 30)
 
 
 @pytest.mark.on("host")

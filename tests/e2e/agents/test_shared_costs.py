@@ -112,7 +112,8 @@ def test_sampling_opens_no_files_for_an_agent_to_trace(m):
     ("sed 's/^[0-9a-f]*/0/' /proc/kallsyms | head >list; mount --bind list /proc/kallsyms", "",
      "CAP_SYSLOG"),
     ("grep -v syscall /proc/kallsyms >list; mount --bind list /proc/kallsyms", "", "does not know"),
-], ids=["budget", "isolated", "hidden", "unknown"])
+    ("mount --bind /dev/null /proc/kallsyms", "", "/proc/kallsyms is empty or unreadable"),
+], ids=["budget", "isolated", "hidden", "unknown", "masked"])
 def test_a_slow_path_that_is_not_sampled_is_absent_with_the_reason(m, hindrance, words, reason):
     agent = SmallAgent(m, "on_syscall")
     m.put("hindered", f'{hindrance}\nexec bpfprof "$@"\n')

@@ -48,12 +48,10 @@ class Cgroups:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.m.sh(f"""cd {self.mount}{self.top}; for group in *; do
-            [ -d "$group" ] || continue
+        self.m.sh(f"""find {self.mount}{self.top} -depth -type d | while read -r group; do
             until rmdir "$group" 2>/dev/null; do
                 xargs -r kill -9 <"$group/cgroup.procs"; sleep 0.02
-            done
-            done; cd ..; rmdir .{self.top}""")
+            done; done""")
 
     def path(self, name: str) -> str:
         return f"{self.top}/{name}"

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from agents import SmallAgent
 from fleet import Exporter
 from programs import pinned
 from rows import by_metric, codes, counts, note_text, profile
@@ -205,6 +206,25 @@ def test_a_vendors_name_of_another_cpu_is_absent_with_what_to_write(m):
     result = m.sh(f"LIBPFM_FORCE_PMU=icl bpfprof prog bench {OBJECT}:tc_50 mem_load_retired",
                   check=False)
     assert result.status == 2 and "mem_load_retired.l3_miss" in result.err
+
+
+def test_a_program_that_runs_while_the_pmu_is_stopped_has_only_its_time(m):
+    """The program has 500 instructions, and runs once in a million cycles or nanoseconds."""
+    m.sh("progtool load known k tc_1000")
+    work = "time r08 instructions -- progtool loop k/tc_1000 20000"
+    for event in "cycles", "cycles-unlinked", "clock-unlinked":
+        agent = SmallAgent(m, f"slow_sample={event}")
+        rows = by_metric(profile(m, f"{agent.owner} {work}"))
+        m.sh(f"bpfprof -j -o records prog trace {agent.owner} {work}")
+        agent.stop()
+        traced = [json.loads(line)["metrics"] for line in m.read("records").splitlines()]
+        assert rows.pop("time")["per_run"]["min"] >= 490 and traced
+        for metric, row in rows.items():
+            if "clock" in event:
+                assert row["per_run"]["min"] == min(each[metric] for each in traced) >= 500
+            else:
+                assert row["value"] is None and "stops the PMU" in row["error"]
+                assert {each.get(metric) for each in traced} == {None}
 
 
 def test_reads_that_trap_are_noted(m):

@@ -63,7 +63,7 @@ def test_a_tail_callee_is_estimated_for_each_run_of_the_entry(loaded):
     rows = by_name(profile(loaded, running("where_entry", 100000, "method sample time")))
     entry, costly = rows["where_entry"], rows["where_costly"]
     assert entry["run_cnt"] == costly["run_cnt"] == 100000
-    assert costly["method"] == "sample" and costly["value"] >= 9 * entry["value"]
+    assert costly["method"] == "sample" and costly["value"] >= 9 * (entry["value"] or 0)
     assert costly["samples"] > 50
     assert costly["ci95"][0] < costly["per_run"]["mean"] < costly["ci95"][1]
     assert costly["per_run"]["p50"] is None
@@ -183,10 +183,19 @@ def test_auto_samples_subprograms_without_fentry(loaded):
     assert rows["where_heavy"]["value"] > 0
 
 
-def test_too_few_samples_give_a_bound_and_a_note(loaded):
-    (row,) = profile(loaded, running("where_lines", 1, "method sample time"))
-    assert row["run_cnt"] == 1 and "few_samples" in codes(row)
-    assert row["ci95"][0] == 0 and row["ci95"][1] > 100000
+@pytest.mark.on("arm64-6.12")
+def test_a_program_in_which_no_sample_fell_has_no_figure(loaded):
+    words = running("where_calls", 1, "method sample cycles instructions")
+    rows = profile(loaded, words, launcher="pretend no_samples bpfprof --strict")
+    assert len(rows) == 6
+    for row in rows:
+        assert (row["run_cnt"], row["value"], row["per_run"]["mean"]) == (1, None, None)
+        assert "no sample fell in it" in row["error"] and "ci95" not in row
+    text = loaded.sh(f"pretend no_samples bpfprof prog profile {words}").out
+    assert "2 more had no sample" in text and "where_heavy" not in text and "per cycle" not in text
+    [row] = profile(loaded, running("where_calls", 1, "method sample cycles group owner"),
+                    launcher="pretend no_samples bpfprof")
+    assert (row["run_cnt"], row["value"], row["per_run"]["mean"]) == (1, None, None)
 
 
 def test_intervals_add_up(loaded):

@@ -213,6 +213,13 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(m):
     m.sh("systemd-analyze security --offline=yes --threshold=30 ./bpfprof.service")
 
 
+def test_the_unit_leaves_the_kernels_symbols_readable():
+    """These are the settings by which systemd hides them, or takes CAP_SYSLOG away."""
+    settings = unit_settings()
+    assert not {"ProtectKernelTunables", "ProtectKernelLogs", "ProcSubset"} & set(settings)
+    assert "kallsyms" not in settings["InaccessiblePaths"]
+
+
 @pytest.mark.on("host", "x86_64")
 @pytest.mark.parametrize("example", ["bpfprof.service", "daemonset.yaml"])
 def test_the_examples_grant_enough(m, example):
@@ -220,6 +227,7 @@ def test_the_examples_grant_enough(m, example):
         words = shlex.split(unit_settings()["ExecStart"])[1:]
         granted = unit_settings()["AmbientCapabilities"].replace("CAP_", "").split()
         user = "--reuid=65534 --regid=65534 --clear-groups"
+        m.sh(f"mount -t proc -o hidepid={unit_settings()['ProtectProc']} proc /proc")
     else:
         pod = yaml.safe_load((EXAMPLES / example).read_text())["spec"]["template"]["spec"]
         [container] = pod["containers"]
