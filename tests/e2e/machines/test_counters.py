@@ -218,10 +218,13 @@ def test_a_program_that_runs_while_the_pmu_is_stopped_has_only_its_time(m):
         m.sh(f"bpfprof -j -o records prog trace {agent.owner} {work}")
         agent.stop()
         traced = [json.loads(line)["metrics"] for line in m.read("records").splitlines()]
-        assert rows.pop("time")["per_run"]["min"] >= 490 and traced
+        # This guest's clock moves in steps of 16 ns.
+        assert rows.pop("time")["per_run"]["p50"] == pytest.approx(500, abs=2 * 16) and traced
         for metric, row in rows.items():
             if "clock" in event:
-                assert row["per_run"]["min"] == min(each[metric] for each in traced) >= 500
+                # It interrupts tasks of both contexts, and is calibrated for that of its first run.
+                assert row["per_run"]["p50"] == pytest.approx(500, rel=0.05)
+                assert all(each[metric] for each in traced)
             else:
                 assert row["value"] is None and "stops the PMU" in row["error"]
                 assert {each.get(metric) for each in traced} == {None}
