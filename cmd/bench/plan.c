@@ -36,6 +36,20 @@ bool runner_needs_fresh(struct runner *runner, size_t side, size_t input)
 	return true;
 }
 
+/* `setup` would inherit the one CPU. The runs need it, for maps with a value for each. */
+int runner_set_up_again(struct runner *runner, struct loaded_prog *prog)
+{
+	const char *setup = runner->config->setup;
+	int err;
+
+	if (setup)
+		affinity_set(&runner->allowed);
+	err = loaded_set_up(prog, setup, true);
+	if (setup && runner->cpu >= 0)
+		affinity_pin(runner->cpu);
+	return err;
+}
+
 int runner_run_once(struct runner *runner, size_t input, const struct loaded_prog *prog)
 {
 	maps_drain(&prog->maps);

@@ -5,20 +5,6 @@
 #include "bench/map_state.h"
 #include "bench/state.h"
 
-/* `setup` would inherit the one CPU. The runs need it, for maps with a value for each. */
-int runner_set_up_again(struct runner *runner, struct loaded_prog *prog)
-{
-	const char *setup = runner->config->setup;
-	int err;
-
-	if (setup)
-		affinity_set(&runner->allowed);
-	err = loaded_set_up(prog, setup, true);
-	if (setup && runner->cpu >= 0)
-		affinity_pin(runner->cpu);
-	return err;
-}
-
 static int load_side(struct runner *runner, size_t side)
 {
 	struct loaded_prog *prog = &runner->progs[side];
