@@ -62,7 +62,7 @@ CROSS_COMPILE ?= $(TRIPLET)-
 override CC := $(CROSS_COMPILE)gcc
 override CXX := $(CROSS_COMPILE)g++
 override AR := $(CROSS_COMPILE)ar
-SYSROOT := $(CACHE)/sysroot-$(ARCH)
+SYSROOT := $(CACHE)/libs-$(ARCH)
 SYSROOT_LIBS := $(SYSROOT)/usr/lib/$(TRIPLET) $(SYSROOT)/lib/$(TRIPLET)
 SYSROOT_CPPFLAGS := -isystem $(SYSROOT)/usr/include -isystem $(SYSROOT)/usr/include/$(TRIPLET)
 SYSROOT_LDFLAGS := $(foreach dir,$(SYSROOT_LIBS),-L$(dir) -Wl,-rpath-link,$(dir))
@@ -75,7 +75,7 @@ have = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo 1 || echo 0)
 # NCURSES=0, LIBEVENT=0 and LIBPCAP=0 leave a library out although it is installed.
 NCURSES ?= $(call have,ncursesw)
 LIBEVENT ?= $(call have,libevent)
-LIBPCAP ?= $(if $(STATIC),0,$(call have,libpcap))
+LIBPCAP ?= $(if $(STATIC),$(if $(wildcard $(SYSROOT)/usr/lib/$(TRIPLET)/libpcap.a),1,0),$(call have,libpcap))
 
 PACKAGES := libbpf libcap json-c libdw libelf capstone
 FEATURES :=
@@ -94,6 +94,13 @@ $(eval $(call optional,NCURSES,ncursesw,cmd/top/screen*.c))
 $(eval $(call optional,LIBEVENT,libevent,cmd/serve.c cmd/serve/*.c))
 $(eval $(call optional,LIBPCAP,libpcap,cmd/bench/input/capture_pcap.c))
 
+# Debian's libpcap.a can capture from D-Bus, which needs a libsystemd.a that does not exist. bpfprof
+# only reads files, so the two entry points of that code are defined, and it stays out.
+ifeq ($(STATIC)$(LIBPCAP),11)
+PACKAGES := $(filter-out libpcap,$(PACKAGES))
+STATIC_LIBPCAP := -Wl,--defsym=dbus_create=abort,--defsym=dbus_findalldevs=abort -lpcap
+endif
+
 includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(1) 2>/dev/null))
 LIB_CPPFLAGS := $(call includes,$(PACKAGES))
 LIBS := $(shell $(PKG_CONFIG) $(if $(STATIC),--static) --libs $(PACKAGES) 2>/dev/null)
@@ -109,7 +116,7 @@ ALL_CPPFLAGS := -D_GNU_SOURCE -DBPFPROF_VERSION='"$(VERSION)"' $(FEATURES) -Icmd
 	$(SYSROOT_CPPFLAGS) $(LIB_CPPFLAGS) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 $(WARNINGS) $(CFLAGS) $(VARIANT_FLAGS)
 ALL_LDFLAGS := $(if $(STATIC),-static) $(SYSROOT_LDFLAGS) $(LDFLAGS)
-ALL_LIBS := $(LIBS) -liberty -lpfm -lm -lz $(if $(STATIC),-llzma -lbz2) $(LDLIBS)
+ALL_LIBS := $(LIBS) $(STATIC_LIBPCAP) -liberty -lpfm -lm -lz $(if $(STATIC),-llzma -lbz2) $(LDLIBS)
 
 # $(call record,FILE,VARIABLE) is a rule for a file that changes only when the variable does, so that
 # what depends on the file is rebuilt for other flags or another list of sources.

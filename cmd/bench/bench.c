@@ -64,11 +64,12 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	return runner;
 }
 
-static int verify_progs(struct runner *runner)
+static int verify_progs(struct runner *runner, bool runs)
 {
 	for (size_t i = 0; i < runner->config->count; i++) {
 		struct bench_side *side = &runner->bench->sides[i];
-		int err = verified_read(&runner->config->objects[i], runner->config->verified[i]);
+		int err = verified_read(&runner->config->objects[i], runner->config->verified[i],
+					runs);
 		const struct verified_prog *prog;
 		__u64 stack_bytes = 0;
 
@@ -85,11 +86,11 @@ static int verify_progs(struct runner *runner)
 }
 
 /* Among many programs, one that this kernel refuses only leaves a gap. */
-static int verify_or_skip(struct runner *runner)
+static int verify_or_skip(struct runner *runner, bool runs)
 {
 	struct bench *bench = runner->bench;
 	enum log_level level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
-	int err = verify_progs(runner);
+	int err = verify_progs(runner, runs);
 
 	log_set_level(level);
 	if (!err)
@@ -352,7 +353,7 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 	if (metric_set_has(metrics, metric_is_from_load) ||
 	    (runs && (config->is_one_of_many || runner->call.runnable->runs_as ||
 		      metric_set_has(metrics, metric_is_counted))))
-		err = err ?: (config->is_one_of_many ? verify_or_skip : verify_progs)(runner);
+		err = err ?: (config->is_one_of_many ? verify_or_skip : verify_progs)(runner, runs);
 	if (err || bench->refused)
 		return err;
 	if (runs)

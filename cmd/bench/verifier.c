@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "target/object/object_log.h"
 #include "target/prog/describe.h"
 
 #define LOG_BYTES (1U << 20)
@@ -52,18 +53,50 @@ static int add_program(const struct bpf_program *program, const struct notes *no
 	return 0;
 }
 
-static int load_and_add(const struct object *like, struct verified *verified)
+static int parse(struct object *object, const struct verified *verified, bool runs)
+{
+	int err;
+
+	/* So that it is verified as its own type, and not as the one that it runs as. */
+	object->runnable = NULL;
+	err = object_parse(object);
+	vec_for(name, &verified->rejected) {
+		if (!err && !runs && strcmp(*name, object->target->name) != 0)
+			bpf_program__set_autoload(
+				bpf_object__find_program_by_name(object->bpf, *name), false);
+	}
+	return err;
+}
+
+/* Where the kernel refuses another program that no run needs, the next try leaves that out. */
+static int load(struct object *object, struct verified *verified, bool runs)
+{
+	AUTO(object_log_end) struct object_log log = {};
+	const char *name;
+	int err;
+
+	object_log_begin(&log);
+	err = object_load_quietly(object);
+	name = object_log_rejected();
+	/* libbpf loads a struct_ops program for its map, even when it is told not to. */
+	vec_for(known, &verified->rejected)
+		name = name && !strcmp(*known, name) ? NULL : name;
+	if (err && !runs && name && strcmp(name, object->target->name) != 0 &&
+	    bpf_object__find_program_by_name(object->bpf, name))
+		*vec_push(&verified->rejected) = xstrdup(name);
+	return err;
+}
+
+static int load_and_add(const struct object *like, struct verified *verified, bool runs)
 {
 	AUTO(object_clear) struct object object = object_like(like);
 	AUTO(object_clear) struct object again = object_like(like);
 	AUTO(notes_clear) struct notes notes = {};
 	struct bpf_program *program;
+	size_t rejected = verified->rejected.count;
 	VEC(char *) logs = {};
-	int err;
+	int err = parse(&object, verified, runs);
 
-	/* So that it is verified as its own type, and not as the one that it runs as. */
-	object.runnable = again.runnable = NULL;
-	err = object_parse(&object);
 	if (err)
 		return err;
 	bpf_object__for_each_program(program, object.bpf)
@@ -74,11 +107,11 @@ static int load_and_add(const struct object *like, struct verified *verified)
 		bpf_program__set_log_buf(program, logs.items[logs.count - 1], LOG_BYTES);
 		bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
 	}
-	err = object_load_quietly(&object);
+	err = load(&object, verified, runs);
 	/* Only the ordinary log says why. */
-	if (err)
-		err = object_parse(&again) ?: object_load(&again) ?: log_err(err, "cannot load %s with the verifier's statistics: %s", like->file->path, strerror(-err));
-	else
+	if (err && verified->rejected.count == rejected)
+		err = parse(&again, verified, runs) ?: object_load(&again) ?: log_err(err, "cannot load %s with the verifier's statistics: %s", like->file->path, strerror(-err));
+	else if (!err)
 		settings_note_zeros(&like->file->settings, object.bpf, &notes);
 	bpf_object__for_each_program(program, object.bpf)
 	{
@@ -91,12 +124,20 @@ static int load_and_add(const struct object *like, struct verified *verified)
 	return err;
 }
 
-int verified_read(const struct object *like, struct verified *verified)
+int verified_read(const struct object *like, struct verified *verified, bool runs)
 {
 	struct target *target = like->target;
-	int err = verified_find(verified, target->name) ? 0 : load_and_add(like, verified);
 	const struct verified_prog *prog = verified_find(verified, target->name);
+	size_t rejected;
+	int err = 0;
 
+	if (!prog) {
+		do {
+			rejected = verified->rejected.count;
+			err = load_and_add(like, verified, runs);
+		} while (verified->rejected.count > rejected);
+		prog = verified_find(verified, target->name);
+	}
 	if (err || !prog)
 		return err
 			       ?: log_err(-ENOENT, "libbpf did not load %s; --debug shows more",
@@ -122,5 +163,8 @@ void verified_clear(struct verified *verified)
 		notes_clear(&prog->notes);
 		vec_free(&prog->stack_bytes);
 	}
+	vec_for(name, &verified->rejected)
+		free(*name);
+	vec_free(&verified->rejected);
 	vec_free(verified);
 }

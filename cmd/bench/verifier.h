@@ -21,13 +21,14 @@ struct verified {
 	struct verified_prog *items;
 	size_t count;
 	size_t room;
+	VEC(char *) rejected; /* the names of those that the kernel refused beside another */
 };
 
 /*
  * Adds the program and those that it may tail-call, by loading an instance of its own, unless they
- * came with an earlier one. Gives its target the tag and the notes.
+ * came with an earlier one. Gives its target the tag and the notes. If it `runs`, all must load.
  */
-int verified_read(const struct object *like, struct verified *verified);
+int verified_read(const struct object *like, struct verified *verified, bool runs);
 /* NULL if it has not been added. */
 const struct verified_prog *verified_find(const struct verified *verified, const char *name);
 void verified_clear(struct verified *verified);

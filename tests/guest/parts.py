@@ -12,8 +12,8 @@ from .packages import BASE_SUITE, DEBIAN_ARCH, FetchError, archive, cached
 # The C library is the cross compiler's own, so it is not among these.
 SYSROOT_PACKAGES = """
     libbpf-dev libbpf1 libbz2-dev libcap-dev libcapstone-dev libdw-dev libelf-dev libelf1
-    libevent-dev libiberty-dev libjson-c-dev liblzma-dev libncurses-dev libpfm4-dev zlib1g
-    zlib1g-dev
+    libevent-dev libiberty-dev libjson-c-dev liblzma-dev libncurses-dev libpcap0.8-dev
+    libpfm4-dev zlib1g zlib1g-dev
 """.split()
 
 # The programs taken from each package. busybox provides every other common command.
@@ -45,7 +45,7 @@ MODULES = ["virtio_pci", "virtio_console", "veth", "sch_ingress", "cls_bpf", "ov
 
 
 def sysroot(arch: str) -> Path:
-    return cached(f"sysroot-{arch}", SYSROOT_PACKAGES,
+    return cached(f"libs-{arch}", SYSROOT_PACKAGES,
                   lambda into: archive(BASE_SUITE, arch).unpack(SYSROOT_PACKAGES, into))
 
 

@@ -246,7 +246,8 @@ int runner_try_resets(struct runner *runner, size_t side, enum reset *reset)
 	struct verified *verified = runner->config->verified[side];
 	struct passes passes = { .runner = runner, .side = side };
 	enum log_level level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
-	int err = verified_read(plain, verified) ?: counted_plan(&passes.counted, plain, verified);
+	int err = verified_read(plain, verified, true)
+			  ?: counted_plan(&passes.counted, plain, verified);
 
 	err = err ?: try_resets(&passes, reset);
 	log_set_level(level);

@@ -9,12 +9,14 @@
 /* Before Linux 6.4, a log that does not fit loses its end. Untouched pages cost nothing. */
 #define VERIFIER_LOG_BYTES (64U << 20)
 #define LINES_SHOWN 15
+#define REJECTED "libbpf: prog '%s': BPF program load failed"
 
 /* libbpf gives its callback no context. */
 static struct {
 	libbpf_print_fn_t next;
 	bool active;
 	char warning[256];
+	char rejected[256];
 } kept;
 
 static int PRINTF(2, 0)
@@ -30,13 +32,20 @@ static int PRINTF(2, 0)
 		va_end(copy);
 		kept.warning[strcspn(kept.warning, "\n")] = '\0';
 	}
+	if (!strncmp(format, REJECTED, strlen(REJECTED))) {
+		va_list copy;
+
+		va_copy(copy, list);
+		snprintf(kept.rejected, sizeof(kept.rejected), "%s", va_arg(copy, const char *));
+		va_end(copy);
+	}
 	return kept.next ? kept.next(level, format, list) : 0;
 }
 
 void object_log_begin(struct object_log *log)
 {
 	*log = (struct object_log){};
-	*kept.warning = '\0';
+	*kept.warning = *kept.rejected = '\0';
 	kept.next = libbpf_set_print(keep_warning);
 	kept.active = true;
 }
@@ -57,6 +66,11 @@ const char *object_log_reason(int error)
 	if (!*kept.warning)
 		return strerror(error);
 	return kept.warning + (strncmp(kept.warning, prefix, strlen(prefix)) ? 0 : strlen(prefix));
+}
+
+const char *object_log_rejected(void)
+{
+	return *kept.rejected ? kept.rejected : NULL;
 }
 
 /* Cuts the last line off `text`, and returns it. NULL when none is left. */
@@ -89,7 +103,8 @@ int object_log_failure(struct object_log *log, const char *path, int err)
 					     : "--debug shows more");
 	for (size_t i = count; i--;)
 		log_warn("verifier: %s", lines[i]);
-	return log_err(err, "the verifier rejects %s: %s", path,
+	return log_err(err, "the verifier rejects %s in %s: %s",
+		       object_log_rejected() ?: "a program", path,
 		       err == -ENOSPC ? "its log is too long to show the cause" : lines[0]);
 }
 

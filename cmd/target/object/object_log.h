@@ -15,6 +15,8 @@ void object_log_begin(struct object_log *log);
 void object_log_verifier(struct object_log *log, struct bpf_object *bpf);
 /* That warning, or else the text for the errno `error`. */
 const char *object_log_reason(int error);
+/* The name of the program that the kernel refused, or NULL. */
+const char *object_log_rejected(void);
 /* Logs why bpf_object__load() gave `err`, and returns that. */
 int object_log_failure(struct object_log *log, const char *path, int err);
 void object_log_end(struct object_log *log);

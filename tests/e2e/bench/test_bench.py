@@ -241,12 +241,6 @@ def test_bad_packet_files(m, with_pcap, content, words):
     assert words in failure(m, f"{CASES}:port_of data_in input")
 
 
-@pytest.mark.on("arm64-6.12")
-def test_a_build_without_libpcap_says_so(m):
-    m.put("capture", pcap(FRAMES))
-    assert "has no libpcap" in failure(m, f"{CASES}:port_of data_in capture")
-
-
 SEND = """
 import socket
 for port in [53] * 30 + [54] * 50:

@@ -4,12 +4,13 @@
 import json
 import random
 import re
+from collections import Counter
 
 import pytest
 
 from assembly import (ADD, ALU, ALU64, AND, BY_REGISTER, CALL, EXIT, JA, JEQ, JGT, JLT, JMP, JNE,
                       LDX, LOAD_64, MEMORY, MOV, MUL, NUMA_NODE, OR, STX, SUB, XOR, Insn, Walk,
-                      call, ladder, object_file, read_port)
+                      call, ladder, object_file, read_port, read_section)
 from captures import pcap, udp
 from rows import codes
 
@@ -293,3 +294,23 @@ def test_a_machine_without_a_pmu_points_to_the_exact_metric(m):
 def test_other_commands_refuse_the_exact_metrics(m):
     result = m.sh("bpfprof prog profile all helper_calls", check=False)
     assert result.status == 2 and "use 'prog bench FILE helper_calls'" in result.err
+
+
+def test_each_instruction_has_its_own_line_and_function(m):
+    m.sh("cp $FIXTURES/gate_lineless.bpf.o prog.o")
+    frames = [udp(port) for port in (53, 80, 443, 9000)]
+    walk = Walk({"classify": read_section(m.read_bytes("prog.o"), "xdp")})
+    for frame in frames:
+        walk.run("classify", frame)
+    addresses = " ".join(hex(8 * slot) for slot in walk.slots)
+    places = json.loads(m.sh("llvm-symbolizer --output-style=JSON --functions=short --obj=prog.o"
+                             f" {addresses}").out)
+    # The first instruction sets a default result, which has the line of the function's name.
+    expected = Counter((frame["FunctionName"], frame["Line" if slot else "StartLine"] or None)
+                       for slot, frame in zip(walk.slots, (place["Symbol"][0] for place in places)))
+    assert any(line is None for _, line in expected)
+
+    m.put("capture", pcap(frames))
+    row, = m.rows(f"{BENCH} prog.o by_line data_in capture")
+    assert {(part["function"], part["line"]): part["value"] for part in row["by_line"]} == expected
+    assert all(part["source"] for part in row["by_line"] if part["line"])

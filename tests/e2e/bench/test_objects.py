@@ -146,3 +146,13 @@ def test_a_missing_inner_map_is_the_one_that_the_program_needs(m, name, inner, v
 def test_a_wrong_map_size_is_explained(m, word, message):
     result = m.sh(f"bpfprof prog bench {UNSIZED}:fills map {word}", check=False)
     assert result.status == 2 and message in result.err and result.err.count("\n") == 1, result
+
+
+def test_a_rejected_program_does_not_hide_the_figures_of_another(m):
+    path = "$FIXTURES/gate_one_rejected.bpf.o"
+    row, = m.rows(f"{BENCH} {path}:accepted code_bytes")
+    assert row["value"] == 16
+    # A run could reach it by a tail call.
+    for words in ("rejected code_bytes", "accepted bpf_instructions"):
+        result = m.sh(f"bpfprof prog bench {path}:{words}", check=False)
+        assert result.status == 1 and "the verifier rejects rejected in " in result.err

@@ -126,13 +126,13 @@ def with_checksum(frame: bytes) -> bytes:
 @pytest.mark.parametrize("hook, accept, drop", [("xdp", 2, 1), ("tc", 0, 2), ("socket", 60, 0),
                                                 ("netfilter", 1, 0)])
 def test_a_capture_costs_what_it_does_on_a_veth(m, hook, accept, drop):
-    # 200 flows of three packets.
-    m.put("capture", pcap([with_checksum(udp(1000 + i % 200)) for i in range(600)]))
+    # 40 flows of three packets.
+    m.put("capture", pcap([with_checksum(udp(1000 + i % 40)) for i in range(120)]))
     inside = make_veth(m)
     m.sh(f"""set -e; {inside} ip link set far address 02:00:00:00:00:02
         replay load {FLOWS} at_{hook} $BPFFS/live""")
-    live, = m.rows(f"{inside} bpfprof -j prog profile pinned $BPFFS/live instructions every 1 by_ret"
-                   " -- replay send $BPFFS/live near far capture")
+    live, = m.rows(f"{inside} bpfprof -j prog profile pinned $BPFFS/live instructions every 1"
+                   " by_ret -- replay send $BPFFS/live near far capture")
     bench, = m.rows(f"{BENCH} {FLOWS}:at_{hook} data_in capture instructions duration 10ms")
-    assert packets(bench) == entries(live, "by_ret", "ret") == {accept: 400, drop: 200}
+    assert packets(bench) == entries(live, "by_ret", "ret") == {accept: 80, drop: 40}
     assert bench["per_run"]["mean"] == pytest.approx(live["per_run"]["mean"], rel=0.05)

@@ -99,7 +99,7 @@ def read_section(image: bytes, wanted: str) -> list[Insn]:
     sections = {text(name): image[at:at + size] for name, at, size in headers}
     symbols = [text(name) for name, in struct.iter_unpack("<I20x", sections[".symtab"])]
     loads = {at // 8: symbols[symbol]
-             for at, symbol in struct.iter_unpack("<Q4xI", sections[".rel" + wanted])}
+             for at, symbol in struct.iter_unpack("<Q4xI", sections.get(".rel" + wanted, b""))}
     return [Insn(code, registers & 15, registers >> 4, off, imm, loads.get(i, ""))
             for i, (code, registers, off, imm)
             in enumerate(struct.iter_unpack("<BBhi", sections[wanted]))]
@@ -118,6 +118,7 @@ class Walk:
     instructions: int = 0
     helper_calls: int = 0
     by_function: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    slots: list[int] = field(default_factory=list)
     memory: dict[int, int] = field(default_factory=dict)
     maps: list[str] = field(default_factory=list)
     top: int = 0x10000
@@ -146,6 +147,7 @@ class Walk:
         insns, at = self.functions[name], 0
         while True:
             code, dst, src, off, imm, symbol = insns[at]
+            self.slots.append(at)
             at += 1
             self.instructions += 1
             self.by_function[name] += 1
