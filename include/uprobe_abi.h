@@ -53,7 +53,7 @@ enum point_flag {
 	POINT_CONDITIONAL = 1 << 9, /* it is an exit only if its jump is taken */
 	POINT_CROWDED = 1 << 10, /* many processes have a link of their own on it */
 	POINT_GO_ASSEMBLY = 1 << 11, /* in a Go program, with or without its goroutine at hand */
-	POINT_TURNSTILE = 1 << 12, /* always idle, and probed only in bursts that count */
+	POINT_COUNTS_ONLY = 1 << 12, /* always idle, and probed only in bursts that count */
 	POINT_CARRIED = 1 << 13, /* a `ret` that the probe may carry out, in place of the kernel */
 	POINT_STARTS = 1 << 14, /* the `ret` is the first instruction of some function */
 	POINT_SPAN = 1 << 15, /* its entry and exit are those of spans, and the exit comes first */

@@ -11,8 +11,8 @@ struct claim {
 	const struct binary *binary;
 	__u64 offset;
 	__u32 func;
-	const struct site *site; /* NULL for the entry or the turnstile */
-	bool is_turnstile;
+	const struct site *site; /* NULL for the entry or the count point */
+	bool is_count_point;
 	const struct span_point *point; /* in place of all those, for a span */
 };
 
@@ -83,15 +83,15 @@ static int compare_claims(const void *left, const void *right)
 
 	return COMPARE((uintptr_t)a->binary, (uintptr_t)b->binary)
 		       ?: COMPARE(a->offset, b->offset)
-		       ?: COMPARE(a->is_turnstile, b->is_turnstile)
+		       ?: COMPARE(a->is_count_point, b->is_count_point)
 		       ?: COMPARE(a->func, b->func);
 }
 
-/* A turnstile is a point of its own even on an exit, since the two are never probed together. */
+/* A count point is a point of its own even on an exit, since the two are never probed together. */
 static bool same_place(const struct claim *a, const struct claim *b)
 {
-	return a->binary == b->binary && a->offset == b->offset && !a->is_turnstile &&
-	       !b->is_turnstile;
+	return a->binary == b->binary && a->offset == b->offset && !a->is_count_point &&
+	       !b->is_count_point;
 }
 
 static void claim_entries(struct builder *builder, size_t first, size_t end)
@@ -126,10 +126,11 @@ static void claim_sites(struct builder *builder, size_t first, size_t end)
 	for (size_t i = first; i < end; i++) {
 		const struct func_plan *plan = builder->funcs[i].plan;
 
-		if (builder->funcs[i].wants_turnstile && builder->funcs[i].pairing &&
-		    plan->turnstile)
-			*vec_push(&builder->claims) = (struct claim){ plan->binary, plan->turnstile,
-								      i, .is_turnstile = true };
+		if (builder->funcs[i].wants_count_point && builder->funcs[i].pairing &&
+		    plan->count_point)
+			*vec_push(&builder->claims) =
+				(struct claim){ plan->binary, plan->count_point, i,
+						.is_count_point = true };
 		if (builder->funcs[i].pairing != PAIR_SITES)
 			continue;
 		vec_for(site, &plan->sites)
@@ -148,7 +149,7 @@ static bool claims_clash(const struct builder *builder, const struct claim *span
 		return true;
 	/* Under a budget, the probes of each come and go by themselves. */
 	return other->func < span->func && (other->point->is_end == span->point->is_end ||
-					    builder->funcs[span->func].wants_turnstile);
+					    builder->funcs[span->func].wants_count_point);
 }
 
 static void leave_out_clashes(struct builder *builder)
@@ -291,9 +292,9 @@ static void add_span_claim(const struct builder *builder, struct point *point,
 	point->baseline = probed_func_window(func);
 }
 
-static void make_turnstile(struct point *point)
+static void make_count_point(struct point *point)
 {
-	point->flags = POINT_TURNSTILE;
+	point->flags = POINT_COUNTS_ONLY;
 	point->mode = POINT_IDLE;
 	point->hit_kind = HIT_IDLE + INSN_EMULATED;
 }
@@ -331,8 +332,8 @@ static void make_points(struct builder *builder, struct layout *layout, struct p
 			extra->places = &claim->point->places;
 		if (claim->point && claim->point->semaphore)
 			extra->semaphore = claim->point->semaphore;
-		if (claim->is_turnstile)
-			make_turnstile(point);
+		if (claim->is_count_point)
+			make_count_point(point);
 		else if (claim->point)
 			add_span_claim(builder, point, claim);
 		else

@@ -20,8 +20,8 @@ struct probed_func {
 	/* For calibration: its entry is a POINT_IDLE, or a POINT_CARRIED. */
 	bool idle;
 	bool carried;
-	bool wants_turnstile;
-	__u32 counted_at; /* the point whose hits are its calls: its turnstile, or its entry */
+	bool wants_count_point;
+	__u32 counted_at; /* the point whose hits are its calls: its count point, or its entry */
 	char *error; /* why it is left out, if its target does not say */
 	char *count_only; /* why it is only counted, if its plan does not say */
 	double cost_ns; /* of the hits on its probes, as last counted */

@@ -76,7 +76,7 @@ static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 
 		func->target = targets->items[i];
 		func->plan = func_plan(func->target);
-		func->wants_turnstile = uprobes->config->budget;
+		func->wants_count_point = uprobes->config->budget;
 		(func->plan->points.count ? choose_span_pairing : choose_pairing)(uprobes, func);
 	}
 }

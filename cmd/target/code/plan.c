@@ -16,7 +16,7 @@
 /* Chains of tail calls are followed through this many functions. */
 #define WALK_MAX_REGIONS 64
 #define PADDING_MAX_BYTES 64
-#define TURNSTILE_MAX_INSNS 64
+#define COUNT_POINT_MAX_INSNS 64
 #define CALLEES_NAMED 4
 
 struct visit {
@@ -288,7 +288,7 @@ static bool is_branched_into(const struct walk *walk, __u64 from, __u64 to)
 }
 
 /* A call on the way might not return, and a probe on one can upset a shadow stack. */
-static void find_turnstile(struct walk *walk)
+static void find_count_point(struct walk *walk)
 {
 	const struct image *image = walk->planner->image;
 	struct registers registers = { 0 };
@@ -300,13 +300,13 @@ static void find_turnstile(struct walk *walk)
 	for (int i = 0; insn.insn_class != INSN_EMULATED; i++) {
 		__u64 next = insn.address + insn.length;
 
-		if (i == TURNSTILE_MAX_INSNS || insn.flow != FLOW_NEXT || next >= walk->own->end ||
-		    !image_decode(image, next, &registers, &insn))
+		if (i == COUNT_POINT_MAX_INSNS || insn.flow != FLOW_NEXT ||
+		    next >= walk->own->end || !image_decode(image, next, &registers, &insn))
 			return;
 	}
 	if (insn.flow != FLOW_CALL && !insn.refused && !insn.vector &&
 	    !is_branched_into(walk, walk->entry.insn.address, insn.address))
-		walk->plan->turnstile = image_offset(image, insn.address);
+		walk->plan->count_point = image_offset(image, insn.address);
 }
 
 static void find_sites(struct walk *walk)
@@ -327,7 +327,7 @@ static void find_sites(struct walk *walk)
 	}
 	for (size_t i = 0; i < walk->visits.count; i++)
 		walk_region(walk, walk->visits.items[i]);
-	find_turnstile(walk);
+	find_count_point(walk);
 	vec_free(&walk->visits);
 	sort_sites(plan);
 }

@@ -238,11 +238,11 @@ static void search_unit(struct search *search)
 		examine_row(search, dwarf_onesrcline(search->rows, i));
 	keep_first_statements(found);
 	vec_for(start, found) {
-		bool has_company =
+		bool has_others =
 			(start > found->items && start[-1].copy == start->copy) ||
 			(start + 1 < found->items + found->count && start[1].copy == start->copy);
 
-		if (has_company && !start->follows)
+		if (has_others && !start->follows)
 			mark_followers(search, start);
 	}
 	vec_for(start, found) {

@@ -7,7 +7,7 @@
 #include "target/func/binary.h"
 #include "target/target.h"
 
-/* How the kernel carries out a probed instruction, which decides what the probe costs. */
+/* How the kernel runs a probed instruction, which decides what the probe costs. */
 enum insn_class {
 	INSN_STEPPED, /* out of line, with a second trap */
 	INSN_EMULATED, /* x86-64: push, relative branches, 0x90; arm64: branches, adr, literals */
@@ -69,7 +69,7 @@ struct func_plan {
 	 * Where the entry has to be stepped: a later instruction that the kernel emulates, and that
 	 * each call passes exactly once. It serves for counting alone. 0 if there is none.
 	 */
-	__u64 turnstile;
+	__u64 count_point;
 	bool not_called; /* it may have no return address for the kernel's return probe to replace
 			  */
 	bool entry_calls; /* the probed instruction is a call */

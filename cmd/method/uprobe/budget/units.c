@@ -57,7 +57,7 @@ static void find_units(struct governor *governor)
 									     : point->group];
 			struct unit *unit;
 
-			if (point->flags & POINT_TURNSTILE)
+			if (point->flags & POINT_COUNTS_ONLY)
 				continue;
 			if (!*known) {
 				vec_push(&governor->units)->binary = range->binary;
