@@ -52,7 +52,9 @@ enum code_role code_role_at(struct extents *extents, __u64 address)
 		return extent ? role_by_jumps(extents, extent) : ROLE_FUNCTION;
 	if (rules.is_outermost || rules.is_signal_frame)
 		return ROLE_NOT_CALLED;
-	return rules.cfa.base == REGISTER_STACK && rules.cfa.offset == PUSHED_BY_CALL
-		       ? ROLE_FUNCTION
-		       : ROLE_PART;
+	if (rules.cfa.base == REGISTER_STACK && rules.cfa.offset == PUSHED_BY_CALL)
+		return ROLE_FUNCTION;
+	/* A trampoline, such as the loader's for lazy binding, also begins with words pushed. */
+	return extent && extent->symbol && sharing_is_called(extents, extent) ? ROLE_NOT_CALLED
+									      : ROLE_PART;
 }

@@ -14,7 +14,7 @@ enum code_role {
 	ROLE_PART,
 };
 
-/* Of the code that begins at `address`. Without an unwind record, it may read the whole file. */
+/* Of the code that begins at `address`. It may read the whole file. */
 enum code_role code_role_at(struct extents *extents, __u64 address);
 
 static inline bool extent_is_part(struct extents *extents, const struct extent *extent)

@@ -107,13 +107,16 @@ static void scan_code(struct extents *extents)
 	vec_sort(&extents->jumps, compare_jumps);
 }
 
+bool sharing_is_called(struct extents *extents, const struct extent *extent)
+{
+	scan_code(extents);
+	return extent->called;
+}
+
 bool sharing_is_only_jumped_to(struct extents *extents, const struct extent *extent)
 {
 	scan_pointers(extents);
-	if (extent->pointed_to)
-		return false;
-	scan_code(extents);
-	return extent->jumped_to && !extent->called;
+	return !extent->pointed_to && !sharing_is_called(extents, extent) && extent->jumped_to;
 }
 
 /*

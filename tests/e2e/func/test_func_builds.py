@@ -33,6 +33,14 @@ def test_a_part_cannot_be_named(m, part):
     assert "is a part of" in one_line_error(m, f"list elf_parts:{part}")
 
 
+def test_a_trampoline_that_begins_with_words_pushed_is_no_part(m):
+    m.put("app.c", 'void pushes(void); void (*get(void))(void) { return pushes; } int main() {}\n'
+          'asm(".type pushes,%function; pushes: .cfi_startproc; .cfi_def_cfa_offset 32; nop; ret;"'
+          '".cfi_endproc; .size pushes,.-pushes");')
+    m.sh("gcc app.c -o app")
+    assert list(listed_by_name(m, "./app:pushes")) == ["pushes"]
+
+
 def test_functions_that_the_linker_folded(m):
     m.put("app.c", "".join(f"__attribute__((noipa)) int {name}(int x) {{ return x * 7; }}\n"
                            for name in ("rare", "common"))
