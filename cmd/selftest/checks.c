@@ -257,6 +257,7 @@ static int measure_by_bench(struct trial *trial)
 	AUTO_FREE char *word = xasprintf("/proc/self/fd/%d:" SUBJECT_PROG, fd);
 	AUTO(targets_clear) struct targets targets = {};
 	AUTO(object_file_clear) struct object_file file = {};
+	AUTO(verified_clear) struct verified verified = {};
 	AUTO(bench_config_clear)
 	struct bench_config config = { .count = 1,
 				       .limit_ns = LONG_ROUND_NS,
@@ -270,6 +271,7 @@ static int measure_by_bench(struct trial *trial)
 	if (err)
 		return err;
 	method_config_init(&config.probe, &trial->args, NULL);
+	config.verified[0] = &verified;
 	config.objects[0] = object_of(&file, program, &targets);
 	err = packets_read(NULL, &config.packets);
 	err = err ?: bench_measure(&config, &bench);
