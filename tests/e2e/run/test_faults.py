@@ -33,7 +33,7 @@ def check_right_or_refused(m, result, runs):
 
 
 @pytest.mark.parametrize("signal", [
-    "TERM", pytest.param("KILL", marks=pytest.mark.on("x86_64-6.12"))])
+    "TERM", pytest.param("KILL", marks=pytest.mark.on("arm64-newest"))])
 def test_a_signal_at_each_phase(m, subject, signal):
     """The signal comes at even steps from exec to exit, which one undisturbed run has timed."""
     line = f"bpfprof -j -o result {subject.profile} time -- {subject.work(200)}"
