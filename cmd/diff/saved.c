@@ -216,7 +216,7 @@ struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum
 {
 	AUTO_FREE struct saved_row *narrowed = xmemdup(rows, count * sizeof(*rows));
 
-	for (struct saved_row *row = narrowed; row < narrowed + count; row++) {
+	for (struct saved_row *row = narrowed; row && row < narrowed + count; row++) {
 		if (ret)
 			narrow_to_return(row, *ret);
 		if (stat != STAT_MEAN)
@@ -230,7 +230,7 @@ struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size
 	struct saved_cost runs = { .mean = count ? 0 : NAN };
 
 	*periods = 0;
-	for (const struct saved_row *row = rows; row < rows + count; row++) {
+	for (const struct saved_row *row = rows; row && row < rows + count; row++) {
 		*periods += row == rows || strcmp(row[-1].period, row->period) != 0;
 		runs.mean += row->has_runs ? row->runs : NAN;
 		runs.half_width += row->runs_half;
