@@ -18,11 +18,11 @@ enum dimension_targets {
 
 /* Bit i: such targets have dimension i. */
 enum {
-#define DIMENSION(id, word, help, of, ...) | !!((of) & OF_PROGRAMS) << (id)
+#define DIMENSION(id, word, help, of, ...) | !!((of)&OF_PROGRAMS) << (id)
 	DIMENSIONS_OF_PROGRAMS = 0
 #include "dimension_table.h"
-	,
-#define DIMENSION(id, word, help, of, ...) | !!((of) & OF_CALLS) << (id)
+		,
+#define DIMENSION(id, word, help, of, ...) | !!((of)&OF_CALLS) << (id)
 	DIMENSIONS_OF_CALLS = 0
 #include "dimension_table.h"
 };
@@ -49,7 +49,7 @@ static inline __attribute__((always_inline)) struct dimension_rule dimension_rul
 {
 	switch (by) {
 #define DIMENSION(id, word, help, of, key, namer, rule, ...) \
-	case id:                                             \
+	case id: /* NOLINT(bugprone-branch-clone) */         \
 		return (struct dimension_rule){ RULE_MEMBERS rule };
 #include "dimension_table.h"
 	default:
