@@ -7,13 +7,6 @@ import subprocess
 import sys
 from collections import defaultdict
 
-# Folders whose circles are yet to be removed.
-KNOWN: set[str] = set("""
-cmd/method/uprobe/attach
-
-cmd/target/prog
-""".split())
-
 
 def references(objects: list[str]) -> dict[str, dict[str, str]]:
     """For each source file, the files that it refers to, each with one of the symbols."""
@@ -31,7 +24,6 @@ def references(objects: list[str]) -> dict[str, dict[str, str]]:
 
 def main() -> int:
     graph = references(sys.argv[1:])
-    unused = set(KNOWN)
     failed = False
     while True:
         try:
@@ -40,15 +32,10 @@ def main() -> int:
         except graphlib.CycleError as error:
             circle = error.args[1][::-1]
         steps = list(zip(circle, circle[1:]))
-        folders = {path.rpartition("/")[0] for path in circle}
-        unused -= folders
-        if not folders & KNOWN:
-            print("a circle:", *(f"{a}.c uses {graph[a][b]} of {b}.c" for a, b in steps), sep="\n  ")
-            failed = True
+        print("a circle:", *(f"{a}.c uses {graph[a][b]} of {b}.c" for a, b in steps), sep="\n  ")
+        failed = True
         del graph[circle[0]][circle[1]]
-    for folder in sorted(unused):
-        print(f"{folder} has no circle: take it out of KNOWN")
-    return int(failed or bool(unused))
+    return int(failed)
 
 
 if __name__ == "__main__":

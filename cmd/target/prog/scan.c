@@ -31,8 +31,7 @@ struct prog_scan {
 	/* The programs of one object have neighbouring ids and share their BTF. */
 	struct btf *btf;
 	__u32 btf_id;
-	struct btf *kernel_btf;
-	struct btf *module_btf;
+	struct kernel_btf kernel_btf;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -76,8 +75,7 @@ void prog_scan_free(struct prog_scan *scan)
 	vec_free(&scan->refused);
 	holders_clear(&scan->holders);
 	pins_clear(&scan->pins);
-	btf__free(scan->module_btf);
-	btf__free(scan->kernel_btf);
+	kernel_btf_clear(&scan->kernel_btf);
 	btf__free(scan->btf);
 	free(scan);
 }
@@ -154,7 +152,7 @@ static int compare_slots(const void *left, const void *right)
 const struct prog_slots *prog_scan_slots(struct prog_scan *scan)
 {
 	if (!scan->has_slots) {
-		prog_slots_read(scan, &scan->slots);
+		prog_slots_read(&scan->kernel_btf, &scan->slots);
 		vec_sort(&scan->slots, compare_slots);
 	}
 	scan->has_slots = true;
@@ -260,12 +258,7 @@ struct owner prog_scan_owner(struct prog_scan *scan, __u32 id, bool by_pins)
 
 const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id)
 {
-	scan->kernel_btf = scan->kernel_btf ?: btf__load_vmlinux_btf();
-	if (!scan->kernel_btf || type_id < btf__type_cnt(scan->kernel_btf))
-		return scan->kernel_btf;
-	btf__free(scan->module_btf);
-	scan->module_btf = btf__load_from_kernel_by_id_split(btf_id, scan->kernel_btf);
-	return scan->module_btf;
+	return kernel_btf_with_type(&scan->kernel_btf, btf_id, type_id);
 }
 
 const struct btf *prog_scan_btf(struct prog_scan *scan, __u32 btf_id)

@@ -45,11 +45,11 @@ static __u32 btf_of_struct_ops(const struct bpf_map_info *info)
 }
 
 /* The value ends in the kernel's structure, with a program's id in place of each pointer. */
-static void add_struct_ops(struct prog_scan *scan, int fd, const struct bpf_map_info *info,
+static void add_struct_ops(struct kernel_btf *kernel, int fd, const struct bpf_map_info *info,
 			   struct prog_slots *slots)
 {
 	__u32 type_id = info->btf_vmlinux_value_type_id;
-	const struct btf *btf = prog_scan_kernel_btf(scan, btf_of_struct_ops(info), type_id);
+	const struct btf *btf = kernel_btf_with_type(kernel, btf_of_struct_ops(info), type_id);
 	const struct btf_type *outer = btf ? btf__type_by_id(btf, type_id) : NULL;
 	AUTO_FREE char *value = xcalloc(1, info->value_size);
 	const struct btf_member *data;
@@ -76,7 +76,7 @@ static void add_struct_ops(struct prog_scan *scan, int fd, const struct bpf_map_
 	}
 }
 
-void prog_slots_read(struct prog_scan *scan, struct prog_slots *slots)
+void prog_slots_read(struct kernel_btf *kernel, struct prog_slots *slots)
 {
 	for (__u32 id = 0; !bpf_map_get_next_id(id, &id);) {
 		struct bpf_map_info info;
@@ -85,6 +85,6 @@ void prog_slots_read(struct prog_scan *scan, struct prog_slots *slots)
 		if (info.type == BPF_MAP_TYPE_PROG_ARRAY)
 			add_array(fd, &info, slots);
 		else if (info.type == BPF_MAP_TYPE_STRUCT_OPS)
-			add_struct_ops(scan, fd, &info, slots);
+			add_struct_ops(kernel, fd, &info, slots);
 	}
 }
