@@ -7,7 +7,8 @@
 static const struct {
 	const char *name;
 	__u64 keywords;
-	__u64 needed; /* those that a command must have for the group's name to stand for the rest */
+	__u64 needed; /* those that a command must have for the group's name to stand for the rest
+		       */
 } groups[] = { { "RUN", KEYS_RUN, KEYS_RUN }, { "VIEW", KEYS_VIEW, KEYS_PLAIN_VIEW } };
 
 static void print_usage(const struct command_spec *command, const char *name, FILE *out)

@@ -7,10 +7,9 @@
 #include "level_abi.h"
 #include "switch_check.h"
 
-/* Threads and open calls each lie in sets of KERNEL_WAYS. A call whose set is full is lost. */
+/* For threads, and as many for open calls. */
 #define KERNEL_SET_BITS 11
-#define KERNEL_WAYS 16
-#define KERNEL_SLOTS (KERNEL_WAYS << KERNEL_SET_BITS)
+#define KERNEL_SLOTS (SLOT_WAYS << KERNEL_SET_BITS)
 
 /* The sites of calibration follow those of the targets. */
 enum {
@@ -66,9 +65,7 @@ _Static_assert(sizeof(struct kernel_counts) == 192, "CPUs must not share a cache
 struct kernel_metric {
 	struct level offset;
 	struct level now;
-	/* Running totals, from which a call learns what happened inside it. */
-	__u64 hit_costs;
-	__s64 done; /* the corrected cost of the calls that ended, each counted once */
+	struct totals totals;
 };
 
 /* Only the metrics that are in use are allocated. */

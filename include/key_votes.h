@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Which keys get a slice once the room for all comers is used up. The runs of the keys that hash to
- * one place vote there, as in Boyer and Moore's search for a majority. Both sides compile this file.
+ * one place vote there, as in Boyer and Moore's search for a majority. Both sides compile this
+ * file.
  */
 #pragma once
 

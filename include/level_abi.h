@@ -4,6 +4,9 @@
 
 #include "abi.h"
 
+/* Open calls lie in sets of so many slots. A call whose set is full is lost as table_full. */
+#define SLOT_WAYS 16
+
 enum source {
 	SOURCE_NONE,
 	SOURCE_TIME,
@@ -34,10 +37,17 @@ struct level_settings {
 	__u8 kind_of_cpu[HYBRID_CPUS];
 };
 
+/*
+ * Running totals of one metric, from which a call learns what happened inside it, by comparing them
+ * at its two ends. No call points at another, so those that never return do no harm.
+ */
+struct totals {
+	__u64 hit_costs; /* the cost of all hits */
+	__s64 done; /* the corrected cost of the calls that ended, each counted once */
+};
+
 /* One metric of a thread at the entry of a call. */
 struct mark {
-	__u64 value;
-	__u64 off_ns;
-	__u64 hit_costs;
-	__s64 done;
+	struct level level;
+	struct totals totals;
 };

@@ -8,10 +8,8 @@
 #include "span_overlap.h"
 #include "store_abi.h"
 
-/* Open calls lie in sets of CALL_WAYS; a call whose set is full is lost as table_full. */
 #define CALL_SET_BITS 12
-#define CALL_WAYS 16
-#define CALL_SLOTS (CALL_WAYS << CALL_SET_BITS)
+#define CALL_SLOTS (SLOT_WAYS << CALL_SET_BITS)
 /* How many probed functions may follow each other in one frame, through tail calls. */
 #define CALL_CHAIN 8
 

@@ -7,7 +7,6 @@
 
 #include "common/core.h"
 #include "level_abi.h"
-#include "store_abi.h"
 
 const volatile struct level_settings levels = {};
 
@@ -82,39 +81,4 @@ static __always_inline void level_switch(struct level *offset, __u32 metric, __s
 	offset->value += direction * level.value;
 	/* A counter that cannot be read now is off the PMU for the calls that are open. */
 	offset->off_ns += direction * level.off_ns + failure_bit(level.value);
-}
-
-/*
- * For a counter. `valid` has a bit for each metric that was read at both ends of the call, and
- * `was_off` says that the off_ns of its group's leader has changed.
- */
-static __always_inline enum loss counter_loss(__u32 metric, __u32 valid, bool was_off)
-{
-	bool may_multiplex = levels.setups[metric].may_multiplex;
-
-	if (~valid & (1U << metric | 1U << levels.setups[metric].leader))
-		return levels.pinned && may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
-	if (was_off)
-		return may_multiplex ? LOSS_MULTIPLEXED : LOSS_READ_FAILED;
-	return LOSS_NONE;
-}
-
-/* Puts one metric of a call into its record. */
-static __always_inline void record_outcome(struct run_record *record, __u32 metric,
-					   const struct outcome *outcome)
-{
-	/* Only LOSS_NONE makes this negative. A comparison would be a branch. */
-	__u32 measured = failure_bit(LOSS_NONE - 1 - outcome->loss);
-
-	record->values[metric] = outcome->cost * measured;
-	record->valid |= measured << metric;
-}
-
-/* Whether `trace` keeps the record. `above` is a constant. */
-static __always_inline bool record_is_above(const struct run_record *record, __u32 above,
-					    __u64 value)
-{
-	if (above == ABOVE_GAP)
-		return record->gap_ns > value;
-	return above >= METRIC_SLOTS || record->values[above] > value;
 }

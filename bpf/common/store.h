@@ -96,8 +96,9 @@ static __always_inline struct store_slice *store_slice_of(__u32 target, enum dim
 
 	if (slice)
 		return slice;
-	store_admit(&place,
-		    dimension_rule(by).of_task && key == SLICE_SOFTIRQ ? 0 : dimension_rule(by).keys);
+	store_admit(&place, dimension_rule(by).of_task && key == SLICE_SOFTIRQ
+				    ? 0
+				    : dimension_rule(by).keys);
 	return bpf_map_lookup_elem(&store_slices, &place);
 }
 

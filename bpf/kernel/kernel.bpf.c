@@ -80,7 +80,7 @@ static __always_inline __u64 thread_sample(struct kernel_thread *thread)
 static __always_inline void charge(struct kernel_thread *thread, const __u64 *cost)
 {
 	for_each_metric(metric)
-		thread->metrics[metric].hit_costs += cost[metric];
+		thread->metrics[metric].totals.hit_costs += cost[metric];
 }
 
 static __noinline void count_in_store(const struct hit *hit, struct run_keys *keys)
@@ -108,19 +108,11 @@ static __noinline void count_in_store(const struct hit *hit, struct run_keys *ke
 	bpf_ringbuf_submit(detail, 0);
 }
 
-/* The time since the function's previous call began, on any CPU; 0 for its first. */
-static __always_inline __u64 take_gap(struct kernel_site *site, __u64 now_ns)
-{
-	__u64 last_ns = __sync_lock_test_and_set(&site->last_start_ns, now_ns);
-
-	return last_ns ? core_clamp(now_ns - last_ns) : 0;
-}
-
 static __always_inline void call_open(const struct hit *hit, const struct run_keys *keys)
 {
 	struct kernel_thread *thread = hit->thread;
 	__u64 tag = forget((__u64)hit->ctx, &hit->counts->scratch[0]);
-	__u32 slot = forget(call_slot_open(tag), &hit->counts->scratch[0]);
+	__u32 slot = forget(slot_find_or_claim(&call_tags, tag), &hit->counts->scratch[0]);
 	struct call_record *record = settings.tracing ? element(&call_records, slot) : NULL;
 	struct kernel_call *call = element(&calls, slot);
 	__u64 start_ns;
@@ -141,17 +133,12 @@ static __always_inline void call_open(const struct hit *hit, const struct run_ke
 	call->valid = thread->valid;
 	call->switches = thread->switches;
 	call->check = thread->check;
-	for_each_metric(metric) {
-		call->marks[metric] = (struct mark){
-			.value = thread->metrics[metric].now.value,
-			.off_ns = thread->metrics[metric].now.off_ns,
-			.hit_costs = thread->metrics[metric].hit_costs,
-			.done = thread->metrics[metric].done,
-		};
-	}
+	for_each_metric(metric)
+		mark_set(&call->marks[metric], &thread->metrics[metric].now,
+			 &thread->metrics[metric].totals);
 	if (record) {
 		record->run.start_ns = start_ns;
-		record->run.gap_ns = take_gap(hit->site, start_ns);
+		record->run.gap_ns = take_gap(&hit->site->last_start_ns, start_ns);
 	}
 }
 
@@ -175,7 +162,7 @@ static __always_inline void enter(const struct hit *hit)
 			return;
 		}
 		if (settings.tracing)
-			take_gap(hit->site, bpf_ktime_get_ns());
+			take_gap(&hit->site->last_start_ns, bpf_ktime_get_ns());
 	}
 	charge(thread, costs[core_kind()].counted);
 }
@@ -215,46 +202,28 @@ static __always_inline bool was_followed(const struct kernel_thread *thread,
 	       thread->check.place == ON_CPU(bpf_get_smp_processor_id());
 }
 
-static __always_inline enum loss metric_loss(const struct kernel_thread *thread,
-					     const struct kernel_call *call, __u32 metric)
-{
-	__u32 leader = levels.setups[metric].leader;
-
-	if (levels.setups[metric].source == SOURCE_TIME)
-		return LOSS_NONE;
-	if (!was_followed(thread, call))
-		return LOSS_PREEMPTED;
-	if (levels.setups[metric].source == SOURCE_CPU_TIME)
-		return LOSS_NONE;
-	if (leader >= METRIC_SLOTS)
-		return LOSS_READ_FAILED;
-	return counter_loss(metric, call->valid & thread->valid,
-			    call->marks[leader].off_ns != thread->metrics[leader].now.off_ns);
-}
-
 /* `record` may be NULL. */
 static __noinline void settle_metric(const struct hit *hit, const struct kernel_call *call,
 				     struct call_record *record, __u64 metric)
 {
 	struct kernel_thread *thread = hit->thread;
-	const struct mark *mark = &call->marks[metric];
+	bool is_lost = levels.follows_switches && !was_followed(thread, call);
+	__u32 leader = levels.setups[metric].leader;
 	struct outcome outcome = {
-		.raw = thread->metrics[metric].now.value - mark->value,
-		.nested = thread->metrics[metric].hit_costs - mark->hit_costs +
-			  costs[core_kind()].excess[metric],
-		.callees = thread->metrics[metric].done - mark->done,
-		.loss = forget(metric_loss(thread, call, metric), &hit->counts->scratch[1]),
+		.loss = forget(metric_loss(metric, is_lost ? LOSS_PREEMPTED : LOSS_NONE,
+					   call->valid & thread->valid, &call->marks[leader].level,
+					   &thread->metrics[leader].now),
+			       &hit->counts->scratch[1]),
 	};
-	__s64 cost = outcome.raw - outcome.nested - baseline[metric];
 
-	outcome.cost = core_clamp(cost);
-	if (outcome.loss == LOSS_NONE)
-		thread->metrics[metric].done += cost - outcome.callees;
+	outcome_compute(&outcome, &call->marks[metric], &thread->metrics[metric].now,
+			&thread->metrics[metric].totals,
+			(struct correction){ .baseline = baseline[metric],
+					     .excess = costs[core_kind()].excess[metric],
+					     .knows_callees = ~0ULL });
 	hit->counts->latest[metric] =
 		outcome.loss == LOSS_NONE ? outcome.raw - outcome.nested : ~0ULL;
-	store_add(&outcome, PATCHED(PATCH_SITE), STORE_WHOLE, 0, metric);
-	if (store_settings.dimensions)
-		store_add_to_slices(&outcome, PATCHED(PATCH_SITE), &call->keys, metric);
+	outcome_store(&outcome, PATCHED(PATCH_SITE), &call->keys, metric);
 	if (record)
 		record_outcome(&record->run, metric, &outcome);
 }
@@ -281,7 +250,7 @@ static __always_inline void send(const struct hit *hit, struct call_record *reco
 		return;
 	thread_sample(thread);
 	for_each_metric(metric)
-		thread->metrics[metric].hit_costs +=
+		thread->metrics[metric].totals.hit_costs +=
 			(thread->metrics[metric].now.value - starts[metric]) *
 			((valid & thread->valid) >> metric & 1);
 }
@@ -341,7 +310,7 @@ static __always_inline void leave(const struct hit *hit)
 		thread->open--;
 		call_close(hit, call, slot);
 	}
-	slot_release(&call_tags, slot);
+	slots_retag(&call_tags, slot, 0);
 }
 
 SEC("fexit")
@@ -363,12 +332,9 @@ int bpfprof__kleave(void *ctx)
 /* Only differences of an offset matter, so it may stand still while no call is open. */
 static __always_inline void thread_switch(struct kernel_thread *thread, __s64 direction)
 {
-	__u32 here = ON_CPU(bpf_get_smp_processor_id());
-
 	if (!thread)
 		return;
-	switch_check_move(&thread->check, direction > 0 ? OFF_CPU : here,
-			  direction > 0 ? here : OFF_CPU);
+	check_switch(&thread->check, direction);
 	thread->switches++;
 	if (!thread->open)
 		return;

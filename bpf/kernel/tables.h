@@ -9,17 +9,15 @@
 /* The copies that run are loaded without BTF. */
 #define STORE_LINKAGE static
 #include "common/stack.h"
+#include "common/call.h"
 #include "common/copied.h"
-#include "common/levels.h"
 #include "kernel_abi.h"
-
-#define NO_SLOT KERNEL_SLOTS
 
 MAP(sites, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_site), BPF_F_MMAPABLE);
 MAP(counts, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_counts), BPF_F_MMAPABLE);
 /* The tag of each slot, or 0 for a free one. */
-MAP(thread_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * KERNEL_WAYS, 0);
-MAP(call_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * KERNEL_WAYS, 0);
+MAP(thread_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * SLOT_WAYS, 0);
+MAP(call_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * SLOT_WAYS, 0);
 /* By slot. User space sets the sizes. */
 MAP(threads, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_thread), 0);
 MAP(calls, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_call), 0);
@@ -32,45 +30,20 @@ static __always_inline __u32 set_of(__u64 tag)
 	return mix(tag) >> (64 - KERNEL_SET_BITS);
 }
 
-/* The slot with that tag, or NO_SLOT. */
-static __always_inline __u32 slot_find(void *table, __u64 tag)
+static __always_inline int slot_find(void *table, __u64 tag)
 {
-	__u32 set = set_of(tag);
-	__u64 *tags = element(table, set);
-
-	if (!tags)
-		return NO_SLOT;
-	repeat(way, KERNEL_WAYS) {
-		if (tags[way] == tag)
-			return set * KERNEL_WAYS + way;
-	}
-	return NO_SLOT;
+	return slots_find(table, set_of(tag), tag);
 }
 
-/* A slot that now has that tag, or NO_SLOT. An interrupt may have claimed it since slot_find(). */
-static __always_inline __u32 slot_claim(void *table, __u64 tag)
+/*
+ * The tag of a call is the address of its context, which lies on the stack and is the same at both
+ * ends. A call that has the tag already has missed its exit.
+ */
+static __always_inline int slot_find_or_claim(void *table, __u64 tag)
 {
-	__u32 set = set_of(tag);
-	__u64 *tags = element(table, set);
+	int slot = slot_find(table, tag);
 
-	if (!tags)
-		return NO_SLOT;
-	repeat(way, KERNEL_WAYS) {
-		__u64 held = tags[way] ?: __sync_val_compare_and_swap(&tags[way], 0, tag);
-
-		if (!held || held == tag)
-			return set * KERNEL_WAYS + way;
-	}
-	return NO_SLOT;
-}
-
-static __always_inline void slot_release(void *table, __u32 slot)
-{
-	__u64 *tags = element(table, slot / KERNEL_WAYS);
-
-	/* The exchange is a barrier: the next owner must not overtake our last use of the slot. */
-	if (tags)
-		__sync_lock_test_and_set(&tags[slot % KERNEL_WAYS], 0);
+	return slot == NO_SLOT ? slots_claim(table, set_of(tag), tag, true) : slot;
 }
 
 static __always_inline struct kernel_thread *thread_find(__u64 task)
@@ -80,9 +53,7 @@ static __always_inline struct kernel_thread *thread_find(__u64 task)
 
 static __always_inline struct kernel_thread *thread_find_or_add(__u64 task)
 {
-	__u32 slot = slot_find(&thread_tags, task);
-
-	return element(&threads, slot == NO_SLOT ? slot_claim(&thread_tags, task) : slot);
+	return element(&threads, slot_find_or_claim(&thread_tags, task));
 }
 
 static __always_inline void thread_forget(__u64 task)
@@ -94,16 +65,5 @@ static __always_inline void thread_forget(__u64 task)
 		return;
 	/* The rest is only ever compared with its own earlier values. */
 	thread->busy = thread->open = thread->is_known = 0;
-	slot_release(&thread_tags, slot);
-}
-
-/*
- * The slot for a call that begins, or NO_SLOT. Its tag is the address of its context, which lies on
- * the stack and is the same at both ends. A call that has the tag already has missed its exit.
- */
-static __always_inline __u32 call_slot_open(__u64 tag)
-{
-	__u32 slot = slot_find(&call_tags, tag);
-
-	return slot == NO_SLOT ? slot_claim(&call_tags, tag) : slot;
+	slots_retag(&thread_tags, slot, 0);
 }

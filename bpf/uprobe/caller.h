@@ -2,7 +2,6 @@
 /* The key of by_caller: the file that holds the return address, and the offset in it. */
 #pragma once
 
-#include "common/args.h"
 #include "uprobe/thread.h"
 
 struct caller_search {
@@ -31,8 +30,8 @@ static long identify_file(void *task, void *mapping, struct caller_search *searc
 	inode = word_at(file, access->inode_in_file);
 	search->caller.seconds = word_at(inode, access->seconds_in_inode);
 	search->caller.nanoseconds = (__u32)word_at(inode, access->nanoseconds_in_inode);
-	search->file =
-		mix(word_at(inode, access->super_in_inode)) + word_at(inode, access->number_in_inode);
+	search->file = mix(word_at(inode, access->super_in_inode)) +
+		       word_at(inode, access->number_in_inode);
 	search->offset += word_at(vma, access->page_in_vma) * access->page_size -
 			  word_at(vma, access->start_in_vma);
 	return 0;

@@ -10,14 +10,10 @@
 
 #include "uprobe/results.h"
 
-struct tag_set {
-	__u64 tags[CALL_WAYS]; /* 0 for a free slot */
-};
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
-	__type(value, struct tag_set);
+	__type(value, __u64[SLOT_WAYS]);
 } tag_sets SEC(".maps");
 
 struct {
@@ -50,19 +46,9 @@ static __always_inline struct call *call_at(__s32 slot)
 	return bpf_map_lookup_elem(&calls, &slot);
 }
 
-/* The slot with that tag, or -1. */
 static __always_inline int slot_find(__u64 tag)
 {
-	__u32 index = set_of(tag);
-	struct tag_set *set = bpf_map_lookup_elem(&tag_sets, &index);
-
-	if (!set)
-		return -1;
-	repeat(way, CALL_WAYS) {
-		if (set->tags[way] == tag)
-			return index * CALL_WAYS + way;
-	}
-	return -1;
+	return slots_find(&tag_sets, set_of(tag), tag);
 }
 
 static __always_inline void count_no_exit(const struct call *call)
@@ -91,25 +77,21 @@ __noinline int slot_reclaim(__s32 slot)
 	return 1;
 }
 
-/* A slot that now has that tag, or -1. */
+/* A slot that now has that tag, or NO_SLOT. */
 __noinline int slot_claim(__u64 tag)
 {
-	__u32 index = set_of(tag);
-	struct tag_set *set = bpf_map_lookup_elem(&tag_sets, &index);
+	int slot = slots_claim(&tag_sets, set_of(tag), tag, false);
 
-	if (!set)
-		return -1;
-	repeat(way, CALL_WAYS) {
-		if (!set->tags[way] && !__sync_val_compare_and_swap(&set->tags[way], 0, tag))
-			return index * CALL_WAYS + way;
-	}
-	repeat(way, CALL_WAYS) {
-		if (slot_reclaim(index * CALL_WAYS + way)) {
-			set->tags[way] = tag;
-			return index * CALL_WAYS + way;
+	if (slot != NO_SLOT)
+		return slot;
+	repeat(way, SLOT_WAYS) {
+		slot = set_of(tag) * SLOT_WAYS + way;
+		if (slot_reclaim(slot)) {
+			slots_retag(&tag_sets, slot, tag);
+			return slot;
 		}
 	}
-	return -1;
+	return NO_SLOT;
 }
 
 static __always_inline void inside_enter(__u32 tid)
@@ -132,15 +114,10 @@ static __always_inline void inside_leave(__u32 tid)
 
 static __always_inline void slot_release(__u32 slot, struct call *call)
 {
-	__u32 index = slot / CALL_WAYS;
-	struct tag_set *set = bpf_map_lookup_elem(&tag_sets, &index);
-
 	if (within)
 		inside_leave(call->tid);
 	call->task = 0;
-	/* The exchange is a barrier: the next owner must not overtake our last use of the call. */
-	if (set)
-		__sync_lock_test_and_set(&set->tags[slot % CALL_WAYS], 0);
+	slots_retag(&tag_sets, slot, 0);
 }
 
 /* Gives up a call that was left by an exception or a long jump. */

@@ -140,14 +140,8 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 	thread_sample(thread);
 	call->valid = thread->valid;
 	call->missed_switches = thread->missed_switches;
-	for_each_metric(metric) {
-		call->marks[metric] = (struct mark){
-			.value = thread->now[metric].value,
-			.off_ns = thread->now[metric].off_ns,
-			.hit_costs = nest->metrics[metric].hit_costs,
-			.done = nest->metrics[metric].done,
-		};
-	}
+	for_each_metric(metric)
+		mark_set(&call->marks[metric], &thread->now[metric], &nest->metrics[metric]);
 }
 
 /* Returns whether it has sampled the thread. */
@@ -189,31 +183,19 @@ __noinline int call_open(struct thread *thread, const struct nest *nest, const s
 	}
 	call_fill(call, thread, nest, point);
 	if (tracing) {
-		__u64 last_ns = __sync_lock_test_and_set(&counts->last_start_ns, thread->now_ns);
-
 		call->start_ns = thread->now_ns;
-		call->gap_ns = last_ns ? core_clamp(thread->now_ns - last_ns) : 0;
+		call->gap_ns = take_gap(&counts->last_start_ns, thread->now_ns);
 	}
 	return 1;
 }
 
-static __always_inline enum loss metric_loss(const struct thread *thread, const struct call *call,
-					     __u32 metric)
+static __always_inline enum loss thread_loss(const struct thread *thread, const struct call *call)
 {
-	__u32 leader = levels.setups[metric].leader;
-
-	if (levels.setups[metric].source == SOURCE_TIME)
-		return LOSS_NONE;
 	if (call->thread_id != thread->id)
 		return LOSS_MIGRATED;
 	if (!call->valid || !thread->valid || call->missed_switches != thread->missed_switches)
 		return LOSS_PREEMPTED;
-	if (levels.setups[metric].source == SOURCE_CPU_TIME)
-		return LOSS_NONE;
-	if (leader >= METRIC_SLOTS)
-		return LOSS_READ_FAILED;
-	return counter_loss(metric, call->valid & thread->valid,
-			    call->marks[leader].off_ns != thread->now[leader].off_ns);
+	return LOSS_NONE;
 }
 
 /* Works out thread->outcomes. */
@@ -222,28 +204,28 @@ static __always_inline void call_compute(struct thread *thread, struct nest *nes
 {
 	/* A coroutine that has changed threads cannot tell what its callees cost. */
 	__u64 same_nest = call->nest_id == nest->id ? ~0ULL : 0;
+	__u32 window = call->window % HIT_SLOTS;
 	__u32 kind = core_kind();
 
 	core_opaque(same_nest);
 	for_each_metric(metric) {
 		struct outcome *outcome = &thread->outcomes[metric];
-		const struct mark *mark = &call->marks[metric];
-		__s64 cost;
+		__u32 leader = levels.setups[metric].leader;
 
-		outcome->raw = thread->now[metric].value - mark->value;
-		outcome->nested =
-			(nest->metrics[metric].hit_costs - mark->hit_costs) >> COST_FRACTION_BITS;
-		outcome->nested &= same_nest;
-		outcome->nested += window_excess[kind][call->window % HIT_SLOTS][metric];
-		outcome->callees = (nest->metrics[metric].done - mark->done) & same_nest;
-		cost = outcome->raw - outcome->nested - windows[call->window % HIT_SLOTS][metric];
+		outcome->loss =
+			metric_loss(metric, thread_loss(thread, call), call->valid & thread->valid,
+				    &call->marks[leader].level, &thread->now[leader]);
+		outcome_compute(outcome, &call->marks[metric], &thread->now[metric],
+				&nest->metrics[metric],
+				(struct correction){
+					.baseline = windows[window][metric],
+					.excess = window_excess[kind][window][metric],
+					.fraction_bits = COST_FRACTION_BITS,
+					.knows_callees = same_nest,
+				});
 		if (has_spans)
-			outcome->nested += windows[call->window % HIT_SLOTS][metric] -
+			outcome->nested += windows[window][metric] -
 					   windows[call->baseline % HIT_SLOTS][metric];
-		outcome->cost = core_clamp(cost);
-		outcome->loss = metric_loss(thread, call, metric);
-		if (outcome->loss == LOSS_NONE)
-			nest->metrics[metric].done += (cost - outcome->callees) & same_nest;
 	}
 }
 

@@ -2,8 +2,6 @@
 /* The counts of each function. The costs of its calls, and their breakdowns, go to the store. */
 #pragma once
 
-#define STORE_LINKAGE
-#include "common/stack.h"
 #include "uprobe/caller.h"
 
 struct {
@@ -62,12 +60,7 @@ static __always_inline void record_call(const struct thread *thread, struct call
 				    .ret = thread->ret, .at_exit = true, .has_ret = returned },
 			    &call->keys);
 	for_each_metric(metric) {
-		const struct outcome *outcome = &thread->outcomes[metric];
-
-		if (levels.setups[metric].source == SOURCE_NONE)
-			continue;
-		store_add(outcome, call->target, STORE_WHOLE, 0, metric);
-		if (store_settings.dimensions)
-			store_add_to_slices(outcome, call->target, &call->keys, metric);
+		if (levels.setups[metric].source != SOURCE_NONE)
+			outcome_store(&thread->outcomes[metric], call->target, &call->keys, metric);
 	}
 }

@@ -2,8 +2,9 @@
 /* What user space decides. The verifier drops the code that a constant switches off. */
 #pragma once
 
-#include "common/levels.h"
-#include "common/task.h"
+#define STORE_LINKAGE
+#include "common/call.h"
+#include "common/stack.h"
 #include "uprobe_abi.h"
 
 const volatile bool corrects; /* false for `raw` */

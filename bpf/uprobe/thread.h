@@ -2,22 +2,14 @@
 /* What the probes keep for each thread, and its readings. */
 #pragma once
 
-#include "arg_abi.h"
-#include "switch_check.h"
 #include "uprobe/settings.h"
 
 #define SAMPLE_ATTEMPTS 3
 
-/*
- * Running totals from which a call learns what happened inside it, by comparing them at its two
- * ends. No call points at another, so those that never return do no harm.
- */
+/* The totals of a thread or a goroutine. */
 struct nest {
 	__u64 id;
-	struct {
-		__u64 hit_costs; /* the cost of all hits */
-		__s64 done; /* the corrected cost of the calls that ended, each counted once */
-	} metrics[METRIC_SLOTS];
+	struct totals metrics[METRIC_SLOTS];
 };
 
 /* Probes on one thread never interrupt each other, so this is also their scratch space. */
@@ -135,13 +127,10 @@ static __always_inline void thread_sample(struct thread *thread)
 static __always_inline void thread_switch(__u64 task, __s64 direction)
 {
 	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
-	__u32 here;
 
 	if (!thread)
 		return;
-	here = ON_CPU(bpf_get_smp_processor_id());
-	switch_check_move(&thread->check, direction > 0 ? OFF_CPU : here,
-			  direction > 0 ? here : OFF_CPU);
+	check_switch(&thread->check, direction);
 	thread->switches++;
 	for_each_metric(metric)
 		level_switch(&thread->offsets[metric], metric, direction);

@@ -293,7 +293,7 @@ static int add_slices(const struct store *store, const struct store_reading *int
 {
 	struct store_keys keys = {};
 	int err = store_visit_map(store->fds[STORE_SLICES], sizeof(struct store_key),
-			    sizeof(struct store_slice), visit_key, &keys);
+				  sizeof(struct store_slice), visit_key, &keys);
 
 	vec_sort(&keys, compare_keys);
 	vec_for(place, &keys) {

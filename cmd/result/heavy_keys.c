@@ -22,7 +22,8 @@ static void weigh(struct weight *weight, const struct slice *before, const struc
 {
 	weight->amounts[0] = (double)growth(before->run_cnt, now->run_cnt);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		weight->amounts[1 + i] = (double)growth(before->tallies[i].sum, now->tallies[i].sum);
+		weight->amounts[1 + i] =
+			(double)growth(before->tallies[i].sum, now->tallies[i].sum);
 	for (size_t i = 0; i < 1 + METRIC_SLOTS; i++)
 		totals[i] += weight->amounts[i];
 }
@@ -52,7 +53,8 @@ bool *heavy_keys(const struct series *before, const struct series *now, enum dim
 		size_t amounts = weight->amounts[0] == 1 ? 1 : 1 + METRIC_SLOTS;
 
 		for (size_t i = 0; i < amounts; i++)
-			weight->share = fmax(weight->share, weight->amounts[i] / fmax(totals[i], 1));
+			weight->share =
+				fmax(weight->share, weight->amounts[i] / fmax(totals[i], 1));
 	}
 	vec_sort(&weights, compare_weights);
 	for (size_t i = 0; i < weights.count && i < limit; i++)

@@ -274,7 +274,8 @@ static double typical_cost(const struct cost *cost)
 static void add_resolution(struct row *row)
 {
 	struct cost *cost = &row->per_run;
-	double probes = row->measured_cnt ? (double)row->value_probes / (double)row->measured_cnt : 0;
+	double probes =
+		row->measured_cnt ? (double)row->value_probes / (double)row->measured_cnt : 0;
 
 	row->resolution = fmax(fmax(drift_of(row), probes / 2), row->overhead.spread);
 	if (typical_cost(cost) >= row->resolution)

@@ -297,7 +297,8 @@ static void print_caption(const struct row *row, const char *what, FILE *out)
 	fprintf(out, "%s %s\n", unit_suffix(row), what);
 }
 
-/* Whether `limit` leaves the entry in. Where they stand by key, it keeps those with the most runs. */
+/* Whether `limit` leaves the entry in. Where they stand by key, it keeps those with the most runs.
+ */
 static bool is_shown(const struct row_slices *slices, const struct row_slice *slice, size_t limit)
 {
 	size_t ahead = 0;

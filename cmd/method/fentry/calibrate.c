@@ -4,16 +4,10 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "host/cpus.h"
 #include "method/baseline.h"
 #include "method/empty.h"
 
-#define WARM_UP_RUNS 32
-#define READINGS 200
-/* Long enough for every multiplexed group to get a turn. */
-#define PATIENCE_NS (100 * NS_PER_MS)
-#define FEWEST_READINGS 10
 #define PRICE_ROUNDS 8
 #define PRICE_RUNS 64
 
@@ -27,11 +21,12 @@ struct empty_prog {
 	struct fentry_pair callee;
 };
 
-struct readings {
-	double values[READINGS];
-	size_t count;
-	__u64 runs;
-	__u64 sum;
+/* The tallies of one of its sites, as of the run before. */
+struct site_reader {
+	const struct empty_prog *prog;
+	const struct fentry_cell *cell;
+	__u64 runs[METRIC_SLOTS];
+	__u64 sums[METRIC_SLOTS];
 };
 
 static struct empty_prog empty_prog_new(const struct fentry_arrays *arrays,
@@ -72,53 +67,46 @@ static int attach(struct empty_prog *prog, __u32 site, bool guard)
 					    site == SITE_CALLEE ? &prog->callee : &prog->caller);
 }
 
-/* Takes the latest run's reading from the sums, since a bucket is too coarse. */
-static void take_reading(struct readings *readings, const struct fentry_tally *tally, bool keep)
+/* Takes the run's readings from the sums, since a bucket is too coarse. */
+static int run_and_read(void *context, double *readings)
 {
-	__u64 sum = tally->sum - tally->nested;
+	struct site_reader *reader = context;
+	const struct empty_prog *prog = reader->prog;
+	int err = prog->context == CONTEXT_BOUND ? empty_run(prog->fd, 1, NULL)
+						 : empty_run_without_packet(prog->fd);
 
-	if (keep && tally->count == readings->runs + 1 && readings->count < READINGS)
-		readings->values[readings->count++] = (double)(__s64)(sum - readings->sum);
-	readings->runs = tally->count;
-	readings->sum = sum;
+	for (__u32 i = 0; i < prog->arrays->object->settings.value_count; i++) {
+		const struct fentry_tally *tally = &reader->cell->tallies[i];
+		__u64 sum = tally->sum - tally->nested;
+
+		if (tally->count == reader->runs[i] + 1)
+			readings[i] = (double)(__s64)(sum - reader->sums[i]);
+		reader->runs[i] = tally->count;
+		reader->sums[i] = sum;
+	}
+	return err;
+}
+
+static void take_turns(void *reader)
+{
+	fentry_object_tend(((struct site_reader *)reader)->prog->arrays->object);
 }
 
 static int take_readings(const struct empty_prog *prog, __u32 site, struct calibration *results)
 {
 	const struct fentry_object *object = prog->arrays->object;
-	const struct fentry_cell *cell = fentry_cell_at(prog->arrays, site, 0, 0);
-	__u32 count = object->settings.value_count;
-	AUTO_FREE struct readings *readings = xcalloc(count, sizeof(*readings));
-	__u64 deadline_ns = 0;
-	size_t fewest = 0;
+	struct site_reader reader = { prog, .cell = fentry_cell_at(prog->arrays, site, 0, 0) };
+	struct baseline_trial trial = { .count = object->settings.value_count,
+					.turn_ns = object->plan->turn_ns,
+					.run = run_and_read,
+					.take_turns = take_turns,
+					.context = &reader };
 
-	for (size_t run = 0; fewest < READINGS; run++) {
-		int err = prog->context == CONTEXT_BOUND ? empty_run(prog->fd, 1, NULL)
-							 : empty_run_without_packet(prog->fd);
-
-		if (err)
-			return err;
-		fewest = READINGS;
-		for (__u32 i = 0; i < count; i++) {
-			take_reading(&readings[i], &cell->tallies[i], run >= WARM_UP_RUNS);
-			if (counters_exist_on(object->plan->counters, object->settings.metrics[i],
-					      prog->kind))
-				fewest = MIN(fewest, readings[i].count);
-		}
-		if (run < WARM_UP_RUNS + READINGS)
-			continue;
-		fentry_object_tend(object);
-		deadline_ns = deadline_ns
-				      ?: clock_now_ns() + PATIENCE_NS +
-						 METRIC_MAX * object->plan->turn_ns;
-		if (clock_now_ns() > deadline_ns)
-			break;
-	}
-	for (__u32 i = 0; i < count; i++) {
-		if (readings[i].count >= FEWEST_READINGS)
-			results[i] = baseline_of(readings[i].values, readings[i].count);
-	}
-	return 0;
+	for (size_t i = 0; i < trial.count; i++)
+		trial.awaited |= (__u64)counters_exist_on(object->plan->counters,
+							  object->settings.metrics[i], prog->kind)
+				 << i;
+	return baselines_measure(&trial, results);
 }
 
 static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_context context,

@@ -50,7 +50,8 @@ static void move_to_store(struct fentry *fentry, enum dimension by)
 	fentry->store.settings.dimensions |= (__u64)fentry->store.by[by] << by;
 }
 
-/* The lanes are enough for verdicts and error codes, but not for lengths or a function's results. */
+/* The lanes are enough for verdicts and error codes, but not for lengths or a function's results.
+ */
 static bool may_return_any_number(const struct fentry *fentry)
 {
 	vec_for(target, &fentry->added) {

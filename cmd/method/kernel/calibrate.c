@@ -11,11 +11,7 @@
 #include "method/baseline.h"
 #include "method/kernel/state.h"
 
-#define WARM_UP_RUNS 32
-#define READINGS 200
-#define FEWEST_READINGS 10
-/* Long enough for every multiplexed group to get a turn. */
-#define PATIENCE_NS (100 * NS_PER_MS)
+#define TIMED_RUNS 200
 
 /* How the empty function is probed. */
 enum trial {
@@ -29,36 +25,12 @@ struct findings {
 	struct calibration readings[KERNEL_DUMMIES][METRIC_SLOTS];
 };
 
-struct readings {
-	double values[READINGS];
-	size_t count;
-};
-
 struct calibrator {
 	struct kernel_probes *self;
 	struct probed_kfunc *dummies;
 	struct findings found[TRIALS][CORE_KINDS];
 	double run_ns[TRIALS]; /* of a test run, while the caller is not measured */
 };
-
-/* Returns the fewest readings that any metric has so far. */
-static size_t take_latest(const struct probed_kfunc *dummy, size_t kind, struct readings *readings)
-{
-	const struct kernel_probes *self = dummy->probes;
-	volatile __u64 *latest = kfunc_counts(dummy, sched_getcpu())->latest;
-	size_t fewest = READINGS;
-
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
-		if (!kernel_probes_read(self, i) ||
-		    !counters_exist_on(self->plan.counters, i, kind))
-			continue;
-		if (latest[i] != ~0ULL && readings[i].count < READINGS)
-			readings[i].values[readings[i].count++] = (double)latest[i];
-		latest[i] = ~0ULL;
-		fewest = readings[i].count < fewest ? readings[i].count : fewest;
-	}
-	return fewest;
-}
 
 static int run_once(const struct calibrator *calibrator)
 {
@@ -72,11 +44,11 @@ static int run_once(const struct calibrator *calibrator)
 static int time_alone(struct calibrator *calibrator, enum trial trial)
 {
 	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
-	double times[READINGS];
+	double times[TIMED_RUNS];
 	int err = 0;
 
 	kfunc_site(caller)->active = false;
-	for (size_t run = 0; !err && run < READINGS; run++) {
+	for (size_t run = 0; !err && run < TIMED_RUNS; run++) {
 		__u64 start_ns = clock_now_ns();
 
 		err = run_once(calibrator);
@@ -84,41 +56,51 @@ static int time_alone(struct calibrator *calibrator, enum trial trial)
 	}
 	kfunc_site(caller)->active = true;
 	if (!err)
-		calibrator->run_ns[trial] = baseline_of(times, READINGS).per_run;
+		calibrator->run_ns[trial] = baseline_of(times, TIMED_RUNS).per_run;
 	return err;
+}
+
+static int run_and_read(void *context, double *readings)
+{
+	const struct calibrator *calibrator = context;
+	int err = run_once(calibrator);
+
+	for (size_t site = 0; site < KERNEL_DUMMIES; site++) {
+		volatile __u64 *latest =
+			kfunc_counts(&calibrator->dummies[site], sched_getcpu())->latest;
+
+		for (size_t i = 0; i < METRIC_SLOTS; i++) {
+			if (kernel_probes_read(calibrator->self, i) && latest[i] != ~0ULL)
+				readings[site * METRIC_SLOTS + i] = (double)latest[i];
+			latest[i] = ~0ULL;
+		}
+	}
+	return err;
+}
+
+static void take_turns(void *calibrator)
+{
+	kernel_probes_take_turns(((struct calibrator *)calibrator)->self);
 }
 
 static int run_trial(struct calibrator *calibrator, size_t kind, struct findings *found)
 {
-	AUTO_FREE struct readings(*readings)[METRIC_SLOTS] =
-		xcalloc(KERNEL_DUMMIES, sizeof(*readings));
-	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
-	__u64 deadline_ns =
-		clock_now_ns() + PATIENCE_NS + METRIC_MAX * calibrator->self->plan.turn_ns;
-	size_t fewest = 0;
+	const struct kernel_probes *self = calibrator->self;
+	struct calibration results[KERNEL_DUMMIES * METRIC_SLOTS] = {};
+	struct baseline_trial trial = { .count = ARRAY_SIZE(results),
+					.turn_ns = self->plan.turn_ns,
+					.run = run_and_read,
+					.take_turns = take_turns,
+					.context = calibrator };
+	int err;
 
-	for (size_t run = 0;
-	     run < WARM_UP_RUNS + READINGS || (fewest < READINGS && clock_now_ns() < deadline_ns);
-	     run++) {
-		int err = run_once(calibrator);
-
-		if (err)
-			return err;
-		if (run < WARM_UP_RUNS)
-			continue;
-		take_latest(&calibrator->dummies[KERNEL_EMPTY], kind, readings[KERNEL_EMPTY]);
-		fewest = take_latest(caller, kind, readings[KERNEL_EMPTY_CALLER]);
-		kernel_probes_take_turns(calibrator->self);
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (kernel_probes_read(self, i) && counters_exist_on(self->plan.counters, i, kind))
+			trial.awaited |= 1ULL << ((size_t)KERNEL_EMPTY_CALLER * METRIC_SLOTS + i);
 	}
-	for (size_t dummy = 0; dummy < KERNEL_DUMMIES; dummy++) {
-		for (size_t i = 0; i < METRIC_SLOTS; i++) {
-			struct readings *own = &readings[dummy][i];
-
-			if (own->count >= FEWEST_READINGS)
-				found->readings[dummy][i] = baseline_of(own->values, own->count);
-		}
-	}
-	return 0;
+	err = baselines_measure(&trial, results);
+	memcpy(found->readings, results, sizeof(results));
+	return err;
 }
 
 /* The readings are kept by CPU, so it stays on one. */

@@ -51,10 +51,10 @@ static void set_sizes(const struct kernel_probes *self, struct kernel_bpf *skel)
 	set_size(skel->maps.sites, self->funcs.count, 0);
 	set_size(skel->maps.counts, counts, 0);
 	set_size(skel->maps.scratch_args, self->method.config->by[BY_ARG] ? counts : 0, 0);
-	set_size(skel->maps.thread_tags, KERNEL_SLOTS / KERNEL_WAYS, 0);
+	set_size(skel->maps.thread_tags, KERNEL_SLOTS / SLOT_WAYS, 0);
 	set_size(skel->maps.threads, KERNEL_SLOTS,
 		 offsetof(struct kernel_thread, metrics) + metrics * sizeof(struct kernel_metric));
-	set_size(skel->maps.call_tags, calls / KERNEL_WAYS, 0);
+	set_size(skel->maps.call_tags, calls / SLOT_WAYS, 0);
 	set_size(skel->maps.calls, calls,
 		 offsetof(struct kernel_call, marks) + metrics * sizeof(struct mark));
 	set_size(skel->maps.call_records, rodata->settings.tracing ? calls : 0,

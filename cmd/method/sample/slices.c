@@ -79,8 +79,7 @@ void sample_slices_add(struct sample_slices *slices, const struct method_config 
 		else
 			key = of_task && !slices->has_context ? SLICE_OTHER
 							      : sample_key(by, sample);
-		slice_of(slices, by, key)->tallies[sample->metric].sum +=
-			sample->weight;
+		slice_of(slices, by, key)->tallies[sample->metric].sum += sample->weight;
 	}
 }
 

@@ -94,11 +94,11 @@ static void set_sizes(const struct uprobes *uprobes, struct uprobe_bpf *skel)
 	size_t metrics = settings->levels.count;
 	size_t cpus = uprobes->plan.counters->cpu_limit;
 	struct bpf_map *map;
-	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : CALL_WAYS;
+	size_t slots = uprobes_any_point_has(uprobes, POINT_OPENS) ? CALL_SLOTS : SLOT_WAYS;
 
 	bpf_map__set_max_entries(skel->maps.points, MAX(uprobes->layout.points.count, 1));
 	bpf_map__set_max_entries(skel->maps.func_counts, uprobes->store.targets);
-	bpf_map__set_max_entries(skel->maps.tag_sets, slots / CALL_WAYS);
+	bpf_map__set_max_entries(skel->maps.tag_sets, slots / SLOT_WAYS);
 	bpf_map__set_max_entries(skel->maps.calls, slots);
 	bpf_map__set_value_size(skel->maps.calls,
 				offsetof(struct call, marks) + metrics * sizeof(struct mark));

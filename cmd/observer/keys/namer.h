@@ -17,8 +17,8 @@ struct key_names {
 struct key_namer {
 	bool follows_mappings; /* `describe` looks up addresses of processes in `stacks` */
 	/*
-	 * What a probe's record stands for. It is called at once, while the process and its files are
-	 * still there. The strings must last as long as `stacks`, and the name may be NULL.
+	 * What a probe's record stands for. It is called at once, while the process and its files
+	 * are still there. The strings must last as long as `stacks`, and the name may be NULL.
 	 */
 	struct stack_frame (*describe)(const struct key_names *names,
 				       const struct key_detail *detail);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/stack/spaces.h"
 
+#include <signal.h>
 #include <stdint.h>
 
 #include "base/clock.h"
@@ -93,8 +94,16 @@ static void take_fork(struct spaces *spaces, const struct task_report *report, _
 	complete(spaces, parent);
 	copy = *parent;
 	child = begin_space(spaces, (pid_t)report->pid, time_ns, copy.is_whole && copy.files.count);
+	child->is_descendant = copy.is_descendant;
 	vec_for(file, &copy.files)
 		*vec_push(&child->files) = *file;
+}
+
+static void take_exec(struct spaces *spaces, pid_t pid, __u64 time_ns)
+{
+	bool is_descendant = space_at(spaces, pid, time_ns)->is_descendant;
+
+	begin_space(spaces, pid, time_ns, true)->is_descendant = is_descendant;
 }
 
 static void take_mapping(struct spaces *spaces, const struct mmap_report *report, __u64 time_ns)
@@ -134,7 +143,7 @@ static bool take_report(void *context, int cpu, const struct ring_sample *record
 	if (header->type == PERF_RECORD_MMAP2 && mapping->inode)
 		take_mapping(spaces, mapping, time_ns);
 	else if (header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC)
-		begin_space(spaces, (pid_t)task->pid, time_ns, true);
+		take_exec(spaces, (pid_t)task->pid, time_ns);
 	else if (header->type == PERF_RECORD_FORK && task->pid != task->parent)
 		take_fork(spaces, task, time_ns);
 	else if (header->type == PERF_RECORD_EXIT && task->pid == task->tid)
@@ -142,14 +151,21 @@ static bool take_report(void *context, int cpu, const struct ring_sample *record
 	return true;
 }
 
+/* Its mappings could be read again, but not whose descendant it was. */
+static bool has_outlived_first_thread(const struct space *space)
+{
+	return space->is_descendant && !space->until_ns && !kill(space->pid, 0);
+}
+
 static void drop_where(struct spaces *spaces, __u64 ended_before_ns)
 {
 	size_t kept = 0;
 
 	vec_for(space, &spaces->all) {
-		__u64 ended_ns = space->exited_ns ?: space->until_ns ?: UINT64_MAX - 1;
+		__u64 ended_ns = space->exited_ns ?: space->until_ns ?: UINT64_MAX;
 
-		if (ended_ns < ended_before_ns)
+		if (ended_before_ns == UINT64_MAX ||
+		    (ended_ns < ended_before_ns && !has_outlived_first_thread(space)))
 			vec_free(&space->files);
 		else
 			spaces->all.items[kept++] = *space;
@@ -157,13 +173,33 @@ static void drop_where(struct spaces *spaces, __u64 ended_before_ns)
 	spaces->all.count = kept;
 }
 
+static void read_descendants(struct spaces *spaces)
+{
+	AUTO(processes_clear) struct processes all = {};
+
+	if (spaces->root)
+		processes_list(&all);
+	processes_mark(&all, spaces->root);
+	processes_mark_descendants(&all);
+	vec_for(process, &all) {
+		struct space *space = process->marked ? space_at(spaces, process->pid, 0) : NULL;
+
+		if (!space)
+			continue;
+		space->is_descendant = true;
+		complete(spaces, space);
+	}
+}
+
 void spaces_update(struct spaces *spaces)
 {
 	spaces->updated_ns = clock_now_ns();
 	rings_drain(spaces->reports, take_report, spaces);
 	/* With a report missing, any of them may be out of date. */
-	if (spaces->lost != spaces->reports->lost)
+	if (spaces->lost != spaces->reports->lost) {
 		drop_where(spaces, UINT64_MAX);
+		read_descendants(spaces);
+	}
 	spaces->lost = spaces->reports->lost;
 }
 
@@ -179,31 +215,33 @@ int spaces_open(struct spaces *spaces, pid_t pid)
 		.comm_exec = 1,
 		.task = 1,
 	};
-	AUTO(processes_clear) struct processes all = {};
 	int err = rings_open(attr, BUFFER_BYTES, &spaces->reports);
 
 	if (err)
 		return err;
 	rings_enable(spaces->reports, true);
-	if (pid)
-		processes_list(&all);
-	processes_mark(&all, pid);
-	processes_mark_descendants(&all);
-	vec_for(process, &all) {
-		if (process->marked)
-			complete(spaces, space_at(spaces, process->pid, 0));
-	}
+	spaces->root = pid;
+	read_descendants(spaces);
 	return 0;
+}
+
+static struct space *updated_space_at(struct spaces *spaces, pid_t pid, __u64 time_ns)
+{
+	if (time_ns >= spaces->updated_ns)
+		spaces_update(spaces);
+	return space_at(spaces, pid, time_ns);
+}
+
+bool spaces_is_descendant(struct spaces *spaces, pid_t pid, __u64 time_ns)
+{
+	return updated_space_at(spaces, pid, time_ns)->is_descendant;
 }
 
 const struct mapped_file *spaces_find(struct spaces *spaces, pid_t pid, __u64 time_ns,
 				      __u64 address)
 {
-	struct space *space;
+	struct space *space = updated_space_at(spaces, pid, time_ns);
 
-	if (time_ns >= spaces->updated_ns)
-		spaces_update(spaces);
-	space = space_at(spaces, pid, time_ns);
 	complete(spaces, space);
 	for (size_t i = space->files.count; i--;) {
 		const struct mapped_file *file = &space->files.items[i];

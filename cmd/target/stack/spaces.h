@@ -25,12 +25,14 @@ struct space {
 	__u64 since_ns;
 	__u64 until_ns; /* when the next with its pid began, or 0 */
 	__u64 exited_ns; /* when its first thread ended, which others may outlive; or 0 */
+	bool is_descendant; /* of spaces.root, or that process itself */
 	bool is_whole; /* it also has what was mapped before the reports began */
 	VEC(struct mapped_file) files; /* the newest is last */
 };
 
 struct spaces {
 	struct rings *reports;
+	pid_t root; /* or 0 */
 	VEC(struct space) all; /* by pid and time */
 	struct names paths;
 	__u64 updated_ns;
@@ -44,6 +46,8 @@ void spaces_update(struct spaces *spaces);
 /* The result lasts until the next call of any of these. NULL if no file was there. */
 const struct mapped_file *spaces_find(struct spaces *spaces, pid_t pid, __u64 time_ns,
 				      __u64 address);
+/* Whether the process was the `pid` of spaces_open() or one of its descendants. */
+bool spaces_is_descendant(struct spaces *spaces, pid_t pid, __u64 time_ns);
 /* Nobody will ask about an earlier time. */
 void spaces_forget(struct spaces *spaces, __u64 before_ns);
 void spaces_clear(struct spaces *spaces);

@@ -15,8 +15,6 @@
 #define RECALIBRATION_SHARE 0.05
 #define WATCH_PERIOD_NS NS_PER_S
 #define DRAIN_PERIOD_NS (200 * NS_PER_MS)
-/* Samples that could not be placed get a note once they are this share of those that could. */
-#define UNPLACED_SHARE 0.02
 
 static int ignore_alarm(void *context, void *data, size_t size)
 {
@@ -213,11 +211,4 @@ void governor_report(const struct governor *governor, struct snapshot *snapshot)
 	notes_add(&snapshot->notes, NOTE_SAMPLED_SELF,
 		  "self time is the CPU time in a function's own code, from %llu samples so far",
 		  samples->placed);
-	if (governor->uprobes->skel->bss->forks &&
-	    (double)samples->unplaced > UNPLACED_SHARE * (double)samples->placed)
-		notes_add(
-			&snapshot->notes, NOTE_SAMPLED_SELF,
-			"self time lacks up to %.0f%% of the samples, whose processes ended too soon",
-			ceil(100.0 * (double)samples->unplaced /
-			     (double)(samples->placed + samples->unplaced)));
 }

@@ -17,10 +17,6 @@
 #define ENOUGH_SAMPLES 1000
 #define MOST_SLOWINGS 2
 #define BUFFER_BYTES (64UL << 10)
-/* A process maps more files, and runs other programs. Its pid is also given to another. */
-#define REREAD_NS (25 * NS_PER_MS) /* it doubles each time, since much code is in no file */
-#define FORGET_NS (10 * NS_PER_S)
-#define MOST_ANCESTORS 256
 
 static int compare_spans(const void *left, const void *right)
 {
@@ -67,6 +63,7 @@ static double time_sample(struct perf_event_attr attr)
 
 int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, double share)
 {
+	const struct method_config *config = uprobes->config;
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
@@ -80,7 +77,6 @@ int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, 
 	self->period_ns = attr.sample_period =
 		(__u64)(PERIOD_SKEW *
 			fmin(fmax(self->cost_ns / share, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS));
-	self->root = uprobes->config->child ? uprobes->config->child->pid : uprobes->config->pid;
 	self->self_ns = xcalloc(uprobes->target_count, sizeof(*self->self_ns));
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		const struct probed_func *func = &uprobes->funcs[i];
@@ -91,7 +87,8 @@ int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, 
 						    func->plan->size, i };
 	}
 	vec_sort(&self->spans, compare_spans);
-	return rings_open(attr, BUFFER_BYTES, &self->rings);
+	return spaces_open(&self->spaces, config->child ? config->child->pid : config->pid)
+		       ?: rings_open(attr, BUFFER_BYTES, &self->rings);
 }
 
 void self_samples_enable(struct self_samples *self, bool enable)
@@ -100,79 +97,23 @@ void self_samples_enable(struct self_samples *self, bool enable)
 		rings_enable(self->rings, enable);
 }
 
-static void forget_processes(struct self_samples *self)
-{
-	vec_for(process, &self->processes)
-		mappings_clear(&process->mappings);
-	vec_free(&self->processes);
-	self->listed_ns = clock_now_ns();
-}
-
-static struct sampled_process *find_process(struct self_samples *self, pid_t pid)
-{
-	struct sampled_process *added;
-	struct process ancestor = { .pid = pid };
-
-	vec_for(known, &self->processes) {
-		if (known->pid == pid)
-			return known;
-	}
-	added = vec_push(&self->processes);
-	added->pid = pid;
-	for (int i = 0;
-	     self->root && ancestor.pid > 1 && ancestor.pid != self->root && i < MOST_ANCESTORS;
-	     i++) {
-		added->is_gone = !process_read(ancestor.pid, &ancestor);
-		ancestor.pid = added->is_gone ? 0 : ancestor.parent;
-	}
-	added->counts = pid != getpid() && (!self->root || ancestor.pid == self->root);
-	return added;
-}
-
-static const struct mapping *find_mapping(const struct sampled_process *process, __u64 ip)
-{
-	vec_for(mapping, &process->mappings) {
-		if (ip >= mapping->start && ip < mapping->end)
-			return mapping;
-	}
-	return NULL;
-}
-
-/* The mappings that it had are kept once it has ended. */
-static void read_mappings(struct sampled_process *process)
-{
-	struct mappings fresh = {};
-
-	process->is_gone = process_read_mappings(process->pid, &fresh) && !process->mappings.count;
-	process->read_ns = clock_now_ns();
-	process->reads++;
-	if (!fresh.count)
-		return;
-	mappings_clear(&process->mappings);
-	process->mappings = fresh;
-}
-
 static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
 {
 	/* The call chain: its length, the mark for user space, and the instruction pointer. */
 	const __u64 *chain = (const __u64 *)(sample + 1);
 	struct self_samples *self = context;
-	struct sampled_process *process;
-	const struct mapping *mapping;
+	const struct mapped_file *mapping;
+	pid_t pid = (pid_t)sample->pid;
 	const struct code_span *span;
 	__u64 ip;
 
 	(void)cpu;
-	if ((pid_t)sample->pid <= 0 || chain[0] < 2)
+	if (pid <= 0 || pid == getpid() || chain[0] < 2 ||
+	    (self->spaces.root && !spaces_is_descendant(&self->spaces, pid, sample->time_ns)))
 		return true;
 	ip = chain[2];
-	process = find_process(self, (pid_t)sample->pid);
-	if (process->counts && !find_mapping(process, ip) && sample->time_ns > process->read_ns &&
-	    clock_now_ns() > process->read_ns + (REREAD_NS << process->reads))
-		read_mappings(process);
-	self->unplaced += process->is_gone;
-	self->placed += process->counts && !process->is_gone;
-	mapping = find_mapping(process, ip);
+	self->placed++;
+	mapping = spaces_find(&self->spaces, pid, sample->time_ns, ip);
 	span = mapping && self->spans.count
 		       ? bsearch(&(struct code_span){ .inode = mapping->inode,
 						      .offset = ip - mapping->start +
@@ -188,15 +129,15 @@ void self_samples_drain(struct self_samples *self)
 {
 	if (!self->rings)
 		return;
+	spaces_update(&self->spaces);
 	rings_drain(self->rings, take_sample, self);
+	spaces_forget(&self->spaces, self->spaces.updated_ns);
 	if (self->placed > (__u64)ENOUGH_SAMPLES << self->slowings &&
 	    self->slowings < MOST_SLOWINGS) {
 		self->slowings++;
 		self->period_ns *= 2;
 		rings_set_period(self->rings, self->period_ns);
 	}
-	if (clock_now_ns() - self->listed_ns > FORGET_NS)
-		forget_processes(self);
 }
 
 double self_samples_load(const struct self_samples *self)
@@ -207,7 +148,7 @@ double self_samples_load(const struct self_samples *self)
 void self_samples_clear(struct self_samples *self)
 {
 	rings_freep(&self->rings);
-	forget_processes(self);
+	spaces_clear(&self->spaces);
 	vec_free(&self->spans);
 	free(self->self_ns);
 }

@@ -8,7 +8,7 @@
 
 #include "method/uprobe/state.h"
 #include "perf/ring.h"
-#include "target/func/process_files.h"
+#include "target/stack/spaces.h"
 
 struct code_span {
 	__u64 inode;
@@ -17,28 +17,16 @@ struct code_span {
 	size_t func;
 };
 
-struct sampled_process {
-	pid_t pid;
-	bool counts; /* it is of the family */
-	bool is_gone;
-	struct mappings mappings;
-	__u64 read_ns;
-	unsigned int reads;
-};
-
 /* All zeroes is one that takes no samples. */
 struct self_samples {
 	struct rings *rings;
-	pid_t root; /* of the family; 0 for all processes */
+	struct spaces spaces; /* its root is that of the family, or 0 for all processes */
 	__u64 period_ns;
 	double cost_ns; /* of one */
 	VEC(struct code_span) spans; /* by inode and offset */
-	VEC(struct sampled_process) processes;
-	__u64 listed_ns; /* when `processes` was last emptied */
 	unsigned int slowings;
 	__u64 *self_ns; /* by function */
 	__u64 placed; /* samples in the family, in a function or not */
-	__u64 unplaced; /* samples of processes that had ended before they were looked at */
 };
 
 /* They cost each busy CPU about `share` of its time. An error is not logged. */
