@@ -57,6 +57,7 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	machine_describe(&bench->machine);
 	bench->metrics = config->probe.metrics;
 	bench->judges_verdicts = config->judges_verdicts;
+	bench->threshold = config->threshold;
 	bench->is_callee = config->is_callee;
 	bench->side_count = config->count;
 	for (size_t i = 0; i < config->count; i++)
@@ -147,9 +148,11 @@ static void compare_maps(struct runner *runner)
 	struct notes *notes = &runner->bench->notes;
 
 	maps_note_changes(&runner->progs[0].maps, &runner->progs[1].maps, notes);
-	if (notes_have(notes, NOTE_MAP_CHANGED) && metric_set_has(metrics, metric_is_counted) &&
-	    !metric_set_has(metrics, is_timed))
-		metric_set_ensure(metrics, "time");
+	if (!notes_have(notes, NOTE_MAP_CHANGED) || !metric_set_has(metrics, metric_is_counted) ||
+	    metric_set_has(metrics, is_timed))
+		return;
+	metric_set_ensure(metrics, "time");
+	runner->bench->times_only_to_judge = true;
 }
 
 static int open_meters(struct runner *runner)
@@ -250,8 +253,11 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 	__u64 took_ns = 0; /* the latest block, with its loads */
 	int err = runner_plan(runner);
 
-	/* A reset that was found necessary only now has no maps to go back to. */
-	if (!err && !runner->plan_holds && runner->reset)
+	/*
+	 * The plan's runs were out of order, and so may have changed maps of which there is no copy.
+	 * Nor is there one for a reset that was found necessary only now.
+	 */
+	if (!err && runner->reset)
 		err = runner_reload(runner);
 	runner->plan_holds = true;
 	/* The first block only warms up, and finds how many passes fill one. */
@@ -277,7 +283,7 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 
 static int measure(struct runner *runner)
 {
-	int err = runner->config->warm ? 0 : runner_choose_reset(runner);
+	int err = runner_choose_reset(runner);
 	__u64 start_ns = clock_now_ns();
 
 	if (err)

@@ -20,6 +20,7 @@ struct bench_config {
 	struct context context;
 	const char *setup; /* or NULL */
 	__u64 limit_ns;
+	double threshold; /* INFINITY for none */
 	bool compares; /* also where only one side has the program */
 	bool warm; /* the maps keep what earlier passes left */
 	bool shows_lines;

@@ -204,8 +204,20 @@ double bench_share_half_width(const struct bench *bench, const struct bench_shar
 	return widened(bench, metric, noise_of_share(bench, share, metric), sum->cost / sum->runs);
 }
 
+static bool clearly_fails(const struct bench *bench, size_t metric)
+{
+	double old = bench->sides[0].costs[metric].mean;
+
+	return bench->sides[1].costs[metric].mean - bench_half_width(bench, metric) >
+	       fabs(old) * (1 + bench->threshold);
+}
+
 bool bench_is_tight(const struct bench *bench, size_t metric)
 {
+	if (bench->blocks[metric].count < TIGHT_BLOCKS)
+		return false;
+	if (bench->times_only_to_judge && clearly_fails(bench, metric))
+		return true;
 	vec_for(share, &bench->sides[1].shares) {
 		const struct bench_sum *sum = &share->sums[metric];
 
@@ -215,8 +227,7 @@ bool bench_is_tight(const struct bench *bench, size_t metric)
 				 resolution(bench, metric)))
 			return false;
 	}
-	return bench->blocks[metric].count >= TIGHT_BLOCKS &&
-	       noise_of(bench, metric) <=
+	return noise_of(bench, metric) <=
 		       fmax(TIGHT * bench->sides->costs[metric].mean, resolution(bench, metric));
 }
 

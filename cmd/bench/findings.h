@@ -64,6 +64,8 @@ struct bench {
 	bool has_packets;
 	bool is_sampled; /* each pass takes other inputs */
 	bool judges_verdicts;
+	bool times_only_to_judge; /* nobody asked for the time, so a clear failure is enough */
+	double threshold;
 	bool refused; /* it did not load, so every metric is missing */
 	bool is_callee; /* it has only the metrics that come from loading */
 	bool is_removed; /* in a comparison, its only side is the old one */

@@ -21,7 +21,6 @@ static size_t value_bytes(const struct bench_map *map)
 	}
 }
 
-/* Whether a run can leave something in it for a later run to find. */
 static bool holds_state(const struct bench_map *map)
 {
 	switch (map->info.type) {
@@ -34,6 +33,15 @@ static bool holds_state(const struct bench_map *map)
 	default:
 		return map->is_used && !(map->info.map_flags & BPF_F_RDONLY_PROG);
 	}
+}
+
+bool maps_hold_state(const struct bench_maps *maps)
+{
+	vec_for(map, &maps->list) {
+		if (holds_state(map))
+			return true;
+	}
+	return false;
 }
 
 /* Fails for the types that have no batch operations, such as queues. Nothing is logged. */

@@ -10,6 +10,8 @@ enum maps_change {
 	MAPS_KEYS_CHANGED,
 };
 
+/* Whether a run can leave something for a later run to find. */
+bool maps_hold_state(const struct bench_maps *maps);
 /* Copies the maps that a program may write to. One that cannot be copied sets `has_unsaved`. */
 void maps_save(struct bench_maps *maps);
 /* After a whole pass: what it has changed. The copies of the other maps are dropped. */

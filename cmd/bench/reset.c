@@ -72,24 +72,34 @@ static int reset_of_side(struct runner *runner, size_t side, enum reset *reset)
 {
 	struct bench_maps *maps = &runner->progs[side].maps;
 	enum maps_change change = maps_compare(maps);
+	/* A pass can leave the maps as it found them, as when each flow in it also ends. */
+	bool may_need_order = runner->bench->inputs > 1 && maps_hold_state(maps);
 	enum reset tried;
 	int err;
 
 	*reset = maps->has_unsaved ? RESET_LOAD : change ? RESET_MAPS : RESET_NONE;
 	runner->writes_maps[side] = change != MAPS_UNCHANGED;
-	if (!maps->has_unsaved && change != MAPS_VALUES_CHANGED)
+	if (!maps->has_unsaved && (change == MAPS_KEYS_CHANGED || (!change && !may_need_order)))
 		return 0;
 	/* Most values that change are statistics, which no later run looks at. */
 	err = runner_try_resets(runner, side, &tried);
-	if (!err)
-		*reset = tried == RESET_NONE && change == MAPS_KEYS_CHANGED ? RESET_MAPS : tried;
-	return err == -EINTR ? err : 0;
+	if (err)
+		return err == -EINTR ? err : 0;
+	if (runner->config->warm)
+		*reset = tried ? RESET_ORDER : RESET_NONE;
+	else if (tried == RESET_ORDER || (!tried && change == MAPS_KEYS_CHANGED))
+		*reset = RESET_MAPS;
+	else if (*reset) /* Otherwise passes differ only by chance. */
+		*reset = tried;
+	return 0;
 }
 
 void runner_require_reset(struct runner *runner, size_t side, enum reset reset)
 {
 	runner->reset = reset > runner->reset ? reset : runner->reset;
 	runner->fresh = true;
+	if (reset == RESET_ORDER)
+		return;
 	notes_add(
 		&runner->bench->sides[side].notes, NOTE_MAPS_RESET,
 		"its work depends on what earlier runs left in its maps, so each pass starts %s; 'warm' measures later passes",

@@ -16,6 +16,7 @@
 /* What makes a pass over the inputs do what the first one did. Each serves for those before it. */
 enum reset {
 	RESET_NONE,
+	RESET_ORDER, /* nothing is put back, but each input runs once, in order */
 	RESET_MAPS,
 	RESET_LOAD,
 };
@@ -73,7 +74,7 @@ int runner_first_pass(struct runner *runner);
  * alike; `fresh` is then set.
  */
 bool runner_needs_fresh(struct runner *runner, size_t side, size_t input);
-/* Sets `reset`, after maps_save() and the first pass. */
+/* Sets `reset`, after the first pass. Unless `warm`, maps_save() must have come before that. */
 int runner_choose_reset(struct runner *runner);
 void runner_require_reset(struct runner *runner, size_t side, enum reset reset);
 /* Gets a side ready for a pass. */

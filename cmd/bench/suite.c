@@ -2,6 +2,7 @@
 #include "bench/suite.h"
 
 #include <errno.h>
+#include <math.h>
 #include <fnmatch.h>
 
 #include "base/clock.h"
@@ -272,6 +273,7 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 		.warm = args->warm,
 		.shows_lines = args->view.places[PLACE_LINE],
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
+		.threshold = args->has_threshold ? args->threshold : INFINITY,
 		.compares = suite->file_count > 1,
 		.needs_verdicts = args->same_verdicts,
 		.judges_verdicts = args->view.by[BY_RET],

@@ -198,21 +198,40 @@ int runner_count(struct runner *runner, size_t side)
 			 found->target->name, found->target->binary, found->count_error);
 }
 
-/* Sums up the counts of one pass in `paths`, each input with a weight of its own. */
-static int sum_paths(struct passes *self, const struct loaded_prog *prog, __u64 *paths)
+/* Runs an input, for a hash of its counts. */
+static int run_for_path(struct passes *self, const struct loaded_prog *prog, size_t input,
+			__u64 *path)
 {
-	*paths = 0;
-	for (size_t input = 0; input < self->runner->bench->inputs; input++) {
-		__u64 costs[COUNTED_METRICS] = {};
-		int err = runner_run_once(self->runner, input, prog);
+	__u64 costs[COUNTED_METRICS] = {};
+	int err = runner_run_once(self->runner, input, prog);
+
+	counted_take(&self->counted, true, costs);
+	*path = 0;
+	for (size_t i = 0; i < COUNTED_METRICS; i++)
+		*path = *path * 1000003 + costs[i];
+	return err;
+}
+
+/*
+ * 1 if an input takes another path than in `paths`. Without a reset, the timed runs repeat each
+ * input and keep to no order; `shuffled` stands for that with each input twice, from last to first.
+ */
+static int pass_differs(struct passes *self, const struct loaded_prog *prog, const __u64 *paths,
+			bool shuffled)
+{
+	size_t runs = self->runner->bench->inputs * (shuffled ? 2 : 1);
+	bool differs = false;
+
+	for (size_t run = 0; run < runs; run++) {
+		size_t input = shuffled ? (runs - 1 - run) / 2 : run;
+		__u64 path;
+		int err = run_for_path(self, prog, input, &path);
 
 		if (err)
 			return err;
-		counted_take(&self->counted, true, costs);
-		for (size_t i = 0; i < COUNTED_METRICS; i++)
-			*paths = *paths * 1000003 + costs[i];
+		differs |= path != paths[input];
 	}
-	return 0;
+	return differs;
 }
 
 /* A few inputs are run many times, as the kernel's repeat would: a path may change late. */
@@ -220,24 +239,30 @@ static int try_resets(struct passes *self, enum reset *reset)
 {
 	AUTO(object_clear) struct object object = object_like(self->counted.plain);
 	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
-	int err = load_part(self, (struct rewrite_part){ 0, 1, true }, &object, &prog);
-	size_t runs = 0;
-	__u64 first;
-	__u64 later;
+	size_t inputs = self->runner->bench->inputs;
+	AUTO_FREE __u64 *paths = xcalloc(inputs, sizeof(*paths));
+	int ret = load_part(self, (struct rewrite_part){ 0, 1, true }, &object, &prog);
 
-	if (err)
-		return err;
+	for (size_t input = 0; !ret && self->runner->config->warm && input < inputs; input++)
+		ret = run_for_path(self, &prog, input, &paths[input]);
+	if (ret)
+		return ret;
 	maps_save(&prog.maps);
-	err = sum_paths(self, &prog, &first);
-	for (later = first; !err && later == first && runs < RUNNER_MAX_INPUTS;
-	     runs += self->runner->bench->inputs)
-		err = sum_paths(self, &prog, &later);
-	*reset = later == first ? RESET_NONE : RESET_MAPS;
-	if (err || !*reset || !prog.maps.has_unsaved)
-		return err;
-	err = maps_restore(&prog.maps) ?: sum_paths(self, &prog, &later);
-	*reset = later == first ? RESET_MAPS : RESET_LOAD;
-	return err;
+	for (size_t input = 0; !ret && input < inputs; input++)
+		ret = run_for_path(self, &prog, input, &paths[input]);
+	for (size_t runs = 0; !ret && runs < RUNNER_MAX_INPUTS; runs += inputs)
+		ret = pass_differs(self, &prog, paths, false);
+	*reset = RESET_MAPS;
+	if (!ret) {
+		ret = inputs > 1 ? pass_differs(self, &prog, paths, true) : 0;
+		/* Flows that end before they begin stay in their table, whatever the paths. */
+		*reset = ret || maps_compare(&prog.maps) == MAPS_KEYS_CHANGED ? RESET_ORDER
+									      : RESET_NONE;
+	} else if (ret > 0 && prog.maps.has_unsaved) {
+		ret = maps_restore(&prog.maps) ?: pass_differs(self, &prog, paths, false);
+		*reset = ret ? RESET_LOAD : RESET_MAPS;
+	}
+	return ret < 0 ? ret : 0;
 }
 
 int runner_try_resets(struct runner *runner, size_t side, enum reset *reset)

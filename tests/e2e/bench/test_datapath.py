@@ -59,6 +59,15 @@ def test_each_pass_starts_from_the_maps_of_setup(m, name):
     assert ("a new load" in note_text(row, "maps_reset")) == (name == "in_queue")
 
 
+@pytest.mark.parametrize("name", ["whole_flows", "blind_flows", "same_as_last", "only_counts"])
+def test_packets_keep_their_order_where_it_matters(m, new_flows, name):
+    """Every pass does what the first one did, but a packet that is repeated need not."""
+    row, = m.rows(f"{BENCH} {STATE}:{name} time data_in flows")
+    assert verdicts(row) == {FIRST} and ("maps_reset" in codes(row)) == (name != "only_counts")
+    row, = m.rows(f"{BENCH} {STATE}:{name} time data_in flows warm")
+    assert verdicts(row) == {FIRST} and not codes(row) & {"maps_reset", "verdict_varies"}
+
+
 def test_a_limit_that_only_the_timed_runs_reach(m):
     row, = m.rows(f"bpfprof -j prog bench {STATE}:after_2000 time duration 200ms")
     assert verdicts(row) == {FIRST}

@@ -127,7 +127,8 @@ def traffic(m):
     m.put("mix", pcap(([udp(2)] * 9 + [udp(1)]) * 3))
 
 
-@pytest.mark.parametrize("metric", ["bpf_instructions", "time duration 2"])
+@pytest.mark.on("arm64-6.12")
+@pytest.mark.parametrize("metric", ["bpf_instructions", "instructions duration 10ms"])
 def test_slower_drops_fail_the_gate_by_verdict(m, traffic, metric):
     words = f"{FILTER}:usual {FILTER}:slow_drops data_in mix {metric} threshold 50%"
     status, (row,), _ = gate(m, words)
@@ -210,7 +211,7 @@ def test_a_profile_in_markdown(m):
 def test_the_gate_in_the_manual(m, more, failure):
     page = (layout.SOURCE / "Documentation/bpfprof-prog-bench.rst").read_text()
     script = textwrap.dedent(re.findall(r"    #!/bin/sh\n.*?%\n", page, re.S)[0])
-    m.put("bpf-gate.sh", script.replace("duration 60", "duration 2"))
+    m.put("bpf-gate.sh", script)
     m.put("traffic.pcap", pcap([udp(port) for port in range(600)]))
     m.put("Makefile", "filter.bpf.o:\n\tcp $(FIXTURES)/gate_datapath.bpf.o $@\n")
     m.put("sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
