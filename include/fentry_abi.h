@@ -11,7 +11,7 @@
 /* A lane's key is its return value XOR this, so that 0 can mark a free lane. */
 #define FENTRY_RET_BIAS (1ULL << 63)
 /* The arguments that a BPF function can have. */
-#define FENTRY_MOST_ARGS 5
+#define FENTRY_MAX_ARGS 5
 
 /* The threshold at which every run is measured. */
 #define FENTRY_ALWAYS (1ULL << 32)
@@ -35,7 +35,7 @@ enum fentry_patch {
 	PATCH_PREEMPT_COUNT, /* becomes the address of that per-CPU variable, where there is one */
 	PATCH_RET_SLOT, /* one more than the return value's place in the context; 0 for none */
 	PATCH_DEVICE, /* enum fentry_device */
-	PATCH_IS_DUMMY, /* it is a kernel function of calibration */
+	PATCH_IS_CALIBRATION, /* it is a kernel function of calibration */
 	PATCH_COUNT,
 };
 

@@ -15,7 +15,7 @@
 enum {
 	KERNEL_EMPTY,
 	KERNEL_EMPTY_CALLER,
-	KERNEL_DUMMIES,
+	KERNEL_CALIBRATION_FUNCS,
 };
 
 struct kernel_settings {

@@ -18,23 +18,23 @@
 #define FAMILY_LIMIT 65536
 
 /*
- * What a hit costs its thread depends on how the kernel carries out the probed instruction. The
+ * What a hit costs its thread depends on how the kernel executes the probed instruction. The
  * first four kinds are those of enum insn_class; the next four add the kernel's return probe, and
- * the four after those are hits of an idle point. The last is a `ret` that the probe carries out.
+ * the four after those are hits of an idle point. The last is a `ret` that the probe emulates.
  * The probes' tables have room for a power of two.
  */
 #define HIT_RET 3
 #define HIT_FAST 4
 #define HIT_IDLE 8
-#define HIT_CARRIED 12
+#define HIT_EMULATED_RET 12
 #define HIT_KINDS 13
 #define HIT_SLOTS 16
 /* The costs of hits are fixed-point numbers, since a rare event may cost far less than 1 a hit. */
 #define COST_FRACTION_BITS 8
 
 /* The functions of calibration: one for each kind of hit, and one that calls them. */
-#define DUMMY_CALLER HIT_KINDS
-#define DUMMIES (HIT_KINDS + 1)
+#define CALIBRATION_CALLER HIT_KINDS
+#define CALIBRATION_FUNCS (HIT_KINDS + 1)
 
 #define FILE_BITS 32
 
@@ -52,7 +52,8 @@ enum point_flag {
 	POINT_CROWDED = 1 << 10, /* many processes have a link of their own on it */
 	POINT_GO_ASSEMBLY = 1 << 11, /* in a Go program, with or without its goroutine at hand */
 	POINT_COUNTS_ONLY = 1 << 12, /* always idle, and probed only in bursts that count */
-	POINT_CARRIED = 1 << 13, /* a `ret` that the probe may carry out, in place of the kernel */
+	POINT_EMULATE_RET =
+		1 << 13, /* a `ret` that the probe may emulate, in place of the kernel */
 	POINT_STARTS = 1 << 14, /* the `ret` is the first instruction of some function */
 	POINT_SPAN = 1 << 15, /* its entry and exit are those of spans, and the exit comes first */
 	POINT_RETURNED = 1 << 16, /* it stands for the kernel's return probe */
@@ -88,14 +89,14 @@ struct point {
 	__u16 epoch;
 	__u8 mode;
 	__u8 owner; /* the generation of the link whose hits count, where several overlap */
-	__u32 carried; /* those of its hits that the probe has carried out; it wraps round */
+	__u32 emulated_rets; /* those of its hits that the probe has emulated; it wraps round */
 	struct branch_test test; /* of a POINT_CONDITIONAL */
 	__u64 hits; /* whether or not they belonged to a call */
 };
 _Static_assert(sizeof(struct point) == 64, "both sides must agree");
 
 /* A probe's cookie: its point, its link's generation, and the process it is for, or 0 for any. */
-#define COOKIE_CARRIES (1U << 23) /* the link may carry out a POINT_CARRIED */
+#define COOKIE_EMULATES_RET (1U << 23) /* the link may emulate a POINT_EMULATE_RET */
 #define COOKIE_GENERATION_SHIFT 24
 #define COOKIE_PID_SHIFT 32
 /* In place of the process: any of the family. */

@@ -297,7 +297,7 @@ static __always_inline __u64 read_ret(void *ctx, const struct fentry_site *site)
 		bpf_get_func_ret(ctx, &ret);
 	} else {
 		/* The verifier wants a constant offset into the context. */
-		repeat(slot, FENTRY_MOST_ARGS + 1) {
+		repeat(slot, FENTRY_MAX_ARGS + 1) {
 			if (PATCHED(PATCH_RET_SLOT) == slot + 1)
 				asm volatile("%0 = *(u64 *)(%1 + %2)"
 					     : "=r"(ret)

@@ -52,13 +52,13 @@ static __always_inline bool is_wanted(const struct hit *hit)
 
 	if (!hit->site->active)
 		return false;
-	if (hit->thread->is_own != PATCHED(PATCH_IS_DUMMY) &&
-	    (PATCHED(PATCH_IS_DUMMY) || !in_interrupt()))
+	if (hit->thread->is_own != PATCHED(PATCH_IS_CALIBRATION) &&
+	    (PATCHED(PATCH_IS_CALIBRATION) || !in_interrupt()))
 		return false;
 	if (!settings.within)
 		return true;
 	open = element(&open_calls, (__u32)bpf_get_current_pid_tgid());
-	return (open && *open) || PATCHED(PATCH_IS_DUMMY);
+	return (open && *open) || PATCHED(PATCH_IS_CALIBRATION);
 }
 
 /* Fills the `now` of each metric, and returns the time. */
@@ -284,7 +284,7 @@ static __always_inline void call_close(const struct hit *hit, struct kernel_call
 			settle_metric(hit, call, record, metric);
 	}
 	if (record && record_is_above(&record->run, settings.above, settings.above_value) &&
-	    !PATCHED(PATCH_IS_DUMMY))
+	    !PATCHED(PATCH_IS_CALIBRATION))
 		send(hit, record);
 	charge(hit->thread, costs[core_kind()].measured);
 }

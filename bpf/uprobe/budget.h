@@ -22,7 +22,7 @@ static __always_inline __u32 budget_hit(const struct point *point)
 	__u32 mode = *(const volatile __u8 *)&point->mode;
 	__u8 nothing = 0;
 
-	if (point->target - target_count >= DUMMIES)
+	if (point->target - target_count >= CALIBRATION_FUNCS)
 		last_cpu = bpf_get_smp_processor_id();
 	if (__sync_fetch_and_add(&all_hits, 1) + 1 == alarm_at)
 		bpf_ringbuf_output(&alarms, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);

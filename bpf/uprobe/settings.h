@@ -19,7 +19,7 @@ const volatile __u32 above = ABOVE_NOTHING;
 const volatile __u64 above_value;
 const volatile bool within;
 const volatile bool has_budget;
-const volatile bool carries_returns;
+const volatile bool emulates_returns;
 const volatile __u32
 	thread_features_offset; /* in task_struct; 0 where there are no shadow stacks */
 const volatile __u32 own_pid;

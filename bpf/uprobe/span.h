@@ -60,7 +60,7 @@ static __always_inline void span_close(void *ctx, struct thread *thread, struct 
 	/* A run that found its chain full has no slot, and its end is no surplus. */
 	if (slot < 0 && chain_slot(thread, point->group, 0) >= 0)
 		return;
-	if (span_note_end(thread, point, bpf_get_attach_cookie(ctx) % COOKIE_CARRIES, slot))
+	if (span_note_end(thread, point, bpf_get_attach_cookie(ctx) % COOKIE_EMULATES_RET, slot))
 		link_close(ctx, thread, nest, point, link);
 	else
 		slot_abandon(slot);

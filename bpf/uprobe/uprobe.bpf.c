@@ -6,7 +6,7 @@
 #include <asm/ptrace.h>
 
 #include "uprobe/budget.h"
-#include "uprobe/carry.h"
+#include "uprobe/emulate_ret.h"
 #include "uprobe/family.h"
 #include "uprobe/span.h"
 
@@ -134,7 +134,7 @@ static __always_inline struct point *point_hit(regs_t *regs)
 	bool by_family_link = has_family && wanted_pid == COOKIE_FAMILY;
 	struct offspring *self = has_family ? offspring_current() : NULL;
 	__u32 pid = current_pid();
-	__u32 index = cookie % COOKIE_CARRIES;
+	__u32 index = cookie % COOKIE_EMULATES_RET;
 	struct point *point;
 
 	if (pid && pid == held_pid)
@@ -215,7 +215,7 @@ static __always_inline void count_entry(const struct point *point, const struct 
 static __noinline void read_call(const regs_t *regs, struct thread *thread)
 {
 	const struct arg_places *own =
-		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_CARRIES);
+		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_EMULATES_RET);
 
 	if (!own)
 		return;
@@ -229,7 +229,7 @@ static __noinline void read_call(const regs_t *regs, struct thread *thread)
 static __noinline __u64 read_span_id(const regs_t *regs)
 {
 	const struct arg_places *own =
-		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_CARRIES);
+		element(&places, bpf_get_attach_cookie((void *)regs) % COOKIE_EMULATES_RET);
 	__u64 id;
 
 	return own && place_read(regs, &own->id, &id) ? mix(id) | 1 : 0;
@@ -319,15 +319,15 @@ int bpfprof__point(regs_t *regs)
 		count_burst_thread(thread);
 	if (has_conditions && flags & POINT_CONDITIONAL && !branch_is_taken(regs, &point->test))
 		flags &= ~POINT_EXIT;
-	destination = carry_destination(regs, point);
-	thread->hit_kind = destination ? HIT_CARRIED : point->hit_kind;
+	destination = ret_destination(regs, point);
+	thread->hit_kind = destination ? HIT_EMULATED_RET : point->hit_kind;
 	nest = is_span(point) ? handle_span_hit(regs, thread, point, flags)
 			      : handle_hit(regs, thread, point, flags);
 	if (has_family && point->flags & POINT_CROWDED)
 		add_other_links_cost(nest);
-	if (carries_returns && destination) {
-		__sync_fetch_and_add(&point->carried, 1);
-		carry_out(regs, destination);
+	if (emulates_returns && destination) {
+		__sync_fetch_and_add(&point->emulated_rets, 1);
+		emulate_ret(regs, destination);
 	}
 	return 0;
 }

@@ -13,9 +13,9 @@
 #include "method/plan.h"
 #include "perf/liveness.h"
 
-#define FEWEST_BLOCKS 3
+#define MIN_BLOCKS 3
 #define BLOCKS_IN_LIMIT 64
-#define LONGEST_BLOCK_NS (250 * NS_PER_MS)
+#define MAX_BLOCK_NS (250 * NS_PER_MS)
 
 static void runner_free(struct runner *runner)
 {
@@ -49,7 +49,7 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 	runner->max_repeat = INT_MAX;
 	/* With one order of loads for every run, what favours a side would do so each time. */
 	memcpy(runner->random, &(__u64){ clock_now_ns() }, sizeof(runner->random));
-	runner->block_ns = MIN(config->limit_ns / BLOCKS_IN_LIMIT, LONGEST_BLOCK_NS);
+	runner->block_ns = MIN(config->limit_ns / BLOCKS_IN_LIMIT, MAX_BLOCK_NS);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		runner->meters[i].fd = -1;
 	for (size_t i = 0; i < RUNNER_PROGS; i++)
@@ -269,7 +269,7 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 		__u64 elapsed_ns = now - start_ns;
 
 		if (is_tight(runner) || (elapsed_ns + took_ns >= runner->config->limit_ns &&
-					 blocks_done(runner) >= FEWEST_BLOCKS))
+					 blocks_done(runner) >= MIN_BLOCKS))
 			break;
 		show_progress(runner, elapsed_ns);
 		err = blocks_done(runner) ? runner_reload(runner) : 0;

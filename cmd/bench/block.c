@@ -161,8 +161,8 @@ static double typical_of_call(const struct runner *runner, const struct batch *b
 }
 
 /* Among the calls with the same input and the same result. */
-static double least_like_call(const struct runner *runner, const struct batch *batch, size_t prog,
-			      size_t call)
+static double min_like_call(const struct runner *runner, const struct batch *batch, size_t prog,
+			    size_t call)
 {
 	size_t inputs = runner->bench->inputs;
 	__u64 least = readings_of(runner, batch, 0, prog)[call];
@@ -190,9 +190,9 @@ static void keep_typical_calls(const struct runner *runner, const struct batch *
 	bool single = runner->repeat == 1;
 
 	for (size_t i = 0; i < batch->count; i++) {
-		kept->readings[i] = single ? least_like_call(runner, batch, side, i)
+		kept->readings[i] = single ? min_like_call(runner, batch, side, i)
 					   : typical_of_call(runner, batch, side, i);
-		kept->baselines[i] = single ? least_like_call(runner, batch, empty, i)
+		kept->baselines[i] = single ? min_like_call(runner, batch, empty, i)
 					    : typical_of_call(runner, batch, empty, i);
 		kept->results[i] = results_of(runner, batch, 0, side)[i];
 	}

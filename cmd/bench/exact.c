@@ -47,7 +47,7 @@ static struct exact_cost cost_of(const struct counted_run *sorted, size_t count)
 	return cost;
 }
 
-void exact_of_runs(struct counted_run *runs, size_t count, size_t most_shares,
+void exact_of_runs(struct counted_run *runs, size_t count, size_t max_shares,
 		   struct exact_reading *reading)
 {
 	qsort(runs, count, sizeof(*runs), compare_costs);
@@ -59,7 +59,7 @@ void exact_of_runs(struct counted_run *runs, size_t count, size_t most_shares,
 		*vec_push(&reading->shares) =
 			(struct exact_share){ runs[first].ret, cost_of(runs + first, end - first) };
 	}
-	if (reading->shares.count > most_shares)
+	if (reading->shares.count > max_shares)
 		vec_free(&reading->shares);
 }
 

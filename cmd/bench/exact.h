@@ -29,9 +29,9 @@ struct exact_reading {
 };
 
 /*
- * The figures are the first pass's. It reorders `runs`, and lists at most `most_shares`, or none.
+ * The figures are the first pass's. It reorders `runs`, and lists at most `max_shares`, or none.
  */
-void exact_of_runs(struct counted_run *runs, size_t count, size_t most_shares,
+void exact_of_runs(struct counted_run *runs, size_t count, size_t max_shares,
 		   struct exact_reading *reading);
 void exact_of_load(__u64 value, struct exact_reading *reading);
 void exact_clear(struct exact_reading *reading);

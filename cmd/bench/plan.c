@@ -12,7 +12,7 @@
 /* Most rounds of this length meet no timer tick and no other task. */
 #define ROUND_NS 250e3
 #define PASS_NS 50e6
-#define SHORTEST_CALL_NS 4e3
+#define MIN_CALL_NS 4e3
 #define PROGRESS_INPUTS 1024
 #define TRIAL_INPUTS 16
 #define TRIAL_REPEAT 9
@@ -133,19 +133,19 @@ int runner_first_pass(struct runner *runner)
 	return 0;
 }
 
-struct pace {
+struct backoff {
 	double call_ns; /* with the trial's repeat count */
 	double run_ns;
 };
 
 /* The mean over some inputs of the fastest of a few calls. */
-static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pace *pace)
+static int try_backoff(struct runner *runner, size_t side, __u32 repeat, struct backoff *backoff)
 {
 	size_t count = MIN(runner->bench->inputs, TRIAL_INPUTS);
 	int err = netns_enter(runner->progs[side].netns_fd);
 
 	for (size_t i = 0; !err && i < count; i++) {
-		struct pace best = { INFINITY, INFINITY };
+		struct backoff best = { INFINITY, INFINITY };
 
 		for (int trial = 0; trial < TRIALS; trial++) {
 			__u64 start;
@@ -160,8 +160,8 @@ static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pac
 			best.call_ns = fmin(best.call_ns, (double)(clock_now_ns() - start));
 			best.run_ns = fmin(best.run_ns, runner->call.options.duration);
 		}
-		pace->call_ns += best.call_ns / (double)count;
-		pace->run_ns += best.run_ns / (double)count;
+		backoff->call_ns += best.call_ns / (double)count;
+		backoff->run_ns += best.run_ns / (double)count;
 	}
 	maps_drain(&runner->progs[side].maps);
 	return err;
@@ -170,25 +170,25 @@ static int try_pace(struct runner *runner, size_t side, __u32 repeat, struct pac
 int runner_plan(struct runner *runner)
 {
 	__u32 tried = runner->fresh ? 1 : MIN(TRIAL_REPEAT, runner->max_repeat | 1);
-	struct pace slowest = { 1, 1 };
+	struct backoff slowest = { 1, 1 };
 	size_t calls_in_pass = 0;
 	double call_ns;
 
 	for (size_t side = 0; side < runner->bench->side_count; side++) {
-		struct pace pace = {};
-		int err = try_pace(runner, side, tried, &pace);
+		struct backoff backoff = {};
+		int err = try_backoff(runner, side, tried, &backoff);
 
 		if (err)
 			return err;
-		slowest.call_ns = fmax(slowest.call_ns, pace.call_ns);
-		slowest.run_ns = fmax(slowest.run_ns, pace.run_ns);
+		slowest.call_ns = fmax(slowest.call_ns, backoff.call_ns);
+		slowest.run_ns = fmax(slowest.run_ns, backoff.run_ns);
 	}
 	for (size_t metric = 0; metric < runner->bench->metrics.count; metric++) {
 		if (runner_measures(runner, metric))
 			calls_in_pass += RUNNER_ROUNDS * runner->prog_count *
 					 MIN(runner->bench->inputs, RUNNER_MAX_INPUTS);
 	}
-	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, SHORTEST_CALL_NS), ROUND_NS);
+	call_ns = fmin(fmax(PASS_NS / (double)calls_in_pass, MIN_CALL_NS), ROUND_NS);
 	/* An odd count, so that a change which undoes itself still shows. */
 	runner->repeat =
 		runner->fresh ? 1 : (__u32)fmin(call_ns / slowest.run_ns, runner->max_repeat) | 1;

@@ -202,7 +202,7 @@ static int address_host(struct suite *suite)
 }
 
 /* 0 if no program takes a packet. */
-static size_t longest_packet(const struct suite *suite)
+static size_t max_packet(const struct suite *suite)
 {
 	size_t longest = 0;
 
@@ -231,7 +231,7 @@ static int read_inputs(struct suite *suite, const struct args *args)
 
 	if (err)
 		return err;
-	config->packets.max_size = longest_packet(suite);
+	config->packets.max_size = max_packet(suite);
 	if (!config->packets.max_size) {
 		if (!args->data_in)
 			return 0;

@@ -228,9 +228,9 @@ static int apply_choice(enum keyword_id id, const char *value, struct args *args
 	return 0;
 }
 
-static int apply_time(enum keyword_id id, const char *value, __u64 least_ns, __u64 *ns)
+static int apply_time(enum keyword_id id, const char *value, __u64 min_ns, __u64 *ns)
 {
-	if (value_time(value, NS_PER_S, ns) && *ns >= least_ns)
+	if (value_time(value, NS_PER_S, ns) && *ns >= min_ns)
 		return 0;
 	return bad_value(id, value,
 			 id == KEY_INTERVAL

@@ -6,8 +6,8 @@
 #include "diff/comparison.h"
 #include "result/estimate.h"
 
-#define FEWEST_PERIODS 3
-#define FEWEST_RUNS 5
+#define MIN_PERIODS 3
+#define MIN_RUNS 5
 
 /*
  * A million runs pin down the mean of one measurement, but not that of the next: clock speed, code
@@ -68,7 +68,7 @@ static double row_half_width(const struct saved_row *row)
 {
 	if (!isnan(row->ci95_half))
 		return row->ci95_half;
-	if (row->measured < FEWEST_RUNS || isnan(row->max))
+	if (row->measured < MIN_RUNS || isnan(row->max))
 		return NAN;
 	return student_t95(row->measured - 1) * sqrt(run_variance(row) / row->measured);
 }
@@ -116,7 +116,7 @@ static double half_width_between(const struct saved_row *rows, size_t count, dou
 		periods += members > 0;
 		sum = hypot(sum, residual);
 	}
-	if (periods < FEWEST_PERIODS)
+	if (periods < MIN_PERIODS)
 		return NAN;
 	return student_t95(periods - 1) * sum * sqrt(periods / (periods - 1));
 }

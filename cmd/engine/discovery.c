@@ -5,7 +5,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/pace.h"
+#include "base/backoff.h"
 #include "base/ticker.h"
 #include "host/processes.h"
 #include "host/signals.h"
@@ -24,7 +24,7 @@
 
 struct discovery {
 	struct observer observer;
-	struct pace pace;
+	struct backoff backoff;
 	size_t first_new; /* of the engine's targets, the first that the latest scan added */
 
 	/* For a whole run. */
@@ -169,19 +169,19 @@ static int discovery_service(struct observer *observer)
 	if (self->ticker_fd >= 0)
 		ticker_clear(self->ticker_fd);
 	if (has_new_program(self))
-		pace_hurry(&self->pace);
+		backoff_hurry(&self->backoff);
 	/* Only an interface, an owner or an array can take on a program that is not new. */
-	if (self->pace.period_ns == self->pace.longest_ns && !self->by_tail_calls &&
+	if (self->backoff.period_ns == self->backoff.max_ns && !self->by_tail_calls &&
 	    !has_selector(args, SELECT_DEV) && !has_selector(args, SELECT_OWNER))
 		return 0;
-	if (!pace_begin(&self->pace))
+	if (!backoff_begin(&self->backoff))
 		return 0;
 	self->first_new = targets->count;
 	scan = prog_scan_new();
 	if (self->by_selectors)
 		err = prog_resolve_more(scan, args, false, &self->seen, targets);
 	err = err ?: add_callees(self, scan, self->first_new);
-	pace_end(&self->pace);
+	backoff_end(&self->backoff);
 	return err || self->first_new == targets->count ? err : attach_late(self);
 }
 
@@ -219,11 +219,11 @@ static const struct observer_ops discovery_ops = {
 	.clear = discovery_clear,
 };
 
-static struct discovery *discovery_open(struct engine *engine, struct pace pace)
+static struct discovery *discovery_open(struct engine *engine, struct backoff backoff)
 {
 	struct discovery *self = engine_observe(engine, &discovery_ops);
 
-	self->pace = pace;
+	self->backoff = backoff;
 	self->ticker_fd = self->stats_fd = -1;
 	return self;
 }
@@ -257,7 +257,7 @@ int discovery_resolve(struct engine *engine)
 
 	if (err || !kind->is_program)
 		return err ?: kind->resolve(&query, &engine->targets);
-	self = discovery_open(engine, (struct pace){ .longest_ns = MAX_PERIOD_NS, .duty = DUTY });
+	self = discovery_open(engine, (struct backoff){ .max_ns = MAX_PERIOD_NS, .duty = DUTY });
 	self->by_selectors = selects_later_programs(args);
 	scan = prog_scan_new();
 	err = self->by_selectors
@@ -339,11 +339,11 @@ int discovery_update(struct engine *engine)
 	AUTO(prog_ids_clear) struct prog_ids fresh = {};
 	int err;
 
-	pace_hurry(&self->pace);
-	if (!pace_begin(&self->pace))
+	backoff_hurry(&self->backoff);
+	if (!backoff_begin(&self->backoff))
 		return 0;
 	err = find_wanted(self, scan, &matching);
-	pace_end(&self->pace);
+	backoff_end(&self->backoff);
 	if (err)
 		return err;
 	remove_unmatched(self, &matching);
@@ -408,7 +408,7 @@ int discovery_follow(struct engine *engine)
 	int err = prog_matching_ids(scan, engine->args, &ids);
 
 	engine->config.follows = true;
-	discovery_open(engine, (struct pace){ .duty = FOLLOW_DUTY });
+	discovery_open(engine, (struct backoff){ .duty = FOLLOW_DUTY });
 	err = err ?: try_method(engine->config.method) ?: discovery_update(engine) ?: turn_stats_on(engine);
 	return err || signals_stop_pending() ? err : check_matches(engine);
 }

@@ -8,7 +8,7 @@
 
 #define GAP 2
 /* One very long name pushes the rest of its own line out, not that of every line. */
-#define WIDEST_COLUMN 60
+#define MAX_COLUMN_WIDTH 60
 
 static struct digits group(bool grouped, const char *plain)
 {
@@ -131,7 +131,7 @@ static void print_aligned(const struct table *table, const struct output *output
 
 	vec_for(cell, &table->cells)
 		widths[cell->column] =
-			MAX(widths[cell->column], MIN(text_width(cell->text), WIDEST_COLUMN));
+			MAX(widths[cell->column], MIN(text_width(cell->text), MAX_COLUMN_WIDTH));
 	for (const struct table_cell *cell = table->cells.items, *end = cell + table->cells.count;
 	     cell < end; bold = false) {
 		fputs(bold ? "\033[1m" : "", output->file);

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 
 /* /proc/stat counts in ticks of 10 ms. */
-#define SHORTEST_NS (30 * NS_PER_MS)
-#define FEWEST_TICKS 3
-#define MOST_IDLE_SHARE 0.1
+#define MIN_NS (30 * NS_PER_MS)
+#define MIN_TICKS 3
+#define MAX_IDLE_SHARE 0.1
 #define FIELDS 8
 #define IDLE_FIELD 3
 #define IOWAIT_FIELD 4
@@ -29,10 +29,10 @@ static void take_line(struct saturation *saturation, char *next)
 	while (saturation->cpus.count <= cpu)
 		vec_push(&saturation->cpus);
 	before = &saturation->cpus.items[cpu];
-	if (before->all && now.all < before->all + FEWEST_TICKS)
+	if (before->all && now.all < before->all + MIN_TICKS)
 		return;
 	now.saturated = before->all && (double)now.idle - (double)before->idle <=
-					       MOST_IDLE_SHARE * (double)(now.all - before->all);
+					       MAX_IDLE_SHARE * (double)(now.all - before->all);
 	*before = now;
 }
 
@@ -51,7 +51,7 @@ static void read_ticks(struct saturation *saturation)
 
 bool cpu_is_saturated(struct saturation *saturation, size_t cpu)
 {
-	if (clock_now_ns() - saturation->read_ns >= SHORTEST_NS)
+	if (clock_now_ns() - saturation->read_ns >= MIN_NS)
 		read_ticks(saturation);
 	return cpu < saturation->cpus.count && saturation->cpus.items[cpu].saturated;
 }

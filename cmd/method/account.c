@@ -12,7 +12,7 @@
 #define EARLY_SHARE_IN_DEBT 0.5
 #define EARLY_NS (10.0 * NS_PER_S)
 #define SHARE_IN_DEBT 0.33
-#define MOST_SAVED_NS (2.0 * NS_PER_S)
+#define MAX_SAVED_NS (2.0 * NS_PER_S)
 /* A gap that followed the last burst's cost would give the costly ones too much weight. */
 #define SMOOTHED_BURSTS 16
 
@@ -49,7 +49,7 @@ void account_advance(struct account *account, double base_ns, double credit_ns, 
 	account->base_ns += base_ns;
 	account->spent_ns += cost_ns;
 	account->savings_ns = fmin(account->savings_ns + planned * (base_ns + credit_ns) - cost_ns,
-				   planned * MOST_SAVED_NS);
+				   planned * MAX_SAVED_NS);
 }
 
 double account_next_gap(struct account *account, double burst_ns)

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "perf/liveness.h"
 
-#define SHORTEST_TURN_NS (4 * NS_PER_MS)
+#define MIN_TURN_NS (4 * NS_PER_MS)
 /* A change of turn interrupts every CPU twice. */
 #define TURN_NS_PER_CPU (500 * NS_PER_US)
 #define RETRY_PERIOD_NS (100 * NS_PER_MS)
@@ -63,7 +63,7 @@ int metric_plan_open_counters(struct metric_plan *plan, struct method_config *co
 	if (err)
 		return err;
 	if (crowded && plan->counters->pinned)
-		plan->turn_ns = MAX(SHORTEST_TURN_NS, TURN_NS_PER_CPU * plan->counters->cpu_limit);
+		plan->turn_ns = MAX(MIN_TURN_NS, TURN_NS_PER_CPU * plan->counters->cpu_limit);
 	return metric_plan_settle_counters(plan, config);
 }
 

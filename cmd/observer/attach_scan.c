@@ -5,7 +5,7 @@
 #include <net/if.h>
 
 #include "base/clock.h"
-#include "base/pace.h"
+#include "base/backoff.h"
 #include "host/caps.h"
 #include "host/cgroups.h"
 #include "method/hook/hooks.h"
@@ -24,11 +24,11 @@
 
 struct attach_scan {
 	struct observer observer;
-	struct pace pace;
+	struct backoff backoff;
 	bool watches; /* programs come during the run, so it scans between snapshots too */
 	struct hooks hooks;
 	struct cgroups cgroups; /* for by_cgroup; those that have gone keep their names */
-	struct pace cgroups_pace;
+	struct backoff cgroups_backoff;
 };
 
 /* Whether the command shows the present, and not a whole run. */
@@ -93,13 +93,13 @@ static bool scan_if_due(struct attach_scan *self)
 	 */
 	bool accumulate = !is_live(engine) || !caps_have(NEED_SYS_PTRACE | NEED_NET_ADMIN);
 
-	if (!has_programs(engine) || !pace_begin(&self->pace))
+	if (!has_programs(engine) || !backoff_begin(&self->backoff))
 		return false;
 	scan = prog_scan_new();
 	progs_locate(scan, engine->targets.items, engine->targets.count, accumulate);
 	vec_for(target, &engine->targets)
 		add_notes(engine->args, *target);
-	pace_end(&self->pace);
+	backoff_end(&self->backoff);
 	return true;
 }
 
@@ -150,7 +150,7 @@ static int attach_scan_targets_added(struct observer *observer)
 	struct engine *engine = observer->engine;
 
 	self->watches |= engine->methods.started_ns || is_live(engine);
-	pace_hurry(&self->pace);
+	backoff_hurry(&self->backoff);
 	scan_if_due(self);
 	return engine->methods.started_ns ? 0 : calibrate_hooks(observer);
 }
@@ -178,14 +178,14 @@ static void update(struct attach_scan *self, bool reading)
 
 	charge_syscalls(self);
 	if (is_stale)
-		pace_hurry(&self->pace);
+		backoff_hurry(&self->backoff);
 	if ((reading || self->watches || is_stale) && scan_if_due(self))
 		calibrate_hooks(&self->observer);
 	if (reading && engine->methods.stopped_ns)
-		pace_hurry(&self->cgroups_pace);
-	if (engine->config.by[BY_CGROUP] && pace_begin(&self->cgroups_pace)) {
+		backoff_hurry(&self->cgroups_backoff);
+	if (engine->config.by[BY_CGROUP] && backoff_begin(&self->cgroups_backoff)) {
 		cgroups_update(&self->cgroups);
-		pace_end(&self->cgroups_pace);
+		backoff_end(&self->cgroups_backoff);
 	}
 }
 
@@ -277,6 +277,6 @@ void attach_scan_open(struct engine *engine)
 	double budget = engine->args->budget ?: 1;
 	unsigned int duty = (unsigned int)fmax(DUTY, 1 / (SHARE_OF_BUDGET * budget));
 
-	self->pace = (struct pace){ .longest_ns = MAX_PERIOD_NS, .duty = duty };
-	self->cgroups_pace = (struct pace){ .longest_ns = NS_PER_S / 4, .duty = duty };
+	self->backoff = (struct backoff){ .max_ns = MAX_PERIOD_NS, .duty = duty };
+	self->cgroups_backoff = (struct backoff){ .max_ns = NS_PER_S / 4, .duty = duty };
 }

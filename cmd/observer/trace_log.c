@@ -5,7 +5,7 @@
 
 #include "perf/liveness.h"
 
-#define MOST_WARNINGS 10
+#define MAX_WARNINGS 10
 
 struct trace_log {
 	const struct engine *engine;
@@ -50,7 +50,7 @@ int trace_find_columns(const struct engine *engine, __u32 *shown)
 
 static void warn(struct trace_log *self, const struct target *target, const char *text)
 {
-	if (self->warnings++ < MOST_WARNINGS)
+	if (self->warnings++ < MAX_WARNINGS)
 		log_warn("%s: %s", target->name, text);
 }
 
@@ -114,9 +114,9 @@ int trace_log_end(const struct engine *engine, const struct record_totals *total
 		log_warn(
 			"%llu runs reached no buffer, as on a CPU that came online after the start",
 			sent - totals->written - totals->dropped);
-	if (self->warnings > MOST_WARNINGS)
+	if (self->warnings > MAX_WARNINGS)
 		log_warn("%zu more notes; 'profile' with -j shows all",
-			 self->warnings - MOST_WARNINGS);
+			 self->warnings - MAX_WARNINGS);
 	for (size_t i = 0; totals->written && i < engine->config.metrics.count; i++) {
 		const struct metric *metric = &engine->config.metrics.items[i];
 

@@ -11,7 +11,7 @@
 #define WORK_STEPS 4096
 #define READS 16
 /* The instruction that reads a counter takes tens of nanoseconds, and a trap a microsecond. */
-#define LEAST_TRAP_NS 500
+#define MIN_TRAP_NS 500
 
 /* Causes all the common events in both modes: new pages, used in an order that has no pattern. */
 static void provoke_events(void)
@@ -39,16 +39,16 @@ struct count {
 /* Returns the time of the quickest read. */
 static double time_reads(int fd, struct count *count)
 {
-	double least_ns = INFINITY;
+	double min_ns = INFINITY;
 
 	for (int i = 0; i < READS; i++) {
 		__u64 start_ns = clock_now_ns();
 
 		if (read(fd, count, sizeof(*count)) != sizeof(*count))
 			return NAN;
-		least_ns = fmin(least_ns, (double)(clock_now_ns() - start_ns));
+		min_ns = fmin(min_ns, (double)(clock_now_ns() - start_ns));
 	}
-	return least_ns;
+	return min_ns;
 }
 
 static double time_software_reads(struct perf_event_attr attr)
@@ -79,7 +79,7 @@ void metric_put_to_test(struct metric *metric, enum metric_mode mode)
 	provoke_events();
 	read_ns = time_reads(fd, &count);
 	read_ns -= time_software_reads(attr);
-	metric->trap_ns = read_ns >= LEAST_TRAP_NS ? read_ns : 0;
+	metric->trap_ns = read_ns >= MIN_TRAP_NS ? read_ns : 0;
 	metric->unproven = !count.value;
 	/* It does not run where others hold the PMU, or on another kind of core. */
 	metric->dead = !count.value && count.running_ns && metric_always_counts(metric->name);

@@ -13,7 +13,7 @@
 
 /* All buffers of one event together, on a machine with many CPUs. */
 #define BUDGET_BYTES (64UL << 20)
-#define LEAST_BYTES (64UL << 10)
+#define MIN_BYTES (64UL << 10)
 /* The writer reads the tail for every record, so moving it often would cost the target. */
 #define RELEASE_BYTES (16UL << 10)
 /* PERF_FORMAT_LOST, from Linux 6.0. */
@@ -75,7 +75,7 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 {
 	AUTO(rings_freep) struct rings *rings = xcalloc(1, sizeof(*rings));
 	AUTO(cpus_clear) struct cpus online = {};
-	size_t size = MAX(LEAST_BYTES, page_bytes());
+	size_t size = MAX(MIN_BYTES, page_bytes());
 	int err;
 
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -94,7 +94,7 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 	while ((err = add_rings(rings, &attr, &online, size))) {
 		if (err == -EINVAL && rings->kernel_counts_lost)
 			rings->kernel_counts_lost = false;
-		else if (err == -ENOMEM && size > MAX(LEAST_BYTES, page_bytes()))
+		else if (err == -ENOMEM && size > MAX(MIN_BYTES, page_bytes()))
 			size /= 2;
 		else
 			return err;

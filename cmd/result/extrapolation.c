@@ -10,10 +10,10 @@
  * Where the probes' cost hides the exposure: the least time for a run, as a guess and as a bound.
  */
 #define LIKELY_RUN_NS 10.0
-#define SHORTEST_RUN_NS 1.0
+#define MIN_RUN_NS 1.0
 /* One over a noisy exposure is too high on average, so vague or short bursts are pooled. */
-#define SHORTEST_ALONE_NS 2e6
-#define MOST_POOLED 16
+#define MIN_ALONE_NS 2e6
+#define MAX_POOLED 16
 /* Until the bursts show better, their rates are taken to scatter by this share. */
 #define PRIOR_SCATTER 0.3
 #define PRIOR_FREEDOM 2
@@ -25,28 +25,27 @@
 #define UNSEEN_RUNS 2
 
 /* What the probes really cost a target, as multiples of what they cost in calibration. */
-#define LEAST_COST 0.75
-#define MOST_COST 1.4
+#define MIN_COST 0.75
+#define MAX_COST 1.4
 /*
  * A hit that follows much other work finds the probe's code and data evicted, and can cost this
  * multiple. Evicting takes time, so the excess is at most that share of the target's own.
  */
-#define MOST_COLD_COST 4.0
-#define MOST_COLD_SHARE 0.05
+#define MAX_COLD_COST 4.0
+#define MAX_COLD_SHARE 0.05
 /* What a context switch really costs is known only to within this share of the calibrated cost. */
 #define SWITCH_DOUBT 0.5
 /* Of a target's CPU time, switches are taken to be at most this share. */
-#define MOST_SWITCHING 0.5
+#define MAX_SWITCHING 0.5
 
 struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns)
 {
-	double warm_ns = cpu_ns - MOST_COST * cost_ns;
+	double warm_ns = cpu_ns - MAX_COST * cost_ns;
 	double cold_ns =
-		fmin((MOST_COLD_COST - MOST_COST) * cost_ns, MOST_COLD_SHARE * fmax(warm_ns, 0));
+		fmin((MAX_COLD_COST - MAX_COST) * cost_ns, MAX_COLD_SHARE * fmax(warm_ns, 0));
 
 	return (struct burst_count){ runs, cpu_ns - cost_ns, warm_ns - cold_ns,
-				     fmax(cpu_ns - LEAST_COST * cost_ns,
-					  (1 - LEAST_COST) * cpu_ns) };
+				     fmax(cpu_ns - MIN_COST * cost_ns, (1 - MIN_COST) * cpu_ns) };
 }
 
 struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double cost_ns,
@@ -54,7 +53,7 @@ struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double 
 {
 	struct burst_count burst = burst_in_cpu_time(runs, elapsed_ns, cost_ns);
 
-	burst.most_ns = elapsed_ns;
+	burst.max_ns = elapsed_ns;
 	if (!saturated)
 		burst.exposure_ns = elapsed_ns;
 	return burst;
@@ -64,8 +63,7 @@ void burst_allow_for_switches(struct burst_count *burst, const struct switching 
 			      double cost_ns)
 {
 	double rate = switching->usual_rate;
-	double each_ns =
-		rate ? fmin(switching->each_ns, MOST_SWITCHING / rate) : switching->each_ns;
+	double each_ns = rate ? fmin(switching->each_ns, MAX_SWITCHING / rate) : switching->each_ns;
 	/* The time that is added would have had its share of switches too. */
 	double lacking =
 		(rate * fmax(burst->exposure_ns, 0) - switching->seen) / (1 - rate * each_ns);
@@ -76,8 +74,8 @@ void burst_allow_for_switches(struct burst_count *burst, const struct switching 
 	double ns = fmin(fmax(lacking * each_ns, 0), cost_ns);
 
 	burst->exposure_ns += ns;
-	burst->least_ns += (1 - SWITCH_DOUBT) * ns;
-	burst->most_ns += (1 + SWITCH_DOUBT) * ns;
+	burst->min_ns += (1 - SWITCH_DOUBT) * ns;
+	burst->max_ns += (1 + SWITCH_DOUBT) * ns;
 }
 
 static double rate_over(const struct burst_count *burst, double exposure_ns, double run_ns)
@@ -92,20 +90,20 @@ double burst_rate(const struct burst_count *burst)
 
 static double lowest_rate(const struct burst_count *burst)
 {
-	return rate_over(burst, burst->most_ns, LIKELY_RUN_NS);
+	return rate_over(burst, burst->max_ns, LIKELY_RUN_NS);
 }
 
 static double highest_rate(const struct burst_count *burst)
 {
-	return rate_over(burst, burst->least_ns, SHORTEST_RUN_NS);
+	return rate_over(burst, burst->min_ns, MIN_RUN_NS);
 }
 
 void burst_pool(struct burst_count *into, double keep, const struct burst_count *from)
 {
 	into->runs = keep * into->runs + from->runs;
 	into->exposure_ns = keep * into->exposure_ns + from->exposure_ns;
-	into->least_ns = keep * into->least_ns + from->least_ns;
-	into->most_ns = keep * into->most_ns + from->most_ns;
+	into->min_ns = keep * into->min_ns + from->min_ns;
+	into->max_ns = keep * into->max_ns + from->max_ns;
 }
 
 void burst_scale(struct burst_count *burst, double factor)
@@ -115,12 +113,12 @@ void burst_scale(struct burst_count *burst, double factor)
 
 bool burst_is_vague(const struct burst_count *burst)
 {
-	return burst->most_ns > 2 * burst->least_ns;
+	return burst->max_ns > 2 * burst->min_ns;
 }
 
 static bool is_weak(const struct burst_count *burst)
 {
-	return burst_is_vague(burst) || burst->exposure_ns < SHORTEST_ALONE_NS;
+	return burst_is_vague(burst) || burst->exposure_ns < MIN_ALONE_NS;
 }
 
 /* Lets the last burst stand for its earlier time, and for `later_ns`. */
@@ -129,7 +127,7 @@ static void settle(struct extrapolation *self, double later_ns)
 	struct run_estimate *settled = &self->settled;
 	double ns = self->last_ns + later_ns;
 	double rate = burst_rate(&self->last);
-	double exposure_ns = rate ? self->last.runs / rate : fmax(self->last.most_ns, 1);
+	double exposure_ns = rate ? self->last.runs / rate : fmax(self->last.max_ns, 1);
 
 	self->settled_runs += ns * rate;
 	settled->below += ns * (rate - lowest_rate(&self->last));
@@ -150,10 +148,10 @@ static double unseen_runs(const struct extrapolation *self)
 	       (self->pooled ? (self->last_ns + self->pending_ns) * burst_rate(&self->last) : 0);
 }
 
-void extrapolation_begin(struct extrapolation *self, const struct burst_count *lead)
+void extrapolation_begin(struct extrapolation *self, const struct burst_count *trigger)
 {
 	self->settled.is_estimate = true;
-	self->lead = *lead;
+	self->trigger = *trigger;
 	self->is_confirmed = false;
 }
 
@@ -163,16 +161,16 @@ void extrapolation_skip(struct extrapolation *self, double ns)
 	self->settled.unseen_ns += fmax(ns, 0);
 }
 
-/* The lead's runs were over by the burst `next`, and nobody knows when they ended. */
+/* The burst `next` saw a far lower rate than `trigger`, and no probe saw when it fell. */
 static void settle_lead(struct extrapolation *self, const struct burst_count *next)
 {
-	double runs = self->is_confirmed ? self->pending_ns / 2 * burst_rate(&self->lead) : 0;
+	double runs = self->is_confirmed ? self->pending_ns / 2 * burst_rate(&self->trigger) : 0;
 
-	if (2 * highest_rate(next) >= lowest_rate(&self->lead))
+	if (2 * highest_rate(next) >= lowest_rate(&self->trigger))
 		return;
 	self->settled_runs += runs;
 	self->settled.below += runs;
-	self->settled.above += self->pending_ns * highest_rate(&self->lead) - runs;
+	self->settled.above += self->pending_ns * highest_rate(&self->trigger) - runs;
 	self->pending_ns /= 2;
 }
 
@@ -180,7 +178,7 @@ void extrapolation_confirm(struct extrapolation *self, const struct burst_count 
 {
 	if (!glimpse->runs)
 		settle_lead(self, glimpse);
-	self->lead = *glimpse;
+	self->trigger = *glimpse;
 	self->is_confirmed = true;
 }
 
@@ -190,7 +188,7 @@ void extrapolation_add(struct extrapolation *self, const struct burst_count *bur
 
 	if (!self->pooled) {
 		settle_lead(self, burst);
-	} else if (!is_weak(&self->last) || !is_weak(burst) || self->pooled == MOST_POOLED) {
+	} else if (!is_weak(&self->last) || !is_weak(burst) || self->pooled == MAX_POOLED) {
 		self->pending_ns /= 2;
 		settle(self, self->pending_ns);
 	}

@@ -16,8 +16,8 @@ struct burst_count {
 	double runs;
 	/* How long they would have taken without probes; noise can make it < 0. */
 	double exposure_ns;
-	double least_ns;
-	double most_ns;
+	double min_ns;
+	double max_ns;
 };
 
 /* The context switches of a target. */
@@ -56,7 +56,7 @@ struct extrapolation {
 	size_t added;
 	double exposure_ns; /* of those, in which a vague one counts for less */
 
-	struct burst_count lead; /* why the probes came off */
+	struct burst_count trigger; /* why the probes came off */
 	bool is_confirmed; /* it was seen again some time later */
 	struct burst_count last;
 	unsigned int pooled; /* the bursts in `last`; 0 if there was none since they came off */
@@ -87,8 +87,8 @@ void burst_scale(struct burst_count *burst, double factor);
 /* Adds `from` to `into`, once that has been multiplied by `keep`. */
 void burst_pool(struct burst_count *into, double keep, const struct burst_count *from);
 
-/* The probes come off. `lead` is what they saw last, which is too short to count as a burst. */
-void extrapolation_begin(struct extrapolation *self, const struct burst_count *lead);
+/* The probes come off. `trigger` is what they saw last, which is too short to count as a burst. */
+void extrapolation_begin(struct extrapolation *self, const struct burst_count *trigger);
 /* Before the first burst: another look that is too short to count as one. */
 void extrapolation_confirm(struct extrapolation *self, const struct burst_count *glimpse);
 /* So much time has passed without probes. */

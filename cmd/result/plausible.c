@@ -28,14 +28,14 @@ static bool never_waits(const struct target *target)
 }
 
 /* How many runs can be adding to the row's total at one moment, or 0 if that is not known. */
-static double most_at_once(const struct row *row, const struct series *series,
-			   const struct limits *limits)
+static double max_at_once(const struct row *row, const struct series *series,
+			  const struct limits *limits)
 {
 	/* Spans may overlap on one thread without nesting. */
 	if (row->target->kind->is_span)
 		return 0;
 	if (row->target->kind->code != CODE_BPF)
-		return row->metric->source == METRIC_TIME ? (double)series->most_at_once
+		return row->metric->source == METRIC_TIME ? (double)series->max_at_once
 							  : limits->cpus;
 	if (row->has_samples)
 		return limits->cpus;
@@ -47,7 +47,7 @@ static const char *check_time(const struct row *row, const struct series *series
 			      const struct limits *limits)
 {
 	double elapsed_ns = (double)limits->elapsed_ns;
-	double at_once = most_at_once(row, series, limits);
+	double at_once = max_at_once(row, series, limits);
 	/* Each level of a recursion is a run, so only the runs' own parts add up. */
 	double own_ns = row->has_self ? row->self_mean : row->per_run.mean;
 	double runs = row->is_estimate ? row->run_cnt_ci95[0] : (double)row->run_cnt;

@@ -11,9 +11,9 @@
 #include "result/plausible.h"
 
 /* Where most runs were not measured, a total needs this many that were. */
-#define FEWEST_FOR_TOTAL 10
+#define MIN_FOR_TOTAL 10
 /* Lost runs may be unlike measured ones, so the measured must be this share of the two together. */
-#define LEAST_SHARE_FOR_TOTAL 0.1
+#define MIN_SHARE_FOR_TOTAL 0.1
 
 /* One metric of one target at two times. Before the start, everything is zero. */
 struct pair {
@@ -329,8 +329,8 @@ static bool is_fair_sample(const struct row *row, const struct tally *tally)
 		return true;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
-	return (row->measured_cnt >= FEWEST_FOR_TOTAL || tally->extrapolated) &&
-	       (double)row->measured_cnt >= LEAST_SHARE_FOR_TOTAL * (double)eligible;
+	return (row->measured_cnt >= MIN_FOR_TOTAL || tally->extrapolated) &&
+	       (double)row->measured_cnt >= MIN_SHARE_FOR_TOTAL * (double)eligible;
 }
 
 static void add_self(struct row *row, const struct tally *tally)

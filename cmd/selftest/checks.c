@@ -2,7 +2,7 @@
 /*
  * A trial goes in rounds. Each runs the probed copy of the subject, and then the other two between
  * readings of this thread's own counters. The round with the median ratio of the two figures
- * decides, so an interrupt or a change of the machine's pace does not.
+ * decides, so an interrupt or a change of the machine's speed does not.
  */
 #include "selftest/checks.h"
 
@@ -376,7 +376,7 @@ static void judge(const struct trial *trial, struct tried *tried)
 		check->verdict = CHECK_NOISY;
 		check->reason =
 			check->reason
-				?: xstrdup("this machine's pace or interrupts vary too much to tell; try again when it is quieter");
+				?: xstrdup("this machine's speed or interrupts vary too much to tell; try again when it is quieter");
 	}
 }
 

@@ -10,14 +10,13 @@
 #include "format/prometheus.h"
 #include "format/report_rows.h"
 
-#define MOST_LABEL_SETS 2048
+#define MAX_LABEL_SETS 2048
 
 void exporter_init(struct exporter *exporter, struct engine *engine)
 {
 	*exporter = (struct exporter){
 		.engine = engine,
-		.registry = { .limit = MOST_LABEL_SETS,
-			      .by_owner = engine->args->view.group_owner },
+		.registry = { .limit = MAX_LABEL_SETS, .by_owner = engine->args->view.group_owner },
 		.started_ns = clock_read_ns(CLOCK_REALTIME),
 	};
 }

@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 
-#define MOST_CLIENTS 64
-#define MOST_HEADER_BYTES 8192
+#define MAX_CLIENTS 64
+#define MAX_HEADER_BYTES 8192
 #define IDLE_SECONDS 10
 #define LIFETIME_NS (30 * NS_PER_S)
 #define TEXT "text/plain; charset=utf-8"
@@ -33,7 +33,7 @@ struct http {
 	struct event *admit;
 	struct event *sweep;
 	struct bufferevent *newcomer;
-	struct client clients[MOST_CLIENTS];
+	struct client clients[MAX_CLIENTS];
 	const struct page *pages;
 	void *context;
 };
@@ -67,7 +67,7 @@ static struct client *make_room(struct http *http)
 {
 	struct client *oldest = http->clients;
 
-	for (struct client *client = http->clients; client < http->clients + MOST_CLIENTS;
+	for (struct client *client = http->clients; client < http->clients + MAX_CLIENTS;
 	     client++) {
 		if (!is_open(client))
 			return client;
@@ -99,7 +99,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
 	http->newcomer = xcheck(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
 	bufferevent_incref(http->newcomer);
 	/* libevent goes on reading while it replies, to see the connection close. */
-	bufferevent_setwatermark(http->newcomer, EV_READ, 0, 2UL * MOST_HEADER_BYTES);
+	bufferevent_setwatermark(http->newcomer, EV_READ, 0, 2UL * MAX_HEADER_BYTES);
 	evconnlistener_disable(http->listener);
 	event_active(http->admit, 0, 0);
 	return http->newcomer;
@@ -118,7 +118,7 @@ static void on_sweep(evutil_socket_t fd __attribute__((unused)), short what __at
 	struct http *http = context;
 	__u64 now_ns = clock_now_ns();
 
-	for (struct client *client = http->clients; client < http->clients + MOST_CLIENTS;
+	for (struct client *client = http->clients; client < http->clients + MAX_CLIENTS;
 	     client++) {
 		if (is_open(client) && now_ns - client->since_ns > LIFETIME_NS)
 			turn_out(client);
@@ -201,8 +201,8 @@ struct http *http_new(struct event_base *base, int listen_fd, const struct page 
 	xcheck(evhttp_bind_listener(http->server, http->listener));
 	evconnlistener_set_error_cb(http->listener, on_accept_error);
 	evhttp_set_allowed_methods(http->server, UINT16_MAX);
-	evhttp_set_max_headers_size(http->server, MOST_HEADER_BYTES);
-	evhttp_set_max_body_size(http->server, MOST_HEADER_BYTES);
+	evhttp_set_max_headers_size(http->server, MAX_HEADER_BYTES);
+	evhttp_set_max_body_size(http->server, MAX_HEADER_BYTES);
 	evhttp_set_timeout(http->server, IDLE_SECONDS);
 	evhttp_set_bevcb(http->server, on_connection, http);
 	evhttp_set_gencb(http->server, on_request, http);

@@ -40,7 +40,7 @@ enum attachment_kind {
 	AT_KINDS,
 };
 
-/* The instruction under a uprobe. How the kernel carries it out decides what the probe costs. */
+/* The instruction under a uprobe. How the kernel executes it decides what the probe costs. */
 enum probed_insn {
 	PROBED_UNKNOWN,
 	PROBED_STEPPED,

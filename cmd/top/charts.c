@@ -10,7 +10,7 @@
 #define GAP 2
 #define NUMBER_WIDTH 7
 #define TICK_SPACING 16
-#define WIDEST_BAR 4
+#define MAX_BAR_WIDTH 4
 
 struct summary {
 	double top;
@@ -95,7 +95,7 @@ void chart_histogram(struct canvas *canvas, struct area area, const struct row *
 	count = (int)(hist_bucket(row->histogram.items[row->histogram.count - 1].upper) - first +
 		      1);
 	joined = howmany(count, area.width);
-	wide = MIN(area.width / howmany(count, joined), WIDEST_BAR);
+	wide = MIN(area.width / howmany(count, joined), MAX_BAR_WIDTH);
 	values = xcalloc(area.width, sizeof(*values));
 	vec_for(bucket, &row->histogram) {
 		int bar = (int)(hist_bucket(bucket->upper) - first) / joined;

@@ -8,9 +8,9 @@
 #include "top/draw.h"
 
 #define METRIC_WIDTH 13
-#define WIDEST_NAME 48
+#define MAX_NAME_WIDTH 48
 #define NOTE_LINES 3
-#define LEAST_HISTOGRAM_LINES 5
+#define MIN_HISTOGRAM_LINES 5
 
 enum figure {
 	FIGURE_RUNS,
@@ -85,7 +85,7 @@ static void draw_line(struct canvas *canvas, int y, enum style style, const stru
 
 	for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
 		x -= figure_width(canvas, figure);
-	x = MIN(MAX(x, METRIC_WIDTH), WIDEST_NAME);
+	x = MIN(MAX(x, METRIC_WIDTH), MAX_NAME_WIDTH);
 	canvas_fill_line(canvas, y, style);
 	if (named)
 		canvas_left(canvas, y, row && row->target->index ? 1 : 0, x - 2, style, "%s",
@@ -182,7 +182,7 @@ void draw_detail(struct ui *ui, struct canvas *canvas, struct area area)
 		return;
 	}
 	lines = MIN((int)report->rows.count,
-		    MAX(area.height - 2 - MAX(LEAST_HISTOGRAM_LINES, area.height / 2), 1));
+		    MAX(area.height - 2 - MAX(MIN_HISTOGRAM_LINES, area.height / 2), 1));
 	cursor_clamp(cursor, report->rows.count, lines);
 	draw_identity(ui, canvas, area.y, &report->rows.items[cursor->line]);
 	if (area.height < 2 + lines)

@@ -6,9 +6,9 @@
 #include "top/charts.h"
 #include "top/draw.h"
 
-#define WIDEST_LABEL 16
+#define MAX_LABEL_WIDTH 16
 #define NARROWEST_LABEL 9
-#define WIDEST_NAME 64
+#define MAX_NAME_WIDTH 64
 #define NARROWEST_SPARK 12
 #define WIDE_GAPS_FROM 180
 
@@ -51,7 +51,8 @@ static int natural_width(const struct ui *ui, enum column_id id)
 
 		width = MAX(width, (int)text_width(text));
 	}
-	return MIN(width, id == COLUMN_NAME || id == COLUMN_ATTACHED ? WIDEST_NAME : WIDEST_LABEL);
+	return MIN(width,
+		   id == COLUMN_NAME || id == COLUMN_ATTACHED ? MAX_NAME_WIDTH : MAX_LABEL_WIDTH);
 }
 
 static void shrink(int *width, int least, int *excess)
@@ -76,8 +77,8 @@ static struct layout lay_out(const struct ui *ui, int screen_width)
 		layout.width[id] = natural_width(ui, id);
 		excess += layout.width[id] + gap;
 	}
-	shrink(&layout.width[COLUMN_ATTACHED], 3 * WIDEST_LABEL / 2, &excess);
-	shrink(&layout.width[COLUMN_NAME], 3 * WIDEST_LABEL / 2, &excess);
+	shrink(&layout.width[COLUMN_ATTACHED], 3 * MAX_LABEL_WIDTH / 2, &excess);
+	shrink(&layout.width[COLUMN_NAME], 3 * MAX_LABEL_WIDTH / 2, &excess);
 	shrink(&layout.width[COLUMN_OWNER], NARROWEST_LABEL, &excess);
 	shrink(&layout.width[COLUMN_TYPE], NARROWEST_LABEL, &excess);
 	shrink(&layout.width[COLUMN_ATTACHED], NARROWEST_LABEL, &excess);

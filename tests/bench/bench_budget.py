@@ -103,7 +103,7 @@ def load(redis: Redis, requests: int) -> str:
 
 
 def add_redis(table: Table, m: guest.Machine) -> None:
-    """The machine's pace varies by far more than 3%, so a twin without probes shares the CPU."""
+    """The machine's speed varies by far more than 3%, so a twin without probes shares the CPU."""
     redis = Redis(m)
     m.sh(f"taskset -apc 0 {redis.pid}; {load(redis, 1000)}")
     hottest = by_name(profile(m, f"':*' runs sort runs limit 10 pid {redis.pid}",

@@ -123,15 +123,15 @@ def add_carried(table: Table, m: guest.Machine) -> None:
     """Another tracer on the same page of code has the kernel step the returns."""
     m.sh("cp $FIXTURES/stopwatch .")
     for function, title in ("framed", "push"), ("bare", "a stepped entry"):
-        carried, stepped = [], []
+        emulated, stepped = [], []
         for _ in range(REPEATS):
-            carried.append(probe(m, function, "time", CALLS // 10)[0])
+            emulated.append(probe(m, function, "time", CALLS // 10)[0])
             other = begin(m, "uprobe profile ./stopwatch:padded runs pid all")
             stepped.append(probe(m, function, "time", CALLS // 10)[0])
             other.stop()
-        table.add(f"{title}: ret carried out", min(carried), "ns a call")
+        table.add(f"{title}: ret emulated", min(emulated), "ns a call")
         table.add(f"{title}: ret stepped", min(stepped), "ns a call")
-        table.add(f"{title}: carried out / stepped", min(carried) / min(stepped), at_most=0.5)
+        table.add(f"{title}: emulated / stepped", min(emulated) / min(stepped), at_most=0.5)
 
 
 def main() -> None:

@@ -64,7 +64,7 @@ def test_under_a_budget_busy_backends_keep_no_perf_event(m, postgres):
     assert not load.ended()
     load.wait()
     [row] = job.finish()
-    # How close the estimate comes depends on the machine's pace, so `make bench` has that.
+    # How close the estimate comes depends on the machine's speed, so `make bench` has that.
     assert 0 < row["seen_cnt"] < transactions(load.out()) and "estimated_runs" in codes(row)
 
 

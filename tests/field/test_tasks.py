@@ -56,6 +56,6 @@ def test_did_my_change_cost_anything(m):
 def test_is_it_safe_in_production(m):
     server = Redis(m)
     Job(m, f"{server.benchmark} -t set -n 100000000")
-    plain, rationed = (m.sh(f"REDIS={server.pid}; {line}") for line in commands("IS IT SAFE"))
+    plain, throttled = (m.sh(f"REDIS={server.pid}; {line}") for line in commands("IS IT SAFE"))
     assert "add 'budget 2%'" in plain.err and "estimated_runs" not in plain.out
-    assert "used of 2%" in rationed.out and "estimated_runs" in rationed.out
+    assert "used of 2%" in throttled.out and "estimated_runs" in throttled.out

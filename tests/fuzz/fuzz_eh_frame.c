@@ -5,7 +5,7 @@
 #include "section.h"
 #include "target/code/arg_places.h"
 
-#define MOST_RECORDS 16
+#define MAX_RECORDS 16
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct extent_list *records = &catalog->extents.unwound;
 
 	extents_find(&catalog->extents, CODE_START);
-	for (size_t i = 0; i < records->count && i < MOST_RECORDS; i++) {
+	for (size_t i = 0; i < records->count && i < MAX_RECORDS; i++) {
 		const struct extent *extent = &records->items[i];
 		AUTO_FREE char *address = xasprintf("%#llx", extent->start);
 

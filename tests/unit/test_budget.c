@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "method/ration/shares.h"
+#include "method/throttle/shares.h"
 #include "random.h"
 #include "result/weights.h"
 #include "scene.h"
@@ -24,9 +24,9 @@ static struct burst_count seen_in(double runs, double ns)
 static struct extrapolation begun(double rate)
 {
 	struct extrapolation self = {};
-	struct burst_count lead = seen_in(rate * MS, MS);
+	struct burst_count trigger = seen_in(rate * MS, MS);
 
-	extrapolation_begin(&self, &lead);
+	extrapolation_begin(&self, &trigger);
 	return self;
 }
 
@@ -98,7 +98,7 @@ TEST(a_server_that_sleeps_less_under_probes_is_no_faster)
 				      (struct switching){ sleeps, 400 / (8 * MS), 5e3 });
 
 		assert_true(fabs(burst.exposure_ns - 8 * MS) < 1);
-		assert_true(burst.least_ns < 8 * MS && burst.most_ns > 8 * MS);
+		assert_true(burst.min_ns < 8 * MS && burst.max_ns > 8 * MS);
 	}
 }
 
@@ -117,7 +117,7 @@ TEST(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes)
 	struct burst_count busy = burst_in_elapsed_time(1000, 10 * MS, 5 * MS, true);
 
 	assert_true(burst_rate(&idle) == 100 / MS && burst_rate(&busy) == 200 / MS);
-	assert_true(busy.most_ns == 10 * MS && idle.least_ns < 5 * MS);
+	assert_true(busy.max_ns == 10 * MS && idle.min_ns < 5 * MS);
 }
 
 TEST(without_enough_bursts_there_is_no_count)
@@ -274,7 +274,7 @@ TEST(the_levels_always_fit_and_stay_put)
 		memcpy(again, claims, sizeof(again));
 		shares_divide(again, ARRAY_SIZE(again), 0.01, 1, true);
 		for (size_t i = 0; i < ARRAY_SIZE(claims); i++) {
-			const struct ration_level *level = &claims[i].level;
+			const struct throttle_level *level = &claims[i].level;
 
 			load += level->in_bursts ? 0
 						 : claims[i].counting_load +

@@ -66,7 +66,7 @@ static __u32 *record_of(const struct copy *copy, int entry)
 	return (__u32 *)((char *)copy->index + copy->index[INDEX_RECORD(entry)]);
 }
 
-static int longest_entry(const struct copy *copy)
+static int max_entry(const struct copy *copy)
 {
 	int longest = 0;
 
@@ -79,7 +79,7 @@ static int longest_entry(const struct copy *copy)
 
 static void damage_a_record(struct copy *copy)
 {
-	char *record = (char *)record_of(copy, longest_entry(copy));
+	char *record = (char *)record_of(copy, max_entry(copy));
 
 	memcpy(record + RECORD_HEADER, absurd_register, sizeof(absurd_register));
 }
@@ -120,7 +120,7 @@ TEST(a_record_that_only_the_index_leads_to_is_checked)
 TEST(an_index_may_not_have_one_record_read_over_and_over)
 {
 	AUTO(copy_clear) struct copy copy = own_file();
-	__s32 longest = copy.index[INDEX_RECORD(longest_entry(&copy))];
+	__s32 longest = copy.index[INDEX_RECORD(max_entry(&copy))];
 
 	for (int entry = 0; entry < copy.index[INDEX_COUNT]; entry++)
 		copy.index[INDEX_RECORD(entry)] = longest;

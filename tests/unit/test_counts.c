@@ -17,7 +17,7 @@ TEST(a_cell_gives_back_how_often_its_address_was_added)
 	}
 }
 
-#define MOST_LINES 16
+#define MAX_LINES 16
 
 /* Each letter is the text of a line of one function. */
 static size_t make_lines(const char *letters, char (*texts)[2], struct source_line *lines)
@@ -35,12 +35,12 @@ static size_t make_lines(const char *letters, char (*texts)[2], struct source_li
 /* `expected` has the new index of each old line, or '-'. */
 static void check_pairs(const char *before, const char *after, const char *expected)
 {
-	struct source_line old[MOST_LINES], new[MOST_LINES];
-	char old_texts[MOST_LINES][2] = {}, new_texts[MOST_LINES][2] = {};
+	struct source_line old[MAX_LINES], new[MAX_LINES];
+	char old_texts[MAX_LINES][2] = {}, new_texts[MAX_LINES][2] = {};
 	AUTO(line_pairs_clear)
 	struct line_pairs pairs = line_pairs_find(old, make_lines(before, old_texts, old), new,
 						  make_lines(after, new_texts, new));
-	char found[MOST_LINES] = "";
+	char found[MAX_LINES] = "";
 
 	for (size_t i = 0; before[i]; i++)
 		found[i] = (char)(pairs.partners[i] ? '0' + (pairs.partners[i] - new) : '-');

@@ -71,7 +71,7 @@ TEST(a_total_is_bounded_by_the_cpus_or_the_threads)
 		const char *type; /* NULL for a function */
 		const char *metric;
 		__u64 threads;
-		__u64 most_runs; /* of a second each */
+		__u64 max_runs; /* of a second each */
 	} cases[] = {
 		{ NULL, "time", 1, 10 },
 		{ NULL, "time", 100, 1000 },
@@ -85,8 +85,8 @@ TEST(a_total_is_bounded_by_the_cpus_or_the_threads)
 		const char *type = cases[i / 2].type;
 		struct series *series = add_target(&scene, type ? &prog_kind : &func_kind, type);
 
-		series->most_at_once = cases[i / 2].threads;
-		measure(&scene, series, cases[i / 2].metric, cases[i / 2].most_runs << wrong,
+		series->max_at_once = cases[i / 2].threads;
+		measure(&scene, series, cases[i / 2].metric, cases[i / 2].max_runs << wrong,
 			NS_PER_S);
 		assert_int_equal(is_withdrawn(&scene, cases[i / 2].metric), wrong);
 	}

@@ -7,13 +7,13 @@
 #include "random.h"
 #include "unit.h"
 
-#define MOST_SUBJECTS 40
+#define MAX_SUBJECTS 40
 
 struct scenario {
 	struct binary files[2];
 	struct target target;
-	struct func_plan plans[MOST_SUBJECTS];
-	struct probed_func funcs[MOST_SUBJECTS];
+	struct func_plan plans[MAX_SUBJECTS];
+	struct probed_func funcs[MAX_SUBJECTS];
 	size_t count;
 	struct layout layout;
 	struct point_ranges ranges;
@@ -153,7 +153,7 @@ TEST(every_exit_finds_the_calls_of_its_functions)
 	for (int round = 0; round < 300; round++) {
 		AUTO(scenario_clear) struct scenario scenario = {};
 
-		for (__u64 i = 0; i < MOST_SUBJECTS; i++) {
+		for (__u64 i = 0; i < MAX_SUBJECTS; i++) {
 			enum pairing pairing = i % 3 ? PAIR_SITES : 1 + random_next(&seed) % 3;
 			struct func_plan *plan =
 				add_function(&scenario, (int)i % 2, 4 * i, pairing);

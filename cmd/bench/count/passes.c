@@ -12,7 +12,7 @@
 #include "host/signals.h"
 
 #define PASSES 2
-#define MOST_PARTS 64
+#define MAX_PARTS 64
 
 struct passes {
 	struct runner *runner;
@@ -93,7 +93,7 @@ static int run_passes(struct passes *self, __u32 parts)
 }
 
 /* The counters add to the verifier's work, and to the length of jumps. */
-static int run_in_fewest_parts(struct passes *self, __u32 *parts)
+static int run_in_min_parts(struct passes *self, __u32 *parts)
 {
 	int err;
 
@@ -103,9 +103,9 @@ static int run_in_fewest_parts(struct passes *self, __u32 *parts)
 		log_debug("%u parts are too few", *parts);
 		if (signals_stop_pending())
 			return -EINTR;
-		if (*parts == MOST_PARTS)
+		if (*parts == MAX_PARTS)
 			return log_err(err, "it cannot take even 1 in %d of its counters: %s",
-				       MOST_PARTS, why);
+				       MAX_PARTS, why);
 	}
 	return err;
 }
@@ -167,7 +167,7 @@ static int count(struct passes *self)
 	int err = counted_plan(&self->counted, &runner->config->objects[self->side],
 			       runner->config->verified[self->side]);
 
-	err = err ?: run_in_fewest_parts(self, &parts) ?: check_steady(self, parts);
+	err = err ?: run_in_min_parts(self, &parts) ?: check_steady(self, parts);
 	for (enum exact_metric metric = 0; !err && metric < COUNTED_METRICS; metric++)
 		sum_up(self, metric);
 	return err;

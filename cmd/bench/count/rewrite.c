@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* With a counter that spills and a long jump, one slot becomes at most this many. */
-#define MOST_GROWTH 8
+#define MAX_GROWTH 8
 
 #define INSN(op, dst, src, offset, value)     \
 	((struct bpf_insn){ .code = (op),     \
@@ -54,7 +54,7 @@ static void emit_original(struct rewriter *self, const struct bpf_insn *insns, _
 	struct bpf_insn insn = insns[at];
 	bool jumps = insn_is_jump(&insn);
 
-	if (jumps && self->long_jumps && abs(insn.off) >= INT16_MAX / MOST_GROWTH) {
+	if (jumps && self->long_jumps && abs(insn.off) >= INT16_MAX / MAX_GROWTH) {
 		/* A long jump has no condition, so a short one leads to it. */
 		if (BPF_OP(insn.code) != BPF_JA) {
 			insn.off = 1;

@@ -13,7 +13,7 @@ enum block_type {
 
 /* A block has its type and its length, then its body, and its length again. */
 #define BODY_AT 8
-#define SHORTEST_BLOCK 12
+#define MIN_BLOCK 12
 /* An interface's body has the link type, two spare bytes and the snap length. */
 #define INTERFACE_BYTES 8
 #define BIG_ENDIAN_MARK 0x1a
@@ -35,10 +35,10 @@ void pcapng_make_uniform(struct bytes *file, struct link_types *types)
 	bool big_endian = false;
 	bool differ = false;
 
-	if (file->size < SHORTEST_BLOCK || number_at(file->data, 4, false) != BLOCK_SECTION)
+	if (file->size < MIN_BLOCK || number_at(file->data, 4, false) != BLOCK_SECTION)
 		return;
 	/* What is wrong with a damaged file is left for libpcap to say. */
-	for (size_t at = 0, length; file->size - at >= SHORTEST_BLOCK; at += length) {
+	for (size_t at = 0, length; file->size - at >= MIN_BLOCK; at += length) {
 		unsigned char *body = file->data + at + BODY_AT;
 		__u32 type = number_at(file->data + at, 4, big_endian);
 		size_t index;
@@ -48,9 +48,9 @@ void pcapng_make_uniform(struct bytes *file, struct link_types *types)
 			first_of_section = interfaces.count;
 		}
 		length = number_at(file->data + at + 4, 4, big_endian);
-		if (length < SHORTEST_BLOCK || length > file->size - at)
+		if (length < MIN_BLOCK || length > file->size - at)
 			break;
-		if (type == BLOCK_INTERFACE && length >= SHORTEST_BLOCK + INTERFACE_BYTES) {
+		if (type == BLOCK_INTERFACE && length >= MIN_BLOCK + INTERFACE_BYTES) {
 			*vec_push(&interfaces) = body;
 			differ |= memcmp(body, interfaces.items[0], INTERFACE_BYTES) != 0;
 		}

@@ -6,7 +6,7 @@
 #include "format/table.h"
 #include "result/histogram.h"
 
-#define MOST_LINES 20
+#define MAX_LINES 20
 #define BAR_COLUMNS 40
 
 struct line {
@@ -37,7 +37,7 @@ void bars_print(const struct row *row, struct output *output)
 	__u32 per_line = 1;
 	size_t count;
 
-	while ((count = join_buckets(row, per_line, lines)) > MOST_LINES)
+	while ((count = join_buckets(row, per_line, lines)) > MAX_LINES)
 		per_line *= 2;
 	for (size_t i = 0; i < count; i++)
 		tallest = MAX(tallest, lines[i].count);

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-#define MOST_LINES 30
+#define MAX_LINES 30
 
 void note_print(FILE *out, const char *format, ...)
 {
@@ -41,7 +41,7 @@ void note_list_add(struct note_list *list, const void *subject, const char *name
 		line->latest = subject;
 		return;
 	}
-	if (list->lines.count == MOST_LINES)
+	if (list->lines.count == MAX_LINES)
 		list->left_out++;
 	else
 		*vec_push(&list->lines) =

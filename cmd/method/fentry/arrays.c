@@ -252,8 +252,8 @@ void fentry_forget_open_runs(const struct fentry_arrays *arrays, __u32 site)
 	}
 }
 
-struct calibration fentry_least_baseline(const struct fentry_object *object,
-					 const struct fentry_overheads *costs, __u32 value)
+struct calibration fentry_min_baseline(const struct fentry_object *object,
+				       const struct fentry_overheads *costs, __u32 value)
 {
 	struct calibration least = {};
 
@@ -277,7 +277,7 @@ __u64 fentry_excess(const struct fentry_object *object, const struct fentry_over
 		    size_t kind, __u32 value)
 {
 	return llround(fmax(costs->on[kind].baseline[value].per_run -
-				    fentry_least_baseline(object, costs, value).per_run,
+				    fentry_min_baseline(object, costs, value).per_run,
 			    0));
 }
 

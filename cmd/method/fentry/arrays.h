@@ -49,8 +49,8 @@ struct fentry_overheads {
 
 /* The lowest baseline of a value, which rows show. It is `done` if each kind that counts it has
  * one. */
-struct calibration fentry_least_baseline(const struct fentry_object *object,
-					 const struct fentry_overheads *costs, __u32 value);
+struct calibration fentry_min_baseline(const struct fentry_object *object,
+				       const struct fentry_overheads *costs, __u32 value);
 /* What that kind's baseline is above the lowest. */
 __u64 fentry_excess(const struct fentry_object *object, const struct fentry_overheads *costs,
 		    size_t kind, __u32 value);

@@ -42,9 +42,10 @@ static int fentry_open(struct method *method)
 	if (method->fd < 0 || (self->plan.turn_ns && self->turn_fd < 0) ||
 	    waits_add(method->fd, self->turn_fd))
 		return log_err(-errno, "cannot set a timer for the counters' turns: %m");
-	return method->config->budget ? rationer_open(&self->rationer, method, &fentry_ration_ops,
-						      self->plan.counters->cpu_limit)
-				      : 0;
+	return method->config->budget
+		       ? throttler_open(&self->throttler, method, &fentry_throttle_ops,
+					self->plan.counters->cpu_limit)
+		       : 0;
 }
 
 static void fentry_add_target(struct method *method, struct target *target)
@@ -58,7 +59,7 @@ static int fentry_attach_added(struct method *method)
 	struct fentry_group *group = xcalloc(1, sizeof(*group));
 	int err;
 
-	rationer_pause(&self->rationer);
+	throttler_pause(&self->throttler);
 	err = fentry_group_open(self, group);
 	self->added.count = 0;
 	if (err)
@@ -83,7 +84,7 @@ static int fentry_start(struct method *method)
 			fentry_set_active(&(*group)->arrays, func->site, true);
 		}
 	}
-	rationer_start(&self->rationer);
+	throttler_start(&self->throttler);
 	return 0;
 }
 
@@ -91,7 +92,7 @@ static void fentry_remove_target(struct method *method, const struct target *tar
 {
 	struct fentry *self = (struct fentry *)method;
 
-	rationer_pause(&self->rationer);
+	throttler_pause(&self->throttler);
 	vec_for(group, &self->groups) {
 		bool is_needed = false;
 
@@ -119,7 +120,7 @@ static int fentry_service(struct method *method)
 		ticker_clear(self->turn_fd);
 	vec_for(object, &self->objects)
 		fentry_object_tend(*object);
-	if (!rationer_service(&self->rationer))
+	if (!throttler_service(&self->throttler))
 		fentry_release_dropped(self);
 	return 0;
 }
@@ -129,7 +130,7 @@ static bool fentry_finished(const struct method *method)
 	fentry_for_each((const struct fentry *)method, group, func)
 	{
 		if (fentry_is_attached(func) ||
-		    (func->ration.level.in_bursts && func->tracked && !func->tracked->gone))
+		    (func->throttle.level.in_bursts && func->tracked && !func->tracked->gone))
 			return false;
 	}
 	return true;
@@ -139,7 +140,7 @@ static void fentry_stop(struct method *method)
 {
 	struct fentry *self = (struct fentry *)method;
 
-	rationer_stop(&self->rationer);
+	throttler_stop(&self->throttler);
 	fentry_for_each(self, group, func) fentry_set_active(&(*group)->arrays, func->site, false);
 	fentry_refresh(self);
 	fentry_for_each(self, group, func) fentry_detach(&func->pair);
@@ -151,10 +152,10 @@ static int fentry_read(struct method *method, struct snapshot *snapshot)
 {
 	struct fentry *self = (struct fentry *)method;
 
-	rationer_pause(&self->rationer);
+	throttler_pause(&self->throttler);
 	if (!self->stopped)
 		fentry_refresh(self);
-	account_report(&self->rationer.account, snapshot);
+	account_report(&self->throttler.account, snapshot);
 	return fentry_add_series(self, snapshot);
 }
 
@@ -177,7 +178,7 @@ static void fentry_clear(struct method *method)
 	sparse_states_clear(&self->sparse);
 	counters_freep(&self->switches);
 	metric_plan_clear(&self->plan);
-	rationer_clear(&self->rationer);
+	throttler_clear(&self->throttler);
 	fd_close(&self->turn_fd);
 	fd_close(&method->fd);
 }

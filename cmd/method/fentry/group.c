@@ -121,8 +121,8 @@ static int add_funcs(struct fentry *fentry, struct fentry_group *group)
 			.group = group,
 			.shape = shape,
 			.pair = FENTRY_DETACHED,
-			.ration = { (*target)->name, &group->arrays.object->price,
-				    .level.every = fentry->method.config->every }
+			.throttle = { (*target)->name, &group->arrays.object->price,
+				      .level.every = fentry->method.config->every }
 		};
 		guard |= shape.guard;
 		if ((corrects(fentry, group) && !find_costs(fentry, &shape)) ||
@@ -156,9 +156,8 @@ static int report_uncalibrated(const struct fentry *fentry, const struct fentry_
 	const struct fentry_settings *settings = &costs->shape.object->settings;
 
 	for (__u32 i = 0; i < settings->value_count; i++) {
-		if (!fentry_least_baseline(costs->shape.object, &costs->in[CONTEXT_BOUND], i)
-			     .done ||
-		    !fentry_least_baseline(costs->shape.object, &costs->in[CONTEXT_MIGRATABLE], i)
+		if (!fentry_min_baseline(costs->shape.object, &costs->in[CONTEXT_BOUND], i).done ||
+		    !fentry_min_baseline(costs->shape.object, &costs->in[CONTEXT_MIGRATABLE], i)
 			     .done)
 			return step_down(fentry->method.config,
 					 "cannot count %s: " FENTRY_PMU_TAKEN,
@@ -247,7 +246,7 @@ void fentry_func_clear(const struct fentry *fentry, struct fentry_func *func)
 		tracker_remove(fentry->method.config->tracker, func->tracked);
 	notes_clear(&func->notes);
 	free(func->error);
-	ration_clear(&func->ration);
+	throttle_clear(&func->throttle);
 	*func = (struct fentry_func){ .pair = FENTRY_DETACHED };
 }
 

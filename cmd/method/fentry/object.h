@@ -7,7 +7,7 @@
 
 #include "fentry_abi.h"
 #include "method/plan.h"
-#include "method/ration/ration.h"
+#include "method/throttle/throttle.h"
 #include "method/store.h"
 
 struct fentry_object {

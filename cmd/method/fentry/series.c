@@ -125,7 +125,7 @@ static void add_readings(struct assembly *assembly)
 				continue;
 			assembly->readings[i] = (int)assembly->series->readings.count - 1;
 			if (costs)
-				reading->overhead = fentry_least_baseline(object, costs, i);
+				reading->overhead = fentry_min_baseline(object, costs, i);
 			if (costs && !reading->overhead.done)
 				reading->error = xstrdup(FENTRY_PMU_TAKEN);
 		}
@@ -232,11 +232,11 @@ static int add_funcs(const struct fentry *fentry, const struct fentry_group *gro
 		if (!func->target)
 			continue;
 		gone = func->tracked ? func->tracked->gone : gone;
-		refused = func->tracked ? func->ration.refused : refused;
+		refused = func->tracked ? func->throttle.refused : refused;
 		assembly.func = func;
 		assembly.series = by_site[func->site];
 		finish_series(&assembly, gone);
-		ration_weigh(&func->ration, assembly.series, refused);
+		throttle_weigh(&func->throttle, assembly.series, refused);
 	}
 	return err;
 }

@@ -32,7 +32,7 @@ struct fentry_func {
 	__u64 runs_seen;
 	__u64 gaps;
 	__u64 gaps_ns;
-	struct ration ration;
+	struct throttle throttle;
 };
 
 /* The targets that were attached together, and so share arrays. A program's are neighbours. */
@@ -53,7 +53,7 @@ struct fentry {
 	VEC(struct fentry_costs *) costs;
 	VEC(const struct target *) added; /* and not yet attached */
 	VEC(struct fentry_group *) groups;
-	struct rationer rationer;
+	struct throttler throttler;
 	int turn_fd; /* ticks when the counters should take turns; or -1 */
 	bool stopped;
 	__u64 checked_ns;
@@ -90,8 +90,8 @@ int fentry_add_series(const struct fentry *fentry, struct snapshot *snapshot);
 int fentry_add_program_series(const struct fentry *fentry, const struct fentry_group *group,
 			      struct fentry_func *first, struct snapshot *snapshot);
 
-/* rations.c */
-extern const struct ration_ops fentry_ration_ops;
+/* throttle.c */
+extern const struct throttle_ops fentry_throttle_ops;
 
 /* upkeep.c: attaches to the target if it is still loaded. Nothing is logged. */
 int fentry_func_attach(const struct fentry_group *group, struct fentry_func *func);

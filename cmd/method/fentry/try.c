@@ -176,7 +176,7 @@ char *fentry_try_target(const struct target *target, __u32 *arg_count)
 	static const struct bpf_insn read_last_arg[] = {
 		{ .code = BPF_LDX | BPF_MEM | BPF_DW,
 		  .src_reg = BPF_REG_1,
-		  .off = (FENTRY_MOST_ARGS - 1) * sizeof(__u64) },
+		  .off = (FENTRY_MAX_ARGS - 1) * sizeof(__u64) },
 		RETURN_0,
 	};
 	const struct prog_func *func = target_prog_func(target);
@@ -201,6 +201,6 @@ char *fentry_try_target(const struct target *target, __u32 *arg_count)
 	 */
 	fd = fentry_load(NAME, BPF_TRACE_FENTRY, read_last_arg, ARRAY_SIZE(read_last_arg),
 			 target_fd, func->btf_id);
-	*arg_count = fd >= 0 ? FENTRY_MOST_ARGS : MIN(func->arg_count, FENTRY_MOST_ARGS);
+	*arg_count = fd >= 0 ? FENTRY_MAX_ARGS : MIN(func->arg_count, FENTRY_MAX_ARGS);
 	return fd >= 0 || fd == -EACCES ? NULL : fentry_explain(prog, fd);
 }

@@ -179,7 +179,7 @@ void fentry_release_dropped(struct fentry *fentry)
 			continue;
 		if (func->tracked->gone)
 			fentry_program_detach(*group, func);
-		else if (func->tracked->needs_gap && !func->ration.level.in_bursts)
+		else if (func->tracked->needs_gap && !func->throttle.level.in_bursts)
 			detach_for_a_moment(*group, func);
 		update_tracked(*group, func);
 	}

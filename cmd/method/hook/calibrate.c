@@ -19,7 +19,7 @@ struct work {
 	unsigned int count;
 };
 
-/* The two take turns, so that a change in the machine's pace reaches both. */
+/* The two take turns, so that a change in the machine's speed reaches both. */
 static struct calibration measure_metric(const struct work *work, const struct metric *metric)
 {
 	double differences[ROUNDS];

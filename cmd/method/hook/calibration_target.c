@@ -75,10 +75,10 @@ void calibration_target_call(const struct calibration_target *hook_target, bool 
 	}
 	for (unsigned int i = 0; i < hook_target->passes; i++) {
 		if (hook_target->class.kind == AT_UPROBE)
-			dummy_call_code(hook_target_code +
-						(size_t)STRIDE *
-							(hooked ? hook_target->class.insn : 0),
-					NULL);
+			calibration_call_code(
+				hook_target_code +
+					(size_t)STRIDE * (hooked ? hook_target->class.insn : 0),
+				NULL);
 		else
 			syscall(hooked ? SYS_setitimer : SYS_getitimer, ITIMER_VIRTUAL, &stopped,
 				NULL);

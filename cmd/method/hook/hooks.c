@@ -7,7 +7,7 @@
 #include "target/prog/prog.h"
 
 /* Nothing tells which of a program's places a run came from, so their costs must be this close. */
-#define WIDEST_RATIO 2
+#define MAX_RATIO_WIDTH 2
 
 bool hooks_apply_to(const struct target *target)
 {
@@ -207,7 +207,7 @@ static const char *add_to_reading(const struct hooks *hooks, const struct attach
 	}
 	if (!sum.done)
 		return "a counter was not free for calibrating it";
-	if (most > WIDEST_RATIO * least + sum.spread)
+	if (most > MAX_RATIO_WIDTH * least + sum.spread)
 		return "its places differ too much in cost, and nothing tells how often each was hit";
 	reading->hook =
 		(struct calibration){ true, sum.per_run / count, sum.spread + most - least };

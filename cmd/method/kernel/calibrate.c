@@ -22,12 +22,12 @@ enum trial {
 };
 
 struct findings {
-	struct calibration readings[KERNEL_DUMMIES][METRIC_SLOTS];
+	struct calibration readings[KERNEL_CALIBRATION_FUNCS][METRIC_SLOTS];
 };
 
 struct calibrator {
 	struct kernel_probes *self;
-	struct probed_kfunc *dummies;
+	struct probed_kfunc *calibration_funcs;
 	struct findings found[TRIALS][CORE_KINDS];
 	double run_ns[TRIALS]; /* of a test run, while the caller is not measured */
 };
@@ -36,14 +36,14 @@ static int run_once(const struct calibrator *calibrator)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, options);
 
-	return bpf_prog_test_run_opts(calibrator->dummies[KERNEL_EMPTY_CALLER].prog_fds[END_ENTRY],
-				      &options);
+	return bpf_prog_test_run_opts(
+		calibrator->calibration_funcs[KERNEL_EMPTY_CALLER].prog_fds[END_ENTRY], &options);
 }
 
 /* A call that is only counted costs more inside a measured one, as few calls are. */
 static int time_alone(struct calibrator *calibrator, enum trial trial)
 {
-	struct probed_kfunc *caller = &calibrator->dummies[KERNEL_EMPTY_CALLER];
+	struct probed_kfunc *caller = &calibrator->calibration_funcs[KERNEL_EMPTY_CALLER];
 	double times[TIMED_RUNS];
 	int err = 0;
 
@@ -65,9 +65,9 @@ static int run_and_read(void *context, double *readings)
 	const struct calibrator *calibrator = context;
 	int err = run_once(calibrator);
 
-	for (size_t site = 0; site < KERNEL_DUMMIES; site++) {
+	for (size_t site = 0; site < KERNEL_CALIBRATION_FUNCS; site++) {
 		volatile __u64 *latest =
-			kfunc_counts(&calibrator->dummies[site], sched_getcpu())->latest;
+			kfunc_counts(&calibrator->calibration_funcs[site], sched_getcpu())->latest;
 
 		for (size_t i = 0; i < METRIC_SLOTS; i++) {
 			if (kernel_probes_read(calibrator->self, i) && latest[i] != ~0ULL)
@@ -86,7 +86,7 @@ static void take_turns(void *calibrator)
 static int run_trial(struct calibrator *calibrator, size_t kind, struct findings *found)
 {
 	const struct kernel_probes *self = calibrator->self;
-	struct calibration results[KERNEL_DUMMIES * METRIC_SLOTS] = {};
+	struct calibration results[KERNEL_CALIBRATION_FUNCS * METRIC_SLOTS] = {};
 	struct baseline_trial trial = { .count = ARRAY_SIZE(results),
 					.turn_ns = self->plan.turn_ns,
 					.run = run_and_read,
@@ -119,7 +119,7 @@ static int run_on_each_kind(struct calibrator *calibrator, enum trial trial)
 	return err ?: time_alone(calibrator, trial);
 }
 
-static int put_on(struct probed_kfunc *dummy, const char *name)
+static int put_on(struct probed_kfunc *calibration_func, const char *name)
 {
 	int id = libbpf_find_vmlinux_btf_id(name, BPF_TRACE_FENTRY);
 	struct kernel_func code = { .btf_id = id };
@@ -127,14 +127,14 @@ static int put_on(struct probed_kfunc *dummy, const char *name)
 	code.ret = (struct arg_place){ .source = ARG_CONSTANT, .size = sizeof(__u64) };
 	for (size_t i = 0; i < ARG_SLOTS; i++)
 		code.places.args[i] = code.ret;
-	kfunc_site(dummy)->active = true;
-	return id < 0 ? id : kfunc_load(dummy, &code) ?: kfunc_attach(dummy);
+	kfunc_site(calibration_func)->active = true;
+	return id < 0 ? id : kfunc_load(calibration_func, &code) ?: kfunc_attach(calibration_func);
 }
 
 static int run_trials(struct calibrator *calibrator)
 {
-	struct probed_kfunc *empty = &calibrator->dummies[KERNEL_EMPTY];
-	int err = put_on(&calibrator->dummies[KERNEL_EMPTY_CALLER], EMPTY_CALLER)
+	struct probed_kfunc *empty = &calibrator->calibration_funcs[KERNEL_EMPTY];
+	int err = put_on(&calibrator->calibration_funcs[KERNEL_EMPTY_CALLER], EMPTY_CALLER)
 			  ?: run_on_each_kind(calibrator, TRIAL_BARE);
 
 	err = err ?: put_on(empty, EMPTY_FUNCTION) ?: run_on_each_kind(calibrator, TRIAL_MEASURED);
@@ -180,12 +180,13 @@ static void publish_metric(const struct calibrator *calibrator, size_t metric)
 
 int kernel_probes_calibrate(struct kernel_probes *self)
 {
-	struct calibrator calibrator = { self, .dummies = &self->funcs.items[self->target_count] };
+	struct calibrator calibrator = { self, .calibration_funcs =
+						       &self->funcs.items[self->target_count] };
 	int err = run_trials(&calibrator);
 	double counted_ns = calibrator.run_ns[TRIAL_COUNTED];
 
-	for (size_t i = 0; i < KERNEL_DUMMIES; i++)
-		kfunc_unload(&calibrator.dummies[i]);
+	for (size_t i = 0; i < KERNEL_CALIBRATION_FUNCS; i++)
+		kfunc_unload(&calibrator.calibration_funcs[i]);
 	if (err)
 		return log_err(err,
 			       "cannot calibrate with " EMPTY_FUNCTION ": %s; 'raw' goes without",

@@ -53,7 +53,8 @@ static int kernel_open(struct method *method)
 	if (err || !method->config->budget)
 		return err;
 	method->fd = waits_open();
-	return rationer_open(&self->rationer, method, &kernel_ration_ops, kernel_cpu_limit(self));
+	return throttler_open(&self->throttler, method, &kernel_throttle_ops,
+			      kernel_cpu_limit(self));
 }
 
 /* `target` is NULL for a function of calibration. */
@@ -68,8 +69,8 @@ static void kernel_add_target(struct method *method, struct target *target)
 		index,
 		.prog_fds = { -1, -1 },
 		.link_fds = { -1, -1 },
-		.ration = { target ? target->name : NULL, &self->price,
-			    .level.every = target ? method->config->every : 1 },
+		.throttle = { target ? target->name : NULL, &self->price,
+			      .level.every = target ? method->config->every : 1 },
 	};
 	self->target_count += target != NULL;
 }
@@ -136,7 +137,7 @@ static int kernel_attach(struct method *method)
 	const struct method_config *config = method->config;
 	int err;
 
-	for (size_t i = 0; i < KERNEL_DUMMIES; i++)
+	for (size_t i = 0; i < KERNEL_CALIBRATION_FUNCS; i++)
 		kernel_add_target(method, NULL);
 	err = kernel_probes_load(self);
 	if (!err && (config->budget || !(config->raw || metric_set_counts_only(&config->metrics))))
@@ -178,7 +179,7 @@ static void look_for_tracers(struct kernel_probes *self)
 static void set_active(struct kernel_probes *self, bool active)
 {
 	for (size_t i = 0; i < self->target_count; i++)
-		kernel_ration_ops.set_active(&self->funcs.items[i].ration, active);
+		kernel_throttle_ops.set_active(&self->funcs.items[i].throttle, active);
 }
 
 static int kernel_start(struct method *method)
@@ -187,7 +188,7 @@ static int kernel_start(struct method *method)
 
 	look_for_tracers(self);
 	set_active(self, true);
-	rationer_start(&self->rationer);
+	throttler_start(&self->throttler);
 	return 0;
 }
 
@@ -195,7 +196,7 @@ static int kernel_service(struct method *method)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
-	if (rationer_service(&self->rationer))
+	if (throttler_service(&self->throttler))
 		return 0;
 	kernel_probes_take_turns(self);
 	look_for_tracers(self);
@@ -206,7 +207,7 @@ static void kernel_stop(struct method *method)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
-	rationer_stop(&self->rationer);
+	throttler_stop(&self->throttler);
 	set_active(self, false);
 	/* The calls that are open stay unmeasured, since the run is over. */
 	vec_for(func, &self->funcs)
@@ -220,8 +221,8 @@ static int kernel_read(struct method *method, struct snapshot *snapshot)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
-	rationer_pause(&self->rationer);
-	account_report(&self->rationer.account, snapshot);
+	throttler_pause(&self->throttler);
+	account_report(&self->throttler.account, snapshot);
 	return kernel_probes_add_series(self, NULL, snapshot);
 }
 
@@ -231,12 +232,12 @@ static void kernel_clear(struct method *method)
 
 	vec_for(func, &self->funcs) {
 		kfunc_unload(func);
-		ration_clear(&func->ration);
+		throttle_clear(&func->throttle);
 		free(func->error);
 	}
 	vec_free(&self->funcs);
 	kernel_probes_unload(self);
-	rationer_clear(&self->rationer);
+	throttler_clear(&self->throttler);
 	metric_plan_clear(&self->plan);
 	fd_close(&method->fd);
 }

@@ -179,7 +179,7 @@ static int load_copy(const struct probed_kfunc *func, const struct bpf_program *
 	const __u64 patches[PATCH_COUNT] = {
 		[PATCH_SITE] = func->index,
 		[PATCH_PREEMPT_COUNT] = func->probes->store.settings.task.preempt_btf_id,
-		[PATCH_IS_DUMMY] = !func->target,
+		[PATCH_IS_CALIBRATION] = !func->target,
 	};
 	size_t count = bpf_program__insn_cnt(program);
 	AUTO_FREE struct bpf_insn *insns =
@@ -200,7 +200,7 @@ int kfunc_load(struct probed_kfunc *func, const struct kernel_func *code)
 
 	kfunc_site(func)->ret = code->ret;
 	kfunc_site(func)->places = code->places;
-	kfunc_site(func)->threshold = FENTRY_ALWAYS / func->ration.level.every;
+	kfunc_site(func)->threshold = FENTRY_ALWAYS / func->throttle.level.every;
 	func->prog_fds[END_ENTRY] = load_copy(func, self->skel->progs.bpfprof__kenter, code);
 	if (func->prog_fds[END_ENTRY] < 0 || !needs_exit)
 		return MIN(func->prog_fds[END_ENTRY], 0);

@@ -76,7 +76,7 @@ static bool measures_all(const struct kernel_probes *self)
 	bool all = self->method.config->every == 1;
 
 	vec_for(func, &self->funcs)
-		all &= !func->ration.is_weighted;
+		all &= !func->throttle.is_weighted;
 	return all;
 }
 
@@ -94,7 +94,7 @@ static void finish_series(struct probed_kfunc *func, struct series *series, bool
 		self->stopped ? growth(totals.closed, totals.opened) : func->given_up;
 	store_reconcile(&self->store, series, 0, !self->stopped);
 	add_notes(func, &totals, &series->notes);
-	ration_weigh(&func->ration, series, func->ration.refused);
+	throttle_weigh(&func->throttle, series, func->throttle.refused);
 }
 
 int kernel_probes_add_series(struct kernel_probes *self, const struct probed_kfunc *only,

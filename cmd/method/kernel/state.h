@@ -5,7 +5,7 @@
 #include "kernel_abi.h"
 #include "method/kernel/kernel.h"
 #include "method/plan.h"
-#include "method/ration/ration.h"
+#include "method/throttle/throttle.h"
 #include "method/store.h"
 #include "target/kernel/functions.h"
 
@@ -32,7 +32,7 @@ struct probed_kfunc {
 	char *error; /* why it was never attached */
 	bool has_other_tracer;
 	__u64 given_up; /* calls that were open when its probes came off */
-	struct ration ration;
+	struct throttle throttle;
 };
 
 struct kernel_probes {
@@ -46,7 +46,7 @@ struct kernel_probes {
 	struct kernel_counts *counts; /* mapped */
 	struct calibration baselines[METRIC_SLOTS];
 	struct price price;
-	struct rationer rationer;
+	struct throttler throttler;
 	__u32 latest_link; /* up to which other tracers have been looked for */
 	bool stopped;
 };
@@ -89,5 +89,5 @@ struct kernel_counts kfunc_totals(const struct probed_kfunc *func);
 int kernel_probes_add_series(struct kernel_probes *self, const struct probed_kfunc *only,
 			     struct snapshot *snapshot);
 
-/* rations.c */
-extern const struct ration_ops kernel_ration_ops;
+/* throttle.c */
+extern const struct throttle_ops kernel_throttle_ops;

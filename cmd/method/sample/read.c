@@ -92,21 +92,20 @@ static enum agreement check_against_kernel(const struct sampling *self,
 	int time = metric_set_find(self->plan.metrics, "time");
 	const struct entry *entry = sampled->entries.items;
 	const struct share *share = &sampled->shares[time < 0 ? 0 : time];
-	double least_ns;
+	double min_ns;
 
 	if (time < 0 || !sampled->target->kind->is_program || sampled->entries.count != 1 ||
 	    target_prog_func(sampled->target)->makes_tail_calls || !share->period)
 		return CANNOT_TELL;
-	least_ns = MIN_COVERED *
-		   ((double)(entry->prog->tracked->totals.time_ns - entry->first.time_ns) -
-		    STATS_EXCESS_NS * (double)sampled->run_cnt);
-	if (least_ns <= FEW_SAMPLES * share->period)
-		return share->tally.sum || least_ns < UNSEEN_EVIDENCE * share->period ? CANNOT_TELL
-										      : FALLS_SHORT;
+	min_ns = MIN_COVERED *
+		 ((double)(entry->prog->tracked->totals.time_ns - entry->first.time_ns) -
+		  STATS_EXCESS_NS * (double)sampled->run_cnt);
+	if (min_ns <= FEW_SAMPLES * share->period)
+		return share->tally.sum || min_ns < UNSEEN_EVIDENCE * share->period ? CANNOT_TELL
+										    : FALLS_SHORT;
 	/* Chance explains three standard deviations of a Poisson count. */
-	return (double)share->tally.sum < least_ns - 3 * sqrt(least_ns * share->period)
-		       ? FALLS_SHORT
-		       : AGREES;
+	return (double)share->tally.sum < min_ns - 3 * sqrt(min_ns * share->period) ? FALLS_SHORT
+										    : AGREES;
 }
 
 /* Where its attachments leave that open, the kernel's own time for the whole program decides. */

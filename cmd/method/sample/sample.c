@@ -232,7 +232,7 @@ static int sample_attach(struct method *method)
 		add_code(self, self->targets.items[i]);
 	}
 	self->attached = self->targets.count;
-	pace_hurry(&self->callers);
+	backoff_hurry(&self->callers);
 	return 0;
 }
 
@@ -261,9 +261,9 @@ static int sample_service(struct method *method)
 		may_be_called |= target_prog((*sampled)->target)->tail_call_target;
 	}
 	sampler_service(self->sampler);
-	if (may_be_called && pace_begin(&self->callers)) {
+	if (may_be_called && backoff_begin(&self->callers)) {
 		find_new_callers(self);
-		pace_end(&self->callers);
+		backoff_end(&self->callers);
 	}
 	return 0;
 }
@@ -297,7 +297,7 @@ static int sample_open(struct method *method)
 	int err;
 
 	self->stats_fd = -1;
-	self->callers = (struct pace){ .longest_ns = NS_PER_S, .duty = 100 };
+	self->callers = (struct backoff){ .max_ns = NS_PER_S, .duty = 100 };
 	err = sampler_new(take_sample, self, &self->sampler);
 	if (!err && method->config->by[BY_CGROUP])
 		self->no_cgroups = sampler_add_cgroups(self->sampler);

@@ -2,7 +2,7 @@
 /* What the files of the `sample` method share. */
 #pragma once
 
-#include "base/pace.h"
+#include "base/backoff.h"
 #include "method/plan.h"
 #include "method/sample/slices.h"
 #include "method/stats.h"
@@ -60,7 +60,7 @@ struct sampling {
 	size_t started;
 	__u64 samples;
 	const char *no_cgroups; /* why by_cgroup is left out, or NULL */
-	struct pace callers; /* for finding those that come later */
+	struct backoff callers; /* for finding those that come later */
 };
 
 static inline bool is_sampled(const struct sampling *self, size_t metric)

@@ -12,16 +12,17 @@
 
 #define USUAL_NS (30 * NS_PER_MS)
 /* A slow machine, or a counter that gets only turns on the PMU, may take this long. */
-#define LONGEST_NS (120 * NS_PER_MS)
-#define FEWEST_SAMPLES 9
-#define MOST_ROUNDS 500
+#define MAX_NS (120 * NS_PER_MS)
+#define MIN_SAMPLES 9
+#define MAX_ROUNDS 500
 /* More rounds add nothing once so many in a row have taken the same time, within this share. */
 #define STEADY_ROUNDS 16
 #define STEADY_SHARE 0.01
 /* During the run, rounds come a few at a time, after one that only warms the caches. */
 #define ROUNDS_AT_ONCE 3
-/* Many links that wait to be closed may be those that side_costs.c has put on a dummy. */
-#define MOST_BACKLOG 16
+/* Many links that wait to be closed may be those that side_costs.c has put on a calibration
+ * function. */
+#define MAX_BACKLOG 16
 #define IDLE_TIMINGS 8
 #define IDLE_CALLS 4
 
@@ -31,11 +32,12 @@ static bool has_enough(const struct calibrator *calibrator)
 		const struct trial *trial = &calibrator->trials[hit_kind];
 
 		for (size_t i = 0;
-		     dummy_is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS; i++) {
+		     calibration_is_probed(calibrator->uprobes, hit_kind) && i < METRIC_SLOTS;
+		     i++) {
 			if (calibrator->corrects && uprobes_reads(calibrator->uprobes, i) &&
 			    counters_exist_on(calibrator->uprobes->plan.counters, i,
 					      calibrator->kind) &&
-			    trial->calls[i].count < FEWEST_SAMPLES)
+			    trial->calls[i].count < MIN_SAMPLES)
 				return false;
 		}
 	}
@@ -69,9 +71,9 @@ static void run_rounds(struct calibrator *calibrator)
 		calibrator_round(calibrator);
 		uprobes_take_turns(calibrator->uprobes);
 		spent_ns = clock_now_ns() - start_ns;
-		if (round >= FEWEST_SAMPLES && spent_ns >= LONGEST_NS)
+		if (round >= MIN_SAMPLES && spent_ns >= MAX_NS)
 			return;
-		if ((round >= MOST_ROUNDS || spent_ns >= USUAL_NS || is_steady(calibrator)) &&
+		if ((round >= MAX_ROUNDS || spent_ns >= USUAL_NS || is_steady(calibrator)) &&
 		    has_enough(calibrator))
 			return;
 	}
@@ -96,7 +98,8 @@ static void conclude_trial(struct calibrator *calibrator, unsigned int hit_kind)
 		hit_cost->whole[i] = samples_conclude(&trial->calls[i]);
 		/* A first instruction is part of its function's cost, whatever its class. */
 		if (counts_user_instructions(&calibrator->uprobes->config->metrics.items[i]))
-			window->per_run = fmax(window->per_run - dummy_instructions(hit_kind), 0);
+			window->per_run =
+				fmax(window->per_run - calibration_instructions(hit_kind), 0);
 	}
 }
 
@@ -190,8 +193,8 @@ int uprobes_calibrate(struct uprobes *uprobes)
 	struct affinity allowed = affinity_get();
 	int err = 0;
 
-	vec_for(range, &uprobes->dummy_ranges)
-		err = uprobes_attach(uprobes, range, getpid(), &uprobes->dummy_links);
+	vec_for(range, &uprobes->calibration_ranges)
+		err = uprobes_attach(uprobes, range, getpid(), &uprobes->calibration_links);
 	if (err)
 		return uprobes_refuse(uprobes, err, "cannot probe bpfprof's own file to calibrate");
 	for (size_t kind = 0; kind < uprobes->plan.counters->kinds; kind++)
@@ -248,7 +251,7 @@ void uprobes_recalibrate(struct uprobes *uprobes, double share)
 	__u64 start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	if (clock_now_ns() < again->due_ns || again->hits == uprobes->slowdown.hits ||
-	    !uprobes->dummy_links.count || scope_backlog(uprobes->scope) > MOST_BACKLOG)
+	    !uprobes->calibration_links.count || scope_backlog(uprobes->scope) > MAX_BACKLOG)
 		return;
 	if (again->calibrator && again->calibrator->kind != kind)
 		uprobes_clear_calibrator(uprobes);
@@ -258,7 +261,7 @@ void uprobes_recalibrate(struct uprobes *uprobes, double share)
 	calibrator_clear(&warm_up);
 	for (int i = 0; i < ROUNDS_AT_ONCE; i++)
 		calibrator_round(again->calibrator);
-	if (again->calibrator->rounds >= FEWEST_SAMPLES) {
+	if (again->calibrator->rounds >= MIN_SAMPLES) {
 		adopt_pace(again->calibrator);
 		again->hits = uprobes->slowdown.hits;
 	}
@@ -278,13 +281,13 @@ double uprobes_time_idle_hit(struct uprobes *uprobes, unsigned int hit_kind)
 {
 	double times[IDLE_TIMINGS];
 
-	if (!uprobes->dummy_links.count)
+	if (!uprobes->calibration_links.count)
 		return uprobes->hit_costs[hit_kind].hit_ns;
 	for (size_t i = 0; i < IDLE_TIMINGS; i++) {
 		__u64 start_ns = clock_now_ns();
 
 		for (int call = 0; call < IDLE_CALLS; call++)
-			dummy_call(hit_kind, true);
+			calibration_call(hit_kind, true);
 		times[i] = (double)(clock_now_ns() - start_ns) / IDLE_CALLS;
 	}
 	return uprobes->hit_costs[hit_kind].hit_ns = baseline_of(times, IDLE_TIMINGS).per_run;

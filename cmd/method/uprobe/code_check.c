@@ -84,7 +84,7 @@ static void search_other_files(struct code_check *check, const struct process_co
 
 		if (check->other_tracer || !mapping->is_executable || !mapping->inode ||
 		    is_among(mapping, &check->uprobes->ranges) ||
-		    is_among(mapping, &check->uprobes->dummy_ranges))
+		    is_among(mapping, &check->uprobes->calibration_ranges))
 			continue;
 		is_private = mapping_private_pages(mapping);
 		if (!is_private ||
@@ -240,14 +240,14 @@ static void add_absence(struct code_check *check, size_t func, pid_t pid, const 
 }
 
 /* Returns whether an absence is new. Only with `records` are they added. */
-static bool find_absences(struct code_check *check, const struct point_range *bundle,
+static bool find_absences(struct code_check *check, const struct point_range *link_group,
 			  const struct code_copy *copy, pid_t pid, bool records)
 {
 	const struct layout *layout = &check->uprobes->layout;
 	bool found = false;
 
-	for (size_t n = 0; n < bundle->count; n++) {
-		size_t point = point_range_at(bundle, n);
+	for (size_t n = 0; n < link_group->count; n++) {
+		size_t point = point_range_at(link_group, n);
 		size_t func = layout->points.items[point].target;
 		const char *why;
 
@@ -285,10 +285,10 @@ static bool check_process(struct code_check *check, pid_t pid, bool records)
 			continue;
 		runs_file = true;
 		find_other_breakpoints(check, range->binary, &copies, range);
-		vec_for(bundle, &uprobes->bundles) {
+		vec_for(link_group, &uprobes->link_groups) {
 			vec_for(copy, &copies)
-				found |= bundle->binary == range->binary &&
-					 find_absences(check, bundle, copy, pid, records);
+				found |= link_group->binary == range->binary &&
+					 find_absences(check, link_group, copy, pid, records);
 		}
 	}
 	if (runs_file && uprobes->measuring)

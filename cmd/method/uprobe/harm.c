@@ -96,7 +96,7 @@ static bool meets_shadow_stack(const struct method_config *config)
 }
 
 /*
- * The kernel carries out a probed call without pushing on the shadow stack, and the callee's return
+ * The kernel emulates a probed call without pushing on the shadow stack, and the callee's return
  * then kills the process. Few functions start so, which is why a mere chance is reason enough.
  */
 static void leave_out_calls(struct uprobes *uprobes)

@@ -64,8 +64,8 @@ bool probed_func_is_instant(const struct probed_func *func)
 
 unsigned int probed_func_hit_kind(const struct probed_func *func)
 {
-	if (func->carried)
-		return HIT_CARRIED;
+	if (func->emulated_rets)
+		return HIT_EMULATED_RET;
 	if (func->idle)
 		return HIT_IDLE + func->plan->entry_class;
 	return func->plan->entry_class + (func->pairing == PAIR_RETURN ? HIT_FAST : 0);
@@ -241,7 +241,7 @@ static void add_claim(struct builder *builder, struct point *point, const struct
 	const struct probed_func *func = &builder->funcs[claim->func];
 
 	if (!claim->site) {
-		point->flags |= entry_flags(func) | (func->carried ? POINT_CARRIED : 0);
+		point->flags |= entry_flags(func) | (func->emulated_rets ? POINT_EMULATE_RET : 0);
 		point->target = claim->func;
 		point->hit_kind = probed_func_hit_kind(func);
 		point->window = point->baseline = probed_func_window(func);

@@ -17,9 +17,9 @@ struct probed_func {
 	const struct target *target; /* NULL for those of calibration */
 	const struct func_plan *plan;
 	enum pairing pairing;
-	/* For calibration: its entry is a POINT_IDLE, or a POINT_CARRIED. */
+	/* For calibration: its entry is a POINT_IDLE, or a POINT_EMULATE_RET. */
 	bool idle;
-	bool carried;
+	bool emulated_rets;
 	bool wants_count_point;
 	__u32 counted_at; /* the point whose hits are its calls: its count point, or its entry */
 	char *error; /* why it is left out, if its target does not say */

@@ -77,7 +77,7 @@ static void set_settings(const struct uprobes *uprobes, struct uprobe_bpf__rodat
 	settings->above_value = config->above_value;
 	settings->within = config->within_fd >= 0;
 	settings->has_budget = config->budget != NULL;
-	settings->carries_returns = uprobes->may_carry;
+	settings->emulates_returns = uprobes->may_emulate_ret;
 	settings->thread_features_offset = uprobes->thread_features_offset;
 	settings->own_pid = getpid();
 }
@@ -275,7 +275,8 @@ static int attach_ends(const struct uprobes *uprobes, const struct point_range *
 			continue;
 		offsets[request.count] = uprobes->layout.offsets.items[i];
 		semaphores[request.count] = uprobes->layout.extras.items[i].semaphore;
-		cookies[request.count++] = i | (uprobes->is_first_attach ? COOKIE_CARRIES : 0) |
+		cookies[request.count++] = i |
+					   (uprobes->is_first_attach ? COOKIE_EMULATES_RET : 0) |
 					   (__u64)range->generation << COOKIE_GENERATION_SHIFT |
 					   (__u64)whose << COOKIE_PID_SHIFT;
 	}

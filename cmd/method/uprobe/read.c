@@ -64,11 +64,11 @@ static void prepare_bursts(struct reader *reader, struct snapshot *bursts)
 	size_t next = 0;
 
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (governor_has_rationed(uprobes->governor, i))
+		if (governor_has_throttled(uprobes->governor, i))
 			add_series(reader, &uprobes->funcs[i], bursts);
 	}
 	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (governor_has_rationed(uprobes->governor, i))
+		if (governor_has_throttled(uprobes->governor, i))
 			reader->series[uprobes_burst_target(uprobes, i)] =
 				&bursts->series.items[next++];
 	}
@@ -144,7 +144,7 @@ static void finish_series(const struct reader *reader, size_t func, size_t targe
 		notes_add(
 			&series->notes, NOTE_CONTENDED,
 			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
-	series->most_at_once = uprobes->skel->bss->stacks;
+	series->max_at_once = uprobes->skel->bss->stacks;
 	if (!uprobes->measuring || uprobes->funcs[func].pairing < PAIR_SITES)
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
@@ -178,13 +178,13 @@ static void check_overlap(const struct func_plan *plan, const struct span_eviden
 static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
 {
 	const struct other_links *others = &uprobes->other_links;
-	double most_ns = (double)others->most * others->each_ns;
+	double max_ns = (double)others->most * others->each_ns;
 
-	if (most_ns >= NS_PER_US)
+	if (max_ns >= NS_PER_US)
 		notes_add(
 			notes, NOTE_MANY_LINKS,
 			"up to %zu processes had probes of their own, which added about %.0f us to each hit%s; 'pid all' avoids that",
-			others->most + 1, most_ns / NS_PER_US,
+			others->most + 1, max_ns / NS_PER_US,
 			uprobes->config->raw ? "" : " and is taken off as an estimate");
 }
 

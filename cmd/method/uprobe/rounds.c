@@ -15,9 +15,9 @@ struct call_readings {
 	double values[METRIC_SLOTS];
 };
 
-bool dummy_is_probed(const struct uprobes *uprobes, unsigned int dummy)
+bool calibration_is_probed(const struct uprobes *uprobes, unsigned int calibration_func)
 {
-	return uprobes->funcs[uprobes->target_count + dummy].pairing != PAIR_LEFT_OUT;
+	return uprobes->funcs[uprobes->target_count + calibration_func].pairing != PAIR_LEFT_OUT;
 }
 
 /* The readings of the call that ended last. At first ours is the only thread that met a probe. */
@@ -54,20 +54,20 @@ void calibrator_try(struct calibrator *calibrator, unsigned int hit_kind)
 	__u64 start_ns = clock_now_ns();
 
 	for (int i = 0; i < TIMED_CALLS; i++)
-		dummy_call(hit_kind, true);
+		calibration_call(hit_kind, true);
 	add_sample(&trial->call_ns, (double)(clock_now_ns() - start_ns) / TIMED_CALLS);
 	if (!calibrator->corrects)
 		return;
 	alone = last_call(calibrator);
-	dummy_call_nested(hit_kind, true);
+	calibration_call_nested(hit_kind, true);
 	with = last_call(calibrator);
-	dummy_call_nested(hit_kind, false);
+	calibration_call_nested(hit_kind, false);
 	without = last_call(calibrator);
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		calibrator->ticked[i] |= without.values[i] != 0;
 		add_sample(&trial->windows[i], alone.values[i]);
 		add_sample(&trial->calls[i],
-			   (with.values[i] - without.values[i]) / DUMMY_NESTED_CALLS);
+			   (with.values[i] - without.values[i]) / CALIBRATION_NESTED_CALLS);
 	}
 }
 
@@ -84,7 +84,7 @@ struct calibration samples_conclude(struct samples *samples)
 struct calibrator calibrator_new(struct uprobes *uprobes, size_t kind, struct hit_cost *costs)
 {
 	return (struct calibrator){ .uprobes = uprobes,
-				    .corrects = dummy_is_probed(uprobes, DUMMY_CALLER),
+				    .corrects = calibration_is_probed(uprobes, CALIBRATION_CALLER),
 				    .kind = kind,
 				    .costs = costs };
 }
@@ -92,7 +92,7 @@ struct calibrator calibrator_new(struct uprobes *uprobes, size_t kind, struct hi
 void calibrator_round(struct calibrator *calibrator)
 {
 	for (unsigned int hit_kind = 0; hit_kind < HIT_KINDS; hit_kind++) {
-		if (dummy_is_probed(calibrator->uprobes, hit_kind))
+		if (calibration_is_probed(calibrator->uprobes, hit_kind))
 			calibrator_try(calibrator, hit_kind);
 	}
 	calibrator->rounds++;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Runs the very programs and counters that measure the targets around the functions of dummies.c,
- * which do nothing, and collects the readings.
+ * Runs the very programs and counters that measure the targets around the functions of
+ * calibration_funcs.c, which do nothing, and collects the readings.
  */
 #pragma once
 
@@ -24,12 +24,12 @@ struct calibrator {
 	bool corrects;
 	size_t kind; /* of the core that it runs on */
 	struct hit_cost *costs; /* by kind of hit: its findings */
-	bool ticked[METRIC_SLOTS]; /* it counted something for the dummies' caller */
+	bool ticked[METRIC_SLOTS]; /* it counted something for the calibration functions' caller */
 	unsigned int rounds;
 	struct trial trials[HIT_KINDS];
 };
 
-bool dummy_is_probed(const struct uprobes *uprobes, unsigned int dummy);
+bool calibration_is_probed(const struct uprobes *uprobes, unsigned int calibration_func);
 struct calibrator calibrator_new(struct uprobes *uprobes, size_t kind, struct hit_cost *costs);
 /* Adds one sample of each figure to the trial of that kind of hit. */
 void calibrator_try(struct calibrator *calibrator, unsigned int hit_kind);

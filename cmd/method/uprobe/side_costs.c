@@ -11,18 +11,19 @@
 #include "uprobe.skel.h"
 
 /* With fewer processes than this, passing over their links is lost in the noise of a trap. */
-#define FEWEST_OTHER_LINKS 8
+#define MIN_OTHER_LINKS 8
 /* What one link adds is measured with as many as there are, within these bounds. */
-#define FEWEST_TRIAL_LINKS 128
-#define FEWEST_CLASSIC_TRIAL_LINKS 16
-#define MOST_TRIAL_LINKS 2048
+#define MIN_TRIAL_LINKS 128
+#define MIN_CLASSIC_TRIAL_LINKS 16
+#define MAX_TRIAL_LINKS 2048
 #define LINK_ROUNDS 40
 #define MAPPING_ROUNDS 12
 
-/* The probed dummy that has a single point, as a range; or one of no points. */
-static struct point_range lone_dummy(const struct uprobes *uprobes, unsigned int *hit_kind)
+/* The probed calibration function that has a single point, as a range; or one of no points. */
+static struct point_range lone_calibration_func(const struct uprobes *uprobes,
+						unsigned int *hit_kind)
 {
-	vec_for(range, &uprobes->dummy_ranges) {
+	vec_for(range, &uprobes->calibration_ranges) {
 		for (size_t i = range->first; i < range->first + range->count; i++) {
 			const struct point *point = &uprobes->layout.points.items[i];
 
@@ -38,7 +39,7 @@ static struct point_range lone_dummy(const struct uprobes *uprobes, unsigned int
 	return (struct point_range){};
 }
 
-/* Adds `weight` times the cost of one call of the dummy. */
+/* Adds `weight` times the cost of one call of the calibration function. */
 static void weigh_call(struct uprobes *uprobes, unsigned int hit_kind, double weight,
 		       struct other_links *sum)
 {
@@ -63,11 +64,11 @@ static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pi
 	struct other_links sum = {};
 	struct fds links = {};
 	unsigned int hit_kind = 0;
-	struct point_range range = lone_dummy(uprobes, &hit_kind);
+	struct point_range range = lone_calibration_func(uprobes, &hit_kind);
 	size_t passed = 0;
 
 	others->calibrated_with = count;
-	if (!range.count || !uprobes->dummy_links.count)
+	if (!range.count || !uprobes->calibration_links.count)
 		return;
 	weigh_call(uprobes, hit_kind, -1, &sum);
 	for (size_t i = 0; i < count; i++) {
@@ -87,16 +88,15 @@ static void calibrate_other_links(struct uprobes *uprobes, const struct pids *pi
 void uprobes_update_other_links(struct uprobes *uprobes)
 {
 	struct other_links *others = &uprobes->other_links;
-	size_t fewest =
-		uprobes->kind == UPROBE_MULTI ? FEWEST_TRIAL_LINKS : FEWEST_CLASSIC_TRIAL_LINKS;
+	size_t fewest = uprobes->kind == UPROBE_MULTI ? MIN_TRIAL_LINKS : MIN_CLASSIC_TRIAL_LINKS;
 	struct pids pids = {};
 	size_t most = scope_list_linked(uprobes->scope, &pids);
 	size_t wanted;
 
 	others->count = pids.count ? pids.count - 1 : 0;
 	others->most = MAX(others->most, most ? most - 1 : 0);
-	wanted = MIN(MAX(others->count, fewest), MOST_TRIAL_LINKS);
-	if (others->count >= FEWEST_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
+	wanted = MIN(MAX(others->count, fewest), MAX_TRIAL_LINKS);
+	if (others->count >= MIN_OTHER_LINKS && 2 * wanted > 3 * others->calibrated_with)
 		calibrate_other_links(uprobes, &pids, wanted);
 	vec_free(&pids);
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
@@ -124,16 +124,16 @@ static double time_mapping(const struct uprobes *uprobes, const struct binary *s
 
 double uprobes_time_breakpoint(struct uprobes *uprobes)
 {
-	const struct binary *self = uprobes->dummy_ranges.items->binary;
+	const struct binary *self = uprobes->calibration_ranges.items->binary;
 	AUTO_CLOSE int prog_fd = uprobe_load_idle(uprobes->kind);
-	__u64 offsets[DUMMY_SLED_POINTS];
+	__u64 offsets[CALIBRATION_SLED_POINTS];
 	struct uprobe_request request = {
 		.kind = uprobes->kind,
 		.prog_fd = prog_fd,
 		.path = self->attach_path,
 		.offsets = offsets,
-		.count = uprobes->kind == UPROBE_MULTI ? DUMMY_SLED_POINTS
-						       : FEWEST_CLASSIC_TRIAL_LINKS,
+		.count = uprobes->kind == UPROBE_MULTI ? CALIBRATION_SLED_POINTS
+						       : MIN_CLASSIC_TRIAL_LINKS,
 		.pid = getpid(),
 	};
 	double without_ns = time_mapping(uprobes, self);

@@ -7,15 +7,15 @@
 #include "method/uprobe/attach/scope.h"
 #include "uprobe.skel.h"
 
-#define MOST_NAMED 3
+#define MAX_NAMED 3
 /* A function with a smaller share of the cost is not worth leaving out. */
-#define SMALLEST_SHARE 0.05
+#define MIN_SHARE 0.05
 #define WARNING_SHARE 0.1
 #define CHECK_PERIOD_NS (500 * NS_PER_MS)
 /* CPU time comes in ticks of 10 ms, so a smaller cost cannot be set against it. */
-#define CHECK_LEAST_NS (5.0 * NS_PER_MS)
+#define CHECK_MIN_NS (5.0 * NS_PER_MS)
 /* Writing fewer takes less time than finding out how long it takes. */
-#define FEWEST_BREAKPOINTS 1000
+#define MIN_BREAKPOINTS 1000
 /* No calibration is so far off that the probes seem to cost this many times all CPU time. */
 #define WORST_CALIBRATION 2
 
@@ -33,7 +33,7 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 {
 	const struct point *live = &uprobes->points[index];
 	struct point *seen = &uprobes->layout.points.items[index];
-	__u32 carried = __atomic_load_n(&live->carried, __ATOMIC_ACQUIRE);
+	__u32 emulated_rets = __atomic_load_n(&live->emulated_rets, __ATOMIC_ACQUIRE);
 	__u64 hits = __atomic_load_n(&live->hits, __ATOMIC_RELAXED);
 	double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
 
@@ -42,9 +42,10 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 	if (live->flags & POINT_CROWDED)
 		ns += (live->flags & POINT_FAST ? 2 : 1) * uprobes_other_links_ns(uprobes);
 	ns *= (double)(hits - seen->hits);
-	ns += (double)(__u32)(carried - seen->carried) *
-	      (uprobes->hit_costs[HIT_CARRIED].hit_ns - uprobes->hit_costs[live->hit_kind].hit_ns);
-	seen->carried = carried;
+	ns += (double)(__u32)(emulated_rets - seen->emulated_rets) *
+	      (uprobes->hit_costs[HIT_EMULATED_RET].hit_ns -
+	       uprobes->hit_costs[live->hit_kind].hit_ns);
+	seen->emulated_rets = emulated_rets;
 	if (ns && !uprobes->funcs[seen->target].cost_ns)
 		*vec_push(&uprobes->slowdown.hit_funcs) = seen->target;
 	uprobes->funcs[seen->target].cost_ns += ns;
@@ -62,7 +63,7 @@ static void count_loads(struct uprobes *uprobes)
 	for (size_t i = 0; i < uprobes->ranges.count; i++)
 		breakpoints += (double)uprobes->skel->bss->loads[i % FILE_BITS] *
 			       (double)uprobes->ranges.items[i].count;
-	if (breakpoints >= FEWEST_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
+	if (breakpoints >= MIN_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
 		slowdown->breakpoint_ns = uprobes_time_breakpoint(uprobes);
 		slowdown->knows_breakpoint_ns = true;
 	}
@@ -105,9 +106,8 @@ static bool put_costliest(FILE *out, const struct uprobes *uprobes, const char *
 	vec_for(cost, &costs) {
 		double share = cost->ns / uprobes->slowdown.hits_ns;
 
-		if (named < MOST_NAMED &&
-		    (always || (costs.count > 1 && share >= SMALLEST_SHARE)) &&
-		    (!named || share >= SMALLEST_SHARE))
+		if (named < MAX_NAMED && (always || (costs.count > 1 && share >= MIN_SHARE)) &&
+		    (!named || share >= MIN_SHARE))
 			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, cost->name,
 				100 * share);
 	}
@@ -158,7 +158,7 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 	now.held_ns = scope_held_ns(uprobes->scope);
 	cost_ns = now.cost_ns - last->cost_ns;
 	held_ns = (double)(now.held_ns - last->held_ns);
-	if (slowdown->warned || cost_ns + held_ns < CHECK_LEAST_NS)
+	if (slowdown->warned || cost_ns + held_ns < CHECK_MIN_NS)
 		return;
 	now.cpu_ns = scope_cpu_ns(uprobes->scope);
 	cpu_ns = fmax((double)now.cpu_ns - (double)last->cpu_ns, 1);

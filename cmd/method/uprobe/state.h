@@ -66,17 +66,17 @@ struct uprobes {
 	enum uprobe_kind kind;
 	bool measuring; /* false when nothing needs the end of a call */
 	bool stopped;
-	bool may_carry; /* some returns are POINT_CARRIED */
+	bool may_emulate_ret; /* some returns are POINT_EMULATE_RET */
 	bool is_first_attach; /* no other tracer can have come since those were chosen */
 	__u32 thread_features_offset;
 
-	struct probed_func *funcs; /* by target index, then DUMMIES more */
+	struct probed_func *funcs; /* by target index, then CALIBRATION_FUNCS more */
 	size_t target_count;
-	struct func_plan dummy_plans[DUMMIES];
+	struct func_plan calibration_plans[CALIBRATION_FUNCS];
 	struct layout layout;
 	struct point_ranges ranges; /* one for each file */
-	struct point_ranges bundles; /* what has links of its own: those, or parts of them */
-	struct point_ranges dummy_ranges;
+	struct point_ranges link_groups; /* what has links of its own: those, or parts of them */
+	struct point_ranges calibration_ranges;
 	__u64 sled_offset;
 	struct hit_cost hit_costs[HIT_KINDS];
 	struct recalibration recalibration;
@@ -94,7 +94,7 @@ struct uprobes {
 	struct code_check *code_check;
 	struct governor *governor; /* with `budget` */
 	struct closer *closer;
-	struct fds dummy_links;
+	struct fds calibration_links;
 	struct fds
 		trial_links; /* of uprobes_preflight(), if closing them at once would be too slow */
 };
@@ -102,7 +102,7 @@ struct uprobes {
 /* Calls that are measured in bursts are kept apart from their function's, under this number. */
 static inline __u32 uprobes_burst_target(const struct uprobes *uprobes, size_t func)
 {
-	return uprobes->target_count + DUMMIES + func;
+	return uprobes->target_count + CALIBRATION_FUNCS + func;
 }
 
 /* harm.c: refuses, or leaves out, what would crash or mislead the target. */
@@ -115,8 +115,8 @@ bool uprobes_needs_return_address(const char *symbol);
 /* preflight.c: leaves out, or only counts, functions with an instruction that cannot be probed. */
 int uprobes_preflight(struct uprobes *uprobes);
 
-/* carry.c: marks the returns that are POINT_CARRIED. */
-void uprobes_choose_carried(struct uprobes *uprobes);
+/* emulate_ret.c: marks the returns that are POINT_EMULATE_RET. */
+void uprobes_choose_emulated_rets(struct uprobes *uprobes);
 
 /* load.c: opens the counters, loads the programs, and attaches all but the uprobes. */
 int uprobes_load(struct uprobes *uprobes);
@@ -137,23 +137,24 @@ int uprobes_refuse(const struct uprobes *uprobes, int err, const char *what);
 /* Whether the probes read that metric of the set. */
 bool uprobes_reads(const struct uprobes *uprobes, size_t metric);
 
-/* dummies.c: sets up the functions of calibration for the kinds of hit in the layout so far. */
-int uprobes_plan_dummies(struct uprobes *uprobes);
+/* calibration_funcs.c: sets up the functions of calibration for the kinds of hit in the layout so
+ * far. */
+int uprobes_plan_calibration_funcs(struct uprobes *uprobes);
 /* Calls a function that was written in assembly, with one argument. */
-void dummy_call_code(const void *code, const void *callee);
+void calibration_call_code(const void *code, const void *callee);
 /* Calls the function of one kind of hit, or its twin without probes. */
-void dummy_call(unsigned int hit_kind, bool probed);
-/* Has DUMMY_CALLER call it DUMMY_NESTED_CALLS times. */
-#define DUMMY_NESTED_CALLS 4
-void dummy_call_nested(unsigned int hit_kind, bool probed);
+void calibration_call(unsigned int hit_kind, bool probed);
+/* Has CALIBRATION_CALLER call it CALIBRATION_NESTED_CALLS times. */
+#define CALIBRATION_NESTED_CALLS 4
+void calibration_call_nested(unsigned int hit_kind, bool probed);
 /* At uprobes->sled_offset in our own file lie so many instructions, 4 bytes apart. */
-#define DUMMY_SLED_POINTS 128
+#define CALIBRATION_SLED_POINTS 128
 /* How many instructions it has that an empty function does not. */
-unsigned int dummy_instructions(unsigned int hit_kind);
+unsigned int calibration_instructions(unsigned int hit_kind);
 
 /* calibrate.c: fills hit_costs, and hands them to the probes. */
 int uprobes_calibrate(struct uprobes *uprobes);
-/* Follows the machine's pace. Call it often: it spends about that share of the time. */
+/* Follows the machine's speed. Call it often: it spends about that share of the time. */
 void uprobes_recalibrate(struct uprobes *uprobes, double share);
 void uprobes_clear_calibrator(struct uprobes *uprobes);
 /* Times one kind of idle hit anew, and returns its cost. */

@@ -12,7 +12,7 @@
 #include "target/func/overlay.h"
 #include "uprobe.skel.h"
 
-/* The share of one CPU that goes to following the machine's pace, where there is no budget. */
+/* The share of one CPU that goes to following the machine's speed, where there is no budget. */
 #define RECALIBRATION_SHARE 0.002
 /* And to looking for the breakpoints. */
 #define CODE_CHECK_SHARE 0.002
@@ -70,7 +70,7 @@ static void choose_pairing(const struct uprobes *uprobes, struct probed_func *fu
 static void add_funcs(struct uprobes *uprobes, const struct targets *targets)
 {
 	uprobes->target_count = targets->count;
-	uprobes->funcs = xcalloc(targets->count + DUMMIES, sizeof(*uprobes->funcs));
+	uprobes->funcs = xcalloc(targets->count + CALIBRATION_FUNCS, sizeof(*uprobes->funcs));
 	for (size_t i = 0; i < targets->count; i++) {
 		struct probed_func *func = &uprobes->funcs[i];
 
@@ -114,21 +114,21 @@ static int lay_out(struct uprobes *uprobes)
 
 	layout_add(&uprobes->layout, uprobes->funcs, 0, count, &uprobes->ranges);
 	log_debug("probing %zu instructions", uprobes->layout.points.count);
-	uprobes_choose_carried(uprobes);
+	uprobes_choose_emulated_rets(uprobes);
 	uprobes->is_first_attach = true;
-	err = uprobes_plan_dummies(uprobes);
+	err = uprobes_plan_calibration_funcs(uprobes);
 	if (!err)
-		layout_add(&uprobes->layout, uprobes->funcs, count, count + DUMMIES,
-			   &uprobes->dummy_ranges);
+		layout_add(&uprobes->layout, uprobes->funcs, count, count + CALIBRATION_FUNCS,
+			   &uprobes->calibration_ranges);
 	return err;
 }
 
-static int bundle(struct uprobes *uprobes)
+static int group_links(struct uprobes *uprobes)
 {
 	if (uprobes->config->budget)
 		return governor_open(uprobes);
 	vec_for(range, &uprobes->ranges)
-		*vec_push(&uprobes->bundles) = *range;
+		*vec_push(&uprobes->link_groups) = *range;
 	return 0;
 }
 
@@ -143,7 +143,7 @@ static int set_up(struct uprobes *uprobes)
 		{ "laying out the probes", lay_out },
 		{ "loading", uprobes_load },
 		{ "calibrating", uprobes_calibrate },
-		{ "bundling the probes", bundle },
+		{ "grouping the probes", group_links },
 		{ "attaching", scope_open },
 	};
 
@@ -212,14 +212,14 @@ static void uprobe_stop(struct method *method)
 		code_check_run(uprobes->code_check);
 	uprobes->stopped = true;
 	scope_stop(uprobes->scope);
-	closer_take(uprobes->closer, &uprobes->dummy_links);
+	closer_take(uprobes->closer, &uprobes->calibration_links);
 }
 
 static void uprobe_clear(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
-	closer_take(uprobes->closer, &uprobes->dummy_links);
+	closer_take(uprobes->closer, &uprobes->calibration_links);
 	if (uprobes->scope)
 		scope_free(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->trial_links);
@@ -236,17 +236,17 @@ static void uprobe_clear(struct method *method)
 		free(uprobes->funcs[i].error);
 		free(uprobes->funcs[i].count_only);
 	}
-	for (size_t i = 0; i < DUMMIES; i++) {
-		if (uprobes->dummy_plans[i].binary)
-			binary_release(uprobes->dummy_plans[i].binary);
-		vec_free(&uprobes->dummy_plans[i].sites);
+	for (size_t i = 0; i < CALIBRATION_FUNCS; i++) {
+		if (uprobes->calibration_plans[i].binary)
+			binary_release(uprobes->calibration_plans[i].binary);
+		vec_free(&uprobes->calibration_plans[i].sites);
 	}
 	free(uprobes->funcs);
 	layout_clear(&uprobes->layout);
 	vec_free(&uprobes->ranges);
-	vec_free(&uprobes->bundles);
+	vec_free(&uprobes->link_groups);
 	vec_free(&uprobes->slowdown.hit_funcs);
-	vec_free(&uprobes->dummy_ranges);
+	vec_free(&uprobes->calibration_ranges);
 	vec_free(&uprobes->targets);
 	fd_close(&method->fd);
 }
@@ -303,7 +303,7 @@ static void uprobe_drop_own(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
-	closer_take(uprobes->closer, &uprobes->dummy_links);
+	closer_take(uprobes->closer, &uprobes->calibration_links);
 	closer_wait(uprobes->closer);
 }
 

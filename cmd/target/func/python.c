@@ -56,11 +56,11 @@ static char *escape_for_glob(const char *text)
 }
 
 /* Does nothing once an earlier folder had the module. */
-static void search_folder(struct search *search, const char *folder, int most_depth)
+static void search_folder(struct search *search, const char *folder, int max_depth)
 {
 	AUTO_FREE char *escaped = escape_for_glob(folder);
 
-	for (int depth = 0; !search->found.count && depth <= most_depth; depth++) {
+	for (int depth = 0; !search->found.count && depth <= max_depth; depth++) {
 		AUTO_FREE char *pattern =
 			xasprintf("%s/%.*s%s.*so", escaped, 2 * depth, "*/*/*/", search->name);
 		glob_t files;

@@ -298,11 +298,11 @@ static int add_probed(const struct resolver *resolver, struct targets *targets)
 			first_why = why;
 		}
 	}
-	if (targets->count > KERNEL_MOST_FUNCS)
+	if (targets->count > KERNEL_MAX_FUNCS)
 		return log_err(
 			-E2BIG,
 			"%zu kernel functions match, and the limit is %d; narrow the pattern, or add 'except GLOB'",
-			targets->count, KERNEL_MOST_FUNCS);
+			targets->count, KERNEL_MAX_FUNCS);
 	if (first && !targets->count)
 		return log_err(-EOPNOTSUPP,
 			       "no function that matches can be probed; %s is not, since %s",

@@ -6,7 +6,7 @@
 #include "target/target.h"
 
 /* Each takes two programs and two links, and the kernel attaches them one at a time. */
-#define KERNEL_MOST_FUNCS 500
+#define KERNEL_MAX_FUNCS 500
 
 /* A function of the kernel or of a module. */
 extern const struct target_kind kernel_kind;

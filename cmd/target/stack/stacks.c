@@ -103,7 +103,7 @@ static bool unwind(struct stacks *stacks, const struct user_stack *stack,
 
 	if (stack->start == START_AT_RET && !step(&cursor, &without_frame))
 		return false;
-	while (cursor.pc && frames->count < STACK_MOST_FRAMES) {
+	while (cursor.pc && frames->count < STACK_MAX_FRAMES) {
 		const struct code_place *place = look_up(stacks, stack->pid, stack->time_ns,
 							 cursor.pc - cursor.is_return_address);
 

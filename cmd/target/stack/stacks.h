@@ -8,7 +8,7 @@
 #include "host/ksyms.h"
 #include "target/stack/code_files.h"
 
-#define STACK_MOST_FRAMES 256
+#define STACK_MAX_FRAMES 256
 
 /* Where the thread was when its registers were taken. */
 enum stack_start {

@@ -65,7 +65,7 @@ def test_a_cgroup_that_is_removed_during_the_run_keeps_its_name(m):
 
 
 def test_sampling_estimates_a_nine_to_one_load(m):
-    """The two take turns, so that a change in the machine's pace reaches both."""
+    """The two take turns, so that a change in the machine's speed reaches both."""
     m.sh("progtool load known . tc_3000")
     with Cgroups(m, "big", "small") as groups:
         turn = in_two_groups(groups, "progtool loop tc_3000 450000", "progtool loop tc_3000 50000")

@@ -56,7 +56,7 @@ def test_a_function_that_has_cooled_gets_its_probes_back(m):
     assert rows[-2]["run_cnt"] > 0 and "seen_cnt" not in rows[-2]
 
 
-def test_each_process_with_links_of_its_own_is_rationed(m):
+def test_each_process_with_links_of_its_own_is_throttled(m):
     """Another process runs the file, and must meet no probe."""
     stranger = Job(m, "hot 1000 tiny")
     m.sh(f"until grep -q fixtures.*hot /proc/{stranger.pid}/maps; do sleep 0.02; done;"
@@ -230,7 +230,7 @@ def test_a_program_that_runs_flat_out_is_measured_in_bursts(m):
 
 
 @pytest.mark.on("x86_64-6.12")
-def test_serve_rations_a_busy_program_and_lets_go_of_it(m):
+def test_serve_throttles_a_busy_program_and_lets_go_of_it(m):
     m.sh("progtool load known k xdp_50 tc_50")
     exporter = Exporter(m, "name xdp_50 name tc_50 budget 1%")
     m.sh("(while progtool loop k/xdp_50 1000000; do :; done) >/dev/null 2>&1 &")

@@ -31,7 +31,7 @@ int family_add(struct family *family, pid_t pid, struct member **member)
 	*member = vec_push(&family->members);
 	**member = (struct member){ .pid = pid,
 				    .pidfd = take_fd(pidfd),
-				    .links = xcalloc(family->bundle_count, sizeof(struct fds)),
+				    .links = xcalloc(family->link_group_count, sizeof(struct fds)),
 				    .is_linked = xcalloc(family->file_count, sizeof(bool)) };
 	return 0;
 }
@@ -40,7 +40,7 @@ void family_remove(struct family *family, struct member *member)
 {
 	bpf_map_delete_elem(bpf_map__fd(family->skel->maps.members), &member->pid);
 	fd_close(&member->pidfd);
-	for (size_t i = 0; i < family->bundle_count; i++)
+	for (size_t i = 0; i < family->link_group_count; i++)
 		closer_take(family->closer, &member->links[i]);
 	free(member->links);
 	free(member->is_linked);

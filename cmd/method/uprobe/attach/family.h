@@ -13,7 +13,7 @@ struct uprobe_bpf;
 struct member {
 	pid_t pid;
 	int pidfd;
-	struct fds *links; /* by bundle: those that are tied to this process */
+	struct fds *links; /* by link group: those that are tied to this process */
 	bool *is_linked; /* by file */
 	bool may_exec_unseen; /* and no note would say that it was probed late */
 };
@@ -21,7 +21,7 @@ struct member {
 struct family {
 	struct uprobe_bpf *skel;
 	struct closer *closer;
-	size_t bundle_count;
+	size_t link_group_count;
 	size_t file_count;
 	VEC(struct member) members;
 };

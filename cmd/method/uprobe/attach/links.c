@@ -12,10 +12,11 @@ void links_init(struct links *links, struct uprobes *uprobes, struct scope_statu
 	*links = (struct links){
 		.uprobes = uprobes,
 		.status = status,
-		.family = { uprobes->skel, uprobes->closer, .bundle_count = uprobes->bundles.count,
+		.family = { uprobes->skel, uprobes->closer,
+			    .link_group_count = uprobes->link_groups.count,
 			    .file_count = uprobes->ranges.count },
-		.untied = xcalloc(uprobes->bundles.count, sizeof(*links->untied)),
-		.picks = xcalloc(uprobes->bundles.count, sizeof(*links->picks)),
+		.untied = xcalloc(uprobes->link_groups.count, sizeof(*links->untied)),
+		.picks = xcalloc(uprobes->link_groups.count, sizeof(*links->picks)),
 	};
 	for (size_t i = 0; i < uprobes->ranges.count; i++)
 		*vec_push(&links->files) =
@@ -34,13 +35,16 @@ const struct probed_file *links_find(const struct links *links, enum linking lin
 	return NULL;
 }
 
-#define for_each_bundle(bundle, links, file)                                            \
-	for (size_t bundle = 0; (bundle) < (links)->uprobes->bundles.count; (bundle)++) \
-		if ((links)->uprobes->bundles.items[bundle].binary == (file)->binary)
+#define for_each_link_group(link_group, links, file)                                    \
+	for (size_t link_group = 0; (link_group) < (links)->uprobes->link_groups.count; \
+	     (link_group)++)                                                            \
+		if ((links)->uprobes->link_groups.items[link_group].binary == (file)->binary)
 
-static int attach_bundle(const struct links *links, size_t bundle, __u32 whose, struct fds *fds)
+static int attach_link_group(const struct links *links, size_t link_group, __u32 whose,
+			     struct fds *fds)
 {
-	return uprobes_attach(links->uprobes, &links->uprobes->bundles.items[bundle], whose, fds);
+	return uprobes_attach(links->uprobes, &links->uprobes->link_groups.items[link_group], whose,
+			      fds);
 }
 
 static bool *is_linked(const struct links *links, const struct member *member,
@@ -53,14 +57,14 @@ static void close_member(struct links *links, const struct member *member,
 			 const struct probed_file *file)
 {
 	*is_linked(links, member, file) = false;
-	for_each_bundle(bundle, links, file)
-		closer_take(links->uprobes->closer, &member->links[bundle]);
+	for_each_link_group(link_group, links, file)
+		closer_take(links->uprobes->closer, &member->links[link_group]);
 }
 
 static void close_untied(struct links *links, const struct probed_file *file)
 {
-	for_each_bundle(bundle, links, file)
-		closer_take(links->uprobes->closer, &links->untied[bundle]);
+	for_each_link_group(link_group, links, file)
+		closer_take(links->uprobes->closer, &links->untied[link_group]);
 }
 
 static void count_failure(struct links *links, int err)
@@ -92,8 +96,10 @@ static int attach_member(struct links *links, const struct member *member,
 {
 	int err = 0;
 
-	for_each_bundle(bundle, links, file) err =
-		err ?: attach_bundle(links, bundle, member->pid, &member->links[bundle]);
+	for_each_link_group(link_group, links, file) err =
+		err
+			?: attach_link_group(links, link_group, member->pid,
+					     &member->links[link_group]);
 	if (err)
 		close_member(links, member, file);
 	*is_linked(links, member, file) = true;
@@ -101,11 +107,11 @@ static int attach_member(struct links *links, const struct member *member,
 	return err;
 }
 
-static int attach_untied(struct links *links, size_t bundle)
+static int attach_untied(struct links *links, size_t link_group)
 {
-	return attach_bundle(links, bundle,
-			     links->uprobes->skel->rodata->has_family ? COOKIE_FAMILY : 0,
-			     &links->untied[bundle]);
+	return attach_link_group(links, link_group,
+				 links->uprobes->skel->rodata->has_family ? COOKIE_FAMILY : 0,
+				 &links->untied[link_group]);
 }
 
 void links_list_linked(const struct links *links, struct pids *pids)
@@ -121,7 +127,7 @@ static void count_linked(struct links *links)
 	struct pids pids = {};
 
 	links_list_linked(links, &pids);
-	links->status->most_linked = MAX(links->status->most_linked, pids.count);
+	links->status->max_linked = MAX(links->status->max_linked, pids.count);
 	vec_free(&pids);
 }
 
@@ -150,7 +156,7 @@ int links_attach_file(struct links *links, struct probed_file *file, enum linkin
 				  (linking == LINKS_EACH ? POINT_CROWDED : 0);
 	if (linking == LINKS_EACH)
 		return attach_members(links, file);
-	for_each_bundle(bundle, links, file) err = err ?: attach_untied(links, bundle);
+	for_each_link_group(link_group, links, file) err = err ?: attach_untied(links, link_group);
 	return err;
 }
 
@@ -161,18 +167,18 @@ static void move_fds(struct fds *into, struct fds *from)
 	vec_free(from);
 }
 
-static void set_bundle(struct links *links, size_t bundle, const struct point_range *points)
+static void set_link_group(struct links *links, size_t link_group, const struct point_range *points)
 {
 	__u32 *picks = xcalloc(points->count, sizeof(*picks));
 
 	for (size_t i = 0; i < points->count; i++)
 		picks[i] = point_range_at(points, i);
-	free(links->picks[bundle]);
-	links->uprobes->bundles.items[bundle] = *points;
-	links->uprobes->bundles.items[bundle].picks = links->picks[bundle] = picks;
+	free(links->picks[link_group]);
+	links->uprobes->link_groups.items[link_group] = *points;
+	links->uprobes->link_groups.items[link_group].picks = links->picks[link_group] = picks;
 }
 
-int links_replace(struct links *links, size_t bundle, const struct point_range *points)
+int links_replace(struct links *links, size_t link_group, const struct point_range *points)
 {
 	struct uprobes *uprobes = links->uprobes;
 	const struct probed_file *file = links->files.items;
@@ -181,16 +187,17 @@ int links_replace(struct links *links, size_t bundle, const struct point_range *
 
 	while (file->binary != points->binary)
 		file++;
-	set_bundle(links, bundle, points);
-	move_fds(&old, &links->untied[bundle]);
+	set_link_group(links, link_group, points);
+	move_fds(&old, &links->untied[link_group]);
 	if (file->status->linking == LINKS_UNTIED)
-		err = attach_untied(links, bundle);
+		err = attach_untied(links, link_group);
 	vec_for(member, &links->family.members) {
 		int result = 0;
 
-		move_fds(&old, &member->links[bundle]);
+		move_fds(&old, &member->links[link_group]);
 		if (*is_linked(links, member, file))
-			result = attach_bundle(links, bundle, member->pid, &member->links[bundle]);
+			result = attach_link_group(links, link_group, member->pid,
+						   &member->links[link_group]);
 		err = result == -ESRCH ? err : result ?: err;
 	}
 	for (size_t i = 0; i < points->count; i++)

@@ -33,8 +33,8 @@ struct links {
 	struct uprobes *uprobes;
 	struct scope_status *status;
 	VEC(struct probed_file) files;
-	struct fds *untied; /* by bundle */
-	__u32 **picks; /* by bundle: the keeper's copy, or NULL */
+	struct fds *untied; /* by link group */
+	__u32 **picks; /* by link group: the keeper's copy, or NULL */
 	struct family family;
 	__u32 handovers;
 };
@@ -45,9 +45,10 @@ const struct probed_file *links_find(const struct links *links, enum linking lin
 /* Adds links of that kind to those that it has. Of the members, only the first's failure counts. */
 int links_attach_file(struct links *links, struct probed_file *file, enum linking linking);
 /*
- * Gives the bundle those points in place of its own. One that is in both is never without a probe.
+ * Gives the link group those points in place of its own. One that is in both is never without a
+ * probe.
  */
-int links_replace(struct links *links, size_t bundle, const struct point_range *points);
+int links_replace(struct links *links, size_t link_group, const struct point_range *points);
 /* Makes the process a member, with its links. Returns whether it is a new one. */
 bool links_add_process(struct links *links, pid_t pid);
 /* Does that for all descendants that /proc shows, and returns how many were new. */

@@ -238,7 +238,7 @@ __s64 monitor_replace(void *context, const void *argument, struct pids *answer)
 
 	(void)answer;
 	points.picks = replacement->picks;
-	return links_replace(&monitor->links, replacement->bundle, &points);
+	return links_replace(&monitor->links, replacement->link_group, &points);
 }
 
 __s64 monitor_list_members(void *context, const void *argument, struct pids *answer)

@@ -14,7 +14,7 @@ struct monitor_setup {
 
 /* For monitor_replace(). */
 struct replacement {
-	size_t bundle;
+	size_t link_group;
 	struct point_range points; /* its own `picks` mean nothing to the keeper */
 	__u32 picks[];
 };

@@ -307,13 +307,13 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 	}
 }
 
-int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points)
+int scope_replace(struct scope *scope, size_t link_group, const struct point_range *points)
 {
 	size_t size = sizeof(struct replacement) + points->count * sizeof(__u32);
 	AUTO_FREE struct replacement *replacement = xcalloc(1, size);
 
-	scope->uprobes->bundles.items[bundle] = *points;
-	replacement->bundle = bundle;
+	scope->uprobes->link_groups.items[link_group] = *points;
+	replacement->link_group = link_group;
 	replacement->points = *points;
 	for (size_t i = 0; i < points->count; i++)
 		replacement->picks[i] = point_range_at(points, i);
@@ -360,7 +360,7 @@ size_t scope_list_linked(struct scope *scope, struct pids *pids)
 			break;
 		}
 	}
-	return scope->status->most_linked;
+	return scope->status->max_linked;
 }
 
 bool scope_has_link(struct scope *scope, size_t file, pid_t pid)

@@ -24,7 +24,7 @@ void scope_stop(struct scope *scope);
 void scope_free(struct scope *scope);
 
 /* As links_replace(). Nothing is logged. */
-int scope_replace(struct scope *scope, size_t bundle, const struct point_range *points);
+int scope_replace(struct scope *scope, size_t link_group, const struct point_range *points);
 /* How many links are still being closed. */
 size_t scope_backlog(const struct scope *scope);
 /* The threads of the family, as far as it is known. */

@@ -25,7 +25,7 @@ struct file_status {
 struct scope_status {
 	size_t backlog; /* links that are not closed yet */
 	__u64 held_ns;
-	size_t most_linked; /* processes that had links of their own at one time */
+	size_t max_linked; /* processes that had links of their own at one time */
 	size_t failed; /* members that could not be probed */
 	int failed_err;
 	int follow_err; /* why COMMAND cannot be traced */

@@ -16,29 +16,29 @@
 /* After a rush, the target catches up and the links are closed. */
 #define SETTLING_NS (20.0 * NS_PER_MS)
 #define LINGERING_LOOK_NS (10.0 * NS_PER_MS)
-#define LONGEST_WAIT_NS NS_PER_S
+#define MAX_WAIT_NS NS_PER_S
 /* A burst that is due this soon begins at once, which saves waking up again. */
 #define EARLY_SHARE 0.2
-#define SHORTEST_WAIT_NS (100 * NS_PER_US)
-#define LONGEST_OPEN_NS (250 * NS_PER_MS)
-#define LONGEST_CLOSING_NS NS_PER_S
+#define MIN_WAIT_NS (100 * NS_PER_US)
+#define MAX_OPEN_NS (250 * NS_PER_MS)
+#define MAX_CLOSING_NS NS_PER_S
 /* The calls that are open at its end may cost this much more to wait for. */
 #define CLOSING_ALLOWANCE_NS (2.0 * NS_PER_MS)
 /* A timer is not set again for the last bit of a limit. */
 #define NEARLY 0.75
 /* Links that are still being closed. A classic one holds up every attachment meanwhile. */
-#define MOST_BACKLOG 64
+#define MAX_BACKLOG 64
 #define CLASSIC_CLOSE_NS (30.0 * NS_PER_MS)
 /* More than this went into other work, such as closing the links of a rush, and no kind pays for
  * it. */
-#define MOST_BILLED_NS (12.0 * NS_PER_MS)
+#define MAX_BILLED_NS (12.0 * NS_PER_MS)
 /* Of the budget, what a precise work clock may cost between bursts. */
 #define CLOCK_SHARE 0.05
 #define LOOK_ATTEMPTS 3
-#define MOST_HITS_IN_LOOK 16
-#define MOST_UNCHARGED_NS (300.0 * NS_PER_US)
+#define MAX_HITS_IN_LOOK 16
+#define MAX_UNCHARGED_NS (300.0 * NS_PER_US)
 /* Links that are being closed still trap for a while. A burst is put off so often for them. */
-#define MOST_DEFERRALS 4
+#define MAX_DEFERRALS 4
 
 /* The hits must belong to the time, which they do not if this thread was preempted in between. */
 static void look_at_clocks(struct governor *governor)
@@ -51,12 +51,12 @@ static void look_at_clocks(struct governor *governor)
 		work_clock_read(&governor->clock);
 		vec_for(index, &governor->burst.points)
 			uprobes_charge_point(governor->uprobes, *index);
-		if (*all_hits - before <= MOST_HITS_IN_LOOK)
+		if (*all_hits - before <= MAX_HITS_IN_LOOK)
 			break;
 	}
 	/* Other probes slow the target too. */
 	if (governor->burst.phase != PHASE_WAITING &&
-	    governor_uncharged_ns(governor) > MOST_UNCHARGED_NS)
+	    governor_uncharged_ns(governor) > MAX_UNCHARGED_NS)
 		uprobes_charge_all(governor->uprobes);
 	governor_tick(governor);
 }
@@ -107,7 +107,7 @@ static void await_limit(struct governor *governor)
 		    (__u64)fmax((left_ns + fmin(left_ns * burst->load, burst->allowance_ns)) /
 					fmax(governor->pace, 1),
 				passed_ns / 4) +
-			    SHORTEST_WAIT_NS);
+			    MIN_WAIT_NS);
 }
 
 static void gather_points(struct governor *governor)
@@ -128,7 +128,7 @@ static void gather_points(struct governor *governor)
 		burst->load += own * (measures ? unit_call_ns : unit_idle_ns)(governor, *unit);
 		rate += own * (measures && points->count > (*unit)->entries.count ? 2 : 1);
 	}
-	burst->hit_ns = rate ? burst->load / rate : governor->dearest_hit_ns;
+	burst->hit_ns = rate ? burst->load / rate : governor->max_hit_ns;
 }
 
 static void begin(struct governor *governor)
@@ -156,7 +156,7 @@ static void begin(struct governor *governor)
 	look_at_clocks(governor);
 	counts_begin(governor);
 	burst->began = governor->now;
-	burst->ends_by_ns = governor->now.elapsed_ns + LONGEST_OPEN_NS;
+	burst->ends_by_ns = governor->now.elapsed_ns + MAX_OPEN_NS;
 	burst->phase = PHASE_OPEN;
 	await_limit(governor);
 }
@@ -165,12 +165,12 @@ void burst_await_turn(struct governor *governor, double at_least_ns)
 {
 	double wait_ns = (governor->burst.due_ns - governor->base_ns) / governor->pace;
 
-	wait_ns = fmin(governor->rationed.count ? wait_ns : INFINITY,
+	wait_ns = fmin(governor->throttled.count ? wait_ns : INFINITY,
 		       work_clock_patience_ns(&governor->clock));
 	if (governor->lingering_load)
 		wait_ns = at_least_ns = LINGERING_LOOK_NS;
 	governor->burst.phase = PHASE_WAITING;
-	ticker_once(governor->timer_fd, (__u64)fmin(fmax(wait_ns, at_least_ns), LONGEST_WAIT_NS));
+	ticker_once(governor->timer_fd, (__u64)fmin(fmax(wait_ns, at_least_ns), MAX_WAIT_NS));
 }
 
 /* Closing the link will cost about as much as attaching it did. */
@@ -189,12 +189,12 @@ static void finish(struct governor *governor)
 		spent_ns += (double)burst->points.count * CLASSIC_CLOSE_NS * burst->load /
 			    (1 + burst->load) / 2;
 	}
-	burst->spent_ns[burst->kind] += fmin(spent_ns, MOST_BILLED_NS);
-	/* A survey is part of the rush before it. */
+	burst->spent_ns[burst->kind] += fmin(spent_ns, MAX_BILLED_NS);
+	/* A rough count is part of the rush before it. */
 	burst->gap_ns =
-		burst->kind == BURST_SURVEY ? 0 : account_next_gap(&governor->account, spent_ns);
+		burst->kind == BURST_ROUGH ? 0 : account_next_gap(&governor->account, spent_ns);
 	burst->due_ns = governor->base_ns + burst->gap_ns;
-	burst_await_turn(governor, SHORTEST_WAIT_NS);
+	burst_await_turn(governor, MIN_WAIT_NS);
 }
 
 static void step_closing(struct governor *governor)
@@ -206,8 +206,8 @@ static void step_closing(struct governor *governor)
 	    burst_cost_ns(governor) < burst->allowance_ns &&
 	    governor->now.elapsed_ns < burst->ends_by_ns) {
 		governor_set_alarm(governor, burst->allowance_ns - burst_cost_ns(governor),
-				   governor->dearest_hit_ns);
-		ticker_once(governor->timer_fd, passed_ns / 2 + SHORTEST_WAIT_NS / 4);
+				   governor->max_hit_ns);
+		ticker_once(governor->timer_fd, passed_ns / 2 + MIN_WAIT_NS / 4);
 		return;
 	}
 	vec_for(unit, &burst->units)
@@ -241,7 +241,7 @@ static void step_open(struct governor *governor, bool hurry)
 	burst->phase = PHASE_CLOSING;
 	burst->began = governor->now;
 	burst->allowance_ns = CLOSING_ALLOWANCE_NS;
-	burst->ends_by_ns = governor->now.elapsed_ns + LONGEST_CLOSING_NS;
+	burst->ends_by_ns = governor->now.elapsed_ns + MAX_CLOSING_NS;
 	step_closing(governor);
 }
 
@@ -249,7 +249,7 @@ static bool may_attach(const struct governor *governor)
 {
 	size_t backlog = scope_backlog(governor->uprobes->scope);
 
-	return governor->uprobes->kind == UPROBE_MULTI ? backlog < MOST_BACKLOG : !backlog;
+	return governor->uprobes->kind == UPROBE_MULTI ? backlog < MAX_BACKLOG : !backlog;
 }
 
 static void step_waiting(struct governor *governor)
@@ -257,19 +257,19 @@ static void step_waiting(struct governor *governor)
 	struct burst *burst = &governor->burst;
 	double idle_wait_ns = (0.5 + erand48(governor->account.random)) * IDLE_WAIT_NS;
 
-	if (governor->rationed.count && burst->phase == PHASE_LOOKING) {
+	if (governor->throttled.count && burst->phase == PHASE_LOOKING) {
 		bool is_busy =
 			(double)(governor->uprobes->skel->bss->all_hits - burst->hits_before) *
-				governor->dearest_hit_ns >
+				governor->max_hit_ns >
 			LOOK_NS;
 
 		burst->deferrals =
-			is_busy && burst->deferrals < MOST_DEFERRALS ? burst->deferrals + 1 : 0;
+			is_busy && burst->deferrals < MAX_DEFERRALS ? burst->deferrals + 1 : 0;
 		if (governor->now.work_ns > burst->began.work_ns && !burst->deferrals)
 			begin(governor);
 		else
 			burst_await_turn(governor, idle_wait_ns);
-	} else if (!governor->rationed.count ||
+	} else if (!governor->throttled.count ||
 		   governor->base_ns + EARLY_SHARE * burst->gap_ns < burst->due_ns) {
 		work_clock_review(&governor->clock,
 				  CLOCK_SHARE * account_limit(&governor->account) * governor->pace);

@@ -2,7 +2,7 @@
 /*
  * What the next burst is for. A unit's load is what its probes would cost, as a share of the net
  * time. Taking the probes' cost off a burst's time is only as good as calibration, so it serves for
- * light loads. Heavy units are counted beside the pacer, a light one whose rate is known from
+ * light loads. Heavy units are counted beside the reference, a light one whose rate is known from
  * bursts of its own, and its calls tell how much work was done.
  */
 #include <math.h>
@@ -15,29 +15,30 @@
 #define LIGHT_LOAD 0.3
 #define PACED_LOAD 4.0
 #define MEASURED_LOAD 0.5
-/* A unit above this is counted beside the pacer. One that is far below would make a poor one. */
+/* A unit above this is counted beside the reference. One that is far below would make a poor one.
+ */
 #define HEAVY_LOAD 0.1
-#define LEAST_PACER_LOAD 0.02
-#define MOST_PACER_LOAD 0.4
+#define MIN_REFERENCE_LOAD 0.02
+#define MAX_REFERENCE_LOAD 0.4
 #define ENOUGH_PACINGS 3
-#define MOST_UNITS 64
-#define LEAST_WEIGHT 0.1
-#define FEWEST_SURVEYED 4
-/* For each unit. A survey should span a whole batch of a server's work, with its replies. */
-#define SURVEYED_CALLS 64
+#define MAX_UNITS 64
+#define MIN_WEIGHT 0.1
+#define MIN_ROUGH_CALLS 4
+/* For each unit. A rough count should span a whole batch of a server's work, with its replies. */
+#define ROUGH_CALLS 64
 
 /* Bursts are sized so that every unit could have one in about this much time. */
 #define ROUND_NS (1.0 * NS_PER_S)
 /* A server works in batches, and a burst should span several. */
-#define SHORTEST_COUNT_NS (2.0 * NS_PER_MS)
-#define SHORTEST_LIGHT_COUNT_NS (12.0 * NS_PER_MS)
-#define LONGEST_COUNT_NS (20.0 * NS_PER_MS)
-#define DEAREST_BURST_NS (8.0 * NS_PER_MS)
-#define DEAREST_LONE_BURST_NS (2.0 * NS_PER_MS)
-#define FEWEST_MEASURED_CALLS (WARM_UP_CALLS + 24)
+#define MIN_COUNT_NS (2.0 * NS_PER_MS)
+#define MIN_LIGHT_COUNT_NS (12.0 * NS_PER_MS)
+#define MAX_COUNT_NS (20.0 * NS_PER_MS)
+#define MAX_BURST_COST_NS (8.0 * NS_PER_MS)
+#define MAX_LONE_BURST_COST_NS (2.0 * NS_PER_MS)
+#define MIN_MEASURED_CALLS (WARM_UP_CALLS + 24)
 
 static const double shares[BURST_KINDS] = {
-	[BURST_COUNT] = 0.6, [BURST_PACE] = 0.2, [BURST_MEASURE] = 0.2
+	[BURST_COUNT] = 0.6, [BURST_REFERENCE] = 0.2, [BURST_MEASURE] = 0.2
 };
 
 static double idle_load(const struct governor *governor, const struct unit *unit)
@@ -49,16 +50,16 @@ static bool can_pace(const struct governor *governor, const struct unit *unit, d
 {
 	double load = idle_load(governor, unit);
 
-	return unit->entries.count == 1 && load >= LEAST_PACER_LOAD / slack &&
-	       load <= MOST_PACER_LOAD * slack &&
+	return unit->entries.count == 1 && load >= MIN_REFERENCE_LOAD / slack &&
+	       load <= MAX_REFERENCE_LOAD * slack &&
 	       !(governor->uprobes->layout.points.items[unit->entries.items[0]].flags &
 		 POINT_LOOPS);
 }
 
 /*
- * A pacer must run once for each piece of work, as many functions do, so it is known by its twins.
- * One that also runs once for each batch will not do, since probes make a server's batches longer.
- * Where only rough rates are known, the cheapest is tried.
+ * A reference must run once for each piece of work, as many functions do, so it is known by its
+ * twins. One that also runs once for each batch will not do, since probes make a server's batches
+ * longer. Where only rough rates are known, the cheapest is tried.
  */
 static double fitness(const struct governor *governor, const struct unit *unit)
 {
@@ -69,12 +70,12 @@ static double fitness(const struct governor *governor, const struct unit *unit)
 static bool is_candidate(const struct governor *governor, const struct unit *unit)
 {
 	return unit->counted_in ? can_pace(governor, unit, 1)
-				: !governor->pacer && can_pace(governor, unit, 8);
+				: !governor->reference && can_pace(governor, unit, 8);
 }
 
-static void choose_pacer(struct governor *governor)
+static void choose_reference(struct governor *governor)
 {
-	struct unit *kept = governor->pacer;
+	struct unit *kept = governor->reference;
 	struct unit *best = NULL;
 	double to_beat = 0;
 	size_t heavy = 0;
@@ -83,16 +84,17 @@ static void choose_pacer(struct governor *governor)
 		best = kept;
 		to_beat = kept->counted_in ? 3 * fitness(governor, kept) : INFINITY;
 	}
-	governor->pacer = best;
-	vec_for(unit, &governor->rationed) {
+	governor->reference = best;
+	vec_for(unit, &governor->throttled) {
 		heavy += idle_load(governor, *unit) > HEAVY_LOAD;
 		if (is_candidate(governor, *unit) && fitness(governor, *unit) > to_beat) {
 			best = *unit;
 			to_beat = fitness(governor, best);
 		}
 	}
-	governor->pacer = best && heavy > (idle_load(governor, best) > HEAVY_LOAD) ? best : NULL;
-	if (governor->pacer != kept) {
+	governor->reference =
+		best && heavy > (idle_load(governor, best) > HEAVY_LOAD) ? best : NULL;
+	if (governor->reference != kept) {
 		governor->pacing = (struct burst_count){};
 		governor->pacings = 0;
 	}
@@ -100,7 +102,7 @@ static void choose_pacer(struct governor *governor)
 
 static bool has_known_rate(const struct unit *unit)
 {
-	return unit->counted_in || unit->is_surveyed;
+	return unit->counted_in || unit->has_rough_rate;
 }
 
 static bool needs_measuring(const struct governor *governor)
@@ -109,27 +111,27 @@ static bool needs_measuring(const struct governor *governor)
 }
 
 /*
- * A count beside the pacer has the error of the pacer's rate. The more units there are to take
- * turns, the longer such a count stands, so the more bursts that rate must rest on.
+ * A count beside the reference has the error of the reference's rate. The more units there are to
+ * take turns, the longer such a count stands, so the more bursts that rate must rest on.
  */
 static bool is_pace_known(const struct governor *governor)
 {
 	return governor->pacing.runs &&
-	       governor->pacings >= MIN(governor->rationed.count / 2, ENOUGH_PACINGS);
+	       governor->pacings >= MIN(governor->throttled.count / 2, ENOUGH_PACINGS);
 }
 
 /* The kind that is furthest behind its share. A burst that measures is sized by a known rate. */
 static enum burst_kind choose_kind(struct governor *governor)
 {
 	double *spent_ns = governor->burst.spent_ns;
-	bool wanted[BURST_KINDS] = { true, governor->pacer != NULL, false };
+	bool wanted[BURST_KINDS] = { true, governor->reference != NULL, false };
 	enum burst_kind best = BURST_COUNT;
 
-	if (governor->pacer && !is_pace_known(governor))
-		return BURST_PACE;
-	vec_for(unit, &governor->rationed)
+	if (governor->reference && !is_pace_known(governor))
+		return BURST_REFERENCE;
+	vec_for(unit, &governor->throttled)
 		wanted[BURST_MEASURE] |= needs_measuring(governor) && has_known_rate(*unit);
-	for (enum burst_kind kind = 0; kind < BURST_SURVEY; kind++) {
+	for (enum burst_kind kind = 0; kind < BURST_ROUGH; kind++) {
 		double share_ns = spent_ns[BURST_COUNT] / shares[BURST_COUNT] * shares[kind];
 
 		if (!wanted[kind])
@@ -159,13 +161,12 @@ static void sort_by_urgency(struct governor *governor, bool to_measure)
 {
 	double top_rate = 0;
 
-	vec_for(unit, &governor->rationed)
+	vec_for(unit, &governor->throttled)
 		top_rate = fmax(top_rate, burst_rate(&(*unit)->recent));
-	vec_for(each, &governor->rationed) {
+	vec_for(each, &governor->throttled) {
 		struct unit *unit = *each;
 		__u64 last = to_measure ? unit->measured_in : unit->counted_in;
-		double weight =
-			LEAST_WEIGHT + (top_rate ? burst_rate(&unit->recent) / top_rate : 0);
+		double weight = MIN_WEIGHT + (top_rate ? burst_rate(&unit->recent) / top_rate : 0);
 
 		unit->urgency =
 			last ? weight * (double)(governor->burst.number + 1 - last) : INFINITY;
@@ -176,12 +177,12 @@ static void sort_by_urgency(struct governor *governor, bool to_measure)
 		if (to_measure && !has_known_rate(unit))
 			unit->urgency = 0;
 	}
-	vec_sort(&governor->rationed, compare_urgencies);
+	vec_sort(&governor->throttled, compare_urgencies);
 }
 
 static bool is_paced(const struct governor *governor, const struct unit *unit)
 {
-	return governor->pacer && unit->binary == governor->pacer->binary &&
+	return governor->reference && unit->binary == governor->reference->binary &&
 	       idle_load(governor, unit) > HEAVY_LOAD;
 }
 
@@ -192,17 +193,17 @@ static void limit_count(struct governor *governor)
 	double load = 0;
 	bool is_blind;
 
-	vec_for(unit, &governor->rationed)
+	vec_for(unit, &governor->throttled)
 		load += idle_load(governor, *unit);
 	burst->exposure_ns =
 		shares[BURST_COUNT] * account_limit(&governor->account) * ROUND_NS / load;
-	if (burst->kind == BURST_PACE || !is_paced(governor, first))
-		burst->exposure_ns = fmax(burst->exposure_ns, SHORTEST_LIGHT_COUNT_NS);
-	burst->exposure_ns = fmin(fmax(burst->exposure_ns, SHORTEST_COUNT_NS), LONGEST_COUNT_NS);
+	if (burst->kind == BURST_REFERENCE || !is_paced(governor, first))
+		burst->exposure_ns = fmax(burst->exposure_ns, MIN_LIGHT_COUNT_NS);
+	burst->exposure_ns = fmin(fmax(burst->exposure_ns, MIN_COUNT_NS), MAX_COUNT_NS);
 	/* A unit of unknown rate may be far too hot for its burst to be of use. */
 	is_blind = !has_known_rate(first) && !first->retries && !is_paced(governor, first);
-	burst->allowance_ns = governor->rationed.count > 1 && !is_blind ? DEAREST_BURST_NS
-									: DEAREST_LONE_BURST_NS;
+	burst->allowance_ns = governor->throttled.count > 1 && !is_blind ? MAX_BURST_COST_NS
+									 : MAX_LONE_BURST_COST_NS;
 }
 
 /* The unit that has waited longest, and as many like it as fit. */
@@ -213,20 +214,20 @@ static void choose_counted(struct governor *governor)
 	bool paced = false;
 
 	sort_by_urgency(governor, false);
-	vec_for(unit, &governor->rationed) {
-		if (*unit == governor->pacer)
+	vec_for(unit, &governor->throttled) {
+		if (*unit == governor->reference)
 			continue;
 		if (!chosen->count)
 			paced = is_paced(governor, *unit);
 		else if ((*unit)->binary != chosen->items[0]->binary ||
-			 is_paced(governor, *unit) != paced || chosen->count == MOST_UNITS ||
+			 is_paced(governor, *unit) != paced || chosen->count == MAX_UNITS ||
 			 load + idle_load(governor, *unit) > (paced ? PACED_LOAD : LIGHT_LOAD))
 			continue;
 		load += idle_load(governor, *unit);
 		*vec_push(chosen) = *unit;
 	}
 	if (paced)
-		*vec_push(chosen) = governor->pacer;
+		*vec_push(chosen) = governor->reference;
 }
 
 /*
@@ -240,49 +241,49 @@ static void choose_measured(struct governor *governor)
 	double load = 0;
 
 	sort_by_urgency(governor, true);
-	first = governor->rationed.items[0];
-	vec_for(unit, &governor->rationed) {
+	first = governor->throttled.items[0];
+	vec_for(unit, &governor->throttled) {
 		double own = burst_rate(&(*unit)->recent) * unit_call_ns(governor, *unit);
 
 		if (*unit != first &&
 		    ((*unit)->binary != first->binary || !has_known_rate(*unit) ||
-		     burst->units.count == MOST_UNITS || load + own > MEASURED_LOAD))
+		     burst->units.count == MAX_UNITS || load + own > MEASURED_LOAD))
 			continue;
 		load += own;
 		*vec_push(&burst->units) = *unit;
 	}
-	burst->exposure_ns = LONGEST_COUNT_NS;
+	burst->exposure_ns = MAX_COUNT_NS;
 	burst->allowance_ns = fmin(shares[BURST_MEASURE] * account_limit(&governor->account) *
-					   ROUND_NS / (double)governor->rationed.count,
-				   DEAREST_LONE_BURST_NS);
+					   ROUND_NS / (double)governor->throttled.count,
+				   MAX_LONE_BURST_COST_NS);
 	if (burst->units.count == 1 && first->peak_rate)
 		burst->allowance_ns *= burst_rate(&first->recent) / first->peak_rate;
 	burst->allowance_ns =
-		fmax(burst->allowance_ns, (double)burst->units.count * FEWEST_MEASURED_CALLS *
+		fmax(burst->allowance_ns, (double)burst->units.count * MIN_MEASURED_CALLS *
 						  unit_call_ns(governor, first));
-	burst->allowance_ns = fmin(burst->allowance_ns, DEAREST_BURST_NS);
+	burst->allowance_ns = fmin(burst->allowance_ns, MAX_BURST_COST_NS);
 }
 
 /* Returns whether there are enough for one. */
-static bool choose_surveyed(struct governor *governor)
+static bool choose_rough_count(struct governor *governor)
 {
 	struct burst *burst = &governor->burst;
 	double round_ns = 0;
 
-	vec_for(unit, &governor->rationed) {
-		if ((*unit)->is_surveyed || (*unit)->counted_in ||
+	vec_for(unit, &governor->throttled) {
+		if ((*unit)->has_rough_rate || (*unit)->counted_in ||
 		    (burst->units.count && (*unit)->binary != burst->units.items[0]->binary))
 			continue;
 		*vec_push(&burst->units) = *unit;
 		round_ns += unit_idle_ns(governor, *unit);
 	}
-	if (burst->units.count < FEWEST_SURVEYED) {
+	if (burst->units.count < MIN_ROUGH_CALLS) {
 		burst->units.count = 0;
 		return false;
 	}
-	burst->kind = BURST_SURVEY;
-	burst->exposure_ns = LONGEST_COUNT_NS;
-	burst->allowance_ns = fmax(SURVEYED_CALLS * round_ns, DEAREST_LONE_BURST_NS);
+	burst->kind = BURST_ROUGH;
+	burst->exposure_ns = MAX_COUNT_NS;
+	burst->allowance_ns = fmax(ROUGH_CALLS * round_ns, MAX_LONE_BURST_COST_NS);
 	return true;
 }
 
@@ -291,16 +292,16 @@ void burst_choose(struct governor *governor)
 	struct burst *burst = &governor->burst;
 
 	burst->units.count = 0;
-	if (choose_surveyed(governor))
+	if (choose_rough_count(governor))
 		return;
-	choose_pacer(governor);
+	choose_reference(governor);
 	burst->kind = choose_kind(governor);
 	if (burst->kind == BURST_MEASURE) {
 		choose_measured(governor);
 		return;
 	}
-	if (burst->kind == BURST_PACE)
-		*vec_push(&burst->units) = governor->pacer;
+	if (burst->kind == BURST_REFERENCE)
+		*vec_push(&burst->units) = governor->reference;
 	else
 		choose_counted(governor);
 	limit_count(governor);

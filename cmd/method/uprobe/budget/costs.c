@@ -9,11 +9,11 @@
 #include "uprobe.skel.h"
 
 /* A target that hardly runs earns as if it used this share of a CPU, or no probe would ever fit. */
-#define LEAST_PACE 0.1
+#define MIN_PACE 0.1
 #define PACE_FADE_NS (500.0 * NS_PER_MS)
 #define SWITCHES_FADE_NS (50.0 * NS_PER_MS)
 /* With more of its time in probes than this, a target no longer switches context as usual. */
-#define MOST_FREE_LOAD 0.05
+#define MAX_FREE_LOAD 0.05
 #define LOST_CLOCK_NS (5.0 * NS_PER_MS)
 
 void governor_set_alarm(struct governor *governor, double cost_ns, double hit_ns)
@@ -58,7 +58,7 @@ static void learn_switches(struct governor *governor, const struct moment *now)
 	double keep = exp(-timed_ns / SWITCHES_FADE_NS);
 
 	if (governor->burst.phase >= PHASE_OPEN ||
-	    now->cost_ns - governor->now.cost_ns > MOST_FREE_LOAD * timed_ns)
+	    now->cost_ns - governor->now.cost_ns > MAX_FREE_LOAD * timed_ns)
 		return;
 	governor->free_switches =
 		keep * governor->free_switches + (double)(now->switches - governor->now.switches);
@@ -88,7 +88,7 @@ void governor_tick(struct governor *governor)
 	struct moment now = moment_of(&governor->clock);
 	double elapsed_ns = (double)(now.elapsed_ns - governor->now.elapsed_ns);
 	double work_ns = now.work_ns - governor->now.work_ns;
-	double credit_ns = fmax(LEAST_PACE * elapsed_ns - work_ns, 0);
+	double credit_ns = fmax(MIN_PACE * elapsed_ns - work_ns, 0);
 	double cost_ns, base_ns;
 
 	charge_lingering(governor);
@@ -103,7 +103,7 @@ void governor_tick(struct governor *governor)
 	if (elapsed_ns > 0 && governor->burst.phase < PHASE_OPEN)
 		governor->work_pace = faded_mean(governor->work_pace, work_ns / elapsed_ns,
 						 elapsed_ns, PACE_FADE_NS);
-	governor->pace = fmax(governor->work_pace, LEAST_PACE);
+	governor->pace = fmax(governor->work_pace, MIN_PACE);
 	learn_switches(governor, &now);
 	if (is_clock_lost(governor, &now))
 		work_clock_give_up(&governor->clock);
@@ -123,9 +123,9 @@ double governor_uncharged_ns(const struct governor *governor)
 	const struct uprobes *uprobes = governor->uprobes;
 	__u64 known = uprobes->slowdown.hits;
 
-	vec_for(range, &uprobes->dummy_ranges) {
+	vec_for(range, &uprobes->calibration_ranges) {
 		for (size_t i = range->first; i < range->first + range->count; i++)
 			known += uprobes->points[i].hits;
 	}
-	return (double)growth(known, uprobes->skel->bss->all_hits) * governor->dearest_hit_ns;
+	return (double)growth(known, uprobes->skel->bss->all_hits) * governor->max_hit_ns;
 }

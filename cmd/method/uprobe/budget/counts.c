@@ -7,27 +7,27 @@
 #include "method/uprobe/budget/state.h"
 #include "uprobe.skel.h"
 
-#define SHORTEST_EXPOSURE_NS (100.0 * NS_PER_US)
+#define MIN_EXPOSURE_NS (100.0 * NS_PER_US)
 /* Less work without probes than this does not show how often the target switches context. */
-#define SHORTEST_FREE_NS (1.0 * NS_PER_MS)
+#define MIN_FREE_NS (1.0 * NS_PER_MS)
 /* The work clock and the elapsed time are read a little apart. */
 #define CLOCK_SLACK 1.1
 /*
  * What the work clock really costs, as multiples of what it costs in calibration, in warm caches.
  */
-#define LEAST_CLOCK_COST 0.25
-#define MOST_CLOCK_COST 3.0
-/* What is left of earlier bursts in a unit's rate, and in the pacer's, after each new one. */
+#define MIN_CLOCK_COST 0.25
+#define MAX_CLOCK_COST 3.0
+/* What is left of earlier bursts in a unit's rate, and in the reference's, after each new one. */
 #define RECENT_FADE 0.7
 #define PACING_FADE 0.9
-#define FEWEST_PACER_CALLS 8
-/* How far the pacer's share of the work may differ between its own bursts and the others. */
-#define PACER_DOUBT 0.05
-#define MOST_RETRIES 2
-/* Of a burst of the pacer, as a multiple of what its own hits cost. */
-#define MOST_PACE_COST 1.5
+#define MIN_REFERENCE_CALLS 8
+/* How far the reference's share of the work may differ between its own bursts and the others. */
+#define REFERENCE_DOUBT 0.05
+#define MAX_RETRIES 2
+/* Of a burst of the reference, as a multiple of what its own hits cost. */
+#define MAX_PACE_COST 1.5
 #define CHEAP_BURSTS 2U
-#define MOST_BACKOFF 5U
+#define MAX_BACKOFF 5U
 
 static __u64 hits_for(const struct governor *governor, __u32 entry)
 {
@@ -56,7 +56,7 @@ static struct burst_count exposure_in_cpu_time(const struct governor *governor, 
 		.each_ns = governor->clock.threads.turn_ns,
 	};
 
-	if (governor->free_ns < SHORTEST_FREE_NS)
+	if (governor->free_ns < MIN_FREE_NS)
 		return burst;
 	switching.usual_rate = governor->free_switches / governor->free_ns;
 	burst_allow_for_switches(&burst, &switching, burst_cost_ns(governor));
@@ -90,25 +90,25 @@ static void allow_for_clock(const struct governor *governor, struct burst_count 
 {
 	double cost_ns = governor->now.clock_cost_ns - governor->burst.began.clock_cost_ns;
 
-	exposure->least_ns -= (MOST_CLOCK_COST - 1) * cost_ns;
-	exposure->most_ns += (1 - LEAST_CLOCK_COST) * cost_ns;
+	exposure->min_ns -= (MAX_CLOCK_COST - 1) * cost_ns;
+	exposure->max_ns += (1 - MIN_CLOCK_COST) * cost_ns;
 }
 
-/* The pacer is believed as long as the probes' cost can explain what it says. */
-static void exposure_by_pacer(const struct governor *governor, struct burst_count *exposure)
+/* The reference is believed as long as the probes' cost can explain what it says. */
+static void exposure_by_reference(const struct governor *governor, struct burst_count *exposure)
 {
 	const struct burst_count *pacing = &governor->pacing;
-	double calls = calls_at(governor, governor->pacer->entries.items[0]);
-	double slack_ns = (exposure->most_ns - exposure->least_ns) / 2;
+	double calls = calls_at(governor, governor->reference->entries.items[0]);
+	double slack_ns = (exposure->max_ns - exposure->min_ns) / 2;
 	struct burst_count paced = *pacing;
 
-	if (calls < FEWEST_PACER_CALLS || pacing->runs < FEWEST_PACER_CALLS)
+	if (calls < MIN_REFERENCE_CALLS || pacing->runs < MIN_REFERENCE_CALLS)
 		return;
 	burst_scale(&paced, calls / pacing->runs);
-	paced.least_ns *= 1 - PACER_DOUBT;
-	paced.most_ns *= 1 + PACER_DOUBT;
-	if (paced.least_ns > 0 && paced.most_ns > exposure->least_ns - slack_ns &&
-	    paced.least_ns < exposure->most_ns + slack_ns)
+	paced.min_ns *= 1 - REFERENCE_DOUBT;
+	paced.max_ns *= 1 + REFERENCE_DOUBT;
+	if (paced.min_ns > 0 && paced.max_ns > exposure->min_ns - slack_ns &&
+	    paced.min_ns < exposure->max_ns + slack_ns)
 		*exposure = paced;
 }
 
@@ -120,30 +120,31 @@ static void count_twins(const struct governor *governor)
 		double calls = calls_at(governor, (*unit)->entries.items[0]);
 		unsigned int twins = 0;
 
-		for (size_t i = 0; calls >= FEWEST_PACER_CALLS && i < units->count; i++)
+		for (size_t i = 0; calls >= MIN_REFERENCE_CALLS && i < units->count; i++)
 			twins += units->items[i] != *unit &&
 				 calls_at(governor, units->items[i]->entries.items[0]) == calls;
 		(*unit)->twins = MAX((*unit)->twins, twins);
 	}
 }
 
-/* Whether the unit's count is worth another try. The pacer's should have met no other probes. */
+/* Whether the unit's count is worth another try. The reference's should have met no other probes.
+ */
 static bool is_spoilt(const struct governor *governor, const struct unit *unit,
 		      const struct burst_count *count)
 {
 	double own_ns = calls_at(governor, unit->entries.items[0]) * unit_idle_ns(governor, unit);
 
-	if (governor->burst.kind == BURST_PACE)
-		return burst_cost_ns(governor) > MOST_PACE_COST * own_ns;
-	/* One that has proved hotter than it seemed may yet get a pacer. */
+	if (governor->burst.kind == BURST_REFERENCE)
+		return burst_cost_ns(governor) > MAX_PACE_COST * own_ns;
+	/* One that has proved hotter than it seemed may yet get a reference. */
 	return burst_is_vague(count) &&
 	       (governor->burst.units.count > 1 ||
-		(governor->rationed.count > 1 && !unit->counted_in && !unit->retries));
+		(governor->throttled.count > 1 && !unit->counted_in && !unit->retries));
 }
 
 static void take_count(struct governor *governor, struct unit *unit, struct burst_count count)
 {
-	bool is_retried = is_spoilt(governor, unit, &count) && unit->retries < MOST_RETRIES;
+	bool is_retried = is_spoilt(governor, unit, &count) && unit->retries < MAX_RETRIES;
 	double calls = 0;
 
 	unit->retries = is_retried ? unit->retries + 1 : 0;
@@ -157,7 +158,7 @@ static void take_count(struct governor *governor, struct unit *unit, struct burs
 	burst_pool(&unit->recent, unit->counted_in && !is_retried ? RECENT_FADE : 0, &count);
 	if (is_retried)
 		return;
-	if (unit == governor->pacer) {
+	if (unit == governor->reference) {
 		burst_pool(&governor->pacing, PACING_FADE, &count);
 		governor->pacings++;
 	}
@@ -170,27 +171,27 @@ static void take_count(struct governor *governor, struct unit *unit, struct burs
 }
 
 /* One that still runs may go on for long. The others most likely stopped with the rush. */
-static void take_survey(struct governor *governor, struct unit *unit, struct burst_count count)
+static void take_rough_rates(struct governor *governor, struct unit *unit, struct burst_count count)
 {
-	double floor_ns = LEAST_NET_SHARE * burst_cost_ns(governor);
+	double floor_ns = MIN_NET_SHARE * burst_cost_ns(governor);
 	double calls = 0;
 
 	count.exposure_ns = fmax(count.exposure_ns, floor_ns);
-	count.least_ns = fmax(count.least_ns, floor_ns / 4);
+	count.min_ns = fmax(count.min_ns, floor_ns / 4);
 	vec_for(entry, &unit->entries) {
 		calls += count.runs = calls_at(governor, *entry);
 		extrapolation_confirm(&func_at(governor, *entry)->extrapolation, &count);
 	}
 	unit->recent = count;
 	unit->recent.runs = calls;
-	unit->is_surveyed = true;
+	unit->has_rough_rate = true;
 }
 
-/* A survey's rates have one error in common, which the first count of a busy unit shows. */
-static void rescale_surveyed(struct governor *governor, double factor)
+/* A rough count's rates have one error in common, which the first count of a busy unit shows. */
+static void rescale_rough_rates(struct governor *governor, double factor)
 {
-	vec_for(unit, &governor->rationed) {
-		if (!(*unit)->counted_in && (*unit)->is_surveyed)
+	vec_for(unit, &governor->throttled) {
+		if (!(*unit)->counted_in && (*unit)->has_rough_rate)
 			(*unit)->recent.exposure_ns /= factor;
 	}
 }
@@ -200,15 +201,15 @@ void counts_take(struct governor *governor)
 	const struct burst *burst = &governor->burst;
 	struct burst_count exposure = exposure_by_cost(governor);
 	bool is_paced = burst->kind == BURST_COUNT &&
-			burst->units.items[burst->units.count - 1] == governor->pacer;
-	double surveyed_rate = burst->kind == BURST_PACE && !governor->pacer->counted_in
-				       ? burst_rate(&governor->pacer->recent)
-				       : 0;
+			burst->units.items[burst->units.count - 1] == governor->reference;
+	double rough_rate = burst->kind == BURST_REFERENCE && !governor->reference->counted_in
+				    ? burst_rate(&governor->reference->recent)
+				    : 0;
 
 	allow_for_clock(governor, &exposure);
 	count_twins(governor);
 	if (is_paced)
-		exposure_by_pacer(governor, &exposure);
+		exposure_by_reference(governor, &exposure);
 	log_debug("a burst over %zu functions has cost %.0f us, and stands for %.0f us",
 		  burst->points.count, burst_cost_ns(governor) / NS_PER_US,
 		  exposure.exposure_ns / NS_PER_US);
@@ -217,19 +218,19 @@ void counts_take(struct governor *governor)
 			func_at(governor, *entry)->counted += (__u64)calls_at(governor, *entry);
 		if (governor->is_ending && (*unit)->counted_in)
 			continue;
-		if (burst->kind == BURST_SURVEY)
-			take_survey(governor, *unit, exposure);
-		else if (exposure.most_ns >= SHORTEST_EXPOSURE_NS &&
-			 !(is_paced && *unit == governor->pacer))
+		if (burst->kind == BURST_ROUGH)
+			take_rough_rates(governor, *unit, exposure);
+		else if (exposure.max_ns >= MIN_EXPOSURE_NS &&
+			 !(is_paced && *unit == governor->reference))
 			take_count(governor, *unit, exposure);
 	}
-	if (surveyed_rate && governor->pacing.runs >= FEWEST_PACER_CALLS)
-		rescale_surveyed(governor, burst_rate(&governor->pacing) / surveyed_rate);
+	if (rough_rate && governor->pacing.runs >= MIN_REFERENCE_CALLS)
+		rescale_rough_rates(governor, burst_rate(&governor->pacing) / rough_rate);
 }
 
 /*
- * One that has been rationed before must prove for longer that it is cheap. It is taken to make one
- * more call than was seen, since a short burst often sees none.
+ * One that has been throttled before must prove for longer that it is cheap. It is taken to make
+ * one more call than was seen, since a short burst often sees none.
  */
 void counts_restore_cheap(struct governor *governor)
 {
@@ -237,7 +238,7 @@ void counts_restore_cheap(struct governor *governor)
 
 	vec_for(unit, &governor->burst.units) {
 		if ((*unit)->cheap_bursts < CHEAP_BURSTS
-						    << MIN((*unit)->rationings - 1, MOST_BACKOFF) ||
+						    << MIN((*unit)->throttlings - 1, MAX_BACKOFF) ||
 		    !watch_has_room(governor, *unit, (*unit)->calm.runs + 1,
 				    (*unit)->calm.exposure_ns))
 			continue;

@@ -37,11 +37,10 @@ int governor_open(struct uprobes *uprobes)
 
 	uprobes->governor = governor;
 	governor->uprobes = uprobes;
-	governor->funcs = xcalloc(uprobes->target_count, sizeof(struct rationed *));
+	governor->funcs = xcalloc(uprobes->target_count, sizeof(struct throttled *));
 	units_build(governor);
 	for (unsigned int kind = 0; kind < HIT_KINDS; kind++)
-		governor->dearest_hit_ns =
-			fmax(governor->dearest_hit_ns, uprobes->hit_costs[kind].hit_ns);
+		governor->max_hit_ns = fmax(governor->max_hit_ns, uprobes->hit_costs[kind].hit_ns);
 	governor->timer_fd = ticker_open(0);
 	governor->alarms =
 		ring_buffer__new(bpf_map__fd(uprobes->skel->maps.alarms), ignore_alarm, NULL, NULL);
@@ -86,12 +85,12 @@ int governor_start(struct governor *governor)
 static void watch_if_due(struct governor *governor)
 {
 	double uncharged_ns = governor_uncharged_ns(governor);
-	size_t count = governor->rationed.count;
+	size_t count = governor->throttled.count;
 
 	if (uncharged_ns >= governor->unwatched_ns ||
 	    (uncharged_ns && clock_now_ns() - governor->watched.elapsed_ns > WATCH_PERIOD_NS))
 		governor->unwatched_ns = watch_steady(governor);
-	if (governor->rationed.count > count && governor->burst.phase == PHASE_WAITING)
+	if (governor->throttled.count > count && governor->burst.phase == PHASE_WAITING)
 		burst_put_forward(governor);
 }
 
@@ -117,7 +116,7 @@ bool governor_service(struct governor *governor)
 							       account_limit(&governor->account));
 	}
 	governor_set_alarm(governor, governor->unwatched_ns - governor_uncharged_ns(governor),
-			   governor->dearest_hit_ns);
+			   governor->max_hit_ns);
 	return burst->phase != PHASE_WAITING;
 }
 
@@ -129,7 +128,7 @@ void governor_pause(struct governor *governor)
 	uprobes_charge_all(governor->uprobes);
 	governor_tick(governor);
 	self_samples_drain(&governor->samples);
-	vec_for(unit, &governor->rationed)
+	vec_for(unit, &governor->throttled)
 		unit_skip_to_now(governor, *unit);
 }
 
@@ -164,7 +163,7 @@ void governor_free(struct governor *governor)
 	free(governor);
 }
 
-bool governor_has_rationed(const struct governor *governor, size_t func)
+bool governor_has_throttled(const struct governor *governor, size_t func)
 {
 	return governor->funcs[func];
 }
@@ -172,26 +171,26 @@ bool governor_has_rationed(const struct governor *governor, size_t func)
 void governor_complete(struct governor *governor, size_t func, struct series *series,
 		       const struct series *bursts)
 {
-	struct rationed *rationed = governor->funcs[func];
+	struct throttled *throttled = governor->funcs[func];
 	__u64 exact = series->run_cnt;
 
-	if (rationed) {
-		series->run_cnt = extrapolation_read(&rationed->extrapolation,
-						     exact + bursts->run_cnt + rationed->counted,
+	if (throttled) {
+		series->run_cnt = extrapolation_read(&throttled->extrapolation,
+						     exact + bursts->run_cnt + throttled->counted,
 						     &series->estimate);
-		weights_add(&rationed->weights, bursts, series->run_cnt - exact, false);
-		weights_put(&rationed->weights, series);
+		weights_add(&throttled->weights, bursts, series->run_cnt - exact, false);
+		weights_put(&throttled->weights, series);
 		notes_merge(&series->notes, &bursts->notes);
 		if (governor->uprobes->funcs[func].plan->loops)
 			series->estimate.unknown =
 				"it did not fit the budget, and bursts cannot tell its calls from its loop, which branches back to its entry";
 	}
-	series->has_unknown_self = governor->has_rationed;
-	series->has_self &= !governor->has_rationed;
+	series->has_unknown_self = governor->has_throttled;
+	series->has_self &= !governor->has_throttled;
 	if (!governor->samples.rings)
 		return;
 	series->has_sampled_self =
-		governor->has_rationed && governor->uprobes->funcs[func].plan->size;
+		governor->has_throttled && governor->uprobes->funcs[func].plan->size;
 	series->sampled_self_ns = governor->samples.self_ns[func];
 }
 
@@ -206,7 +205,7 @@ void governor_report(const struct governor *governor, struct snapshot *snapshot)
 		notes_add(&snapshot->notes, NOTE_MISSED_PROCESS,
 			  "some probes could not be attached again, so calls are missing: %s", why);
 	}
-	if (!samples->rings || !governor->has_rationed)
+	if (!samples->rings || !governor->has_throttled)
 		return;
 	notes_add(&snapshot->notes, NOTE_SAMPLED_SELF,
 		  "self time is the CPU time in a function's own code, from %llu samples so far",

@@ -9,13 +9,13 @@
 
 #define TIMED_SAMPLES 16
 #define TIMED_PERIOD_NS (200 * NS_PER_US)
-#define SHORTEST_PERIOD_NS (1.0 * NS_PER_MS)
-#define LONGEST_PERIOD_NS (50.0 * NS_PER_MS)
+#define MIN_PERIOD_NS (1.0 * NS_PER_MS)
+#define MAX_PERIOD_NS (50.0 * NS_PER_MS)
 /* Keeps the period from being a multiple of the target's own timers. */
 #define PERIOD_SKEW 1.0137
 /* So many give any share within 3 points. The rate is halved then, and again at twice as many. */
 #define ENOUGH_SAMPLES 1000
-#define MOST_SLOWINGS 2
+#define MAX_SLOWINGS 2
 #define BUFFER_BYTES (64UL << 10)
 
 static int compare_spans(const void *left, const void *right)
@@ -76,7 +76,7 @@ int self_samples_open(struct self_samples *self, const struct uprobes *uprobes, 
 	self->cost_ns = time_sample(attr);
 	self->period_ns = attr.sample_period =
 		(__u64)(PERIOD_SKEW *
-			fmin(fmax(self->cost_ns / share, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS));
+			fmin(fmax(self->cost_ns / share, MIN_PERIOD_NS), MAX_PERIOD_NS));
 	self->self_ns = xcalloc(uprobes->target_count, sizeof(*self->self_ns));
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		const struct probed_func *func = &uprobes->funcs[i];
@@ -133,7 +133,7 @@ void self_samples_drain(struct self_samples *self)
 	rings_drain(self->rings, take_sample, self);
 	spaces_forget(&self->spaces, self->spaces.updated_ns);
 	if (self->placed > (__u64)ENOUGH_SAMPLES << self->slowings &&
-	    self->slowings < MOST_SLOWINGS) {
+	    self->slowings < MAX_SLOWINGS) {
 		self->slowings++;
 		self->period_ns *= 2;
 		rings_set_period(self->rings, self->period_ns);

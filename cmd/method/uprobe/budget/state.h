@@ -12,7 +12,7 @@
 /*
  * The net time of a rush is lost in the probes' cost, and is taken to be at least this share of it.
  */
-#define LEAST_NET_SHARE 0.005
+#define MIN_NET_SHARE 0.005
 
 #define WARM_UP_CALLS 8
 
@@ -32,8 +32,8 @@ struct moment {
 	__u64 switches;
 };
 
-/* A function that has been rationed. */
-struct rationed {
+/* A function that has been throttled. */
+struct throttled {
 	struct extrapolation extrapolation;
 	struct weights weights;
 	__u64 counted; /* its calls in the bursts that only count */
@@ -44,11 +44,11 @@ struct rationed {
 /* Functions that have probes in common, and so are on or off together. Most are one function. */
 struct unit {
 	const struct binary *binary;
-	size_t bundle; /* which has its probes while they stay on */
+	size_t link_group; /* which has its probes while they stay on */
 	struct indices points;
 	struct indices entries; /* those of its points at which a function begins */
 	bool is_met;
-	bool is_rationed;
+	bool is_throttled;
 
 	/* While its probes stay on: their cost, and that cost as it fades quickly and slowly. */
 	double charged_ns;
@@ -56,18 +56,18 @@ struct unit {
 	double slow_ns;
 	struct moment since; /* when `fast_ns` began to grow */
 
-	/* While it is rationed. */
+	/* While it is throttled. */
 	struct burst_count recent; /* its calls, in which earlier bursts have faded */
 	double peak_rate;
 	double urgency;
-	bool is_surveyed;
+	bool has_rough_rate;
 	unsigned int twins; /* the most units that have had just as many calls in one burst */
 	__u64 counted_in; /* the numbers of its latest bursts; 0 for none */
 	__u64 measured_in;
 	unsigned int retries;
 	unsigned int cheap_bursts; /* in a row */
 	struct burst_count calm; /* its calls in those */
-	unsigned int rationings;
+	unsigned int throttlings;
 };
 
 struct units {
@@ -78,10 +78,10 @@ struct units {
 
 enum burst_kind {
 	BURST_COUNT, /* idle points on the entries of some units */
-	BURST_PACE, /* that, for the pacer alone */
+	BURST_REFERENCE, /* that, for the reference alone */
 	BURST_MEASURE, /* all the probes of some units */
-	/* Idle points on all that were rationed of late, to learn their rough rates. */
-	BURST_SURVEY,
+	/* Idle points on all that were throttled of late, to learn their rough rates. */
+	BURST_ROUGH,
 	BURST_KINDS,
 };
 
@@ -127,15 +127,16 @@ struct governor {
 
 	VEC(struct unit) units;
 	VEC(struct indices)
-	bundle_points; /* by bundle; those for bursts, one for each file, are last */
-	size_t first_burst_bundle;
-	size_t bundle_room; /* a bundle takes no more units once it has more points than this */
-	struct rationed **funcs; /* by function; NULL for one that never was */
+	link_group_points; /* by link group; those for bursts, one for each file, are last */
+	size_t first_burst_link_group;
+	size_t link_group_room; /* a link group takes no more units once it has more points than
+				   this */
+	struct throttled **funcs; /* by function; NULL for one that never was */
 	size_t *unit_of; /* by function */
 	struct units met; /* those that have had a hit */
 	size_t funcs_met; /* how many of the slowdown's list are in it */
-	struct units rationed;
-	bool has_rationed;
+	struct units throttled;
+	bool has_throttled;
 	int attach_err;
 
 	struct moment now;
@@ -147,7 +148,7 @@ struct governor {
 	/* Context switches, and the work that they came in, while no probes weighed. Both fade. */
 	double free_switches;
 	double free_ns;
-	double dearest_hit_ns;
+	double max_hit_ns;
 	double lingering_load; /* of the classic probes that are being closed */
 	__u64 drained_ns; /* when the samples were last read */
 	double unwatched_ns; /* what hits may cost before they must be looked at */
@@ -156,7 +157,7 @@ struct governor {
 	double steady_ns; /* the sum of their `slow_ns` */
 
 	struct burst burst;
-	struct unit *pacer; /* or NULL */
+	struct unit *reference; /* or NULL */
 	struct burst_count pacing; /* its calls in the bursts that it had alone */
 	unsigned int pacings; /* how many those were */
 };
@@ -166,7 +167,7 @@ static inline double moment_net_ns(const struct moment *moment)
 	return moment->work_ns - moment->cost_ns;
 }
 
-static inline struct rationed *func_at(const struct governor *governor, __u32 entry)
+static inline struct throttled *func_at(const struct governor *governor, __u32 entry)
 {
 	return governor->funcs[governor->uprobes->layout.points.items[entry].target];
 }
@@ -205,17 +206,18 @@ void unit_set_mode(const struct governor *governor, const struct unit *unit, enu
  */
 void unit_begin_epoch(const struct governor *governor, const struct unit *unit, bool for_burst);
 /* These two leave the links to units_relink(). */
-void unit_ration(struct governor *governor, struct unit *unit, const struct burst_count *lead);
+void unit_throttle(struct governor *governor, struct unit *unit, const struct burst_count *trigger);
 void unit_restore(struct governor *governor, struct unit *unit);
-/* Gives the bundles of these units the points that now stay on. */
+/* Gives the link groups of these units the points that now stay on. */
 void units_relink(struct governor *governor, const struct units *units);
-/* Gives a file's bundle for bursts those points, which may be none. */
+/* Gives a file's link group for bursts those points, which may be none. */
 void units_link_burst(struct governor *governor, const struct binary *binary,
 		      const struct indices *points, bool without_returns);
 /* Tells the unit's extrapolations how long they have seen nothing. */
 void unit_skip_to_now(const struct governor *governor, const struct unit *unit);
 
-/* watch.c: rations the units that have become too costly. Returns what may be spent until next. */
+/* watch.c: throttles the units that have become too costly. Returns what may be spent until next.
+ */
 double watch_steady(struct governor *governor);
 /* Whether the unit, at that rate, would fit beside those that stay on. */
 bool watch_has_room(const struct governor *governor, const struct unit *unit, double calls,
@@ -236,7 +238,7 @@ void counts_restore_cheap(struct governor *governor);
 
 /* burst.c: takes the burst a step on where that is due, or with `hurry` anyway. */
 void burst_step(struct governor *governor, bool hurry);
-/* Has the next burst begin soon, since some units have only just been rationed. */
+/* Has the next burst begin soon, since some units have only just been throttled. */
 void burst_put_forward(struct governor *governor);
 /* Sets the timer for the next burst or the work clock's review, whichever comes first. */
 void burst_await_turn(struct governor *governor, double at_least_ns);

@@ -16,7 +16,7 @@
 #define TRIALS 3
 #define TURNS_A_TRIAL 12
 /* No machine is faster, so a lower figure is noise. */
-#define LEAST_SWITCH_NS 150
+#define MIN_SWITCH_NS 150
 
 /* It counts context switches, and runs for just as long as its thread does. */
 static const struct perf_event_attr switch_event = {
@@ -45,7 +45,7 @@ static void await_turn(sem_t *turn)
 /* In the CPU time of both, which leaves out whatever else runs. */
 static double time_turn(struct trials *trials)
 {
-	double least_ns = INFINITY;
+	double min_ns = INFINITY;
 
 	for (int trial = 0; trial < TRIALS; trial++) {
 		__u64 ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + clock_read_ns(trials->partner);
@@ -55,9 +55,9 @@ static double time_turn(struct trials *trials)
 			await_turn(&trials->back);
 		}
 		ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + clock_read_ns(trials->partner) - ns;
-		least_ns = fmin(least_ns, (double)ns / TURNS_A_TRIAL);
+		min_ns = fmin(min_ns, (double)ns / TURNS_A_TRIAL);
 	}
-	return least_ns;
+	return min_ns;
 }
 
 static void *run_trials(void *context)
@@ -94,7 +94,7 @@ void thread_clocks_calibrate(struct thread_clocks *self)
 	}
 	affinity_set(&allowed);
 	self->turn_ns = baseline_of(trials.turn_ns, ROUNDS).per_run;
-	self->switch_ns = fmax(baseline_of(trials.added_ns, ROUNDS).per_run, LEAST_SWITCH_NS);
+	self->switch_ns = fmax(baseline_of(trials.added_ns, ROUNDS).per_run, MIN_SWITCH_NS);
 }
 
 int thread_clocks_open(struct thread_clocks *self, const struct pids *threads)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Units, and the links that they are in. A link can only be closed whole, so the probes that stay
- * on are divided into bundles, and taking a unit off means linking the rest of its bundle anew.
+ * on are divided into link groups, and taking a unit off means linking the rest of its link group
+ * anew.
  */
 #include <math.h>
 #include <sys/param.h>
@@ -10,34 +11,35 @@
 #include "method/uprobe/budget/state.h"
 
 /* With more, closing them all at the end would take longer than the relinking that they save. */
-#define MOST_BUNDLES 240
+#define MAX_LINK_GROUPS 240
 /*
- * A bundle's links and a burst's take their generations from two halves, so none has the other's.
+ * A link group's links and a burst's take their generations from two halves, so none has the
+ * other's.
  */
 #define GENERATIONS 128
 /* The calls of a unit whose probes would cost less than this share of the time are all cold. */
 #define WARM_LOAD 0.05
 
-static void add_bundle(struct governor *governor, const struct binary *binary, __u8 generation)
+static void add_link_group(struct governor *governor, const struct binary *binary, __u8 generation)
 {
-	*vec_push(&governor->uprobes->bundles) =
+	*vec_push(&governor->uprobes->link_groups) =
 		(struct point_range){ .binary = binary, .generation = generation };
-	vec_push(&governor->bundle_points);
+	vec_push(&governor->link_group_points);
 }
 
-/* The units of a bundle are neighbours. */
+/* The units of a link group are neighbours. */
 static struct point_range steady_points(struct governor *governor, const struct unit *member)
 {
-	struct point_range range = governor->uprobes->bundles.items[member->bundle];
-	struct indices *points = &governor->bundle_points.items[member->bundle];
+	struct point_range range = governor->uprobes->link_groups.items[member->link_group];
+	struct indices *points = &governor->link_group_points.items[member->link_group];
 	const struct unit *unit = member;
 
-	while (unit > governor->units.items && unit[-1].bundle == member->bundle)
+	while (unit > governor->units.items && unit[-1].link_group == member->link_group)
 		unit--;
-	for (points->count = 0;
-	     unit < governor->units.items + governor->units.count && unit->bundle == member->bundle;
+	for (points->count = 0; unit < governor->units.items + governor->units.count &&
+				unit->link_group == member->link_group;
 	     unit++) {
-		for (size_t i = 0; !unit->is_rationed && i < unit->points.count; i++)
+		for (size_t i = 0; !unit->is_throttled && i < unit->points.count; i++)
 			*vec_push(points) = unit->points.items[i];
 	}
 	range.picks = points->items;
@@ -78,28 +80,29 @@ void units_build(struct governor *governor)
 {
 	struct uprobes *uprobes = governor->uprobes;
 	size_t room =
-		uprobes->kind == UPROBE_MULTI ? uprobes->layout.points.count / MOST_BUNDLES : 0;
+		uprobes->kind == UPROBE_MULTI ? uprobes->layout.points.count / MAX_LINK_GROUPS : 0;
 	size_t taken = 0;
 
 	governor->unit_of = xcalloc(uprobes->target_count, sizeof(*governor->unit_of));
-	governor->bundle_room = room;
+	governor->link_group_room = room;
 	find_units(governor);
 	vec_for(unit, &governor->units) {
 		if (unit == governor->units.items || unit->binary != unit[-1].binary ||
 		    taken > room) {
-			add_bundle(governor, unit->binary, 0);
+			add_link_group(governor, unit->binary, 0);
 			taken = 0;
 		}
-		unit->bundle = uprobes->bundles.count - 1;
+		unit->link_group = uprobes->link_groups.count - 1;
 		taken += unit->points.count;
 	}
 	vec_for(unit, &governor->units) {
-		if (!uprobes->bundles.items[unit->bundle].count)
-			uprobes->bundles.items[unit->bundle] = steady_points(governor, unit);
+		if (!uprobes->link_groups.items[unit->link_group].count)
+			uprobes->link_groups.items[unit->link_group] =
+				steady_points(governor, unit);
 	}
-	governor->first_burst_bundle = uprobes->bundles.count;
+	governor->first_burst_link_group = uprobes->link_groups.count;
 	vec_for(range, &uprobes->ranges)
-		add_bundle(governor, range->binary, GENERATIONS);
+		add_link_group(governor, range->binary, GENERATIONS);
 }
 
 void units_clear(struct governor *governor)
@@ -108,11 +111,11 @@ void units_clear(struct governor *governor)
 		vec_free(&unit->points);
 		vec_free(&unit->entries);
 	}
-	vec_for(points, &governor->bundle_points)
+	vec_for(points, &governor->link_group_points)
 		vec_free(points);
 	vec_free(&governor->units);
-	vec_free(&governor->bundle_points);
-	vec_free(&governor->rationed);
+	vec_free(&governor->link_group_points);
+	vec_free(&governor->throttled);
 	vec_free(&governor->met);
 	free(governor->unit_of);
 }
@@ -182,24 +185,24 @@ void unit_begin_epoch(const struct governor *governor, const struct unit *unit, 
 	}
 }
 
-void unit_ration(struct governor *governor, struct unit *unit, const struct burst_count *lead)
+void unit_throttle(struct governor *governor, struct unit *unit, const struct burst_count *trigger)
 {
 	unit_set_mode(governor, unit, POINT_IDLE);
-	unit->is_rationed = governor->has_rationed = true;
-	unit->recent = *lead;
+	unit->is_throttled = governor->has_throttled = true;
+	unit->recent = *trigger;
 	if (governor->uprobes->kind == UPROBE_CLASSIC)
-		governor->lingering_load += burst_rate(lead) * unit_call_ns(governor, unit);
+		governor->lingering_load += burst_rate(trigger) * unit_call_ns(governor, unit);
 	unit->counted_in = unit->measured_in = 0;
 	unit->peak_rate = unit->fast_ns = unit->slow_ns = 0;
 	unit->cheap_bursts = 0;
-	unit->is_surveyed = false;
-	unit->rationings++;
-	*vec_push(&governor->rationed) = unit;
+	unit->has_rough_rate = false;
+	unit->throttlings++;
+	*vec_push(&governor->throttled) = unit;
 	vec_for(index, &unit->entries) {
-		struct rationed **func = &governor->funcs[planned(governor, *index)->target];
+		struct throttled **func = &governor->funcs[planned(governor, *index)->target];
 
 		*func = *func ?: xcalloc(1, sizeof(**func));
-		extrapolation_begin(&(*func)->extrapolation, lead);
+		extrapolation_begin(&(*func)->extrapolation, trigger);
 		(*func)->unseen_since = governor->now;
 	}
 }
@@ -207,12 +210,12 @@ void unit_ration(struct governor *governor, struct unit *unit, const struct burs
 void unit_skip_to_now(const struct governor *governor, const struct unit *unit)
 {
 	vec_for(index, &unit->entries) {
-		struct rationed *func = func_at(governor, *index);
+		struct throttled *func = func_at(governor, *index);
 		double work_ns = governor->now.work_ns - func->unseen_since.work_ns;
 		double net_ns = moment_net_ns(&governor->now) - moment_net_ns(&func->unseen_since);
 
 		/* A cost that is set too high must not make it seem that nothing went unseen. */
-		extrapolation_skip(&func->extrapolation, fmax(net_ns, LEAST_NET_SHARE * work_ns));
+		extrapolation_skip(&func->extrapolation, fmax(net_ns, MIN_NET_SHARE * work_ns));
 		func->unseen_since = governor->now;
 	}
 }
@@ -222,40 +225,40 @@ void unit_restore(struct governor *governor, struct unit *unit)
 	unit_skip_to_now(governor, unit);
 	vec_for(index, &unit->entries)
 		extrapolation_end(&func_at(governor, *index)->extrapolation);
-	vec_for(other, &governor->rationed) {
+	vec_for(other, &governor->throttled) {
 		if (*other == unit)
-			*other = governor->rationed.items[--governor->rationed.count];
+			*other = governor->throttled.items[--governor->throttled.count];
 	}
-	if (governor->pacer == unit)
-		governor->pacer = NULL;
-	unit->is_rationed = false;
+	if (governor->reference == unit)
+		governor->reference = NULL;
+	unit->is_throttled = false;
 	unit_begin_epoch(governor, unit, false);
 }
 
-static void replace(struct governor *governor, size_t bundle, struct point_range *range)
+static void replace(struct governor *governor, size_t link_group, struct point_range *range)
 {
 	range->generation =
 		(range->generation & GENERATIONS) | (range->generation + 1) % GENERATIONS;
 	governor->attach_err =
-		scope_replace(governor->uprobes->scope, bundle, range) ?: governor->attach_err;
+		scope_replace(governor->uprobes->scope, link_group, range) ?: governor->attach_err;
 }
 
 void units_relink(struct governor *governor, const struct units *units)
 {
-	AUTO_FREE bool *done = xcalloc(governor->first_burst_bundle, sizeof(*done));
+	AUTO_FREE bool *done = xcalloc(governor->first_burst_link_group, sizeof(*done));
 
 	vec_for(unit, units) {
-		size_t bundle = (*unit)->bundle;
+		size_t link_group = (*unit)->link_group;
 		/* Another thread may be attaching the old points to a new process. */
-		struct indices old = governor->bundle_points.items[bundle];
+		struct indices old = governor->link_group_points.items[link_group];
 		struct point_range range;
 
-		if (done[bundle])
+		if (done[link_group])
 			continue;
-		done[bundle] = true;
-		governor->bundle_points.items[bundle] = (struct indices){};
+		done[link_group] = true;
+		governor->link_group_points.items[link_group] = (struct indices){};
 		range = steady_points(governor, *unit);
-		replace(governor, bundle, &range);
+		replace(governor, link_group, &range);
 		vec_free(&old);
 	}
 }
@@ -263,14 +266,14 @@ void units_relink(struct governor *governor, const struct units *units)
 void units_link_burst(struct governor *governor, const struct binary *binary,
 		      const struct indices *points, bool without_returns)
 {
-	size_t bundle = governor->first_burst_bundle;
+	size_t link_group = governor->first_burst_link_group;
 	struct point_range range;
 
-	while (governor->uprobes->bundles.items[bundle].binary != binary)
-		bundle++;
-	range = governor->uprobes->bundles.items[bundle];
+	while (governor->uprobes->link_groups.items[link_group].binary != binary)
+		link_group++;
+	range = governor->uprobes->link_groups.items[link_group];
 	range.picks = points->items;
 	range.count = points->count;
 	range.without_returns = without_returns;
-	replace(governor, bundle, &range);
+	replace(governor, link_group, &range);
 }

@@ -17,21 +17,21 @@
 /* A rush may cost what has been saved, and in any case the budget of this much time. */
 #define RUSH_NS (250.0 * NS_PER_MS)
 /* Fewer calls are no rush, however close together. */
-#define FEWEST_CALLS 4
+#define MIN_CALLS 4
 /*
  * Once a limit is passed, units go until this share of it is left, so that it is not passed again.
  */
 #define MARGIN 0.75
 /* A rush shows only from the second look on, so it gets several. */
 #define LOOKS 4
-/* For each point of a bundle, about what it costs to link the busy ones among them anew. */
+/* For each point of a link group, about what it costs to link the busy ones among them anew. */
 #define RELINKING_NS (0.3 * NS_PER_MS)
-#define LEAST_LOOK_NS (1.0 * NS_PER_MS)
+#define MIN_LOOK_NS (1.0 * NS_PER_MS)
 
 static double steady_limit(const struct governor *governor)
 {
 	return account_limit(&governor->account) *
-	       (governor->rationed.count ? SHARE_BESIDE_BURSTS : SHARE_ALONE);
+	       (governor->throttled.count ? SHARE_BESIDE_BURSTS : SHARE_ALONE);
 }
 
 static double cost_of(const struct governor *governor, const struct unit *unit)
@@ -72,13 +72,13 @@ static double update_costs(struct governor *governor, struct units *active)
 	meet_units(governor);
 	vec_for(met, &governor->met) {
 		struct unit *unit = *met;
-		double charged_ns = unit->is_rationed ? 0 : cost_of(governor, unit);
+		double charged_ns = unit->is_throttled ? 0 : cost_of(governor, unit);
 		double new_ns = charged_ns - unit->charged_ns;
 
 		if (!charged_ns)
 			continue;
 		unit->charged_ns = charged_ns;
-		if (unit->fast_ns * fast < governor->dearest_hit_ns)
+		if (unit->fast_ns * fast < governor->max_hit_ns)
 			unit->since = governor->watched;
 		unit->fast_ns = unit->fast_ns * fast + new_ns * left;
 		unit->slow_ns = unit->slow_ns * slow + new_ns;
@@ -106,21 +106,21 @@ static struct burst_count lead_of(const struct governor *governor, const struct 
 {
 	double cost_ns = governor->now.cost_ns - unit->since.cost_ns;
 	double work_ns = fmin(governor->now.work_ns - unit->since.work_ns, FAST_NS + cost_ns);
-	struct burst_count lead =
+	struct burst_count trigger =
 		burst_in_cpu_time(unit->fast_ns / unit_call_ns(governor, unit), work_ns, cost_ns);
 
-	lead.exposure_ns = fmax(lead.exposure_ns, LEAST_NET_SHARE * cost_ns);
-	lead.least_ns = fmax(lead.least_ns, LEAST_NET_SHARE * cost_ns / 4);
-	lead.most_ns = fmax(lead.most_ns, lead.exposure_ns);
-	return lead;
+	trigger.exposure_ns = fmax(trigger.exposure_ns, MIN_NET_SHARE * cost_ns);
+	trigger.min_ns = fmax(trigger.min_ns, MIN_NET_SHARE * cost_ns / 4);
+	trigger.max_ns = fmax(trigger.max_ns, trigger.exposure_ns);
+	return trigger;
 }
 
-static void ration(struct governor *governor, struct unit *unit, struct units *gone)
+static void throttle(struct governor *governor, struct unit *unit, struct units *gone)
 {
-	struct burst_count lead = lead_of(governor, unit);
+	struct burst_count trigger = lead_of(governor, unit);
 
 	governor->steady_ns -= unit->slow_ns;
-	unit_ration(governor, unit, &lead);
+	unit_throttle(governor, unit, &trigger);
 	*vec_push(gone) = unit;
 }
 
@@ -131,13 +131,13 @@ static double cost_of_evidence(const struct governor *governor, const struct uni
 
 	vec_for(unit, active)
 		ns += fmin((*unit)->fast_ns, unit_call_ns(governor, *unit));
-	return fmin((FEWEST_CALLS + 1) * ns, RELINKING_NS * (double)governor->bundle_room);
+	return fmin((MIN_CALLS + 1) * ns, RELINKING_NS * (double)governor->link_group_room);
 }
 
 double watch_steady(struct governor *governor)
 {
 	double free_ns = fmax(account_limit(&governor->account) * RUSH_NS,
-			      governor->rationed.count ? 0 : governor->account.savings_ns);
+			      governor->throttled.count ? 0 : governor->account.savings_ns);
 	struct units active = {};
 	struct units gone = {};
 	double rush_ns;
@@ -150,22 +150,22 @@ double watch_steady(struct governor *governor)
 	    fmax(steady_limit(governor) * FAST_NS + free_ns, cost_of_evidence(governor, &active))) {
 		vec_sort(&active, compare_fast);
 		vec_for(unit, &active) {
-			if (rush_ns <= fmax(MARGIN * steady_limit(governor) * FAST_NS,
-					    LEAST_LOOK_NS) ||
-			    (*unit)->fast_ns < FEWEST_CALLS * unit_call_ns(governor, *unit))
+			if (rush_ns <=
+				    fmax(MARGIN * steady_limit(governor) * FAST_NS, MIN_LOOK_NS) ||
+			    (*unit)->fast_ns < MIN_CALLS * unit_call_ns(governor, *unit))
 				continue;
 			rush_ns -= (*unit)->fast_ns;
-			ration(governor, *unit, &gone);
+			throttle(governor, *unit, &gone);
 		}
 	}
 	if (governor->steady_ns > steady_limit(governor) * SLOW_NS + free_ns) {
 		vec_sort(&active, compare_slow);
 		vec_for(unit, &active) {
 			if (governor->steady_ns <= MARGIN * steady_limit(governor) * SLOW_NS ||
-			    (*unit)->slow_ns < FEWEST_CALLS * unit_call_ns(governor, *unit))
+			    (*unit)->slow_ns < MIN_CALLS * unit_call_ns(governor, *unit))
 				continue;
 			rush_ns -= (*unit)->fast_ns;
-			ration(governor, *unit, &gone);
+			throttle(governor, *unit, &gone);
 		}
 	}
 	units_relink(governor, &gone);
@@ -173,7 +173,7 @@ double watch_steady(struct governor *governor)
 		log_debug("the probes of %zu more functions come off for the budget", gone.count);
 	vec_free(&active);
 	vec_free(&gone);
-	return fmax(fmin(free_ns - rush_ns, free_ns / LOOKS), LEAST_LOOK_NS);
+	return fmax(fmin(free_ns - rush_ns, free_ns / LOOKS), MIN_LOOK_NS);
 }
 
 bool watch_has_room(const struct governor *governor, const struct unit *unit, double calls,

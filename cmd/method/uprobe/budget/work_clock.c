@@ -15,8 +15,8 @@
  * The two kinds of clock are taken to have agreed for so long, since either may be a tick behind.
  */
 #define PRESUMED_OVERLAP_NS (50.0 * NS_PER_MS)
-#define LEAST_QUIET_NS (20 * NS_PER_MS)
-#define MOST_QUIET_NS (10 * NS_PER_S)
+#define MIN_QUIET_NS (20 * NS_PER_MS)
+#define MAX_QUIET_NS (10 * NS_PER_S)
 
 #define REVIEW_PERIOD_NS (1.0 * NS_PER_S)
 /* A burst keeps a thread running for longer than usual, so its process clock is further behind. */
@@ -49,7 +49,7 @@ int work_clock_open(struct work_clock *clock, struct scope *scope)
 	clock->scope = scope;
 	clock->forked_ns = clock->elapsed_ns = clock_now_ns();
 	clock->by_threads_ns = clock->by_processes_ns = PRESUMED_OVERLAP_NS;
-	clock->quiet_ns = LEAST_QUIET_NS;
+	clock->quiet_ns = MIN_QUIET_NS;
 	scope_list_threads(scope, &threads);
 	return threads.count ? open_threads(clock, &threads) : 0;
 }
@@ -76,10 +76,10 @@ static bool notice_forks(struct work_clock *clock)
 	if (forks == clock->forks)
 		return false;
 	clock->forks = forks;
-	if (lull_ns > MOST_QUIET_NS)
-		clock->quiet_ns = LEAST_QUIET_NS;
+	if (lull_ns > MAX_QUIET_NS)
+		clock->quiet_ns = MIN_QUIET_NS;
 	else if (lull_ns >= clock->quiet_ns)
-		clock->quiet_ns = MIN(4 * clock->quiet_ns, MOST_QUIET_NS);
+		clock->quiet_ns = MIN(4 * clock->quiet_ns, MAX_QUIET_NS);
 	clock->forked_ns = clock->elapsed_ns;
 	clock->has_all_processes = false;
 	return true;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Chooses the returns that the probes carry out themselves (bpf/uprobe/carry.h). A tracer that runs
- * after ours on the same instruction would see the registers as they are after the return. The
+ * Chooses the returns that the probes emulate themselves (bpf/uprobe/emulate_ret.h). A tracer that
+ * runs after ours on the same instruction would see the registers as they are after the return. The
  * kernel runs the newest first, so only those that are there already matter, and only the links
- * that are made at the start carry anything out.
+ * that are made at the start emulate anything.
  */
 #include <errno.h>
 #include <stdint.h>
@@ -95,13 +95,13 @@ static size_t mark_range(struct uprobes *uprobes, const struct point_range *rang
 		    point->flags & (POINT_ENTRY | POINT_STARTS) ||
 		    is_changed[offset / getpagesize()] || !is_plain_return(range->binary, offset))
 			continue;
-		point->flags |= POINT_CARRIED;
+		point->flags |= POINT_EMULATE_RET;
 		marked++;
 	}
 	return marked;
 }
 
-void uprobes_choose_carried(struct uprobes *uprobes)
+void uprobes_choose_emulated_rets(struct uprobes *uprobes)
 {
 	struct pids pids = {};
 	size_t marked = 0;
@@ -119,6 +119,6 @@ void uprobes_choose_carried(struct uprobes *uprobes)
 	vec_for(range, &uprobes->ranges)
 		marked += mark_range(uprobes, range, &pids);
 	vec_free(&pids);
-	log_debug("the probes carry out %zu returns themselves", marked);
-	uprobes->may_carry = marked;
+	log_debug("the probes emulate %zu returns themselves", marked);
+	uprobes->may_emulate_ret = marked;
 }

@@ -9,8 +9,8 @@
 #include <stdbool.h>
 
 /* It begins with the first two members, and is then due. */
-struct pace {
-	__u64 longest_ns; /* between two looks, unless `duty` needs more */
+struct backoff {
+	__u64 max_ns; /* between two looks, unless `duty` needs more */
 	unsigned int duty; /* in the long run, looking takes one part in this many of a CPU */
 	__u64 period_ns;
 	__u64 due_ns;
@@ -18,8 +18,8 @@ struct pace {
 	__u64 began_cpu_ns;
 };
 
-/* Whether a look is due. If so, call pace_end() after it. */
-bool pace_begin(struct pace *pace);
-void pace_end(struct pace *pace);
+/* Whether a look is due. If so, call backoff_end() after it. */
+bool backoff_begin(struct backoff *backoff);
+void backoff_end(struct backoff *backoff);
 /* Something has changed, so look at once and again soon. */
-void pace_hurry(struct pace *pace);
+void backoff_hurry(struct backoff *backoff);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/ration/shares.h"
+#include "method/throttle/shares.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -12,7 +12,7 @@
 #define HYSTERESIS 1.5
 /* The probes disturb a burst less if they measure only some of its runs. */
 #define BURST_EVERY 4U
-#define MOST_EVERY (1U << 20)
+#define MAX_EVERY (1U << 20)
 
 static int compare_claims(const void *left, const void *right)
 {
@@ -27,29 +27,28 @@ static double load_at(const struct claim *claim, __u32 every)
 	return claim->counting_load + claim->measuring_load / every;
 }
 
-static struct ration_level level_that_fits(const struct claim *claim, double share, __u32 every)
+static struct throttle_level level_that_fits(const struct claim *claim, double share, __u32 every)
 {
 	if (load_at(claim, every) > share && claim->counting_load > COUNTING_SHARE * share)
-		return (struct ration_level){ MAX(every, BURST_EVERY), true };
-	while (load_at(claim, every) > share && every < MOST_EVERY)
+		return (struct throttle_level){ MAX(every, BURST_EVERY), true };
+	while (load_at(claim, every) > share && every < MAX_EVERY)
 		every *= 2;
-	return (struct ration_level){ every, false };
+	return (struct throttle_level){ every, false };
 }
 
-static bool is_worse(struct ration_level a, struct ration_level b)
+static bool is_worse(struct throttle_level a, struct throttle_level b)
 {
 	return a.in_bursts != b.in_bursts ? a.in_bursts : a.every > b.every;
 }
 
-void shares_divide(struct claim *claims, size_t count, double limit, __u32 least_every,
-		   bool may_rise)
+void shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every, bool may_rise)
 {
 	if (count)
 		qsort(claims, count, sizeof(*claims), compare_claims);
 	for (struct claim *claim = claims; claim < claims + count; claim++) {
 		double share = limit / (double)(claims + count - claim);
-		struct ration_level needed = level_that_fits(claim, share, least_every);
-		struct ration_level safe = level_that_fits(claim, share / HYSTERESIS, least_every);
+		struct throttle_level needed = level_that_fits(claim, share, min_every);
+		struct throttle_level safe = level_that_fits(claim, share / HYSTERESIS, min_every);
 
 		if (is_worse(needed, claim->level))
 			claim->level = needed;

@@ -4,70 +4,71 @@
 #include <sys/param.h>
 
 #include "base/ticker.h"
-#include "method/ration/bursts.h"
+#include "method/throttle/bursts.h"
 
-#define SHORTEST_BURST_NS (1.0 * NS_PER_MS)
-#define LONGEST_BURST_NS (100.0 * NS_PER_MS)
+#define MIN_BURST_NS (1.0 * NS_PER_MS)
+#define MAX_BURST_NS (100.0 * NS_PER_MS)
 #define CHEAPEST_BURST_NS (1.0 * NS_PER_MS)
 /* The runs that are open at the end of a burst are waited for, twice as long each time. */
 #define FIRST_CLOSING_NS (50 * NS_PER_US)
 #define LAST_CLOSING_NS (50 * NS_PER_MS)
 
-void bursts_skip_to(struct ration *ration, __u64 now_ns)
+void bursts_skip_to(struct throttle *throttle, __u64 now_ns)
 {
-	extrapolation_skip(&ration->extrapolation, (double)growth(ration->unseen_since_ns, now_ns));
-	ration->unseen_since_ns = MAX(ration->unseen_since_ns, now_ns);
+	extrapolation_skip(&throttle->extrapolation,
+			   (double)growth(throttle->unseen_since_ns, now_ns));
+	throttle->unseen_since_ns = MAX(throttle->unseen_since_ns, now_ns);
 }
 
-static void set_active(const struct rationer *self, struct ration *first, bool active)
+static void set_active(const struct throttler *self, struct throttle *first, bool active)
 {
-	for_each_ration(ration, self, first)
-		self->ops->set_active(ration, active);
+	for_each_throttle(throttle, self, first) self->ops->set_active(throttle, active);
 }
 
-static void take_off(const struct rationer *self, struct ration *first)
+static void take_off(const struct throttler *self, struct throttle *first)
 {
 	set_active(self, first, false);
 	self->ops->take_off(first);
 }
 
-bool bursts_put_on(const struct rationer *self, struct ration *first)
+bool bursts_put_on(const struct throttler *self, struct throttle *first)
 {
 	int err = 0;
 
-	for_each_ration(ration, self, first)
-		err = err ?: self->ops->put_on(ration);
+	for_each_throttle(throttle, self, first) err = err ?: self->ops->put_on(throttle);
 	first->refused = err;
 	if (err)
 		take_off(self, first);
 	return !err;
 }
 
-void bursts_begin(const struct rationer *self, struct ration *first)
+void bursts_begin(const struct throttler *self, struct throttle *first)
 {
 	take_off(self, first);
-	for_each_ration(ration, self, first) {
-		struct burst_count lead =
-			burst_in_elapsed_time(ration->rate * RATE_FADE_NS, RATE_FADE_NS, 0, false);
+	for_each_throttle(throttle, self, first)
+	{
+		struct burst_count trigger = burst_in_elapsed_time(throttle->rate * RATE_FADE_NS,
+								   RATE_FADE_NS, 0, false);
 
-		extrapolation_begin(&ration->extrapolation, &lead);
-		ration->unseen_since_ns = clock_now_ns();
+		extrapolation_begin(&throttle->extrapolation, &trigger);
+		throttle->unseen_since_ns = clock_now_ns();
 	}
 }
 
-void bursts_end(const struct rationer *self, struct ration *first)
+void bursts_end(const struct throttler *self, struct throttle *first)
 {
-	for_each_ration(ration, self, first) {
-		bursts_skip_to(ration, clock_now_ns());
-		extrapolation_end(&ration->extrapolation);
+	for_each_throttle(throttle, self, first)
+	{
+		bursts_skip_to(throttle, clock_now_ns());
+		extrapolation_end(&throttle->extrapolation);
 	}
 	set_active(self, first, true);
 }
 
-struct ration *bursts_next(const struct rationer *self)
+struct throttle *bursts_next(const struct throttler *self)
 {
-	struct rations units = {};
-	struct ration *next = NULL;
+	struct throttles units = {};
+	struct throttle *next = NULL;
 
 	self->ops->list(self->method, &units);
 	vec_for(unit, &units) {
@@ -78,9 +79,9 @@ struct ration *bursts_next(const struct rationer *self)
 	return next;
 }
 
-static void schedule_burst(struct rationer *self)
+static void schedule_burst(struct throttler *self)
 {
-	rationer_settle(self);
+	throttler_settle(self);
 	self->burst_due_ns = self->settled_ns +
 			     (__u64)account_next_gap(&self->account, self->account.spent_ns -
 									     self->spent_before_ns);
@@ -88,7 +89,7 @@ static void schedule_burst(struct rationer *self)
 }
 
 /* Putting the probes on is dear, so the burst is made to cost about as much again. */
-void bursts_open(struct rationer *self, struct ration *first)
+void bursts_open(struct throttler *self, struct throttle *first)
 {
 	double load = 0;
 	double allowance_ns;
@@ -99,24 +100,25 @@ void bursts_open(struct rationer *self, struct ration *first)
 		schedule_burst(self);
 		return;
 	}
-	rationer_settle(self);
+	throttler_settle(self);
 	allowance_ns =
 		fmax((self->account.spent_ns - self->spent_before_ns) / 2, CHEAPEST_BURST_NS);
 	self->first = first;
 	self->closing_ns = 0;
-	for_each_ration(ration, self, first) {
-		load += ration->rate * ration_run_ns(ration);
-		bursts_skip_to(ration, clock_now_ns());
+	for_each_throttle(throttle, self, first)
+	{
+		load += throttle->rate * throttle_run_ns(throttle);
+		bursts_skip_to(throttle, clock_now_ns());
 	}
 	self->opened_ns = clock_now_ns();
 	set_active(self, first, true);
-	ticker_once(self->timer_fd,
-		    (__u64)fmin(fmax(allowance_ns * (1 + load) / load, SHORTEST_BURST_NS),
-				LONGEST_BURST_NS));
+	ticker_once(
+		self->timer_fd,
+		(__u64)fmin(fmax(allowance_ns * (1 + load) / load, MIN_BURST_NS), MAX_BURST_NS));
 }
 
 /* The CPU with the most runs of the unit, and its share of them. */
-static __u32 busiest_cpu(const struct rationer *self, struct ration *first, double *share)
+static __u32 busiest_cpu(const struct throttler *self, struct throttle *first, double *share)
 {
 	__u64 most = 0;
 	__u64 all = 0;
@@ -135,7 +137,7 @@ static __u32 busiest_cpu(const struct rationer *self, struct ration *first, doub
 	return busiest;
 }
 
-static void take_counts(struct rationer *self)
+static void take_counts(struct throttler *self)
 {
 	double paid_ns = self->unpaid_ns;
 	struct burst_count count;
@@ -144,31 +146,32 @@ static void take_counts(struct rationer *self)
 
 	set_active(self, self->first, false);
 	elapsed_ns = (double)(clock_now_ns() - self->opened_ns);
-	rationer_refresh(self);
+	throttler_refresh(self);
 	cpu = busiest_cpu(self, self->first, &share);
-	for_each_ration(ration, self, self->first)
-		ration->rate = rationer_take_runs(self, ration);
+	for_each_throttle(throttle, self, self->first) throttle->rate =
+		throttler_take_runs(self, throttle);
 	count = burst_in_elapsed_time(0, elapsed_ns, share * (self->unpaid_ns - paid_ns),
 				      cpu_is_saturated(&self->saturation, cpu));
-	for_each_ration(ration, self, self->first) {
-		count.runs = ration->rate;
-		if (!self->is_ending || !ration->extrapolation.pooled)
-			extrapolation_add(&ration->extrapolation, &count);
-		ration->rate = burst_rate(&count);
-		ration->unseen_since_ns = self->opened_ns + (__u64)elapsed_ns;
+	for_each_throttle(throttle, self, self->first)
+	{
+		count.runs = throttle->rate;
+		if (!self->is_ending || !throttle->extrapolation.pooled)
+			extrapolation_add(&throttle->extrapolation, &count);
+		throttle->rate = burst_rate(&count);
+		throttle->unseen_since_ns = self->opened_ns + (__u64)elapsed_ns;
 	}
 }
 
 /* Runs that are cut off would be the long ones, so those that are open get time to end. */
-void bursts_close(struct rationer *self, bool hurry)
+void bursts_close(struct throttler *self, bool hurry)
 {
 	bool is_open = false;
 
 	if (!self->closing_ns)
 		take_counts(self);
 	self->closing_ns = MAX(2 * self->closing_ns, FIRST_CLOSING_NS);
-	for_each_ration(ration, self, self->first)
-		is_open |= self->ops->has_open_runs(ration);
+	for_each_throttle(throttle, self, self->first) is_open |=
+		self->ops->has_open_runs(throttle);
 	if (is_open && !hurry && self->closing_ns <= LAST_CLOSING_NS) {
 		ticker_once(self->timer_fd, self->closing_ns);
 		return;

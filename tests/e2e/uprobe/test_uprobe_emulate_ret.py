@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The probes carry out `ret` themselves where the kernel allows it, and the program cannot tell.
+"""The probes emulate `ret` themselves where the kernel allows it, and the program cannot tell.
 
 A process in which the kernel has stepped an instruction has a mapping called [uprobes].
 """
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.on("x86_64-newest")
 
 
 def carried(log):
-    return sum(map(int, re.findall(r"carry out (\d+) returns", log)))
+    return sum(map(int, re.findall(r"emulate (\d+) returns", log)))
 
 
 class Spinner(Job):

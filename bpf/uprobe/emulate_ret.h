@@ -2,7 +2,7 @@
 /*
  * On x86-64 the kernel single-steps a probed `ret`, which takes a second trap and costs several
  * times as much as the first. It steps nothing if the probe has moved the instruction pointer, so
- * the probe can carry out the `ret` itself. Whenever there is any doubt, that is left to the
+ * the probe can emulate the `ret` itself. Whenever there is any doubt, that is left to the
  * kernel.
  */
 #pragma once
@@ -26,26 +26,26 @@ static __always_inline bool has_shadow_stack(void)
 }
 
 /* Where the `ret` leads, or 0 if the kernel is to step it. */
-static __always_inline __u64 carry_destination(struct pt_regs *regs, const struct point *point)
+static __always_inline __u64 ret_destination(struct pt_regs *regs, const struct point *point)
 {
 	struct {
 		__u64 popped;
 		__u64 top;
 	} stack;
 
-	if (!carries_returns || !(point->flags & POINT_CARRIED) ||
-	    !(bpf_get_attach_cookie(regs) & COOKIE_CARRIES) || regs->eflags & X86_TRAP_FLAG ||
+	if (!emulates_returns || !(point->flags & POINT_EMULATE_RET) ||
+	    !(bpf_get_attach_cookie(regs) & COOKIE_EMULATES_RET) || regs->eflags & X86_TRAP_FLAG ||
 	    has_shadow_stack() ||
 	    bpf_probe_read_user(&stack, sizeof(stack), (void *)regs->rsp - sizeof(stack.popped)))
 		return 0;
 	/*
-	 * The first is how it looks once another tracer has carried it out. With the second, the
+	 * The first is how it looks once another tracer has emulated it. With the second, the
 	 * kernel would see no change, and step it too.
 	 */
 	return stack.popped == regs->rip || stack.top == regs->rip ? 0 : stack.top;
 }
 
-static __always_inline void carry_out(struct pt_regs *regs, __u64 destination)
+static __always_inline void emulate_ret(struct pt_regs *regs, __u64 destination)
 {
 	regs->rip = destination;
 	regs->rsp += sizeof(destination);
@@ -53,12 +53,12 @@ static __always_inline void carry_out(struct pt_regs *regs, __u64 destination)
 
 #else
 
-static __always_inline __u64 carry_destination(const void *regs, const struct point *point)
+static __always_inline __u64 ret_destination(const void *regs, const struct point *point)
 {
 	return 0;
 }
 
-static __always_inline void carry_out(const void *regs, __u64 destination)
+static __always_inline void emulate_ret(const void *regs, __u64 destination)
 {
 }
 

@@ -8,8 +8,8 @@
 
 /*
  * Four rows in the order of enum insn_class: for probes on the exit, for the return probe, for an
- * idle point, and for no probe. The `ret` that is carried out comes before the last. DUMMY_CALLER
- * follows. Each begins with a landing pad for indirect calls.
+ * idle point, and for no probe. The `ret` that is emulated comes before the last.
+ * CALIBRATION_CALLER follows. Each begins with a landing pad for indirect calls.
  */
 #define STRIDE 64
 #define PAD_BYTES 4
@@ -42,8 +42,8 @@ static const struct shape shapes[INSN_CLASSES + 1] = {
 	{ 4, 1 }, { 4, 1 }, { 4, 1 }, { 0, 0 }, { 28, 7 },
 };
 #endif
-_Static_assert(DUMMY_NESTED_CALLS == 4, "BODY_CALLER makes that many calls");
-_Static_assert(DUMMY_SLED_POINTS == 128, "SLED has that many");
+_Static_assert(CALIBRATION_NESTED_CALLS == 4, "BODY_CALLER makes that many calls");
+_Static_assert(CALIBRATION_SLED_POINTS == 128, "SLED has that many");
 
 #define FUNCTION(body) PAD "\n" body "\nret\n.balign 64\n"
 /* Never run, only probed. */
@@ -52,22 +52,24 @@ _Static_assert(DUMMY_SLED_POINTS == 128, "SLED has that many");
 
 __asm__(".pushsection .text\n"
 	".balign 64\n"
-	".globl dummy_code\n"
-	".hidden dummy_code\n"
-	"dummy_code:\n" ROW ROW ROW FUNCTION("") ROW FUNCTION(BODY_CALLER) SLED ".popsection\n");
+	".globl calibration_code\n"
+	".hidden calibration_code\n"
+	"calibration_code:\n" ROW ROW ROW FUNCTION("") ROW FUNCTION(BODY_CALLER) SLED
+	".popsection\n");
 
-extern const char dummy_code[] __attribute__((visibility("hidden")));
+extern const char calibration_code[] __attribute__((visibility("hidden")));
 
-typedef void dummy_fn(const void *callee);
+typedef void calibration_fn(const void *callee);
 
 static enum insn_class class_of(unsigned int hit_kind)
 {
-	return hit_kind == HIT_CARRIED ? INSN_RET : hit_kind % INSN_CLASSES;
+	return hit_kind == HIT_EMULATED_RET ? INSN_RET : hit_kind % INSN_CLASSES;
 }
 
 static const void *code_of(unsigned int hit_kind, bool probed)
 {
-	return dummy_code + (size_t)STRIDE * (probed ? hit_kind : PLAIN_ROW + class_of(hit_kind));
+	return calibration_code +
+	       (size_t)STRIDE * (probed ? hit_kind : PLAIN_ROW + class_of(hit_kind));
 }
 
 /* The functions have no type information in front of them for the sanitizer to read. */
@@ -75,36 +77,37 @@ static const void *code_of(unsigned int hit_kind, bool probed)
 __attribute__((no_sanitize("function")))
 #endif
 void
-dummy_call_code(const void *code, const void *callee)
+calibration_call_code(const void *code, const void *callee)
 {
-	((dummy_fn *)code)(callee);
+	((calibration_fn *)code)(callee);
 }
 
-void dummy_call(unsigned int hit_kind, bool probed)
+void calibration_call(unsigned int hit_kind, bool probed)
 {
-	dummy_call_code(code_of(hit_kind, probed), NULL);
+	calibration_call_code(code_of(hit_kind, probed), NULL);
 }
 
-void dummy_call_nested(unsigned int hit_kind, bool probed)
+void calibration_call_nested(unsigned int hit_kind, bool probed)
 {
-	dummy_call_code(code_of(CALLER_AT, true), code_of(hit_kind, probed));
+	calibration_call_code(code_of(CALLER_AT, true), code_of(hit_kind, probed));
 }
 
-unsigned int dummy_instructions(unsigned int hit_kind)
+unsigned int calibration_instructions(unsigned int hit_kind)
 {
 	return shapes[class_of(hit_kind)].instructions;
 }
 
-static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binary *self,
-		       __u64 code_offset)
+static void plan_calibration_func(struct uprobes *uprobes, unsigned int calibration_func,
+				  struct binary *self, __u64 code_offset)
 {
-	bool is_caller = dummy == DUMMY_CALLER;
-	struct probed_func *func = &uprobes->funcs[uprobes->target_count + dummy];
-	struct func_plan *plan = &uprobes->dummy_plans[dummy];
+	bool is_caller = calibration_func == CALIBRATION_CALLER;
+	struct probed_func *func = &uprobes->funcs[uprobes->target_count + calibration_func];
+	struct func_plan *plan = &uprobes->calibration_plans[calibration_func];
 
 	plan->binary = binary_hold(self);
-	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : dummy) + PAD_BYTES;
-	plan->entry_class = is_caller ? INSN_EMULATED : class_of(dummy);
+	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : calibration_func) +
+		      PAD_BYTES;
+	plan->entry_class = is_caller ? INSN_EMULATED : class_of(calibration_func);
 	*vec_push(&plan->sites) = (struct site){
 		.offset = plan->entry + shapes[is_caller ? INSN_CLASSES : plan->entry_class].ret_at,
 		.kind = SITE_RET,
@@ -113,21 +116,24 @@ static void plan_dummy(struct uprobes *uprobes, unsigned int dummy, struct binar
 	plan->places =
 		arg_places_of_function(CONVENTION_C, &(struct prototype){}, &uprobes->config->args);
 	func->plan = plan;
-	func->idle = dummy >= HIT_IDLE && dummy < HIT_CARRIED;
-	func->carried = dummy == HIT_CARRIED;
-	if ((!uprobes->measuring && !func->carried) || func->idle)
+	func->idle = calibration_func >= HIT_IDLE && calibration_func < HIT_EMULATED_RET;
+	func->emulated_rets = calibration_func == HIT_EMULATED_RET;
+	if ((!uprobes->measuring && !func->emulated_rets) || func->idle)
 		func->pairing = PAIR_NONE;
 	else
-		func->pairing = dummy < HIT_FAST || dummy >= HIT_CARRIED ? PAIR_SITES : PAIR_RETURN;
+		func->pairing = calibration_func < HIT_FAST || calibration_func >= HIT_EMULATED_RET
+					? PAIR_SITES
+					: PAIR_RETURN;
 }
 
-int uprobes_plan_dummies(struct uprobes *uprobes)
+int uprobes_plan_calibration_funcs(struct uprobes *uprobes)
 {
 	AUTO(binary_releasep) struct binary *self = NULL;
-	bool wanted[DUMMIES] = { [DUMMY_CALLER] = uprobes->measuring && !uprobes->config->raw,
-				 [HIT_CARRIED] = uprobes->may_carry };
+	bool wanted[CALIBRATION_FUNCS] = { [CALIBRATION_CALLER] =
+						   uprobes->measuring && !uprobes->config->raw,
+					   [HIT_EMULATED_RET] = uprobes->may_emulate_ret };
 	__u64 offset = 0;
-	int err = own_code_open(dummy_code, CODE_BYTES, &self, &offset);
+	int err = own_code_open(calibration_code, CODE_BYTES, &self, &offset);
 
 	if (err)
 		return err;
@@ -138,9 +144,10 @@ int uprobes_plan_dummies(struct uprobes *uprobes)
 			wanted[HIT_IDLE + point->hit_kind % INSN_CLASSES] = true;
 		wanted[INSN_RET] |= uprobes->measuring && point->hit_kind < HIT_FAST;
 	}
-	for (unsigned int dummy = 0; dummy < DUMMIES; dummy++) {
-		if (wanted[dummy])
-			plan_dummy(uprobes, dummy, self, offset);
+	for (unsigned int calibration_func = 0; calibration_func < CALIBRATION_FUNCS;
+	     calibration_func++) {
+		if (wanted[calibration_func])
+			plan_calibration_func(uprobes, calibration_func, self, offset);
 	}
 	return 0;
 }

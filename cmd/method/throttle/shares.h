@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 /* How a target is probed. */
-struct ration_level {
+struct throttle_level {
 	__u32 every; /* one run in so many is measured */
 	bool in_bursts; /* not even counting all its runs fits */
 };
@@ -15,13 +15,13 @@ struct ration_level {
 struct claim {
 	double counting_load; /* of probes that only count */
 	double measuring_load; /* what measuring every run adds to that */
-	struct ration_level level; /* the present one, and then the one that it should have */
+	struct throttle_level level; /* the present one, and then the one that it should have */
 	void *owner;
 };
 
 /*
  * Sorts the claims and sets their levels. Each gets an equal share of what the cheaper ones have
- * left. None is measured more often than `least_every`, nor more often than now unless `may_rise`.
+ * left. None is measured more often than `min_every`, nor more often than now unless `may_rise`.
  */
-void shares_divide(struct claim *claims, size_t count, double limit, __u32 least_every,
+void shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every,
 		   bool may_rise);
