@@ -97,17 +97,16 @@ unsigned int calibration_instructions(unsigned int hit_kind)
 	return shapes[class_of(hit_kind)].instructions;
 }
 
-static void plan_calibration_func(struct uprobes *uprobes, unsigned int calibration_func,
-				  struct binary *self, __u64 code_offset)
+static void plan_calibration_func(struct uprobes *uprobes, unsigned int index, struct binary *self,
+				  __u64 code_offset)
 {
-	bool is_caller = calibration_func == CALIBRATION_CALLER;
-	struct probed_func *func = &uprobes->funcs[uprobes->target_count + calibration_func];
-	struct func_plan *plan = &uprobes->calibration_plans[calibration_func];
+	bool is_caller = index == CALIBRATION_CALLER;
+	struct probed_func *func = &uprobes->funcs[uprobes->target_count + index];
+	struct func_plan *plan = &uprobes->calibration_plans[index];
 
 	plan->binary = binary_hold(self);
-	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : calibration_func) +
-		      PAD_BYTES;
-	plan->entry_class = is_caller ? INSN_EMULATED : class_of(calibration_func);
+	plan->entry = code_offset + (__u64)STRIDE * (is_caller ? CALLER_AT : index) + PAD_BYTES;
+	plan->entry_class = is_caller ? INSN_EMULATED : class_of(index);
 	*vec_push(&plan->sites) = (struct site){
 		.offset = plan->entry + shapes[is_caller ? INSN_CLASSES : plan->entry_class].ret_at,
 		.kind = SITE_RET,
@@ -116,14 +115,13 @@ static void plan_calibration_func(struct uprobes *uprobes, unsigned int calibrat
 	plan->places =
 		arg_places_of_function(CONVENTION_C, &(struct prototype){}, &uprobes->config->args);
 	func->plan = plan;
-	func->idle = calibration_func >= HIT_IDLE && calibration_func < HIT_EMULATED_RET;
-	func->emulated_rets = calibration_func == HIT_EMULATED_RET;
+	func->idle = index >= HIT_IDLE && index < HIT_EMULATED_RET;
+	func->emulated_rets = index == HIT_EMULATED_RET;
 	if ((!uprobes->measuring && !func->emulated_rets) || func->idle)
 		func->pairing = PAIR_NONE;
 	else
-		func->pairing = calibration_func < HIT_FAST || calibration_func >= HIT_EMULATED_RET
-					? PAIR_SITES
-					: PAIR_RETURN;
+		func->pairing =
+			index < HIT_FAST || index >= HIT_EMULATED_RET ? PAIR_SITES : PAIR_RETURN;
 }
 
 int uprobes_plan_calibration_funcs(struct uprobes *uprobes)
@@ -144,10 +142,9 @@ int uprobes_plan_calibration_funcs(struct uprobes *uprobes)
 			wanted[HIT_IDLE + point->hit_kind % INSN_CLASSES] = true;
 		wanted[INSN_RET] |= uprobes->measuring && point->hit_kind < HIT_FAST;
 	}
-	for (unsigned int calibration_func = 0; calibration_func < CALIBRATION_FUNCS;
-	     calibration_func++) {
-		if (wanted[calibration_func])
-			plan_calibration_func(uprobes, calibration_func, self, offset);
+	for (unsigned int index = 0; index < CALIBRATION_FUNCS; index++) {
+		if (wanted[index])
+			plan_calibration_func(uprobes, index, self, offset);
 	}
 	return 0;
 }
