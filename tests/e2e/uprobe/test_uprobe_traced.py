@@ -16,9 +16,8 @@ def shared(m):
     Puppet(m, "stranger").launch()
 
 
+@pytest.mark.on("host", "arm64")
 def test_signals_that_are_ignored_neither_end_a_wait_nor_put_off_its_timeout(m, shared):
-    if m.arch != "x86_64":
-        pytest.skip("a call is restarted on x86-64 only")
     profile(m, "./app:work runs", """grep -c 'TracerPid:.0$' /proc/$$/status || :
         for call in epoll_wait epoll_pwait2 sigtimedwait handled; do waits $call; done""")
     assert m.read("out").split() == ["0", "0", "0", "EAGAIN", "EINTR"]

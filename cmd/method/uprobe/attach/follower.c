@@ -187,7 +187,7 @@ static void *follow(void *context)
 		/* This hands it to its parent. */
 		waitid(P_PID, tid, &info, WEXITED | WNOHANG | TRACEES);
 	}
-	vec_free(&follower->restarts);
+	restarts_free(&follower->restarts);
 	return NULL;
 }
 

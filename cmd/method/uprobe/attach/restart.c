@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/uprobe/attach/restart.h"
 
+#include <bpf/bpf.h>
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
@@ -11,12 +12,20 @@
 #include <sys/user.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 #include "host/processes.h"
+#include "restart.skel.h"
+
+/* Code may use so many bytes below the stack pointer. */
+#define RED_ZONE 128
 
 enum phase {
+	PHASE_NONE,
 	PHASE_REWOUND, /* it is about to enter the call again */
 	PHASE_IN_CALL,
 	PHASE_INTERRUPTED, /* once more, and the signal's stop comes next */
+	PHASE_FAILED, /* the call in `handled` keeps its EINTR, and the thread has made none since
+		       */
 };
 
 struct restart {
@@ -25,6 +34,26 @@ struct restart {
 	long call;
 	__u64 first_ns; /* when it was first interrupted; nothing tells when it began */
 	__u64 timeout; /* the argument, as the program gave it */
+	/* The last call that a handler interrupted, if the return to it looks like a new failure.
+	 */
+	struct {
+		long call;
+		__u64 stack;
+	} handled;
+};
+
+/* The calls that have a relative timeout: an int of milliseconds, or else a timespec. */
+static const struct timed_call {
+	long call;
+	int arg;
+	bool is_ms;
+} timed_calls[] = {
+#ifdef SYS_epoll_wait
+	{ SYS_epoll_wait, 3, true },
+#endif
+	{ SYS_epoll_pwait, 3, true },	{ SYS_epoll_pwait2, 3, false },
+	{ SYS_semtimedop, 3, false },	{ SYS_rt_sigtimedwait, 2, false },
+	{ SYS_io_getevents, 4, false },
 };
 
 static struct restart *find(const struct restarts *restarts, pid_t tid)
@@ -38,7 +67,9 @@ static struct restart *find(const struct restarts *restarts, pid_t tid)
 
 bool restart_is_under_way(const struct restarts *restarts, pid_t tid)
 {
-	return find(restarts, tid);
+	const struct restart *restart = find(restarts, tid);
+
+	return restart && restart->phase != PHASE_NONE;
 }
 
 void restart_forget(struct restarts *restarts, pid_t tid)
@@ -49,22 +80,11 @@ void restart_forget(struct restarts *restarts, pid_t tid)
 		vec_erase(restarts, restart);
 }
 
-#ifdef __x86_64__
-/* Code may use so many bytes below the stack pointer. */
-#define RED_ZONE 128
-/* With this result the kernel enters the call again, unless a handler runs first. */
-#define ERESTARTNOHAND 514
-
-/* The calls that have a relative timeout: an int of milliseconds, or else a timespec. */
-static const struct timed_call {
-	long call;
-	int arg;
-	bool is_ms;
-} timed_calls[] = {
-	{ SYS_epoll_wait, 3, true },	   { SYS_epoll_pwait, 3, true },
-	{ SYS_epoll_pwait2, 3, false },	   { SYS_semtimedop, 3, false },
-	{ SYS_rt_sigtimedwait, 2, false }, { SYS_io_getevents, 4, false },
-};
+void restarts_free(struct restarts *restarts)
+{
+	restart_bpf__destroy(restarts->iterator);
+	vec_free(restarts);
+}
 
 /* False for a 32-bit process too, whose registers are fewer. */
 static bool transfer(int request, pid_t tid, struct user_regs_struct *regs)
@@ -74,25 +94,137 @@ static bool transfer(int request, pid_t tid, struct user_regs_struct *regs)
 	return !ptrace(request, tid, NT_PRSTATUS, &vector) && vector.iov_len == sizeof(*regs);
 }
 
+#ifdef __x86_64__
+#define CALL(r) ((long)(r)->orig_rax)
+#define RESULT(r) ((r)->rax)
+#define STACK(r) ((r)->rsp)
+#define ARG(r, n) (((__u64 *[]){ &(r)->rdi, &(r)->rsi, &(r)->rdx, &(r)->r10, &(r)->r8 })[n])
+/* With this result the kernel enters the call again, unless a handler runs first. */
+#define ERESTARTNOHAND 514
+
+static bool is_interrupted(pid_t tid, const struct user_regs_struct *regs, bool is_rewound)
+{
+	(void)tid;
+	return CALL(regs) >= 0 && (long)regs->rax == (is_rewound ? -ERESTARTNOHAND : -EINTR);
+}
+
+/* sigreturn() sets the call's number to -1. */
+static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs_struct *regs)
+{
+	(void)tid, (void)regs;
+	return false;
+}
+
+static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+{
+	(void)restarts, (void)tid;
+	regs->rax = -ERESTARTNOHAND;
+	return true;
+}
+
+static void undo_rewind(struct user_regs_struct *regs)
+{
+	regs->rax = -EINTR;
+}
+#else
+#define CALL(r) ((long)(r)->regs[8])
+#define RESULT(r) ((r)->regs[0])
+#define STACK(r) ((r)->sp)
+#define ARG(r, n) (&(r)->regs[n])
+#define SVC 0xd4000001
+#define SVC_SIZE 4
+
+static bool is_svc(pid_t tid, __u64 address)
+{
+	return (__u32)ptrace(PTRACE_PEEKTEXT, tid, address, 0) == SVC;
+}
+
+/* The kernel forgets that the thread is in a call before it stops it for a signal. */
+static bool is_interrupted(pid_t tid, const struct user_regs_struct *regs, bool is_rewound)
+{
+	return is_rewound ? is_svc(tid, regs->pc)
+			  : (long)RESULT(regs) == -EINTR && is_svc(tid, regs->pc - SVC_SIZE);
+}
+
+/* A call that the kernel has rewound can still fail with EINTR once a handler is found. */
+static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs_struct *regs)
+{
+	return is_interrupted(tid, regs, false) || is_interrupted(tid, regs, true);
+}
+
+/* The result has replaced the first argument, and only BPF can read the kernel's copy of it. */
+static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+{
+	union bpf_iter_link_info thread = { .task.tid = tid };
+	LIBBPF_OPTS(bpf_link_create_opts, opts, .iter_info = &thread,
+		    .iter_info_len = sizeof(thread));
+	AUTO_CLOSE int link_fd = -1;
+	AUTO_CLOSE int fd = -1;
+	__u64 arguments[2];
+
+	if (!restarts->iterator_tried)
+		restarts->iterator = restart_bpf__open_and_load();
+	restarts->iterator_tried = true;
+	if (restarts->iterator)
+		link_fd = bpf_link_create(bpf_program__fd(restarts->iterator->progs.bpfprof__x0), 0,
+					  BPF_TRACE_ITER, &opts);
+	if (link_fd >= 0)
+		fd = bpf_iter_create(link_fd);
+	/* Before Linux 6.1 the iterator visits every thread. */
+	if (fd < 0 || read(fd, arguments, sizeof(arguments)) != sizeof(*arguments))
+		return false;
+	*ARG(regs, 0) = arguments[0];
+	regs->pc -= SVC_SIZE;
+	return true;
+}
+
+static void undo_rewind(struct user_regs_struct *regs)
+{
+	regs->pc += SVC_SIZE;
+	RESULT(regs) = -EINTR;
+}
+#endif
+
 void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 {
-	const struct restart *old = find(restarts, tid);
-	struct restart new = { tid, PHASE_REWOUND,
-			       .first_ns = old ? old->first_ns : clock_now_ns() };
-	bool is_rewound = old && old->phase == PHASE_REWOUND;
+	struct restart *restart = find(restarts, tid);
 	struct user_regs_struct regs;
+	bool is_rewound;
+	bool has_failed;
+	bool is_ambiguous;
 
-	restart_forget(restarts, tid);
-	if (!transfer(PTRACE_GETREGSET, tid, &regs))
-		return;
-	new.call = (long)regs.orig_rax;
+	if (!restart) {
+		restart = vec_push(restarts);
+		*restart = (struct restart){ .tid = tid };
+	}
+	if (restart->phase == PHASE_NONE)
+		restart->first_ns = clock_now_ns();
+	is_rewound = restart->phase == PHASE_REWOUND;
+	restart->phase = PHASE_NONE;
 	/* close() has released the descriptor, whatever it returns. */
-	if (new.call < 0 || new.call == SYS_close ||
-	    (long)regs.rax != (is_rewound ? -ERESTARTNOHAND : -EINTR))
+	if (!transfer(PTRACE_GETREGSET, tid, &regs) || CALL(&regs) == SYS_close)
 		return;
-	regs.rax = process_ignores_signal(tid, signal) ? -ERESTARTNOHAND : -EINTR;
-	if (transfer(PTRACE_SETREGSET, tid, &regs) && (long)regs.rax != -EINTR)
-		*vec_push(restarts) = new;
+	restart->call = CALL(&regs);
+	has_failed = is_interrupted(tid, &regs, is_rewound);
+	is_ambiguous = may_seem_interrupted_after_handler(tid, &regs);
+	if ((has_failed || is_ambiguous) && !process_ignores_signal(tid, signal)) {
+		if (is_ambiguous) {
+			restart->handled.call = restart->call;
+			restart->handled.stack = STACK(&regs);
+		}
+		if (has_failed && is_rewound) {
+			undo_rewind(&regs);
+			transfer(PTRACE_SETREGSET, tid, &regs);
+		}
+		return;
+	}
+	if (!has_failed)
+		return;
+	if (restart->handled.call == restart->call && restart->handled.stack == STACK(&regs))
+		restart->phase = PHASE_FAILED;
+	else if (is_rewound ||
+		 (rewind_call(restarts, tid, &regs) && transfer(PTRACE_SETREGSET, tid, &regs)))
+		restart->phase = PHASE_REWOUND;
 }
 
 /* Returns the argument that gives what is left. A timespec goes where a signal frame would. */
@@ -125,40 +257,29 @@ static __u64 shorten(const struct restart *restart, const struct timed_call *tim
 void restart_on_syscall(struct restarts *restarts, pid_t tid)
 {
 	struct restart *restart = find(restarts, tid);
+	bool enters = restart->phase == PHASE_REWOUND;
 	struct user_regs_struct regs;
-	bool enters;
 
-	if (!restart || restart->phase == PHASE_INTERRUPTED ||
+	if (restart->phase == PHASE_FAILED)
+		restart->handled.stack = 0;
+	if ((!enters && restart->phase != PHASE_IN_CALL) ||
 	    !transfer(PTRACE_GETREGSET, tid, &regs)) {
-		restart_forget(restarts, tid);
+		restart->phase = PHASE_NONE;
 		return;
 	}
-	enters = restart->phase == PHASE_REWOUND;
 	for (size_t i = 0; i < ARRAY_SIZE(timed_calls); i++) {
 		const struct timed_call *timed = &timed_calls[i];
-		__u64 *const args[] = { &regs.rdi, &regs.rsi, &regs.rdx, &regs.r10, &regs.r8 };
-		__u64 *arg = args[timed->arg];
+		__u64 *arg = ARG(&regs, timed->arg);
 
 		if (timed->call != restart->call)
 			continue;
 		if (enters)
 			restart->timeout = *arg;
-		*arg = enters ? shorten(restart, timed, regs.rsp) : restart->timeout;
+		*arg = enters ? shorten(restart, timed, STACK(&regs)) : restart->timeout;
 		transfer(PTRACE_SETREGSET, tid, &regs);
 	}
-	restart->phase = enters ? PHASE_IN_CALL : PHASE_INTERRUPTED;
-	if (!enters && regs.rax != (__u64)-EINTR)
-		restart_forget(restarts, tid);
+	if (enters)
+		restart->phase = PHASE_IN_CALL;
+	else
+		restart->phase = (long)RESULT(&regs) == -EINTR ? PHASE_INTERRUPTED : PHASE_NONE;
 }
-#else
-/* On arm64 the result has replaced the first argument, of which ptrace shows no copy. */
-void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
-{
-	(void)restarts, (void)tid, (void)signal;
-}
-
-void restart_on_syscall(struct restarts *restarts, pid_t tid)
-{
-	restart_forget(restarts, tid);
-}
-#endif

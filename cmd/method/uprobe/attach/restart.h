@@ -14,11 +14,14 @@ struct restarts {
 	struct restart *items;
 	size_t count;
 	size_t room;
+	struct restart_bpf *iterator; /* loaded when it is first needed, on arm64 */
+	bool iterator_tried;
 };
 
-/* For a thread that has stopped for a signal, and for one that has at a system call. */
+/* For a thread that has stopped for a signal, and at a system call while a restart is under way. */
 void restart_on_signal(struct restarts *restarts, pid_t tid, int signal);
 void restart_on_syscall(struct restarts *restarts, pid_t tid);
 /* Whether the thread is to be resumed with PTRACE_SYSCALL. */
 bool restart_is_under_way(const struct restarts *restarts, pid_t tid);
 void restart_forget(struct restarts *restarts, pid_t tid);
+void restarts_free(struct restarts *restarts);
