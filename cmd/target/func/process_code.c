@@ -13,12 +13,10 @@
 
 int process_code_open(struct process_code *code, pid_t pid, int mode)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
-	int err;
+	int fd = process_open_memory(pid, mode);
+	int err = MIN(fd, 0);
 
-	/* The descriptor stays with one address space, so after an exec it reads nothing. */
-	*code = (struct process_code){ .mem_fd = open(path, mode | O_CLOEXEC) };
-	err = code->mem_fd < 0 ? -errno : 0;
+	*code = (struct process_code){ .mem_fd = MAX(fd, -1) };
 	return process_read_all_mappings(pid, &code->mappings) ?: err == -ENOENT ? -ESRCH : err;
 }
 

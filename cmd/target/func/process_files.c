@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "host/processes.h"
+
 #define PROC_PATH_SIZE 96
 
 static void drop_deleted_mark(char *path)
@@ -235,12 +237,72 @@ int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, _
 	return err ?: -ENOENT;
 }
 
+pid_t process_live_thread(pid_t pid)
+{
+	struct pids threads = {};
+	struct process process;
+
+	if (process_read(pid, &process) && process.state == 'Z')
+		process_list_threads(pid, &threads);
+	pid = threads.count ? threads.items[threads.count - 1] : pid;
+	vec_free(&threads);
+	return pid;
+}
+
+int process_open_memory(pid_t pid, int mode)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/mem", process_live_thread(pid));
+	int fd = open(path, mode | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
 int process_read_word(pid_t pid, __u64 address, __u64 *word)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = process_open_memory(pid, O_RDONLY);
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 	return pread(fd, word, sizeof(*word), (off_t)address) == sizeof(*word) ? 0 : -EFAULT;
+}
+
+/* The address of the program's dynamic section, or 0. */
+static __u64 find_dynamic(pid_t pid, int mem_fd, __u64 *bias)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/auxv", pid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	__u64 headers = 0;
+	__u64 count = 0;
+	__u64 dynamic = 0;
+	Elf64_auxv_t aux;
+	Elf64_Phdr header;
+
+	while (fd >= 0 && read(fd, &aux, sizeof(aux)) == sizeof(aux)) {
+		headers = aux.a_type == AT_PHDR ? aux.a_un.a_val : headers;
+		count = aux.a_type == AT_PHNUM ? aux.a_un.a_val : count;
+	}
+	for (__u64 i = 0; i < count && pread(mem_fd, &header, sizeof(header),
+					     (off_t)(headers + i * sizeof(header))) > 0;
+	     i++) {
+		*bias = header.p_type == PT_PHDR ? headers - header.p_vaddr : *bias;
+		dynamic = header.p_type == PT_DYNAMIC ? header.p_vaddr : dynamic;
+	}
+	return dynamic ? dynamic + *bias : 0;
+}
+
+bool process_read_dynamic(pid_t pid, __s64 tag, __u64 *value, __u64 *bias)
+{
+	AUTO_CLOSE int fd = process_open_memory(pid, O_RDONLY);
+	Elf64_Dyn entry;
+
+	*bias = 0;
+	for (__u64 address = find_dynamic(pid, fd, bias);
+	     address && pread(fd, &entry, sizeof(entry), (off_t)address) > 0 && entry.d_tag;
+	     address += sizeof(entry)) {
+		if (entry.d_tag == tag) {
+			*value = entry.d_un.d_val;
+			return true;
+		}
+	}
+	return false;
 }

@@ -50,3 +50,10 @@ const char *process_own_path(pid_t pid, const char *path);
 /* The address at which the process has the code at that offset of `binary`. */
 int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, __u64 *address);
 int process_read_word(pid_t pid, __u64 address, __u64 *word);
+/* Once the first thread has ended, only the others show the memory and the descriptors. */
+pid_t process_live_thread(pid_t pid);
+/* A descriptor, which stays with one address space and so reads nothing after an exec; or -errno.
+ */
+int process_open_memory(pid_t pid, int mode);
+/* An entry of the program's dynamic section as it is in memory, and the program's load bias. */
+bool process_read_dynamic(pid_t pid, __s64 tag, __u64 *value, __u64 *bias);

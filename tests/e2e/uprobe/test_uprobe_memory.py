@@ -7,7 +7,7 @@ import pytest
 
 from fleet import Exporter
 from functions import listed
-from jobs import begin, until
+from jobs import await_success, begin, until
 from rows import by_name, codes, counts, note_text, profile
 from uprobes import Puppet
 
@@ -47,6 +47,18 @@ def test_code_that_takes_no_probe_has_an_error_and_no_zero(m, change, reason):
     rows = by_name(job.finish())
     assert reason in rows["work"]["error"] and rows["work"]["run_cnt"] is None
     assert (rows["callee"]["run_cnt"], rows["idle"]["run_cnt"]) == (100, 0)
+
+
+@pytest.mark.on("host")
+@pytest.mark.parametrize(("change", "reason"), [("hook", "hooking"), ("move", "anonymous")])
+def test_the_code_is_checked_after_the_first_thread_has_ended(m, change, reason):
+    target, pid = rewriter(m, program="./app --first-thread-ends")
+    await_success(m, f"grep -q zombie /proc/{pid}/status")
+    answer = target.say(change)
+    job = begin(m, f"-j uprobe profile ./app:work ./app:idle runs pid {pid}")
+    assert target.say("call") == answer
+    rows = by_name(job.finish())
+    assert reason in rows["work"]["error"] and rows["idle"]["run_cnt"] == 0
 
 
 @pytest.mark.parametrize("command", ["profile", "trace"])

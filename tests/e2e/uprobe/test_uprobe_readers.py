@@ -72,6 +72,16 @@ def test_a_library_is_loaded_with_probes_and_read_without(m, whose):
     assert counts(row) == (2, 2, {})
 
 
+@pytest.mark.on("host")
+@pytest.mark.parametrize("whose", ["", "pid all"])
+def test_musl_loads_a_library_with_probes_and_reads_it_without(m, whose):
+    m.sh("cp $FIXTURES/musl_price.so lib.so; cp lib.so copy")
+    script = "musl_loads ./lib.so; LD_PRELOAD=./lib.so musl_mapper copy; musl_mapper lib.so"
+    [row] = profile(m, f"./lib.so:price_at_load time {whose} -- sh -c '{script}'")
+    assert m.read("out").split() == ["0", "0"]
+    assert counts(row) == (2, 2, {})
+
+
 @pytest.mark.parametrize("way", ["pid", "all"])
 @pytest.mark.parametrize("arrives", ["before", "during"])
 def test_a_server_has_its_children_again_once_the_reader_has_gone(m, way, arrives):

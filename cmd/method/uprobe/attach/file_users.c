@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <link.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
@@ -42,27 +43,19 @@ static enum file_use use_of_mappings(pid_t pid, const struct binary *binary)
 	return use;
 }
 
-/* Once the first thread has ended, only the others show the memory and the descriptors. */
-static pid_t live_thread(pid_t pid)
-{
-	struct pids threads = {};
-	struct process process;
-
-	if (process_read(pid, &process) && process.state == 'Z')
-		process_list_threads(pid, &threads);
-	pid = threads.count ? threads.items[threads.count - 1] : pid;
-	vec_free(&threads);
-	return pid;
-}
-
 static bool is_loader(const char *path)
 {
 	return !fnmatch("*/ld-linux*.so*", path, 0) || !fnmatch("*/ld-2.*.so*", path, 0);
 }
 
+static bool is_musl(const char *path)
+{
+	return !fnmatch("*/ld-musl-*", path, 0) || !fnmatch("*musl*/libc.so", path, 0);
+}
+
 enum file_use file_use_by(pid_t pid, const struct binary *binary)
 {
-	pid_t thread = live_thread(pid);
+	pid_t thread = process_live_thread(pid);
 	AUTO_FREE char *program = xasprintf("/proc/%d/exe", thread);
 	/* A reader maps before it closes, so in this order one of the two is seen. */
 	bool is_open = has_open(thread, binary);
@@ -75,7 +68,7 @@ enum file_use file_use_by(pid_t pid, const struct binary *binary)
 
 enum file_use file_run_by(pid_t pid, const struct binary *binary)
 {
-	pid_t thread = live_thread(pid);
+	pid_t thread = process_live_thread(pid);
 	AUTO_FREE char *link = xasprintf("/proc/%d/exe", thread);
 	char program[PATH_MAX] = "";
 	int found;
@@ -86,7 +79,7 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 	if (found)
 		return found > 0 ? USE_RUNS : USE_HIDDEN;
 	if (readlink(link, program, sizeof(program) - 1) > 0 &&
-	    (is_loader(program) || strstr(program, "/ld-musl-")))
+	    (is_loader(program) || is_musl(program)))
 		return use_of_mappings(thread, binary) == USE_RUNS ? USE_RUNS : USE_HIDDEN;
 	return USE_NONE;
 }
@@ -104,7 +97,23 @@ static bool read_system_call(pid_t tid, char line[static CALL_LINE_SIZE])
 	return false;
 }
 
-/* musl's loader is its C library too, so nothing tells its opens from a program's. */
+/*
+ * musl's loader is its C library too, so only what it tells debuggers sets its opens apart. It
+ * fills in DT_DEBUG once the program's libraries are loaded, and from 1.2.2 dlopen() sets RT_ADD.
+ */
+static bool musl_is_loading(pid_t tid)
+{
+	__u64 debug;
+	__u64 bias;
+	__u64 state;
+
+	if (!process_read_dynamic(tid, DT_DEBUG, &debug, &bias))
+		return false;
+	return !debug ||
+	       (!process_read_word(tid, debug + offsetof(struct r_debug, r_state), &state) &&
+		(__u32)state == RT_ADD);
+}
+
 bool thread_is_in_loader(pid_t tid)
 {
 	AUTO(mappings_clear) struct mappings mappings = {};
@@ -117,7 +126,8 @@ bool thread_is_in_loader(pid_t tid)
 	process_read_mappings(tid, &mappings);
 	vec_for(mapping, &mappings) {
 		if (address >= mapping->start && address < mapping->end)
-			return is_loader(mapping->path);
+			return is_loader(mapping->path) ||
+			       (is_musl(mapping->path) && musl_is_loading(tid));
 	}
 	return false;
 }

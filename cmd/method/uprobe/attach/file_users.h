@@ -18,7 +18,7 @@ enum file_use file_use_by(pid_t pid, const struct binary *binary);
  * dynamic loader that was run as a command gives USE_HIDDEN until it has loaded the file.
  */
 enum file_use file_run_by(pid_t pid, const struct binary *binary);
-/* Whether the thread, which waits in a system call, made it from glibc's dynamic loader. */
+/* Whether the thread, which waits in a system call, made it from the dynamic loader. */
 bool thread_is_in_loader(pid_t tid);
 /* Whether that call is an open for writing alone, whose descriptor cannot be mapped. */
 bool thread_opens_write_only(pid_t tid);

@@ -70,7 +70,7 @@ static bool review_file(struct monitor *monitor, struct probed_file *file)
 		use = reader->opener ? USE_READS : file_use_by(reader->pid, file->binary);
 		if (use == USE_READS || use == USE_HIDDEN)
 			file->readers.items[kept++] = *reader;
-		/* It has loaded the file by itself, or through musl. */
+		/* It has loaded the file by itself. */
 		if (use == USE_RUNS &&
 		    (!monitor->root || family_find(&monitor->links.family, reader->pid))) {
 			monitor->status->late++;
