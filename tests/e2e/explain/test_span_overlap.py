@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Spans whose runs overlap on one thread give no figure, and those that only look so keep theirs."""
+"""Spans whose runs overlap on one thread give no figure, and those that look so keep theirs."""
 
 import pytest
 
@@ -8,7 +8,8 @@ from rows import by_name, codes, counts, profile, trace
 from sources import line
 
 KINDS = ("id", "bare", "other")
-SPANS = " ".join(f"span event_loop:%loop:{kind}_begin event_loop:%loop:{kind}_end" for kind in KINDS)
+SPANS = " ".join(f"span event_loop:%loop:{kind}_begin event_loop:%loop:{kind}_end"
+                 for kind in KINDS)
 
 
 def by_kind(rows):
