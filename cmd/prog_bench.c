@@ -10,11 +10,12 @@
 #include "host/signals.h"
 
 /* The parser takes any word that it does not know for a file. */
-static int check_misspelt(const char *word)
+static int check_misspelt(const char *word, bool is_first)
 {
+	AUTO_FREE char *path = xasprintf("%.*s", (int)strcspn(word, ":"), word);
 	struct text_hint hint = { .word = word };
 
-	if (strpbrk(word, "./:") || !strcmp(word, "-") || !access(word, F_OK))
+	if (strpbrk(word, "./") || !strcmp(path, "-") || !access(path, F_OK) || !access(word, F_OK))
 		return 0;
 	for (size_t i = 0; i < KEY_COUNT; i++) {
 		if (commands[CMD_PROG_BENCH].keywords & BIT(i))
@@ -22,8 +23,13 @@ static int check_misspelt(const char *word)
 	}
 	for (const struct metric_def *def = metric_defs; def->name; def++)
 		text_hint_offer(&hint, def->name);
-	if (!hint.best)
+	if (!hint.best && is_first)
 		return 0;
+	if (!hint.best)
+		return log_err(
+			-EUSAGE,
+			"'%s' is no file, metric or keyword; see 'bpfprof help prog bench' and 'bpfprof metric list'",
+			word);
 	return log_err(-EUSAGE, "'%s' is no file, metric or keyword; did you mean '%s'?", word,
 		       hint.best);
 }
@@ -37,7 +43,7 @@ static int check_args(const struct args *args)
 			-EUSAGE, "'%s' needs two files to compare: OLD NEW",
 			keywords[args->has_threshold ? KEY_THRESHOLD : KEY_SAME_VERDICTS].word);
 	vec_for(word, &args->words)
-		err = err ?: check_misspelt(*word);
+		err = err ?: check_misspelt(*word, word == args->words.items);
 	return err;
 }
 

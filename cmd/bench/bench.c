@@ -254,8 +254,8 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 	int err = runner_plan(runner);
 
 	/*
-	 * The plan's runs were out of order, and so may have changed maps of which there is no copy.
-	 * Nor is there one for a reset that was found necessary only now.
+	 * The plan's runs were out of order, and so may have changed maps of which there is no
+	 * copy. Nor is there one for a reset that was found necessary only now.
 	 */
 	if (!err && runner->reset)
 		err = runner_reload(runner);

@@ -228,7 +228,7 @@ bool bench_is_tight(const struct bench *bench, size_t metric)
 			return false;
 	}
 	return noise_of(bench, metric) <=
-		       fmax(TIGHT * bench->sides->costs[metric].mean, resolution(bench, metric));
+	       fmax(TIGHT * bench->sides->costs[metric].mean, resolution(bench, metric));
 }
 
 bool bench_is_measured(const struct bench *bench, size_t metric)

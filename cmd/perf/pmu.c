@@ -193,6 +193,9 @@ int pmu_parse(const char *root, struct metric *metric)
 	if (!rest || *rest || !*terms || !*name || *name == '.')
 		return -ENOENT;
 	if (read_type(&pmu)) {
+		if (metric_def_find(name))
+			return log_err(-EUSAGE, "%s: only a PMU takes terms here; write '%s'",
+				       metric->name, name);
 		metric->unusable = "this machine has no PMU of that name";
 		return 0;
 	}

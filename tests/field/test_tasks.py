@@ -50,7 +50,8 @@ def test_did_my_change_cost_anything(m):
     m.sh("cp /usr/lib/*/bpf/xdpfilt_alw_udp.o old.o; cp /usr/lib/*/bpf/xdpfilt_alw_all.o new.o")
     [result] = (m.sh(line, check=False) for line in commands("DID MY CHANGE"))
     assert result.status == 3 and re.search(r"0\.0 .* lookup_verdict_ethernet\n", result.out)
-    assert "note:" not in result.out
+    assert set(re.findall(r"^note: .*\((\w+)\)$", result.out, re.M)) - \
+        {"outliers", "inconclusive"} == {"map_changed"}
 
 
 def test_is_it_safe_in_production(m):

@@ -382,6 +382,8 @@ def test_the_verifier_is_quoted(m):
     (f"{CASES}:port_of ctx_in bytes", 1, "refuses ctx_in"),
     (f"{OLD} threshold 5%", 2, "needs two files"),
     (f"{OLD} instrucions", 2, "did you mean 'instructions'?"),
+    (f"{OLD} sched:sched_switch", 2, "is no file, metric or keyword; see"),
+    (f"{OLD} cycles/period=1000/", 2, "write 'cycles'"),
     (f"{OLD} setup 'exit 7'", 1, "'setup' exited with status 7"),
     ("missing.o", 1, "cannot open missing.o"),
     ("/tmp", 1, "is a directory"),
@@ -389,7 +391,7 @@ def test_the_verifier_is_quoted(m):
     ("/bin/sh", 1, "is not little-endian BPF code"),
     ("cut.o", 1, "is cut short"),
     ("huge.o", 1, "larger than the limit"),
-], ids=range(20))
+], ids=range(22))
 def test_what_cannot_be_run_gets_one_line(m, words, status, message):
     m.put("bytes", bytes(range(1, 100)))
     m.sh(f"head -c 1000 {OLD} >cut.o; truncate -s 1G huge.o")

@@ -104,7 +104,8 @@ def test_every_event_finds_room(m, name, calls):
 def test_a_change_of_map_type_adds_time_where_the_map_is_used(m):
     words = f"{BENCH} {build()}:'[lr]*' {{}} bpf_instructions"
     other, timed, counted = m.rows(words.format(build("hash")))
-    assert counted["change"] == 0 and (timed["metric"], timed["target"]["name"]) == ("time", "lookups")
+    assert counted["change"] == 0
+    assert (timed["metric"], timed["target"]["name"]) == ("time", "lookups")
     assert "counters went from array to hash" in note_text(timed, "map_changed")
     assert (other["target"]["name"], codes(other)) == ("ring", {"may_vary"})
     assert [row["metric"] for row in m.rows(words.format(build()))] == ["bpf_instructions"] * 2
