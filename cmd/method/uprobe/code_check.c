@@ -207,7 +207,7 @@ int code_check_open(struct uprobes *uprobes)
 
 /* Why the copy lacks the breakpoint of that point, or NULL. */
 static const char *explain_absence(const struct layout *layout, const struct code_copy *copy,
-				   size_t point)
+				   size_t point, pid_t pid)
 {
 	const struct code_change *change =
 		code_copy_change_at(copy, layout->offsets.items[point], 1);
@@ -222,6 +222,8 @@ static const char *explain_absence(const struct layout *layout, const struct cod
 		return "has written over the probe, as a hooking library does; name a function that it calls";
 	if (copy->is_writable)
 		return "has made that code writable, and the kernel puts no probe there";
+	if (process_live_thread(pid) != pid)
+		return "has ended its first thread, to which the kernel ties a link for one process; use 'pid all'";
 	return "runs that code without the probe, as after a copy-up on overlayfs; restart it, or run bpfprof where the overlay's layers can be reached";
 }
 
@@ -253,7 +255,7 @@ static bool find_absences(struct code_check *check, const struct point_range *li
 
 		if (layout->offsets.items[point] - copy->offset >= copy->size)
 			continue;
-		why = explain_absence(layout, copy, point);
+		why = explain_absence(layout, copy, point, pid);
 		check->was_seen[func] |= !why;
 		found |= why && !check->absences[func].why;
 		if (why && records)
@@ -357,8 +359,15 @@ static const char *doubt_zero(const struct code_check *check, size_t func, const
 		return "the process's memory cannot be read; run as root, or with CAP_SYS_PTRACE";
 	if (overlay_has_copied_up(plan->binary))
 		return "overlayfs has copied the file up, and the copy has none; profile it again";
-	if (!check->gaps.count && notes_have(run, NOTE_MISSED_PROCESS))
-		return "processes ended before they were probed; use 'pid all'";
+	vec_for(range, &uprobes->ranges) {
+		if (range->binary == plan->binary &&
+		    scope_had_static_reader(uprobes->scope, range - uprobes->ranges.items))
+			return "a static program, such as valgrind, may have loaded the file by itself; run it through its dynamic loader";
+	}
+	vec_for(note, run) {
+		if (!check->gaps.count && note->id == NOTE_MISSED_PROCESS)
+			return note->text;
+	}
 	return NULL;
 }
 

@@ -61,6 +61,16 @@ def test_the_code_is_checked_after_the_first_thread_has_ended(m, change, reason)
     assert reason in rows["work"]["error"] and rows["idle"]["run_cnt"] == 0
 
 
+@pytest.mark.on("host")
+def test_a_link_for_a_process_without_its_first_thread_gives_no_zero(m):
+    rewriter(m, "stranger")
+    target, pid = rewriter(m, program="./app --first-thread-ends")
+    await_success(m, f"grep -q zombie /proc/{pid}/status")
+    job = begin(m, f"uprobe profile ./app:work runs pid {pid}")
+    target.say("call")
+    assert job.stop() == 1 and re.search("error: .*first thread", job.err())
+
+
 @pytest.mark.parametrize("command", ["profile", "trace"])
 def test_strict_fails_if_the_code_moves_during_the_run(m, command):
     target, pid = rewriter(m)

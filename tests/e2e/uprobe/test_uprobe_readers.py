@@ -82,6 +82,27 @@ def test_musl_loads_a_library_with_probes_and_reads_it_without(m, whose):
     assert counts(row) == (2, 2, {})
 
 
+@pytest.mark.on("host")
+@pytest.mark.parametrize("whose", ["", "pid all"])
+def test_a_program_that_loads_the_file_by_itself_gives_no_zero(m, whose):
+    """As a command, musl's loader has no r_debug that shows what it does."""
+    m.sh("cp $FIXTURES/musl_price.so lib.so")
+    result = m.sh(f"bpfprof uprobe profile ./lib.so:price_at_load {whose} -- "
+                  "/lib/ld-musl-*.so.1 $FIXTURES/musl_loads ./lib.so", check=False)
+    assert result.status == 1 and "loaded the file by itself" in result.err
+
+
+@pytest.mark.on("host")
+def test_a_second_bpfprof_costs_the_first_no_child(m):
+    server = Puppet(m, "server")
+    first = start(m, "all", server)
+    second = begin(m, "-j uprobe profile ./app:work time pid all")
+    server.say("s")
+    for job in first, second:
+        [row] = job.finish()
+        assert row["run_cnt"] == 100 and not codes(row) & {"late_attach", "missed_process"}
+
+
 @pytest.mark.parametrize("way", ["pid", "all"])
 @pytest.mark.parametrize("arrives", ["before", "during"])
 def test_a_server_has_its_children_again_once_the_reader_has_gone(m, way, arrives):

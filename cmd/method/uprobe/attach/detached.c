@@ -23,7 +23,7 @@ static int run(void *context)
 
 	/* Neither a signal for the process group nor `pkill bpfprof` finds it then. */
 	setpgid(0, 0);
-	prctl(PR_SET_NAME, "uprobe-link");
+	prctl(PR_SET_NAME, DETACHED_NAME);
 	job->result = job->call(job->context);
 	return 0;
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#define DETACHED_NAME "uprobe-link"
+
 /*
  * Returns call(context), from a process that shares our memory and descriptors. It goes on if we
  * are killed, so `call` must take no lock, not even malloc()'s.

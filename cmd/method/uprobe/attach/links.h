@@ -14,6 +14,7 @@
 struct reader {
 	pid_t pid;
 	pid_t opener; /* its thread that may still be in open(), or 0 */
+	bool is_static;
 };
 
 struct probed_file {

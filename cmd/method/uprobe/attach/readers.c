@@ -1,31 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Who reads a marked file, and so must not get its breakpoints; and who is about to run it. */
+#include <elf.h>
+
 #include "base/file.h"
+#include "method/uprobe/attach/detached.h"
 #include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/keeper.h"
 #include "method/uprobe/attach/monitor_state.h"
+#include "target/func/process_files.h"
 
-/* A bpfprof holds its files open, and has read them by the time that it has a keeper. */
-static bool is_profiler(const struct monitor *monitor, const struct processes *all,
-			const struct process *process)
+/* libdwfl's mapping of a file is writable, and the kernel puts no breakpoint there. */
+static bool is_profiler(const struct monitor *monitor, pid_t pid)
 {
-	if (process->parent == monitor->owner || process->parent == getpid())
-		return process->pid != monitor->root || monitor->uprobes->skel->bss->held_pid;
-	vec_for(other, all) {
-		if ((other == process || other->parent == process->pid) &&
-		    keeper_has_thread(other->pid))
-			return true;
-	}
-	return false;
+	char own_name[PROCESS_NAME_SIZE];
+	char name[PROCESS_NAME_SIZE];
+
+	process_name(monitor->owner, own_name);
+	process_name(pid, name);
+	return !strcmp(name, own_name) || !strcmp(name, KEEPER_NAME) ||
+	       !strcmp(name, DETACHED_NAME);
+}
+
+/* Its loader, if it has one, cannot be told from its other code. */
+static bool is_static(pid_t tid)
+{
+	__u64 value;
+	__u64 bias;
+
+	return !process_read_dynamic(tid, DT_NEEDED, &value, &bias);
 }
 
 static void add_reader(struct monitor *monitor, struct probed_file *file, pid_t pid, pid_t opener)
 {
+	struct reader reader = { pid, opener, opener && is_static(opener) };
+
 	if (!file->readers.count && file->may_untie) {
 		file->status->reader = pid;
 		process_name(pid, file->status->reader_name);
 	}
-	*vec_push(&file->readers) = (struct reader){ pid, opener };
+	*vec_push(&file->readers) = reader;
+	file->status->had_static_reader |= reader.is_static;
 	monitor->has_new_users = true;
 }
 
@@ -36,12 +50,12 @@ void readers_find(struct monitor *monitor)
 
 	processes_list(&all);
 	vec_for(process, &all) {
-		if (processes_find(&monitor->known, process->pid))
+		if (processes_find(&monitor->known, process->pid) ||
+		    is_profiler(monitor, process->pid))
 			continue;
 		vec_for(file, &monitor->links.files) {
 			if (file->status->is_marked &&
-			    file_use_by(process->pid, file->binary) == USE_READS &&
-			    !is_profiler(monitor, &all, process))
+			    file_use_by(process->pid, file->binary) == USE_READS)
 				add_reader(monitor, file, process->pid, 0);
 		}
 	}
@@ -68,11 +82,15 @@ static bool review_file(struct monitor *monitor, struct probed_file *file)
 
 		reader->opener = may_be_opening(reader->opener) ? reader->opener : 0;
 		use = reader->opener ? USE_READS : file_use_by(reader->pid, file->binary);
-		if (use == USE_READS || use == USE_HIDDEN)
+		if (use == USE_READS || use == USE_HIDDEN || (use == USE_RUNS && reader->is_static))
 			file->readers.items[kept++] = *reader;
-		/* It has loaded the file by itself. */
-		if (use == USE_RUNS &&
-		    (!monitor->root || family_find(&monitor->links.family, reader->pid))) {
+		if (use != USE_RUNS ||
+		    (monitor->root && !family_find(&monitor->links.family, reader->pid)))
+			continue;
+		/* It has loaded the file by itself. valgrind does, and runs copies of the code. */
+		if (reader->is_static) {
+			file->status->static_loader = reader->pid;
+		} else {
 			monitor->status->late++;
 			*vec_push(&file->starting) = reader->pid;
 		}
@@ -136,7 +154,7 @@ static void on_open(struct monitor *monitor, struct probed_file *file,
 		on_start(monitor, file, pid);
 	/* A program that reads its own file would lose its counts, and sees its code in any case.
 	 */
-	else if (pid && file_run_by(pid, file->binary) != USE_RUNS)
+	else if (pid && file_run_by(pid, file->binary) != USE_RUNS && !is_profiler(monitor, pid))
 		add_reader(monitor, file, pid, event->tid);
 	if (event->tid || event->kind == OPEN_START)
 		return;

@@ -304,6 +304,11 @@ void scope_add_notes(struct scope *scope, struct notes *notes)
 
 		if (text)
 			notes_add(notes, NOTE_FILE_CHANGED, "%s", text);
+		if (scope->status->files[i].static_loader)
+			notes_add(
+				notes, NOTE_MISSED_PROCESS,
+				"process %d has loaded %s by itself, as valgrind does, and could crash on a probe, so its calls are missing",
+				scope->status->files[i].static_loader, binary_at(scope, i)->path);
 	}
 }
 
@@ -402,6 +407,11 @@ bool scope_probes_file(struct scope *scope, const struct binary *binary)
 			return true;
 	}
 	return false;
+}
+
+bool scope_had_static_reader(const struct scope *scope, size_t file)
+{
+	return scope->status->files[file].had_static_reader;
 }
 
 void scope_drop_file(struct scope *scope, const struct binary *binary)

@@ -38,6 +38,8 @@ __u64 scope_forks(const struct scope *scope);
 size_t scope_list_linked(struct scope *scope, struct pids *pids);
 /* Whether a link for that file of uprobes->ranges reaches the process now. */
 bool scope_has_link(struct scope *scope, size_t file, pid_t pid);
+/* Whether a static program, which has no probes while it reads that file, may have run it. */
+bool scope_had_static_reader(const struct scope *scope, size_t file);
 /* How long descendants of COMMAND have waited for their probes, in all. */
 __u64 scope_held_ns(struct scope *scope);
 /*

@@ -19,6 +19,8 @@ struct file_status {
 	__u64 unprobed_ns; /* for writers that changed nothing, while it may have been run */
 	pid_t reader; /* the last one for which it lost its untied link, or 0 */
 	char reader_name[PROCESS_NAME_SIZE];
+	bool had_static_reader; /* which may have loaded it unseen */
+	pid_t static_loader; /* the last one that was seen to, and so has no probes; or 0 */
 	unsigned int hidden_readers; /* outside our pid namespace, and let in under `pid all` */
 };
 
