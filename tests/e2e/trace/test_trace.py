@@ -107,9 +107,9 @@ def test_records_and_drops_add_up_when_bpfprof_is_stopped(m):
         bpfprof -d -j -o out uprobe trace where_app:work exit fast time -- sh -c \\
             'touch ready; read go <go; exec taskset -c 0 where_app slow 150000 0' 2>log &
         until [ -e ready ]; do sleep 0.02; done
-        child=$(cat /proc/$!/task/$!/children)
+        child=$(pgrep -P $! -x sh)
         kill -STOP $!; echo >go
-        until grep -q 'State:.[Zt]' /proc/${child% }/status; do sleep 0.05; done
+        until grep -q 'State:.[Zt]' /proc/$child/status; do sleep 0.05; done
         kill -CONT $!; wait $!; wc -l <out; cat log >&2""")
     runs, written, dropped = totals(result.err)
     assert written == int(result.out) and runs == written + dropped == 150000
@@ -120,7 +120,10 @@ def test_a_stalled_output_keeps_no_probe_past_the_duration(m):
         where_app paced 1000000000 20000 & app=$!
         sh -c "echo \\$\\$ >pid; exec bpfprof -d uprobe trace :work pid $app duration 1 2>log" | {
             until grep -qs 'the run has begun' log; do sleep 0.05; done
-            while ls -l /proc/$(cat pid)/fd | grep -q bpf.link; do sleep 0.05; done
+            keeper=$(pgrep -P $(cat pid) -x bpfprof-keeper)
+            while ls -l /proc/$(cat pid)/fd /proc/$keeper/fd 2>&1 | grep -q bpf.link; do
+                sleep 0.05
+            done
             wc -l
         }
         cat log >&2""", timeout=30)
