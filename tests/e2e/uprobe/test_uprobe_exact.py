@@ -110,6 +110,7 @@ def test_self_total_ranks_by_own_cost_and_except_gives_a_callee_to_its_caller(m)
 @one_kernel
 def test_a_row_that_is_mostly_its_callees_probes_says_so(m):
     """Five callees' traps take some 20,000 instructions in the kernel, and 10 in user mode."""
-    rows = profile(m, ":parent ':length_*' instructions time -- counted parent 20")
+    # The guest has one CPU. With few calls, one that bpfprof preempts would make the mean.
+    rows = profile(m, ":parent ':length_*' instructions time -- counted parent 1000")
     assert [(row["target"]["name"], row["metric"]) for row in rows
             if "probe_dominated" in codes(row)] == [("parent", "time")]
