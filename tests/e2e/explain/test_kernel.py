@@ -66,7 +66,7 @@ def test_a_call_that_sleeps_and_wakes_on_another_cpu(m):
         assert 0 < record["metrics"]["cpu_time"] <= whole_ns - asleep_ns
 
 
-@pytest.mark.on(*CAPABLE)
+@pytest.mark.on("x86_64-6.1", "arm64-6.12", "x86_64-newest")
 def test_200_functions_at_once(m):
     """The end of each test looks for warnings of the kernel. These include locks and interrupts."""
     listed = m.rows("bpfprof -j kernel list func '*_lock' '*sched*' 'vfs_*' 'hrtimer_*'"
