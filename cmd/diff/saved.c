@@ -216,7 +216,9 @@ struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum
 {
 	AUTO_FREE struct saved_row *narrowed = xmemdup(rows, count * sizeof(*rows));
 
-	for (struct saved_row *row = narrowed; row && row < narrowed + count; row++) {
+	if (!count)
+		return (struct saved_cost){ .mean = NAN, .half_width = NAN };
+	for (struct saved_row *row = narrowed; row < narrowed + count; row++) {
 		if (ret)
 			narrow_to_return(row, *ret);
 		if (stat != STAT_MEAN)

@@ -25,7 +25,7 @@ PROGRAMS = [("tail call", DATAPATH, "entry", "callee", "repeat"),
 MORE = 0.15
 LOADS = 20
 STATUS_THRESHOLD = 3
-SECTION, SYMBOL, INSN = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"), struct.Struct("<BBhi")
+SECTION, SYMBOL, INSN = map(struct.Struct, ("<IIQQQQIIQQ", "<IBBHQQ", "<BBhi"))
 SYMTAB, JUMP, MOVE, LOAD_64 = 2, 0x05, 0xb7, 0x18
 
 

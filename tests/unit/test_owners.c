@@ -10,7 +10,7 @@ static struct series *add_owned(struct scene *scene, pid_t pid, __u32 map, __u64
 	struct attach_info *attach_info = series->target->detail;
 
 	*attach_info = (struct attach_info){ .located = true,
-					     .owner = { pid != 0, pid, "agent", NULL },
+					     .owner = { pid != 0, pid, .comm = "agent" },
 					     .code_bytes = 4096,
 					     .memory_bytes = 1004096 };
 	*vec_push(&attach_info->maps) = (struct map_size){ map, 1000000 };
