@@ -11,6 +11,7 @@ import json
 import statistics
 import struct
 import time
+from typing import Any
 
 import guest
 from captures import pcap, udp
@@ -78,7 +79,7 @@ def make_slower(m: guest.Machine, image: bytes, name: str, padded: str, mode: st
     return rise(m, name, mode)
 
 
-def attempt(m: guest.Machine, words: str) -> tuple[bool, dict, float]:
+def attempt(m: guest.Machine, words: str) -> tuple[bool, dict[str, Any], float]:
     """Whether the gate failed, its row, and the seconds taken."""
     began = time.monotonic()
     result = m.sh(f"bpfprof -j prog bench {words} time threshold 5%", check=False)
