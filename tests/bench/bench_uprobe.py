@@ -119,7 +119,7 @@ def add_error(table: Table, m: guest.Machine, function: str, title: str, mode: s
     table.add(f"{title}, exit {mode}: corrected / raw", median(net) / median(raw), at_most=1 / 3)
 
 
-def add_carried(table: Table, m: guest.Machine) -> None:
+def add_emulated(table: Table, m: guest.Machine) -> None:
     """Another tracer on the same page of code has the kernel step the returns."""
     m.sh("cp $FIXTURES/stopwatch .")
     for function, title in ("framed", "push"), ("bare", "a stepped entry"):
@@ -136,7 +136,7 @@ def add_carried(table: Table, m: guest.Machine) -> None:
 
 def main() -> None:
     with guest.start("x86_64-newest") as m, Table("exit safe", "x86_64-newest") as table:
-        add_carried(table, m)
+        add_emulated(table, m)
     with guest.start("host") as m, Table("uprobe profile", "host") as table:
         m.sh("cp $FIXTURES/crowd_10000 crowd; cp $FIXTURES/stopwatch .")
         m.put("timer.py", TIMER)

@@ -2,7 +2,7 @@
 /*
  * The kernel examines an instruction only when a probe on it meets a process that maps the file. If
  * that happens after attaching, a refusal is silent and the function seems never to run. So a
- * stand-in process maps the files first, and has one probe tried for each different instruction.
+ * trial process maps the files first, and has one probe tried for each different instruction.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -35,8 +35,8 @@ struct preflight {
 	VEC(struct mapping) mappings;
 	struct fds links;
 	int prog_fd;
-	int lifeline; /* the stand-in ends when this closes */
-	pid_t stand_in;
+	int lifeline; /* the trial process ends when this closes */
+	pid_t trial_pid;
 };
 
 /* The kernel goes by prefixes and opcode on x86-64, and by the whole instruction on arm64. */
@@ -125,7 +125,7 @@ static int map_file(struct preflight *preflight, const struct binary *binary)
 	return 0;
 }
 
-static int start_stand_in(struct preflight *preflight)
+static int start_trial_process(struct preflight *preflight)
 {
 	int ends[2];
 	char byte;
@@ -138,14 +138,14 @@ static int start_stand_in(struct preflight *preflight)
 	}
 	if (pipe2(ends, O_CLOEXEC))
 		return log_err(-errno, "cannot make a pipe: %m; raise the limit (ulimit -n)");
-	preflight->stand_in = fork();
-	if (!preflight->stand_in) {
+	preflight->trial_pid = fork();
+	if (!preflight->trial_pid) {
 		close(ends[1]);
 		_exit(read(ends[0], &byte, 1) != 0);
 	}
 	close(ends[0]);
 	preflight->lifeline = ends[1];
-	if (preflight->stand_in < 0)
+	if (preflight->trial_pid < 0)
 		return log_err(-errno, "cannot fork: %m; check ulimit -u and free memory");
 	return 0;
 }
@@ -159,7 +159,7 @@ static int try_together(struct preflight *preflight, const struct trial_insn *in
 		.path = insns->binary->attach_path,
 		.offsets = offsets,
 		.count = count,
-		.pid = preflight->stand_in,
+		.pid = preflight->trial_pid,
 	};
 
 	for (size_t i = 0; i < count; i++)
@@ -234,7 +234,7 @@ static void demote(const struct preflight *preflight, struct probed_func *func)
 static int examine(struct preflight *preflight)
 {
 	bool any_refused = false;
-	int err = start_stand_in(preflight);
+	int err = start_trial_process(preflight);
 
 	for (size_t i = 0; !err && i < preflight->insns.count; i += count_of_file(preflight, i))
 		err = try_file(preflight, &preflight->insns.items[i], count_of_file(preflight, i));
@@ -264,8 +264,8 @@ static void preflight_clear(struct preflight *preflight)
 {
 	drop_links(preflight);
 	fd_close(&preflight->lifeline);
-	if (preflight->stand_in > 0)
-		waitpid(preflight->stand_in, NULL, 0);
+	if (preflight->trial_pid > 0)
+		waitpid(preflight->trial_pid, NULL, 0);
 	vec_for(mapping, &preflight->mappings)
 		munmap(mapping->start, mapping->size);
 	vec_free(&preflight->mappings);
