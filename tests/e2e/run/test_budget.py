@@ -182,7 +182,8 @@ def test_such_a_target_is_counted_all_the_same(m, more):
 
 @exact
 def test_one_that_also_forks_is_told_what_its_perf_events_cost(m):
-    arguments = "0.02 rare medium chatty forking"
+    """The run is long beside the keeper's 7 ms for COMMAND's start, which `used` has too."""
+    arguments = "0.1 rare medium chatty forking"
     alone = hot_counts(m.sh(f"hot {arguments}").out)
     [row], truth = run_hot(m, ":rare time budget 2%", arguments)
     assert 0.04 < truth["cpu_ns"] / alone["cpu_ns"] - 1 <= row["budget"]["used"] < 0.25

@@ -9,7 +9,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/time.h>
 
 #include "base/clock.h"
 #include "host/job_control.h"
@@ -35,6 +37,19 @@ struct loop {
 static struct monitor *monitor_of(void *context)
 {
 	return &((struct loop *)context)->monitor;
+}
+
+static void publish_cpu_time(struct monitor *monitor)
+{
+	struct rusage children = {};
+	struct timeval sum;
+
+	getrusage(RUSAGE_CHILDREN, &children);
+	timeradd(&children.ru_utime, &children.ru_stime, &sum);
+	__atomic_store_n(&monitor->status->cpu_ns,
+			 clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + sum.tv_sec * NS_PER_S +
+				 sum.tv_usec * NS_PER_US,
+			 __ATOMIC_RELAXED);
 }
 
 /* Whoever waits in an open is let in only when no file is due for a change. */
@@ -88,6 +103,7 @@ static int keep_up(struct loop *loop, struct pollfd *waits, bool has_news)
 		waits[WAIT_FILES + i].fd =
 			monitor->stopped ? -1 : monitor->links.files.items[i].guard.inotify_fd;
 	timeout_ms = monitor->stopped ? MONITOR_PERIOD_MS : children_search(monitor, false);
+	publish_cpu_time(monitor);
 	timeout_ms = MIN(timeout_ms, file_events_timeout_ms(monitor));
 	return MIN(timeout_ms, (int)((loop->due_ns - now_ns) / NS_PER_MS) + 1);
 }
@@ -218,6 +234,7 @@ __s64 monitor_start(void *context, const void *argument, struct pids *answer)
 	children_search(monitor, true);
 	monitor->search.unfound = 0;
 	monitor->status->late = monitor->status->missed = 0;
+	publish_cpu_time(monitor);
 	return 0;
 }
 
@@ -235,10 +252,13 @@ __s64 monitor_replace(void *context, const void *argument, struct pids *answer)
 	struct point_range points = replacement->points;
 	struct monitor *monitor = monitor_of(context);
 	AUTO_LOCK(&monitor->lock);
+	int err;
 
 	(void)answer;
 	points.picks = replacement->picks;
-	return links_replace(&monitor->links, replacement->link_group, &points);
+	err = links_replace(&monitor->links, replacement->link_group, &points);
+	publish_cpu_time(monitor);
+	return err;
 }
 
 __s64 monitor_list_members(void *context, const void *argument, struct pids *answer)

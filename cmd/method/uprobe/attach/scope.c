@@ -331,6 +331,11 @@ size_t scope_backlog(const struct scope *scope)
 	       __atomic_load_n(&scope->status->backlog, __ATOMIC_RELAXED);
 }
 
+__u64 scope_keeper_cpu_ns(const struct scope *scope)
+{
+	return __atomic_load_n(&scope->status->cpu_ns, __ATOMIC_RELAXED);
+}
+
 void scope_list_threads(struct scope *scope, struct pids *threads)
 {
 	struct pids members = {};

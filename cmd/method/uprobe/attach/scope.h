@@ -27,6 +27,8 @@ void scope_free(struct scope *scope);
 int scope_replace(struct scope *scope, size_t link_group, const struct point_range *points);
 /* How many links are still being closed. */
 size_t scope_backlog(const struct scope *scope);
+/* The CPU time of the keeper, which bpfprof's own clock lacks. */
+__u64 scope_keeper_cpu_ns(const struct scope *scope);
 /* The threads of the family, as far as it is known. */
 void scope_list_threads(struct scope *scope, struct pids *threads);
 /* All processes of the family, known or not. It reads all of /proc. */

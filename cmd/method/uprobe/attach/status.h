@@ -27,6 +27,7 @@ struct file_status {
 struct scope_status {
 	size_t backlog; /* links that are not closed yet */
 	__u64 held_ns;
+	__u64 cpu_ns; /* of the keeper, and of the processes that make and close its links */
 	size_t max_linked; /* processes that had links of their own at one time */
 	size_t failed; /* members that could not be probed */
 	int failed_err;

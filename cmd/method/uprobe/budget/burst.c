@@ -142,10 +142,10 @@ static void begin(struct governor *governor)
 	gather_points(governor);
 	if (burst->kind != BURST_MEASURE)
 		time_idle_hits(governor);
-	attach_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	attach_ns = scope_keeper_cpu_ns(governor->uprobes->scope);
 	units_link_burst(governor, burst->units.items[0]->binary, &burst->points,
 			 burst->kind != BURST_MEASURE);
-	burst->attach_ns = (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - attach_ns);
+	burst->attach_ns = (double)growth(attach_ns, scope_keeper_cpu_ns(governor->uprobes->scope));
 	for (size_t i = 0; burst->kind == BURST_MEASURE && i < burst->units.count; i++)
 		unit_begin_epoch(governor, burst->units.items[i], true);
 	burst->open_before = open_calls(governor);

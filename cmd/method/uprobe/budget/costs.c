@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/ticker.h"
+#include "method/uprobe/attach/scope.h"
 #include "method/uprobe/budget/state.h"
 #include "result/estimate.h"
 #include "uprobe.skel.h"
@@ -89,6 +90,8 @@ void governor_tick(struct governor *governor)
 	double elapsed_ns = (double)(now.elapsed_ns - governor->now.elapsed_ns);
 	double work_ns = now.work_ns - governor->now.work_ns;
 	double credit_ns = fmax(MIN_PACE * elapsed_ns - work_ns, 0);
+	__u64 keeper_ns =
+		growth(governor->keeper_cpu_ns, scope_keeper_cpu_ns(governor->uprobes->scope));
 	double cost_ns, base_ns;
 
 	charge_lingering(governor);
@@ -96,9 +99,11 @@ void governor_tick(struct governor *governor)
 	cost_ns = slowdown->hits_ns + slowdown->loads_ns - governor->paid_ns;
 	base_ns = work_clock_is_cpu_time(&governor->clock) ? work_ns - cost_ns : work_ns;
 	governor->paid_ns += cost_ns;
+	governor->keeper_cpu_ns += keeper_ns;
 	governor->base_ns += base_ns + credit_ns;
 	account_advance(&governor->account, base_ns, credit_ns,
-			cost_ns + now.clock_cost_ns - governor->now.clock_cost_ns +
+			cost_ns + (double)keeper_ns + now.clock_cost_ns -
+				governor->now.clock_cost_ns +
 				work_ns * self_samples_load(&governor->samples));
 	if (elapsed_ns > 0 && governor->burst.phase < PHASE_OPEN)
 		governor->work_pace = faded_mean(governor->work_pace, work_ns / elapsed_ns,
@@ -115,6 +120,7 @@ void governor_reset_clock(struct governor *governor)
 	work_clock_read(&governor->clock);
 	governor->now = moment_of(&governor->clock);
 	governor->watched = governor->now;
+	governor->keeper_cpu_ns = scope_keeper_cpu_ns(governor->uprobes->scope);
 	governor->pace = governor->work_pace = 1;
 }
 

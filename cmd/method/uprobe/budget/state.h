@@ -140,6 +140,7 @@ struct governor {
 	int attach_err;
 
 	struct moment now;
+	__u64 keeper_cpu_ns; /* that the account has been told of */
 	double paid_ns; /* the costs besides bpfprof's own that the account has been told of */
 	double base_ns; /* the account's, with its credit */
 	double max_spare_ns; /* the most by which twice the work has exceeded the hits' cost */
