@@ -39,7 +39,8 @@ static void print_usage(const struct command_spec *command, const char *name, FI
 	fputs(command->takes_command && command->keywords ? " [-- COMMAND...]\n" : "\n", out);
 }
 
-static void print_keywords(const char *title, __u64 mask, struct output *output)
+static void print_keywords(const struct command_spec *command, const char *title, __u64 mask,
+			   struct output *output)
 {
 	struct table table = { .headless = true };
 
@@ -48,7 +49,9 @@ static void print_keywords(const char *title, __u64 mask, struct output *output)
 	for (size_t id = 0; id < KEY_COUNT; id++) {
 		const struct keyword *keyword = &keywords[id];
 		AUTO_FREE char *choices =
-			keyword->choices ? grammar_join(keyword->choices, ~0U, ", ") : NULL;
+			keyword->choices ? grammar_join(keyword->choices,
+							command_choices(command, keyword), ", ")
+					 : NULL;
 
 		if (!(mask & BIT(id)))
 			continue;
@@ -70,15 +73,15 @@ static void print_command(const struct command_spec *command, struct output *out
 
 	print_usage(command, name, output->file);
 	fprintf(output->file, "\n%s: %s.\n", name, command->summary);
-	print_keywords("PROG (those of one kind add up, and different kinds narrow)",
+	print_keywords(command, "PROG (those of one kind add up, and different kinds narrow)",
 		       command->keywords & KEYS_PROG, output);
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		if (!(groups[i].needed & ~rest)) {
-			print_keywords(groups[i].name, groups[i].keywords & rest, output);
+			print_keywords(command, groups[i].name, groups[i].keywords & rest, output);
 			rest &= ~groups[i].keywords;
 		}
 	}
-	print_keywords("Keywords", rest, output);
+	print_keywords(command, "Keywords", rest, output);
 	fputc('\n', output->file);
 	if (command->funcs || command->keywords & BIT(KEY_WITHIN))
 		fputs("FUNC is [BINARY]:GLOB, as in ./app:parse, libc:malloc or ':ns::Parser::*'.\n",

@@ -54,7 +54,8 @@ static int parse_keyword(struct parser *parser, enum keyword_id id)
 	const char *const *values = parser->next;
 	size_t count = keyword_value_count(keyword);
 
-	if (parser->seen & BIT(id) && !keyword->repeats && count)
+	if (parser->seen & BIT(id) && !keyword->repeats && count &&
+	    (id != KEY_METHOD || parser->args->command != CMD_SERVE))
 		return log_err(-EUSAGE, "'%s' is given twice; keep one", keyword->word);
 	parser->seen |= BIT(id);
 	if ((size_t)(parser->end - values) < count || (count && !*values[0]))

@@ -152,7 +152,8 @@ struct args {
 	pid_t pid; /* 0 if not given */
 	bool pid_all;
 
-	enum method_id method;
+	enum method_id method; /* for programs */
+	enum method_id func_method; /* for user functions */
 	enum exit_mode exit_mode;
 	__u32 every; /* 0 if not given */
 	double budget; /* a fraction; 0 if not given */

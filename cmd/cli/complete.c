@@ -79,7 +79,8 @@ static void offer_values(struct completion *completion, const struct position *a
 	if (at->values_left < keyword_value_count(at->keyword) &&
 	    at->keyword != &keywords[KEY_SPAN])
 		return;
-	offer_choices(completion, at->keyword->choices, ~0U);
+	offer_choices(completion, at->keyword->choices,
+		      command_choices(&commands[at->command], at->keyword));
 	completion->more = at->keyword->source;
 	if (at->keyword == &keywords[KEY_SORT])
 		offer(completion, "name", NULL);

@@ -16,6 +16,10 @@ static const char *const method_names[] = {
 	NULL,
 };
 
+#define CMDS_OF_PROGRAMS (BIT(CMD_PROG_PROFILE) | BIT(CMD_SERVE))
+#define CMDS_OF_FUNCS \
+	(BIT(CMD_UPROBE_LIST) | BIT(CMD_UPROBE_PROFILE) | BIT(CMD_UPROBE_TRACE) | BIT(CMD_SERVE))
+
 static const char *const exit_names[] = {
 	[EXIT_MODE_SAFE] = "safe", [EXIT_MODE_FAST] = "fast", NULL
 };
@@ -162,13 +166,13 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_UPROBE_LIST] = {
 		"uprobe", "list", "list user functions, and how each would be probed",
-		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID),
+		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_METHOD),
 		.funcs = MUST_HAVE,
 	},
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
 		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
-			    BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
+			    BIT(KEY_METHOD) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -176,7 +180,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_TRACE] = {
 		"uprobe", "trace", "a record for each call of a user function",
 		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
-			    BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | KEYS_RUN,
+			    BIT(KEY_METHOD) | BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | KEYS_RUN,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -295,6 +299,22 @@ unsigned int command_formats(const struct command_spec *command)
 	for (size_t id = 0; id < ARRAY_SIZE(offered_by); id++)
 		formats |= offered_by[id] & BIT(command - commands) ? BIT(id) : 0;
 	return formats;
+}
+
+unsigned int command_choices(const struct command_spec *command, const struct keyword *keyword)
+{
+	static const __u64 offered_by[] = {
+		[METHOD_AUTO] = CMDS_ALL,
+#define METHOD(id, word, ops, commands) [id] = (commands),
+#include "cli/method_table.h"
+	};
+	unsigned int choices = 0;
+
+	if (keyword != &keywords[KEY_METHOD])
+		return ~0U;
+	for (size_t id = 0; id < ARRAY_SIZE(offered_by); id++)
+		choices |= offered_by[id] & BIT(command - commands) ? BIT(id) : 0;
+	return choices;
 }
 
 char *command_name(const struct command_spec *command)

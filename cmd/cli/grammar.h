@@ -148,5 +148,7 @@ size_t keyword_value_count(const struct keyword *keyword);
 char *grammar_join(const char *const *choices, unsigned int mask, const char *separator);
 /* BIT(enum format_id) for each format that it offers. */
 unsigned int command_formats(const struct command_spec *command);
+/* A bit for each of the keyword's choices that it offers. */
+unsigned int command_choices(const struct command_spec *command, const struct keyword *keyword);
 /* "prog profile". The caller frees it. */
 char *command_name(const struct command_spec *command);

@@ -217,14 +217,40 @@ static int apply_choice(enum keyword_id id, const char *value, struct args *args
 
 	if (index < 0)
 		return index;
-	if (id == KEY_METHOD)
-		args->method = index;
-	else if (id == KEY_STAT)
+	if (id == KEY_STAT)
 		args->stat = index;
 	else if (id == KEY_GROUP)
 		args->view.group_owner = true;
 	else
 		args->exit_mode = index;
+	return 0;
+}
+
+/* `serve` takes one method for its programs and one for its functions. */
+static int apply_method(const char *value, struct args *args)
+{
+	const struct keyword *keyword = &keywords[KEY_METHOD];
+	unsigned int offered = command_choices(&commands[args->command], keyword);
+	unsigned int of_funcs = command_choices(&commands[CMD_UPROBE_PROFILE], keyword);
+	const char *words[METHOD_END + 1] = {};
+	enum method_id ids[METHOD_END];
+	enum method_id *chosen;
+	size_t count = 0;
+	int index;
+
+	for (enum method_id id = 0; id < METHOD_END; id++) {
+		if (offered & BIT(id)) {
+			ids[count] = id;
+			words[count++] = keyword->choices[id];
+		}
+	}
+	index = choice_parse(keyword->word, words, value);
+	if (index <= 0)
+		return index;
+	chosen = of_funcs & BIT(ids[index]) ? &args->func_method : &args->method;
+	if (*chosen != METHOD_AUTO)
+		return log_err(-EUSAGE, "'method' is given twice; keep one");
+	*chosen = ids[index];
 	return 0;
 }
 
@@ -287,6 +313,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 	case KEY_PID:
 		return apply_pid(values[0], args);
 	case KEY_METHOD:
+		return apply_method(values[0], args);
 	case KEY_EXIT:
 	case KEY_GROUP:
 	case KEY_STAT:

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Every method: its id, the word by which `method` selects it, and its struct method_ops. Those
- * with no word come last. Define METHOD() before including this.
+ * Every method: its id, the word by which `method` selects it, its struct method_ops, and the
+ * commands that take the word. Those with no word come last. Define METHOD() before including this.
  *
  * They are attached from the last to the first. Run-time statistics lengthen the fentry probes, so
  * they must be on before those are calibrated.
  */
-METHOD(METHOD_FENTRY, "fentry", fentry_method)
-METHOD(METHOD_STATS, "stats", stats_method)
-METHOD(METHOD_SAMPLE, "sample", sample_method)
-METHOD(METHOD_UPROBE, NULL, uprobe_method)
-METHOD(METHOD_KERNEL, NULL, kernel_method)
+METHOD(METHOD_FENTRY, "fentry", fentry_method, CMDS_OF_PROGRAMS)
+METHOD(METHOD_STATS, "stats", stats_method, CMDS_OF_PROGRAMS)
+METHOD(METHOD_SAMPLE, "sample", sample_method, CMDS_OF_PROGRAMS)
+METHOD(METHOD_UPROBE, "uprobe", uprobe_method, CMDS_OF_FUNCS)
+METHOD(METHOD_KERNEL, NULL, kernel_method, 0)
 #undef METHOD

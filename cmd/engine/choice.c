@@ -5,11 +5,11 @@
 #include "method/fentry/try.h"
 #include "target/prog/prog.h"
 
-#define METHOD(id, word, ops) extern const struct method_ops ops;
+#define METHOD(id, word, ops, commands) extern const struct method_ops ops;
 #include "cli/method_table.h"
 
 static const struct method_ops *const method_table[METHOD_END] = {
-#define METHOD(id, word, ops) [id] = &(ops),
+#define METHOD(id, word, ops, commands) [id] = &(ops),
 #include "cli/method_table.h"
 };
 

@@ -7,7 +7,7 @@ void method_config_init(struct method_config *config, const struct args *args, s
 {
 	*config = (struct method_config){
 		.metrics = args->metrics,
-		.method = args->method,
+		.method = args->command == CMD_SERVE ? args->method : args->method ?: args->func_method,
 		.exit_mode = args->exit_mode,
 		.every = args->every ?: 1,
 		.raw = args->view.raw,

@@ -205,8 +205,9 @@ int builds_open(struct engine *engine)
 	struct target_query query;
 	int err;
 
-	self->ops = method_for(&func_kind, engine->args->method);
+	self->ops = method_for(&func_kind, engine->args->func_method);
 	method_config_init(&self->config, engine->args, NULL);
+	self->config.method = engine->args->func_method;
 	self->config.budget = engine->config.budget;
 	query = engine_query(engine, self->ops, &self->config);
 	self->query = func_query_of(&query);
