@@ -70,6 +70,7 @@ int cmd_profile(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err = engine_open(engine, args, output);
 
+	engine->config.wants_tree = formats[args->format]->draws;
 	attach_scan_open(engine);
 	err = err ?: discovery_resolve(engine);
 	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);

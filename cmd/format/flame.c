@@ -116,6 +116,8 @@ static const char *const classes[] = {
 	[CALL_FUNC] = "func",
 	[CALL_LINE] = "line",
 	[CALL_KERNEL] = "kernel",
+	[CALL_BLOCKED] = "blocked",
+	[CALL_PREEMPTED] = "preempted",
 };
 
 static const char *class_of(const struct flame *flame, const struct call_node *node)
@@ -179,6 +181,8 @@ static const char style[] = "<style>\n"
 			    ".func rect { fill: #f4a261; }\n"
 			    ".line rect { fill: #fbdd8e; }\n"
 			    ".kernel rect { fill: #a5cbe8; }\n"
+			    ".blocked rect { fill: #b8a9e0; }\n"
+			    ".preempted rect { fill: #9fd6b0; }\n"
 			    ".same rect { fill: #e4e4e4; }\n"
 			    ".more rect { fill: #f1948a; }\n"
 			    ".fewer rect { fill: #a5cbe8; }\n"

@@ -43,6 +43,12 @@ int printer_put_once(const struct args *args, struct output *output, const struc
 
 int printer_write(struct printer *printer, const struct report *report)
 {
+	const struct call_tree *tree = &report->tree;
+
+	if (formats[printer->format]->draws)
+		return flame_write(printer,
+				   &(struct flame){ &tree->root, "profile", "", tree->sampled,
+						    .calls_unit = "ns" });
 	return printer_put(printer, &report_rows, report);
 }
 

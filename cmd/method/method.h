@@ -29,6 +29,7 @@ struct method_config {
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */
 	bool strict;
 	bool wants_self; /* self time is worth sampling for, where probes cannot give it */
+	bool wants_tree; /* the format shows snapshot.tree */
 	bool follows; /* programs that are loaded during the run become targets */
 	bool shows_only_intervals; /* so what has disturbed an earlier one needs no note */
 	__u64 stats_since_ns; /* CLOCK_BOOTTIME, if the engine has turned statistics on; or 0 */

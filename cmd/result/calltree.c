@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 static uintptr_t site_key(const struct call_site *site)
 {
@@ -93,4 +94,92 @@ void call_clear(struct call_node *node)
 		call_clear(child);
 	vec_free(&node->children);
 	*node = (struct call_node){};
+}
+
+struct call_node *call_tree_enter(struct call_tree *tree, struct call_node *parent,
+				  enum call_kind kind, const char *name, struct sample_sum sum)
+{
+	return call_enter(parent, (struct call_site){ kind, names_intern(&tree->names, name), NULL },
+			  sum);
+}
+
+void call_enter_wait(struct call_node *parent, enum call_kind kind, struct sample_sum sum)
+{
+	static const char *const names[] = {
+		[CALL_BLOCKED] = "[blocked]", [CALL_PREEMPTED] = "[preempted]"
+	};
+
+	call_enter(parent, (struct call_site){ kind, names[kind], NULL }, sum);
+}
+
+/* Gives `into` the totals of `from`, each at least the sum of its children's. */
+static struct sample_sum add_node(struct call_tree *tree, struct call_node *into,
+				  const struct call_node *from)
+{
+	struct sample_sum sum = {};
+
+	vec_for(child, &from->children) {
+		struct call_site site = child->site;
+
+		if (site.name)
+			site.name = names_intern(&tree->names, site.name);
+		sample_sum_add(&sum,
+			       add_node(tree, call_enter(into, site, (struct sample_sum){}), child));
+	}
+	sum.value = MAX(sum.value, from->total.value);
+	sum.samples = MAX(sum.samples, from->total.samples);
+	sample_sum_add(&into->total, sum);
+	into->calls += from->calls;
+	return sum;
+}
+
+/* Takes each node's own part in `earlier` off `node`, and drops the nodes that are left empty. */
+static void subtract_node(struct call_node *node, const struct call_node *earlier)
+{
+	struct sample_sum own = call_self(node);
+	struct sample_sum gone = call_self(earlier);
+	size_t kept = 0;
+
+	node->total.value = own.value - MIN(own.value, gone.value);
+	node->total.samples = own.samples - MIN(own.samples, gone.samples);
+	node->calls -= MIN(node->calls, earlier->calls);
+	vec_for(child, &node->children) {
+		size_t at = vec_lower_bound(tried, &earlier->children,
+					    site_key(&tried->site) < site_key(&child->site));
+
+		if (at < earlier->children.count &&
+		    site_key(&earlier->children.items[at].site) == site_key(&child->site))
+			subtract_node(child, &earlier->children.items[at]);
+		sample_sum_add(&node->total, child->total);
+		if (child->total.value || child->calls || child->children.count)
+			node->children.items[kept++] = *child;
+		else
+			call_clear(child);
+	}
+	node->children.count = kept;
+}
+
+void call_tree_add(struct call_tree *into, const struct call_tree *before,
+		   const struct call_tree *now)
+{
+	AUTO(call_clear) struct call_node earlier = {};
+	AUTO(call_clear) struct call_node gained = {};
+
+	if (!now->metric)
+		return;
+	into->metric = now->metric;
+	into->sampled |= now->sampled;
+	/* The copies have their names from one set, so that equal sites have equal keys. */
+	add_node(into, &gained, &now->root);
+	if (before)
+		add_node(into, &earlier, &before->root);
+	subtract_node(&gained, &earlier);
+	add_node(into, &into->root, &gained);
+}
+
+void call_tree_clear(struct call_tree *tree)
+{
+	call_clear(&tree->root);
+	names_clear(&tree->names);
+	*tree = (struct call_tree){};
 }

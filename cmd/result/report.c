@@ -249,6 +249,8 @@ static struct report *report_of_targets(const struct snapshot *before, const str
 	report->within = now->within;
 	report->within_calls = now->within_calls - (before ? before->within_calls : 0);
 	notes_merge(&report->notes, &now->notes);
+	call_tree_add(&report->tree, before ? &before->tree : NULL, &now->tree);
+	call_sort(&report->tree.root);
 	if (now->budget.used > OVER_BUDGET * now->budget.limit)
 		notes_add(
 			&report->notes, NOTE_OVER_BUDGET,
@@ -272,6 +274,9 @@ struct report *report_by_owner(const struct report *programs, const struct view 
 	struct report *report = xmemdup(programs, sizeof(*programs));
 
 	memset(&report->rows, 0, sizeof(report->rows));
+	report->tree = (struct call_tree){};
+	call_tree_add(&report->tree, NULL, &programs->tree);
+	call_sort(&report->tree.root);
 	report->notes = notes_joined(&programs->notes, &(struct notes){});
 	report->view = *view;
 	report->view.group_owner = true;
@@ -330,6 +335,7 @@ void report_free(struct report *report)
 	vec_free(&report->rows);
 	notes_clear(&report->notes);
 	targets_clear(&report->owners);
+	call_tree_clear(&report->tree);
 	free(report);
 }
 

@@ -125,6 +125,7 @@ struct report {
 	const struct target *within;
 	__u64 within_calls;
 	struct targets owners; /* those of the rows, under `group owner` */
+	struct call_tree tree; /* sorted */
 };
 
 /* What happened from `before` (NULL: the start) to `now`, sorted and cut as `view` says. */

@@ -230,6 +230,7 @@ void snapshot_clear(struct snapshot *snapshot)
 		series_clear(series);
 	vec_free(&snapshot->series);
 	notes_clear(&snapshot->notes);
+	call_tree_clear(&snapshot->tree);
 	*snapshot = (struct snapshot){};
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/dimensions.h"
 #include "perf/metric.h"
+#include "result/calltree.h"
 #include "result/extrapolation.h"
 #include "target/target.h"
 
@@ -108,6 +109,7 @@ struct snapshot {
 	struct budget_use budget;
 	const struct target *within; /* the function of `within`, or NULL */
 	__u64 within_calls;
+	struct call_tree tree; /* under method_config.wants_tree */
 };
 
 /* The results move at the next call of the same function. */
