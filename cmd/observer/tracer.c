@@ -72,19 +72,14 @@ static void add_stack(struct tracer *self, const struct ring_sample *sample, con
 {
 	const __u64 *chain = (const __u64 *)(sample + 1);
 	struct user_stack stack = { (pid_t)sample->pid, sample->time_ns, stack_start_of(record),
-				    .registers = user + 1, .rest = &self->received.rest };
-	const __u64 *copy = stack.registers + __builtin_popcountll(STACK_REGISTER_MASK);
+				    .rest = &self->received.rest };
 
 	self->frames.count = 0;
 	record->stack = &self->frames;
 	if (has_kernel_stacks(self))
 		stacks_add_kernel(&self->details->stacks, chain + 1, *chain, &self->frames);
-	/* A thread of the kernel has no registers of its own. */
-	if (*user != PERF_SAMPLE_REGS_ABI_64)
-		return;
-	stack.bytes = (const char *)(copy + 1);
-	stack.size = *copy ? copy[1 + *copy / sizeof(*copy)] : 0;
-	stacks_add_user(&self->details->stacks, &stack, &self->frames);
+	if (user_stack_parse(&stack, user))
+		stacks_add_user(&self->details->stacks, &stack, &self->frames);
 }
 
 static bool pass_on(struct tracer *self, struct record *record, const struct call_args *args)

@@ -36,7 +36,7 @@ static const struct series *find_series(const struct snapshot *snapshot, const s
 static bool is_idle(const struct series *before, const struct series *now)
 {
 	if (now->error || now->target->error || now->estimate.unknown ||
-	    now->sampled_self_ns != (before ? before->sampled_self_ns : 0) ||
+	    now->sampled.total.value != (before ? before->sampled.total.value : 0) ||
 	    notes_have_trait(&now->target->notes, TRAIT_UNSEEN_RUNS) ||
 	    notes_have_trait(&now->notes, TRAIT_UNSEEN_RUNS))
 		return false;

@@ -403,7 +403,7 @@ static void add_sampled_self(struct row *row, const struct pair *pair)
 	if (row->metric->source != METRIC_TIME && row->metric->source != METRIC_CPU_TIME)
 		return;
 	row->has_self_total = true;
-	row->self_total = growth(pair->before->sampled_self_ns, pair->now->sampled_self_ns);
+	row->self_total = growth(pair->before->sampled.self.value, pair->now->sampled.self.value);
 	row->has_self = row->has_runs && row->run_cnt;
 	row->self_mean = row->has_self ? (double)row->self_total / (double)row->run_cnt : 0;
 }

@@ -75,6 +75,14 @@ struct slices {
 	bool sampled; /* no single runs were seen: only each tally's `sum` is known */
 };
 
+/* What samples of the CPU clock have found of a user function. Each `value` is in ns. */
+struct func_time {
+	struct sample_sum self; /* in its own code */
+	struct sample_sum total; /* with it on the stack, also in the kernel; recursion counts once */
+	struct sample_sum unknown; /* with a stack that was cut short before it was seen */
+	struct sample_sum all; /* of the processes */
+};
+
 /* One target. Its readings keep their order from one snapshot to the next. */
 struct series {
 	const struct target *target;
@@ -89,7 +97,7 @@ struct series {
 	bool has_self; /* tally.callees is kept */
 	bool has_unknown_self; /* or it is not, since callees have gone without probes */
 	bool has_sampled_self; /* then samples may give the time in its own code */
-	__u64 sampled_self_ns;
+	struct func_time sampled;
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;
 	struct slices by[DIMENSION_COUNT];

@@ -12,14 +12,22 @@ struct code_place {
 	__u64 offset; /* in its file */
 	struct stack_frames frames; /* at least one, and the last is no inlined function */
 	__u64 into_function; /* how many bytes */
+	__u64 function; /* the file offset of the function that it belongs to, or 0 */
 	bool has_rules;
 	struct unwind_rules rules;
 };
 
 struct code_files {
 	VEC(struct code_file *) files;
+	VEC(struct code_file *) added; /* some of those */
 	struct names names; /* of all frames */
+	bool skips_lines; /* and inlined functions, since reading DWARF can take seconds */
 };
+
+/* Reads a file before any stack needs it. The places in it then have this very `binary`. */
+void code_files_add(struct code_files *files, struct binary *binary, pid_t pid);
+/* Whether the process has mapped a file that was added so. */
+bool code_files_has_added(const struct code_files *files, const struct space *space);
 
 /* `pid` had the file mapped. The result lasts until the next call, and its names as long as
  * `files`. */

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdint.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "host/processes.h"
@@ -64,6 +65,11 @@ static struct space *space_at(struct spaces *spaces, pid_t pid, __u64 time_ns)
 						  : begin_space(spaces, pid, 0, false);
 }
 
+static bool is_kept(__u64 inode, const char *path)
+{
+	return inode || !strcmp(path, VDSO_PATH);
+}
+
 /* Adds what /proc shows, behind what has been reported. It is too late once the space has ended. */
 static void complete(struct spaces *spaces, struct space *space)
 {
@@ -73,13 +79,16 @@ static void complete(struct spaces *spaces, struct space *space)
 	if (space->is_whole || space->until_ns)
 		return;
 	space->is_whole = true;
-	process_read_mappings(space->pid, &mappings);
+	process_read_all_mappings(space->pid, &mappings);
 	memset(&space->files, 0, sizeof(space->files));
-	vec_for(mapping, &mappings)
-		*vec_push(&space->files) =
-			(struct mapped_file){ mapping->start, mapping->end, mapping->offset,
-					      mapping->inode,
-					      .path = names_intern(&spaces->paths, mapping->path) };
+	vec_for(mapping, &mappings) {
+		if (mapping->is_executable && is_kept(mapping->inode, mapping->path))
+			*vec_push(&space->files) = (struct mapped_file){
+				mapping->start, mapping->end,
+				mapping->offset, mapping->inode,
+				mapping->dev, .path = names_intern(&spaces->paths, mapping->path)
+			};
+	}
 	vec_for(file, &reported)
 		*vec_push(&space->files) = *file;
 	vec_free(&reported);
@@ -113,6 +122,7 @@ static void take_mapping(struct spaces *spaces, const struct mmap_report *report
 				   report->start + report->length,
 				   report->offset,
 				   report->inode,
+				   makedev(report->major, report->minor),
 				   names_intern(&spaces->paths, report->path),
 				   time_ns };
 
@@ -140,7 +150,7 @@ static bool take_report(void *context, int cpu, const struct ring_sample *record
 	/* It is in another pid namespace. */
 	if ((pid_t)task->pid <= 0)
 		return true;
-	if (header->type == PERF_RECORD_MMAP2 && mapping->inode)
+	if (header->type == PERF_RECORD_MMAP2 && is_kept(mapping->inode, mapping->path))
 		take_mapping(spaces, mapping, time_ns);
 	else if (header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC)
 		take_exec(spaces, (pid_t)task->pid, time_ns);
@@ -237,12 +247,19 @@ bool spaces_is_descendant(struct spaces *spaces, pid_t pid, __u64 time_ns)
 	return updated_space_at(spaces, pid, time_ns)->is_descendant;
 }
 
-const struct mapped_file *spaces_find(struct spaces *spaces, pid_t pid, __u64 time_ns,
-				      __u64 address)
+const struct space *spaces_whole(struct spaces *spaces, pid_t pid, __u64 time_ns)
 {
 	struct space *space = updated_space_at(spaces, pid, time_ns);
 
 	complete(spaces, space);
+	return space;
+}
+
+const struct mapped_file *spaces_find(struct spaces *spaces, pid_t pid, __u64 time_ns,
+				      __u64 address)
+{
+	const struct space *space = spaces_whole(spaces, pid, time_ns);
+
 	for (size_t i = space->files.count; i--;) {
 		const struct mapped_file *file = &space->files.items[i];
 

@@ -10,11 +10,15 @@
 #include "perf/ring.h"
 #include "target/func/process_files.h"
 
+/* The path of the one mapping that is kept although it has no file. */
+#define VDSO_PATH "[vdso]"
+
 struct mapped_file {
 	__u64 start;
 	__u64 end;
 	__u64 offset;
 	__u64 inode;
+	dev_t dev; /* of the superblock, which stat() need not give */
 	const char *path; /* interned */
 	__u64 since_ns;
 };
@@ -46,6 +50,8 @@ void spaces_update(struct spaces *spaces);
 /* The result lasts until the next call of any of these. NULL if no file was there. */
 const struct mapped_file *spaces_find(struct spaces *spaces, pid_t pid, __u64 time_ns,
 				      __u64 address);
+/* All that the process had mapped, at that time or later. It lasts as long. */
+const struct space *spaces_whole(struct spaces *spaces, pid_t pid, __u64 time_ns);
 /* Whether the process was the `pid` of spaces_open() or one of its descendants. */
 bool spaces_is_descendant(struct spaces *spaces, pid_t pid, __u64 time_ns);
 /* Nobody will ask about an earlier time. */

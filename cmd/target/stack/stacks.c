@@ -48,6 +48,8 @@ static bool load_word(const struct cursor *cursor, __u64 address, __u64 *value)
 		memcpy(value, stack->bytes + at, sizeof(*value));
 		return true;
 	}
+	if (!rest)
+		return false;
 	at = address - rest->address;
 	if (at >= sizeof(rest->pages) || at % sizeof(*value) ||
 	    !(rest->present >> at / STACK_PAGE_BYTES & 1))
@@ -94,36 +96,86 @@ static const struct code_place *look_up(struct stacks *stacks, pid_t pid, __u64 
 	return mapped ? code_files_look_up(&stacks->files, mapped, pid, address) : NULL;
 }
 
-/* Returns whether it has come to the thread's first function. */
-static bool unwind(struct stacks *stacks, const struct user_stack *stack,
-		   struct stack_frames *frames)
+/*
+ * The loader's entry point has no unwind rules. It calls the constructors with the frame pointer
+ * still 0, as the kernel left it.
+ */
+static bool is_first_frame(const struct cursor *cursor, const struct code_place *place)
+{
+	return place && place->binary && cursor->is_return_address &&
+	       cursor->stack->trusts_frame_pointers && cursor->known >> REGISTER_FRAME & 1 &&
+	       !cursor->registers[REGISTER_FRAME];
+}
+
+bool user_stack_parse(struct user_stack *stack, const __u64 *words)
+{
+	const __u64 *copy = words + 1 + __builtin_popcountll(STACK_REGISTER_MASK);
+
+	if (*words != PERF_SAMPLE_REGS_ABI_64)
+		return false;
+	stack->registers = words + 1;
+	stack->bytes = (const char *)(copy + 1);
+	stack->size = *copy ? copy[1 + *copy / sizeof(*copy)] : 0;
+	return true;
+}
+
+bool stacks_walk_user(struct stacks *stacks, const struct user_stack *stack, frame_visitor *visit,
+		      void *context)
 {
 	struct unwind_rules without_frame = unwind_rules_without_frame();
+	struct unwind_rules frame_pointer = unwind_rules_of_frame_pointer();
 	struct cursor cursor = cursor_of(stack);
+	bool has_guessed = false;
 
 	if (stack->start == START_AT_RET && !step(&cursor, &without_frame))
 		return false;
-	while (cursor.pc && frames->count < STACK_MAX_FRAMES) {
+	while (cursor.pc) {
 		const struct code_place *place = look_up(stacks, stack->pid, stack->time_ns,
 							 cursor.pc - cursor.is_return_address);
+		const struct unwind_rules *rules = place && place->has_rules ? &place->rules : NULL;
 
-		if (!place)
+		if ((!place && !stack->trusts_frame_pointers) || !visit(context, place))
 			return false;
-		vec_for(frame, &place->frames)
-			*vec_push(frames) = *frame;
-		if (place->has_rules && place->rules.is_outermost)
+		if (rules ? rules->is_outermost : is_first_frame(&cursor, place) && !has_guessed)
 			return true;
-		if (!place->has_rules || !step(&cursor, &place->rules))
+		/* On arm64 a step by the frame pointer leaves the stack pointer unknown. */
+		if (stack->trusts_frame_pointers && (!rules || (has_guessed && !PUSHED_BY_CALL))) {
+			rules = &frame_pointer;
+			has_guessed = true;
+		}
+		if (!rules || !step(&cursor, rules))
 			return false;
 	}
-	return !cursor.pc;
+	return !has_guessed;
+}
+
+struct frame_list {
+	struct stack_frames *frames;
+	struct names *names;
+};
+
+static bool add_frames(void *context, const struct code_place *place)
+{
+	struct frame_list *list = context;
+
+	if (list->frames->count >= STACK_MAX_FRAMES)
+		return false;
+	if (!place) {
+		vec_push(list->frames)->name = names_intern(list->names, STACK_JIT);
+		return true;
+	}
+	vec_for(frame, &place->frames)
+		*vec_push(list->frames) = *frame;
+	return true;
 }
 
 void stacks_add_user(struct stacks *stacks, const struct user_stack *stack,
 		     struct stack_frames *frames)
 {
-	if (!unwind(stacks, stack, frames))
-		vec_push(frames)->name = names_intern(&stacks->files.names, "(truncated)");
+	struct frame_list list = { frames, &stacks->files.names };
+
+	if (!stacks_walk_user(stacks, stack, add_frames, &list))
+		vec_push(frames)->name = names_intern(list.names, STACK_TRUNCATED);
 }
 
 static struct stack_frame caller_frame(struct stacks *stacks, const char *function, __u64 offset,

@@ -9,6 +9,9 @@
 #include "target/stack/code_files.h"
 
 #define STACK_MAX_FRAMES 256
+/* The names of frames that are no function. */
+#define STACK_TRUNCATED "(truncated)"
+#define STACK_JIT "(anonymous code)"
 
 /* Where the thread was when its registers were taken. */
 enum stack_start {
@@ -24,7 +27,9 @@ struct user_stack {
 	const __u64 *registers; /* those of STACK_REGISTER_MASK, as perf orders them */
 	const char *bytes; /* from the stack pointer upwards */
 	size_t size;
-	const struct stack_rest *rest;
+	const struct stack_rest *rest; /* or NULL */
+	/* Code without unwind rules, as a JIT compiler makes it, is taken to keep frame pointers. */
+	bool trusts_frame_pointers;
 };
 
 #ifdef __x86_64__
@@ -39,6 +44,18 @@ struct stacks {
 	struct ksyms ksyms;
 	bool has_read_ksyms;
 };
+
+/*
+ * Takes the registers and the copy from where a perf sample has them. False if they are not those
+ * of a 64-bit process: a thread of the kernel has none.
+ */
+bool user_stack_parse(struct user_stack *stack, const __u64 *words);
+
+/* `place` is NULL for code that is in no file. False ends the walk. */
+typedef bool frame_visitor(void *context, const struct code_place *place);
+/* Goes from the innermost frame outwards. Returns whether it came to the thread's first. */
+bool stacks_walk_user(struct stacks *stacks, const struct user_stack *stack, frame_visitor *visit,
+		      void *context);
 
 /* Both append frames from the innermost outwards. One that ends early ends in "(truncated)". */
 void stacks_add_user(struct stacks *stacks, const struct user_stack *stack,

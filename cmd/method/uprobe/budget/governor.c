@@ -191,7 +191,7 @@ void governor_complete(struct governor *governor, size_t func, struct series *se
 		return;
 	series->has_sampled_self =
 		governor->has_throttled && governor->uprobes->funcs[func].plan->size;
-	series->sampled_self_ns = governor->samples.self_ns[func];
+	series->sampled.total.value = series->sampled.self.value = governor->samples.self_ns[func];
 }
 
 void governor_report(const struct governor *governor, struct snapshot *snapshot)

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/sample/func_samples.h"
+
+#include <errno.h>
+#include <math.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/waits.h"
+#include "method/baseline.h"
+#include "perf/counters.h"
+#include "target/func/func.h"
+#include "target/stack/stacks.h"
+
+/* The most that perf allows. The kernel copies only as far as the stack goes. */
+#define COPY_BYTES (UINT16_MAX & ~7)
+/* A frame that makes a call takes at least 16 bytes. */
+#define MAX_FRAMES (COPY_BYTES / 16)
+#define BUFFER_BYTES (16UL << 20)
+/* The buffers hold the samples of so long a time, in which a library's symbols can be read. */
+#define BUFFERED_NS (250 * NS_PER_MS)
+/* Samples a second on a CPU. It is prime, to keep out of step with the target's timers. */
+#define MAX_RATE 997
+#define TIMED_SAMPLES 16
+#define TIMED_PERIOD_NS (200 * NS_PER_US)
+
+struct sampled_func {
+	const struct binary *binary;
+	__u64 offset;
+	struct sample_sum self;
+	struct sample_sum total;
+	struct sample_sum cut; /* the part of `total` whose stacks were cut short further out */
+	__u64 seen_in; /* the number of the latest sample that had it */
+};
+
+struct func_samples {
+	struct rings *rings;
+	struct stacks stacks; /* its spaces' root is that of the family, or 0 for all processes */
+	int epoll_fd;
+	__u64 period_ns;
+	double cost_ns; /* of one */
+	VEC(struct sampled_func) funcs; /* by file and offset, once enabled */
+	bool is_sorted;
+	struct sample_sum all;
+	struct sample_sum cut; /* in processes that have a selected file */
+	__u64 made_up; /* lost samples for which a later one has counted twice */
+	bool keeps_stacks;
+	struct call_node tree;
+
+	/* Of the sample in hand. */
+	struct sample_sum weight;
+	bool in_kernel;
+	VEC(const char *) names; /* from the innermost frame outwards */
+	VEC(struct sampled_func *) seen;
+};
+
+static int compare_funcs(const void *left, const void *right)
+{
+	const struct sampled_func *a = left;
+	const struct sampled_func *b = right;
+
+	return COMPARE((uintptr_t)a->binary, (uintptr_t)b->binary) ?: COMPARE(a->offset, b->offset);
+}
+
+static struct sampled_func *find_func(const struct func_samples *samples,
+				      const struct binary *binary, __u64 offset)
+{
+	struct sampled_func key = { .binary = binary, .offset = offset };
+
+	return vec_find_first(&samples->funcs, &key, compare_funcs);
+}
+
+/*
+ * What a sample takes from the thread that it interrupts: microseconds on bare metal, and tens in
+ * some virtual machines. It shows as the longest gap between readings of the clock in each period.
+ */
+static double time_sample(struct perf_event_attr attr)
+{
+	/* Without a buffer the kernel would copy nothing. One that is read-only never fills. */
+	size_t bytes = (size_t)sysconf(_SC_PAGESIZE) + 2 * (UINT16_MAX + 1UL);
+	double gaps[TIMED_SAMPLES] = {};
+	AUTO_CLOSE int fd = -1;
+	__u64 start_ns, last_ns;
+	void *buffer;
+
+	attr.size = sizeof(attr);
+	attr.sample_period = TIMED_PERIOD_NS;
+	fd = counter_open(&attr, 0, -1, -1);
+	buffer = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+	for (last_ns = start_ns = clock_now_ns(); fd >= 0;) {
+		__u64 now_ns = clock_now_ns();
+		size_t period = (now_ns - start_ns) / TIMED_PERIOD_NS;
+
+		if (period >= TIMED_SAMPLES)
+			break;
+		gaps[period] = fmax(gaps[period], (double)(now_ns - last_ns));
+		last_ns = now_ns;
+	}
+	if (buffer != MAP_FAILED)
+		munmap(buffer, bytes);
+	return fmax(baseline_of(gaps, TIMED_SAMPLES).per_run, NS_PER_US);
+}
+
+int func_samples_open(pid_t pid, double share, struct func_samples **out)
+{
+	AUTO(func_samples_freep) struct func_samples *samples = xcalloc(1, sizeof(*samples));
+	struct spaces *spaces = &samples->stacks.spaces;
+	const struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = NS_PER_S,
+		.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+		.sample_regs_user = STACK_REGISTER_MASK,
+		.sample_stack_user = COPY_BYTES,
+		.exclude_idle = 1,
+	};
+	double rate;
+	int err;
+
+	samples->stacks.files.skips_lines = true;
+	samples->epoll_fd = waits_open();
+	if (samples->epoll_fd < 0)
+		return -errno;
+	err = rings_open(attr, BUFFER_BYTES, &samples->rings) ?: spaces_open(spaces, pid);
+	if (err)
+		return err;
+	if (waits_add(samples->epoll_fd, samples->rings->epoll_fd) ||
+	    waits_add(samples->epoll_fd, spaces->reports->epoll_fd))
+		return -errno;
+	samples->cost_ns = time_sample(attr);
+	rate = (double)samples->rings->rings.items->size / COPY_BYTES * NS_PER_S / BUFFERED_NS;
+	rate = fmin(fmin(rate, share * NS_PER_S / samples->cost_ns), MAX_RATE);
+	samples->period_ns = (__u64)(NS_PER_S / fmax(rate, 1));
+	rings_set_period(samples->rings, samples->period_ns);
+	*out = take_ptr(samples);
+	return 0;
+}
+
+void func_samples_add(struct func_samples *samples, const struct target *target)
+{
+	struct binary *binary = func_plan(target)->binary;
+
+	if (target->kind->is_span)
+		return;
+	code_files_add(&samples->stacks.files, binary, samples->stacks.spaces.root);
+	*vec_push(&samples->funcs) =
+		(struct sampled_func){ .binary = binary, .offset = target->offset };
+	samples->is_sorted = false;
+}
+
+void func_samples_enable(struct func_samples *samples, bool enable)
+{
+	if (!samples->is_sorted)
+		vec_sort(&samples->funcs, compare_funcs);
+	samples->is_sorted = true;
+	rings_enable(samples->rings, enable);
+}
+
+int func_samples_fd(const struct func_samples *samples)
+{
+	return samples->epoll_fd;
+}
+
+static bool take_frame(void *context, const struct code_place *place)
+{
+	struct func_samples *samples = context;
+	struct sampled_func *func =
+		place ? find_func(samples, place->binary, place->function) : NULL;
+
+	if (func && !samples->names.count && !samples->in_kernel)
+		sample_sum_add(&func->self, samples->weight);
+	if (func && func->seen_in != samples->all.samples) {
+		func->seen_in = samples->all.samples;
+		*vec_push(&samples->seen) = func;
+	}
+	*vec_push(&samples->names) = place ? place->frames.items->name : STACK_JIT;
+	return samples->names.count < MAX_FRAMES;
+}
+
+static void add_to_tree(struct func_samples *samples)
+{
+	struct call_node *node = &samples->tree;
+
+	sample_sum_add(&node->total, samples->weight);
+	for (size_t i = samples->names.count; i--;)
+		node = call_enter(node,
+				  (struct call_site){ CALL_FUNC, samples->names.items[i], NULL },
+				  samples->weight);
+	if (samples->in_kernel)
+		call_enter(node, (struct call_site){ CALL_KERNEL, "(kernel)", NULL },
+			   samples->weight);
+}
+
+/* Returns whether frames are missing. */
+static bool walk_stack(struct func_samples *samples, const struct ring_sample *sample)
+{
+	struct user_stack stack = { (pid_t)sample->pid, sample->time_ns, START_INSIDE,
+				    .trusts_frame_pointers = true };
+
+	samples->names.count = samples->seen.count = 0;
+	/* In exec and exit a thread keeps its registers, but not the memory that they refer to. */
+	if (!user_stack_parse(&stack, (const __u64 *)(sample + 1)) ||
+	    (samples->in_kernel && !stack.size) ||
+	    stacks_walk_user(&samples->stacks, &stack, take_frame, samples))
+		return false;
+	*vec_push(&samples->names) = STACK_TRUNCATED;
+	return true;
+}
+
+static bool take_sample(void *context, int cpu, const struct ring_sample *sample)
+{
+	struct func_samples *samples = context;
+	struct spaces *spaces = &samples->stacks.spaces;
+	bool makes_up = samples->made_up < samples->rings->lost;
+	pid_t pid = (pid_t)sample->pid;
+	bool has_file, is_cut;
+
+	(void)cpu;
+	samples->made_up += makes_up;
+	if (pid <= 0 || pid == getpid() ||
+	    (spaces->root && !spaces_is_descendant(spaces, pid, sample->time_ns)))
+		return true;
+	has_file = code_files_has_added(&samples->stacks.files,
+					spaces_whole(spaces, pid, sample->time_ns));
+	if (!has_file && !spaces->root)
+		return true;
+	samples->weight = (struct sample_sum){ samples->period_ns << makes_up, .samples = 1 };
+	samples->in_kernel = (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) !=
+			     PERF_RECORD_MISC_USER;
+	sample_sum_add(&samples->all, samples->weight);
+	if (!has_file && !samples->keeps_stacks)
+		return true;
+	is_cut = walk_stack(samples, sample) && has_file;
+	if (is_cut)
+		sample_sum_add(&samples->cut, samples->weight);
+	vec_for(func, &samples->seen) {
+		sample_sum_add(&(*func)->total, samples->weight);
+		if (is_cut)
+			sample_sum_add(&(*func)->cut, samples->weight);
+	}
+	if (samples->keeps_stacks)
+		add_to_tree(samples);
+	return true;
+}
+
+void func_samples_drain(struct func_samples *samples)
+{
+	struct spaces *spaces = &samples->stacks.spaces;
+	__u64 now_ns = clock_now_ns();
+
+	spaces_update(spaces);
+	code_files_let_writers_in(&samples->stacks.files);
+	rings_drain(samples->rings, take_sample, samples);
+	spaces_forget(spaces, now_ns);
+}
+
+struct func_time func_samples_time(const struct func_samples *samples, const struct target *target)
+{
+	const struct sampled_func *func =
+		target->kind->is_span
+			? NULL
+			: find_func(samples, func_plan(target)->binary, target->offset);
+
+	if (!func)
+		return (struct func_time){ .all = samples->all };
+	return (struct func_time){
+		.self = func->self,
+		.total = func->total,
+		.unknown = { samples->cut.value - func->cut.value,
+			     .samples = samples->cut.samples - func->cut.samples },
+		.all = samples->all,
+	};
+}
+
+struct sample_sum func_samples_all(const struct func_samples *samples)
+{
+	return samples->all;
+}
+
+void func_samples_read(const struct func_samples *samples, struct series *series)
+{
+	series->has_sampled_self = !series->target->kind->is_span;
+	series->sampled = func_samples_time(samples, series->target);
+	if (samples->rings->lost && series->sampled.total.samples)
+		notes_add(&series->notes, NOTE_SAMPLES_DROPPED,
+			  "samples were dropped because bpfprof fell behind; the rest are scaled up");
+}
+
+const struct call_node *func_samples_keep_stacks(struct func_samples *samples)
+{
+	samples->keeps_stacks = true;
+	return &samples->tree;
+}
+
+double func_samples_load(const struct func_samples *samples)
+{
+	return samples->cost_ns / (double)samples->period_ns;
+}
+
+void func_samples_free(struct func_samples *samples)
+{
+	rings_freep(&samples->rings);
+	stacks_clear(&samples->stacks);
+	fd_close(&samples->epoll_fd);
+	vec_free(&samples->funcs);
+	vec_free(&samples->names);
+	vec_free(&samples->seen);
+	call_clear(&samples->tree);
+	free(samples);
+}
