@@ -2,8 +2,11 @@
 /* New children get links: held by ptrace where that is possible, or else found in /proc. */
 #include <errno.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "method/follow/ptrace_users.h"
+#include "method/uprobe/attach/file_users.h"
 #include "method/uprobe/attach/monitor_state.h"
 #include "method/uprobe/semaphores.h"
 
@@ -99,17 +102,16 @@ static void begin_search(struct monitor *monitor)
 	account(monitor, search->forks, links_add_descendants(&monitor->links));
 }
 
-static bool on_process_loading(void *context, pid_t pid)
+/* Returns whether a library with semaphores may yet be loaded. */
+static bool raise_semaphores(struct monitor *monitor, pid_t pid)
 {
-	struct monitor *monitor = context;
 	AUTO_LOCK(&monitor->lock);
 
 	return !monitor->stopped && semaphores_raise(monitor->uprobes, pid).awaits_library;
 }
 
-static void on_yielded(void *context)
+static void search_instead(struct monitor *monitor)
 {
-	struct monitor *monitor = context;
 	AUTO_LOCK(&monitor->lock);
 
 	if (monitor->stopped)
@@ -123,6 +125,25 @@ static void on_yielded(void *context)
 	opens_hold_starts(monitor->opens, true);
 }
 
+static enum follow_step after_exec(void *context, pid_t pid)
+{
+	bool awaits_library = raise_semaphores(context, pid);
+
+	if (!process_uses_ptrace(pid))
+		return awaits_library ? FOLLOW_CALLS : FOLLOW_RUN;
+	search_instead(context);
+	return FOLLOW_END;
+}
+
+static enum follow_step before_call(void *context, pid_t tid,
+				    const struct __ptrace_syscall_info *call)
+{
+	return thread_is_in_loader(tid) &&
+			       (call->entry.nr != SYS_mprotect || raise_semaphores(context, tid))
+		       ? FOLLOW_CALLS
+		       : FOLLOW_RUN;
+}
+
 /* A process in execve() holds a lock that PTRACE_SEIZE needs, so none may wait for us meanwhile. */
 static void start_follower(struct monitor *monitor)
 {
@@ -131,8 +152,8 @@ static void start_follower(struct monitor *monitor)
 		.present = on_process_held,
 		.renewed = on_process_renewed,
 		.gone = on_process_gone,
-		.loading = on_process_loading,
-		.yielded = on_yielded,
+		.after_exec = after_exec,
+		.before_call = before_call,
 		.context = monitor,
 	};
 

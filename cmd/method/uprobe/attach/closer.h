@@ -7,13 +7,7 @@
 
 #include <stdbool.h>
 
-#include "base/vec.h"
-
-struct fds {
-	int *items;
-	size_t count;
-	size_t room;
-};
+#include "method/follow/keeper.h"
 
 struct closer;
 

@@ -9,13 +9,12 @@
 #include <link.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
+#include "method/follow/tracee.h"
 #include "target/func/process_files.h"
 
 /* The kernel queues an event just before the thread goes to sleep. */
 #define SLEEP_POLLS 10000
 #define SLEEP_POLL_US 100
-#define CALL_LINE_SIZE 256
 
 static bool has_open(pid_t pid, const struct binary *binary)
 {
@@ -84,17 +83,15 @@ enum file_use file_run_by(pid_t pid, const struct binary *binary)
 	return USE_NONE;
 }
 
-/* "NUMBER ARGUMENTS... STACK_POINTER PROGRAM_COUNTER", once the thread sleeps. */
-static bool read_system_call(pid_t tid, char line[static CALL_LINE_SIZE])
+static bool read_system_call(pid_t tid, struct blocked_call *call)
 {
-	for (int i = 0; i < SLEEP_POLLS; i++) {
-		if (file_read_line(line, CALL_LINE_SIZE, "/proc/%d/syscall", tid))
-			return false;
-		if (strcmp(line, "running") != 0)
-			return true;
+	int err = thread_read_call(tid, call);
+
+	for (int i = 0; err == -EAGAIN && i < SLEEP_POLLS; i++) {
 		usleep(SLEEP_POLL_US);
+		err = thread_read_call(tid, call);
 	}
-	return false;
+	return !err;
 }
 
 /*
@@ -117,15 +114,13 @@ static bool musl_is_loading(pid_t tid)
 bool thread_is_in_loader(pid_t tid)
 {
 	AUTO(mappings_clear) struct mappings mappings = {};
-	char line[CALL_LINE_SIZE];
-	__u64 address;
+	struct blocked_call call;
 
-	if (!read_system_call(tid, line))
+	if (!read_system_call(tid, &call))
 		return false;
-	address = strtoull(strrchr(line, ' ') ?: "", NULL, 16);
 	process_read_mappings(tid, &mappings);
 	vec_for(mapping, &mappings) {
-		if (address >= mapping->start && address < mapping->end)
+		if (call.pc >= mapping->start && call.pc < mapping->end)
 			return is_loader(mapping->path) ||
 			       (is_musl(mapping->path) && musl_is_loading(tid));
 	}
@@ -134,16 +129,11 @@ bool thread_is_in_loader(pid_t tid)
 
 bool thread_opens_write_only(pid_t tid)
 {
-	char line[CALL_LINE_SIZE];
-	char *next = line;
-	__u64 flags = 0;
+	struct blocked_call call;
 
-	if (!read_system_call(tid, line) || strtol(line, &next, 10) != SYS_openat)
-		return false;
 	/* openat(folder, path, flags) */
-	for (int i = 0; i < 3; i++)
-		flags = strtoull(next, &next, 16);
-	return (flags & O_ACCMODE) == O_WRONLY;
+	return read_system_call(tid, &call) && call.number == SYS_openat &&
+	       (call.args[2] & O_ACCMODE) == O_WRONLY;
 }
 
 bool file_is_system_library(const struct binary *binary)

@@ -2,7 +2,7 @@
 /* What the keeper does: its loop, and the requests that scope.c can make of it. */
 #pragma once
 
-#include "method/uprobe/attach/keeper.h"
+#include "method/follow/keeper.h"
 #include "method/uprobe/attach/status.h"
 #include "method/uprobe/state.h"
 

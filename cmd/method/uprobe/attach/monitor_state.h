@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/thread.h"
-#include "method/uprobe/attach/follower.h"
+#include "method/follow/follower.h"
 #include "method/uprobe/attach/links.h"
 #include "method/uprobe/attach/opens.h"
 #include "uprobe.skel.h"

@@ -13,7 +13,7 @@
 
 #include "base/thread.h"
 #include "method/uprobe/attach/file_users.h"
-#include "method/uprobe/attach/keeper.h"
+#include "method/follow/keeper.h"
 
 #define EVENTS (FAN_OPEN_PERM | FAN_OPEN_EXEC_PERM | FAN_CLOSE)
 #define EVENTS_AT_ONCE 32

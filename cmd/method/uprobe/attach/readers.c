@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "method/uprobe/attach/detached.h"
 #include "method/uprobe/attach/file_users.h"
-#include "method/uprobe/attach/keeper.h"
+#include "method/follow/keeper.h"
 #include "method/uprobe/attach/monitor_state.h"
 #include "target/func/process_files.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/uprobe/attach/keeper.h"
+#include "method/follow/keeper.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,20 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/uprobe/attach/restart.h"
+#include "method/follow/restart.h"
 
-#include <bpf/bpf.h>
 #include <elf.h>
 #include <errno.h>
-#include <signal.h>
 #include <sys/param.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "host/processes.h"
-#include "restart.skel.h"
 
 /* Code may use so many bytes below the stack pointer. */
 #define RED_ZONE 128
@@ -80,27 +75,19 @@ void restart_forget(struct restarts *restarts, pid_t tid)
 		vec_erase(restarts, restart);
 }
 
-void restarts_free(struct restarts *restarts)
-{
-	restart_bpf__destroy(restarts->iterator);
-	vec_free(restarts);
-}
-
-/* False for a 32-bit process too, whose registers are fewer. */
-static bool transfer(int request, pid_t tid, struct user_regs_struct *regs)
-{
-	struct iovec vector = { regs, sizeof(*regs) };
-
-	return !ptrace(request, tid, NT_PRSTATUS, &vector) && vector.iov_len == sizeof(*regs);
-}
-
 #ifdef __x86_64__
-#define CALL(r) ((long)(r)->orig_rax)
-#define RESULT(r) ((r)->rax)
-#define STACK(r) ((r)->rsp)
-#define ARG(r, n) (((__u64 *[]){ &(r)->rdi, &(r)->rsi, &(r)->rdx, &(r)->r10, &(r)->r8 })[n])
 /* With this result the kernel enters the call again, unless a handler runs first. */
 #define ERESTARTNOHAND 514
+#define ERESTARTSYS 512
+#define ERESTART_RESTARTBLOCK 516
+
+__u64 restart_pc(const struct user_regs_struct *regs)
+{
+	long err = -(long)regs->rax;
+	bool restarts = CALL(regs) >= 0 && err >= ERESTARTSYS && err <= ERESTART_RESTARTBLOCK;
+
+	return regs->rip - (restarts ? SYSCALL_SIZE : 0);
+}
 
 static bool is_interrupted(pid_t tid, const struct user_regs_struct *regs, bool is_rewound)
 {
@@ -115,9 +102,9 @@ static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs
 	return false;
 }
 
-static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
 {
-	(void)restarts, (void)tid;
+	(void)tid;
 	regs->rax = -ERESTARTNOHAND;
 	return true;
 }
@@ -127,23 +114,24 @@ static void undo_rewind(struct user_regs_struct *regs)
 	regs->rax = -EINTR;
 }
 #else
-#define CALL(r) ((long)(r)->regs[8])
-#define RESULT(r) ((r)->regs[0])
-#define STACK(r) ((r)->sp)
-#define ARG(r, n) (&(r)->regs[n])
-#define SVC 0xd4000001
-#define SVC_SIZE 4
+/* The kernel rewinds a call before it stops the thread. */
+__u64 restart_pc(const struct user_regs_struct *regs)
+{
+	return regs->pc;
+}
 
 static bool is_svc(pid_t tid, __u64 address)
 {
-	return (__u32)ptrace(PTRACE_PEEKTEXT, tid, address, 0) == SVC;
+	long word = ptrace(PTRACE_PEEKTEXT, tid, address, 0);
+
+	return !memcmp(&word, SYSCALL_INSN, SYSCALL_SIZE);
 }
 
 /* The kernel forgets that the thread is in a call before it stops it for a signal. */
 static bool is_interrupted(pid_t tid, const struct user_regs_struct *regs, bool is_rewound)
 {
 	return is_rewound ? is_svc(tid, regs->pc)
-			  : (long)RESULT(regs) == -EINTR && is_svc(tid, regs->pc - SVC_SIZE);
+			  : (long)RESULT(regs) == -EINTR && is_svc(tid, regs->pc - SYSCALL_SIZE);
 }
 
 /* A call that the kernel has rewound can still fail with EINTR once a handler is found. */
@@ -152,38 +140,46 @@ static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs
 	return is_interrupted(tid, regs, false) || is_interrupted(tid, regs, true);
 }
 
-/* The result has replaced the first argument, and only BPF can read the kernel's copy of it. */
-static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+static bool set_call(pid_t tid, int number)
 {
-	union bpf_iter_link_info thread = { .task.tid = tid };
-	LIBBPF_OPTS(bpf_link_create_opts, opts, .iter_info = &thread,
-		    .iter_info_len = sizeof(thread));
-	AUTO_CLOSE int link_fd = -1;
-	AUTO_CLOSE int fd = -1;
-	__u64 arguments[2];
+	struct iovec vector = { &number, sizeof(number) };
 
-	if (!restarts->iterator_tried)
-		restarts->iterator = restart_bpf__open_and_load();
-	restarts->iterator_tried = true;
-	if (restarts->iterator)
-		link_fd = bpf_link_create(bpf_program__fd(restarts->iterator->progs.bpfprof__x0), 0,
-					  BPF_TRACE_ITER, &opts);
-	if (link_fd >= 0)
-		fd = bpf_iter_create(link_fd);
-	/* Before Linux 6.1 the iterator visits every thread. */
-	if (fd < 0 || read(fd, arguments, sizeof(arguments)) != sizeof(*arguments))
+	return !ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &vector);
+}
+
+/* The result has replaced the first argument. /proc shows the kernel's copy, but only in a call. */
+static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
+{
+	struct blocked_call call;
+	bool is_read = set_call(tid, (int)CALL(regs)) && !thread_read_call(tid, &call);
+
+	if (!set_call(tid, -1) || !is_read)
 		return false;
-	*ARG(regs, 0) = arguments[0];
-	regs->pc -= SVC_SIZE;
+	*ARG(regs, 0) = call.args[0];
+	regs->pc -= SYSCALL_SIZE;
 	return true;
 }
 
 static void undo_rewind(struct user_regs_struct *regs)
 {
-	regs->pc += SVC_SIZE;
+	regs->pc += SYSCALL_SIZE;
 	RESULT(regs) = -EINTR;
 }
 #endif
+
+/* close() has released the descriptor, whatever it returns. */
+static bool read_call(pid_t tid, struct user_regs_struct *regs)
+{
+	return tracee_regs(PTRACE_GETREGSET, tid, regs) && CALL(regs) != SYS_close;
+}
+
+void restart_after_interrupt(pid_t tid)
+{
+	struct user_regs_struct regs;
+
+	if (read_call(tid, &regs) && is_interrupted(tid, &regs, false) && rewind_call(tid, &regs))
+		tracee_regs(PTRACE_SETREGSET, tid, &regs);
+}
 
 void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 {
@@ -201,8 +197,7 @@ void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 		restart->first_ns = clock_now_ns();
 	is_rewound = restart->phase == PHASE_REWOUND;
 	restart->phase = PHASE_NONE;
-	/* close() has released the descriptor, whatever it returns. */
-	if (!transfer(PTRACE_GETREGSET, tid, &regs) || CALL(&regs) == SYS_close)
+	if (!read_call(tid, &regs))
 		return;
 	restart->call = CALL(&regs);
 	has_failed = is_interrupted(tid, &regs, is_rewound);
@@ -214,7 +209,7 @@ void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 		}
 		if (has_failed && is_rewound) {
 			undo_rewind(&regs);
-			transfer(PTRACE_SETREGSET, tid, &regs);
+			tracee_regs(PTRACE_SETREGSET, tid, &regs);
 		}
 		return;
 	}
@@ -223,7 +218,7 @@ void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 	if (restart->handled.call == restart->call && restart->handled.stack == STACK(&regs))
 		restart->phase = PHASE_FAILED;
 	else if (is_rewound ||
-		 (rewind_call(restarts, tid, &regs) && transfer(PTRACE_SETREGSET, tid, &regs)))
+		 (rewind_call(tid, &regs) && tracee_regs(PTRACE_SETREGSET, tid, &regs)))
 		restart->phase = PHASE_REWOUND;
 }
 
@@ -263,7 +258,7 @@ void restart_on_syscall(struct restarts *restarts, pid_t tid)
 	if (restart->phase == PHASE_FAILED)
 		restart->handled.stack = 0;
 	if ((!enters && restart->phase != PHASE_IN_CALL) ||
-	    !transfer(PTRACE_GETREGSET, tid, &regs)) {
+	    !tracee_regs(PTRACE_GETREGSET, tid, &regs)) {
 		restart->phase = PHASE_NONE;
 		return;
 	}
@@ -276,7 +271,7 @@ void restart_on_syscall(struct restarts *restarts, pid_t tid)
 		if (enters)
 			restart->timeout = *arg;
 		*arg = enters ? shorten(restart, timed, STACK(&regs)) : restart->timeout;
-		transfer(PTRACE_SETREGSET, tid, &regs);
+		tracee_regs(PTRACE_SETREGSET, tid, &regs);
 	}
 	if (enters)
 		restart->phase = PHASE_IN_CALL;

@@ -1,25 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/uprobe/attach/follower.h"
+#include "method/follow/follower.h"
 
 #include <errno.h>
 #include <semaphore.h>
-#include <signal.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/thread.h"
-#include "method/uprobe/attach/file_users.h"
-#include "method/uprobe/attach/ptrace_users.h"
-#include "method/uprobe/attach/restart.h"
+#include "method/follow/ptrace_users.h"
+#include "method/follow/restart.h"
 
-/* Threads are traced too, since any of them can fork. */
-#define OPTIONS                                                                                \
-	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | \
-	 PTRACE_O_TRACESYSGOOD)
-#define SYSCALL_STOP (SIGTRAP | 0x80)
-#define TRACEES (__WALL | __WNOTHREAD)
 /* Ignored by default, so a handler that does nothing changes little. */
 #define NUDGE SIGURG
 #define NUDGE_PERIOD_US 200
@@ -28,6 +17,7 @@ struct follower {
 	pid_t root;
 	struct follower_hooks hooks;
 	struct restarts restarts;
+	struct pids watched; /* threads that stop at system calls */
 	pthread_t thread;
 	sem_t seized;
 	int err;
@@ -47,56 +37,73 @@ static void on_exec(const struct follower_hooks *hooks, pid_t pid)
 
 	/* The kernel then takes no request for the pid until this stop has been collected. */
 	waitid(P_PID, pid, &info, WSTOPPED | WNOHANG | TRACEES);
-	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid) || (pid_t)former_tid == pid)
+	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid) || (pid_t)former_tid == pid ||
+	    !hooks->renewed)
 		hooks->present(hooks->context, pid);
 	else
 		hooks->renewed(hooks->context, pid);
 }
 
-/* Whether the thread, which is at a system call, is still in the loader and to be watched. */
-static bool watch_loader(const struct follower_hooks *hooks, pid_t tid)
+static void set_watched(struct follower *follower, pid_t tid, bool is_watched)
+{
+	vec_for(other, &follower->watched) {
+		if (*other == tid)
+			*other = follower->watched.items[--follower->watched.count];
+	}
+	if (is_watched)
+		*vec_push(&follower->watched) = tid;
+}
+
+static enum follow_step on_syscall(struct follower *follower, pid_t tid, enum follow_step step)
 {
 	struct __ptrace_syscall_info call = {};
 
+	if (restart_is_under_way(&follower->restarts, tid)) {
+		restart_on_syscall(&follower->restarts, tid);
+		return step;
+	}
 	ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(call), &call);
-	if (call.op != PTRACE_SYSCALL_INFO_ENTRY)
-		return true;
-	return thread_is_in_loader(tid) &&
-	       (call.entry.nr != SYS_mprotect || hooks->loading(hooks->context, tid));
+	if (call.op != PTRACE_SYSCALL_INFO_ENTRY || step != FOLLOW_CALLS)
+		return step;
+	return follower->hooks.before_call(follower->hooks.context, tid, &call);
 }
 
-static void on_stop(struct follower *follower, pid_t tid, int status)
+/* Returns whether to go on. */
+static bool on_stop(struct follower *follower, pid_t tid, int status)
 {
 	const struct follower_hooks *hooks = &follower->hooks;
+	enum follow_step step = pids_have(&follower->watched, tid) ? FOLLOW_CALLS : FOLLOW_RUN;
 	int event = status >> 8;
 	long signal = event || status == SYSCALL_STOP ? 0 : status;
-	bool is_watched = false;
 
-	if (event == PTRACE_EVENT_STOP && is_process(tid))
+	if (event == PTRACE_EVENT_STOP && is_process(tid)) {
 		hooks->present(hooks->context, tid);
-	if (event == PTRACE_EVENT_EXEC) {
+	} else if (event == PTRACE_EVENT_EXEC) {
 		restart_forget(&follower->restarts, tid);
 		on_exec(hooks, tid);
-		is_watched = hooks->loading(hooks->context, tid);
-		if (process_uses_ptrace(tid)) {
-			hooks->yielded(hooks->context);
-			follower->ending = true;
-			return;
-		}
-	}
-	if (signal)
+		step = hooks->after_exec(hooks->context, tid);
+	} else if (event == PTRACE_EVENT_EXIT) {
+		hooks->exiting(hooks->context, tid);
+	} else if (status == SYSCALL_STOP) {
+		step = on_syscall(follower, tid, step);
+	} else if (signal && hooks->takes_signal &&
+		   hooks->takes_signal(hooks->context, tid, (int)signal)) {
+		signal = 0;
+		step = FOLLOW_CALLS;
+	} else if (signal) {
 		restart_on_signal(&follower->restarts, tid, (int)signal);
-	else if (status == SYSCALL_STOP && restart_is_under_way(&follower->restarts, tid))
-		restart_on_syscall(&follower->restarts, tid);
-	else if (status == SYSCALL_STOP)
-		is_watched = watch_loader(hooks, tid);
+	}
+	set_watched(follower, tid, step == FOLLOW_CALLS);
+	if (step == FOLLOW_DETACH || step == FOLLOW_END)
+		ptrace(PTRACE_DETACH, tid, 0, 0);
 	/* Job control has stopped it, and it stays so until SIGCONT. */
-	if (event == PTRACE_EVENT_STOP && (status & 0xff) != SIGTRAP)
+	else if (event == PTRACE_EVENT_STOP && (status & 0xff) != SIGTRAP)
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
-	else if (is_watched || restart_is_under_way(&follower->restarts, tid))
+	else if (step == FOLLOW_CALLS || restart_is_under_way(&follower->restarts, tid))
 		ptrace(PTRACE_SYSCALL, tid, 0, signal);
 	else
 		ptrace(PTRACE_CONT, tid, 0, signal);
+	return step != FOLLOW_END;
 }
 
 /*
@@ -112,18 +119,6 @@ static bool await_event(const struct follower *follower, siginfo_t *info)
 			break;
 	}
 	return false;
-}
-
-/* 1 if it is newly ours. One that has ended, or came with its traced parent, is no failure. */
-static int seize(pid_t tid)
-{
-	struct process thread;
-	int err = ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) ? -errno : 1;
-
-	if (err < 0 && (process_tracer(tid) == gettid() || !process_read(tid, &thread) ||
-			strchr("ZX", thread.state)))
-		return 0;
-	return err;
 }
 
 /* COMMAND is a fork of bpfprof until it is released. */
@@ -151,7 +146,7 @@ static int seize_all(const struct follower_hooks *hooks)
 				err = -EBUSY;
 		}
 		vec_for(tid, &threads) {
-			int result = err ?: seize(*tid);
+			int result = err ?: tracee_seize(*tid, FOLLOWER_OPTIONS);
 
 			found |= result > 0;
 			err = result < 0 ? result : 0;
@@ -167,27 +162,33 @@ static void *follow(void *context)
 	struct follower *follower = context;
 	siginfo_t info;
 	sigset_t nudge;
+	bool goes_on;
 
 	sigemptyset(&nudge);
 	sigaddset(&nudge, NUDGE);
 	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
 	follower->err = seize_all(&follower->hooks);
+	goes_on = !follower->err;
 	sem_post(&follower->seized);
-	while (!follower->err && await_event(follower, &info)) {
+	while (goes_on && await_event(follower, &info)) {
 		pid_t tid = info.si_pid;
 
 		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
-			on_stop(follower, tid, info.si_status);
+			goes_on = on_stop(follower, tid, info.si_status);
 			continue;
 		}
 		if (tid == follower->root)
 			break;
 		restart_forget(&follower->restarts, tid);
+		set_watched(follower, tid, false);
 		follower->hooks.gone(follower->hooks.context, tid);
 		/* This hands it to its parent. */
 		waitid(P_PID, tid, &info, WEXITED | WNOHANG | TRACEES);
 	}
-	restarts_free(&follower->restarts);
+	if (goes_on && follower->hooks.ending)
+		follower->hooks.ending(follower->hooks.context);
+	vec_free(&follower->restarts);
+	vec_free(&follower->watched);
 	return NULL;
 }
 

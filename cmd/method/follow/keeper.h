@@ -8,10 +8,15 @@
 
 #include <sys/types.h>
 
-#include "method/uprobe/attach/closer.h"
 #include "host/processes.h"
 
 #define KEEPER_NAME "bpfprof-keeper"
+
+struct fds {
+	int *items;
+	size_t count;
+	size_t room;
+};
 
 struct keeper {
 	pid_t pid;

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A thread has one tracer at most, so a program that traces its own cannot be followed. */
+#pragma once
+
+#include <sys/types.h>
+
+enum ptrace_use {
+	PTRACE_UNUSED,
+	PTRACE_ON_ITSELF, /* LeakSanitizer stops the process's own threads */
+	PTRACE_ON_ANY, /* the program imports ptrace(), as strace and gdb do */
+};
+
+enum ptrace_use process_uses_ptrace(pid_t pid);
