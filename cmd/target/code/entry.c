@@ -10,7 +10,6 @@
 #define ARM64_EXCLUSIVE_MASK 0x3f800000
 #define ARM64_EXCLUSIVE 0x08000000
 #define ARM64_EXCLUSIVE_LOADS 0x00400000
-#define PATCHES_CODE "the loader rewrites this file's code (text relocations): build it with -fPIC"
 
 static bool decode(const struct image *image, __u64 address, struct insn *insn)
 {
@@ -121,7 +120,7 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 
 	*entry = (struct entry){ .start = start };
 	if (image->patches_code)
-		return PATCHES_CODE;
+		return ENTRY_PATCHES_CODE;
 	if (certain && !region_has_boundary(extent, start))
 		return "its symbol points into the middle of an instruction";
 	if (!decode(image, start, &entry->insn))
@@ -130,7 +129,7 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 		skip_stack_check(image, extent, entry);
 	if (extent && image->binary->is_go && !image->is_x86)
 		skip_restartable(image, extent, entry);
-	if (certain && entry->insn.landing_pad)
+	if (certain && image->is_x86 && entry->insn.landing_pad)
 		skip_landing_pad(image, extent, entry);
 	if (!entry->insn.vector)
 		return can_probe(&entry->insn) ? NULL
@@ -151,9 +150,8 @@ bool entry_is_repeated_by(const struct entry *entry, __u64 target)
 	return target >= entry->start && target <= entry->insn.address;
 }
 
-/* An interrupt between a load-exclusive and its store makes the pair start again, for ever. */
-static bool is_in_exclusive_pair(const struct image *image, const struct extent *extent,
-				 __u64 address)
+bool entry_is_in_exclusive_pair(const struct image *image, const struct extent *extent,
+				__u64 address)
 {
 	for (__u64 at = address - 4;
 	     !image->is_x86 && at >= extent->start && address - at <= EXCLUSIVE_MAX_BYTES;
@@ -176,7 +174,7 @@ const char *entry_choose_inside(struct image *image, struct extent *extent, __u6
 	if (address == extent->start)
 		return entry_choose(image, extent, address, entry);
 	if (image->patches_code)
-		return PATCHES_CODE;
+		return ENTRY_PATCHES_CODE;
 	if (!decode(image, address, &entry->insn))
 		return "its instruction cannot be decoded";
 	if (image->binary->is_go && !image->is_x86)
@@ -185,7 +183,7 @@ const char *entry_choose_inside(struct image *image, struct extent *extent, __u6
 		if (is_branch_target(extent->region, entry->insn.address))
 			return "it has only vector instructions, which a probe could corrupt";
 	}
-	if (is_in_exclusive_pair(image, extent, entry->insn.address))
-		return "it is inside an atomic operation, which a probe would keep from ever ending";
+	if (entry_is_in_exclusive_pair(image, extent, entry->insn.address))
+		return ENTRY_IN_ATOMIC;
 	return can_probe(&entry->insn) ? NULL : "the kernel cannot probe its instruction";
 }

@@ -4,6 +4,11 @@
 
 #include "target/code/extents.h"
 
+#define ENTRY_PATCHES_CODE \
+	"the loader rewrites this file's code (text relocations): build it with -fPIC"
+#define ENTRY_IN_ATOMIC \
+	"it is inside an atomic operation, which a probe would keep from ever ending"
+
 struct entry {
 	__u64 start; /* of the function */
 	struct insn insn; /* the probed one */
@@ -19,3 +24,7 @@ const char *entry_choose_inside(struct image *image, struct extent *extent, __u6
 				struct entry *entry);
 /* Whether a branch to `target` leads to the probe a second time in one call. */
 bool entry_is_repeated_by(const struct entry *entry, __u64 target);
+
+/* An interrupt or a store between a load-exclusive and its store makes the pair start again. */
+bool entry_is_in_exclusive_pair(const struct image *image, const struct extent *extent,
+				__u64 address);

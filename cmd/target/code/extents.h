@@ -18,6 +18,8 @@ struct extent {
 	bool pointed_to; /* by data */
 	bool shared; /* code that runs outside the calls of the selected functions jumps to it */
 	bool jumped_to;
+
+	bool related; /* for code_map.c: it is read, or is about to be */
 };
 
 struct extent_list {

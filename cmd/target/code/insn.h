@@ -35,22 +35,32 @@ enum stack_change {
 struct insn {
 	__u64 address;
 	__u64 target; /* of a direct branch or call; else 0 */
-	__u64 ref;
+	__u64 ref; /* also the page of an adrp, with REF_NONE */
 	enum flow flow;
 	enum ref_kind ref_kind;
 	enum insn_class insn_class;
 	enum stack_change stack_change;
 	unsigned int length;
 	unsigned int literal_size; /* arm64: the bytes of data that it reads at `ref` */
+	__u8 operands_at; /* x86-64: the index of the byte after the opcode */
+	bool rip_relative; /* x86-64: `ref` is given by the four bytes after the next */
+	bool bound; /* it works only at its own address, as a system call does */
+	bool may_fault; /* it divides, or uses memory other than the stack and the file's own */
 	bool computed; /* an indirect jump to a sum of registers, or one marked as a switch's */
 	bool vector; /* VEX, EVEX or XOP */
 	bool refused; /* the kernel does not probe it, or would get it wrong */
 	bool locked; /* a branch may skip its first byte */
 	bool padding;
-	bool landing_pad; /* endbr64 */
+	bool landing_pad; /* endbr64, bti, paciasp or pacibsp, which an indirect branch must find */
 	bool push;
 	bool odd; /* not found in programs, so more likely data */
 };
+
+/* Whether the instruction that follows it can be the next to run in this frame. */
+static inline bool insn_continues(const struct insn *insn)
+{
+	return insn->flow == FLOW_NEXT || insn->flow == FLOW_CALL || insn->flow == FLOW_BRANCH;
+}
 
 /* What the instructions just decoded have left in registers. Zero it at a function's start. */
 struct registers {

@@ -108,8 +108,10 @@ static __u64 decode_reference(__u32 word, const struct registers *registers, str
 		__u64 distance = signed_field(word, 5, 19) * 4 + (word >> 29 & 3);
 
 		insn->insn_class = INSN_EMULATED;
-		if (word >> 31)
-			return (insn->address & ~0xfffULL) + (distance << 12) + 1;
+		if (word >> 31) {
+			insn->ref = (insn->address & ~0xfffULL) + (distance << 12);
+			return insn->ref + 1;
+		}
 		insn->ref_kind = REF_ADDRESS;
 		insn->ref = insn->address + distance;
 	} else if (is(word, 0x3b000000, 0x18000000)) { /* ldr of a literal */
@@ -166,6 +168,11 @@ bool arm64_decode(struct code code, struct registers *registers, struct insn *in
 
 	insn->refused = is_refused(word);
 	insn->stack_change = stack_change_of(word);
+	insn->bound = is(word, 0xff000000, 0xd4000000) || /* svc and other exceptions */
+		      is(word, 0x3b200c00, 0x19000400); /* cpy and set, which the kernel rewinds */
+	insn->landing_pad = is(word, 0xffffff3f, 0xd503241f) || is(word, 0xffffffbf, 0xd503233f);
+	insn->may_fault = is(word, 0x0a000000, 0x08000000) && !is(word, 0x3b000000, 0x18000000) &&
+			  first_source(word) != 31;
 	if (word == NOP) {
 		insn->insn_class = INSN_NOP;
 		insn->padding = true;

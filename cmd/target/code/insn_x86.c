@@ -11,6 +11,7 @@
 #define SHAPE_BITS 15
 #define REX_W 8
 #define REX_R 4
+#define REX_X 2
 #define REX_B 1
 
 enum opcode_map {
@@ -24,6 +25,7 @@ struct shape {
 	__u64 key;
 	__u8 length; /* 0 if there is no such instruction */
 	bool rip_relative;
+	bool memory; /* it has an operand there */
 };
 
 struct x86_decoder {
@@ -40,6 +42,7 @@ struct encoding {
 	__u8 rex;
 	bool vector;
 	bool size_prefix;
+	bool address_prefix;
 	bool rep;
 	bool lock;
 	bool segment; /* ES, CS, SS or DS */
@@ -80,6 +83,9 @@ static bool take_prefix(struct encoding *enc, __u8 byte)
 	case 0x66:
 		enc->size_prefix = true;
 		return true;
+	case 0x67:
+		enc->address_prefix = true;
+		return true;
 	case 0xf0:
 		enc->lock = true;
 		return true;
@@ -87,7 +93,7 @@ static bool take_prefix(struct encoding *enc, __u8 byte)
 		enc->rep = true;
 		return true;
 	default:
-		return byte == 0x64 || byte == 0x65 || byte == 0x67 || byte == 0xf2;
+		return byte == 0x64 || byte == 0x65 || byte == 0xf2;
 	}
 }
 
@@ -156,7 +162,7 @@ static struct shape shape_with_modrm(const struct encoding *enc, unsigned int im
 	static const unsigned int displacement[] = { 0, 1, 4, 0 };
 	const __u8 *modrm = enc->bytes + enc->operands;
 	unsigned int mod = *modrm >> 6;
-	struct shape shape = { .rip_relative = (*modrm & 0xc7) == 0x05 };
+	struct shape shape = { .rip_relative = (*modrm & 0xc7) == 0x05, .memory = mod != 3 };
 	bool has_sib = mod != 3 && (*modrm & 7) == 4;
 
 	shape.length = enc->operands + 1 + has_sib + immediate +
@@ -201,7 +207,8 @@ static struct shape shape_from_capstone(struct x86_decoder *decoder, const struc
 	    found->size < enc->operands)
 		return (struct shape){ 0 };
 	return (struct shape){ .length = found->size,
-			       .rip_relative = strstr(found->op_str, "[rip") != NULL };
+			       .rip_relative = strstr(found->op_str, "[rip") != NULL,
+			       .memory = strchr(found->op_str, '[') != NULL };
 }
 
 static struct shape shape_remembered(struct x86_decoder *decoder, const struct encoding *enc)
@@ -255,6 +262,7 @@ static unsigned int decode_branch(const struct encoding *enc, struct insn *insn)
 	insn->target = insn->address + length + (near ? read_s32(operand) : (__s8)*operand);
 	insn->insn_class = loop ? INSN_STEPPED : INSN_EMULATED;
 	insn->refused |= enc->size_prefix;
+	insn->bound = loop;
 	if (op == 0xe8)
 		insn->flow = FLOW_CALL;
 	else
@@ -394,7 +402,7 @@ static void classify_plain(const struct encoding *enc, struct registers *registe
 		if (*operand == 0xf8) { /* xbegin */
 			insn->flow = FLOW_BRANCH;
 			insn->target = insn->address + insn->length + read_s32(operand + 1);
-			insn->refused = true;
+			insn->refused = insn->bound = true;
 		}
 		break;
 	case 0xcc:
@@ -404,8 +412,10 @@ static void classify_plain(const struct encoding *enc, struct registers *registe
 		break;
 	case 0x8e:
 	case 0x9c: /* a stepped pushf would show the trap flag */
-	case 0xcd:
 		insn->refused = true;
+		break;
+	case 0xcd:
+		insn->refused = insn->bound = true;
 		break;
 	case 0x6c ... 0x6f:
 	case 0xca ... 0xcb:
@@ -433,7 +443,7 @@ static void classify_0f(const struct encoding *enc, struct insn *insn)
 {
 	switch (enc->opcode) {
 	case 0x05: /* syscall: a child of clone() would start in the kernel's copy of it */
-		insn->refused = true;
+		insn->refused = insn->bound = true;
 		break;
 	case 0x0b:
 	case 0xb9:
@@ -452,6 +462,18 @@ static void classify_0f(const struct encoding *enc, struct insn *insn)
 	}
 }
 
+static bool may_fault(const struct encoding *enc, struct shape shape)
+{
+	const __u8 *modrm = enc->bytes + enc->operands;
+	bool plain = !enc->vector && enc->map == MAP_PLAIN;
+	bool on_stack = shape.length > enc->operands + 1 && (*modrm & 7) == 4 && modrm[1] == 0x24 &&
+			!(enc->rex & (REX_B | REX_X));
+
+	if (plain && (enc->opcode & 0xfe) == 0xf6 && (reg_field(enc) & 7) >= 6) /* div, idiv */
+		return true;
+	return shape.memory && !shape.rip_relative && !on_stack && !(plain && enc->opcode == 0x8d);
+}
+
 bool x86_decode(struct x86_decoder *decoder, struct code code, struct registers *registers,
 		struct insn *insn)
 {
@@ -463,6 +485,8 @@ bool x86_decode(struct x86_decoder *decoder, struct code code, struct registers 
 	if (!parse_opcode(&enc))
 		return false;
 	*insn = (struct insn){ .address = code.address,
+			       .operands_at = enc.operands,
+			       .bound = enc.address_prefix,
 			       .vector = enc.vector,
 			       .locked = enc.bytes[0] == 0xf0,
 			       .refused = enc.lock || enc.segment };
@@ -474,6 +498,7 @@ bool x86_decode(struct x86_decoder *decoder, struct code code, struct registers 
 	if (!shape.length || shape.length > available)
 		return false;
 	insn->length = shape.length;
+	insn->rip_relative = shape.rip_relative;
 	if (shape.rip_relative) {
 		insn->ref = code.address + shape.length + read_s32(enc.bytes + enc.operands + 1);
 		insn->ref_kind =
@@ -483,5 +508,6 @@ bool x86_decode(struct x86_decoder *decoder, struct code code, struct registers 
 		classify_plain(&enc, registers, insn);
 	else if (!enc.vector && enc.map == MAP_0F)
 		classify_0f(&enc, insn);
+	insn->may_fault = !insn->padding && may_fault(&enc, shape);
 	return true;
 }

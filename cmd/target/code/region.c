@@ -46,11 +46,6 @@ static bool is_direct(const struct insn *insn)
 	return insn->flow == FLOW_BRANCH || insn->flow == FLOW_JUMP;
 }
 
-static bool continues(const struct insn *insn)
-{
-	return insn->flow == FLOW_NEXT || insn->flow == FLOW_CALL || insn->flow == FLOW_BRANCH;
-}
-
 static void doubt(struct sweep *sweep, const char *what, __u64 address)
 {
 	if (!sweep->region->doubt)
@@ -85,7 +80,7 @@ static void decode_all(struct sweep *sweep)
 		}
 		sweep->has_indirect |= insn.flow == FLOW_INDIRECT;
 		sweep->has_computed |= insn.flow == FLOW_INDIRECT && insn.computed;
-		if (!continues(&insn) || insn.flow == FLOW_CALL)
+		if (!insn_continues(&insn) || insn.flow == FLOW_CALL)
 			registers.sums = 0;
 		at += insn.length;
 	}
@@ -130,7 +125,7 @@ static void mark_reached(struct sweep *sweep)
 			if (is_direct(&step->insn) && is_inside(sweep, step->insn.target))
 				*vec_push(&pending) =
 					(struct path){ step->insn.target, path.has_frame };
-			if (!continues(&step->insn))
+			if (!insn_continues(&step->insn))
 				break;
 		}
 	}
@@ -230,7 +225,7 @@ static void collect_edges(struct sweep *sweep)
 		if (!insn->padding) {
 			region->last = insn->address;
 			region->falls_through =
-				step->reached && continues(insn) && insn->flow != FLOW_CALL;
+				step->reached && insn_continues(insn) && insn->flow != FLOW_CALL;
 		}
 		if (!is_direct(insn) && insn->flow != FLOW_RET &&
 		    (insn->flow != FLOW_INDIRECT || is_switch(sweep, insn)))

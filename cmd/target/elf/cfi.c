@@ -3,8 +3,6 @@
 
 #include <dwarf.h>
 
-#include "target/elf/image.h"
-
 #define MAX_REGISTERS 256
 #define MAX_STATES 64
 /* A CIE is read again for each of its records. Compilers write under 20 bytes. */
@@ -78,7 +76,7 @@ static size_t encoded_size(unsigned int encoding)
 	return sizes[encoding & 7];
 }
 
-unsigned int cfi_range_encoding(const Dwarf_CIE *cie)
+static unsigned int encoding_of(const Dwarf_CIE *cie, char wanted)
 {
 	size_t at = 0;
 
@@ -88,9 +86,9 @@ unsigned int cfi_range_encoding(const Dwarf_CIE *cie)
 	     letter++) {
 		unsigned int operand = cie->augmentation_data[at];
 
-		if (*letter == 'R')
+		if (*letter == wanted)
 			return operand;
-		if (*letter == 'L')
+		if (*letter == 'L' || *letter == 'R')
 			at++;
 		else if (*letter == 'P' && encoded_size(operand))
 			at += 1 + encoded_size(operand);
@@ -98,6 +96,11 @@ unsigned int cfi_range_encoding(const Dwarf_CIE *cie)
 			break;
 	}
 	return DW_EH_PE_omit;
+}
+
+unsigned int cfi_range_encoding(const Dwarf_CIE *cie)
+{
+	return encoding_of(cie, 'R');
 }
 
 static bool skip(struct reader *reader, __u64 bytes)
@@ -306,4 +309,82 @@ bool cfi_debug_frame_is_bounded(Elf *elf)
 {
 	return debug_section_is_bounded(elf, ".debug_frame") &&
 	       debug_section_is_bounded(elf, ".zdebug_frame");
+}
+
+/* `base` is the address of the reader's next byte. A zero stays zero, and stands for none. */
+static bool take_encoded(struct reader *reader, unsigned int encoding, __u64 base, __u64 *value)
+{
+	size_t size = encoded_size(encoding);
+
+	*value = 0;
+	if (encoding == DW_EH_PE_omit)
+		return true;
+	if (encoding == DW_EH_PE_uleb128)
+		return take_leb128(reader, value);
+	if (!size || (encoding & 0xf0) > DW_EH_PE_pcrel || !skip(reader, size))
+		return false;
+	memcpy(value, reader->at - size, size);
+	if (encoding & DW_EH_PE_signed && size < sizeof(*value) && *value >> (8 * size - 1))
+		*value |= ~0ULL << 8 * size;
+	if (*value && encoding & DW_EH_PE_pcrel)
+		*value += base;
+	return true;
+}
+
+/* Returns how many bytes it has read. */
+static size_t read_call_sites(struct code lsda, __u64 function, call_site_fn visit, void *context)
+{
+	struct reader reader = { lsda.bytes, lsda.bytes + lsda.size };
+	__u64 pads, length, start, size, pad, unused;
+	unsigned int encoding;
+
+	if (!skip(&reader, 1) || !take_encoded(&reader, reader.at[-1], lsda.address + 1, &pads) ||
+	    !skip(&reader, 1) ||
+	    (reader.at[-1] != DW_EH_PE_omit && !take_leb128(&reader, &unused)) || !skip(&reader, 1))
+		return 0;
+	encoding = reader.at[-1];
+	if (!take_leb128(&reader, &length) || length > (size_t)(reader.end - reader.at))
+		return 0;
+	reader.end = reader.at + length;
+	while (take_encoded(&reader, encoding, 0, &start) &&
+	       take_encoded(&reader, encoding, 0, &size) &&
+	       take_encoded(&reader, encoding, 0, &pad) && take_leb128(&reader, &unused)) {
+		if (pad)
+			visit(context, function + start, size, (pads ?: function) + pad);
+	}
+	return length;
+}
+
+void cfi_for_call_sites(const struct image *image, call_site_fn visit, void *context)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_rawdata(image_section(image->elf, ".eh_frame", &header), NULL);
+	Dwarf_CFI_Entry entry, cie;
+	Dwarf_Off next, unused;
+	size_t bytes_read = 0;
+
+	/* Tables do not overlap, so more bytes than the file has is damage. */
+	for (Dwarf_Off at = 0; has_bytes(data) && bytes_read <= image->size &&
+			       !dwarf_next_cfi(image->bytes, data, true, at, &next, &entry);
+	     at = next) {
+		__u64 base = header.sh_addr - (uintptr_t)data->d_buf;
+		__u64 function, lsda, number;
+		struct reader reader;
+
+		if (dwarf_cfi_cie_p(&entry) ||
+		    dwarf_next_cfi(image->bytes, data, true, entry.fde.CIE_pointer, &unused,
+				   &cie) ||
+		    !dwarf_cfi_cie_p(&cie))
+			continue;
+		reader = (struct reader){ entry.fde.start, entry.fde.end };
+		if (take_encoded(&reader, encoding_of(&cie.cie, 'R'), base + (uintptr_t)reader.at,
+				 &function) &&
+		    skip(&reader, encoded_size(encoding_of(&cie.cie, 'R'))) &&
+		    take_leb128(&reader, &number) &&
+		    take_encoded(&reader, encoding_of(&cie.cie, 'L'), base + (uintptr_t)reader.at,
+				 &lsda) &&
+		    lsda && image_data(image, lsda).size)
+			bytes_read +=
+				read_call_sites(image_data(image, lsda), function, visit, context);
+	}
 }

@@ -2,8 +2,7 @@
 /* The records of .eh_frame and .debug_frame, as far as libdw does not read them safely. */
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <stdbool.h>
+#include "target/elf/image.h"
 
 /* How the records of a CIE give their range: the operand of `R` in its augmentation. */
 unsigned int cfi_range_encoding(const Dwarf_CIE *cie);
@@ -13,3 +12,8 @@ unsigned int cfi_range_encoding(const Dwarf_CIE *cie);
  */
 bool cfi_eh_frame_is_bounded(Elf *elf);
 bool cfi_debug_frame_is_bounded(Elf *elf);
+
+/* An exception in the `size` bytes at `start` makes the unwinder jump to `landing_pad`. */
+typedef void (*call_site_fn)(void *context, __u64 start, __u64 size, __u64 landing_pad);
+/* Reads the tables in .gcc_except_table that the records of .eh_frame point to. */
+void cfi_for_call_sites(const struct image *image, call_site_fn visit, void *context);
