@@ -40,6 +40,7 @@ struct dimension_rule {
 	bool at_exit; /* the key is known only when the run ends */
 	bool no_other; /* any number can be a key, so a run that finds no room is left out */
 	bool of_task; /* it describes the running task, so a run in an interrupt has no key */
+	bool of_code; /* it divides the cost within a run, so no probe keeps it */
 	bool is_described; /* the probes may send a struct key_detail for each new key */
 };
 

@@ -31,5 +31,11 @@ DIMENSION(BY_CALLER, "by_caller", "split by the place that calls it", OF_CALLS, 
 DIMENSION(BY_ARG, "by_arg", "split by the value of an argument", OF_CALLS, arg_key, arg_namer,
 	  (.keys = 512, .is_described = true), .key = "arg", .name_label = "value",
 	  .heading = "by argument", .needs_runs = true, .ranked = true, .known_by_name = true)
+DIMENSION(BY_CALLEE, "by_callee", "split among the programs that tail calls reach", OF_PROGRAMS,
+	  no_key, no_namer, (.of_code = true), .key = "id", .name_label = "callee",
+	  .heading = "by callee", .ranked = true, .known_by_name = true, .only_for = "BPF programs")
+DIMENSION(BY_MAP, "by_map", "split the helpers' cost by map", OF_PROGRAMS, no_key, no_namer,
+	  (.of_code = true), .key = "id", .name_label = "map", .heading = "by map", .ranked = true,
+	  .known_by_name = true, .of_calls = true, .only_for = "BPF programs")
 
 #undef DIMENSION

@@ -16,6 +16,11 @@ struct run_facts {
 };
 
 /* Each returns whether the run has a key. */
+static __always_inline bool no_key(const struct run_facts *facts, __s64 *key)
+{
+	return false;
+}
+
 static __always_inline bool cpu_key(const struct run_facts *facts, __s64 *key)
 {
 	*key = bpf_get_smp_processor_id();

@@ -46,7 +46,8 @@ static __always_inline bool store_keeps(enum dimension by)
 	__u64 possible = DIMENSIONS_OF_PROGRAMS;
 #endif
 
-	return possible >> by & 1 && store_settings.dimensions >> by & 1;
+	return possible >> by & 1 && !dimension_rule(by).of_code &&
+	       store_settings.dimensions >> by & 1;
 }
 
 static __always_inline void store_extreme(__u64 *kept, __u64 value, __u64 which)

@@ -15,6 +15,7 @@ struct dimension_spec {
 	bool ranked; /* the most costly entry comes first, and not the lowest key */
 	bool known_by_name; /* text shows an entry's name, and no number for its key */
 	bool return_values; /* no key is reserved, and the type of program gives the names */
+	bool of_calls; /* entries have a `type` and `calls`, and share the runs of their row */
 	const char *only_for; /* what a command that refuses it says that it is for; or NULL */
 };
 

@@ -86,14 +86,26 @@ static struct json_object *slices_to_json(const void *member)
 
 	vec_for(slice, slices) {
 		struct json_object *entry = jv_append(array, jv_object());
+		double ends[] = { fmax((double)slice->run_cnt - slice->runs_half, 0),
+				  (double)slice->run_cnt + slice->runs_half };
 
 		jv_set(entry, slices->dimension->key, key_to_json(slices, slice));
 		if (slices->dimension->name_label)
 			jv_set(entry, "name", jv_text(slice->name));
+		if (slices->dimension->of_calls)
+			jv_set(entry, "type", jv_text(slice->type));
+		if (slice->has_calls)
+			jv_set(entry, "calls", jv_real(slice->calls));
 		if (slices->has_packets)
 			jv_set(entry, "packets", jv_u64(slice->packets));
-		jv_set(entry, "run_cnt", slice->has_runs ? jv_u64(slice->run_cnt) : NULL);
-		jv_set(entry, "per_run", fields_to_json(cost_fields, &slice->per_run));
+		if (!slices->dimension->of_calls)
+			jv_set(entry, "run_cnt", slice->has_runs ? jv_u64(slice->run_cnt) : NULL);
+		if (slice->runs_half)
+			jv_set(entry, "run_cnt_ci95", interval_to_json(ends));
+		jv_set(entry, "per_run",
+		       slices->dimension == &dimensions[BY_CALLEE] && !slice->has_runs
+			       ? NULL
+			       : fields_to_json(cost_fields, &slice->per_run));
 		jv_set(entry, "value", slice->has_value ? jv_u64(slice->value) : NULL);
 	}
 	return array;

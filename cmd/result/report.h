@@ -27,7 +27,11 @@ struct row_slice {
 	__s64 key;
 	char *name; /* owned; may be NULL, and may hold any bytes */
 	const char *source;
+	const char *type;
+	bool has_calls;
+	double calls; /* for one run of the row */
 	__u64 run_cnt;
+	double runs_half; /* of the 95% interval of an estimated run_cnt, or 0 */
 	__u64 measured_cnt;
 	__u64 value;
 	__u64 value_raw;

@@ -122,12 +122,14 @@ static void name_slice(struct row_slice *out, const struct slice *slice,
 
 	out->key = slice->key;
 	out->source = slice->source;
+	out->type = slice->type;
 	out->has_key = dimensions[by].return_values || slice->key > SLICE_UNKNOWN;
 	if (dimensions[by].return_values)
 		name = target_verdict(target, slice->key);
 	else if (!out->has_key)
 		name = keyless[slice->key - SLICE_OTHER];
 	out->name = xstrdup(name);
+	out->has_key &= !dimension_rule(by).of_code || slice->key > 0;
 }
 
 /* Whether the reading's 0 comes from a counter that may not work. */
@@ -170,13 +172,41 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 	return slice;
 }
 
+/* A stage has runs of its own, if they were counted. A map has those of its row. */
+static void add_code_counts(const struct row *row, enum dimension by, const struct slice *before,
+			    const struct slice *now, struct row_slice *part)
+{
+	double runs = (double)row->run_cnt;
+
+	if (dimensions[by].of_calls) {
+		part->has_calls = now->is_counted && runs;
+		part->calls =
+			part->has_calls ? (double)growth(before->calls, now->calls) / runs : 0;
+	} else {
+		part->has_runs = now->is_counted;
+		part->run_cnt = part->has_runs ? growth(before->run_cnt, now->run_cnt) : 0;
+		part->runs_half = Z_95 * sqrt(fmax(now->runs_variance - before->runs_variance, 0));
+		runs = (double)part->run_cnt;
+	}
+	if (row->metric->source == METRIC_RUNS) {
+		part->has_value = part->has_runs;
+		part->value = part->run_cnt;
+	} else if (row->has_samples && !part->value_raw) {
+		part->has_value = false;
+	}
+	part->per_run.has_mean = part->has_value && runs;
+	part->per_run.mean = part->per_run.has_mean ? (double)part->value / runs : 0;
+}
+
 static void add_slice(struct row *row, const struct pair *pair, enum dimension by,
 		      const struct slice *before, const struct slice *now)
 {
 	bool sampled = pair->now->by[by].sampled;
 	struct row_slice part = slice_between(row, pair, before, now, sampled);
 
-	if (sampled ? !part.value_raw : !part.run_cnt)
+	if (dimension_rule(by).of_code)
+		add_code_counts(row, by, before, now, &part);
+	if (!part.run_cnt && !part.calls && !(sampled && part.value_raw))
 		return;
 	name_slice(&part, now, row->target, by);
 	row->by[by].has_packets |= part.packets != 0;

@@ -49,12 +49,19 @@ struct reading {
 	double ci95_half;
 };
 
-/* The runs that have one key in one dimension, such as those on one CPU. */
+/*
+ * The runs that have one key in one dimension, such as those on one CPU. In by_callee and by_map, a
+ * key above 0 is the kernel's id, and any other only tells entries apart.
+ */
 struct slice {
 	__s64 key; /* or one of the SLICE_ values */
 	char *name; /* where the method knows one for the key; owned */
 	const char *source; /* of a caller, or NULL */
+	const char *type; /* of a map, as a literal; or NULL */
 	__u64 run_cnt;
+	bool is_counted; /* among `sampled` slices: `run_cnt` is known, or for by_map `calls` */
+	double runs_variance; /* above 0 if run_cnt is an estimate */
+	__u64 calls; /* in all runs */
 	__u64 packets; /* `prog bench`: those of its input that got this return value */
 	struct tally tallies[METRIC_SLOTS]; /* in the order of the readings */
 };
@@ -78,7 +85,8 @@ struct slices {
 /* What samples of the CPU clock have found of a user function. Each `value` is in ns. */
 struct func_time {
 	struct sample_sum self; /* in its own code */
-	struct sample_sum total; /* with it on the stack, also in the kernel; recursion counts once */
+	struct sample_sum
+		total; /* with it on the stack, also in the kernel; recursion counts once */
 	struct sample_sum unknown; /* with a stack that was cut short before it was seen */
 	struct sample_sum all; /* of the processes */
 };

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bench/count/flow.h"
+#include "target/prog/flow.h"
 
 struct block_counter {
 	__u32 block;

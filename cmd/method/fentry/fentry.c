@@ -20,7 +20,8 @@ static int plan_store(struct store *store, const struct method_config *config)
 {
 	store->in_kernel = true;
 	for_each_dimension(by)
-		store->by[by] = config->by[by] && by != BY_CPU && !dimension_rule(by).at_exit;
+		store->by[by] = config->by[by] && by != BY_CPU && !dimension_rule(by).at_exit &&
+				!dimension_rule(by).of_code;
 	store_plan(store);
 	return store_report_absent(store, config);
 }

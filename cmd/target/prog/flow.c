@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "bench/count/flow.h"
+#include "target/prog/flow.h"
 
 /* Newer than the oldest headers. */
 #define OP_MAY_GOTO 0xe0
@@ -116,6 +116,13 @@ static struct effect effect_of(const struct bpf_insn *insn)
 							 ? 0
 							 : dst | operand };
 	}
+}
+
+unsigned int insn_changed_regs(const struct bpf_insn *insn)
+{
+	struct effect effect = effect_of(insn);
+
+	return effect.writes | effect.spoils;
 }
 
 static bool mark_starts(const struct flow *flow, unsigned char *starts)

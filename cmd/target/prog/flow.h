@@ -67,6 +67,8 @@ static inline __u32 insn_slots(const struct bpf_insn *insn)
 	return insn->code == (BPF_LD | BPF_IMM | BPF_DW) ? 2 : 1;
 }
 
+/* The registers that may hold something else after it. */
+unsigned int insn_changed_regs(const struct bpf_insn *insn);
 /* Whether it calls a helper or a function of the kernel. */
 bool insn_calls_kernel(const struct bpf_insn *insn);
 /* Whether it calls a function of the program, or takes the address of one. */
