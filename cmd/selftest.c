@@ -63,7 +63,7 @@ static void write_text(const struct printer *printer, const void *result)
 		table_real(&table, output, check->overhead, 1);
 		table_left(&table, "%s", verdicts[check->verdict]);
 		if (check->reason)
-			note_list_add(&reasons, check, name, "%s", check->reason);
+			note_list_add(&reasons, check, name, NULL, NULL, "%s", check->reason);
 	}
 	table_print(&table, output);
 	fputs(reasons.lines.count ? "\n" : "", output->file);

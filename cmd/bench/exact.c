@@ -18,9 +18,9 @@ static int compare_returns(const void *a, const void *b)
 }
 
 /* By nearest rank. */
-static __u64 percentile(const struct counted_run *sorted, size_t count, unsigned int percent)
+static __u64 percentile(const struct counted_run *sorted, size_t count, unsigned int permille)
 {
-	return sorted[(count * percent + 99) / 100 - 1].costs[0];
+	return sorted[(count * permille + 999) / 1000 - 1].costs[0];
 }
 
 /* The difference of two passes varies twice as much as one does. */
@@ -39,9 +39,10 @@ static struct exact_cost cost_of(const struct counted_run *sorted, size_t count)
 		.has_range = true,
 		.mean = (double)cost.total / (double)count,
 		.min = sorted[0].costs[0],
-		.p50 = percentile(sorted, count, 50),
-		.p90 = percentile(sorted, count, 90),
-		.p99 = percentile(sorted, count, 99),
+		.p50 = percentile(sorted, count, 500),
+		.p90 = percentile(sorted, count, 900),
+		.p99 = percentile(sorted, count, 990),
+		.p999 = percentile(sorted, count, 999),
 		.max = sorted[count - 1].costs[0],
 	};
 	return cost;

@@ -100,6 +100,7 @@ enum sort_field {
 	SORT_SELF,
 	SORT_SELF_TOTAL,
 	SORT_P99,
+	SORT_P999,
 	SORT_MAX,
 	SORT_RUNS,
 	SORT_NAME,
@@ -110,6 +111,7 @@ enum stat_id {
 	STAT_MEAN,
 	STAT_P50,
 	STAT_P99,
+	STAT_P999,
 };
 
 /* The breakdowns by where in the code a cost lies. */

@@ -27,7 +27,7 @@ static const char *const exit_names[] = {
 static const char *const group_names[] = { "owner", NULL };
 
 const char *const stat_names[] = {
-	[STAT_MEAN] = "mean", [STAT_P50] = "p50", [STAT_P99] = "p99", NULL
+	[STAT_MEAN] = "mean", [STAT_P50] = "p50", [STAT_P99] = "p99", [STAT_P999] = "p999", NULL
 };
 
 const char *const arg_type_names[] = {
@@ -107,7 +107,7 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_ZEROS] = { "zeros", .summary = "also show targets that never ran" },
 	[KEY_RAW] = { "raw", .summary = "leave the probes' own cost in" },
 	[KEY_SORT] = { "sort", "KEY",
-		       "by runs, name, METRIC, or METRIC.{mean,self,self_total,p99,max}",
+		       "by runs, name, METRIC, or METRIC.{mean,self,self_total,p99,p999,max}",
 		       .source = VALUE_METRIC },
 	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets, entries or lines" },
 	[KEY_BY_FUNC] = { "by_func",

@@ -122,7 +122,8 @@ static int read_metric(const char *word, struct metric *metric)
 
 static int apply_sort(const char *value, struct view *view)
 {
-	static const char *const fields[] = { "mean", "self", "self_total", "p99", "max", NULL };
+	static const char *const fields[] = { "mean", "self", "self_total", "p99",
+					      "p999", "max",  NULL };
 	AUTO_FREE char *name = xstrdup(value);
 	char *dot = strrchr(name, '.');
 	struct metric metric;
@@ -146,7 +147,7 @@ static int apply_sort(const char *value, struct view *view)
 	memcpy(view->sort_metric, metric.name, sizeof(metric.name));
 	return 0;
 }
-_Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 4, "the order of `fields`");
+_Static_assert(SORT_TOTAL == SORT_MEAN - 1 && SORT_MAX == SORT_MEAN + 5, "the order of `fields`");
 
 static int apply_above(const char *name, const char *value, struct args *args)
 {

@@ -204,7 +204,8 @@ static struct saved_cost cost_with_notes(const struct group *group, enum stat_id
 		notes_add(notes, NOTE_NOT_MEASURED, "%s has no figure: %s", side,
 			  group->rows->error
 				  ?: isnan(group->rows->mean) ? "no run was measured"
-							      : "its method gives no percentiles");
+			     : isnan(group->rows->max)	      ? "its method gives no percentiles"
+							      : "it was saved without p999");
 	if (isnan(cost.mean) && group->rows->dead)
 		notes_add(notes, NOTE_DEAD_COUNTER, "in %s, %s", side,
 			  group->rows->error ?: "it never counted");

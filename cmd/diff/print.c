@@ -146,8 +146,8 @@ static void change_cells(struct table *table, const struct output *output,
 			 const struct comparison *row, bool noise)
 {
 	table_end_line(table);
-	table_real(table, output, row->old, decimals_for(row));
-	table_real(table, output, row->new, decimals_for(row));
+	table_cost(table, output, row->in_ns, row->old, decimals_for(row));
+	table_cost(table, output, row->in_ns, row->new, decimals_for(row));
 	if (isfinite(row->change))
 		table_right(table, "%+.*f%%",
 			    is_exact(row) && fabs(row->change) < 0.001
@@ -165,12 +165,11 @@ static void change_cells(struct table *table, const struct output *output,
 
 static char *name_metric(const struct comparison *row)
 {
-	return xasprintf("%s%s%s%s", row->metric, row->stat ? " " : "", row->stat ?: "",
-			 row->in_ns ? " (ns)" : "");
+	return xasprintf("%s%s%s", row->metric, row->stat ? " " : "", row->stat ?: "");
 }
 
 static void add_line(struct table *table, const struct output *output, const struct comparison *row,
-		     bool noise)
+		     const char *name, bool noise)
 {
 	const struct target *target = row->target;
 	const char *place = target->prog ?: target->kind->code != CODE_BPF ? target->binary : NULL;
@@ -178,25 +177,27 @@ static void add_line(struct table *table, const struct output *output, const str
 
 	change_cells(table, output, row, noise);
 	table_left(table, "%s", metric);
-	table_left(table, "%s%s%s%s%s", target->name, target->source ? "  " : "",
-		   target->source ?: "", place ? "  in " : "", place ?: "");
+	table_left(table, "%s%s%s%s%s", name, target->source ? "  " : "", target->source ?: "",
+		   place ? "  in " : "", place ?: "");
 }
 
-static void print_caption(const struct comparison *row, const char *what, FILE *out)
+static void print_caption(const struct comparison *row, const char *name, const char *what,
+			  FILE *out)
 {
 	AUTO_FREE char *metric = name_metric(row);
-	AUTO_FREE char *caption = xasprintf("%s: %s %s", row->target->name, metric, what);
+	AUTO_FREE char *caption = xasprintf("%s: %s %s", name, metric, what);
 
 	fputc('\n', out);
 	text_put(out, caption);
 	fputc('\n', out);
 }
 
-static void print_returns(const struct comparison *row, bool noise, struct output *output)
+static void print_returns(const struct comparison *row, const char *name, bool noise,
+			  struct output *output)
 {
 	struct table table = {};
 
-	print_caption(row, dimensions[BY_RET].heading, output->file);
+	print_caption(row, name, dimensions[BY_RET].heading, output->file);
 	change_heading(&table, noise);
 	table_heading(&table, ">ret");
 	vec_for(part, &row->by_ret) {
@@ -207,11 +208,12 @@ static void print_returns(const struct comparison *row, bool noise, struct outpu
 	table_print(&table, output);
 }
 
-static void print_places(const struct comparison *row, enum place_kind kind, struct output *output)
+static void print_places(const struct comparison *row, const char *name, enum place_kind kind,
+			 struct output *output)
 {
 	struct table table = {};
 
-	print_caption(row, place_captions[kind], output->file);
+	print_caption(row, name, place_captions[kind], output->file);
 	table_heading(&table, ">old|>new|>difference");
 	place_heading(&table, kind);
 	vec_for(part, &row->places[kind]) {
@@ -219,25 +221,27 @@ static void print_places(const struct comparison *row, enum place_kind kind, str
 		int decimals = decimals_to_show(difference);
 
 		table_end_line(&table);
-		table_real(&table, output, part->old, decimals);
-		table_real(&table, output, part->new, decimals);
-		table_right(&table, "%+.*f", decimals, difference);
+		table_cost(&table, output, row->in_ns, part->old, decimals);
+		table_cost(&table, output, row->in_ns, part->new, decimals);
+		table_right(&table, "%s%s", difference < 0 ? "" : "+",
+			    digits_cost(false, row->in_ns, difference, decimals).text);
 		place_cells(&table, kind, part->line);
 	}
 	table_print(&table, output);
 }
 
-static void print_notes(const struct comparisons *all, FILE *out)
+static void print_notes(const struct comparisons *all, struct short_names *names, FILE *out)
 {
 	struct note_list list = { .names_shown = 1 };
 
 	vec_for(row, &all->rows) {
-		AUTO_FREE char *name = xasprintf("%s of %s", row->metric, row->target->name);
+		AUTO_FREE char *name = xasprintf("%s of %s", row->metric,
+						 short_names_get(names, row->target->name));
 
 		vec_for(note, &row->notes) {
 			if (!note_has_trait(note->id, TRAIT_REPEATS_ERROR))
-				note_list_add(&list, row, name, "%s (%s)", note->text,
-					      note_code(note->id));
+				note_list_add(&list, row, name, note_code(note->id), NULL, "%s",
+					      note->text);
 		}
 	}
 	fputs(list.lines.count ? "\n" : "", out);
@@ -248,6 +252,7 @@ static void write_text(const struct printer *printer, const void *result)
 {
 	const struct comparisons *all = result;
 	struct output *output = printer->output;
+	AUTO(short_names_clear) struct short_names names = {};
 	bool noise = has_noise(all);
 	struct table table = {};
 
@@ -260,20 +265,24 @@ static void write_text(const struct printer *printer, const void *result)
 		text_put(output->file, all->failures.items[i]);
 		fputc('\n', output->file);
 	}
+	vec_for(row, &all->rows)
+		short_names_add(&names, row->target->name);
 	change_heading(&table, noise);
 	table_heading(&table, "metric|target");
 	vec_for(row, &all->rows)
-		add_line(&table, output, row, noise);
+		add_line(&table, output, row, short_names_get(&names, row->target->name), noise);
 	table_print(&table, output);
 	vec_for(row, &all->rows) {
+		const char *name = short_names_get(&names, row->target->name);
+
 		if (row->by_ret.shown)
-			print_returns(row, noise, output);
+			print_returns(row, name, noise, output);
 		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
 			if (row->places[kind].count)
-				print_places(row, kind, output);
+				print_places(row, name, kind, output);
 		}
 	}
-	print_notes(all, output->file);
+	print_notes(all, &names, output->file);
 }
 
 const struct row_kind comparison_rows = { fields, list_rows, .write_text = write_text };

@@ -196,6 +196,7 @@ static struct saved_return read_cost(const struct members *cost)
 		.p50 = number_of(cost, "p50"),
 		.p90 = number_of(cost, "p90"),
 		.p99 = number_of(cost, "p99"),
+		.p999 = number_of(cost, "p999"),
 		.max = number_of(cost, "max"),
 	};
 
@@ -264,6 +265,7 @@ static void read_own(const struct members *members, struct saved_row *row)
 	row->p50 = whole.p50;
 	row->p90 = whole.p90;
 	row->p99 = whole.p99;
+	row->p999 = whole.p999;
 	row->max = whole.max;
 	row->ci95_half = row->exact ? 0 : NAN;
 	read_interval(members, row);

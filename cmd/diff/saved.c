@@ -181,6 +181,7 @@ static void narrow_to_return(struct saved_row *row, __s64 ret)
 		row->p50 = part->p50;
 		row->p90 = part->p90;
 		row->p99 = part->p99;
+		row->p999 = part->p999;
 		row->max = part->max;
 	}
 }
@@ -188,8 +189,9 @@ static void narrow_to_return(struct saved_row *row, __s64 ret)
 /* The cost below which that share of the runs lies, with the runs even between the percentiles. */
 static double quantile(const struct saved_row *row, double share)
 {
-	const double costs[] = { row->min, row->p50, row->p90, row->p99, row->max };
-	static const double shares[] = { 0, 0.5, 0.9, 0.99, 1 };
+	double p999 = isnan(row->p999) ? row->p99 + 0.9 * (row->max - row->p99) : row->p999;
+	const double costs[] = { row->min, row->p50, row->p90, row->p99, p999, row->max };
+	static const double shares[] = { 0, 0.5, 0.9, 0.99, 0.999, 1 };
 	size_t i = 1;
 
 	share = fmin(fmax(share, 0), 1);
@@ -214,6 +216,7 @@ static void narrow_to_percentile(struct saved_row *row, double share)
 struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum stat_id stat,
 				const __s64 *ret)
 {
+	static const double shares[] = { [STAT_P50] = 0.5, [STAT_P99] = 0.99, [STAT_P999] = 0.999 };
 	AUTO_FREE struct saved_row *narrowed = xmemdup(rows, count * sizeof(*rows));
 
 	if (!count)
@@ -221,8 +224,10 @@ struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum
 	for (struct saved_row *row = narrowed; row < narrowed + count; row++) {
 		if (ret)
 			narrow_to_return(row, *ret);
-		if (stat != STAT_MEAN)
-			narrow_to_percentile(row, stat == STAT_P50 ? 0.5 : 0.99);
+		if (stat == STAT_P999 && isnan(row->p999))
+			row->mean = NAN;
+		else if (stat != STAT_MEAN)
+			narrow_to_percentile(row, shares[stat]);
 	}
 	return saved_cost_of(narrowed, count);
 }

@@ -16,6 +16,7 @@ struct saved_return {
 	double p50;
 	double p90;
 	double p99;
+	double p999;
 	double max;
 };
 
@@ -41,6 +42,7 @@ struct saved_row {
 	double p50;
 	double p90;
 	double p99;
+	double p999;
 	double max;
 	double ci95_half;
 	double overhead; /* what was taken off each run, or 0 */

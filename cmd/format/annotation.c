@@ -119,7 +119,7 @@ static void list_lines(const void *result, const struct row_writer *writer)
 static void add_share(struct table *table, const struct annotation *annotation,
 		      struct sample_sum sum)
 {
-	table_right(table, "%.1f%%", 100 * annotation_share(annotation, sum));
+	table_share(table, annotation_share(annotation, sum));
 }
 
 /* The columns that only a program with subprograms needs. */

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static const struct field cost_fields[] = {
+static const struct field range_fields[] = {
 	{ "mean", AT(cost, mean), KNOWN_IF(cost, has_mean) },
 	{ "min", AT(cost, min), KNOWN_IF(cost, has_range) },
 	{ "p50", AT(cost, p50), KNOWN_IF(cost, has_range) },
@@ -12,6 +12,12 @@ static const struct field cost_fields[] = {
 	{ "max", AT(cost, max), KNOWN_IF(cost, has_range) },
 	{},
 };
+
+/* Apart, since its column is the last. */
+const struct field tail_fields[] = { { "p999", AT(cost, p999), KNOWN_IF(cost, has_range) }, {} };
+static const struct field cost_fields[] = { { .members = range_fields },
+					    { .members = tail_fields },
+					    {} };
 
 static const struct field overhead_fields[] = {
 	{ "per_run", AT(calibration, per_run) },
@@ -181,7 +187,7 @@ const struct field report_row_fields[] = {
 	{ "value_raw", ROW(value_raw), ROW_HAS(has_raw) },
 	{ "enabled", AT(report_row, period.duration_ns), ROW_HAS(has_raw) },
 	{ "running", AT(report_row, period.duration_ns), ROW_HAS(has_raw) },
-	{ "per_run", ROW(per_run), .members = cost_fields },
+	{ "per_run", ROW(per_run), .members = range_fields },
 	{ "self_mean", ROW(self_mean), ROW_HAS(has_self), .optional = true },
 	{ "raw", AT(report_row, view.raw) },
 	{ "overhead", ROW(overhead), ROW_HAS(overhead.done), .members = overhead_fields },
@@ -217,6 +223,12 @@ const struct field report_row_fields[] = {
 	{},
 };
 
+static const struct field fields[] = {
+	{ .members = report_row_fields },
+	{ "per_run", ROW(per_run), .members = tail_fields },
+	{},
+};
+
 struct report_row report_row_of(const struct report *report, const struct row *row)
 {
 	struct report_row whole = {
@@ -245,5 +257,4 @@ static void list_rows(const void *result, const struct row_writer *writer)
 	}
 }
 
-const struct row_kind report_rows = { report_row_fields, list_rows,
-				      .write_text = report_write_text };
+const struct row_kind report_rows = { fields, list_rows, .write_text = report_write_text };

@@ -17,6 +17,7 @@ struct report_row {
 };
 
 extern const struct field report_row_fields[];
+extern const struct field tail_fields[]; /* the rest of "per_run", which ends a table */
 extern const struct row_kind report_rows; /* of a struct report */
 
 /* The caller clears its row.notes. */

@@ -35,6 +35,30 @@ struct digits digits_real(bool grouped, double value, int decimals)
 	return group(grouped, plain);
 }
 
+struct digits digits_time(double ns, int decimals)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	struct digits digits = { "-" };
+	size_t unit = 0;
+
+	if (!isfinite(ns))
+		return digits;
+	for (; fabs(ns) >= 999.5 && unit < ARRAY_SIZE(units) - 1; unit++) {
+		ns /= 1000;
+		decimals = 2;
+	}
+	if (fabs(ns) >= 9.995)
+		decimals = MIN(decimals, fabs(ns) < 99.95);
+	snprintf(digits.text, sizeof(digits.text), "%.32s %s",
+		 digits_real(false, ns, decimals).text, units[unit]);
+	return digits;
+}
+
+struct digits digits_cost(bool grouped, bool in_ns, double value, int decimals)
+{
+	return in_ns ? digits_time(value, decimals) : digits_real(grouped, value, decimals);
+}
+
 struct digits digits_count(bool grouped, __u64 value)
 {
 	char plain[32];
@@ -80,6 +104,18 @@ void table_heading(struct table *table, const char *titles)
 void table_real(struct table *table, const struct output *output, double value, int decimals)
 {
 	table_right(table, "%s", digits_real(output->terminal, value, decimals).text);
+}
+
+void table_cost(struct table *table, const struct output *output, bool in_ns, double value,
+		int decimals)
+{
+	table_right(table, "%s", digits_cost(output->terminal, in_ns, value, decimals).text);
+}
+
+void table_share(struct table *table, double share)
+{
+	table_right(table, "%s%s", digits_real(false, 100 * share, 1).text,
+		    isfinite(share) ? "%" : "");
 }
 
 void table_count(struct table *table, const struct output *output, __u64 value)

@@ -31,6 +31,10 @@ void table_left(struct table *table, const char *format, ...) PRINTF(2, 3);
 void table_right(struct table *table, const char *format, ...) PRINTF(2, 3);
 /* A number, right-aligned, grouped on a terminal; "-" for NAN. */
 void table_real(struct table *table, const struct output *output, double value, int decimals);
+void table_cost(struct table *table, const struct output *output, bool in_ns, double value,
+		int decimals);
+/* A fraction, as "12.5%". */
+void table_share(struct table *table, double share);
 void table_count(struct table *table, const struct output *output, __u64 value);
 /* The same, but "-" unless `known`. */
 void table_count_if(struct table *table, const struct output *output, bool known, __u64 value);
@@ -45,6 +49,10 @@ struct digits {
 };
 
 struct digits digits_real(bool grouped, double value, int decimals);
+/* "117 ms", to three digits. `decimals` is the most that nanoseconds get. */
+struct digits digits_time(double ns, int decimals);
+/* digits_time() or digits_real(). */
+struct digits digits_cost(bool grouped, bool in_ns, double value, int decimals);
 struct digits digits_count(bool grouped, __u64 value);
 /* "512K" or "3.2M", in powers of 1,024. "-" for 0, which stands for an unknown size. */
 struct digits digits_bytes(__u64 bytes);

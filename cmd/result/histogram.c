@@ -25,10 +25,10 @@ __u64 hist_total(const struct tally *tally)
 	return total;
 }
 
-__u64 hist_percentile(const struct tally *tally, unsigned int percent)
+__u64 hist_percentile(const struct tally *tally, unsigned int permille)
 {
 	__u64 total = hist_total(tally);
-	__u64 rank = total / 100 * percent + (total % 100 * percent + 99) / 100;
+	__u64 rank = total / 1000 * permille + (total % 1000 * permille + 999) / 1000;
 	__u32 bucket = tally->first_bucket;
 
 	for (__u64 seen = 0; bucket < HIST_BUCKETS - 1; bucket++) {

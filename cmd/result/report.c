@@ -132,6 +132,8 @@ static double sort_key(const struct row *row, enum sort_field field)
 		return row->has_self_total ? (double)row->self_total : total;
 	case SORT_P99:
 		return row->per_run.has_range ? (double)row->per_run.p99 : NAN;
+	case SORT_P999:
+		return row->per_run.has_range ? (double)row->per_run.p999 : NAN;
 	case SORT_MAX:
 		return row->per_run.has_range ? (double)row->per_run.max : NAN;
 	default:
@@ -216,6 +218,37 @@ static void sort_and_cut(struct report *report)
 	vec_free(&groups);
 }
 
+/* NAN where it is unknown, or the row is of another metric. */
+static double own_cost(const struct row *row, const struct metric *metric)
+{
+	if (strcmp(row->metric->name, metric->name) != 0)
+		return NAN;
+	if (row->has_self_total)
+		return (double)row->self_total;
+	return row->has_value && !row->may_overlap ? (double)row->value : NAN;
+}
+
+static void add_shares(struct report *report)
+{
+	vec_for(first, &report->rows) {
+		size_t known = 0;
+		double all = 0;
+
+		if (first->has_share || isnan(own_cost(first, first->metric)))
+			continue;
+		vec_for(row, &report->rows) {
+			known += !isnan(own_cost(row, first->metric));
+			all += fmax(own_cost(row, first->metric), 0);
+		}
+		vec_for(row, &report->rows) {
+			if (known < 2 || isnan(own_cost(row, first->metric)))
+				continue;
+			row->has_share = true;
+			row->share = own_cost(row, first->metric) / fmax(all, 1);
+		}
+	}
+}
+
 /* A dispatcher can have hundreds of tail callees. The first target stays, to give the runs. */
 static void fold_unsampled(struct report *report)
 {
@@ -264,6 +297,7 @@ static struct report *report_of_targets(const struct snapshot *before, const str
 		else
 			rows_add(report, earlier, series, now->elapsed_ns);
 	}
+	add_shares(report);
 	sort_and_cut(report);
 	fold_unsampled(report);
 	return report;

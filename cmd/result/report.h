@@ -16,6 +16,7 @@ struct cost {
 	__u64 p50;
 	__u64 p90;
 	__u64 p99;
+	__u64 p999;
 	__u64 max;
 };
 
@@ -98,6 +99,9 @@ struct row {
 	struct cost per_run;
 	double self_mean;
 	__u64 self_total;
+	bool may_overlap; /* with other rows, by an unknown amount */
+	bool has_share;
+	double share; /* its own cost, as a fraction of that of all targets */
 	double ci95[2];
 	double resolution; /* how far the probes' drift can move a run's cost; 0 if it cannot */
 	struct calibration overhead;
@@ -113,6 +117,11 @@ struct row {
 static inline bool row_lacks_samples(const struct row *row)
 {
 	return row->has_samples && !row->samples && row->run_cnt;
+}
+
+static inline bool row_is_in_ns(const struct row *row)
+{
+	return !strcmp(row->metric->unit, "ns");
 }
 
 struct report {

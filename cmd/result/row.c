@@ -70,9 +70,10 @@ static struct cost cost_of(const struct tally *tally, const struct calibration *
 	cost.has_range = true;
 	cost.min = tally->min;
 	cost.max = tally->max;
-	cost.p50 = hist_percentile(tally, 50);
-	cost.p90 = hist_percentile(tally, 90);
-	cost.p99 = hist_percentile(tally, 99);
+	cost.p50 = hist_percentile(tally, 500);
+	cost.p90 = hist_percentile(tally, 900);
+	cost.p99 = hist_percentile(tally, 990);
+	cost.p999 = hist_percentile(tally, 999);
 	return cost;
 }
 
@@ -518,6 +519,7 @@ static void add_row(struct report *report, const struct pair *pair)
 	}
 	if (row->is_estimate)
 		add_estimate(row, pair);
+	row->may_overlap = now->has_unknown_self || now->target->kind->is_span;
 	if (now->has_sampled_self)
 		add_sampled_self(row, pair);
 	for_each_dimension(by) {

@@ -115,6 +115,7 @@ static const struct field fields[] = {
 	{ AT(top_row, base), .members = report_row_fields },
 	{ "owner", VIA(top_row, owner, owner_fields) },
 	{ VIA(top_row, entry, rate_fields) },
+	{ "per_run", AT(top_row, base.row.per_run), .members = tail_fields },
 	{},
 };
 

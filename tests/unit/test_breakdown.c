@@ -47,11 +47,11 @@ TEST(ranked_entries_are_in_every_format)
 	add_jobs(&scene);
 	text = scene_print(&scene, FORMAT_TEXT, false);
 	assert_has(text, "a: instructions by job\n"
-			 "  job  runs  total  per run\n"
-			 "    9    10    400     40.0  x\"\\x0a\n"
-			 "    -    10    200     20.0  (softirq)\n"
-			 "    5    10    100     10.0\n"
-			 "    -    10    900     90.0  (other)\n");
+			 "  job  runs  total  share  per run\n"
+			 "    9    10    400  25.0%     40.0  x\"\\x0a\n"
+			 "    -    10    200  12.5%     20.0  (softirq)\n"
+			 "    5    10    100   6.2%     10.0\n"
+			 "    -    10    900  56.2%     90.0  (other)\n");
 	json = scene_print(&scene, FORMAT_JSON, false);
 	assert_has(json, ":[{\"job\":9,\"name\":\"x\\\"\\n\",\"run_cnt\":10,");
 	assert_has(json, "\"value\":100},{\"job\":null,\"name\":\"(other)\",");

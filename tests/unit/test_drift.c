@@ -42,7 +42,7 @@ TEST(text_shows_a_bound_in_place_of_a_median_of_zero)
 
 	assert_int_equal(measure(&scene, 1067, 6500)->per_run.p50, 0);
 	text = scene_print(&scene, FORMAT_TEXT, false);
-	assert_has(text, "<400000  time (ns)  <4000.0  <4000  <4000  <4000\n");
+	assert_has(text, "<400 us  time     <4.00 us  <4.00 us  <4.00 us  <4.00 us\n");
 }
 
 TEST(a_long_function_keeps_its_figures)
@@ -52,7 +52,7 @@ TEST(a_long_function_keeps_its_figures)
 
 	assert_false(measure(&scene, 50000, CALIBRATED_NS)->has_ci95);
 	text = scene_print(&scene, FORMAT_TEXT, false);
-	assert_has(text, "5000000  time (ns)  50000.0  50000  50000  50000\n");
+	assert_has(text, "5.00 ms  time     50.0 us  50.0 us  50.0 us  50.0 us\n");
 }
 
 RUN_TESTS(cmocka_unit_test(the_interval_of_a_short_function_holds_the_truth),

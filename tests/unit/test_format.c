@@ -5,6 +5,8 @@
 
 #include "format/csv.h"
 #include "format/json.h"
+#include "format/short_names.h"
+#include "format/table.h"
 #include "scene.h"
 #include "unit.h"
 
@@ -40,23 +42,87 @@ TEST(many_targets_are_one_table)
 	SCENE scene = {};
 	AUTO_FREE char *text = NULL;
 
-	scene_run(scene_add(&scene, "cheap\033[H"), 2, 5);
+	scene_run(scene_add(&scene, "cheap\033[H"), 4, 5);
 	scene_run(scene_add(&scene, "dear"), 1000, 20);
 	scene.snapshot.series.items[1].lost[LOSS_NO_EXIT] = 3;
 	scene_add(&scene, "idle");
 	text = scene_print(&scene, FORMAT_TEXT, false);
 	assert_string_equal(
-		text, "2 targets  10.0 s  fentry\n"
-		      "\n"
-		      "runs  total  metric        per run  p50  p99  max  target\n"
-		      "1000  40000  cycles           40.0   40   40   40  dear  id 8  xdp\n"
-		      "      20000  instructions     20.0   20   20   20\n"
-		      "   2     20  cycles           10.0   10   10   10  cheap\\x1b[H  id 7  xdp\n"
-		      "         10  instructions      5.0    5    5    5\n"
-		      "\n"
-		      "probe cost removed from each run: 500 cycles, 500 instructions\n"
-		      "note: dear: 3 runs lost (no_exit)\n"
-		      "1 target did not run; 'zeros' lists it\n");
+		text,
+		"2 targets  10.0 s  fentry\n"
+		"\n"
+		"runs  total  share  metric        per run  p50  p99  max  target\n"
+		"1000  40000  99.9%  cycles           40.0   40   40   40  dear  id 8  xdp\n"
+		"      20000  99.9%  instructions     20.0   20   20   20\n"
+		"   4     40   0.1%  cycles           10.0   10   10   10  cheap\\x1b[H  id 7  xdp\n"
+		"         20   0.1%  instructions      5.0    5    5    5\n"
+		"\n"
+		"probe cost removed from each run: 500 cycles, 500 instructions\n"
+		"note: dear: 3 runs lost (no_exit)\n"
+		"1 target did not run; 'zeros' lists it\n");
+}
+
+TEST(a_time_has_three_digits)
+{
+	static const struct {
+		double ns;
+		const char *text;
+	} times[] = {
+		{ 0, "0.0 ns" },	   { 13.74, "13.7 ns" },
+		{ 99.96, "100 ns" },	   { 999.4, "999 ns" },
+		{ 999.6, "1.00 us" },	   { 9996, "10.0 us" },
+		{ 116741988.5, "117 ms" }, { 4.2e12, "4200 s" },
+		{ -1500, "-1.50 us" },	   { NAN, "-" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+		assert_string_equal(digits_time(times[i].ns, 1).text, times[i].text);
+}
+
+TEST(a_name_loses_its_types_unless_two_would_be_alike)
+{
+	static const char *const pairs[][2] = {
+		{ "plain.part.0" },
+		{ "main.(*Server).Get" },
+		{ "[blocked]" },
+		{ "%postgresql:query__start" },
+		{ "over(int)" },
+		{ "over(char const*)" },
+		{ "main.Sum[go.shape.int]", "main.Sum" },
+		{ "db::Table<int>::get(db::Key const&, void (*)(int)) const", "db::Table::get" },
+		{ "unsigned long ns::twice<long>(long) [clone .cold]", "ns::twice [clone .cold]" },
+		{ "(anonymous namespace)::hash(int)", "(anonymous namespace)::hash" },
+		{ "Less::operator()(int, int) const", "Less::operator()" },
+		{ "operator new(unsigned long)", "operator new" },
+		{ "A::f() const::{lambda()#1}::operator()() const",
+		  "A::f() const::{lambda()#1}::operator()" },
+		{ "generic::total::h0123456789abcdef", "generic::total" },
+		{ "<alloc::vec::Vec<T> as core::ops::Drop>::drop",
+		  "<alloc::vec::Vec as core::ops::Drop>::drop" },
+	};
+	AUTO(short_names_clear) struct short_names names = {};
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(pairs); i++)
+		short_names_add(&names, pairs[i / 2][0]);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		assert_string_equal(short_names_get(&names, pairs[i][0]),
+				    pairs[i][1] ?: pairs[i][0]);
+}
+
+TEST(p999_is_the_slowest_thousandth_and_the_last_column)
+{
+	SCENE scene = {};
+	struct series *series = scene_add(&scene, "a");
+	AUTO_FREE char *text = NULL;
+	const struct cost *cost;
+
+	scene_run(series, 9980, 5);
+	scene_run(series, 15, 20);
+	scene_run(series, 5, 30);
+	text = scene_print(&scene, FORMAT_CSV, false);
+	assert_has(text, ",per_run.p999\n");
+	cost = &scene_report(&scene, NULL)->rows.items[1].per_run;
+	assert_true(cost->p99 == 5 && cost->p999 == 20 && cost->max == 30);
 }
 
 static const char *json_at(struct json_object *rows, const char *pointer)
@@ -132,7 +198,9 @@ TEST(csv_has_a_column_for_every_loss)
 }
 
 RUN_TESTS(cmocka_unit_test(one_target_is_a_block_with_bpftools_columns_first),
-	  cmocka_unit_test(many_targets_are_one_table),
+	  cmocka_unit_test(many_targets_are_one_table), cmocka_unit_test(a_time_has_three_digits),
+	  cmocka_unit_test(a_name_loses_its_types_unless_two_would_be_alike),
+	  cmocka_unit_test(p999_is_the_slowest_thousandth_and_the_last_column),
 	  cmocka_unit_test(json_keeps_big_numbers_and_odd_names),
 	  cmocka_unit_test(csv_text_is_never_a_formula),
 	  cmocka_unit_test(an_object_is_one_csv_field),

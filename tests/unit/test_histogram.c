@@ -38,7 +38,7 @@ TEST(percentiles_are_within_two_percent_of_the_sorted_values)
 		for (unsigned int percent = 1; percent <= 100; percent += 7) {
 			__u64 truth = values[(count * percent + 99) / 100 - 1];
 
-			assert_in_range(hist_percentile(&tally, percent), truth - truth / 50,
+			assert_in_range(hist_percentile(&tally, 10 * percent), truth - truth / 50,
 					truth + truth / 50);
 		}
 	}

@@ -37,12 +37,16 @@ TEST(a_note_is_printed_once_and_names_its_subjects)
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(names); i++) {
 		const char *const *name = &names[i / 2];
 
-		note_list_add(&list, name, *name, "all");
-		note_list_add(&list, name, *name, i / 2 < 4 ? "most" : "one");
+		note_list_add(&list, name, *name, NULL, NULL, "all");
+		note_list_add(&list, name, *name, NULL, NULL, i / 2 < 4 ? "most" : "one");
+		note_list_add(&list, name, *name, "code", NULL, "%zu runs", i / 4);
 	}
 	note_list_print(&list, ARRAY_SIZE(names), out);
 	fclose(out);
-	assert_string_equal(text, "note: all\nnote: a\\x0a, b and 2 more: most\nnote: e: one\n");
+	assert_string_equal(text, "note: all\n"
+				  "note: a\\x0a, b and 2 more: most\n"
+				  "note: a\\x0a, b: 0 runs; likewise c, d and 1 more (code)\n"
+				  "note: e: one\n");
 }
 
 RUN_TESTS(cmocka_unit_test(the_manual_lists_the_notes_of_the_table),

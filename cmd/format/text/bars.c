@@ -44,6 +44,9 @@ void bars_print(const struct row *row, struct output *output)
 	table_heading(&table, ">  from|>to|>runs");
 	for (size_t i = 0; i < count; i++) {
 		__u32 last = lines[i].first + per_line - 1;
+		__u64 from = MAX(hist_lower(lines[i].first), row->per_run.min);
+		__u64 to = last < HIST_BUCKETS - 1 ? MIN(hist_upper(last), row->per_run.max)
+						   : row->per_run.max;
 		double share = (double)lines[i].count / (double)tallest;
 
 		table_end_line(&table);
@@ -51,10 +54,8 @@ void bars_print(const struct row *row, struct output *output)
 			table_right(&table, "...");
 			table_end_line(&table);
 		}
-		table_count(&table, output, MAX(hist_lower(lines[i].first), row->per_run.min));
-		table_count(&table, output,
-			    last < HIST_BUCKETS - 1 ? MIN(hist_upper(last), row->per_run.max)
-						    : row->per_run.max);
+		table_cost(&table, output, row_is_in_ns(row), (double)from, 0);
+		table_cost(&table, output, row_is_in_ns(row), (double)to, 0);
 		table_count(&table, output, lines[i].count);
 		table_left(&table, "%.*s", MAX((int)(share * BAR_COLUMNS), 1), bar);
 	}

@@ -22,7 +22,7 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 {
 	for (const struct row *row = rows; row < rows + count; row++) {
 		if (row->error)
-			note_list_add(list, row->target, row->target->name, "%s %s: %s",
+			note_list_add(list, row->target, row->target->name, NULL, NULL, "%s %s: %s",
 				      row->has_runs ? row->metric->name : "runs",
 				      row->has_raw && row->has_runs ? "has no total"
 								    : "not measured",
@@ -32,10 +32,10 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 			bool alike = lost_alike(rows, count, row, loss);
 
 			if (row->lost[loss])
-				note_list_add(list, row->target, row->target->name,
-					      "%s run%s lost%s%s (%s)", lost.text,
-					      row->lost[loss] > 1 ? "s" : "", alike ? "" : " for ",
-					      alike ? "" : row->metric->name, loss_name(loss));
+				note_list_add(list, row->target, row->target->name, loss_name(loss),
+					      alike ? NULL : row->metric->name, "%s run%s lost%s%s",
+					      lost.text, row->lost[loss] > 1 ? "s" : "",
+					      alike ? "" : " for ", alike ? "" : row->metric->name);
 		}
 	}
 }
@@ -57,9 +57,10 @@ static void collect_notes(struct note_list *list, const struct row *row, bool ho
 		if (row->is_folded || is_repeat(row, note) ||
 		    (note_has_trait(note->id, TRAIT_OF_HOOK) && !hooks))
 			continue;
-		note_list_add(list, row->target, row->target->name, "%s%s%s (%s)",
-			      of_metric ? row->metric->name : "", of_metric ? ": " : "", note->text,
-			      note_code(note->id));
+		note_list_add(list, row->target, row->target->name, note_code(note->id),
+			      of_metric ? row->metric->name : NULL, "%s%s%s",
+			      of_metric ? row->metric->name : "", of_metric ? ": " : "",
+			      note->text);
 	}
 }
 
@@ -73,6 +74,7 @@ static void print_overhead(const struct report *report, struct output *output)
 		double low = row->overhead.per_run;
 		double high = low;
 		bool known = !row->overhead.done;
+		struct digits highest;
 		struct digits digits;
 
 		vec_for(name, &done)
@@ -87,12 +89,12 @@ static void print_overhead(const struct report *report, struct output *output)
 				high = fmax(high, other->overhead.per_run);
 			}
 		}
-		digits = digits_real(output->terminal, low, 0);
+		digits = digits_cost(output->terminal, row_is_in_ns(row), low, 0);
 		fprintf(output->file, "%s%s", done.count == 1 ? lead : ", ", digits.text);
-		digits = digits_real(output->terminal, high, 0);
-		if (round(low) != round(high))
-			fprintf(output->file, " to %s", digits.text);
-		fputs(strcmp(row->metric->unit, "ns") ? " " : " ns of ", output->file);
+		highest = digits_cost(output->terminal, row_is_in_ns(row), high, 0);
+		if (strcmp(digits.text, highest.text) != 0)
+			fprintf(output->file, " to %s", highest.text);
+		fputs(row_is_in_ns(row) ? " of " : " ", output->file);
 		text_put(output->file, row->metric->name);
 	}
 	if (done.count)
@@ -102,9 +104,9 @@ static void print_overhead(const struct report *report, struct output *output)
 	vec_free(&done);
 }
 
-void footer_print(const struct report *report, struct output *output)
+void footer_print(const struct report *report, struct short_names *names, struct output *output)
 {
-	struct note_list list = { .names_shown = 3 };
+	struct note_list list = { .names_shown = 3, .names = names };
 	FILE *out = output->file;
 	size_t targets = 0;
 	bool hooks = false;

@@ -2,7 +2,8 @@
 /* What follows the figures of a text report: probe cost, losses, gaps and notes. */
 #pragma once
 
+#include "format/short_names.h"
 #include "host/output.h"
 #include "result/report.h"
 
-void footer_print(const struct report *report, struct output *output);
+void footer_print(const struct report *report, struct short_names *names, struct output *output);

@@ -27,8 +27,9 @@ int decimals_to_show(double cost)
 	return cost > 0 && cost < 0.1 ? (int)fmin(fmax(ceil(-log10(cost)), 3), 6) : 1;
 }
 
-void places_print(const struct place_costs *places, enum place_kind kind, struct output *output)
+void places_print(const struct row *row, enum place_kind kind, struct output *output)
 {
+	const struct place_costs *places = &row->places[kind];
 	struct table table = {};
 	double all = 0;
 
@@ -40,8 +41,8 @@ void places_print(const struct place_costs *places, enum place_kind kind, struct
 		double cost = (double)place->sum.value / (double)places->runs;
 
 		table_end_line(&table);
-		table_real(&table, output, cost, decimals_to_show(cost));
-		table_right(&table, "%.1f%%", 100 * (double)place->sum.value / all);
+		table_cost(&table, output, row_is_in_ns(row), cost, decimals_to_show(cost));
+		table_share(&table, (double)place->sum.value / all);
 		place_cells(&table, kind, place->line);
 	}
 	table_print(&table, output);

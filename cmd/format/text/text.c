@@ -11,6 +11,7 @@
 #include "format/text/places.h"
 #include "format/records.h"
 #include "format/report_rows.h"
+#include "format/short_names.h"
 #include "format/table.h"
 
 static const struct ratio {
@@ -31,6 +32,8 @@ static const struct ratio {
 struct extras {
 	bool costs; /* of runs, and not only figures from loading */
 	bool range;
+	bool p999; /* the rows are sorted by it */
+	bool shares;
 	bool self;
 	bool self_total; /* the rows are sorted by it */
 	bool ci95;
@@ -48,11 +51,13 @@ static const char *binary_of(const struct target *target)
 
 static struct extras extras_of(const struct report *report)
 {
-	struct extras extras = { .per_call = report->within != NULL };
+	struct extras extras = { .per_call = report->within != NULL,
+				 .p999 = report->view.sort == SORT_P999 };
 
 	vec_for(row, &report->rows) {
 		extras.costs |= !metric_is_from_load(row->metric);
 		extras.range |= row->per_run.has_range && !metric_is_from_load(row->metric);
+		extras.shares |= row->has_share && row->metric->source != METRIC_RUNS;
 		extras.self |= row->has_self && row->self_mean != row->per_run.mean;
 		extras.self_total |= row->has_self_total && report->view.sort == SORT_SELF_TOTAL;
 		extras.ci95 |= row->has_ci95 && (!row->resolution || row->is_estimate);
@@ -65,23 +70,18 @@ static struct extras extras_of(const struct report *report)
 	return extras;
 }
 
-static const char *unit_suffix(const struct row *row)
-{
-	return strcmp(row->metric->unit, "ns") ? "" : " (ns)";
-}
-
 /* The name, and what tells it from others of that name. */
-static char *describe(const struct target *target, bool with_binary)
+static char *describe(const struct target *target, const char *name, bool with_binary)
 {
 	const char *binary = with_binary ? target->binary : NULL;
 
 	if (target->prog)
-		return xasprintf("%s  in %s  id %u", target->name, target->prog, target->id);
+		return xasprintf("%s  in %s  id %u", name, target->prog, target->id);
 	if (target->id)
-		return xasprintf("%s  id %u  %s", target->name, target->id, target->type ?: "");
-	return xasprintf("%s%s%s%s%s%s%s", target->name, target->source ? "  " : "",
-			 target->source ?: "", binary ? "  " : "", binary ?: "",
-			 target->type ? "  " : "", target->type ?: "");
+		return xasprintf("%s  id %u  %s", name, target->id, target->type ?: "");
+	return xasprintf("%s%s%s%s%s%s%s", name, target->source ? "  " : "", target->source ?: "",
+			 binary ? "  " : "", binary ?: "", target->type ? "  " : "",
+			 target->type ?: "");
 }
 
 static void cost_heading(struct table *table, const struct extras *extras)
@@ -95,7 +95,7 @@ static void cost_heading(struct table *table, const struct extras *extras)
 	if (extras->self_total)
 		table_right(table, "self total");
 	if (extras->range)
-		table_heading(table, ">p50|>p99|>max");
+		table_heading(table, extras->p999 ? ">p50|>p99|>p999|>max" : ">p50|>p99|>max");
 	if (extras->per_call)
 		table_right(table, "per call");
 	if (extras->hooks)
@@ -107,12 +107,26 @@ static void cost_cell(struct table *table, const struct output *output, const st
 		      double cost, __u64 runs, int decimals)
 {
 	double resolution = row->resolution * (double)runs;
+	bool in_ns = row_is_in_ns(row);
 
-	if (cost < resolution)
-		table_right(table, "<%s",
-			    digits_real(output->terminal, ceil(cost + resolution), decimals).text);
+	if (cost < resolution) {
+		double step = fmax(pow(10, floor(log10(cost + resolution)) - 2), 1);
+		double bound = ceil((cost + resolution) / step) * step;
+
+		table_right(table, "<%s", digits_cost(output->terminal, in_ns, bound, 0).text);
+	} else {
+		table_cost(table, output, in_ns, cost, decimals);
+	}
+}
+
+/* A count keeps all its digits, which a double may not. */
+static void sum_cell(struct table *table, const struct output *output, const struct row *row,
+		     bool known, __u64 sum)
+{
+	if (known && row_is_in_ns(row))
+		table_cost(table, output, true, (double)sum, 0);
 	else
-		table_real(table, output, cost, decimals);
+		table_count_if(table, output, known, sum);
 }
 
 static void cost_cells(struct table *table, const struct output *output,
@@ -120,26 +134,32 @@ static void cost_cells(struct table *table, const struct output *output,
 		       const struct row *row)
 {
 	const struct cost *cost =
-		row->metric && metric_is_from_load(row->metric) ? &(struct cost){} : &row->per_run;
+		metric_is_from_load(row->metric) ? &(struct cost){} : &row->per_run;
+	bool in_ns = row_is_in_ns(row);
 
 	if (extras->costs)
 		cost_cell(table, output, row, cost->has_mean ? cost->mean : NAN, 1, 1);
 	if (extras->ci95)
-		table_real(table, output, row->has_ci95 ? row->ci95[1] - cost->mean : NAN, 1);
+		table_cost(table, output, in_ns, row->has_ci95 ? row->ci95[1] - cost->mean : NAN,
+			   1);
 	if (extras->self)
 		cost_cell(table, output, row, row->has_self ? row->self_mean : NAN, 1, 1);
 	if (extras->self_total)
-		table_count_if(table, output, row->has_self_total, row->self_total);
+		sum_cell(table, output, row, row->has_self_total, row->self_total);
 	if (extras->range) {
 		cost_cell(table, output, row, cost->has_range ? (double)cost->p50 : NAN, 1, 0);
 		cost_cell(table, output, row, cost->has_range ? (double)cost->p99 : NAN, 1, 0);
+		if (extras->p999)
+			cost_cell(table, output, row, cost->has_range ? (double)cost->p999 : NAN, 1,
+				  0);
 		cost_cell(table, output, row, cost->has_range ? (double)cost->max : NAN, 1, 0);
 	}
 	if (extras->per_call)
-		table_real(table, output, per_call_of(report, row).value, 1);
+		table_cost(table, output, in_ns, per_call_of(report, row).value, 1);
 	if (extras->hooks) {
-		table_real(table, output, row->hook.cost.done ? row->hook.cost.per_run : NAN, 1);
-		table_count_if(table, output, row->hook.has_total, row->hook.total);
+		table_cost(table, output, in_ns, row->hook.cost.done ? row->hook.cost.per_run : NAN,
+			   1);
+		sum_cell(table, output, row, row->hook.has_total, row->hook.total);
 	}
 }
 
@@ -185,14 +205,14 @@ static void total_cell(struct table *table, const struct output *output, const s
 	if (row->has_value && row->resolution)
 		cost_cell(table, output, row, (double)row->value, row->run_cnt, 0);
 	else
-		table_count_if(table, output, row->has_value && !other_runs, row->value);
+		sum_cell(table, output, row, row->has_value && !other_runs, row->value);
 }
 
 static void print_one(const struct report *report, const struct extras *extras,
 		      struct output *output)
 {
 	const struct row *rows = report->rows.items;
-	AUTO_FREE char *title = describe(rows->target, true);
+	AUTO_FREE char *title = describe(rows->target, rows->target->name, true);
 	AUTO_FREE char *estimate = describe_estimate(rows);
 	struct table table = {};
 
@@ -208,7 +228,7 @@ static void print_one(const struct report *report, const struct extras *extras,
 	}
 	if (extras->per_call) {
 		table_blanks(&table, 1 + extras->ci95 + extras->self + extras->self_total +
-					     3 * extras->range);
+					     (3 + extras->p999) * extras->range);
 		table_real(&table, output, per_call_of(report, rows).runs, 1);
 	}
 	vec_for(row, &report->rows) {
@@ -216,7 +236,7 @@ static void print_one(const struct report *report, const struct extras *extras,
 			continue;
 		table_end_line(&table);
 		total_cell(&table, output, row, rows);
-		table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
+		table_left(&table, "%s", row->metric->name);
 		cost_cells(&table, output, extras, report, row);
 		comment_cell(&table, rows, report->rows.count, row);
 	}
@@ -231,7 +251,10 @@ static void many_heading(struct table *table, const struct extras *extras, bool 
 	if (extras->per_call)
 		table_right(table, "per call");
 	if (costs) {
-		table_heading(table, ">total|metric");
+		table_right(table, "total");
+		if (extras->shares)
+			table_right(table, extras->self || extras->self_total ? "self%%" : "share");
+		table_left(table, "metric");
 		cost_heading(table, extras);
 	}
 	if (extras->methods)
@@ -240,7 +263,7 @@ static void many_heading(struct table *table, const struct extras *extras, bool 
 }
 
 static void print_many(const struct report *report, const struct extras *extras,
-		       struct output *output)
+		       struct short_names *names, struct output *output)
 {
 	struct table table = {};
 	const struct row *leader = report->rows.items;
@@ -252,7 +275,9 @@ static void print_many(const struct report *report, const struct extras *extras,
 	many_heading(&table, extras, costs);
 	vec_for(row, &report->rows) {
 		bool first = row == report->rows.items || row->target != row[-1].target;
-		AUTO_FREE char *name = first ? describe(row->target, extras->binaries) : NULL;
+		const char *brief = short_names_get(names, row->target->name);
+		AUTO_FREE char *name =
+			first ? describe(row->target, brief, extras->binaries) : NULL;
 		AUTO_FREE char *estimate = describe_estimate(row);
 
 		if (row->is_folded || (!first && row->metric->source == METRIC_RUNS))
@@ -271,7 +296,9 @@ static void print_many(const struct report *report, const struct extras *extras,
 		table_blanks(&table, first ? 0 : 1 + extras->estimates + extras->per_call);
 		if (costs) {
 			total_cell(&table, output, row, leader);
-			table_left(&table, "%s%s", row->metric->name, unit_suffix(row));
+			if (extras->shares)
+				table_share(&table, row->has_share ? row->share : NAN);
+			table_left(&table, "%s", row->metric->name);
 			cost_cells(&table, output, extras, report, row);
 		}
 		if (extras->methods)
@@ -288,13 +315,13 @@ static void print_many(const struct report *report, const struct extras *extras,
 	table_print(&table, output);
 }
 
-static void print_caption(const struct row *row, const char *what, FILE *out)
+static void print_caption(const struct row *row, const char *name, const char *what, FILE *out)
 {
 	fputc('\n', out);
-	text_put(out, row->target->name);
+	text_put(out, name);
 	fputs(": ", out);
 	text_put(out, row->metric->name);
-	fprintf(out, "%s %s\n", unit_suffix(row), what);
+	fprintf(out, " %s\n", what);
 }
 
 /* Whether `limit` leaves the entry in. Where they stand by key, it keeps those with the most runs.
@@ -311,27 +338,31 @@ static bool is_shown(const struct row_slices *slices, const struct row_slice *sl
 	return ahead < limit;
 }
 
-static void print_slices(const struct report *report, const struct row *row, enum dimension by,
-			 struct output *output)
+static void print_slices(const struct report *report, const struct row *row, const char *name,
+			 enum dimension by, struct output *output)
 {
 	const struct dimension_spec *dimension = &dimensions[by];
 	const struct row_slices *slices = &row->by[by];
 	struct extras extras = { .costs = true };
 	struct table table = {};
+	double all = 0;
 
 	if (!report->view.by[by] || !slices->count ||
 	    (row->error && row->has_runs && report->rows.count > 1))
 		return;
-	vec_for(slice, slices)
+	vec_for(slice, slices) {
 		extras.range |= row->per_run.has_range && slice->per_run.has_range;
-	print_caption(row, dimension->heading, output->file);
+		all += slice->has_value ? (double)slice->value : 0;
+	}
+	all = fmax(all, (double)row->value);
+	print_caption(row, name, dimension->heading, output->file);
 	if (!dimension->known_by_name)
 		table_right(&table, "  %s", dimension->key);
 	if (slices->has_packets)
 		table_right(&table, "packets");
 	table_right(&table, "runs");
 	if (dimension->ranked)
-		table_right(&table, "total");
+		table_heading(&table, ">total|>share");
 	cost_heading(&table, &extras);
 	vec_for(slice, slices) {
 		AUTO_FREE char *key = row_slice_key(slices, slice);
@@ -350,8 +381,11 @@ static void print_slices(const struct report *report, const struct row *row, enu
 		if (slices->has_packets)
 			table_count(&table, output, slice->packets);
 		table_count_if(&table, output, slice->has_runs, slice->run_cnt);
-		if (dimension->ranked)
+		if (dimension->ranked) {
 			total_cell(&table, output, &part, &part);
+			table_share(&table,
+				    slice->has_value ? (double)slice->value / fmax(all, 1) : NAN);
+		}
 		cost_cells(&table, output, &extras, report, &part);
 		table_left(&table, "%s%s%s", slice->name ?: "", slice->source ? "  " : "",
 			   slice->source ?: "");
@@ -376,7 +410,10 @@ void report_write_text(const struct printer *printer, const void *result)
 	const struct report *report = result;
 	struct extras extras = extras_of(report);
 	struct output *output = printer->output;
+	AUTO(short_names_clear) struct short_names names = {};
 
+	vec_for(row, &report->rows)
+		short_names_add(&names, row->target->name);
 	if (printer->intervals)
 		print_time_of_day(printer, report);
 	if (!report->rows.count)
@@ -387,18 +424,20 @@ void report_write_text(const struct printer *printer, const void *result)
 	else if (report_rows_of_target(report, report->rows.items) == report->rows.count)
 		print_one(report, &extras, output);
 	else
-		print_many(report, &extras, output);
+		print_many(report, &extras, &names, output);
 	vec_for(row, &report->rows) {
+		const char *name = short_names_get(&names, row->target->name);
+
 		for_each_dimension(by)
-			print_slices(report, row, DIMENSION_COUNT - 1 - by, output);
+			print_slices(report, row, name, DIMENSION_COUNT - 1 - by, output);
 		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
 			if (!row->places[kind].count)
 				continue;
-			print_caption(row, place_captions[kind], output->file);
-			places_print(&row->places[kind], kind, output);
+			print_caption(row, name, place_captions[kind], output->file);
+			places_print(row, kind, output);
 		}
 		if (row->histogram.count) {
-			print_caption(row, "per run", output->file);
+			print_caption(row, name, "per run", output->file);
 			bars_print(row, output);
 		}
 	}
@@ -409,7 +448,7 @@ void report_write_text(const struct printer *printer, const void *result)
 		text_put(output->file, report->within->name);
 		fputc('\n', output->file);
 	}
-	footer_print(report, output);
+	footer_print(report, &names, output);
 }
 
 /* Each kind of row has a layout of its own. */

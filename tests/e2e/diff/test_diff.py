@@ -135,7 +135,7 @@ def test_what_was_not_measured_is_never_zero(m):
 def test_text_and_csv(m):
     old, new = [row(100, "=a\x1b[2J"), row(5, "same")], [row(150, "=a\x1b[2J"), row(5, "same")]
     lines = [line.split() for line in run(m, old, new, "").out.splitlines()]
-    assert lines[1][:3] + lines[1][-4:] == ["100.0", "150.0", "+50.0%", "slower", "time", "(ns)",
+    assert lines[1][:5] + lines[1][-3:] == ["100", "ns", "150", "ns", "+50.0%", "slower", "time",
                                             "=a\\x1b[2J"]
     assert "no clear change" in " ".join(lines[2])
     first, _ = csv.DictReader(run(m, old, new, "--format csv").out.splitlines())
@@ -278,6 +278,9 @@ def test_a_percentile_shows_what_preemption_hides_in_the_mean(m):
     assert result.status == 3
     assert (compared["stat"], compared["old"], compared["new"]) == ("p50", 1000, 2000)
     assert json.loads(run(m, old, new, "-j stat p99").out)[0]["new"] == 2600
+    assert "saved without p999" in run(m, old, new, "stat p999").out
+    new[0]["per_run"]["p999"] = 2700
+    assert json.loads(run(m, new, new, "-j stat p999").out)[0]["new"] == pytest.approx(2700)
     # Neighbouring buckets of the histogram are no change, even in a steady metric.
     old, new = ([spread(p50, p50, p50, p50) | {"metric": "instructions"}] for p50 in (1040, 1072))
     assert run(m, old, new, "stat p50 threshold 0%").status == 0
