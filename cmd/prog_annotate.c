@@ -41,7 +41,7 @@ static int print_next(void *context)
 int cmd_prog_annotate(const struct args *args, struct output *output)
 {
 	struct annotate self = { .printer = printer_for(args, output), .limit = args->view.limit };
-	AUTO(program_object_clear) struct program_object object = {};
+	AUTO(program_objects_clear) struct program_objects objects = {};
 	struct consumer consumer = { .context = &self,
 				     .on_interval = print_next,
 				     .interval_ns = args->interval_ns,
@@ -53,7 +53,7 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 		return log_err(
 			-EUSAGE,
 			"with 'interval', each picture replaces the one before; give it a file with -o");
-	err = args->object ? program_object_open(args->object, &object) : 0;
+	err = program_objects_open(args, &objects);
 	if (err)
 		return err;
 	err = engine_open(engine, args, output);
@@ -62,8 +62,8 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 	engine->config.method = METHOD_SAMPLE;
 	engine->methods.only = &sample_tree_method;
 	err = err ?: method_set_open(&engine->methods, &sample_tree_method, &self.tree);
-	if (!err && args->object)
-		sample_tree_use_object(self.tree, &object);
+	if (!err)
+		sample_tree_use_objects(self.tree, &objects);
 	err = err ?: engine_attach(engine) ?: engine_run(engine, &consumer);
 	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: discovery_check(engine);
 	engine_clear(engine);

@@ -74,6 +74,8 @@ NOTE(NOTE_NO_SOURCE, "no_source", 0, "The program has line numbers, but not thei
 NOTE(NOTE_NO_SPLIT, "no_split", 0, "As no_breakdown, from sampling.")
 NOTE(NOTE_NO_STACK_WALK, "no_stack_walk", 0,
      "Samples had no callers, so time in helpers and callees may be missing.")
+NOTE(NOTE_NOT_COPIED, "not_copied", 0,
+     "A map, variable or tail call is not as in the live program.")
 NOTE(NOTE_NOT_COUNTED, "not_counted", TRAIT_REPEATS_ERROR,
      "The program could not be loaded or counted, so a threshold fails.")
 NOTE(NOTE_NOT_MEASURED, "not_measured", 0, "A figure is missing.")

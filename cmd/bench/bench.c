@@ -76,7 +76,8 @@ static int verify_progs(struct runner *runner, bool runs)
 
 		if (err)
 			return err;
-		prog = verified_find(runner->config->verified[i], side->target->name);
+		prog = verified_find(runner->config->verified[i], runner->config->objects[i].file,
+				     side->target->name);
 		vec_for(bytes, &prog->stack_bytes)
 			stack_bytes += *bytes;
 		exact_of_load(prog->instructions, &side->exact[EXACT_VERIFIED]);
@@ -353,9 +354,7 @@ int bench_measure(struct bench_config *config, struct bench *bench)
 	int err = 0;
 
 	for (size_t i = 0; runs && i < config->count; i++)
-		err = err
-			      ?: runnable_check_kfuncs(config->objects[i].file->bpf,
-						       config->objects[i].file->path);
+		err = err ?: object_file_check_kfuncs(config->objects[i].file);
 	if (metric_set_has(metrics, metric_is_from_load) ||
 	    (runs && (config->is_one_of_many || runner->call.runnable->runs_as ||
 		      metric_set_has(metrics, metric_is_counted))))

@@ -13,7 +13,7 @@
 struct bench_config {
 	struct method_config probe; /* its metrics and `strict` */
 	struct object objects[BENCH_SIDES]; /* selected, of one type, and not yet loaded */
-	const struct object_source *sources[BENCH_SIDES]; /* NULL unless stacks are wanted */
+	const struct object_source *sources[BENCH_SIDES]; /* by `index`; NULL without stacks */
 	struct verified *verified[BENCH_SIDES]; /* of their files; for exact metrics and patterns */
 	size_t count;
 	struct packets packets; /* none for the types that take none */

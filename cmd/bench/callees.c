@@ -70,7 +70,7 @@ static int find_in_file(struct suite *suite, size_t side)
 		if (known[i] || !like->runnable || !object_has_tail_calls(like))
 			continue;
 		level = log_set_level(log_is_verbose() ? LOG_VERBOSE : LOG_SILENT);
-		err = runnable_check_kfuncs(like->file->bpf, like->file->path)
+		err = object_file_check_kfuncs(like->file)
 			      ?: loaded_open(&prog, &object, suite->config.setup, true);
 		log_set_level(level);
 		if (err == -EINTR)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The rows of a benchmark of two files. */
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "bench/results.h"
@@ -24,12 +25,19 @@ static struct pair pair_of(const struct bench *bench, const struct line_pairs *l
 	return (struct pair){ bench, { NULL, bench->sides }, lines };
 }
 
+/* The further objects of the two sides pair up in their order. */
 static struct line_pairs pair_lines(const struct suite *suite)
 {
-	const struct object_source *sources = suite->sources;
+	struct line_pairs pairs = {};
 
-	return line_pairs_find(sources[0].lines.items, sources[0].lines.count,
-			       sources[1].lines.items, sources[1].lines.count);
+	for (size_t i = 0; i < MIN(suite->sources[0].count, suite->sources[1].count); i++) {
+		const struct object_source *old = &suite->sources[0].items[i];
+		const struct object_source *new = &suite->sources[1].items[i];
+
+		line_pairs_add(&pairs, old->lines.items, old->lines.count, new->lines.items,
+			       new->lines.count);
+	}
+	return pairs;
 }
 
 /* Adds the old stacks as old values, with their lines where the new source has them. */

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/if_link.h>
 
+#include "bench/like/like.h"
 #include "bench/netns.h"
 #include "bench/setup.h"
 #include "method/empty.h"
@@ -20,29 +21,37 @@ int loaded_enter(struct loaded_prog *prog, struct object *object)
 
 int loaded_set_up(struct loaded_prog *prog, const char *setup, bool quiet)
 {
+	const struct object_file *file = prog->object->file;
 	struct pins pins = {};
 	int err;
 
 	prog->prog_fd = bpf_program__fd(prog->object->program);
 	object_list_pins(prog->object, &pins);
-	err = setup ? setup_run(setup, prog->object->file->path, &pins, quiet) : 0;
+	err = file->like ? like_fill(file->like, prog->object) : 0;
+	if (!err && setup)
+		err = setup_run(setup, file->path, &pins, quiet);
 	err = err ?: maps_open(&prog->maps, &pins, prog->prog_fd);
+	if (!err && file->like)
+		like_add_notes(file->like, &prog->maps, &prog->object->target->notes);
 	vec_free(&pins);
 	return err;
 }
 
 int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup, bool quiet)
 {
-	const struct object_file *file = object->file;
 	struct notes *notes = &object->target->notes;
 	int err = loaded_enter(prog, object) ?: object_parse(object) ?: object_load(object);
 
-	err = err ?: runnable_check_helpers(object->bpf, file->path, notes);
-	if (!err && object->runnable->type == BPF_PROG_TYPE_SOCKET_FILTER)
-		err = runnable_check_socket(object->bpf, file->path, &file->type, notes);
-	if (err)
-		return err;
-	settings_note_zeros(&file->settings, object->bpf, notes);
+	for_each_part(part, object) {
+		const struct object_file *file = part->file;
+
+		err = err ?: runnable_check_helpers(part->bpf, file->path, notes);
+		if (!err && object->runnable->type == BPF_PROG_TYPE_SOCKET_FILTER)
+			err = runnable_check_socket(part->bpf, file->path, &file->type, notes);
+		if (err)
+			return err;
+		settings_note_zeros(&file->settings, part->bpf, notes);
+	}
 	return loaded_set_up(prog, setup, quiet);
 }
 

@@ -16,7 +16,7 @@ struct loaded_prog {
 
 /* Moves into a new network namespace, for an object that the caller then loads. */
 int loaded_enter(struct loaded_prog *prog, struct object *object);
-/* Runs `setup`, which may be NULL, once it is loaded, and opens `maps`. See setup_run(). */
+/* Once it is loaded: copies what `like` has read, runs `setup` unless NULL, and opens `maps`. */
 int loaded_set_up(struct loaded_prog *prog, const char *setup, bool quiet);
 /* Both, and the load between them. It refuses a program that is unsafe to run. */
 int loaded_open(struct loaded_prog *prog, struct object *object, const char *setup, bool quiet);

@@ -155,8 +155,7 @@ int maps_open(struct bench_maps *maps, const struct pins *pins, int prog_fd)
 	for (size_t i = 0; !err && i < maps->list.count; i++) {
 		struct bench_map map = maps->list.items[i];
 
-		if (map.is_used && (map.info.type == BPF_MAP_TYPE_ARRAY_OF_MAPS ||
-				    map.info.type == BPF_MAP_TYPE_HASH_OF_MAPS))
+		if (map.is_used && map_type_is_outer(map.info.type))
 			err = add_inner_maps(maps, map);
 	}
 	vec_for(map, &maps->list) {
@@ -206,7 +205,7 @@ static bool work_alike(const struct bench_map *a, const struct bench_map *b)
 {
 	return a->info.type == b->info.type && a->info.map_flags == b->info.map_flags &&
 	       a->info.key_size == b->info.key_size &&
-	       (map_is_array(a) || a->info.value_size == b->info.value_size);
+	       (map_type_is_array(a->info.type) || a->info.value_size == b->info.value_size);
 }
 
 static bool was_renamed(const struct bench_maps *old, const struct bench_maps *new,
@@ -237,7 +236,8 @@ void maps_note_changes(const struct bench_maps *old, const struct bench_maps *ne
 			change = xasprintf("went from %s to %s", type_name(before), type_name(map));
 		else if (before && !work_alike(before, map))
 			change = xstrdup("has other flags, or another size of key or value");
-		else if (!before && !map_is_array(map) && !was_renamed(old, new, map))
+		else if (!before && !map_type_is_array(map->info.type) &&
+			 !was_renamed(old, new, map))
 			change = xasprintf("is a new %s", type_name(map));
 		if (change)
 			notes_add(
@@ -245,13 +245,6 @@ void maps_note_changes(const struct bench_maps *old, const struct bench_maps *ne
 				"the map %s%s %s; only time and hardware counters see the work inside its helpers",
 				map->is_inner ? "in " : "", map->name, change);
 	}
-}
-
-void map_entries_clear(struct map_entries *entries)
-{
-	free(entries->keys);
-	free(entries->values);
-	*entries = (struct map_entries){};
 }
 
 void maps_clear(struct bench_maps *maps)
@@ -262,6 +255,8 @@ void maps_clear(struct bench_maps *maps)
 		if (map->producer_pos)
 			munmap(map->producer_pos, getpagesize());
 		map_entries_clear(&map->saved);
+		map_entries_clear(&map->to_delete);
+		map_entries_clear(&map->to_update);
 		fd_close(&map->fd);
 	}
 	vec_free(&maps->list);

@@ -2,14 +2,8 @@
 /* The maps of a loaded object, inner maps included, and the readers of its event buffers. */
 #pragma once
 
+#include "bench/map_entries.h"
 #include "target/object/object.h"
-
-/* The entries of a map, as the batch operations take them. */
-struct map_entries {
-	char *keys;
-	char *values;
-	__u32 count;
-};
 
 struct bench_map {
 	const char *name; /* an inner map has that of its outer map */
@@ -23,6 +17,8 @@ struct bench_map {
 	/* See map_state.h. */
 	struct map_entries saved;
 	bool is_saved;
+	struct map_entries to_delete, to_update; /* what put it back after the latest pass */
+	bool changes_alike; /* two passes have changed the same keys */
 };
 
 struct bench_maps {
@@ -39,10 +35,4 @@ bool maps_drain(const struct bench_maps *maps);
 /* Adds `map_changed` for each map whose helpers may do other work than in the old object. */
 void maps_note_changes(const struct bench_maps *old, const struct bench_maps *new,
 		       struct notes *notes);
-void map_entries_clear(struct map_entries *entries);
 void maps_clear(struct bench_maps *maps);
-
-static inline bool map_is_array(const struct bench_map *map)
-{
-	return map->info.type == BPF_MAP_TYPE_ARRAY || map->info.type == BPF_MAP_TYPE_PERCPU_ARRAY;
-}

@@ -49,14 +49,26 @@ static int mount_private(void)
 	return 0;
 }
 
+/* Each object has its own data sections, and its programs may have the names of another's. */
+static char *name_pin(const struct pins *pins, const struct pin *pin)
+{
+	size_t number = 1;
+
+	for (const struct pin *other = pins->items; other < pin; other++)
+		number += other->is_prog == pin->is_prog && !strcmp(other->name, pin->name);
+	return number > 1 ? xasprintf("%s_%zu", pin->name, number) : xstrdup(pin->name);
+}
+
 static int pin_all(const struct pins *pins)
 {
 	vec_for(pin, pins) {
-		AUTO_FREE char *path = xasprintf("%s/%s", pin->is_prog ? PROGS : MAPS, pin->name);
+		AUTO_FREE char *name = name_pin(pins, pin);
+		AUTO_FREE char *path = NULL;
 
 		/* bpffs allows no dot, and a slash would lead out of the directory. */
-		for (char *c = path + strlen(path) - strlen(pin->name); (c = strpbrk(c, "./"));)
+		for (char *c = name; (c = strpbrk(c, "./"));)
 			*c = '_';
+		path = xasprintf("%s/%s", pin->is_prog ? PROGS : MAPS, name);
 		if (bpf_obj_pin(pin->fd, path))
 			return log_err(-errno, "cannot pin %s for 'setup': %m", pin->name);
 	}

@@ -29,12 +29,17 @@ static int apply_setting(struct suite *suite, const char *assignment)
 
 	for (struct object_file *file = suite->files; file < suite->files + suite->file_count;
 	     file++) {
-		int err = settings_add(&file->settings, file->bpf, file->path, assignment);
+		bool has_it = false;
 
-		if (err && err != -ENOENT)
-			return err;
-		found += !err;
-		lacking = err ? file : lacking;
+		for_each_part(part, file) {
+			int err = settings_add(&part->settings, part->bpf, part->path, assignment);
+
+			if (err && err != -ENOENT)
+				return err;
+			has_it |= !err;
+		}
+		found += has_it;
+		lacking = has_it ? lacking : file;
 	}
 	if (!lacking)
 		return 0;
@@ -50,11 +55,13 @@ static int apply_map_size(struct suite *suite, const char *assignment)
 	size_t found = 0;
 
 	for (size_t i = 0; i < suite->file_count; i++) {
-		int err = map_sizes_set(&suite->files[i].sizes, suite->files[i].path, assignment);
+		for_each_part(part, &suite->files[i]) {
+			int err = map_sizes_set(&part->sizes, part->path, assignment);
 
-		if (err && err != -ENOENT)
-			return err;
-		found += !err;
+			if (err && err != -ENOENT)
+				return err;
+			found += !err;
+		}
 	}
 	return found ? 0 : map_sizes_reject(&suite->files->sizes, suite->files->path, assignment);
 }
@@ -261,13 +268,50 @@ static int settle_metrics(struct metric_set *metrics, bool wants_stacks)
 	return 0;
 }
 
+/* A `with` between two files is only for the first, and those that follow are then the second's. */
+static bool is_for_side(const struct args *args, const struct with_file *with, size_t side)
+{
+	bool has_own = false;
+
+	vec_for(other, &args->with)
+		has_own |= other->after == 1;
+	return !has_own || !with->after || with->after == side + 1;
+}
+
+static int open_side(struct suite *suite, const struct args *args, size_t side, bool wants_stacks)
+{
+	struct object_file *file = &suite->files[side];
+	int err = args->prog_type ? prog_type_parse(args->prog_type, &file->type) : 0;
+
+	err = err ?: object_file_open(args->words.items[side], file);
+	vec_for(with, &args->with) {
+		if (!err && is_for_side(args, with, side))
+			err = object_file_add(file, with->path);
+	}
+	if (err)
+		return err;
+	suite->config.is_one_of_many |= file->name && text_is_glob(file->name);
+	for_each_part(part, wants_stacks ? file : NULL)
+		object_source_read(&part->image, &suite->names, vec_push(&suite->sources[side]));
+	return 0;
+}
+
+static int read_live(struct suite *suite, const struct args *args)
+{
+	int err = live_open(&suite->live, args, any_side(suite->entries.items)->target->name);
+
+	for (size_t i = 0; !err && i < suite->file_count; i++)
+		err = like_plan(&suite->plans[i], &suite->live, &suite->files[i]);
+	live_close(&suite->live);
+	return err;
+}
+
 int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 {
 	struct bench_config *config = &suite->config;
 	int err;
 
 	suite->file_count = args->words.count;
-	suite->wants_stacks = wants_stacks;
 	*config = (struct bench_config){
 		.setup = args->setup,
 		.warm = args->warm,
@@ -280,20 +324,16 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	};
 	method_config_init(&config->probe, args, NULL);
 	err = settle_metrics(&config->probe.metrics, wants_stacks);
-	for (size_t i = 0; !err && i < suite->file_count; i++) {
-		err = args->prog_type ? prog_type_parse(args->prog_type, &suite->files[i].type) : 0;
-		err = err ?: object_file_open(args->words.items[i], &suite->files[i]);
-		config->is_one_of_many |=
-			suite->files[i].name && text_is_glob(suite->files[i].name);
-		if (!err && wants_stacks)
-			object_source_read(&suite->files[i].image, &suite->names,
-					   &suite->sources[i]);
-	}
-	vec_for(assignment, &args->settings)
-		err = err ?: apply_setting(suite, *assignment);
+	for (size_t i = 0; !err && i < suite->file_count; i++)
+		err = open_side(suite, args, i, wants_stacks);
+	err = err ?: config->is_one_of_many ? select_matching(suite) : select_one(suite);
 	vec_for(assignment, &args->map_sizes)
 		err = err ?: apply_map_size(suite, *assignment);
-	err = err ?: config->is_one_of_many ? select_matching(suite) : select_one(suite);
+	if (!err && args->progs.count)
+		err = read_live(suite, args);
+	/* After `like`, since the later setting holds. */
+	vec_for(assignment, &args->settings)
+		err = err ?: apply_setting(suite, *assignment);
 	return err ?: check_types(suite) ?: complete_objects(suite, args) ?: read_inputs(suite, args);
 }
 
@@ -311,7 +351,7 @@ static int measure_entry(struct suite *suite, struct suite_entry *entry)
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		if (!entry->objects[i].file)
 			continue;
-		config->sources[config->count] = suite->wants_stacks ? &suite->sources[i] : NULL;
+		config->sources[config->count] = suite->sources[i].items;
 		config->is_callee &= entry->is_callee[i];
 		config->verified[config->count] = &suite->verified[i];
 		config->objects[config->count++] = object_like(&entry->objects[i]);
@@ -382,9 +422,13 @@ void suite_clear(struct suite *suite)
 	bench_config_clear(&suite->config);
 	for (size_t i = 0; i < BENCH_SIDES; i++) {
 		verified_clear(&suite->verified[i]);
-		object_source_clear(&suite->sources[i]);
+		vec_for(source, &suite->sources[i])
+			object_source_clear(source);
+		vec_free(&suite->sources[i]);
+		like_plan_clear(&suite->plans[i]);
 		object_file_clear(&suite->files[i]);
 	}
+	live_clear(&suite->live);
 	names_clear(&suite->names);
 	targets_clear(&suite->targets);
 }

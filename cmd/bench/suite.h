@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bench/bench.h"
+#include "bench/like/like.h"
 
 /* A side that lacks the program has no file. */
 struct suite_entry {
@@ -14,14 +15,15 @@ struct suite_entry {
 struct suite {
 	struct object_file files[BENCH_SIDES];
 	size_t file_count;
-	struct object_source sources[BENCH_SIDES]; /* read only if `wants_stacks` */
+	VEC(struct object_source) sources[BENCH_SIDES]; /* by part, if stacks are wanted */
+	struct live live;
+	struct like_plan plans[BENCH_SIDES];
 	struct verified verified[BENCH_SIDES];
 	struct names names;
 	struct targets targets;
 	VEC(struct suite_entry) entries;
 	struct bench_config config;
 	unsigned char host_address[ETH_ALEN];
-	bool wants_stacks;
 	__u64 elapsed_ns;
 };
 

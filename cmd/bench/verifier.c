@@ -28,13 +28,13 @@ static void read_stacks(const char *log, struct verified_prog *prog)
 		*vec_push(&prog->stack_bytes) = strtoul(depth, NULL, 10);
 }
 
-static int add_program(const struct bpf_program *program, const struct notes *notes,
-		       struct verified *verified)
+static int add_program(const struct object_file *file, const struct bpf_program *program,
+		       const struct notes *notes, struct verified *verified)
 {
 	size_t size;
 	const char *log = bpf_program__log_buf(program, &size);
 	const char *processed = text_after(log, "\nprocessed ");
-	struct verified_prog prog = {};
+	struct verified_prog prog = { .file = file };
 	struct bpf_prog_info info;
 
 	read_stacks(log, &prog);
@@ -87,37 +87,59 @@ static int load(struct object *object, struct verified *verified, bool runs)
 	return err;
 }
 
+struct logs {
+	char **items;
+	size_t count;
+	size_t room;
+};
+
+static void keep_logs(const struct object *part, struct logs *logs)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, part->bpf)
+	{
+		if (!bpf_program__autoload(program))
+			continue;
+		*vec_push(logs) = xcalloc(LOG_BYTES, 1);
+		bpf_program__set_log_buf(program, logs->items[logs->count - 1], LOG_BYTES);
+		bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
+	}
+}
+
+static int add_programs(const struct object *part, struct verified *verified)
+{
+	AUTO(notes_clear) struct notes notes = {};
+	struct bpf_program *program;
+	int err = 0;
+
+	settings_note_zeros(&part->file->settings, part->bpf, &notes);
+	bpf_object__for_each_program(program, part->bpf)
+	{
+		if (!err && bpf_program__fd(program) >= 0)
+			err = add_program(part->file, program, &notes, verified);
+	}
+	return err;
+}
+
 static int load_and_add(const struct object *like, struct verified *verified, bool runs)
 {
 	AUTO(object_clear) struct object object = object_like(like);
 	AUTO(object_clear) struct object again = object_like(like);
-	AUTO(notes_clear) struct notes notes = {};
-	struct bpf_program *program;
 	size_t rejected = verified->rejected.count;
-	VEC(char *) logs = {};
+	struct logs logs = {};
 	int err = parse(&object, verified, runs);
 
 	if (err)
 		return err;
-	bpf_object__for_each_program(program, object.bpf)
-	{
-		if (!bpf_program__autoload(program))
-			continue;
-		*vec_push(&logs) = xcalloc(LOG_BYTES, 1);
-		bpf_program__set_log_buf(program, logs.items[logs.count - 1], LOG_BYTES);
-		bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
-	}
+	for_each_part(part, &object)
+		keep_logs(part, &logs);
 	err = load(&object, verified, runs);
 	/* Only the ordinary log says why. */
 	if (err && verified->rejected.count == rejected)
 		err = parse(&again, verified, runs) ?: object_load(&again) ?: log_err(err, "cannot load %s with the verifier's statistics: %s", like->file->path, strerror(-err));
-	else if (!err)
-		settings_note_zeros(&like->file->settings, object.bpf, &notes);
-	bpf_object__for_each_program(program, object.bpf)
-	{
-		if (!err && bpf_program__fd(program) >= 0)
-			err = add_program(program, &notes, verified);
-	}
+	for_each_part(part, &object)
+		err = err ?: add_programs(part, verified);
 	vec_for(log, &logs)
 		free(*log);
 	vec_free(&logs);
@@ -127,7 +149,7 @@ static int load_and_add(const struct object *like, struct verified *verified, bo
 int verified_read(const struct object *like, struct verified *verified, bool runs)
 {
 	struct target *target = like->target;
-	const struct verified_prog *prog = verified_find(verified, target->name);
+	const struct verified_prog *prog = verified_find(verified, like->file, target->name);
 	size_t rejected;
 	int err = 0;
 
@@ -136,7 +158,7 @@ int verified_read(const struct object *like, struct verified *verified, bool run
 			rejected = verified->rejected.count;
 			err = load_and_add(like, verified, runs);
 		} while (verified->rejected.count > rejected);
-		prog = verified_find(verified, target->name);
+		prog = verified_find(verified, like->file, target->name);
 	}
 	if (err || !prog)
 		return err
@@ -147,10 +169,11 @@ int verified_read(const struct object *like, struct verified *verified, bool run
 	return 0;
 }
 
-const struct verified_prog *verified_find(const struct verified *verified, const char *name)
+const struct verified_prog *verified_find(const struct verified *verified,
+					  const struct object_file *file, const char *name)
 {
 	vec_for(prog, verified) {
-		if (!strcmp(prog->name, name))
+		if (prog->file == file && !strcmp(prog->name, name))
 			return prog;
 	}
 	return NULL;

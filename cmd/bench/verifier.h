@@ -8,6 +8,7 @@
 #define LOG_LEVEL_STATISTICS 4
 
 struct verified_prog {
+	const struct object_file *file;
 	char *name;
 	char tag[17];
 	struct notes notes;
@@ -30,5 +31,6 @@ struct verified {
  */
 int verified_read(const struct object *like, struct verified *verified, bool runs);
 /* NULL if it has not been added. */
-const struct verified_prog *verified_find(const struct verified *verified, const char *name);
+const struct verified_prog *verified_find(const struct verified *verified,
+					  const struct object_file *file, const char *name);
 void verified_clear(struct verified *verified);

@@ -279,6 +279,8 @@ void args_clear(struct args *args)
 	vec_free(&args->progs);
 	vec_free(&args->subprogs);
 	vec_free(&args->words);
+	vec_free(&args->with);
+	vec_free(&args->objects);
 	vec_free(&args->settings);
 	vec_free(&args->map_sizes);
 	vec_free(&args->ctx_fields);

@@ -134,6 +134,11 @@ struct view {
 	__u32 limit; /* targets; 0 for all */
 };
 
+struct with_file {
+	const char *path;
+	size_t after; /* how many of the files to measure come before it */
+};
+
 struct args {
 	enum command_id command;
 	enum command_id help_for; /* CMD_HELP for the overview */
@@ -143,7 +148,7 @@ struct args {
 	bool debug;
 	const char *output;
 
-	VEC(struct prog_selector) progs;
+	VEC(struct prog_selector) progs; /* for `prog bench`, that of `like` */
 	VEC(const char *) subprogs; /* func GLOB, which for `kernel` names its functions */
 	VEC(struct func_selector) funcs;
 	VEC(struct span_selector) spans;
@@ -169,6 +174,7 @@ struct args {
 	char **argv; /* COMMAND, or NULL */
 
 	VEC(const char *) words; /* the files of `bench` and `diff`; what follows `completion` */
+	VEC(struct with_file) with;
 	const char *data_in;
 	const char *ctx_in;
 	const char *setup;
@@ -176,7 +182,7 @@ struct args {
 	VEC(const char *) map_sizes; /* NAME=ENTRIES */
 	VEC(const char *) ctx_fields; /* FIELD=VALUE */
 	const char *prog_type;
-	const char *object;
+	VEC(const char *) objects;
 	enum stat_id stat;
 	bool same_verdicts;
 	bool warm;

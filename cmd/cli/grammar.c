@@ -24,6 +24,11 @@ static const char *const exit_names[] = {
 	[EXIT_MODE_SAFE] = "safe", [EXIT_MODE_FAST] = "fast", NULL
 };
 
+static const char *const like_names[] = {
+	[KEY_ID] = "id",     [KEY_TAG] = "tag", [KEY_NAME] = "name",   [KEY_PINNED] = "pinned",
+	[KEY_TYPE] = "type", [KEY_DEV] = "dev", [KEY_OWNER] = "owner", NULL,
+};
+
 static const char *const group_names[] = { "owner", NULL };
 
 const char *const stat_names[] = {
@@ -79,6 +84,12 @@ const struct keyword keywords[KEY_COUNT] = {
 	[KEY_DATA_IN] = { "data_in", "FILE", "a raw packet, or a pcap or pcapng capture",
 			  .source = VALUE_FILE },
 	[KEY_CTX_IN] = { "ctx_in", "FILE", "the program's context", .source = VALUE_FILE },
+	[KEY_WITH] = { "with", "FILE",
+		       "a further object, with tail callees; maps are shared by name", VALUE_FILE,
+		       true, NULL },
+	[KEY_LIKE] = { "like", "PROG",
+		       "copy the maps, variables and tail calls of a loaded program",
+		       .choices = like_names },
 	[KEY_SETUP] = { "setup", "CMD", "fills the maps, which are pinned in $BPFPROF_MAPS",
 			.source = VALUE_FILE },
 	[KEY_SET] = { "set", "NAME=VALUE", "give a global variable, or a member of one, its value",
@@ -89,8 +100,8 @@ const struct keyword keywords[KEY_COUNT] = {
 			    .source = VALUE_OBJECT_TYPE },
 	[KEY_CTX] = { "ctx", "FIELD=VALUE", "give a field of the program's context its value",
 		      VALUE_CTX_FIELD, true, NULL },
-	[KEY_OBJECT] = { "object", "FILE", "the program's object file, for its inlined functions",
-			 .source = VALUE_FILE },
+	[KEY_OBJECT] = { "object", "FILE", "a program's object file, for its inlined functions",
+			 VALUE_FILE, true, NULL },
 	[KEY_WARM] = { "warm", .summary = "measure on maps that earlier passes have filled" },
 	[KEY_STAT] = { "stat", "STAT", "what to compare", .choices = stat_names },
 	[KEY_SAME_VERDICTS] = { "same_verdicts",
@@ -155,7 +166,8 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_PROG_BENCH] = {
 		"prog", "bench", "measure a BPF object file, or compare two",
-		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_SETUP) | BIT(KEY_SET) |
+		.keywords = BIT(KEY_DATA_IN) | BIT(KEY_CTX_IN) | BIT(KEY_WITH) | BIT(KEY_LIKE) |
+			    BIT(KEY_SETUP) | BIT(KEY_SET) |
 			    BIT(KEY_MAP) | BIT(KEY_PROG_TYPE) | BIT(KEY_CTX) | BIT(KEY_WARM) |
 			    BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
 			    BIT(KEY_BY + BY_RET) | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
@@ -267,7 +279,7 @@ size_t keyword_value_count(const struct keyword *keyword)
 {
 	if (!keyword->values)
 		return 0;
-	return strchr(keyword->values, ' ') ? 2 : 1;
+	return strchr(keyword->values, ' ') || keyword == &keywords[KEY_LIKE] ? 2 : 1;
 }
 
 char *grammar_join(const char *const *choices, unsigned int mask, const char *separator)

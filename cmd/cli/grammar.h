@@ -32,6 +32,8 @@ enum keyword_id {
 	KEY_GROUP,
 	KEY_DATA_IN,
 	KEY_CTX_IN,
+	KEY_WITH,
+	KEY_LIKE,
 	KEY_SETUP,
 	KEY_SET,
 	KEY_MAP,

@@ -97,6 +97,13 @@ static int apply_selector(enum keyword_id id, const char *value, struct args *ar
 	return 0;
 }
 
+static int apply_like(const char *const *values, struct args *args)
+{
+	int id = choice_parse("selector", keywords[KEY_LIKE].choices, values[0]);
+
+	return id < 0 ? id : apply_selector(id, values[1], args);
+}
+
 static int read_count(enum keyword_id id, const char *value, __u32 max, __u32 *count)
 {
 	AUTO_FREE char *wanted = xasprintf("a whole number from 1 to %u", max);
@@ -268,9 +275,9 @@ static int apply_time(enum keyword_id id, const char *value, __u64 min_ns, __u64
 int keyword_apply(enum keyword_id id, const char *const *values, struct args *args)
 {
 	const char **const texts[KEY_COUNT] = {
-		[KEY_LISTEN] = &args->listen, [KEY_DATA_IN] = &args->data_in,
-		[KEY_CTX_IN] = &args->ctx_in, [KEY_SETUP] = &args->setup,
-		[KEY_OBJECT] = &args->object, [KEY_PROG_TYPE] = &args->prog_type,
+		[KEY_LISTEN] = &args->listen,	    [KEY_DATA_IN] = &args->data_in,
+		[KEY_CTX_IN] = &args->ctx_in,	    [KEY_SETUP] = &args->setup,
+		[KEY_PROG_TYPE] = &args->prog_type,
 	};
 	bool *const flags[KEY_COUNT] = {
 		[KEY_HIST] = &args->view.hist,
@@ -295,6 +302,14 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 	case KEY_EXCEPT:
 		/* As in a FUNC without a BINARY. */
 		*vec_push(&args->excepts) = values[0] + (*values[0] == ':');
+		return 0;
+	case KEY_LIKE:
+		return apply_like(values, args);
+	case KEY_WITH:
+		*vec_push(&args->with) = (struct with_file){ values[0], args->words.count };
+		return 0;
+	case KEY_OBJECT:
+		*vec_push(&args->objects) = values[0];
 		return 0;
 	case KEY_SET:
 		*vec_push(&args->settings) = values[0];

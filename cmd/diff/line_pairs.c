@@ -104,8 +104,8 @@ static void pair_first_lines(struct matcher *self)
 	}
 }
 
-struct line_pairs line_pairs_find(const struct source_line *old, size_t old_count,
-				  const struct source_line *new, size_t new_count)
+void line_pairs_add(struct line_pairs *pairs, const struct source_line *old, size_t old_count,
+		    const struct source_line *new, size_t new_count)
 {
 	AUTO_FREE bool *taken = xcalloc(new_count + 1, sizeof(*taken));
 	struct matcher self = {
@@ -119,16 +119,22 @@ struct line_pairs line_pairs_find(const struct source_line *old, size_t old_coun
 	pair_first_lines(&self);
 	spread(&self, 1, true);
 	spread(&self, -1, true);
-	return (struct line_pairs){ old, self.partners };
+	*vec_push(&pairs->sources) = (struct paired_source){ old, old_count, self.partners };
 }
 
 const struct source_line *line_pairs_follow(const struct line_pairs *pairs,
 					    const struct source_line *old)
 {
-	return pairs->partners[old - pairs->old] ?: old;
+	vec_for(source, &pairs->sources) {
+		if (old >= source->old && old < source->old + source->count)
+			return source->partners[old - source->old] ?: old;
+	}
+	return old;
 }
 
 void line_pairs_clear(struct line_pairs *pairs)
 {
-	free(take_ptr(pairs->partners));
+	vec_for(source, &pairs->sources)
+		free(source->partners);
+	vec_free(&pairs->sources);
 }

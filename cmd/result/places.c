@@ -22,7 +22,7 @@ static int compare_lines(const void *a, const void *b)
 
 	return compare_funcs(a, b)		      ?:
 		       COMPARE(left->number, right->number) ?:
-		       strcmp(left->text ?: "", right->text ?: "") ?: COMPARE(left, right);
+		       strcmp(left->text ?: "", right->text ?: "") ?: strcmp(left->file ?: "", right->file ?: "");
 }
 
 static __u64 difference_of(const struct place_cost *cost)

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The exact counts of xdp-filter's ten programs, against a walk of their instructions."""
 
+import collections
 import glob
+import json
 import struct
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import pytest
 
 from assembly import Walk, read_section
 from captures import pcap, udp
+from programs import make_veth
+from rows import codes
 
 OBJECTS = [f"xdpfilt_{policy}_{feature}" for policy in ("alw", "dny")
            for feature in ("all", "eth", "ip", "tcp", "udp")]
@@ -63,3 +67,22 @@ def test_counts_are_those_of_a_walk(m, name):
     # Every run ends in one lookup of its statistics, in an inlined function.
     assert {part["name"]: part["value"] for part in rows[1]["by_func"]}["xdp_stats_record_action"] \
         == len(FRAMES)
+
+
+@pytest.mark.on("host", "x86_64-6.12")  # libxdp puts its dispatcher in front only in the guest
+def test_like_gives_the_verdicts_of_the_live_filter(m):
+    inside = make_veth(m)
+    frames = [*FRAMES, udp(80)[:26] + bytes([192, 0, 2, 7]) + udp(80)[30:]]
+    m.put("capture", pcap(frames))
+    for number, frame in enumerate(frames):
+        m.put(f"frame_{number}", frame)
+    m.sh(f"""set -e; {inside} xdp-filter load far; {inside} xdp-filter port --proto udp 53
+             {inside} xdp-filter ip --mode src 192.0.2.7""")
+    attached = json.loads(m.sh(f"{inside} ip -j link show far").out)[0]["xdp"]["prog"]["id"]
+    runs = m.sh(f"for frame in frame_*; do bpftool -j prog run id {attached} data_in $frame; done")
+    live = collections.Counter(json.loads(line)["retval"] for line in runs.out.splitlines())
+    status = m.sh(f"{inside} xdp-filter status").out
+    row, = m.rows(f"{inside} bpfprof -j prog bench $(ls /usr/lib/*/bpf/xdpfilt_alw_all.o)"
+                  " like dev far data_in capture time duration 10ms")
+    assert {part["ret"]: part["packets"] for part in row["by_ret"]} == live and live[1] == 4
+    assert "not_copied" not in codes(row) and m.sh(f"{inside} xdp-filter status").out == status

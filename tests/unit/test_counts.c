@@ -37,13 +37,16 @@ static void check_pairs(const char *before, const char *after, const char *expec
 {
 	struct source_line old[MAX_LINES], new[MAX_LINES];
 	char old_texts[MAX_LINES][2] = {}, new_texts[MAX_LINES][2] = {};
-	AUTO(line_pairs_clear)
-	struct line_pairs pairs = line_pairs_find(old, make_lines(before, old_texts, old), new,
-						  make_lines(after, new_texts, new));
+	AUTO(line_pairs_clear) struct line_pairs pairs = {};
 	char found[MAX_LINES] = "";
 
-	for (size_t i = 0; before[i]; i++)
-		found[i] = (char)(pairs.partners[i] ? '0' + (pairs.partners[i] - new) : '-');
+	line_pairs_add(&pairs, old, make_lines(before, old_texts, old), new,
+		       make_lines(after, new_texts, new));
+	for (size_t i = 0; before[i]; i++) {
+		const struct source_line *line = line_pairs_follow(&pairs, &old[i]);
+
+		found[i] = (char)(line != &old[i] ? '0' + (line - new) : '-');
+	}
 	assert_string_equal(found, expected);
 }
 

@@ -63,7 +63,7 @@ static int plan_program(struct counted_prog *prog, const struct verified *verifi
 			-EOPNOTSUPP,
 			"%s jumps through a table, which cannot be counted; build it with -fno-jump-tables",
 			name);
-	stack_bytes = stack_of_funcs(&prog->flow, verified_find(verified, name));
+	stack_bytes = stack_of_funcs(&prog->flow, verified_find(verified, prog->part->file, name));
 	stuck = placement_find(&prog->flow, stack_bytes, &prog->placement);
 	if (stuck >= 0)
 		return log_err(
@@ -84,10 +84,13 @@ int counted_plan(struct counted *counted, const struct object *plain,
 	int err = 0;
 
 	counted->plain = plain;
-	bpf_object__for_each_program(program, plain->bpf)
-	{
-		if (bpf_program__fd(program) >= 0)
-			*vec_push(&counted->progs) = (struct counted_prog){ program, .map_fd = -1 };
+	for_each_part(part, plain) {
+		bpf_object__for_each_program(program, part->bpf)
+		{
+			if (bpf_program__fd(program) >= 0)
+				*vec_push(&counted->progs) =
+					(struct counted_prog){ program, part, .map_fd = -1 };
+		}
 	}
 	vec_for(prog, &counted->progs)
 		err = err ?: plan_program(prog, verified);
@@ -100,7 +103,7 @@ int counted_plan(struct counted *counted, const struct object *plain,
 static void move_records(struct counted *counted, struct counted_prog *prog, const __u32 *moved_to,
 			 struct bpf_prog_load_opts *options)
 {
-	const struct btf *btf = bpf_object__btf(counted->plain->bpf);
+	const struct btf *btf = bpf_object__btf(prog->part->bpf);
 	size_t size = options->func_info_rec_size;
 
 	options->line_info = NULL;
@@ -125,6 +128,8 @@ static int add_counters(struct bpf_program *program, struct bpf_prog_load_opts *
 			long cookie)
 {
 	struct counted *counted = (struct counted *)cookie; // NOLINT(performance-no-int-to-ptr)
+	/* libbpf loads the programs in the order in which it lists them. */
+	struct counted_prog *prog = &counted->progs.items[counted->rewritten];
 	AUTO(rewritten_clear) struct rewritten copy = {};
 
 	/* libbpf's own handlers would see to these. */
@@ -132,21 +137,19 @@ static int add_counters(struct bpf_program *program, struct bpf_prog_load_opts *
 		options->prog_flags |= BPF_F_XDP_HAS_FRAGS;
 	if (bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL)
 		options->prog_flags |= BPF_F_SLEEPABLE;
-	vec_for(prog, &counted->progs) {
-		if (strcmp(bpf_program__name(prog->plain), bpf_program__name(program)) != 0 ||
-		    bpf_program__insn_cnt(program) != prog->flow.slots)
-			continue;
-		counted->jump_too_far =
-			!rewrite_program(&prog->flow, &prog->placement, bpf_program__insns(program),
-					 counted->part, prog->map_fd, &copy);
-		if (counted->jump_too_far)
-			return -ERANGE;
-		counted->rewritten++;
-		memset(prog->cells, 0, cells_bytes(prog));
-		move_records(counted, prog, copy.moved_to, options);
-		return bpf_program__set_insns(program, copy.insns.items, copy.insns.count);
-	}
-	return 0;
+	if (counted->rewritten == counted->progs.count ||
+	    strcmp(bpf_program__name(prog->plain), bpf_program__name(program)) != 0 ||
+	    bpf_program__insn_cnt(program) != prog->flow.slots)
+		return 0;
+	counted->jump_too_far =
+		!rewrite_program(&prog->flow, &prog->placement, bpf_program__insns(program),
+				 counted->part, prog->map_fd, &copy);
+	if (counted->jump_too_far)
+		return -ERANGE;
+	counted->rewritten++;
+	memset(prog->cells, 0, cells_bytes(prog));
+	move_records(counted, prog, copy.moved_to, options);
+	return bpf_program__set_insns(program, copy.insns.items, copy.insns.count);
 }
 
 /* Before 1.3, libbpf keeps a pointer to freed memory when its last handler goes. So one stays. */
@@ -167,8 +170,10 @@ static int load_once(struct object *object)
 	struct bpf_program *program;
 	int err;
 
-	bpf_object__for_each_program(program, object->bpf)
-		bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
+	for_each_part(part, object) {
+		bpf_object__for_each_program(program, part->bpf)
+			bpf_program__set_log_level(program, LOG_LEVEL_STATISTICS);
+	}
 	err = object_load_quietly(object);
 	if (err)
 		return log_err(err, "the kernel refuses it with counters: %s; --debug shows more",
@@ -230,7 +235,7 @@ static int check_array(const struct pins *pins, const struct pin *map)
 		if (!bpf_map_lookup_elem(map->fd, &key, &id) && !is_own(pins, id))
 			return log_err(
 				-EOPNOTSUPP,
-				"%s[%u] holds a program from elsewhere, which has no counters; link both into one object with bpftool gen object",
+				"%s[%u] holds a program from elsewhere, which has no counters; load its object with 'with FILE'",
 				map->name, key);
 	}
 	return 0;

@@ -8,6 +8,7 @@
 
 struct counted_prog {
 	const struct bpf_program *plain;
+	const struct object *part; /* the object that has it */
 	struct flow flow;
 	struct placement placement;
 	int map_fd;

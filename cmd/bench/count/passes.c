@@ -143,7 +143,7 @@ static int check_steady(struct passes *self, __u32 parts)
 static void sum_up(const struct passes *self, enum exact_metric metric)
 {
 	struct bench *bench = self->runner->bench;
-	const struct object_source *source = self->runner->config->sources[self->side];
+	const struct object_source *sources = self->runner->config->sources[self->side];
 	struct exact_reading *reading = &bench->sides[self->side].exact[metric];
 	AUTO_FREE struct counted_run *runs = xcalloc(bench->inputs, sizeof(*runs));
 
@@ -152,12 +152,15 @@ static void sum_up(const struct passes *self, enum exact_metric metric)
 			self->results[i], { self->costs[i][0][metric], self->costs[i][1][metric] }
 		};
 	exact_of_runs(runs, bench->inputs, BENCH_MAX_RETURNS, reading);
-	if (!source)
+	if (!sources)
 		return;
-	object_source_add_notes(source, self->runner->config->shows_lines,
-				&bench->sides[self->side].count_notes);
-	vec_for(prog, &self->counted.progs)
+	vec_for(prog, &self->counted.progs) {
+		const struct object_source *source = &sources[prog->part->file->index];
+
+		object_source_add_notes(source, self->runner->config->shows_lines,
+					&bench->sides[self->side].count_notes);
 		stacks_add(prog, source, metric, &reading->stacks);
+	}
 }
 
 static int count(struct passes *self)

@@ -7,7 +7,7 @@
 
 #define REMEDY "give the very file that it was loaded from"
 
-int program_object_open(const char *path, struct program_object *object)
+static int open_object(const char *path, struct program_object *object)
 {
 	int err = object_file_open(path, &object->file);
 
@@ -22,9 +22,14 @@ int program_object_open(const char *path, struct program_object *object)
 	return 0;
 }
 
-bool program_object_has(const struct program_object *object, const struct target *target)
+int program_objects_open(const struct args *args, struct program_objects *objects)
 {
-	return bpf_object__find_program_by_name(object->file.bpf, target->name) != NULL;
+	int err = 0;
+
+	objects->items = xcalloc(args->objects.count + 1, sizeof(*objects->items));
+	vec_for(path, &args->objects)
+		err = err ?: open_object(*path, &objects->items[objects->count++]);
+	return err;
 }
 
 /* The tag does not depend on the maps, and the real ones can take gigabytes. */
@@ -91,8 +96,8 @@ static int check_tag(const struct object_file *file, struct prog_scan *scan,
 	return 0;
 }
 
-int program_object_read_lines(const struct program_object *object, struct prog_scan *scan,
-			      const struct target *target, struct prog_lines *lines)
+static int read_lines(const struct program_object *object, struct prog_scan *scan,
+		      const struct target *target, struct prog_lines *lines)
 {
 	const char *lacking = prog_lines_read(scan, target, &object->source, lines);
 
@@ -108,9 +113,36 @@ int program_object_read_lines(const struct program_object *object, struct prog_s
 	return check_tag(&object->file, scan, target);
 }
 
-void program_object_clear(struct program_object *object)
+/* Several objects may have a program of one name, as a build for IPv4 and one for IPv6 do. */
+int program_objects_read_lines(const struct program_objects *objects, struct prog_scan *scan,
+			       const struct target *target, struct prog_lines *lines)
 {
-	object_source_clear(&object->source);
-	names_clear(&object->names);
-	object_file_clear(&object->file);
+	VEC(const struct program_object *) namesakes = {};
+	int err = -ENOENT;
+
+	vec_for(object, objects) {
+		if (bpf_object__find_program_by_name(object->file.bpf, target->name))
+			*vec_push(&namesakes) = object;
+	}
+	for (size_t i = 0; err && i < namesakes.count; i++) {
+		enum log_level level = log_set_level(LOG_SILENT);
+
+		if (i + 1 == namesakes.count)
+			log_set_level(level);
+		prog_lines_clear(lines);
+		err = read_lines(namesakes.items[i], scan, target, lines);
+		log_set_level(level);
+	}
+	vec_free(&namesakes);
+	return err;
+}
+
+void program_objects_clear(struct program_objects *objects)
+{
+	vec_for(object, objects) {
+		object_source_clear(&object->source);
+		names_clear(&object->names);
+		object_file_clear(&object->file);
+	}
+	free(objects->items);
 }

@@ -22,8 +22,8 @@ struct sample_tree {
 	size_t metric_index;
 	VEC(struct annotated *) progs;
 	size_t attached; /* the first so many of them */
-	const struct program_object *object; /* or NULL */
-	size_t in_object; /* how many of them it has */
+	const struct program_objects *objects;
+	size_t in_object; /* how many of the programs they have */
 	struct ksyms ksyms;
 	struct notes notes;
 	struct call_node recent; /* since the last read, not yet scaled */
@@ -62,9 +62,9 @@ static void take_sample(void *context, const struct sample *sample)
 	}
 }
 
-void sample_tree_use_object(struct method *method, const struct program_object *object)
+void sample_tree_use_objects(struct method *method, const struct program_objects *objects)
 {
-	((struct sample_tree *)method)->object = object;
+	((struct sample_tree *)method)->objects = objects;
 }
 
 static void add_program(const struct sample_tree *self, const struct annotated *prog,
@@ -206,10 +206,11 @@ static void tree_add_target(struct method *method, struct target *target)
 
 static int read_lines(struct sample_tree *self, struct prog_scan *scan, struct annotated *prog)
 {
-	if (self->object && program_object_has(self->object, prog->target)) {
-		self->in_object++;
-		return program_object_read_lines(self->object, scan, prog->target, &prog->lines);
-	}
+	int err = program_objects_read_lines(self->objects, scan, prog->target, &prog->lines);
+
+	self->in_object += !err;
+	if (err != -ENOENT)
+		return err;
 	prog_lines_read(scan, prog->target, NULL, &prog->lines);
 	return 0;
 }
@@ -238,11 +239,11 @@ static int tree_attach(struct method *method)
 		vec_for(func, &target_prog(prog->target)->funcs)
 			sampler_add_code(self->sampler, prog->tracked, func, prog);
 	}
-	if (self->object && usable && !self->in_object)
+	if (self->objects->count && usable && !self->in_object)
 		return log_err(
 			-EINVAL,
 			"%s is not the loaded program: it has none called %s; give the file that it was loaded from",
-			self->object->file.path, self->progs.items[0]->target->name);
+			self->objects->items->file.path, self->progs.items[0]->target->name);
 	if (!refused)
 		return 0;
 	if (!usable)

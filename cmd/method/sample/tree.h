@@ -9,8 +9,8 @@
 /* Samples the first metric if the machine can, or else `time`. It adds no series to a snapshot. */
 extern const struct method_ops sample_tree_method;
 
-/* Before it attaches: the programs that `object` has get their inlined functions from it. */
-void sample_tree_use_object(struct method *method, const struct program_object *object);
+/* Before it attaches: the programs that `objects` have get their inlined functions from them. */
+void sample_tree_use_objects(struct method *method, const struct program_objects *objects);
 /*
  * Fills an empty annotation with the samples so far, but for its times; `restart` then forgets
  * them. It points into the method and the targets.

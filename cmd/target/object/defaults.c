@@ -12,8 +12,13 @@ static int try_inner(struct object_file *file, const struct object *like)
 
 	if (err)
 		return err;
-	object_log_verifier(&log, object.bpf);
-	if (!object_load_quietly(&object) || !map_sizes_fit_inner(&file->sizes, log.verifier))
+	for_each_part(part, &object)
+		object_log_verifier(&log, part->bpf);
+	if (!object_load_quietly(&object))
+		return 0;
+	for (const struct object *part = &object; part->is_loaded; part = part->with)
+		file = file->with;
+	if (!map_sizes_fit_inner(&file->sizes, log.verifier))
 		return 0;
 	return map_sizes_create_inners(&file->sizes, file->path) ?: 1;
 }
@@ -24,14 +29,20 @@ int defaults_settle(struct object_file *file, const struct object *object)
 	const struct bpf_program *program =
 		bpf_object__find_program_by_name(file->bpf, target->name);
 	struct prog_type type;
-	int err = map_sizes_create_inners(&file->sizes, file->path);
+	bool guesses_inner = false;
+	int err = 0;
 
-	if (!err && file->sizes.default_inner.type) {
+	for_each_part(part, file) {
+		err = err ?: map_sizes_create_inners(&part->sizes, part->path);
+		guesses_inner |= part->sizes.default_inner.type != 0;
+	}
+	if (!err && guesses_inner) {
 		do
 			err = try_inner(file, object);
 		while (err > 0);
 	}
-	map_sizes_add_notes(&file->sizes, &target->notes);
+	for_each_part(part, file)
+		map_sizes_add_notes(&part->sizes, &target->notes);
 	if (!file->type.name && !prog_type_of_section(program, &type))
 		notes_add(
 			&target->notes, NOTE_DEFAULT_TYPE,

@@ -9,21 +9,7 @@
 
 #define NAMES_SHOWN 12
 
-struct variable {
-	const char *name;
-	const char *section;
-	struct bpf_map *map;
-	struct btf_var_secinfo place;
-	__u32 type;
-};
-
-struct variables {
-	struct variable *items;
-	size_t count;
-	size_t room;
-};
-
-static void variables_clear(struct variables *variables)
+void variables_clear(struct variables *variables)
 {
 	vec_free(variables);
 }
@@ -34,7 +20,7 @@ static unsigned char *data_of(struct bpf_map *map, size_t *size)
 	return (unsigned char *)bpf_map__initial_value(map, size);
 }
 
-static struct variables variables_of(const struct bpf_object *bpf)
+struct variables variables_of(const struct bpf_object *bpf)
 {
 	const struct btf *btf = bpf_object__btf(bpf);
 	struct variables variables = {};
@@ -63,6 +49,19 @@ static struct variables variables_of(const struct bpf_object *bpf)
 		}
 	}
 	return variables;
+}
+
+const unsigned char *variable_initial_value(const struct variable *variable)
+{
+	return data_of(variable->map, &(size_t){ 0 }) + variable->place.offset;
+}
+
+void settings_put(struct settings *settings, const struct variable *variable, const void *bytes)
+{
+	size_t size = variable->place.size;
+
+	*vec_push(settings) = (struct setting){ xstrdup(variable->section), variable->place.offset,
+						0, 8 * size, xmemdup(bytes, size) };
 }
 
 /* A static variable in a function is called "function.name", so the longest name wins. */
@@ -127,8 +126,11 @@ void settings_apply(const struct settings *settings, struct bpf_object *bpf)
 		unsigned char *data =
 			data_of(bpf_object__find_map_by_name(bpf, setting->section), &size) +
 			setting->variable;
+		size_t whole = setting->first_bit ? 0 : setting->bits / 8;
 
-		for (size_t i = 0, at = setting->first_bit; i < setting->bits; i++, at++) {
+		memcpy(data, setting->value, whole);
+		for (size_t i = 8 * whole, at = setting->first_bit + i; i < setting->bits;
+		     i++, at++) {
 			unsigned int bit = setting->value[i / 8] >> i % 8 & 1;
 
 			data[at / 8] = (data[at / 8] & ~(1U << at % 8)) | bit << at % 8;
@@ -148,8 +150,7 @@ static bool was_set(const struct settings *settings, const struct variable *vari
 
 static bool is_zero(const struct variable *variable)
 {
-	size_t size;
-	const unsigned char *data = data_of(variable->map, &size) + variable->place.offset;
+	const unsigned char *data = variable_initial_value(variable);
 
 	for (size_t i = 0; i < variable->place.size; i++) {
 		if (data[i])

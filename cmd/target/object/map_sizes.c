@@ -15,8 +15,7 @@
 #define DEFAULT_MAX_ENTRIES 65536U
 /* What a hash map keeps beside each key and value, with its bucket. */
 #define ENTRY_OVERHEAD_BYTES 64
-/* Two files, each with a counted copy, and as much again for a reload. */
-#define MAX_INSTANCES 8
+#define KERNEL_NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
 #define BPF_STACK_BYTES 512
 /* From Linux 6.2. */
 #define MAP_TYPE_CGRP_STORAGE 32
@@ -24,11 +23,6 @@
 static bool is_ring_buffer(__u32 type)
 {
 	return type == BPF_MAP_TYPE_RINGBUF || type == BPF_MAP_TYPE_USER_RINGBUF;
-}
-
-static bool is_outer(__u32 type)
-{
-	return type == BPF_MAP_TYPE_ARRAY_OF_MAPS || type == BPF_MAP_TYPE_HASH_OF_MAPS;
 }
 
 static bool has_entries(__u32 type)
@@ -47,16 +41,13 @@ static bool has_entries(__u32 type)
 	}
 }
 
-static __u64 entry_bytes(const struct legacy_def *def)
+__u64 map_entry_bytes(const struct legacy_def *def)
 {
-	bool per_cpu = def->type == BPF_MAP_TYPE_PERCPU_ARRAY ||
-		       def->type == BPF_MAP_TYPE_PERCPU_HASH ||
-		       def->type == BPF_MAP_TYPE_LRU_PERCPU_HASH;
+	int copies = map_type_is_per_cpu(def->type) ? libbpf_num_possible_cpus() : 1;
 
 	if (is_ring_buffer(def->type))
 		return 1;
-	return (__u64)def->value_size * (per_cpu ? libbpf_num_possible_cpus() : 1) + def->key_size +
-	       ENTRY_OVERHEAD_BYTES;
+	return (__u64)def->value_size * copies + def->key_size + ENTRY_OVERHEAD_BYTES;
 }
 
 /* Loaders often give a map one entry for each CPU, and the program looks up its own. */
@@ -68,19 +59,19 @@ static __u32 default_entries(const struct legacy_def *def)
 		return DEFAULT_BYTES;
 	if (def->type == BPF_MAP_TYPE_CPUMAP || def->type == BPF_MAP_TYPE_PERF_EVENT_ARRAY)
 		return cpus;
-	return MAX(cpus, MIN(DEFAULT_BYTES / entry_bytes(def), DEFAULT_MAX_ENTRIES));
+	return MAX(cpus, MIN(DEFAULT_BYTES / map_entry_bytes(def), DEFAULT_MAX_ENTRIES));
 }
 
 static bool has_default_inner(const struct map_def *map)
 {
-	return is_outer(map->def.type) && map->inner < 0;
+	return map_type_is_outer(map->def.type) && map->inner < 0;
 }
 
 static void add_map(struct map_sizes *sizes, const char *name, struct legacy_def def, int inner)
 {
 	struct map_def *map = vec_push(&sizes->maps);
 
-	if (!def.value_size && is_outer(def.type))
+	if (!def.value_size && map_type_is_outer(def.type))
 		def.value_size = sizeof(int);
 	if (!def.value_size && def.type == BPF_MAP_TYPE_STACK_TRACE)
 		def.value_size = PERF_MAX_STACK_DEPTH * sizeof(__u64);
@@ -88,7 +79,7 @@ static void add_map(struct map_sizes *sizes, const char *name, struct legacy_def
 		.name = xstrdup(name),
 		.def = def,
 		.is_resized = !def.max_entries && has_entries(def.type),
-		.inner = is_outer(def.type) ? inner : -1,
+		.inner = map_type_is_outer(def.type) ? inner : -1,
 		.inner_fd = -1,
 	};
 	if (map->is_resized)
@@ -130,19 +121,61 @@ void map_sizes_read(struct map_sizes *sizes, const struct bpf_object *bpf,
 	}
 }
 
-static struct map_def *find_map(const struct map_sizes *sizes, const char *name, size_t length)
+void map_sizes_add_inner(struct map_sizes *sizes, size_t outer, struct legacy_def def)
+{
+	AUTO_FREE char *name = xasprintf("%s.inner", sizes->maps.items[outer].name);
+
+	sizes->maps.items[outer].inner = (int)sizes->maps.count;
+	add_map(sizes, name, def, -1);
+	sizes->maps.items[sizes->maps.count - 1].is_resized = true;
+}
+
+struct map_def *map_sizes_find(const struct map_sizes *sizes, const char *name)
 {
 	vec_for(map, &sizes->maps) {
-		if (!strncmp(map->name, name, length) && !map->name[length])
+		if (!strcmp(map->name, name))
 			return map;
 	}
 	return NULL;
 }
 
+void map_def_resize(struct map_def *map, __u32 max_entries)
+{
+	map->def.max_entries = max_entries;
+	map->has_default_size = false;
+	map->is_resized = true;
+}
+
+int map_sizes_share(struct map_sizes *earlier, const char *earlier_path, struct map_sizes *later,
+		    const char *later_path)
+{
+	vec_for(map, &later->maps) {
+		struct map_def *first = map_sizes_find(earlier, map->name);
+
+		if (!first || first->is_shared)
+			continue;
+		if (first->def.type != map->def.type || first->def.key_size != map->def.key_size ||
+		    first->def.value_size != map->def.value_size)
+			return log_err(
+				-EINVAL,
+				"the map %s has another type, key or value in %s than in %s, so they cannot share it; build both from one definition",
+				map->name, later_path, earlier_path);
+		if (!map->has_default_size &&
+		    (first->has_default_size || map->def.max_entries > first->def.max_entries)) {
+			first->def.max_entries = map->def.max_entries;
+			first->has_default_size = false;
+		}
+		map->is_shared = true;
+		map->has_default_size = false;
+	}
+	return 0;
+}
+
 int map_sizes_set(struct map_sizes *sizes, const char *path, const char *assignment)
 {
 	size_t length = strcspn(assignment, "=");
-	struct map_def *map = find_map(sizes, assignment, length);
+	AUTO_FREE char *name = xcheck(strndup(assignment, length));
+	struct map_def *map = map_sizes_find(sizes, name);
 	__u64 memory = (__u64)sysconf(_SC_PHYS_PAGES) * getpagesize();
 	const char *text = assignment + length + 1;
 	__u64 entries;
@@ -154,7 +187,7 @@ int map_sizes_set(struct map_sizes *sizes, const char *path, const char *assignm
 		return log_err(-EUSAGE,
 			       "the map %s of %s is of a type that has no size; leave it out",
 			       map->name, path);
-	limit = MIN(memory / MAX_INSTANCES / entry_bytes(&map->def), INT32_MAX);
+	limit = MIN(memory / MAP_MAX_INSTANCES / map_entry_bytes(&map->def), INT32_MAX);
 	if (!value_number(text, strncasecmp(text, "0x", 2) ? 10 : 0, limit, &entries) || !entries)
 		return log_err(
 			-EUSAGE,
@@ -164,9 +197,8 @@ int map_sizes_set(struct map_sizes *sizes, const char *path, const char *assignm
 		return log_err(-EUSAGE,
 			       "bad map '%s'; give a ring buffer's bytes, a power of two from %d",
 			       assignment, getpagesize());
-	map->def.max_entries = entries;
-	map->has_default_size = false;
-	map->is_resized = true;
+	map_def_resize(map, entries);
+	map->is_set = true;
 	return 0;
 }
 
@@ -191,8 +223,7 @@ void map_sizes_apply(const struct map_sizes *sizes, struct bpf_object *bpf)
 
 	bpf_object__for_each_map(map, bpf)
 	{
-		const char *name = bpf_map__name(map);
-		const struct map_def *found = find_map(sizes, name, strlen(name));
+		const struct map_def *found = map_sizes_find(sizes, bpf_map__name(map));
 
 		if (!found)
 			continue;
@@ -209,8 +240,9 @@ int map_def_create(const struct map_def *map, const char *path)
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = map->def.flags,
 		    .inner_map_fd = MAX(map->inner_fd, 0));
 	const struct legacy_def *def = &map->def;
-	int fd = bpf_map_create(def->type, NULL, def->key_size, def->value_size, def->max_entries,
-				&options);
+	bool has_valid_name = !map->name[strspn(map->name, KERNEL_NAME_CHARS)];
+	int fd = bpf_map_create(def->type, has_valid_name ? map->name : NULL, def->key_size,
+				def->value_size, def->max_entries, &options);
 
 	if (fd < 0)
 		return log_err(

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 
 #include "host/caps.h"
 #include "target/object/object_log.h"
@@ -30,16 +31,11 @@ struct object object_like(const struct object *object)
 
 bool object_has_tail_calls(const struct object *object)
 {
-	struct bpf_map *map;
-
-	bpf_object__for_each_map(map, object->file->bpf)
-	{
-		if (bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY)
-			return true;
-	}
-	vec_for(legacy, &object->file->legacy.maps) {
-		if (legacy->def.type == BPF_MAP_TYPE_PROG_ARRAY)
-			return true;
+	for_each_part(file, object->file) {
+		vec_for(map, &file->sizes.maps) {
+			if (map->def.type == BPF_MAP_TYPE_PROG_ARRAY)
+				return true;
+		}
 	}
 	return false;
 }
@@ -48,9 +44,11 @@ bool object_has_tail_calls(const struct object *object)
  * The object's other programs may need what this kernel lacks, so only tail callees are loaded. A
  * struct_ops program gets its type from the map that it is a member of, as do the other members.
  */
-static struct bpf_program *choose_contents(const struct object *object, struct bpf_object *bpf)
+static void choose_contents(const struct object *object, const struct object *part)
 {
-	struct bpf_program *wanted = bpf_object__find_program_by_name(bpf, object->target->name);
+	const struct bpf_program *wanted =
+		bpf_object__find_program_by_name(object->file->bpf, object->target->name);
+	struct bpf_object *bpf = part->bpf;
 	enum bpf_prog_type type = bpf_program__type(wanted);
 	bool with_alike = type == BPF_PROG_TYPE_STRUCT_OPS || object_has_tail_calls(object);
 	struct bpf_program *program;
@@ -60,14 +58,14 @@ static struct bpf_program *choose_contents(const struct object *object, struct b
 	bpf_object__for_each_program(program, bpf)
 	{
 		if (!bpf_program__type(program) &&
-		    legacy_maps_find_slot(&object->file->legacy, program, &key) >= 0) {
+		    legacy_maps_find_slot(&part->file->legacy, program, &key) >= 0) {
 			bpf_program__set_type(program, type);
 			bpf_program__set_expected_attach_type(
 				program, bpf_program__expected_attach_type(wanted));
 		}
 		bpf_program__set_autoload(
-			program,
-			program == wanted || (with_alike && bpf_program__type(program) == type));
+			program, program == object->program ||
+					 (with_alike && bpf_program__type(program) == type));
 		if (bpf_program__autoload(program) && object->runnable && object->runnable->runs_as)
 			bpf_program__set_type(program, object->runnable->runs_as);
 	}
@@ -78,46 +76,106 @@ static struct bpf_program *choose_contents(const struct object *object, struct b
 		if (bpf_map__type(map) == BPF_MAP_TYPE_STRUCT_OPS)
 			bpf_map__set_autocreate(map, type == BPF_PROG_TYPE_STRUCT_OPS);
 	}
-	return wanted;
+}
+
+int object_find_map(const struct object *object, const char *name)
+{
+	for_each_part(part, object) {
+		const struct bpf_map *map =
+			part->is_loaded ? bpf_object__find_map_by_name(part->bpf, name) : NULL;
+
+		if (map)
+			return bpf_map__fd(map);
+		for (size_t i = 0; i < part->legacy_fds.count; i++) {
+			if (!strcmp(part->file->legacy.maps.items[i].name, name))
+				return part->legacy_fds.items[i];
+		}
+	}
+	return -1;
+}
+
+/* The definition that holds for a map which several objects have. */
+static const struct map_def *first_def(const struct object_file *first, const struct map_def *map)
+{
+	for_each_part(file, first) {
+		const struct map_def *found = map_sizes_find(&file->sizes, map->name);
+
+		if (found && map->is_shared)
+			return found;
+	}
+	return map;
+}
+
+static int parse_part(struct object *object, struct object *part)
+{
+	const struct object_file *file = part->file;
+
+	for (size_t i = 0; i < file->legacy.maps.count; i++) {
+		const struct map_def *map = &file->sizes.maps.items[i];
+		int fd = map->is_shared ? object_find_map(object, map->name) : -1;
+
+		fd = fd < 0 ? map_def_create(first_def(object->file, map), file->path)
+			    : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		if (fd < 0)
+			return fd;
+		*vec_push(&part->legacy_fds) = fd;
+	}
+	part->bpf = object_file_parse(file, part->legacy_fds.items);
+	if (!part->bpf)
+		return log_err(-errno, "libbpf cannot read %s again: %m", file->path);
+	if (part == object)
+		object->program = bpf_object__find_program_by_name(part->bpf, object->target->name);
+	choose_contents(object, part);
+	if (file->with)
+		part->with = xmemdup(&(struct object){ .file = file->with }, sizeof(*part));
+	return 0;
 }
 
 int object_parse(struct object *object)
 {
-	const struct object_file *file = object->file;
 	int err = caps_require(NEED_BPF | NEED_PERFMON, "loading a program");
 
-	for (size_t i = 0; !err && i < file->legacy.maps.count; i++) {
-		int fd = map_def_create(&file->sizes.maps.items[i], file->path);
+	for_each_part(part, object)
+		err = err ?: parse_part(object, part);
+	return err;
+}
 
-		if (fd < 0)
-			return fd;
-		*vec_push(&object->legacy_fds) = fd;
+static int load_part(const struct object *object, struct object *part)
+{
+	struct bpf_program *program;
+	struct bpf_map *map;
+	int err = 0;
+
+	bpf_object__for_each_map(map, part->bpf)
+	{
+		int fd = bpf_map__is_internal(map) ? -1
+						   : object_find_map(object, bpf_map__name(map));
+
+		if (!err && fd >= 0)
+			err = bpf_map__reuse_fd(map, fd);
 	}
-	if (err)
-		return err;
-	object->bpf = object_file_parse(file, object->legacy_fds.items);
-	if (!object->bpf)
-		return log_err(-errno, "libbpf cannot read %s again: %m", file->path);
-	object->program = choose_contents(object, object->bpf);
-	return 0;
+	err = err ?: bpf_object__load(part->bpf);
+	bpf_object__for_each_program(program, part->bpf)
+	{
+		__u32 key;
+		int array = legacy_maps_find_slot(&part->file->legacy, program, &key);
+		int fd = bpf_program__fd(program);
+
+		if (!err && array >= 0 && fd >= 0)
+			err = bpf_map_update_elem(part->legacy_fds.items[array], &key, &fd,
+						  BPF_ANY);
+	}
+	part->is_loaded = !err;
+	return err;
 }
 
 int object_load_quietly(struct object *object)
 {
-	int err = bpf_object__load(object->bpf);
-	struct bpf_program *program;
 	struct bpf_prog_info info;
+	int err = 0;
 
-	bpf_object__for_each_program(program, object->bpf)
-	{
-		__u32 key;
-		int map = legacy_maps_find_slot(&object->file->legacy, program, &key);
-		int fd = bpf_program__fd(program);
-
-		if (!err && map >= 0 && fd >= 0)
-			err = bpf_map_update_elem(object->legacy_fds.items[map], &key, &fd,
-						  BPF_ANY);
-	}
+	for_each_part(part, object)
+		err = err ?: load_part(object, part);
 	/* Later instances may have counters in them. */
 	if (!err && !*object->target->tag &&
 	    !prog_read_info(bpf_program__fd(object->program), &info))
@@ -131,9 +189,20 @@ int object_load(struct object *object)
 	int err;
 
 	object_log_begin(&log);
-	object_log_verifier(&log, object->bpf);
+	for_each_part(part, object)
+		object_log_verifier(&log, part->bpf);
 	err = object_load_quietly(object);
+	while (err && object->is_loaded)
+		object = object->with;
 	return err ? object_log_failure(&log, object->file->path, err) : 0;
+}
+
+static void add_map_pin(const struct object *part, const char *name, int fd, struct pins *pins)
+{
+	const struct map_def *map = map_sizes_find(&part->file->sizes, name);
+
+	if (!map || !map->is_shared)
+		*vec_push(pins) = (struct pin){ name, fd, false };
 }
 
 void object_list_pins(const struct object *object, struct pins *pins)
@@ -149,21 +218,26 @@ void object_list_pins(const struct object *object, struct pins *pins)
 		if (bpf_map__is_internal(map))
 			name = strchr(name, '.') ?: name;
 		if (bpf_map__autocreate(map))
-			*vec_push(pins) = (struct pin){ name, bpf_map__fd(map), false };
+			add_map_pin(object, name, bpf_map__fd(map), pins);
 	}
 	for (size_t i = 0; i < object->legacy_fds.count; i++)
-		*vec_push(pins) = (struct pin){ object->file->legacy.maps.items[i].name,
-						object->legacy_fds.items[i], false };
+		add_map_pin(object, object->file->legacy.maps.items[i].name,
+			    object->legacy_fds.items[i], pins);
 	bpf_object__for_each_program(program, object->bpf)
 	{
 		if (bpf_program__fd(program) >= 0)
 			*vec_push(pins) = (struct pin){ bpf_program__name(program),
 							bpf_program__fd(program), true };
 	}
+	if (object->with)
+		object_list_pins(object->with, pins);
 }
 
 void object_clear(struct object *object)
 {
+	if (object->with)
+		object_clear(object->with);
+	free(object->with);
 	bpf_object__close(object->bpf);
 	vec_for(fd, &object->legacy_fds)
 		close(*fd);

@@ -27,6 +27,8 @@ struct object {
 	struct bpf_object *bpf;
 	struct bpf_program *program;
 	VEC(int) legacy_fds;
+	struct object *with; /* likewise for file->with; it has no `program` */
+	bool is_loaded;
 };
 
 /* For a program of `file`, which must outlive it. Adds its target. */
@@ -39,8 +41,10 @@ int object_parse(struct object *object);
 /* Shows the end of the verifier's log if the kernel refuses. */
 int object_load(struct object *object);
 int object_load_quietly(struct object *object);
-/* Whether it has a program array. */
+/* Whether it, or a further object, has a program array. */
 bool object_has_tail_calls(const struct object *object);
+/* The descriptor of a map that it, or a further object, has created so far; or -1. */
+int object_find_map(const struct object *object, const char *name);
 /* The maps and the programs that were loaded. Free with vec_free(). */
 void object_list_pins(const struct object *object, struct pins *pins);
 void object_clear(struct object *object);

@@ -89,6 +89,25 @@ int object_file_open(const char *word, struct object_file *file)
 	return 0;
 }
 
+int object_file_add(struct object_file *first, const char *path)
+{
+	struct object_file *last = first;
+	struct object_file *added;
+	int err;
+
+	while (last->with)
+		last = last->with;
+	added = last->with = xcalloc(1, sizeof(*added));
+	added->type = first->type;
+	added->index = last->index + 1;
+	err = object_file_open(path, added);
+	if (!err && added->name)
+		return log_err(-EUSAGE, "'with' takes a whole file; leave out ':%s'", added->name);
+	for (struct object_file *file = first; !err && file != added; file = file->with)
+		err = map_sizes_share(&file->sizes, file->path, &added->sizes, added->path);
+	return err;
+}
+
 /* 0 if it cannot be run. A type from `type` ranks above a section's, and that above a guess. */
 static int rank_of(const struct object_file *file, const struct bpf_program *program)
 {
@@ -163,8 +182,20 @@ int object_file_choose(const struct object_file *file, const char *otherwise,
 	return 0;
 }
 
+int object_file_check_kfuncs(const struct object_file *file)
+{
+	int err = 0;
+
+	for_each_part(part, file)
+		err = err ?: runnable_check_kfuncs(part->bpf, part->path);
+	return err;
+}
+
 void object_file_clear(struct object_file *file)
 {
+	if (file->with)
+		object_file_clear(file->with);
+	free(file->with);
 	bpf_object__close(file->bpf);
 	settings_clear(&file->settings);
 	map_sizes_clear(&file->sizes);

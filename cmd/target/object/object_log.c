@@ -54,7 +54,7 @@ void object_log_verifier(struct object_log *log, struct bpf_object *bpf)
 {
 	struct bpf_program *program;
 
-	log->verifier = xcalloc(VERIFIER_LOG_BYTES, 1);
+	log->verifier = log->verifier ?: xcalloc(VERIFIER_LOG_BYTES, 1);
 	bpf_object__for_each_program(program, bpf)
 		bpf_program__set_log_buf(program, log->verifier, VERIFIER_LOG_BYTES);
 }

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`prog bench` of a datapath in several objects, by stage and by map."""
+
+import pytest
+
+from captures import pcap, udp
+from rows import codes, note_text
+
+BENCH = "bpfprof -j prog bench duration 10ms"
+WHOLE = "$FIXTURES/gate_stages.bpf.o"
+ENTRY, STAGES, SLOWER = (f"$FIXTURES/gate_stages_{part}.bpf.o"
+                         for part in ("entry", "stages", "slower"))
+# Stage N gets N + 1 packets.
+PACKETS = {stage: stage + 1 for stage in range(13)}
+INPUT = "data_in capture setup 'sh wire'"
+
+
+def verdicts(row: dict) -> dict[int, int]:
+    return {part["ret"]: part["run_cnt"] for part in row["by_ret"]}
+
+
+@pytest.fixture(autouse=True)
+def files(m):
+    m.put("capture", pcap([udp(stage) for stage, count in PACKETS.items() for _ in range(count)]))
+    m.put("wire", """for n in $(seq 0 12); do
+        echo map update pinned $BPFPROF_MAPS/stages key $n 0 0 0 value pinned $BPFPROF_PROGS/stage_$n
+        done | bpftool batch file - >/dev/null""")
+
+
+def test_several_objects_count_as_one_does(m):
+    words = f"{INPUT} bpf_instructions by_func set added=3 set first_word=30"
+    whole, = m.rows(f"{BENCH} {WHOLE}:dispatcher {words}")
+    parts, = m.rows(f"{BENCH} {ENTRY} with {STAGES} {words}")
+    assert verdicts(parts) == {stage or 33: count for stage, count in PACKETS.items()}
+    assert (parts["value"], parts["by_func"]) == (whole["value"], whole["by_func"])
+
+
+def test_each_side_may_have_its_own_objects(m):
+    m.put("capture", udp(5))
+    for files, more in ((f"{ENTRY} with {STAGES} {ENTRY} with {SLOWER}", 1000),
+                        (f"{ENTRY} {ENTRY} with {SLOWER}", 0)):
+        row, = m.rows(f"{BENCH} {files} {INPUT} bpf_instructions by_line")
+        assert row["new"] - row["old"] == more
+        assert [(line["function"], line["old"]) for line in row["by_line"]] == \
+            [("stage_5", 502)] * bool(more)
+
+
+def test_programs_of_one_name_get_numbers(m):
+    m.put("capture", udp(5))
+    m.sh("sed -i 's/stage_$n/stage_${n}_2/' wire")
+    row, = m.rows(f"{BENCH} {ENTRY} with {STAGES} with {SLOWER} {INPUT} bpf_instructions by_func")
+    assert {part["name"]: part["value"] for part in row["by_func"]}["stage_5"] == 1502
+
+
+@pytest.mark.parametrize("file, message", [
+    ("$FIXTURES/gate_datapath_hash.bpf.o", "the map counters has another type, key or value"),
+    ("missing.o", "cannot open missing.o")])
+def test_an_object_that_does_not_fit_is_refused(m, file, message):
+    result = m.sh(f"{BENCH} $FIXTURES/gate_datapath.bpf.o:entry with {file}", check=False)
+    assert result.status == 1 and message in result.err
+
+
+@pytest.fixture
+def live(m, files):
+    shared = " ".join(f"map name {name} pinned $BPFFS/maps/{name}"
+                      for name in ("stages", "state_between_stages"))
+    m.sh(f"""set -e; bpftool prog load {ENTRY} $BPFFS/entry pinmaps $BPFFS/maps
+             bpftool prog loadall {STAGES} $BPFFS/progs {shared}
+             BPFPROF_MAPS=$BPFFS/maps BPFPROF_PROGS=$BPFFS/progs sh wire""")
+
+
+def test_like_wires_the_stages_of_the_build_and_never_the_live_ones(m, live):
+    words = "like pinned $BPFFS/entry data_in capture bpf_instructions"
+    row, = m.rows(f"{BENCH} {ENTRY} with {SLOWER} {words}")
+    assert verdicts(row) == {stage or 21: count for stage, count in PACKETS.items()}
+    assert "not_copied" not in codes(row)
+    row, = m.rows(f"{BENCH} {ENTRY} {words}")
+    assert set(verdicts(row)) == {99} and "[0] stage_0, [1] stage_1" in note_text(row, "not_copied")
+
+
+def test_annotate_takes_several_objects(m, live):
+    m.put("packet", udp(0))
+    rows = m.rows(f"""bpfprof -j -o rows prog annotate pinned $BPFFS/entry pinned $BPFFS/progs/stage_0 \
+        object {ENTRY} object {SLOWER} object {STAGES} time -- \
+        bpftool prog run pinned $BPFFS/entry data_in packet repeat 1000000 >/dev/null; cat rows""")
+    assert "is_known" in {row["function"] for row in rows}
+    result = m.sh(f"bpfprof prog annotate pinned $BPFFS/progs/stage_5 object {SLOWER} object {ENTRY}"
+                  " duration 0.1", check=False)
+    assert result.status == 1 and "another build of stage_5" in result.err
