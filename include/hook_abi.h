@@ -25,4 +25,5 @@ struct hook_process {
 /* The injector writes it where it sees a process begin. Otherwise it stays 0. */
 struct hook_identity {
 	__u32 pid; /* in bpfprof's namespace */
+	char comm[16];
 };

@@ -109,12 +109,16 @@ static bool read_status(pid_t pid, const char *key, char *value, size_t size)
 	return !file_read_field(value, size, path, key);
 }
 
+long process_read_number(pid_t pid, const char *key)
+{
+	char value[32];
+
+	return read_status(pid, key, value, sizeof(value)) ? strtol(value, NULL, 10) : 0;
+}
+
 pid_t process_tracer(pid_t pid)
 {
-	char value[16];
-
-	return read_status(pid, "TracerPid", value, sizeof(value)) ? (pid_t)strtol(value, NULL, 10)
-								   : 0;
+	return (pid_t)process_read_number(pid, "TracerPid");
 }
 
 static bool has_signal(pid_t pid, const char *key, int signal)

@@ -48,6 +48,8 @@ bool process_read(pid_t pid, struct process *process);
 bool process_has_ended(const struct process *process);
 /* The CPU time of all its threads, or 0 if it is gone. */
 __u64 process_cpu_ns(pid_t pid);
+/* A field of /proc/PID/status, or 0. */
+long process_read_number(pid_t pid, const char *key);
 /* The thread that traces it, or 0. */
 pid_t process_tracer(pid_t pid);
 bool process_ignores_signal(pid_t pid, int signal);

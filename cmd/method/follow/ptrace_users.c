@@ -27,7 +27,8 @@ static char *read_words(int fd, __u64 start, size_t size, size_t *length)
 	return text;
 }
 
-/* Whether a word that holds `part` matches. Searching for that first spares most of the matching. */
+/* Whether a word that holds `part` matches. Searching for that first spares most of the matching.
+ */
 static bool has_word(const char *text, size_t length, const char *part, const char *pattern)
 {
 	const char *end = text + length;
@@ -40,6 +41,16 @@ static bool has_word(const char *text, size_t length, const char *part, const ch
 			return true;
 	}
 	return false;
+}
+
+/* A sanitizer that is linked into the program has a ptrace() of its own. */
+enum ptrace_use names_use_ptrace(const char *names, size_t length)
+{
+	if (!length || names[length - 1])
+		return PTRACE_UNUSED;
+	if (has_word(names, length, "san", "@(lib[al]san.so*|libclang_rt.asan*|__[al]san_init)"))
+		return PTRACE_ON_ITSELF;
+	return has_word(names, length, "ptrace", "*ptrace") ? PTRACE_ON_ANY : PTRACE_UNUSED;
 }
 
 enum ptrace_use process_uses_ptrace(pid_t pid)
@@ -61,13 +72,10 @@ enum ptrace_use process_uses_ptrace(pid_t pid)
 	names = read_words(mem_fd, start < bias ? start + bias : start, MIN(size, MAX_NAMES),
 			   &length);
 	settings = read_words(environ_fd, 0, MAX_ENVIRONMENT, &settings_length);
-	/* A sanitizer that is linked into the program has a ptrace() of its own. */
-	if (has_word(names, length, "san", "@(lib[al]san.so*|libclang_rt.asan*|__[al]san_init)"))
-		return PTRACE_ON_ITSELF;
-	if (has_word(names, length, "ptrace", "*ptrace"))
-		return PTRACE_ON_ANY;
-	return has_word(settings, settings_length, "LD_PRELOAD=",
-			"LD_PRELOAD=*@(lib[al]san.so|libclang_rt.asan)*")
+	if (names_use_ptrace(names, length))
+		return names_use_ptrace(names, length);
+	return has_word(settings, settings_length,
+			"LD_PRELOAD=", "LD_PRELOAD=*@(lib[al]san.so|libclang_rt.asan)*")
 		       ? PTRACE_ON_ITSELF
 		       : PTRACE_UNUSED;
 }

@@ -11,3 +11,5 @@ enum ptrace_use {
 };
 
 enum ptrace_use process_uses_ptrace(pid_t pid);
+/* By a table of the names in its file. */
+enum ptrace_use names_use_ptrace(const char *names, size_t length);

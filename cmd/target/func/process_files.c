@@ -13,6 +13,7 @@
 #include "host/processes.h"
 
 #define PROC_PATH_SIZE 96
+#define MAX_AUX_ENTRIES 64
 
 static void drop_deleted_mark(char *path)
 {
@@ -266,21 +267,28 @@ int process_read_word(pid_t pid, __u64 address, __u64 *word)
 	return pread(fd, word, sizeof(*word), (off_t)address) == sizeof(*word) ? 0 : -EFAULT;
 }
 
-/* The address of the program's dynamic section, or 0. */
-static __u64 find_dynamic(pid_t pid, int mem_fd, __u64 *bias)
+__u64 process_read_aux(pid_t pid, __u64 type)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/auxv", pid);
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	__u64 headers = 0;
-	__u64 count = 0;
+	Elf64_auxv_t entries[MAX_AUX_ENTRIES];
+	ssize_t size = read(fd, entries, sizeof(entries));
+
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*entries); i++) {
+		if (entries[i].a_type == type)
+			return entries[i].a_un.a_val;
+	}
+	return 0;
+}
+
+/* The address of the program's dynamic section, or 0. */
+static __u64 find_dynamic(pid_t pid, int mem_fd, __u64 *bias)
+{
+	__u64 headers = process_read_aux(pid, AT_PHDR);
+	__u64 count = process_read_aux(pid, AT_PHNUM);
 	__u64 dynamic = 0;
-	Elf64_auxv_t aux;
 	Elf64_Phdr header;
 
-	while (fd >= 0 && read(fd, &aux, sizeof(aux)) == sizeof(aux)) {
-		headers = aux.a_type == AT_PHDR ? aux.a_un.a_val : headers;
-		count = aux.a_type == AT_PHNUM ? aux.a_un.a_val : count;
-	}
 	for (__u64 i = 0; i < count && pread(mem_fd, &header, sizeof(header),
 					     (off_t)(headers + i * sizeof(header))) > 0;
 	     i++) {

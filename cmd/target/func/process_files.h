@@ -55,5 +55,7 @@ pid_t process_live_thread(pid_t pid);
 /* A descriptor, which stays with one address space and so reads nothing after an exec; or -errno.
  */
 int process_open_memory(pid_t pid, int mode);
+/* An entry of its auxiliary vector, or 0. */
+__u64 process_read_aux(pid_t pid, __u64 type);
 /* An entry of the program's dynamic section as it is in memory, and the program's load bias. */
 bool process_read_dynamic(pid_t pid, __s64 tag, __u64 *value, __u64 *bias);

@@ -25,7 +25,7 @@ struct injection {
 	size_t hook_size;
 	__u32 stubs[HOOK_STUBS]; /* offsets in it */
 	int shared_fd; /* a memfd */
-	size_t shared_size; /* to map; the file may be shorter as yet */
+	size_t shared_size;
 	size_t state_size;
 	bool reads_clock;
 	struct child *child; /* still held; or NULL */
@@ -39,6 +39,8 @@ struct injector;
  * changes nothing and logs nothing, so that `auto` can take uprobes. The caller frees it.
  */
 char *injector_refusal(pid_t pid, const struct child *child);
+/* Why `auto` had better take uprobes for COMMAND, although it can be patched; or NULL. */
+char *injector_risk(const struct child *child);
 /* A running process is patched when this returns, and COMMAND will be. Failure is logged. */
 int injector_start(const struct injection *injection, struct injector **out);
 /* Why no call of the function with that point can have been seen, or NULL. The caller frees it. */
@@ -47,5 +49,7 @@ char *injector_point_failure(const struct injector *injector, size_t file, size_
 void injector_add_notes(const struct injector *injector, struct notes *notes);
 /* Called a few times a second. */
 int injector_service(struct injector *injector);
-/* Gives every process that still runs its own code back. */
+/* Gives every process that still runs its own code back. The notes are complete only then. */
+void injector_stop(struct injector *injector);
+/* It stops first, if need be. */
 void injector_free(struct injector *injector);

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/patch/inject/install.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+/* We take at most one part in so many of what a process may map. */
+#define ADDRESS_LIMIT_SHARE 16
+
+static bool address_limit_allows(pid_t pid, size_t size)
+{
+	struct rlimit limit;
+
+	return prlimit(pid, RLIMIT_AS, NULL, &limit) ||
+	       size <= limit.rlim_cur / ADDRESS_LIMIT_SHARE;
+}
+
+/* It is written through /proc, so that it is never writable, which a W^X policy would forbid. */
+static long map_code(struct remote *remote, __u64 address, size_t size)
+{
+	long result =
+		remote_call(remote, SYS_mmap, address, size, PROT_READ | PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0), -1);
+
+	return result == -EEXIST ? -EAGAIN : result;
+}
+
+static int map_site(struct space *space, struct site_patch *patch, struct remote *remote)
+{
+	struct site *site = &patch->site;
+	struct range area = site_area(space, site);
+	long result = map_code(remote, area.start, area.end - area.start);
+	size_t size = 0;
+
+	if (result < 0)
+		return (int)result;
+	vec_for(run, &patch->runs)
+		size += run->end - run->start;
+	result = map_code(remote, 0, size);
+	if (result >= 0) {
+		site->staging = (struct range){ result, result + size };
+		result = space_map_shared(space, remote);
+	}
+	space->directory.sites[space->directory.count++] = *site;
+	if (result)
+		site_drop(space, &space->directory.sites[space->directory.count - 1], remote);
+	return (int)result;
+}
+
+static void choose_probe(const struct space *space, struct site_patch *patch)
+{
+	struct site *site = &patch->site;
+	__u64 probe = patch->code.edits.items->address;
+	AUTO_FREE __u8 *bytes =
+		patched_pages(site_file(space, site)->binary, site->bias, &patch->code,
+			      (struct range){ probe, probe + sizeof(site->probe_bytes) });
+
+	site->probe = probe;
+	if (bytes)
+		memcpy(&site->probe_bytes, bytes, sizeof(site->probe_bytes));
+}
+
+int install_map(struct space *space, struct site_patch *patch, struct remote *remote)
+{
+	const struct injection *injection = space->patcher->injection;
+	struct range area = site_area(space, &patch->site);
+	int err = remote_begin(remote);
+
+	if (err)
+		return err;
+	if (!address_limit_allows(space->pid, injection->shared_size + injection->state_size +
+						      area.end - area.start))
+		return -EDQUOT;
+	for (size_t i = space->directory.count; i--;) {
+		if (!site_is_live(space, &space->directory.sites[i]))
+			site_drop(space, &space->directory.sites[i], remote);
+	}
+	choose_probe(space, patch);
+	err = space->directory.count < MAX_SITES ? map_site(space, patch, remote) : -ENOSPC;
+	space_find_tid_offset(space, remote->tid);
+	return (space->shared ? space_save(space) : 0) ?: err;
+}
+
+int install_fill(const struct space *space, const struct site_patch *patch)
+{
+	const struct injection *injection = space->patcher->injection;
+	const struct site *site = &patch->site;
+	const struct patch_code *code = &patch->code;
+	size_t skip = sizeof(struct hook_process);
+	__u64 next = site->staging.start;
+
+	if (!space_write(space, site->area + skip, injection->hook + skip,
+			 injection->hook_size - skip) ||
+	    !space_write(space, site_layout(space, site).trampolines, code->trampolines.items,
+			 code->trampolines.count))
+		return -EIO;
+	vec_for(run, &patch->runs) {
+		AUTO_FREE __u8 *bytes =
+			patched_pages(site_file(space, site)->binary, site->bias, code, *run);
+
+		if (!bytes || !space_write(space, next, bytes, run->end - run->start))
+			return -EIO;
+		next += run->end - run->start;
+	}
+	return 0;
+}
+
+static bool read_original(const struct binary *binary, const struct code_edit *edit,
+			  __u8 bytes[static PATCH_MAX_EDIT])
+{
+	return pread(binary->fd, bytes, edit->size, (off_t)edit->offset) == edit->size;
+}
+
+void edit_undo(const struct space *space, const struct binary *binary, const struct code_edit *edit)
+{
+	__u8 bytes[PATCH_MAX_EDIT];
+
+	if (space_has(space, edit->address, edit->bytes, edit->size) &&
+	    read_original(binary, edit, bytes))
+		space_write(space, edit->address, bytes, edit->size);
+}
+
+int install_commit(struct space *space, const struct site_patch *patch, struct remote *remote)
+{
+	struct site *site = &space->directory.sites[space->directory.count - 1];
+	const struct binary *binary = site_file(space, site)->binary;
+	const struct code_edit *first = patch->code.edits.items;
+	__u8 bytes[PATCH_MAX_EDIT];
+	long result = 0;
+
+	/* The process may have unloaded the file meanwhile, or have run another program. */
+	if (!read_original(binary, first, bytes) ||
+	    !space_has(space, first->address, bytes, first->size))
+		return -EAGAIN;
+	vec_for(run, &patch->runs) {
+		size_t size = run->end - run->start;
+
+		result = remote_call(remote, SYS_mremap, site->staging.start, size, size,
+				     MREMAP_MAYMOVE | MREMAP_FIXED, run->start);
+		if (result < 0)
+			break;
+		site->staging.start += size;
+	}
+	if (result >= 0)
+		site->staging = (struct range){};
+	/* One edit may lead to another, so it is all or none. */
+	vec_for(edit, &patch->code.edits) {
+		if (result < 0)
+			edit_undo(space, binary, edit);
+	}
+	space_save(space);
+	return result < 0 ? (int)result : 0;
+}
+
+void install_report(const struct space *space, const struct site *site, int err)
+{
+	struct patcher *patcher = space->patcher;
+	struct file_status *status = site ? &patcher->status->files[site->file] : NULL;
+	struct process process;
+
+	if (err &&
+	    (err == -ESRCH || !process_read(space->pid, &process) || process_has_ended(&process)))
+		return;
+	if (err) {
+		if (status)
+			status->err = err;
+		patcher_note_gap(patcher, GAP_FAILED, space->pid, err);
+	} else if (!site->variant) {
+		status->was_patched = true;
+	} else {
+		const bool *is_left_alone =
+			patcher->variants.items[site->variant - 1].is_left_alone;
+
+		for (size_t i = 0; i < site_file(space, site)->points->count; i++)
+			status->fates[i] |= is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
+		status->was_patched_in_part = true;
+	}
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/patch/inject/restore.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "method/patch/inject/install.h"
+#include "method/patch/inject/loader.h"
+#include "method/patch/inject/pause.h"
+
+/* Pages that can be mapped from the file again. */
+struct remap {
+	struct range pages;
+	__u64 offset;
+	bool has_copy; /* or else they are the file's already */
+	bool is_done;
+};
+
+struct removal {
+	struct site site;
+	struct patch_code code;
+	VEC(struct remap) remaps;
+	__u32 probe_bytes; /* as they were found */
+	bool is_changed; /* by another tool, which may have copied one of our jumps */
+};
+
+struct removals {
+	struct removal *items;
+	size_t count;
+	size_t room;
+};
+
+static void removals_clear(struct removals *removals)
+{
+	vec_for(removal, removals) {
+		patch_code_clear(&removal->code);
+		vec_free(&removal->remaps);
+	}
+	vec_free(removals);
+}
+
+static bool is_unchanged(const struct space *space, const struct mapping *mapping,
+			 const struct binary *binary)
+{
+	AUTO(code_copies_clear) struct code_copies copies = {};
+
+	process_code_compare(&space->code, mapping, binary, &copies);
+	return copies.count && !copies.items->changes.count;
+}
+
+static bool is_our_copy(const struct space *space, const struct removal *removal,
+			struct range pages)
+{
+	AUTO_FREE __u8 *bytes = patched_pages(site_file(space, &removal->site)->binary,
+					      removal->site.bias, &removal->code, pages);
+
+	return bytes && space_has(space, pages.start, bytes, pages.end - pages.start);
+}
+
+/* The kernel would not merge a new mapping with its neighbours, so they are mapped anew as well. */
+static void find_remaps(const struct space *space, struct removal *removal,
+			const Elf64_Phdr *segment)
+{
+	const struct binary *binary = site_file(space, &removal->site)->binary;
+	struct range all = segment_pages(segment, removal->site.bias);
+	struct remap *last = NULL;
+
+	vec_for(mapping, &space->code.mappings) {
+		struct range pages = { MAX(all.start, mapping->start), MIN(all.end, mapping->end) };
+		bool is_copy = !mapping_is_of(mapping, binary);
+
+		if (pages.start >= pages.end)
+			continue;
+		if (!mapping->is_executable || mapping->is_writable ||
+		    !(is_copy ? !mapping->inode && is_our_copy(space, removal, pages)
+			      : is_unchanged(space, mapping, binary))) {
+			removal->is_changed |= is_copy;
+			continue;
+		}
+		if (!last || last->pages.end != pages.start) {
+			last = vec_push(&removal->remaps);
+			last->pages.start = pages.start;
+			last->offset = page_floor(segment->p_offset) + pages.start - all.start;
+		}
+		last->pages.end = pages.end;
+		last->has_copy |= is_copy;
+	}
+}
+
+static int prepare(const struct space *space, const struct site *site, struct removal *removal)
+{
+	const struct injected_file *file = site_file(space, site);
+	AUTO(selection_clear) struct selection selection = site_select(space, site);
+	struct patch_layout layout = site_layout(space, site);
+
+	removal->site = *site;
+	space_read(space, site->probe, &removal->probe_bytes, sizeof(removal->probe_bytes));
+	if (binary_is_rewritten(file->binary) || !patch_emit(file->plan, &layout, &removal->code))
+		return -ESTALE;
+	vec_for(segment, &file->binary->segments) {
+		if (segment->p_flags & PF_X)
+			find_remaps(space, removal, segment);
+	}
+	return 0;
+}
+
+/* Where the process can make no calls for us, its copy of the pages gets the file's bytes. */
+static void put_back(struct pause *pause, struct removal *removal)
+{
+	const struct binary *binary = site_file(pause->space, &removal->site)->binary;
+	long fd = removal->remaps.count ? remote_send_fd(&pause->remote, binary->fd) : -1;
+
+	vec_for(remap, &removal->remaps) {
+		if (fd >= 0 && remap->has_copy)
+			remap->is_done = remote_call(&pause->remote, SYS_mmap, remap->pages.start,
+						     remap->pages.end - remap->pages.start,
+						     PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+						     fd, remap->offset) >= 0;
+	}
+	if (fd >= 0)
+		remote_call(&pause->remote, SYS_close, fd);
+	vec_for(edit, &removal->code.edits) {
+		bool is_done = false;
+
+		vec_for(remap, &removal->remaps)
+			is_done |= remap->is_done && range_has(remap->pages, edit->address);
+		if (!is_done)
+			edit_undo(pause->space, binary, edit);
+	}
+}
+
+static bool has_point_in(const struct pause *pause, struct range range)
+{
+	vec_for(point, &pause->points) {
+		if (range_has(range, point->pc))
+			return true;
+	}
+	return false;
+}
+
+static int unmap_all(struct pause *pause)
+{
+	struct space *space = pause->space;
+
+	site_for(site, space)
+	{
+		if (has_point_in(pause, site_area(space, site)))
+			return -EAGAIN;
+	}
+	if (remote_begin(&pause->remote))
+		return pause->remote.err;
+	while (space->directory.count)
+		site_drop(space, space->directory.sites, &pause->remote);
+	space_unmap_shared(space, &pause->remote);
+	return pause->remote.err;
+}
+
+static int unwatch_loader(struct space *space)
+{
+	struct loaded_loader loader = loader_find(space);
+	AUTO(pause_end) struct pause pause = {};
+	int err;
+
+	if (!loader_is_watched(space, &loader))
+		return 0;
+	err = pause_all_threads(&pause, space);
+	if (err || has_point_in(&pause, loader.stub))
+		return err ?: -EAGAIN;
+	loader_unwatch(space, &loader);
+	return 0;
+}
+
+int restore_process(struct patcher *patcher, pid_t pid)
+{
+	AUTO(space_clear) struct space space = {};
+	AUTO(removals_clear) struct removals removals = {};
+	AUTO(pause_end) struct pause pause = {};
+	bool is_changed = false;
+	int err = space_open(&space, patcher, pid);
+
+	if (!err && patcher->injection->child)
+		err = unwatch_loader(&space);
+	if (err || !space.shared)
+		return err;
+	site_for(site, &space) err = err
+					     ?: site_is_live(&space, site)
+						? prepare(&space, site, vec_push(&removals))
+						: 0;
+	err = err ?: pause_all_threads(&pause, &space);
+	if (err)
+		return err;
+	/* The process may have run another program meanwhile, or have unloaded a file. */
+	if (!space_is_current(&space))
+		return -EAGAIN;
+	vec_for(removal, &removals) {
+		if (!space_has(&space, removal->site.probe, &removal->probe_bytes,
+			       sizeof(removal->probe_bytes)) ||
+		    !pause_move_points(&pause, &removal->site, patch_pc_out, false))
+			return -EAGAIN;
+		is_changed |= removal->is_changed;
+	}
+	vec_for(removal, &removals)
+		put_back(&pause, removal);
+	err = is_changed ? 0 : unmap_all(&pause);
+	vec_for(removal, &removals)
+		pause_move_points(&pause, &removal->site, patch_pc_out, true);
+	return err;
+}
+
+static int try_restore(struct patcher *patcher, pid_t pid, bool is_last)
+{
+	AUTO(space_clear) struct space space = {};
+	int err = restore_process(patcher, pid);
+
+	if (!err || (err == -EAGAIN && !is_last) || space_open(&space, patcher, pid))
+		return err;
+	site_for(site, &space)
+	{
+		if (space_has(&space, site->probe, &site->probe_bytes, sizeof(site->probe_bytes)))
+			patcher_note_gap(patcher, GAP_STILL_PATCHED, pid, err);
+	}
+	return err;
+}
+
+static bool has_shared_memory(const struct patcher *patcher, pid_t pid)
+{
+	AUTO(mappings_clear) struct mappings mappings = {};
+
+	process_read_all_mappings(pid, &mappings);
+	vec_for(mapping, &mappings) {
+		if (mapping->inode == patcher->shared_inode && mapping->dev == patcher->shared_dev)
+			return true;
+	}
+	return false;
+}
+
+/* A process that is still patched can fork others, so this goes on until a round finds none. */
+void restore_all(struct patcher *patcher)
+{
+	struct pids seen = {};
+
+	for (bool found = true; found;) {
+		AUTO(processes_clear) struct processes all = {};
+
+		found = false;
+		processes_list(&all);
+		vec_for(process, &all) {
+			pid_t pid = process->pid;
+
+			if (pid == patcher->owner || pid == getpid() || pids_have(&seen, pid) ||
+			    process_has_ended(process))
+				continue;
+			*vec_push(&seen) = pid;
+			if (!pids_have(&patcher->members, pid) && !has_shared_memory(patcher, pid))
+				continue;
+			found = true;
+			pause_try(try_restore, patcher, pid);
+		}
+	}
+	vec_free(&seen);
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/patch/inject/running.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "method/patch/inject/install.h"
+#include "method/patch/inject/loader.h"
+#include "method/patch/inject/pause.h"
+
+static int map_memory(struct space *space, struct site_patch *patch)
+{
+	AUTO(pause_end) struct pause pause = {};
+	int err = pause_one_thread(&pause, space);
+
+	if (!err && space->patcher->injection->reads_clock && !space->directory.no_clock)
+		space->directory.no_clock = !remote_may_read_clock(&pause.remote);
+	return err ?: install_map(space, patch, &pause.remote);
+}
+
+static int commit(struct space *space, const struct site_patch *patch)
+{
+	AUTO(pause_end) struct pause pause = {};
+	int err = pause_all_threads(&pause, space);
+
+	if (err || !pause_move_points(&pause, &patch->site, patch_pc_in, false))
+		return err ?: -EAGAIN;
+	vec_for(thread, &pause.threads) {
+		if (thread->state == THREAD_STOPPED)
+			space_find_tid_offset(space, thread->tid);
+	}
+	err = install_commit(space, patch, &pause.remote);
+	if (!err)
+		pause_move_points(&pause, &patch->site, patch_pc_in, true);
+	return err;
+}
+
+/* valgrind keeps its own list of what is mapped, and would refuse to run our memory. */
+static bool is_loaded_normally(const struct space *space, const struct site *site)
+{
+	pid_t thread = space->code.mappings.items->thread;
+	AUTO_FREE char *program = xasprintf("/proc/%d/exe", thread);
+
+	return process_read_aux(thread, AT_BASE) ||
+	       link_leads_to(AT_FDCWD, program, site_file(space, site)->binary) > 0 ||
+	       loader_find(space).stub.start;
+}
+
+static int install(struct space *space, struct site *site)
+{
+	AUTO(site_patch_clear) struct site_patch patch = { .site = *site };
+	int err = is_loaded_normally(space, site) ? site_patch_plan(space, &patch) : -ENOEXEC;
+
+	site->variant = patch.site.variant;
+	if (!err && !patch.runs.count)
+		*vec_push(&space->patcher->skipped) = space->pid;
+	if (err || !patch.runs.count)
+		return err;
+	return map_memory(space, &patch) ?: install_fill(space, &patch) ?: commit(space, &patch);
+}
+
+/* Returns how many files it has patched. */
+static int patch_process(struct patcher *patcher, pid_t pid, bool is_last)
+{
+	AUTO(space_clear) struct space space = {};
+	struct sites sites = {};
+	int err = space_open(&space, patcher, pid);
+	int count = 0;
+
+	if (!err)
+		sites_find_new(&space, &sites);
+	else
+		install_report(&space, NULL, err);
+	vec_for(site, &sites) {
+		int result = install(&space, site);
+
+		err = err ?: result;
+		count += !result;
+		if (result != -EAGAIN || is_last)
+			install_report(&space, site, result);
+		if (result == -EAGAIN || space_reread_mappings(&space))
+			break;
+	}
+	vec_free(&sites);
+	return err ?: count;
+}
+
+/* A daemon has left its parent, so the members are remembered. */
+static void update_members(struct patcher *patcher)
+{
+	AUTO(processes_clear) struct processes all = {};
+
+	processes_list(&all);
+	vec_for(pid, &patcher->members)
+		processes_mark(&all, *pid);
+	processes_mark_descendants_but(&all, patcher->owner);
+	patcher->members.count = 0;
+	vec_for(process, &all) {
+		if (process->marked && !process_has_ended(process))
+			*vec_push(&patcher->members) = process->pid;
+	}
+	for (size_t i = patcher->skipped.count; i--;) {
+		if (!pids_have(&patcher->members, patcher->skipped.items[i]))
+			vec_erase(&patcher->skipped, &patcher->skipped.items[i]);
+	}
+}
+
+static int patch_member(struct patcher *patcher, pid_t pid)
+{
+	int result = pids_have(&patcher->skipped, pid) ? 0 : pause_try(patch_process, patcher, pid);
+
+	if (result < 0)
+		*vec_push(&patcher->skipped) = pid;
+	return result;
+}
+
+/* The root goes first, so that what it forks meanwhile has the patches. */
+int running_patch_family(struct patcher *patcher)
+{
+	int err = patch_member(patcher, patcher->root);
+
+	if (err < 0)
+		return err;
+	*vec_push(&patcher->members) = patcher->root;
+	update_members(patcher);
+	vec_for(pid, &patcher->members)
+		patch_member(patcher, *pid);
+	return 0;
+}
+
+void running_search(struct patcher *patcher)
+{
+	update_members(patcher);
+	vec_for(pid, &patcher->members) {
+		if (patch_member(patcher, *pid) > 0)
+			patcher_note_gap(patcher, GAP_LATE, *pid, 0);
+	}
+}

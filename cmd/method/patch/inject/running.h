@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Patches processes that run already, and that no tracer holds. Nothing is logged. */
+#pragma once
+
+#include "method/patch/inject/state.h"
+
+/* Patches the root and its descendants. Only the root's failure is returned. */
+int running_patch_family(struct patcher *patcher);
+/* Patches what they have run or loaded since. */
+void running_search(struct patcher *patcher);
