@@ -266,7 +266,7 @@ static void write_text(const struct printer *printer, const void *result)
 		fputc('\n', output->file);
 	}
 	vec_for(row, &all->rows)
-		short_names_add(&names, row->target->name);
+		short_names_add_target(&names, row->target);
 	change_heading(&table, noise);
 	table_heading(&table, "metric|target");
 	vec_for(row, &all->rows)

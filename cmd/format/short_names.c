@@ -44,6 +44,12 @@ void short_names_add(struct short_names *names, const char *whole)
 	*vec_push(&names->list) = (struct short_name){ whole, shorten(whole), false };
 }
 
+void short_names_add_target(struct short_names *names, const struct target *target)
+{
+	if (target->kind->code == CODE_USER && !target->kind->is_span)
+		short_names_add(names, target->name);
+}
+
 static int compare_brief(const void *a, const void *b)
 {
 	return strcmp(((const struct short_name *)a)->brief, ((const struct short_name *)b)->brief);

@@ -413,7 +413,7 @@ void report_write_text(const struct printer *printer, const void *result)
 	AUTO(short_names_clear) struct short_names names = {};
 
 	vec_for(row, &report->rows)
-		short_names_add(&names, row->target->name);
+		short_names_add_target(&names, row->target);
 	if (printer->intervals)
 		print_time_of_day(printer, report);
 	if (!report->rows.count)
