@@ -90,7 +90,8 @@ static void print_command(const struct command_spec *command, struct output *out
 		fputs("POINT is [BINARY]:%PROVIDER:NAME for a USDT probe, or [BINARY]:FILE:LINE.\n",
 		      output->file);
 	if (command->keywords & (BIT(KEY_ARG) | BIT(KEY_BY + BY_ARG)))
-		fputs("ARG is N[:{s32|u32|s64|u64|ptr|str}], and N counts from 1.\n", output->file);
+		fputs("ARG is {N|NAME[.MEMBER]...}[:{s32|u32|s64|u64|ptr|str}], and N counts from 1.\n",
+		      output->file);
 	if (command->max_metrics)
 		fputs("METRIC is cycles, instructions, time, or another from 'bpfprof metric list'.\n",
 		      output->file);

@@ -10,6 +10,8 @@
 #define ARG_SLOTS 6
 /* The strings of one call share this many bytes evenly. */
 #define ARG_TEXT_SIZE 512
+/* Pointers in memory on the way to a member. */
+#define ARG_STEPS 4
 
 enum arg_type {
 	ARG_S64,
@@ -27,18 +29,52 @@ enum arg_source {
 	ARG_CONSTANT, /* it is `offset` */
 };
 
+enum arg_text {
+	TEXT_TO_NUL, /* the value points at it */
+	TEXT_LENGTH_IN_REGISTER, /* the same, with the length in `second_reg` */
+	TEXT_LENGTH_IN_MEMORY, /* the same, with the length `extent` bytes after the pointer */
+	TEXT_IN_ARRAY, /* it is at the value's own address, and has at most `extent` bytes */
+};
+
 /* Where a value is when its probe is hit. A register is named by its offset in the context. */
 struct arg_place {
 	__s64 offset;
+	__s32 steps[ARG_STEPS]; /* each loads a pointer from the address so far, and is added to it
+				 */
+	__s32 extent;
 	__u16 reg;
 	__u16 second_reg; /* the index where there is a `scale`, or else a string's length */
 	__u8 source;
-	__u8 size; /* 1, 2, 4 or 8 bytes */
+	__u8 size; /* 1 to 8 bytes */
+	__u8 low_bits; /* of those bytes, the bits below the value and above it */
+	__u8 high_bits;
 	__u8 is_signed;
 	__u8 scale;
-	__u8 has_length; /* a string does not end in a NUL */
-	__u8 padding[7];
+	__u8 text;
+	__u8 step_count;
+	__u8 is_member; /* the register holds a pointer, which may be NULL, as may each step's */
+	__u8 in_kernel; /* its pointers may be the kernel's */
+	__u8 type; /* of an argument that was named: what suits its declaration */
+	__u8 padding[5];
 };
+
+/* The number, from a word whose low `size` bytes hold it. */
+static inline __attribute__((always_inline)) __u64 arg_place_number(const struct arg_place *place,
+								    __u64 word)
+{
+	__u64 above = (64 - 8 * place->size + place->high_bits) & 63;
+	__u64 around = (above + place->low_bits) & 63;
+
+	word <<= above;
+	return place->is_signed ? (__u64)((__s64)word >> around) : word >> around;
+}
+
+/* Whether arg_place_number() of the register at `reg` is all that there is to read. */
+static inline __attribute__((always_inline)) int arg_is_register(const struct arg_place *place,
+								 enum arg_type type)
+{
+	return place->source == ARG_IN_REGISTER && type != ARG_STR;
+}
 
 struct arg_places {
 	struct arg_place args[ARG_SLOTS];
@@ -49,6 +85,7 @@ struct arg_places {
 struct arg_settings {
 	__u32 count;
 	__u32 size; /* of the part of struct call_args that is in use */
+	__u32 has_names; /* so a place may have members */
 	__u32 text_room; /* for each string, with its NUL */
 	__u32 text_at[ARG_SLOTS];
 	__u32 types[ARG_SLOTS];

@@ -8,6 +8,8 @@
 
 /* On both architectures it is set in the kernel's addresses, and clear in a process's. */
 #define KERNEL_ADDRESS_BIT 55
+/* Neither has it, nor any address near it. */
+#define BAD_ADDRESS (1ULL << 63 | 1ULL << 54)
 
 const volatile struct arg_settings arg_settings = {};
 
@@ -25,12 +27,45 @@ static __always_inline __u64 register_at(const void *ctx, __u16 offset)
 	return value;
 }
 
-/* Returns whether it could be read. */
+static __always_inline bool is_kernel_address(const struct arg_place *place, __u64 address)
+{
+	return address >> KERNEL_ADDRESS_BIT & place->in_kernel & 1;
+}
+
+static __always_inline bool memory_read(const struct arg_place *place, void *to, __u64 size,
+					__u64 address)
+{
+	if (is_kernel_address(place, address))
+		return !bpf_probe_read_kernel(to, size, (const void *)address);
+	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+/* Of a value in memory. It is 0 after a NULL pointer, and BAD_ADDRESS after one that faults. */
+static __noinline __u64 place_address(const void *ctx, const struct arg_place *place)
+{
+	__u64 pointer = register_at(ctx, place->reg);
+	__u64 address = pointer + place->offset;
+
+	if (!arg_settings.has_names || !place->is_member)
+		return address + place->scale * register_at(ctx, place->second_reg);
+	repeat(i, ARG_STEPS) {
+		__u64 count = place->step_count;
+
+		/* Or the compiler makes it the loop's bound, and then does not unroll that. */
+		core_opaque(count);
+		if (!pointer || i >= count)
+			break;
+		if (!memory_read(place, &pointer, sizeof(pointer), address))
+			return BAD_ADDRESS;
+		address = pointer + place->steps[i];
+	}
+	return pointer ? address : 0;
+}
+
+/* Returns whether it could be read. If not, `out` gets the address that faulted, or 0. */
 static __noinline bool place_read(const void *ctx, const struct arg_place *place, __u64 *out)
 {
 	__u64 value = register_at(ctx, place->reg);
-	__u64 unused_bits = (64 - 8 * place->size) & 63;
-	__u64 size = ((place->size - 1) & 7) + 1;
 
 	*out = 0;
 	if (place->source == ARG_NOWHERE)
@@ -38,13 +73,13 @@ static __noinline bool place_read(const void *ctx, const struct arg_place *place
 	if (place->source == ARG_CONSTANT)
 		value = place->offset;
 	if (place->source == ARG_IN_MEMORY) {
-		value += place->offset + place->scale * register_at(ctx, place->second_reg);
-		if (bpf_probe_read_user(out, size, (const void *)value))
+		*out = place_address(ctx, place);
+		if (!*out || place->text == TEXT_IN_ARRAY)
+			return *out;
+		if (!memory_read(place, &value, ((place->size - 1) & 7) + 1, *out))
 			return false;
-		value = *out;
 	}
-	value <<= unused_bits;
-	*out = place->is_signed ? (__u64)((__s64)value >> unused_bits) : value >> unused_bits;
+	*out = arg_place_number(place, value);
 	return true;
 }
 
@@ -52,25 +87,30 @@ static __noinline bool place_read(const void *ctx, const struct arg_place *place
 static __noinline bool text_read(const void *ctx, const struct arg_place *place, __u64 *value,
 				 char *text)
 {
-	const void *address = (const void *)*value;
+	__u64 address = *value;
 	__u64 room = arg_settings.text_room;
-	__u64 length;
+	__u64 length = register_at(ctx, place->second_reg);
 	long size;
 
-	if (place->has_length) {
-		length = register_at(ctx, place->second_reg);
-		/* Or the compiler bounds a copy, of which the verifier learns nothing. */
-		core_opaque(length);
-		if (length >= room)
-			length = room - 1;
-		core_opaque(length);
-		*value = length;
-		return length < room && (!length || !bpf_probe_read_user(text, length, address));
-	}
-	if (*value >> KERNEL_ADDRESS_BIT & 1)
-		size = bpf_probe_read_kernel_str(text, room, address);
+	if (arg_settings.has_names && place->text == TEXT_LENGTH_IN_MEMORY &&
+	    !memory_read(place, &length, sizeof(length), place_address(ctx, place) + place->extent))
+		return false;
+	if (place->text == TEXT_TO_NUL || place->text == TEXT_IN_ARRAY)
+		length = place->extent;
+	/* Or the compiler bounds a copy, of which the verifier learns nothing. */
+	core_opaque(length);
+	if (length >= room || place->text == TEXT_TO_NUL)
+		length = room - 1;
+	core_opaque(length);
+	if (length >= room)
+		return false;
+	*value = length;
+	if (place->text == TEXT_LENGTH_IN_REGISTER || place->text == TEXT_LENGTH_IN_MEMORY)
+		return !length || memory_read(place, text, length, address);
+	if (is_kernel_address(place, address))
+		size = bpf_probe_read_kernel_str(text, length + 1, (const void *)address);
 	else
-		size = bpf_probe_read_user_str(text, room, address);
+		size = bpf_probe_read_user_str(text, length + 1, (const void *)address);
 	*value = size - 1;
 	return size > 0;
 }
@@ -106,7 +146,7 @@ static __always_inline void args_read(const void *ctx, const struct arg_places *
 			break;
 		is_read = place_read(ctx, &places->args[i], value);
 		/* A null pointer is no fault, and nor is an argument that has no place. */
-		is_absent = (is_read & is_zero(*value)) | is_zero(places->args[i].source);
+		is_absent = is_zero(*value);
 		if (type == ARG_STR && is_read)
 			is_read = text_read(ctx, &places->args[i], value,
 					    args->text + arg_settings.text_at[i] % ARG_TEXT_SIZE);

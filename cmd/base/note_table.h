@@ -4,6 +4,7 @@
  * bpfprof-results(7) to this one. Define NOTE() before including this.
  */
 NOTE(NOTE_ALIAS, "alias", 0, "Another name is the same code, and is counted here.")
+NOTE(NOTE_ARG_DIFFERS, "arg_differs", 0, "Argument N is not the Nth parameter in the source.")
 NOTE(NOTE_ASSUMED_NOISE, "assumed_noise", 0,
      "Only a mean was saved, so the interval rests on assumed noise.")
 NOTE(NOTE_BILLED_TO_CALLER, "billed_to_caller", 0,

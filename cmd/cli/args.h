@@ -84,8 +84,11 @@ struct span_selector {
 
 /* ARG. */
 struct arg_spec {
-	__u32 number; /* from 1 */
+	__u32 number; /* from 1; 0 for a name */
 	enum arg_type type;
+	bool has_type; /* it was given. A name otherwise gets one from arg_specs_settle(). */
+	const char *text; /* as typed */
+	int length; /* of that, without the type */
 };
 
 struct arg_specs {
@@ -154,6 +157,7 @@ struct args {
 	VEC(struct span_selector) spans;
 	struct arg_specs call_args; /* those of `arg`, or the one of `by_arg` */
 	bool stack;
+	bool inside;
 	VEC(const char *) excepts; /* except GLOB */
 	struct func_selector within; /* `text` is NULL without `within` */
 	pid_t pid; /* 0 if not given */

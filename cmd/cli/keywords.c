@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What each keyword does to the arguments. */
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdint.h>
@@ -186,12 +187,15 @@ static int apply_arg(enum keyword_id id, const char *value, struct arg_specs *sp
 {
 	AUTO_FREE char *text = xstrdup(value);
 	char *type_name = text;
+	const char *name = strsep(&type_name, ":");
 	int type = ARG_S64;
-	__u64 number;
+	__u64 number = 0;
 
-	if (!value_number(strsep(&type_name, ":"), 10, ARG_NUMBER_MAX, &number) || !number)
-		return bad_value(id, value,
-				 "its number, from 1 to 16, and perhaps a type, as in 1 or 2:str");
+	if (!isalpha((unsigned char)*name) && *name != '_' && !(*name & 0x80) &&
+	    (!value_number(name, 10, ARG_NUMBER_MAX, &number) || !number))
+		return bad_value(
+			id, value,
+			"its name, or its number from 1 to 16, and perhaps a type, as in request.size, 1 or 2:str");
 	if (type_name)
 		type = choice_parse("type of argument", arg_type_names, type_name);
 	if (type < 0)
@@ -199,7 +203,8 @@ static int apply_arg(enum keyword_id id, const char *value, struct arg_specs *sp
 	if (specs->count == ARG_SLOTS)
 		return log_err(-EUSAGE, "a record takes at most %d arguments; leave out 'arg %s'",
 			       ARG_SLOTS, value);
-	specs->items[specs->count++] = (struct arg_spec){ number, type };
+	specs->items[specs->count++] =
+		(struct arg_spec){ number, type, type_name, value, (int)strlen(name) };
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "host/signals.h"
 #include "method/sample/sample.h"
 #include "method/stats.h"
+#include "target/code/arg_names.h"
 #include "target/prog/chain.h"
 #include "target/prog/select.h"
 
@@ -256,7 +257,7 @@ int discovery_resolve(struct engine *engine)
 	int err = method->check_machine ? method->check_machine() : 0;
 
 	if (err || !kind->is_program)
-		return err ?: kind->resolve(&query, &engine->targets);
+		return err ?: kind->resolve(&query, &engine->targets) ?: arg_specs_settle(&engine->config.args, &engine->targets);
 	self = discovery_open(engine, (struct backoff){ .max_ns = MAX_PERIOD_NS, .duty = DUTY });
 	self->by_selectors = selects_later_programs(args);
 	scan = prog_scan_new();

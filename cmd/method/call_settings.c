@@ -43,8 +43,10 @@ struct arg_settings arg_settings_of(const struct arg_specs *specs)
 	struct arg_settings settings = { .count = specs->count };
 	size_t texts = 0;
 
-	for (size_t i = 0; i < specs->count; i++)
+	for (size_t i = 0; i < specs->count; i++) {
 		texts += specs->items[i].type == ARG_STR;
+		settings.has_names |= !specs->items[i].number;
+	}
 	settings.text_room = ARG_TEXT_SIZE / MAX(texts, 1);
 	if (specs->count)
 		settings.size = texts ? sizeof(struct call_args) : offsetof(struct call_args, text);

@@ -88,11 +88,12 @@ static bool pass_on(struct tracer *self, struct record *record, const struct cal
 
 	record->arg_count = self->arg_settings.count;
 	for (size_t i = 0; i < record->arg_count; i++) {
+		const struct arg_spec *spec = &self->observer.engine->config.args.items[i];
+
 		record->args[i] = arg_value_of(&self->arg_settings, args, i);
 		if ((args->faulted & ~self->faults_explained) >> i & 1)
-			log_warn("%s: argument %u is null where " ARG_FAULT_REASON,
-				 record->target->name,
-				 self->observer.engine->config.args.items[i].number);
+			log_warn("%s: argument %.*s is null where " ARG_FAULT_REASON,
+				 record->target->name, spec->length, spec->text);
 		self->faults_explained |= args->faulted & 1U << i;
 	}
 	is_taken = self->take(self->context, record);

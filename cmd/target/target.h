@@ -41,6 +41,7 @@ struct target {
 	char *build_id;
 	char *source; /* the source file, where it tells two functions of one name apart */
 	__u64 offset;
+	struct arg_places *arg_places; /* in `detail`, where arguments can have names */
 
 	/* What methods need to probe it; the resolver that made the target defines the type. */
 	void *detail;

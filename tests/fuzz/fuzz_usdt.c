@@ -33,10 +33,12 @@ static void check_points(const struct func_plan *plan)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct arg_specs specs = {
-		{ { 1, ARG_STR }, { 2, ARG_S32 }, { 3, ARG_S64 }, { 4, ARG_PTR }, { 12, ARG_U64 } },
-		5
-	};
+	static const struct arg_specs specs = { { { 1, .type = ARG_STR },
+						  { 2, .type = ARG_S32 },
+						  { 3, .type = ARG_S64 },
+						  { 4, .type = ARG_PTR },
+						  { 12, .type = ARG_U64 } },
+						5 };
 	struct catalog *catalog = catalog_with_section(".note.stapsdt", SHT_NOTE, data, size);
 	AUTO(targets_clear) struct targets targets = {};
 	size_t count = usdt_add_matches(catalog, "*", &targets);

@@ -9,7 +9,7 @@
 
 static struct arg_place place_of(const char *operands, __u32 number)
 {
-	struct arg_specs specs = { .items = { { number, ARG_S64 } }, .count = 1 };
+	struct arg_specs specs = { .items = { { .number = number } }, .count = 1 };
 	struct arg_places places = {};
 
 	arg_places_of_usdt(operands, PROBE, &specs, &places);

@@ -30,8 +30,10 @@ static void put_args(const struct record_writer *writer, const struct record *re
 {
 	for (size_t i = 0; i < record->arg_count; i++) {
 		const struct arg_value *arg = &record->args[i];
+		const struct arg_spec *spec = &writer->args->call_args.items[i];
 
-		fprintf(writer->out, " arg%u=", writer->args->call_args.items[i].number);
+		fprintf(writer->out, " %s%.*s=", spec->number ? "arg" : "", spec->length,
+			spec->text);
 		if (arg->known && arg->type == ARG_STR)
 			put_quoted(writer, arg->text);
 		else if (!arg->known || arg->text)

@@ -39,7 +39,7 @@ static struct arg_place with_length(const int *registers, size_t count, __u32 nu
 	if (number >= count)
 		return nowhere;
 	place = in_register(registers[number - 1]);
-	place.has_length = true;
+	place.text = TEXT_LENGTH_IN_REGISTER;
 	place.second_reg = register_offset(registers[number]);
 	return place;
 }
@@ -56,7 +56,6 @@ static struct arg_place place_in_go(const struct arg_spec *spec)
 static struct arg_place place_in_c(const struct arg_spec *spec, const struct prototype *prototype,
 				   bool is_rust)
 {
-	__s64 on_stack = (__s64)spec->number - 1 - (__s64)ARRAY_SIZE(c_registers);
 	struct prototype_arg arg = { sizeof(__u64),
 				     .has_length = is_rust || prototype->has_lengths };
 	struct arg_place place;
@@ -69,13 +68,39 @@ static struct arg_place place_in_c(const struct arg_spec *spec, const struct pro
 		return nowhere;
 	if (spec->type == ARG_STR && arg.has_length)
 		return with_length(c_registers, ARRAY_SIZE(c_registers), spec->number);
-	place = on_stack < 0 ? in_register(c_registers[spec->number - 1])
-			     : in_memory(REGISTER_STACK,
-					 PUSHED_BY_CALL + on_stack * (__s64)sizeof(__u64));
+	place = arg_place_of_slot(spec->number - 1);
 	/* The rest of the register or slot may hold anything. */
 	place.size = arg.size;
 	place.is_signed = arg.is_signed;
 	return place;
+}
+
+static bool is_among(const int *registers, size_t count, __u64 number)
+{
+	while (count && (__u64)registers[count - 1] != number)
+		count--;
+	return count;
+}
+
+struct arg_place arg_place_in_register(enum convention convention, __u64 number)
+{
+	bool passes = convention == CONVENTION_GO
+			      ? is_among(go_registers, ARRAY_SIZE(go_registers), number)
+			      : is_among(c_registers, ARRAY_SIZE(c_registers), number);
+
+	return passes && convention != CONVENTION_GO_STACK ? in_register((int)number) : nowhere;
+}
+
+struct arg_place arg_place_on_stack(__u64 offset)
+{
+	return in_memory(REGISTER_STACK, (__s64)(PUSHED_BY_CALL + offset));
+}
+
+struct arg_place arg_place_of_slot(size_t slot)
+{
+	if (slot < ARRAY_SIZE(c_registers))
+		return in_register(c_registers[slot]);
+	return arg_place_on_stack((slot - ARRAY_SIZE(c_registers)) * sizeof(__u64));
 }
 
 struct arg_place arg_place_of_caller(const struct unwind_rules *rules)
@@ -96,11 +121,13 @@ struct arg_places arg_places_of_function(enum convention convention,
 	struct unwind_rules rules = unwind_rules_without_frame();
 	struct arg_places places = { .caller = arg_place_of_caller(&rules) };
 
-	for (size_t i = 0; i < specs->count && convention != CONVENTION_GO_STACK; i++)
-		places.args[i] = convention == CONVENTION_GO
-					 ? place_in_go(&specs->items[i])
-					 : place_in_c(&specs->items[i], prototype,
-						      convention == CONVENTION_RUST);
+	for (size_t i = 0; i < specs->count && convention != CONVENTION_GO_STACK; i++) {
+		if (specs->items[i].number)
+			places.args[i] = convention == CONVENTION_GO
+						 ? place_in_go(&specs->items[i])
+						 : place_in_c(&specs->items[i], prototype,
+							      convention == CONVENTION_RUST);
+	}
 	return places;
 }
 
@@ -283,17 +310,25 @@ void arg_places_of_usdt(const char *operands, __u64 address, const struct arg_sp
 		for (__u32 number = 1; number < specs->items[i].number; number++)
 			at = operand_after(at);
 		operand = xcheck(strndup(at, operand_length(at)));
-		places->args[i] = place_of_operand(operand, address);
+		places->args[i] =
+			specs->items[i].number ? place_of_operand(operand, address) : nowhere;
 	}
 	places->id = place_of_operand(first, address);
 }
 
-void arg_places_note_missing(const struct arg_places *places, const struct arg_specs *specs,
+void arg_place_refuse(struct arg_place *place, const struct arg_spec *spec, const char *why,
+		      struct notes *notes)
+{
+	*place = nowhere;
+	notes_add(notes, NOTE_UNREADABLE_ARG, "argument %.*s cannot be read: %s", spec->length,
+		  spec->text, why);
+}
+
+void arg_places_note_missing(struct arg_places *places, const struct arg_specs *specs,
 			     const char *why, struct notes *notes)
 {
 	for (size_t i = 0; i < specs->count; i++) {
-		if (places->args[i].source == ARG_NOWHERE)
-			notes_add(notes, NOTE_UNREADABLE_ARG, "argument %u cannot be read: %s",
-				  specs->items[i].number, why);
+		if (specs->items[i].number && places->args[i].source == ARG_NOWHERE)
+			arg_place_refuse(&places->args[i], &specs->items[i], why, notes);
 	}
 }

@@ -13,7 +13,7 @@ enum convention {
 	CONVENTION_GO_STACK, /* Go's assembly, whose arguments are packed on the stack */
 };
 
-/* At a function's entry. */
+/* At a function's entry. Names get no place here. */
 struct arg_places arg_places_of_function(enum convention convention,
 					 const struct prototype *prototype,
 					 const struct arg_specs *specs);
@@ -26,6 +26,16 @@ void arg_places_of_usdt(const char *operands, __u64 address, const struct arg_sp
 /* How many arguments that text has. */
 size_t usdt_count_operands(const char *operands);
 struct arg_place arg_place_of_caller(const struct unwind_rules *rules);
-/* Adds the note `unreadable_arg` for each that has no place. `why` says what is wrong with it. */
-void arg_places_note_missing(const struct arg_places *places, const struct arg_specs *specs,
+/* Nowhere unless the convention passes arguments in the register that DWARF numbers so. */
+struct arg_place arg_place_in_register(enum convention convention, __u64 number);
+/* `offset` is from where the stack pointer was before the call. */
+struct arg_place arg_place_on_stack(__u64 offset);
+/* Of C's integer and pointer arguments, from 0. */
+struct arg_place arg_place_of_slot(size_t slot);
+
+/* Takes its place away, and adds the note `unreadable_arg`. `why` says what is wrong with it. */
+void arg_place_refuse(struct arg_place *place, const struct arg_spec *spec, const char *why,
+		      struct notes *notes);
+/* Does so for each number that has no place. */
+void arg_places_note_missing(struct arg_places *places, const struct arg_specs *specs,
 			     const char *why, struct notes *notes);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/elf/dies.h"
 
+#include <dwarf.h>
+
 Dwarf_Die *die_walk_first(struct die_walk *walk, const Dwarf_Die *unit)
 {
 	walk->path[0] = *unit;
@@ -21,4 +23,21 @@ Dwarf_Die *die_walk_next(struct die_walk *walk, bool descend)
 			return &path[walk->depth];
 	}
 	return NULL;
+}
+
+Dwarf_Word die_number(Dwarf_Die *die, unsigned int name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number = 0;
+
+	dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number);
+	return number;
+}
+
+bool die_type(Dwarf_Die *die, Dwarf_Die *type)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type) &&
+	       !dwarf_peel_type(type, type);
 }

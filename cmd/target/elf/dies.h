@@ -14,6 +14,11 @@ struct die_walk {
 	int root; /* the walk stays below the entry at this depth */
 };
 
+/* An attribute's number, which may be that of the entry's origin; 0 if it has none. */
+Dwarf_Word die_number(Dwarf_Die *die, unsigned int name);
+/* Its type, without typedefs and qualifiers. `type` may be `die`. */
+bool die_type(Dwarf_Die *die, Dwarf_Die *type);
+
 /* The unit's first child, or NULL. */
 Dwarf_Die *die_walk_first(struct die_walk *walk, const Dwarf_Die *unit);
 /* The next entry, or NULL. Without `descend`, those below the current one are passed over. */

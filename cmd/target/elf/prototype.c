@@ -5,6 +5,7 @@
 
 #include "target/code/registers.h"
 #include "target/elf/debug_info.h"
+#include "target/elf/dwarf_types.h"
 #include "target/elf/scopes.h"
 
 /* Further ones go on the stack, between the integers there. */
@@ -17,64 +18,42 @@ enum passing {
 	PASSED_WITH_LENGTH,
 };
 
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned int name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word number = 0;
-
-	dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number);
-	return number;
-}
-
-/* Without typedefs and qualifiers. */
-static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
-{
-	Dwarf_Attribute attribute;
-
-	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type) &&
-	       !dwarf_peel_type(type, type);
-}
-
 /* How a parameter, or a function's result, is passed. */
 static enum passing passing_of(Dwarf_Die *die, struct prototype_arg *arg)
 {
-	Dwarf_Word encoding;
-	Dwarf_Die type;
-	int size;
+	struct source_type type = dwarf_type_of(die);
 
 	*arg = (struct prototype_arg){ .size = sizeof(__u64) };
-	if (!type_of(die, &type) ||
-	    (dwarf_tag(&type) == DW_TAG_enumeration_type && !type_of(&type, &type)))
+	/* rustc describes a reference to a string, a slice or a trait as a pair. */
+	if (type.kind == TYPE_STRUCT && *(type.name ?: "") == '&')
+		return PASSED_WITH_LENGTH;
+	if (type.size > sizeof(__u64) || __builtin_popcountll(type.size) != 1)
 		return PASSED_OTHERWISE;
-	size = dwarf_bytesize(&type);
-	switch (dwarf_tag(&type)) {
-	case DW_TAG_pointer_type:
-	case DW_TAG_reference_type:
-	case DW_TAG_rvalue_reference_type:
-		return PASSED_AS_INTEGER;
-	case DW_TAG_structure_type:
-		/* rustc describes a reference to a string, a slice or a trait as a pair. */
-		return *(dwarf_diename(&type) ?: "") == '&' ? PASSED_WITH_LENGTH : PASSED_OTHERWISE;
-	case DW_TAG_base_type:
-		encoding = number_of(&type, DW_AT_encoding);
-		if (size > (int)sizeof(__u64) || __builtin_popcount(size) != 1 ||
-		    encoding == DW_ATE_complex_float || encoding == DW_ATE_decimal_float)
-			return PASSED_OTHERWISE;
-		arg->size = size;
-		arg->is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
-		return encoding == DW_ATE_float ? PASSED_AS_FLOAT : PASSED_AS_INTEGER;
-	default:
+	if (type.kind == TYPE_OTHER && die_number(&type.die, DW_AT_encoding) == DW_ATE_float)
+		return PASSED_AS_FLOAT;
+	if (type.kind != TYPE_INTEGER && type.kind != TYPE_POINTER)
 		return PASSED_OTHERWISE;
-	}
+	*arg = (struct prototype_arg){ .size = type.size, .is_signed = type.is_signed };
+	return PASSED_AS_INTEGER;
 }
 
-/* On x86-64 a structure may be returned through a pointer, which is then the first argument. */
-static bool may_have_result_pointer(Dwarf_Die *function)
+/*
+ * On x86-64 a structure may be returned through a pointer, which is then the first argument. It is
+ * if two registers cannot hold it. A smaller one is not in C, and may be in C++ and Rust.
+ */
+static void add_result_pointer(Dwarf_Die *function, struct prototype *prototype)
 {
+	struct source_type type = dwarf_type_of(function);
 	struct prototype_arg unused;
 
-	return PUSHED_BY_CALL && dwarf_hasattr_integrate(function, DW_AT_type) &&
-	       passing_of(function, &unused) == PASSED_OTHERWISE;
+	if (!PUSHED_BY_CALL || !dwarf_hasattr_integrate(function, DW_AT_type) ||
+	    passing_of(function, &unused) != PASSED_OTHERWISE)
+		return;
+	if (type.kind == TYPE_STRUCT && type.size > 2 * sizeof(__u64))
+		prototype->args[prototype->count++] =
+			(struct prototype_arg){ .size = sizeof(__u64) };
+	else
+		prototype->is_complete = dwarf_hasattr_integrate(function, DW_AT_prototyped);
 }
 
 static void add_arg(struct prototype *prototype, struct prototype_arg arg)
@@ -88,8 +67,10 @@ static void read_parameters(Dwarf_Die *function, struct prototype *prototype)
 {
 	struct die_walk walk;
 	int floats = 0;
+	int listed = 0;
 
-	prototype->is_complete = !may_have_result_pointer(function);
+	prototype->is_complete = true;
+	add_result_pointer(function, prototype);
 	for (Dwarf_Die *die = die_walk_first(&walk, function); die;
 	     die = die_walk_next(&walk, false)) {
 		struct prototype_arg arg;
@@ -107,15 +88,17 @@ static void read_parameters(Dwarf_Die *function, struct prototype *prototype)
 		/* After `this`, gcc lists hidden ones that only some forms of a constructor take.
 		 */
 		if (passing == PASSED_OTHERWISE || floats > FLOAT_REGISTERS ||
-		    (prototype->count && dwarf_hasattr_integrate(die, DW_AT_artificial)))
+		    (listed && dwarf_hasattr_integrate(die, DW_AT_artificial)))
 			prototype->is_complete = false;
+		arg.parameter = ++listed;
 		if (passing != PASSED_AS_FLOAT)
 			add_arg(prototype, arg);
 		if (arg.has_length)
-			add_arg(prototype, (struct prototype_arg){ .size = sizeof(__u64) });
+			add_arg(prototype, (struct prototype_arg){ .size = sizeof(__u64),
+								   .parameter = listed });
 	}
 	/* With -g1, no function lists any. */
-	prototype->is_complete &= prototype->count || floats;
+	prototype->is_complete &= listed > 0;
 }
 
 /*
@@ -149,18 +132,16 @@ struct prototype prototype_read(struct image *image, __u64 address)
 	Dwarf_Attribute attribute;
 	struct debug_unit unit;
 	struct scopes scopes;
-	Dwarf_Die function;
 
 	if (!debug_info_unit_at(image, address, "arguments have no known types", &unit))
 		return prototype;
 	scopes_find(&unit.tree, address, &scopes);
 	if (!scopes.count)
 		return prototype;
-	/* A function that is also inlined has all its parameters, in order, only in its origin. */
-	if (!dwarf_formref_die(dwarf_attr(scopes.functions, DW_AT_abstract_origin, &attribute),
-			       &function))
-		function = scopes.functions[0];
-	read_parameters(&function, &prototype);
-	prototype.first_lost = first_lost_arg(scopes.functions);
+	prototype.function = prototype.origin = scopes.functions[0];
+	if (dwarf_attr(&prototype.function, DW_AT_abstract_origin, &attribute))
+		dwarf_formref_die(&attribute, &prototype.origin);
+	read_parameters(&prototype.origin, &prototype);
+	prototype.first_lost = first_lost_arg(&prototype.function);
 	return prototype;
 }

@@ -2,6 +2,7 @@
 /* A function's integer and pointer arguments, as far as its debug information shows them. */
 #pragma once
 
+#include "target/elf/dies.h"
 #include "target/elf/image.h"
 
 /* As many as `arg` can name. */
@@ -12,6 +13,7 @@ struct prototype_arg {
 	__u8 size;
 	bool is_signed;
 	bool has_length; /* a pointer of Rust's, such as &str, with its length in the next one */
+	int parameter; /* which of those that DWARF lists it is, from 1; 0 for a result's address */
 };
 
 /* All zeroes says nothing. */
@@ -21,6 +23,9 @@ struct prototype {
 	bool is_complete; /* it has no others */
 	bool has_lengths; /* some argument has, perhaps past `count` */
 	size_t first_lost; /* from 1: the first that the compiler may have taken out; or 0 */
+	Dwarf_Die function; /* its `addr` is NULL without debug information */
+	/* A function that is also inlined has all its parameters, in order, only in its origin. */
+	Dwarf_Die origin;
 };
 
 struct prototype prototype_read(struct image *image, __u64 address);

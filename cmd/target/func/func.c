@@ -11,7 +11,8 @@
 #include "target/func/locate.h"
 #include "target/func/selector.h"
 #include "target/func/span.h"
-#include "target/code/arg_places.h"
+#include "target/code/arg_names.h"
+#include "target/code/parameters.h"
 
 #define MAX_ALIASES_NAMED 3
 
@@ -184,23 +185,27 @@ static void place_args(struct image *image, const struct pick *pick, const struc
 	enum convention convention = convention_of(image, pick->symbol);
 	bool is_go = convention == CONVENTION_GO || convention == CONVENTION_GO_STACK;
 	struct func_plan *plan = target->detail;
+	AUTO(parameters_clear) struct parameters parameters = {};
 	struct prototype prototype = {};
 	const char *why =
 		"the function has none such, or it is a string whose length is on the stack";
 	bool is_clone =
 		strstr(name, ".isra") || strstr(name, ".constprop") || strstr(name, ".part");
 
-	if (specs->count && !is_go)
+	if (specs->count)
 		prototype = prototype_read(image, pick->address);
 	plan->places = arg_places_of_function(convention, &prototype, specs);
 	/* Such a copy lacks the arguments that are constant or unused, or has them in parts. */
 	if (is_clone)
 		memset(plan->places.args, 0, sizeof(plan->places.args));
-	if (is_clone || prototype.first_lost)
+	if (is_clone || (prototype.first_lost && !is_go))
 		why = "the compiler has given this copy of the function other arguments";
 	else if (is_go)
 		why = "Go passes it on the stack";
 	arg_places_note_missing(&plan->places, specs, why, &target->notes);
+	target->arg_places = &plan->places;
+	parameters = parameters_read(&prototype, pick->address, convention, is_clone);
+	arg_names_place(&parameters, specs, target);
 }
 
 static void add_targets(struct catalog *catalog, const struct func_query *query,

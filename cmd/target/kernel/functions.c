@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "host/ksyms.h"
 #include "host/tracefs.h"
-#include "target/code/arg_places.h"
 #include "target/kernel/hazards.h"
 #include "target/kernel/namesakes.h"
 #include "target/kernel/prototype.h"
@@ -230,8 +229,7 @@ static void func_free(void *detail)
 }
 
 /* Fills `func`, and returns why the function cannot be probed, or NULL. */
-static const char *examine(const struct resolver *resolver, const struct match *match,
-			   struct kernel_func *func)
+static const char *examine(const struct match *match, struct kernel_func *func)
 {
 	const char *hazard = kernel_hazard(match->name);
 
@@ -245,7 +243,7 @@ static const char *examine(const struct resolver *resolver, const struct match *
 		return "several functions have that name, and fentry cannot tell them apart";
 	if (match->has_namesake)
 		return "its BTF seems to be that of another function with the same name, and a probe could then spoil its arguments";
-	return prototype_place_args(match->part->btf, &resolver->args->call_args, func);
+	return prototype_place_ret(match->part->btf, match->btf_id, &func->ret);
 }
 
 static struct target *add_target(const struct resolver *resolver, const struct match *match,
@@ -257,10 +255,8 @@ static struct target *add_target(const struct resolver *resolver, const struct m
 	target->binary = func->in_module ? xstrdup(match->part->module) : NULL;
 	target->detail = xmemdup(func, sizeof(*func));
 	target->detail_free = func_free;
-	arg_places_note_missing(
-		&func->places, &resolver->args->call_args,
-		"the function has no such number or pointer; see 'bpfprof kernel list'",
-		&target->notes);
+	target->arg_places = &((struct kernel_func *)target->detail)->places;
+	prototype_place_args(match->part->btf, match->btf_id, &resolver->args->call_args, target);
 	return target;
 }
 
@@ -268,7 +264,7 @@ static void list_all(const struct resolver *resolver, struct targets *targets)
 {
 	vec_for(match, &resolver->matches) {
 		struct kernel_func func;
-		const char *why = examine(resolver, match, &func);
+		const char *why = examine(match, &func);
 
 		match->part->writer.btf = match->part->btf;
 		func.prototype = prototype_text(&match->part->writer, match->btf_id);
@@ -284,7 +280,7 @@ static int add_probed(const struct resolver *resolver, struct targets *targets)
 
 	vec_for(match, &resolver->matches) {
 		struct kernel_func func;
-		const char *why = examine(resolver, match, &func);
+		const char *why = examine(match, &func);
 
 		if (why && match->named)
 			return log_err(

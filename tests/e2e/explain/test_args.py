@@ -166,7 +166,7 @@ def test_go_assembly_has_no_argument_that_can_be_read(m):
 
 
 @pytest.mark.parametrize("words, says", [
-    ("arg 0", "from 1 to 16"), ("arg name", "from 1 to 16"), ("arg 1:string", "use one of s64"),
+    ("arg 0", "from 1 to 16"), ("arg .name", "from 1 to 16"), ("arg 1:string", "use one of s64"),
     ("arg 1 " * 7, "at most 6"), ("--format svg", "add 'stack'"), ("above gap soon", "a time"),
 ])
 def test_a_wrong_line_says_what_is_right(m, words, says):
