@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/patch/assembler.h"
 
-#define RED_ZONE 128
 #define RETURN_ADDRESS 8
 
 #define PUT(out, ...) assembly_put(out, (__u8[]){ __VA_ARGS__ }, sizeof((__u8[]){ __VA_ARGS__ }))
@@ -47,7 +46,7 @@ static void call_stub(struct assembly *out, const struct insn *before, unsigned 
 {
 	if (before->flow == FLOW_CALL)
 		pushed += RETURN_ADDRESS;
-	lower_stack(out, RED_ZONE - pushed);
+	lower_stack(out, X86_RED_ZONE - pushed);
 	PUT(out, 0x68);
 	assembly_put(out, &cookie, sizeof(cookie));
 	PUT(out, 0xe8);

@@ -139,15 +139,15 @@ static void add_branch(struct code_map *map, const struct insn *insn)
 }
 
 /*
- * Takes the bytes at `table` for distances from there to labels, as long as they can be. The end of
- * a table is not written down. A case that cannot happen may lead to the end of its function.
+ * Takes the bytes at `table` for distances from there to labels, as long as they can be. A case
+ * that cannot happen may lead to the end of its function.
  */
-static bool read_table(struct code_map *map, __u64 table, size_t width)
+static bool read_table(struct code_map *map, __u64 table, __u64 end, size_t width)
 {
 	struct code data = image_data(map->image, table);
 	size_t at;
 
-	for (at = 0; at + width <= data.size; at += width) {
+	for (at = 0; at + width <= MIN(data.size, end - table); at += width) {
 		struct extent *extent, *before;
 		__s32 distance;
 		__u64 label;
@@ -166,6 +166,32 @@ static bool read_table(struct code_map *map, __u64 table, size_t width)
 		relate(map, extent);
 	}
 	return at;
+}
+
+static int compare_tables(const void *a, const void *b)
+{
+	return COMPARE(((const struct table *)a)->address, ((const struct table *)b)->address);
+}
+
+/* Tables often lie side by side, and the entries of one would pass for more of the one before. */
+static void read_tables(struct code_map *map)
+{
+	bool is_table = false;
+
+	vec_sort(&map->tables, compare_tables);
+	vec_for(table, &map->tables) {
+		if (table == map->tables.items || table->address != table[-1].address) {
+			size_t next = vec_lower_bound(other, &map->tables,
+						      other->address <= table->address);
+			__u64 end = next < map->tables.count ? map->tables.items[next].address
+							     : UINT64_MAX;
+
+			is_table = read_table(map, table->address, end, sizeof(__s32));
+			read_table(map, table->address, end, sizeof(__s64));
+		}
+		table->user->has_table |= is_table;
+	}
+	vec_free(&map->tables);
 }
 
 /* Code at a fixed address can hold a label as a constant, in an instruction of any kind. */
@@ -197,20 +223,18 @@ static void read_reference(struct code_map *map, const struct extent *extent,
 		return;
 	function->takes_start |= insn->ref == extent->start;
 	function->takes_label |= insn->ref > extent->start && insn->ref < extent->end;
-	function->has_table |= read_table(map, insn->ref, sizeof(__s32));
-	read_table(map, insn->ref, sizeof(__s64));
+	*vec_push(&map->tables) = (struct table){ insn->ref, function };
 }
 
 /* The parts of a function may lead into each other by tables, so all that it jumps to is read. */
 static void read_extent(struct code_map *map, struct extent *extent)
 {
 	struct mapped_function *function = function_at(map, extent->start);
-	struct mapped_function unwanted;
 	struct registers registers = { 0 };
 	struct insn insn;
 
 	if (!function || function->extent != extent)
-		function = memset(&unwanted, 0, sizeof(unwanted));
+		function = &map->unwanted;
 	region_of(map->image, extent);
 	for (__u64 at = extent->start; at < extent->end; at++) {
 		if (!region_has_boundary(extent, at) ||
@@ -472,8 +496,11 @@ static bool find_targets(struct code_map *map, const struct patch_points *points
 		return false;
 	vec_for(point, points)
 		relate(map, extents_find(map->extents, code_map_address(map, point->function)));
-	while (map->related.count)
-		read_extent(map, map->related.items[--map->related.count]);
+	while (map->related.count) {
+		while (map->related.count)
+			read_extent(map, map->related.items[--map->related.count]);
+		read_tables(map);
+	}
 	vec_sort(&map->branches, compare_branches);
 	cfi_for_call_sites(map->image, add_call_site, map);
 	mark_named(map);

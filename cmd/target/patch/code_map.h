@@ -32,13 +32,20 @@ struct mapped_function {
 	bool takes_label;
 };
 
+struct table {
+	__u64 address;
+	struct mapped_function *user;
+};
+
 struct code_map {
 	struct image *image;
 	struct extents *extents;
 	__u8 *marks; /* by offset in the file */
 	VEC(struct mapped_function) functions; /* by address */
+	struct mapped_function unwanted; /* takes what is found out about any other */
 	VEC(struct branch) branches; /* the direct ones to wanted bytes, by `to` */
 	VEC(struct extent *) related; /* whose branches and tables are yet to be read */
+	VEC(struct table) tables; /* the addresses that those take, which may be of tables */
 	bool catches_faults; /* a fault may become an exception, which unwinds from its address */
 };
 

@@ -234,7 +234,7 @@ bool patch_emit(const struct patch_plan *plan, const struct patch_layout *layout
 			continue;
 		write_trampoline(&emitter, window, &out);
 		code->trampolines.count = window->trampoline + out.size;
-		if (out.out_of_reach || !write_edits(&emitter, window, code)) {
+		if (out.out_of_reach || !(window->no_jump || write_edits(&emitter, window, code))) {
 			patch_code_clear(code);
 			return false;
 		}
@@ -254,7 +254,7 @@ __u64 patch_pc_in(const struct patch_plan *plan, const struct patch_layout *layo
 	const struct window *window = windows_find(&plan->windows, pc - layout->bias);
 	AUTO_FREE bool *live = NULL;
 
-	if (!window || window->start == pc - layout->bias)
+	if (!window || (window->start == pc - layout->bias && !window->no_jump))
 		return pc;
 	live = find_live(plan);
 	return destination(&(struct emitter){ plan, layout, live }, pc - layout->bias);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Probes without a trap. A few instructions around each probed one are moved to a trampoline, and a
- * jump takes their place. The trampoline calls a stub of the hook just before the probed instruction.
- * This reads a file and makes bytes: it touches no process.
+ * jump takes their place. The trampoline calls a stub of the hook just before the probed
+ * instruction. This reads a file and makes bytes: it touches no process.
  *
  * A stub keeps every register and the flags, and is called like this:
  *
@@ -80,5 +80,6 @@ void patch_code_clear(struct patch_code *code);
 
 /* Where a thread that stands at `pc` has to go on once the edits are made; mostly `pc` itself. */
 __u64 patch_pc_in(const struct patch_plan *plan, const struct patch_layout *layout, __u64 pc);
-/* The same, once they are undone, for a `pc` in the file's code. The trampolines work without them. */
+/* The same, once they are undone, for a `pc` in the file's code. The trampolines work without them.
+ */
 __u64 patch_pc_out(const struct patch_plan *plan, const struct patch_layout *layout, __u64 pc);

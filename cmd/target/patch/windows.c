@@ -16,6 +16,7 @@ enum means {
 	WITH_RELAY = 1 << 0,
 	WITH_REDIRECT = 1 << 1, /* direct branches lead into it, and are moved too */
 	WITH_HOST = 1 << 2, /* a window is made only to hold the relay */
+	WITHOUT_JUMP = 1 << 3, /* nothing but moved branches leads to it */
 };
 
 /* Each outweighs any number of the one before. */
@@ -29,6 +30,7 @@ struct span {
 	__u64 start;
 	__u64 end;
 	__u64 relay;
+	bool no_jump;
 };
 
 struct chooser {
@@ -107,6 +109,11 @@ static unsigned int cost_of(const struct chooser *chooser, const struct insn *in
 /* Whether `size` bytes can be written at the start of the span, and over the padding after it. */
 static bool has_room(const struct chooser *chooser, struct span span, unsigned int size)
 {
+	struct insn before;
+
+	if (span.no_jump)
+		return can_join(chooser, span.start, WITH_REDIRECT) &&
+		       !(decode_before(chooser, span.start, &before) && insn_continues(&before));
 	for (__u64 at = span.start; at < span.start + size; at++) {
 		if (has(chooser, at, MARK_PINNED) ||
 		    (at >= span.end && !has(chooser, at, MARK_SPARE)))
@@ -143,9 +150,13 @@ static __u64 find_relay(const struct chooser *chooser, struct span span)
 	return 0;
 }
 
-static unsigned int jump_size(const struct chooser *chooser)
+static unsigned int jump_size(const struct chooser *chooser, unsigned int means)
 {
-	return chooser->map->image->is_x86 ? X86_JUMP_BYTES : sizeof(__u32);
+	if (!chooser->map->image->is_x86)
+		return sizeof(__u32);
+	if (means & WITHOUT_JUMP)
+		return 0;
+	return means & WITH_RELAY ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES;
 }
 
 /* The cheapest span around `insn` that has room for `size` bytes, and takes whole windows. */
@@ -162,7 +173,9 @@ static bool find_span(const struct chooser *chooser, struct insn insn, unsigned 
 		struct insn last = insn;
 
 		while (!has(chooser, first.address, MARK_JOINED) && cost < least) {
-			struct span span = { first.address, last.address + last.length, 0 };
+			struct span span = { .start = first.address,
+					     .end = last.address + last.length,
+					     .no_jump = !size };
 
 			if (!has(chooser, span.end, MARK_JOINED) && has_room(chooser, span, size)) {
 				least = cost;
@@ -224,7 +237,7 @@ static __u64 unmoved_branch(const struct chooser *chooser, struct span span)
 {
 	const struct code_map *map = chooser->map;
 
-	for (size_t i = code_map_first_branch(map, span.start + 1);
+	for (size_t i = code_map_first_branch(map, span.start + !span.no_jump);
 	     i < map->branches.count && map->branches.items[i].to < span.end; i++) {
 		__u64 from = map->branches.items[i].from;
 
@@ -240,7 +253,7 @@ static __u64 unmoved_branch(const struct chooser *chooser, struct span span)
  */
 static bool try_move(struct chooser *chooser, __u64 address, unsigned int means, __u64 *branch)
 {
-	unsigned int size = means & WITH_RELAY ? X86_SHORT_JUMP_BYTES : jump_size(chooser);
+	unsigned int size = jump_size(chooser, means);
 	struct insn insn;
 	struct span span;
 
@@ -275,34 +288,66 @@ static bool move(struct chooser *chooser, __u64 address, unsigned int means)
 	return true;
 }
 
-/* Steps over an instruction that changes nothing that a stub reads, but for the stack pointer. */
-static bool postpone(const struct chooser *chooser, struct stub_call *call, bool past_push)
+static bool is_target(const struct chooser *chooser, __u64 address)
+{
+	return has(chooser, address, MARK_BRANCHED | MARK_ENTERED);
+}
+
+static __u64 past_landing_pad(const struct chooser *chooser, __u64 address)
 {
 	struct insn insn;
 
-	if (!decode(chooser, call->address, &insn) || !(past_push ? insn.push : insn.landing_pad) ||
-	    has(chooser, insn.address + insn.length, MARK_BRANCHED | MARK_ENTERED))
-		return false;
-	call->address += insn.length;
-	call->pushed += past_push ? sizeof(__u64) : 0;
-	return true;
+	while (decode(chooser, address, &insn) && insn.landing_pad &&
+	       !is_target(chooser, address + insn.length))
+		address += insn.length;
+	return address;
 }
 
-/* x86-64: a call of the trampoline replaces a call, and so pushes the same return address. */
-static bool replace_call(struct chooser *chooser, struct stub_call *call)
+/*
+ * How far an x86-64 instruction lowers the stack pointer, if it leaves the arguments alone and
+ * cannot fault. Otherwise -1.
+ */
+static int pushes(const struct chooser *chooser, const struct insn *insn)
+{
+	const unsigned int callee_saved = 1 << 3 | 1 << 5 | 15 << 12; /* rbx, rbp, r12 to r15 */
+	const __u8 *bytes = image_code(chooser->map->image, insn->address).bytes;
+	const __u8 *end = bytes + insn->length;
+	bool has_rex = (bytes[0] & 0xf0) == 0x40;
+
+	if (insn->push)
+		return sizeof(__u64);
+	if (insn->length == 4 && !memcmp(bytes, "\x48\x83\xec", 3)) /* sub $n, %rsp */
+		return (__s8)bytes[3];
+	if (insn->length == 2U + has_rex && end[-2] == 0x89 && end[-1] >= 0xc0 && /* mov */
+	    callee_saved >> ((end[-1] & 7) | (has_rex && bytes[0] & 1 ? 8 : 0)) & 1)
+		return 0;
+	return insn->length == 2 && !memcmp(bytes, "\x31\xc0", 2) ? 0 : -1; /* xor %eax, %eax */
+}
+
+/*
+ * x86-64: a call of the trampoline replaces a call, and so pushes the same return address. That
+ * also serves an entry that has too few bytes before its first call.
+ */
+static void replace_call(struct chooser *chooser, struct stub_call *call)
 {
 	struct stub_call later = *call;
 	struct insn insn;
 
-	for (int i = 0; i < X86_JUMP_BYTES && postpone(chooser, &later, true); i++)
-		;
-	if (!decode(chooser, later.address, &insn) || insn.flow != FLOW_CALL ||
-	    (!insn.target && insn.ref_kind != REF_LOAD) || insn.length > X86_JUMP_BYTES + 1 ||
-	    !can_overwrite(chooser, &insn))
-		return false;
-	take(chooser, (struct span){ insn.address, insn.address + insn.length, 0 }, insn.length);
+	while (decode(chooser, later.address, &insn) && insn.flow != FLOW_CALL) {
+		int pushed = pushes(chooser, &insn);
+
+		later.address += insn.length;
+		later.pushed += pushed;
+		if (pushed < 0 || later.pushed + 2 * sizeof(__u64) > X86_RED_ZONE ||
+		    is_target(chooser, later.address))
+			return;
+	}
+	if (!decode(chooser, later.address, &insn) || (!insn.target && !insn.rip_relative) ||
+	    insn.length > X86_JUMP_BYTES + 1 || !can_overwrite(chooser, &insn))
+		return;
+	take(chooser, (struct span){ .start = insn.address, .end = insn.address + insn.length },
+	     insn.length);
 	*call = later;
-	return true;
 }
 
 static const char *explain(const struct chooser *chooser, __u64 address)
@@ -344,6 +389,7 @@ static void add_window(const struct chooser *chooser, struct span span, struct w
 	*window = (struct window){ .start = span.start,
 				   .end = span.end,
 				   .relay = span.relay,
+				   .no_jump = span.no_jump,
 				   .first = windows->insns.count };
 	for (__u64 at = span.start; at < span.end && decode(chooser, at, &insn);
 	     at += insn.length) {
@@ -374,7 +420,7 @@ static void list_windows(struct chooser *chooser, struct windows *windows)
 	}
 	vec_for(window, windows) {
 		add_need(windows, window, window->relay);
-		for (size_t i = code_map_first_branch(map, window->start + 1);
+		for (size_t i = code_map_first_branch(map, window->start + !window->no_jump);
 		     i < map->branches.count && map->branches.items[i].to < window->end; i++)
 			add_need(windows, window, map->branches.items[i].from);
 	}
@@ -382,20 +428,23 @@ static void list_windows(struct chooser *chooser, struct windows *windows)
 
 void windows_choose(struct code_map *map, struct patch_points *points, struct windows *windows)
 {
-	static const unsigned int tries[] = { 0, WITH_RELAY, WITH_REDIRECT, WITH_RELAY | WITH_HOST,
-					      WITH_RELAY | WITH_HOST | WITH_REDIRECT };
+	static const unsigned int tries[] = {
+		0,
+		WITH_RELAY,
+		WITH_REDIRECT | WITHOUT_JUMP,
+		WITH_REDIRECT,
+		WITH_RELAY | WITH_HOST,
+		WITH_RELAY | WITH_HOST | WITH_REDIRECT,
+	};
 	struct chooser chooser = { .map = map };
 	size_t kept = 0;
 
 	vec_for(point, points) {
-		struct stub_call call = { code_map_address(map, point->offset),
-					  point - points->items, 0 };
+		__u64 address = past_landing_pad(&chooser, code_map_address(map, point->offset));
 
-		if (point->refusal)
-			continue;
-		while (postpone(&chooser, &call, false))
-			;
-		*vec_push(&windows->calls) = call;
+		if (!point->refusal)
+			*vec_push(&windows->calls) =
+				(struct stub_call){ address, point - points->items, 0 };
 	}
 	for (size_t i = 0; i < (map->image->is_x86 ? ARRAY_SIZE(tries) : 1); i++) {
 		vec_for(call, &windows->calls) {

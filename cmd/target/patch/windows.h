@@ -4,6 +4,7 @@
 
 #include "target/patch/code_map.h"
 
+#define X86_RED_ZONE 128
 #define X86_JUMP_BYTES 5
 #define X86_SHORT_JUMP_BYTES 2
 
@@ -12,7 +13,8 @@ struct moved_insn {
 	__u8 bytes[INSN_MAX_BYTES];
 };
 
-/* Where a point's stub is called: at its instruction, or past a landing pad and pushes. */
+/* Where a point's stub is called: at its instruction, or past a landing pad, or at its first call.
+ */
 struct stub_call {
 	__u64 address;
 	size_t point;
@@ -24,6 +26,7 @@ struct window {
 	__u64 start;
 	__u64 end;
 	__u64 relay; /* where the jump stands, if only a short jump to there fits; or 0 */
+	bool no_jump; /* only moved branches lead to it */
 	size_t first; /* in `insns` */
 	size_t count;
 	size_t trampoline; /* its offset among them */
