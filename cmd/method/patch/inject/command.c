@@ -38,12 +38,12 @@ static struct remote remote_for(const struct space *space, pid_t tid)
 				.is_descendant = true };
 }
 
-static int install(struct space *space, struct site *site, struct remote *remote)
+static int install(struct space *space, struct module *module, struct remote *remote)
 {
-	AUTO(site_patch_clear) struct site_patch patch = { .site = *site };
-	int err = site_patch_plan(space, &patch);
+	AUTO(module_patch_clear) struct module_patch patch = { .module = *module };
+	int err = module_patch_plan(space, &patch);
 
-	site->variant = patch.site.variant;
+	module->variant = patch.module.variant;
 	if (err || !patch.runs.count)
 		return err;
 	return install_map(space, &patch, remote)
@@ -55,35 +55,35 @@ static int install(struct space *space, struct site *site, struct remote *remote
 static void patch_new_files(struct space *space, pid_t tid)
 {
 	AUTO(remote_end) struct remote remote = remote_for(space, tid);
-	struct sites sites = {};
+	struct modules modules = {};
 
-	sites_find_new(space, &sites);
-	vec_for(site, &sites) {
+	modules_find_new(space, &modules);
+	vec_for(module, &modules) {
 		int err = -EAGAIN;
 
 		for (int i = 0; i < MAX_TRIES && err == -EAGAIN; i++) {
-			err = install(space, site, &remote);
+			err = install(space, module, &remote);
 			err = space_reread_mappings(space) ?: err;
 		}
-		install_report(space, site, err);
+		install_report(space, module, err);
 	}
-	vec_free(&sites);
+	vec_free(&modules);
 }
 
 static void note_unpatched_files(struct patcher *patcher, pid_t pid)
 {
 	AUTO(space_clear) struct space space = {};
-	struct sites sites = {};
+	struct modules modules = {};
 
 	if (!space_open(&space, patcher, pid))
-		sites_find_new(&space, &sites);
-	vec_for(site, &sites) {
-		const struct file_status *status = &patcher->status->files[site->file];
+		modules_find_new(&space, &modules);
+	vec_for(module, &modules) {
+		const struct file_status *status = &patcher->status->files[module->file];
 
 		if (!status->err && !status->was_patched_in_part)
-			install_report(&space, site, -ENOEXEC);
+			install_report(&space, module, -ENOEXEC);
 	}
-	vec_free(&sites);
+	vec_free(&modules);
 }
 
 static struct watched_thread *find_thread(struct command *command, pid_t tid)
@@ -122,11 +122,28 @@ static enum follow_step stop_watching(struct command *command, const struct watc
 	return step;
 }
 
-/* Where the loader cannot tell of new files, they are looked for when the process ends. */
+static bool has_every_library(const struct space *space)
+{
+	for (size_t i = 0; i < space->patcher->injection->file_count; i++) {
+		bool is_there = !space->patcher->injection->files[i].binary->is_library;
+
+		module_for(module, space)
+			is_there |= module->file == i;
+		if (!is_there)
+			return false;
+	}
+	return true;
+}
+
+/* Few static programs load anything, so there the files are only looked for at the end. */
 static void watch_loader(const struct space *space, const struct loaded_loader *loader, pid_t tid)
 {
-	if (remote_is_filtered(tid, true) || !loader_watch(space, loader))
+	if (!remote_is_filtered(tid, true) && loader_watch(space, loader))
+		return;
+	if (!process_read_aux(tid, AT_BASE))
 		ptrace(PTRACE_SETOPTIONS, tid, 0, FOLLOWER_OPTIONS | PTRACE_O_TRACEEXIT);
+	else if (!has_every_library(space))
+		patcher_note_gap(space->patcher, GAP_UNWATCHED, space->pid, 0);
 }
 
 bool program_loses_privilege(const char *path)
@@ -316,9 +333,9 @@ static bool emulate_clock(const struct space *space, struct user_regs_struct *re
 /* After PR_SET_TSC or strict seccomp, the hook faults at its first look at the clock. */
 static bool takes_clock_fault(struct space *space, pid_t tid, struct user_regs_struct *regs)
 {
-	site_for(site, space)
+	module_for(module, space)
 	{
-		struct range hook = { site->area, site_layout(space, site).trampolines };
+		struct range hook = { module->area, module_layout(space, module).trampolines };
 
 		if (!range_has(hook, PC(regs)) || !emulate_clock(space, regs))
 			continue;

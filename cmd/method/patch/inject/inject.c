@@ -58,6 +58,7 @@ static __s64 keeper_stop(void *context, const void *argument, struct pids *answe
 	(void)argument, (void)answer;
 	if (injector->follower)
 		follower_free(take_ptr(injector->follower));
+	running_note_execs(&injector->patcher);
 	if (injector->is_running && !injector->command.has_all_ended)
 		restore_all(&injector->patcher);
 	injector->is_running = false;
@@ -207,8 +208,10 @@ static void note_gaps(const struct inject_status *status, struct notes *notes)
 				 "could not be patched, so calls are missing: " },
 		[GAP_LATE] = { NOTE_LATE_ATTACH,
 			       "was patched only once noticed, so early calls may be missing; start the program as COMMAND" },
+		[GAP_EXECS] = { NOTE_LATE_ATTACH, "or a descendant may have run a new program, whose early calls are then missing; start it as COMMAND" },
 		[GAP_UNFOLLOWED] = { NOTE_LATE_ATTACH,
 				     "needs ptrace for itself, so calls in programs and libraries that start later may be missing; use 'method uprobe'" },
+		[GAP_UNWATCHED] = { NOTE_LATE_ATTACH, "has a seccomp filter or an unusual loader, so calls in libraries that it loads later are missing; use 'method uprobe'" },
 		[GAP_PRIVILEGED] = { NOTE_MISSED_PROCESS,
 				     "has privileges and was left alone, so any calls there are missing; run as root" },
 	};

@@ -27,10 +27,10 @@ static long map_code(struct remote *remote, __u64 address, size_t size)
 	return result == -EEXIST ? -EAGAIN : result;
 }
 
-static int map_site(struct space *space, struct site_patch *patch, struct remote *remote)
+static int map_module(struct space *space, struct module_patch *patch, struct remote *remote)
 {
-	struct site *site = &patch->site;
-	struct range area = site_area(space, site);
+	struct module *module = &patch->module;
+	struct range area = module_area(space, module);
 	long result = map_code(remote, area.start, area.end - area.start);
 	size_t size = 0;
 
@@ -40,32 +40,32 @@ static int map_site(struct space *space, struct site_patch *patch, struct remote
 		size += run->end - run->start;
 	result = map_code(remote, 0, size);
 	if (result >= 0) {
-		site->staging = (struct range){ result, result + size };
+		module->staging = (struct range){ result, result + size };
 		result = space_map_shared(space, remote);
 	}
-	space->directory.sites[space->directory.count++] = *site;
+	space->directory.modules[space->directory.count++] = *module;
 	if (result)
-		site_drop(space, &space->directory.sites[space->directory.count - 1], remote);
+		module_drop(space, &space->directory.modules[space->directory.count - 1], remote);
 	return (int)result;
 }
 
-static void choose_probe(const struct space *space, struct site_patch *patch)
+static void choose_probe(const struct space *space, struct module_patch *patch)
 {
-	struct site *site = &patch->site;
+	struct module *module = &patch->module;
 	__u64 probe = patch->code.edits.items->address;
 	AUTO_FREE __u8 *bytes =
-		patched_pages(site_file(space, site)->binary, site->bias, &patch->code,
-			      (struct range){ probe, probe + sizeof(site->probe_bytes) });
+		patched_pages(module_file(space, module)->binary, module->bias, &patch->code,
+			      (struct range){ probe, probe + sizeof(module->probe_bytes) });
 
-	site->probe = probe;
+	module->probe = probe;
 	if (bytes)
-		memcpy(&site->probe_bytes, bytes, sizeof(site->probe_bytes));
+		memcpy(&module->probe_bytes, bytes, sizeof(module->probe_bytes));
 }
 
-int install_map(struct space *space, struct site_patch *patch, struct remote *remote)
+int install_map(struct space *space, struct module_patch *patch, struct remote *remote)
 {
 	const struct injection *injection = space->patcher->injection;
-	struct range area = site_area(space, &patch->site);
+	struct range area = module_area(space, &patch->module);
 	int err = remote_begin(remote);
 
 	if (err)
@@ -74,31 +74,31 @@ int install_map(struct space *space, struct site_patch *patch, struct remote *re
 						      area.end - area.start))
 		return -EDQUOT;
 	for (size_t i = space->directory.count; i--;) {
-		if (!site_is_live(space, &space->directory.sites[i]))
-			site_drop(space, &space->directory.sites[i], remote);
+		if (!module_is_live(space, &space->directory.modules[i]))
+			module_drop(space, &space->directory.modules[i], remote);
 	}
 	choose_probe(space, patch);
-	err = space->directory.count < MAX_SITES ? map_site(space, patch, remote) : -ENOSPC;
+	err = space->directory.count < MAX_MODULES ? map_module(space, patch, remote) : -ENOSPC;
 	space_find_tid_offset(space, remote->tid);
 	return (space->shared ? space_save(space) : 0) ?: err;
 }
 
-int install_fill(const struct space *space, const struct site_patch *patch)
+int install_fill(const struct space *space, const struct module_patch *patch)
 {
 	const struct injection *injection = space->patcher->injection;
-	const struct site *site = &patch->site;
+	const struct module *module = &patch->module;
 	const struct patch_code *code = &patch->code;
 	size_t skip = sizeof(struct hook_process);
-	__u64 next = site->staging.start;
+	__u64 next = module->staging.start;
 
-	if (!space_write(space, site->area + skip, injection->hook + skip,
+	if (!space_write(space, module->area + skip, injection->hook + skip,
 			 injection->hook_size - skip) ||
-	    !space_write(space, site_layout(space, site).trampolines, code->trampolines.items,
+	    !space_write(space, module_layout(space, module).trampolines, code->trampolines.items,
 			 code->trampolines.count))
 		return -EIO;
 	vec_for(run, &patch->runs) {
 		AUTO_FREE __u8 *bytes =
-			patched_pages(site_file(space, site)->binary, site->bias, code, *run);
+			patched_pages(module_file(space, module)->binary, module->bias, code, *run);
 
 		if (!bytes || !space_write(space, next, bytes, run->end - run->start))
 			return -EIO;
@@ -122,10 +122,10 @@ void edit_undo(const struct space *space, const struct binary *binary, const str
 		space_write(space, edit->address, bytes, edit->size);
 }
 
-int install_commit(struct space *space, const struct site_patch *patch, struct remote *remote)
+int install_commit(struct space *space, const struct module_patch *patch, struct remote *remote)
 {
-	struct site *site = &space->directory.sites[space->directory.count - 1];
-	const struct binary *binary = site_file(space, site)->binary;
+	struct module *module = &space->directory.modules[space->directory.count - 1];
+	const struct binary *binary = module_file(space, module)->binary;
 	const struct code_edit *first = patch->code.edits.items;
 	__u8 bytes[PATCH_MAX_EDIT];
 	long result = 0;
@@ -137,14 +137,14 @@ int install_commit(struct space *space, const struct site_patch *patch, struct r
 	vec_for(run, &patch->runs) {
 		size_t size = run->end - run->start;
 
-		result = remote_call(remote, SYS_mremap, site->staging.start, size, size,
+		result = remote_call(remote, SYS_mremap, module->staging.start, size, size,
 				     MREMAP_MAYMOVE | MREMAP_FIXED, run->start);
 		if (result < 0)
 			break;
-		site->staging.start += size;
+		module->staging.start += size;
 	}
 	if (result >= 0)
-		site->staging = (struct range){};
+		module->staging = (struct range){};
 	/* One edit may lead to another, so it is all or none. */
 	vec_for(edit, &patch->code.edits) {
 		if (result < 0)
@@ -154,10 +154,10 @@ int install_commit(struct space *space, const struct site_patch *patch, struct r
 	return result < 0 ? (int)result : 0;
 }
 
-void install_report(const struct space *space, const struct site *site, int err)
+void install_report(const struct space *space, const struct module *module, int err)
 {
 	struct patcher *patcher = space->patcher;
-	struct file_status *status = site ? &patcher->status->files[site->file] : NULL;
+	struct file_status *status = module ? &patcher->status->files[module->file] : NULL;
 	struct process process;
 
 	if (err &&
@@ -167,13 +167,13 @@ void install_report(const struct space *space, const struct site *site, int err)
 		if (status)
 			status->err = err;
 		patcher_note_gap(patcher, GAP_FAILED, space->pid, err);
-	} else if (!site->variant) {
+	} else if (!module->variant) {
 		status->was_patched = true;
 	} else {
 		const bool *is_left_alone =
-			patcher->variants.items[site->variant - 1].is_left_alone;
+			patcher->variants.items[module->variant - 1].is_left_alone;
 
-		for (size_t i = 0; i < site_file(space, site)->points->count; i++)
+		for (size_t i = 0; i < module_file(space, module)->points->count; i++)
 			status->fates[i] |= is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
 		status->was_patched_in_part = true;
 	}

@@ -4,7 +4,7 @@
 #include <gelf.h>
 #include <sys/syscall.h>
 
-#include "method/patch/inject/site_patch.h"
+#include "method/patch/inject/module_patch.h"
 
 #define TEXT(number) #number
 #define NUMBER(macro) TEXT(macro)

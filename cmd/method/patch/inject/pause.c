@@ -239,14 +239,14 @@ static void move_point(struct pause *pause, struct resume_point *point, __u64 pc
 	point->pc = pc;
 }
 
-bool pause_move_points(struct pause *pause, const struct site *site, __typeof__(patch_pc_in) *move,
+bool pause_move_points(struct pause *pause, const struct module *module, __typeof__(patch_pc_in) *move,
 		       bool moves)
 {
-	AUTO(selection_clear) struct selection selection = site_select(pause->space, site);
-	struct patch_layout layout = site_layout(pause->space, site);
+	AUTO(selection_clear) struct selection selection = module_select(pause->space, module);
+	struct patch_layout layout = module_layout(pause->space, module);
 
 	vec_for(point, &pause->points) {
-		__u64 pc = move(site_file(pause->space, site)->plan, &layout, point->pc);
+		__u64 pc = move(module_file(pause->space, module)->plan, &layout, point->pc);
 
 		if (pc != point->pc && point->is_fixed)
 			return false;

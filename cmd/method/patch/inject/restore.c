@@ -19,7 +19,7 @@ struct remap {
 };
 
 struct removal {
-	struct site site;
+	struct module module;
 	struct patch_code code;
 	VEC(struct remap) remaps;
 	__u32 probe_bytes; /* as they were found */
@@ -53,8 +53,8 @@ static bool is_unchanged(const struct space *space, const struct mapping *mappin
 static bool is_our_copy(const struct space *space, const struct removal *removal,
 			struct range pages)
 {
-	AUTO_FREE __u8 *bytes = patched_pages(site_file(space, &removal->site)->binary,
-					      removal->site.bias, &removal->code, pages);
+	AUTO_FREE __u8 *bytes = patched_pages(module_file(space, &removal->module)->binary,
+					      removal->module.bias, &removal->code, pages);
 
 	return bytes && space_has(space, pages.start, bytes, pages.end - pages.start);
 }
@@ -63,8 +63,8 @@ static bool is_our_copy(const struct space *space, const struct removal *removal
 static void find_remaps(const struct space *space, struct removal *removal,
 			const Elf64_Phdr *segment)
 {
-	const struct binary *binary = site_file(space, &removal->site)->binary;
-	struct range all = segment_pages(segment, removal->site.bias);
+	const struct binary *binary = module_file(space, &removal->module)->binary;
+	struct range all = segment_pages(segment, removal->module.bias);
 	struct remap *last = NULL;
 
 	vec_for(mapping, &space->code.mappings) {
@@ -89,14 +89,14 @@ static void find_remaps(const struct space *space, struct removal *removal,
 	}
 }
 
-static int prepare(const struct space *space, const struct site *site, struct removal *removal)
+static int prepare(const struct space *space, const struct module *module, struct removal *removal)
 {
-	const struct injected_file *file = site_file(space, site);
-	AUTO(selection_clear) struct selection selection = site_select(space, site);
-	struct patch_layout layout = site_layout(space, site);
+	const struct injected_file *file = module_file(space, module);
+	AUTO(selection_clear) struct selection selection = module_select(space, module);
+	struct patch_layout layout = module_layout(space, module);
 
-	removal->site = *site;
-	space_read(space, site->probe, &removal->probe_bytes, sizeof(removal->probe_bytes));
+	removal->module = *module;
+	space_read(space, module->probe, &removal->probe_bytes, sizeof(removal->probe_bytes));
 	if (binary_is_rewritten(file->binary) || !patch_emit(file->plan, &layout, &removal->code))
 		return -ESTALE;
 	vec_for(segment, &file->binary->segments) {
@@ -109,7 +109,7 @@ static int prepare(const struct space *space, const struct site *site, struct re
 /* Where the process can make no calls for us, its copy of the pages gets the file's bytes. */
 static void put_back(struct pause *pause, struct removal *removal)
 {
-	const struct binary *binary = site_file(pause->space, &removal->site)->binary;
+	const struct binary *binary = module_file(pause->space, &removal->module)->binary;
 	long fd = removal->remaps.count ? remote_send_fd(&pause->remote, binary->fd) : -1;
 
 	vec_for(remap, &removal->remaps) {
@@ -144,15 +144,15 @@ static int unmap_all(struct pause *pause)
 {
 	struct space *space = pause->space;
 
-	site_for(site, space)
+	module_for(module, space)
 	{
-		if (has_point_in(pause, site_area(space, site)))
+		if (has_point_in(pause, module_area(space, module)))
 			return -EAGAIN;
 	}
 	if (remote_begin(&pause->remote))
 		return pause->remote.err;
 	while (space->directory.count)
-		site_drop(space, space->directory.sites, &pause->remote);
+		module_drop(space, space->directory.modules, &pause->remote);
 	space_unmap_shared(space, &pause->remote);
 	return pause->remote.err;
 }
@@ -184,9 +184,9 @@ int restore_process(struct patcher *patcher, pid_t pid)
 		err = unwatch_loader(&space);
 	if (err || !space.shared)
 		return err;
-	site_for(site, &space) err = err
-					     ?: site_is_live(&space, site)
-						? prepare(&space, site, vec_push(&removals))
+	module_for(module, &space) err = err
+					     ?: module_is_live(&space, module)
+						? prepare(&space, module, vec_push(&removals))
 						: 0;
 	err = err ?: pause_all_threads(&pause, &space);
 	if (err)
@@ -195,9 +195,9 @@ int restore_process(struct patcher *patcher, pid_t pid)
 	if (!space_is_current(&space))
 		return -EAGAIN;
 	vec_for(removal, &removals) {
-		if (!space_has(&space, removal->site.probe, &removal->probe_bytes,
+		if (!space_has(&space, removal->module.probe, &removal->probe_bytes,
 			       sizeof(removal->probe_bytes)) ||
-		    !pause_move_points(&pause, &removal->site, patch_pc_out, false))
+		    !pause_move_points(&pause, &removal->module, patch_pc_out, false))
 			return -EAGAIN;
 		is_changed |= removal->is_changed;
 	}
@@ -205,7 +205,7 @@ int restore_process(struct patcher *patcher, pid_t pid)
 		put_back(&pause, removal);
 	err = is_changed ? 0 : unmap_all(&pause);
 	vec_for(removal, &removals)
-		pause_move_points(&pause, &removal->site, patch_pc_out, true);
+		pause_move_points(&pause, &removal->module, patch_pc_out, true);
 	return err;
 }
 
@@ -216,9 +216,9 @@ static int try_restore(struct patcher *patcher, pid_t pid, bool is_last)
 
 	if (!err || (err == -EAGAIN && !is_last) || space_open(&space, patcher, pid))
 		return err;
-	site_for(site, &space)
+	module_for(module, &space)
 	{
-		if (space_has(&space, site->probe, &site->probe_bytes, sizeof(site->probe_bytes)))
+		if (space_has(&space, module->probe, &module->probe_bytes, sizeof(module->probe_bytes)))
 			patcher_note_gap(patcher, GAP_STILL_PATCHED, pid, err);
 	}
 	return err;

@@ -7,8 +7,14 @@
 #include "method/patch/inject/install.h"
 #include "method/patch/inject/loader.h"
 #include "method/patch/inject/pause.h"
+#include "perf/counters.h"
 
-static int map_memory(struct space *space, struct site_patch *patch)
+struct exec_counter {
+	pid_t pid;
+	int fd;
+};
+
+static int map_memory(struct space *space, struct module_patch *patch)
 {
 	AUTO(pause_end) struct pause pause = {};
 	int err = pause_one_thread(&pause, space);
@@ -18,12 +24,12 @@ static int map_memory(struct space *space, struct site_patch *patch)
 	return err ?: install_map(space, patch, &pause.remote);
 }
 
-static int commit(struct space *space, const struct site_patch *patch)
+static int commit(struct space *space, const struct module_patch *patch)
 {
 	AUTO(pause_end) struct pause pause = {};
 	int err = pause_all_threads(&pause, space);
 
-	if (err || !pause_move_points(&pause, &patch->site, patch_pc_in, false))
+	if (err || !pause_move_points(&pause, &patch->module, patch_pc_in, false))
 		return err ?: -EAGAIN;
 	vec_for(thread, &pause.threads) {
 		if (thread->state == THREAD_STOPPED)
@@ -31,27 +37,27 @@ static int commit(struct space *space, const struct site_patch *patch)
 	}
 	err = install_commit(space, patch, &pause.remote);
 	if (!err)
-		pause_move_points(&pause, &patch->site, patch_pc_in, true);
+		pause_move_points(&pause, &patch->module, patch_pc_in, true);
 	return err;
 }
 
 /* valgrind keeps its own list of what is mapped, and would refuse to run our memory. */
-static bool is_loaded_normally(const struct space *space, const struct site *site)
+static bool is_loaded_normally(const struct space *space, const struct module *module)
 {
 	pid_t thread = space->code.mappings.items->thread;
 	AUTO_FREE char *program = xasprintf("/proc/%d/exe", thread);
 
 	return process_read_aux(thread, AT_BASE) ||
-	       link_leads_to(AT_FDCWD, program, site_file(space, site)->binary) > 0 ||
+	       link_leads_to(AT_FDCWD, program, module_file(space, module)->binary) > 0 ||
 	       loader_find(space).stub.start;
 }
 
-static int install(struct space *space, struct site *site)
+static int install(struct space *space, struct module *module)
 {
-	AUTO(site_patch_clear) struct site_patch patch = { .site = *site };
-	int err = is_loaded_normally(space, site) ? site_patch_plan(space, &patch) : -ENOEXEC;
+	AUTO(module_patch_clear) struct module_patch patch = { .module = *module };
+	int err = is_loaded_normally(space, module) ? module_patch_plan(space, &patch) : -ENOEXEC;
 
-	site->variant = patch.site.variant;
+	module->variant = patch.module.variant;
 	if (!err && !patch.runs.count)
 		*vec_push(&space->patcher->skipped) = space->pid;
 	if (err || !patch.runs.count)
@@ -63,25 +69,25 @@ static int install(struct space *space, struct site *site)
 static int patch_process(struct patcher *patcher, pid_t pid, bool is_last)
 {
 	AUTO(space_clear) struct space space = {};
-	struct sites sites = {};
+	struct modules modules = {};
 	int err = space_open(&space, patcher, pid);
 	int count = 0;
 
 	if (!err)
-		sites_find_new(&space, &sites);
+		modules_find_new(&space, &modules);
 	else
 		install_report(&space, NULL, err);
-	vec_for(site, &sites) {
-		int result = install(&space, site);
+	vec_for(module, &modules) {
+		int result = install(&space, module);
 
 		err = err ?: result;
 		count += !result;
 		if (result != -EAGAIN || is_last)
-			install_report(&space, site, result);
+			install_report(&space, module, result);
 		if (result == -EAGAIN || space_reread_mappings(&space))
 			break;
 	}
-	vec_free(&sites);
+	vec_free(&modules);
 	return err ?: count;
 }
 
@@ -114,6 +120,44 @@ static int patch_member(struct patcher *patcher, pid_t pid)
 	return result;
 }
 
+/*
+ * A program may begin and end between two searches. Threads and children inherit this counter, and
+ * it stays 0 until one of them runs a new program.
+ */
+static void count_execs(struct patcher *patcher, pid_t pid)
+{
+	const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					      .size = sizeof(attr),
+					      .config = PERF_COUNT_SW_PAGE_FAULTS,
+					      .disabled = 1,
+					      .inherit = 1,
+					      .exclude_kernel = 1,
+					      .enable_on_exec = 1 };
+	struct pids threads = {};
+
+	process_list_threads(pid, &threads);
+	vec_for(tid, &threads) {
+		int fd = counter_open(&attr, *tid, -1, -1);
+
+		if (fd >= 0)
+			*vec_push(&patcher->exec_counters) = (struct exec_counter){ pid, fd };
+		else if (fd != -ESRCH)
+			patcher_note_gap(patcher, GAP_EXECS, pid, 0);
+	}
+	vec_free(&threads);
+}
+
+void running_note_execs(struct patcher *patcher)
+{
+	vec_for(counter, &patcher->exec_counters) {
+		__u64 faults = 0;
+
+		if (!patcher->status->gaps[GAP_EXECS].count &&
+		    read(counter->fd, &faults, sizeof(faults)) > 0 && faults)
+			patcher_note_gap(patcher, GAP_EXECS, counter->pid, 0);
+	}
+}
+
 /* The root goes first, so that what it forks meanwhile has the patches. */
 int running_patch_family(struct patcher *patcher)
 {
@@ -123,13 +167,16 @@ int running_patch_family(struct patcher *patcher)
 		return err;
 	*vec_push(&patcher->members) = patcher->root;
 	update_members(patcher);
-	vec_for(pid, &patcher->members)
+	vec_for(pid, &patcher->members) {
+		count_execs(patcher, *pid);
 		patch_member(patcher, *pid);
+	}
 	return 0;
 }
 
 void running_search(struct patcher *patcher)
 {
+	running_note_execs(patcher);
 	update_members(patcher);
 	vec_for(pid, &patcher->members) {
 		if (patch_member(patcher, *pid) > 0)

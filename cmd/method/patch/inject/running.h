@@ -8,3 +8,5 @@
 int running_patch_family(struct patcher *patcher);
 /* Patches what they have run or loaded since. */
 void running_search(struct patcher *patcher);
+/* Notes a gap if any has run a new program. The search does so too. */
+void running_note_execs(struct patcher *patcher);

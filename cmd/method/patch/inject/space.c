@@ -51,14 +51,14 @@ static bool is_valid(const struct space *space)
 {
 	const struct patcher *patcher = space->patcher;
 
-	if (space->directory.count > MAX_SITES)
+	if (space->directory.count > MAX_MODULES)
 		return false;
-	site_for(site, space)
+	module_for(module, space)
 	{
-		if (site->file >= patcher->injection->file_count ||
-		    site->variant > patcher->variants.count ||
-		    (site->variant &&
-		     patcher->variants.items[site->variant - 1].file != site->file))
+		if (module->file >= patcher->injection->file_count ||
+		    module->variant > patcher->variants.count ||
+		    (module->variant &&
+		     patcher->variants.items[module->variant - 1].file != module->file))
 			return false;
 	}
 	return true;
@@ -169,8 +169,8 @@ int space_save(const struct space *space)
 	bool is_written = space_write(space, directory_at(space), &space->directory,
 				      sizeof(space->directory));
 
-	site_for(site, space) is_written &=
-		space_write(space, site->area, &process, sizeof(process));
+	module_for(module, space) is_written &=
+		space_write(space, module->area, &process, sizeof(process));
 	return is_written ? 0 : -EIO;
 }
 
@@ -247,9 +247,9 @@ bool space_find_tid_offset(struct space *space, pid_t tid)
 	return space->directory.tid_offset;
 }
 
-const struct injected_file *site_file(const struct space *space, const struct site *site)
+const struct injected_file *module_file(const struct space *space, const struct module *module)
 {
-	return &space->patcher->injection->files[site->file];
+	return &space->patcher->injection->files[module->file];
 }
 
 static size_t hook_room(const struct space *space)
@@ -257,39 +257,39 @@ static size_t hook_room(const struct space *space)
 	return roundup(space->patcher->injection->hook_size, HOOK_ALIGNMENT);
 }
 
-struct range site_area(const struct space *space, const struct site *site)
+struct range module_area(const struct space *space, const struct module *module)
 {
-	size_t size = page_ceil(hook_room(space) + patch_plan_size(site_file(space, site)->plan));
+	size_t size = page_ceil(hook_room(space) + patch_plan_size(module_file(space, module)->plan));
 
-	return (struct range){ site->area, site->area + size };
+	return (struct range){ module->area, module->area + size };
 }
 
-struct patch_layout site_layout(const struct space *space, const struct site *site)
+struct patch_layout module_layout(const struct space *space, const struct module *module)
 {
-	struct patch_layout layout = { .bias = site->bias,
-				       .trampolines = site->area + hook_room(space) };
+	struct patch_layout layout = { .bias = module->bias,
+				       .trampolines = module->area + hook_room(space) };
 
 	for (size_t i = 0; i < HOOK_STUBS; i++)
-		layout.stubs[i] = site->area + space->patcher->injection->stubs[i];
+		layout.stubs[i] = module->area + space->patcher->injection->stubs[i];
 	return layout;
 }
 
 /* A program may have copied its code to huge pages, or another tool may have hooked the probe. */
-bool site_is_live(const struct space *space, const struct site *site)
+bool module_is_live(const struct space *space, const struct module *module)
 {
-	const struct mapping *mapping = space_mapping_at(space, site->probe);
+	const struct mapping *mapping = space_mapping_at(space, module->probe);
 
-	return mapping && (!mapping->inode || space_has(space, site->probe, &site->probe_bytes,
-							sizeof(site->probe_bytes)));
+	return mapping && (!mapping->inode || space_has(space, module->probe, &module->probe_bytes,
+							sizeof(module->probe_bytes)));
 }
 
-void site_drop(struct space *space, struct site *site, struct remote *remote)
+void module_drop(struct space *space, struct module *module, struct remote *remote)
 {
-	struct range ranges[] = { site_area(space, site), site->staging };
+	struct range ranges[] = { module_area(space, module), module->staging };
 
 	for (size_t i = 0; i < ARRAY_SIZE(ranges) && ranges[i].start; i++)
 		remote_call(remote, SYS_munmap, ranges[i].start, ranges[i].end - ranges[i].start);
-	*site = space->directory.sites[--space->directory.count];
+	*module = space->directory.modules[--space->directory.count];
 }
 
 /* The keeper has a copy of the points to itself. */
@@ -305,12 +305,12 @@ struct selection points_select(const struct patch_points *points, const bool *is
 	return selection;
 }
 
-struct selection site_select(const struct space *space, const struct site *site)
+struct selection module_select(const struct space *space, const struct module *module)
 {
-	if (!site->variant)
+	if (!module->variant)
 		return (struct selection){};
-	return points_select(site_file(space, site)->points,
-			     space->patcher->variants.items[site->variant - 1].is_left_alone);
+	return points_select(module_file(space, module)->points,
+			     space->patcher->variants.items[module->variant - 1].is_left_alone);
 }
 
 void selection_clear(struct selection *selection)

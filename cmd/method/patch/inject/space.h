@@ -8,7 +8,7 @@
 #include "method/patch/inject/remote.h"
 #include "method/patch/inject/state.h"
 
-#define MAX_SITES 84
+#define MAX_MODULES 84
 
 struct range {
 	__u64 start;
@@ -16,7 +16,7 @@ struct range {
 };
 
 /* One loaded copy of a file. */
-struct site {
+struct module {
 	__u64 bias;
 	__u64 area; /* the hook, and then the trampolines */
 	struct range staging; /* the patched pages, until they are moved into place */
@@ -30,7 +30,7 @@ struct directory {
 	__u32 count;
 	__s32 tid_offset;
 	__u32 no_clock;
-	struct site sites[MAX_SITES];
+	struct module modules[MAX_MODULES];
 };
 _Static_assert(sizeof(struct directory) <= 4096, "it has one page");
 
@@ -42,9 +42,9 @@ struct space {
 	struct directory directory;
 };
 
-#define site_for(site, space)                             \
-	for (__auto_type site = (space)->directory.sites; \
-	     site < (space)->directory.sites + (space)->directory.count; site++)
+#define module_for(module, space)                             \
+	for (__auto_type module = (space)->directory.modules; \
+	     module < (space)->directory.modules + (space)->directory.count; module++)
 
 static inline bool range_has(struct range range, __u64 address)
 {
@@ -83,19 +83,19 @@ void space_write_identity(const struct space *space);
 /* From a stopped thread, once libc has set it up. Returns whether the offset is known. */
 bool space_find_tid_offset(struct space *space, pid_t tid);
 
-const struct injected_file *site_file(const struct space *space, const struct site *site);
-struct range site_area(const struct space *space, const struct site *site);
-struct patch_layout site_layout(const struct space *space, const struct site *site);
+const struct injected_file *module_file(const struct space *space, const struct module *module);
+struct range module_area(const struct space *space, const struct module *module);
+struct patch_layout module_layout(const struct space *space, const struct module *module);
 /* False once the file has been unloaded, and before its pages have been moved into place. */
-bool site_is_live(const struct space *space, const struct site *site);
-/* Unmaps its memory. The last site takes its place. */
-void site_drop(struct space *space, struct site *site, struct remote *remote);
+bool module_is_live(const struct space *space, const struct module *module);
+/* Unmaps its memory. The last module takes its place. */
+void module_drop(struct space *space, struct module *module, struct remote *remote);
 
-/* Makes the planner see the site's variant, until it is cleared. */
+/* Makes the planner see the module's variant, until it is cleared. */
 struct selection {
 	const struct patch_points *points;
 	enum hook_stub *stubs; /* as they were; or NULL */
 };
 struct selection points_select(const struct patch_points *points, const bool *is_left_alone);
-struct selection site_select(const struct space *space, const struct site *site);
+struct selection module_select(const struct space *space, const struct module *module);
 void selection_clear(struct selection *selection);

@@ -7,7 +7,9 @@
 enum gap {
 	GAP_FAILED,
 	GAP_LATE, /* it was patched once it was noticed */
+	GAP_EXECS,
 	GAP_UNFOLLOWED, /* it needs ptrace for itself */
+	GAP_UNWATCHED, /* its loader cannot tell us of new libraries */
 	GAP_PRIVILEGED,
 	GAP_STILL_PATCHED,
 	GAPS,
@@ -45,6 +47,7 @@ struct variant {
 	bool *is_left_alone;
 };
 
+struct exec_counter;
 struct loader;
 
 /* The follower's thread has it while it runs, and the keeper's first thread otherwise. */
@@ -58,6 +61,7 @@ struct patcher {
 	bool has_libraries;
 	struct pids members;
 	struct pids skipped; /* patching these again would fail again */
+	VEC(struct exec_counter) exec_counters;
 	VEC(struct variant) variants;
 	VEC(struct loader *) loaders;
 };

@@ -4,23 +4,23 @@
 
 #include "method/patch/inject/space.h"
 
-struct site_patch {
-	struct site site;
+struct module_patch {
+	struct module module;
 	struct patch_code code;
 	VEC(struct range) runs; /* the pages that are replaced; none if all are left alone */
 };
 
-struct sites {
-	struct site *items;
+struct modules {
+	struct module *items;
 	size_t count;
 	size_t room;
 };
 
-/* Appends the loaded copies that have no live site, with their `file` and `bias`. */
-void sites_find_new(const struct space *space, struct sites *sites);
+/* Appends the loaded copies that have no live module, with their `file` and `bias`. */
+void modules_find_new(const struct space *space, struct modules *modules);
 /* Fills in the rest. -ESTALE if the file has been written to, and -ENOSPC if there is no room. */
-int site_patch_plan(const struct space *space, struct site_patch *patch);
-void site_patch_clear(struct site_patch *patch);
+int module_patch_plan(const struct space *space, struct module_patch *patch);
+void module_patch_clear(struct module_patch *patch);
 
 /* The pages of a segment. */
 struct range segment_pages(const Elf64_Phdr *segment, __u64 bias);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "method/patch/inject/site_patch.h"
+#include "method/patch/inject/module_patch.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -39,19 +39,19 @@ static bool is_loaded_at(const struct space *space, const struct binary *binary,
 	return true;
 }
 
-static bool has_live_site(const struct space *space, const struct site *found)
+static bool has_live_module(const struct space *space, const struct module *found)
 {
-	site_for(site, space)
+	module_for(module, space)
 	{
-		if (site->file == found->file && site->bias == found->bias &&
-		    site_is_live(space, site))
+		if (module->file == found->file && module->bias == found->bias &&
+		    module_is_live(space, module))
 			return true;
 	}
 	return false;
 }
 
 /* The code may have been moved to other memory, so the last segment tells where a file is. */
-void sites_find_new(const struct space *space, struct sites *sites)
+void modules_find_new(const struct space *space, struct modules *modules)
 {
 	const struct injection *injection = space->patcher->injection;
 
@@ -62,15 +62,15 @@ void sites_find_new(const struct space *space, struct sites *sites)
 		vec_for(segment, &binary->segments)
 			last = segment->p_filesz ? segment : last;
 		vec_for(mapping, &space->code.mappings) {
-			struct site site = { .file = i };
+			struct module module = { .file = i };
 
 			if (!last || !mapping_has_offset(mapping, last->p_offset) ||
 			    !mapping_is_of(mapping, binary))
 				continue;
-			site.bias =
+			module.bias =
 				mapping->start - mapping->offset + last->p_offset - last->p_vaddr;
-			if (is_loaded_at(space, binary, site.bias) && !has_live_site(space, &site))
-				*vec_push(sites) = site;
+			if (is_loaded_at(space, binary, module.bias) && !has_live_module(space, &module))
+				*vec_push(modules) = module;
 		}
 	}
 }
@@ -190,13 +190,13 @@ static __u16 add_variant(struct patcher *patcher, size_t file, const bool *is_le
 }
 
 /* An edit may serve a point some way off, so ever more are left alone until none is in the way. */
-static int emit_around_changes(const struct space *space, struct site_patch *patch,
+static int emit_around_changes(const struct space *space, struct module_patch *patch,
 			       const struct code_copies *copies)
 {
-	struct site *site = &patch->site;
-	const struct injected_file *file = site_file(space, site);
+	struct module *module = &patch->module;
+	const struct injected_file *file = module_file(space, module);
 	AUTO_FREE bool *is_left_alone = xcalloc(file->points->count, sizeof(bool));
-	struct patch_layout layout = site_layout(space, site);
+	struct patch_layout layout = module_layout(space, module);
 
 	for (__u64 distance = 0;; distance = 2 * distance + PATCH_MAX_EDIT) {
 		AUTO(selection_clear) struct selection selection = {};
@@ -210,8 +210,8 @@ static int emit_around_changes(const struct space *space, struct site_patch *pat
 		if (!mark_near_changes(file->points, &patch->code, copies, distance,
 				       is_left_alone)) {
 			if (distance)
-				site->variant =
-					add_variant(space->patcher, site->file, is_left_alone);
+				module->variant =
+					add_variant(space->patcher, module->file, is_left_alone);
 			return 0;
 		}
 		mark_whole_functions(file->points, is_left_alone);
@@ -228,10 +228,10 @@ static const Elf64_Phdr *segment_of(const struct binary *binary, __u64 bias, __u
 }
 
 /* Pages without edits are copied too where that makes for fewer runs. */
-static void find_runs(const struct binary *binary, struct site_patch *patch,
+static void find_runs(const struct binary *binary, struct module_patch *patch,
 		      const struct code_copies *copies)
 {
-	__u64 bias = patch->site.bias;
+	__u64 bias = patch->module.bias;
 
 	for (__u64 gap = 0;; gap = 2 * gap + getpagesize()) {
 		struct range *last = NULL;
@@ -263,19 +263,19 @@ bool binary_is_rewritten(const struct binary *binary)
 	       now.st_mtim.tv_nsec != binary->modified.tv_nsec;
 }
 
-int site_patch_plan(const struct space *space, struct site_patch *patch)
+int module_patch_plan(const struct space *space, struct module_patch *patch)
 {
-	struct site *site = &patch->site;
-	const struct binary *binary = site_file(space, site)->binary;
-	struct range code = code_range(binary, site->bias);
+	struct module *module = &patch->module;
+	const struct binary *binary = module_file(space, module)->binary;
+	struct range code = code_range(binary, module->bias);
 	AUTO(code_copies_clear) struct code_copies copies = {};
-	struct range area = site_area(space, site);
+	struct range area = module_area(space, module);
 	int err;
 
 	if (binary_is_rewritten(binary))
 		return -ESTALE;
-	site->area = find_room(space, code, area.end - area.start);
-	if (!site->area)
+	module->area = find_room(space, code, area.end - area.start);
+	if (!module->area)
 		return -ENOSPC;
 	vec_for(mapping, &space->code.mappings) {
 		if (mapping->start < code.end && mapping->end > code.start &&
@@ -289,7 +289,7 @@ int site_patch_plan(const struct space *space, struct site_patch *patch)
 	return err;
 }
 
-void site_patch_clear(struct site_patch *patch)
+void module_patch_clear(struct module_patch *patch)
 {
 	patch_code_clear(&patch->code);
 	vec_free(&patch->runs);
