@@ -27,6 +27,7 @@ else
 include .make/config.mk
 include skel/rules.mk
 include .make/program.mk
+include hook/rules.mk
 include .make/fixtures.mk
 include .make/test.mk
 include .make/field.mk

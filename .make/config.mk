@@ -19,6 +19,7 @@ TRIPLET := $(subst arm64,aarch64,$(ARCH))-linux-gnu
 
 CLANG ?= clang
 LLVM_STRIP ?= llvm-strip
+LLVM_OBJCOPY ?= $(subst llvm-strip,llvm-objcopy,$(LLVM_STRIP))
 ifeq ($(origin BPFTOOL),undefined)
 BPFTOOL := $(or $(shell .make/bpftool.sh),bpftool)
 endif
@@ -135,7 +136,7 @@ refuse = { echo "$(strip $(1))" >&2; exit 1; }
 
 .PHONY: FORCE prerequisites
 prerequisites:
-	@for tool in $(firstword $(CC)) $(CLANG) $(LLVM_STRIP) $(BPFTOOL); do \
+	@for tool in $(firstword $(CC)) $(CLANG) $(LLVM_STRIP) $(LLVM_OBJCOPY) $(BPFTOOL); do \
 		command -v $$tool >/dev/null || $(call refuse,$$tool is missing: run 'make deps'); \
 	done
 	@$(BPFTOOL) gen help >/dev/null 2>&1 || $(call refuse,$(BPFTOOL) cannot write skeletons: \

@@ -65,7 +65,7 @@ uninstall:
 DEB_TREE := $(BUILD)/deb/bpfprof-$(VERSION)
 deb:
 	$(Q)rm -rf $(BUILD)/deb && mkdir -p $(DEB_TREE)
-	$(Q)cp -R Makefile README.rst LICENSE Documentation bpf cmd include skel .make $(DEB_TREE)
+	$(Q)cp -R Makefile README.rst LICENSE Documentation bpf cmd hook include skel .make $(DEB_TREE)
 	$(Q)cp -R .debian $(DEB_TREE)/debian
 	$(Q)test "$$(dpkg-parsechangelog -l .debian/changelog -S Version)" = $(VERSION) || \
 		{ echo ".debian/changelog has no entry for $(VERSION)" >&2; exit 1; }

@@ -7,7 +7,7 @@ CLANG_TIDY ?= clang-tidy
 # The analyzer's budget for one function. Its own, 225000, takes ten times as long.
 TIDY_NODES ?= 15000
 
-LINT_ROOTS := Makefile README.rst Documentation cmd bpf include skel tests .make .ci .debian
+LINT_ROOTS := Makefile README.rst Documentation cmd bpf hook include skel tests .make .ci .debian
 ifneq ($(filter format lint%,$(MAKECMDGOALS)),)
 LINT_FILES := $(sort $(shell find $(or $(FILES),$(wildcard $(LINT_ROOTS))) -type f \
 	-not -path 'tests/fuzz/seeds/*' -not -path '*/__pycache__/*'))
@@ -28,6 +28,8 @@ TIDY_CONFIGS := $(wildcard .clang-tidy tests/.clang-tidy tests/*/.clang-tidy bpf
 $(BUILD)/lint/%.ok: LINT_CC = gcc
 $(BUILD)/lint/%.ok: LINT_FLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -isystem $(SKEL)
 $(BUILD)/lint/tests/fixtures/%.ok: LINT_FLAGS = $(FIX_CFLAGS)
+$(BUILD)/lint/hook/%.ok: LINT_CC = $(CLANG)
+$(BUILD)/lint/hook/%.ok: LINT_FLAGS = $(HOOK_FLAGS)
 $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_CC = $(CLANG)
 $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_FLAGS = $(BPF_CPPFLAGS) -Itests/fixtures $(BPF_CFLAGS)
 

@@ -39,20 +39,10 @@ enum loss {
 
 static inline __attribute__((always_inline)) __u32 hist_bucket(__u64 value)
 {
-	__u64 shift = 0;
+	__u32 shift = 63 - HIST_STEP_BITS - __builtin_clzll(value | HIST_STEPS);
 
-	if (value < 2ULL * HIST_STEPS)
-		return (__u32)value;
-	if (value >> HIST_VALUE_BITS)
-		return HIST_BUCKETS - 1;
-#pragma GCC unroll 6
-	for (int step = 32; step; step /= 2) {
-		if (value >= (__u64)HIST_STEPS << step) {
-			value >>= step;
-			shift += step;
-		}
-	}
-	return (__u32)(shift * HIST_STEPS + value);
+	return value >> HIST_VALUE_BITS ? HIST_BUCKETS - 1
+					: shift * HIST_STEPS + (__u32)(value >> shift);
 }
 
 /*

@@ -69,6 +69,18 @@ static inline __attribute__((always_inline)) __u64 arg_place_number(const struct
 	return place->is_signed ? (__u64)((__s64)word >> around) : word >> around;
 }
 
+/* What is left of a number as that type. */
+static inline __attribute__((always_inline)) __u64 arg_as_type(enum arg_type type, __u64 number)
+{
+	return type == ARG_S32 ? (__u64)(__s32)number : type == ARG_U32 ? (__u32)number : number;
+}
+
+/* Nothing says how wide a function's result is, and an int leaves the upper half zero. */
+static inline __attribute__((always_inline)) __s64 result_as_number(__u64 word)
+{
+	return word >> 32 ? (__s64)word : (__s32)word;
+}
+
 /* Whether arg_place_number() of the register at `reg` is all that there is to read. */
 static inline __attribute__((always_inline)) int arg_is_register(const struct arg_place *place,
 								 enum arg_type type)

@@ -150,8 +150,7 @@ static __always_inline void args_read(const void *ctx, const struct arg_places *
 		if (type == ARG_STR && is_read)
 			is_read = text_read(ctx, &places->args[i], value,
 					    args->text + arg_settings.text_at[i] % ARG_TEXT_SIZE);
-		if (type == ARG_S32 || type == ARG_U32)
-			*value = type == ARG_S32 ? (__u64)(__s32)*value : (__u32)*value;
+		*value = arg_as_type(type, *value);
 		args->valid |= is_read << i;
 		args->faulted |= ((is_read | is_absent) ^ 1) << i;
 	}

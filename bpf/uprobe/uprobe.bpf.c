@@ -84,9 +84,7 @@ static __always_inline __u32 return_address(const regs_t *regs)
 /* An int of -1 and a long of -1 should read the same, and the type is not known. */
 static __always_inline __s64 return_value(const regs_t *regs)
 {
-	__u64 value = RETURN_VALUE(regs);
-
-	return value >> 32 ? (__s64)value : (__s32)value;
+	return result_as_number(RETURN_VALUE(regs));
 }
 
 static __always_inline bool branch_is_taken(const regs_t *regs, const struct branch_test *test)

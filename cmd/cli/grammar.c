@@ -184,7 +184,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_PROFILE] = {
 		"uprobe", "profile", "what one call of a user function costs",
 		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
-			    BIT(KEY_METHOD) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
+			    BIT(KEY_METHOD) | BIT(KEY_EVERY) | BIT(KEY_BUDGET) | KEYS_RUN | KEYS_CALL_VIEW,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,

@@ -10,5 +10,6 @@ METHOD(METHOD_FENTRY, "fentry", fentry_method, CMDS_OF_PROGRAMS)
 METHOD(METHOD_STATS, "stats", stats_method, CMDS_OF_PROGRAMS)
 METHOD(METHOD_SAMPLE, "sample", sample_method, CMDS_OF_PROGRAMS)
 METHOD(METHOD_UPROBE, "uprobe", uprobe_method, CMDS_OF_FUNCS)
+METHOD(METHOD_PATCH, "patch", patch_method, CMDS_OF_FUNCS)
 METHOD(METHOD_KERNEL, NULL, kernel_method, 0)
 #undef METHOD

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/backoff.h"
 #include "base/ticker.h"
+#include "host/caps.h"
 #include "host/processes.h"
 #include "host/signals.h"
 #include "method/sample/sample.h"
@@ -246,6 +247,41 @@ static int begin_waiting(struct discovery *self)
 	return engine_wake_on(engine, self->ticker_fd);
 }
 
+/* Patches and uprobes cannot share a page, so one method takes all the functions. */
+static int choose_for_funcs(struct engine *engine)
+{
+	struct method_config *config = &engine->config;
+	AUTO_FREE char *why = NULL;
+	int err;
+
+	if (config->method != METHOD_AUTO || !getenv("BPFPROF_AUTO_PATCH"))
+		return 0;
+	err = method_set_try_first(&engine->methods, method_named(METHOD_PATCH), &engine->targets,
+				   &why);
+	config->method = why ? METHOD_UPROBE : METHOD_PATCH;
+	if (why && config->child && !caps_have(NEED_BPF | NEED_PERFMON))
+		log_warn("method patch needs no privileges, but is not taken: %s", why);
+	else if (why)
+		log_debug("method patch is not taken: %s", why);
+	return err;
+}
+
+static int resolve_functions(struct engine *engine, const struct target_kind *kind,
+			     const struct target_query *query)
+{
+	int err = kind->resolve(query, &engine->targets)
+			  ?: arg_specs_settle(&engine->config.args, &engine->targets);
+
+	if (err || kind->code != CODE_USER)
+		return err;
+	err = choose_for_funcs(engine);
+	if (err || engine->config.every == 1 || engine->config.method == METHOD_PATCH)
+		return err;
+	engine->config.every = 1;
+	return step_down(&engine->config,
+			 "only 'method patch' saves anything by 'every', so it is ignored");
+}
+
 int discovery_resolve(struct engine *engine)
 {
 	const struct args *args = engine->args;
@@ -257,7 +293,7 @@ int discovery_resolve(struct engine *engine)
 	int err = method->check_machine ? method->check_machine() : 0;
 
 	if (err || !kind->is_program)
-		return err ?: kind->resolve(&query, &engine->targets) ?: arg_specs_settle(&engine->config.args, &engine->targets);
+		return err ?: resolve_functions(engine, kind, &query);
 	self = discovery_open(engine, (struct backoff){ .max_ns = MAX_PERIOD_NS, .duty = DUTY });
 	self->by_selectors = selects_later_programs(args);
 	scan = prog_scan_new();

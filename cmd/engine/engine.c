@@ -79,6 +79,11 @@ int engine_wake_on(struct engine *engine, int fd)
 	return 0;
 }
 
+const struct method_ops *engine_method(const struct engine *engine)
+{
+	return method_for(target_kind_selected(engine->args), engine->config.method);
+}
+
 struct target_query engine_query(const struct engine *engine, const struct method_ops *method,
 				 const struct method_config *config)
 {

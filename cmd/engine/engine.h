@@ -90,3 +90,5 @@ struct report *engine_report(const struct engine *engine, const struct view *vie
 int engine_check_strict(const struct engine *engine);
 /* How COMMAND has failed, for the caller to free, or NULL. */
 char *engine_command_failure(const struct engine *engine);
+/* The method that the selected targets get, unless one of them needs another. */
+const struct method_ops *engine_method(const struct engine *engine);

@@ -92,7 +92,7 @@ static int report_choice(const struct batch *batch, size_t index)
 static int choose(struct batch *batch, size_t count)
 {
 	const struct method_config *config = batch->set->config;
-	bool single_runs = config->trace_fd >= 0 || config->within_fd >= 0;
+	bool single_runs = config->traces || config->within_fd >= 0;
 	bool is_bpf = batch->targets[0]->kind->code == CODE_BPF;
 	AUTO_FREE char *names = NULL;
 	bool any = false;
@@ -134,6 +134,16 @@ int method_set_open(struct method_set *set, const struct method_ops *ops, struct
 			return 0;
 	}
 	return method_open(ops, set->config, out) ?: adopt(set, *out);
+}
+
+int method_set_try_first(struct method_set *set, const struct method_ops *ops,
+			 const struct targets *targets, char **why)
+{
+	AUTO(method_freep) struct method *method = NULL;
+	int err = method_open(ops, set->config, &method);
+
+	*why = err ? NULL : ops->try_first(method, targets);
+	return err || *why ? err : adopt(set, take_ptr(method));
 }
 
 #define UNLIMITED \

@@ -40,6 +40,9 @@ void method_set_stop(struct method_set *set);
 /* One that has only its times, for the next function to add the series to. */
 struct snapshot method_set_new_snapshot(const struct method_set *set);
 int method_set_read(struct method_set *set, struct snapshot *snapshot);
+/* Opens the method for `auto`, unless it says `why` not, which the caller frees. */
+int method_set_try_first(struct method_set *set, const struct method_ops *ops,
+			 const struct targets *targets, char **why);
 void method_set_clear(struct method_set *set);
 
 __u64 method_set_elapsed_ns(const struct method_set *set);

@@ -17,6 +17,8 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.shows_only_intervals = args->command == CMD_TOP,
 		.pid = args->pid,
 		.child = args->pid || args->pid_all ? NULL : child,
+		.traces = args->command == CMD_UPROBE_TRACE || args->command == CMD_KERNEL_TRACE ||
+			  args->command == CMD_PROG_TRACE,
 		.trace_fd = -1,
 		.above_metric = metric_set_find(&args->metrics, args->above_metric),
 		.above_gap = args->above_gap,
@@ -26,6 +28,15 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.within_fd = -1,
 	};
 	memcpy(config->by, args->view.by, sizeof(config->by));
+}
+
+bool method_config_needs_ends(const struct method_config *config)
+{
+	bool needs_end = !metric_set_counts_only(&config->metrics);
+
+	for_each_dimension(by)
+		needs_end |= config->by[by] && dimension_rule(by).at_exit;
+	return needs_end;
 }
 
 __u32 method_config_above(const struct method_config *config)

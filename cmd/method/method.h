@@ -10,12 +10,20 @@
 #include "host/child.h"
 #include "result/snapshot.h"
 
+struct record;
+struct record_totals;
 struct tracker;
 
 /* `budget`, which the methods of a run divide evenly; see account.h. */
 struct budget {
 	double limit; /* a fraction */
 	unsigned int accounts;
+};
+
+/* Takes what a hashed key stands for, from a method that has no BPF buffer to put it into. */
+struct key_sink {
+	void (*take)(void *context, const struct key_detail *detail);
+	void *context;
 };
 
 /* What to measure. It outlives the methods. */
@@ -39,6 +47,7 @@ struct method_config {
 	pid_t pid;
 	struct child *child; /* still held when the probes open */
 
+	bool traces;
 	/* `trace`: a perf event array, by CPU, that takes a run_record for each run; or -1. */
 	int trace_fd;
 	int above_metric; /* send only runs whose cost in this metric passes above_value; or -1 */
@@ -48,6 +57,7 @@ struct method_config {
 	struct arg_specs args; /* for `arg` or `by_arg` */
 	bool stack; /* each record has a copy of the thread's stack */
 	int details_fd; /* a ring buffer for struct key_detail; or -1 */
+	struct key_sink key_sink;
 
 	/*
 	 * `within`: a hash map from thread id (u32, as bpf_get_current_pid_tgid() has it) to the
@@ -68,6 +78,7 @@ enum method_ability {
 	ABILITY_SINGLE_RUNS = 1, /* it sees each run, as `trace` and `within` need */
 	ABILITY_ANY_METRIC = 2, /* it has more than `runs` and `time` */
 	ABILITY_BUDGET = 4, /* it can keep to one */
+	ABILITY_NO_BPF = 8, /* and so it has `records`, and uses `key_sink` */
 };
 
 /* For `serve`, which has one instance of the method for each build of the probed files. */
@@ -80,6 +91,16 @@ struct method_file_ops {
 	void (*drop)(struct method *method, const struct target *target);
 	/* Takes them off bpfprof's own file, where another instance is about to calibrate. */
 	void (*drop_own)(struct method *method);
+};
+
+/* `record` lacks only what `args` hold. False leaves it unread and ends the pass. */
+typedef bool record_visitor(void *context, struct record *record, const struct call_args *args);
+
+/* For `trace`, where the records do not go through `trace_fd`. */
+struct method_record_ops {
+	/* Passes on the records that are there, and returns whether none is left. */
+	bool (*drain)(struct method *method, record_visitor *visit, void *context);
+	struct record_totals (*totals)(const struct method *method);
 };
 
 /* Every function is optional. A text says why not, with the remedy, and is the caller's to free. */
@@ -98,8 +119,11 @@ struct method_ops {
 	/* Whether the targets must be resolved with the instructions at which their calls end. */
 	bool (*needs_exits)(const struct method_config *config);
 	const struct method_file_ops *files;
+	const struct method_record_ops *records;
 
 	int (*open)(struct method *method);
+	/* Why `auto` should not take it for all these targets, in place of their kind's method. */
+	char *(*try_first)(struct method *method, const struct targets *targets);
 	/* Only takes note of the target, which lasts until it is removed. */
 	void (*add_target)(struct method *method, struct target *target);
 	/* Calibrates for the targets that were added since the last call, and probes them. */
@@ -132,6 +156,8 @@ void method_free(struct method *method);
 DEFINE_CLEANUP(struct method *, method_free)
 
 void method_config_init(struct method_config *config, const struct args *args, struct child *child);
+/* Whether more is asked for than can be had at the entries of calls. */
+bool method_config_needs_ends(const struct method_config *config);
 /* What `above` compares: a metric's index, ABOVE_GAP or ABOVE_NOTHING. */
 __u32 method_config_above(const struct method_config *config);
 

@@ -96,7 +96,8 @@ static int add_build(struct builds *self)
 		files_call(*old, drop_own);
 	build->config = self->config;
 	err = method_open_on(self->ops, &build->config, &build->targets, &build->method);
-	err = err ?: engine_wake_on(self->observer.engine, build->method->fd);
+	if (!err && build->method->fd >= 0)
+		err = engine_wake_on(self->observer.engine, build->method->fd);
 	if (err)
 		return err;
 	make_room(self, build);
@@ -135,7 +136,7 @@ static int builds_service(struct observer *observer)
 
 	vec_for(build, &self->list)
 		err = method_call((*build)->method, service) ?: err;
-	return follow(self) ?: err;
+	return (self->ops->files ? follow(self) : 0) ?: err;
 }
 
 /* A build's notes are about it alone, so they go to its own series. */

@@ -17,14 +17,17 @@ static const struct key_namer *const namers[DIMENSION_COUNT] = {
 #include "dimension_table.h"
 };
 
-static int take_detail(void *context, void *record, size_t size)
+static void take_detail(void *context, const struct key_detail *detail)
 {
-	const struct key_detail *detail = record;
 	struct key_names *names = context;
 
-	(void)size;
 	code_files_let_writers_in(&names->stacks->files);
 	key_names_add(names, detail, namers[detail->dimension]->describe(names, detail));
+}
+
+static int take_record(void *context, void *record, size_t size __attribute__((unused)))
+{
+	take_detail(context, record);
 	return 0;
 }
 
@@ -38,7 +41,8 @@ static int details_service(struct observer *observer)
 	code_files_let_writers_in(&self->stacks.files);
 	if (self->buffer)
 		ring_buffer__consume(self->buffer);
-	spaces_forget(&self->stacks.spaces, self->buffer ? now_ns : self->traced_ns);
+	spaces_forget(&self->stacks.spaces,
+		      observer->engine->config.traces ? self->traced_ns : now_ns);
 	return 0;
 }
 
@@ -84,7 +88,7 @@ static int open_buffer(struct details *self)
 	int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "bpfprof_details", 0, 0, BUFFER_BYTES, NULL);
 
 	engine->config.details_fd = fd;
-	self->buffer = fd < 0 ? NULL : ring_buffer__new(fd, take_detail, &self->names, NULL);
+	self->buffer = fd < 0 ? NULL : ring_buffer__new(fd, take_record, &self->names, NULL);
 	if (!self->buffer)
 		return log_err(
 			-errno,
@@ -116,6 +120,7 @@ static const struct observer_ops details_ops = {
 int details_open(struct engine *engine)
 {
 	const struct args *args = engine->args;
+	bool uses_bpf = !(engine_method(engine)->abilities & ABILITY_NO_BPF);
 	bool names = false, describes = false, follows = false;
 	struct details *self;
 	int err;
@@ -127,14 +132,15 @@ int details_open(struct engine *engine)
 	}
 	if (!names && !args->stack)
 		return 0;
-	err = caps_require(NEED_BPF | NEED_PERFMON, "probing functions");
+	err = uses_bpf ? caps_require(NEED_BPF | NEED_PERFMON, "probing functions") : 0;
 	if (err)
 		return err;
 	self = engine_observe(engine, &details_ops);
 	self->names.config = &engine->config;
 	self->names.stacks = &self->stacks;
 	self->names.in_kernel = target_kind_selected(args)->code == CODE_KERNEL;
-	if (describes)
+	engine->config.key_sink = (struct key_sink){ take_detail, &self->names };
+	if (describes && uses_bpf)
 		err = open_buffer(self);
 	if (!err && (args->stack || (follows && !self->names.in_kernel)))
 		err = follow_processes(self);

@@ -23,6 +23,7 @@ struct tracer {
 	const struct targets *targets;
 	record_sink *take;
 	void *context;
+	struct method *method; /* if it has the records; or else they are in `rings` */
 	struct rings *rings;
 	int map_fd;
 	struct arg_settings arg_settings;
@@ -82,8 +83,9 @@ static void add_stack(struct tracer *self, const struct ring_sample *sample, con
 		stacks_add_user(&self->details->stacks, &stack, &self->frames);
 }
 
-static bool pass_on(struct tracer *self, struct record *record, const struct call_args *args)
+static bool pass_on(void *context, struct record *record, const struct call_args *args)
 {
+	struct tracer *self = context;
 	bool is_taken;
 
 	record->arg_count = self->arg_settings.count;
@@ -125,6 +127,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		.has_ret = has_ret(self->targets->items[sent.target], &sent),
 		/* The probe has the ids of the first pid namespace, and perf those of ours. */
 		.has_thread = !sent.tid || ((__s32)sample->pid > 0 && (__s32)sample->tid > 0),
+		.has_cpu = true,
 		.cpu = cpu,
 		.pid = sample->pid,
 		.tid = sample->tid,
@@ -140,7 +143,10 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 
 static int tracer_start(struct observer *observer)
 {
-	rings_enable(((struct tracer *)observer)->rings, true);
+	struct tracer *self = (struct tracer *)observer;
+
+	if (self->rings)
+		rings_enable(self->rings, true);
 	return 0;
 }
 
@@ -154,16 +160,24 @@ static void tracer_clear(struct observer *observer)
 void tracer_drain(struct tracer *tracer)
 {
 	__u64 now_ns = clock_now_ns();
+	bool is_empty = tracer->method ? tracer->method->ops->records->drain(tracer->method,
+									     pass_on, tracer)
+				       : rings_drain(tracer->rings, take_sample, tracer);
 
-	if (rings_drain(tracer->rings, take_sample, tracer) && tracer->details)
+	if (is_empty && tracer->details)
 		tracer->details->traced_ns = now_ns;
 }
 
 int tracer_totals(const struct tracer *tracer, struct record_totals *totals)
 {
 	struct ring_totals counted;
-	int err = rings_totals(tracer->rings, &counted);
+	int err;
 
+	if (tracer->method) {
+		*totals = tracer->method->ops->records->totals(tracer->method);
+		return 0;
+	}
+	err = rings_totals(tracer->rings, &counted);
 	*totals = (struct record_totals){ .written = counted.seen, .dropped = counted.lost };
 	return err;
 }
@@ -225,7 +239,8 @@ int tracer_open(struct engine *engine, record_sink *take, void *context, struct 
 		.clear = tracer_clear,
 	};
 	struct tracer *self;
-	int err = caps_require(NEED_BPF | NEED_PERFMON, "tracing");
+	const struct method_ops *method = engine_method(engine);
+	int err = method->records ? 0 : caps_require(NEED_BPF | NEED_PERFMON, "tracing");
 
 	if (err)
 		return err;
@@ -237,6 +252,8 @@ int tracer_open(struct engine *engine, record_sink *take, void *context, struct 
 				 .map_fd = -1,
 				 .arg_settings = arg_settings_of(&engine->config.args),
 				 .details = details_of(engine) };
+	if (method->records)
+		return method_set_open(&engine->methods, method, &self->method);
 	err = open_buffers(self) ?: make_map(self);
 	engine->config.trace_fd = self->map_fd;
 	return err ?: engine_wake_on(engine, self->rings->epoll_fd);

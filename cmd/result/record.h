@@ -21,6 +21,7 @@ struct record {
 	__s64 ret;
 	bool has_ret;
 	bool has_thread; /* false: it has no ids in this pid namespace */
+	bool has_cpu;
 	int cpu;
 	__u32 pid;
 	__u32 tid;

@@ -271,12 +271,12 @@ static void add_interval(struct row *row, const struct reading *reading, const s
 }
 
 /*
- * A uprobe's trap takes microseconds, and on a shared core it can take 40% longer a moment after
+ * On a shared core, a probe of a user function can take 40% longer a moment after
  * calibration, whose own spread shows none of that.
  */
 static double drift_of(const struct row *row)
 {
-	bool drifts = !strcmp(row->method, "uprobe") && !strcmp(row->metric->unit, "ns");
+	bool drifts = row->target->kind->code == CODE_USER && !strcmp(row->metric->unit, "ns");
 
 	return drifts ? row->overhead.per_run / 2 : 0;
 }

@@ -11,7 +11,7 @@
 const struct field record_fields[] = {
 	{ "timestamp_ns", AT(record, end_ns) },
 	{ "start_ns", AT(record, start_ns) },
-	{ "cpu", AT(record, cpu) },
+	{ "cpu", AT(record, cpu), KNOWN_IF(record, has_cpu) },
 	{ "pid", AT(record, pid), KNOWN_IF(record, has_thread) },
 	{ "tid", AT(record, tid), KNOWN_IF(record, has_thread) },
 	{ "comm", AT(record, comm) },

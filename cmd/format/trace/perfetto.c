@@ -88,7 +88,7 @@ static void put_record(struct record_writer *writer, const struct record *record
 	put_microseconds(writer, ",\"dur\":", place.end_ns - record->start_ns);
 	put_count(writer, ",\"pid\":", owner.pid);
 	put_count(writer, ",\"tid\":", place.track);
-	put_count(writer, ",\"args\":{\"cpu\":", record->cpu);
+	put_count_or(writer, ",\"args\":{\"cpu\":", record->has_cpu, record->cpu, "null");
 	if (owner.pid && place.track != record->tid)
 		put_count(writer, ",\"tid\":", record->tid);
 	put_ret(writer, ",\"ret\":", record, "null");

@@ -66,7 +66,10 @@ static void put_record(struct record_writer *writer, const struct record *record
 		fprintf(writer->out, " %7u/%-7u [", record->pid, record->tid);
 	else
 		put_text(writer, "       -/-       [");
-	put_padded(writer, record->cpu, 3, '0');
+	if (record->has_cpu)
+		put_padded(writer, record->cpu, 3, '0');
+	else
+		put_text(writer, "  -");
 	put_text(writer, "] ");
 	put_padded(writer, record->end_ns / NS_PER_S, 6, ' ');
 	put_text(writer, ".");

@@ -4,12 +4,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "method/slowdown.h"
 #include "method/uprobe/attach/scope.h"
 #include "uprobe.skel.h"
 
-#define MAX_NAMED 3
-/* A function with a smaller share of the cost is not worth leaving out. */
-#define MIN_SHARE 0.05
 #define WARNING_SHARE 0.1
 #define CHECK_PERIOD_NS (500 * NS_PER_MS)
 /* CPU time comes in ticks of 10 ms, so a smaller cost cannot be set against it. */
@@ -18,16 +16,6 @@
 #define MIN_BREAKPOINTS 1000
 /* No calibration is so far off that the probes seem to cost this many times all CPU time. */
 #define WORST_CALIBRATION 2
-
-struct func_cost {
-	const char *name;
-	double ns;
-};
-
-static int compare_costs(const void *a, const void *b)
-{
-	return COMPARE(((const struct func_cost *)b)->ns, ((const struct func_cost *)a)->ns);
-}
 
 void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 {
@@ -80,21 +68,14 @@ double uprobes_charge_all(struct uprobes *uprobes)
 	return uprobes->slowdown.hits_ns + uprobes->slowdown.loads_ns;
 }
 
-static void put_duration(FILE *out, double ns)
+static void func_costs_clear(struct func_costs *costs)
 {
-	if (ns >= NS_PER_S)
-		fprintf(out, "%.2f s", floor(100 * ns / NS_PER_S) / 100);
-	else if (ns >= NS_PER_MS)
-		fprintf(out, "%.0f ms", floor(ns / NS_PER_MS));
-	else
-		fprintf(out, "%.0f us", floor(ns / NS_PER_US));
+	vec_free(costs);
 }
 
-/* With `always`, also where only one function ran. Returns whether it has named any. */
-static bool put_costliest(FILE *out, const struct uprobes *uprobes, const char *lead, bool always)
+static struct func_costs costs_of(const struct uprobes *uprobes)
 {
-	VEC(struct func_cost) costs = {};
-	size_t named = 0;
+	struct func_costs costs = {};
 
 	for (size_t i = 0; i < uprobes->target_count; i++) {
 		const struct probed_func *func = &uprobes->funcs[i];
@@ -102,17 +83,7 @@ static bool put_costliest(FILE *out, const struct uprobes *uprobes, const char *
 		if (func->cost_ns > 0)
 			*vec_push(&costs) = (struct func_cost){ func->target->name, func->cost_ns };
 	}
-	vec_sort(&costs, compare_costs);
-	vec_for(cost, &costs) {
-		double share = cost->ns / uprobes->slowdown.hits_ns;
-
-		if (named < MAX_NAMED && (always || (costs.count > 1 && share >= MIN_SHARE)) &&
-		    (!named || share >= MIN_SHARE))
-			fprintf(out, "%s %s (%.0f%%)", named++ ? "," : lead, cost->name,
-				100 * share);
-	}
-	vec_free(&costs);
-	return named;
+	return costs;
 }
 
 static bool is_by_new_processes(const struct uprobes *uprobes, double cost_ns, double held_ns)
@@ -123,6 +94,7 @@ static bool is_by_new_processes(const struct uprobes *uprobes, double cost_ns, d
 static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, double cpu_ns)
 {
 	bool has_family = uprobes->config->child || uprobes->config->pid;
+	AUTO(func_costs_clear) struct func_costs costs = costs_of(uprobes);
 	AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *out = xcheck(open_memstream(&text, &size));
@@ -131,12 +103,13 @@ static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, 
 		fprintf(out,
 			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
 			uprobes->layout.points.count);
-		put_costliest(out, uprobes, "; the most hits are in", true);
+		slowdown_put_costliest(out, &costs, "; the most hits are in", true);
 	} else {
 		fprintf(out, "the probes cost the target about %.0f%% of %s",
 			100 * (has_family ? fmin(cost_ns / cpu_ns, 1) : cost_ns / cpu_ns),
 			has_family ? "its CPU time" : "a CPU while it runs");
-		put_costliest(out, uprobes, "; for less, add 'budget 2%', or leave out", true);
+		fputs(has_family ? "; for less, try 'method patch', add" : "; for less, add", out);
+		slowdown_put_costliest(out, &costs, " 'budget 2%', or leave out", true);
 	}
 	fclose(out);
 	log_warn("%s", text);
@@ -195,24 +168,12 @@ void uprobes_note_slowdown(struct uprobes *uprobes, struct snapshot *snapshot)
 {
 	double cost_ns = uprobes_charge_all(uprobes);
 	__u64 held_ns = scope_held_ns(uprobes->scope);
-	AUTO_FREE char *text = NULL;
-	size_t size;
-	FILE *out;
+	AUTO(func_costs_clear) struct func_costs costs = {};
 
 	if (!uprobes->slowdown.hits_ns && !held_ns)
 		return;
-	out = xcheck(open_memstream(&text, &size));
-	fputs("the probes have cost the target about ", out);
-	put_duration(out, within_cpu_time(uprobes, cost_ns, snapshot->elapsed_ns));
-	fputs(" of CPU time in ", out);
-	put_duration(out, (double)snapshot->elapsed_ns);
-	if (held_ns) {
-		fputs(", and its children have waited ", out);
-		put_duration(out, (double)held_ns);
-		fputs(" for theirs", out);
-	}
-	if (!uprobes->governor)
-		put_costliest(out, uprobes, "; for less, leave out", false);
-	fclose(out);
-	notes_add(&snapshot->notes, NOTE_SLOWDOWN, "%s", text);
+	if (!uprobes->config->budget)
+		costs = costs_of(uprobes);
+	slowdown_note(snapshot, within_cpu_time(uprobes, cost_ns, snapshot->elapsed_ns),
+		      (double)held_ns, &costs);
 }

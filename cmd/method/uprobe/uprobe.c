@@ -17,18 +17,9 @@
 /* And to looking for the breakpoints. */
 #define CODE_CHECK_SHARE 0.002
 
-static bool is_measuring(const struct method_config *config)
-{
-	bool needs_end = !metric_set_counts_only(&config->metrics);
-
-	for_each_dimension(by)
-		needs_end |= config->by[by] && dimension_rule(by).at_exit;
-	return needs_end;
-}
-
 static bool uprobe_needs_exits(const struct method_config *config)
 {
-	return is_measuring(config) && config->exit_mode == EXIT_MODE_SAFE;
+	return method_config_needs_ends(config) && config->exit_mode == EXIT_MODE_SAFE;
 }
 
 /* Bursts count the hits of one entry, and link one file at a time. */
@@ -256,7 +247,7 @@ static int uprobe_open(struct method *method)
 	struct uprobes *uprobes = (struct uprobes *)method;
 
 	uprobes->config = method->config;
-	uprobes->measuring = is_measuring(method->config);
+	uprobes->measuring = method_config_needs_ends(method->config);
 	uprobes->closer = closer_new();
 	method->fd = waits_open();
 	if (method->fd < 0)

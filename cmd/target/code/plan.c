@@ -149,6 +149,7 @@ static void end_at_jump(struct walk *walk, const struct edge *edge, bool untaken
 	code.size = insn.length;
 	if (!(image->is_x86 ? x86_branch_test : arm64_branch_test)(code, &site->test))
 		give_up(walk, "a conditional jump cannot be followed", edge->address);
+	site->runs_on = untaken;
 	if (untaken)
 		site->test.taken = ~site->test.taken;
 }
@@ -267,10 +268,13 @@ static void sort_sites(struct func_plan *plan)
 	vec_for(site, &plan->sites) {
 		struct site *last = kept ? &plan->sites.items[kept - 1] : NULL;
 
-		if (!last || last->offset != site->offset || last->kind != site->kind)
+		if (!last || last->offset != site->offset || last->kind != site->kind) {
 			plan->sites.items[kept++] = *site;
-		else /* a last instruction can leave both by its jump and by running on */
-			last->test.taken |= site->test.taken;
+			continue;
+		}
+		/* A last instruction can leave both by its jump and by running on. */
+		last->test.taken |= site->test.taken;
+		last->runs_on |= site->runs_on;
 	}
 	plan->sites.count = kept;
 }

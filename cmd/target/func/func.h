@@ -33,6 +33,7 @@ struct site {
 	enum insn_class insn_class;
 	bool starts_function; /* a `ret` that is all of the function that was jumped to */
 	bool conditional;
+	bool runs_on; /* the call ends where its condition does not hold */
 	struct branch_test test; /* where it is conditional */
 };
 
