@@ -7,20 +7,12 @@
 #include "target/code/region.h"
 #include "target/elf/cfi.h"
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp((*(const struct symbol *const *)a)->name,
-		      (*(const struct symbol *const *)b)->name);
-}
-
 void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols)
 {
 	struct extent *last = NULL;
 
-	*extents = (struct extents){ .image = image };
+	*extents = (struct extents){ .image = image, .symbols = symbols };
 	vec_for(symbol, symbols) {
-		if (symbol->parent_length)
-			*vec_push(&extents->suffixed) = symbol;
 		if (!symbol->size)
 			continue;
 		if (!last || last->start != symbol->address) {
@@ -29,7 +21,6 @@ void extents_init(struct extents *extents, struct image *image, const struct sym
 		}
 		last->end = MAX(last->end, symbol->address + symbol->size);
 	}
-	vec_sort(&extents->suffixed, compare_names);
 }
 
 /* Every toolchain for these two architectures writes ranges as two relative 32-bit numbers. */
@@ -102,10 +93,54 @@ struct extent *extents_find(struct extents *extents, __u64 address)
 	return list_find(&extents->unwound, address);
 }
 
+struct extent *extents_before(struct extents *extents, const struct extent *extent)
+{
+	struct extent *before = NULL;
+
+	for (__u64 back = 1; !before && back <= PADDING_MAX_BYTES; back++)
+		before = extents_find(extents, extent->start - back);
+	return before;
+}
+
+static int compare_parents(const struct symbol *symbol, const char *name, size_t length)
+{
+	return COMPARE(symbol->parent_length, length) ?: memcmp(symbol->name, name, length);
+}
+
+static int compare_suffixed(const void *a, const void *b)
+{
+	const struct symbol *left = *(const struct symbol *const *)a;
+	const struct symbol *right = *(const struct symbol *const *)b;
+
+	return compare_parents(left, right->name, right->parent_length) ?: COMPARE(left, right);
+}
+
+const struct symbol *extents_suffixed(struct extents *extents, const char *name, size_t index)
+{
+	size_t length = strlen(name);
+
+	if (!extents->suffixed_sorted) {
+		vec_for(symbol, extents->symbols) {
+			if (symbol->parent_length)
+				*vec_push(&extents->suffixed) = symbol;
+		}
+		vec_sort(&extents->suffixed, compare_suffixed);
+		extents->suffixed_sorted = true;
+	}
+	index += vec_lower_bound(other, &extents->suffixed,
+				 compare_parents(*other, name, length) < 0);
+	if (index >= extents->suffixed.count ||
+	    compare_parents(extents->suffixed.items[index], name, length))
+		return NULL;
+	return extents->suffixed.items[index];
+}
+
 static void list_clear(struct extent_list *list)
 {
-	vec_for(extent, list)
+	vec_for(extent, list) {
 		region_free(extent->region);
+		vec_free(&extent->jumpers);
+	}
 	vec_free(list);
 }
 
@@ -113,6 +148,5 @@ void extents_clear(struct extents *extents)
 {
 	list_clear(&extents->named);
 	list_clear(&extents->unwound);
-	vec_free(&extents->jumps);
 	vec_free(&extents->suffixed);
 }

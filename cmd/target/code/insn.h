@@ -6,6 +6,7 @@
 
 #define NO_REGISTER (-1)
 #define INSN_MAX_BYTES 15
+#define X86_SHORT_JUMP_BYTES 2
 
 enum flow {
 	FLOW_NEXT,

@@ -15,22 +15,22 @@ static bool jumps_into_middle(struct image *image, struct extent *from, const st
 }
 
 /* A tail call gives up its frame before it jumps, and never comes back. */
-static bool is_jump_to_part(struct image *image, const struct jump *jump)
+static bool is_jump_to_part(struct image *image, struct extent *from, struct extent *to)
 {
-	vec_for(edge, &region_of(image, jump->from)->edges) {
-		if (edge->target == jump->to->start &&
-		    (edge->has_frame || jumps_into_middle(image, jump->to, jump->from)))
+	vec_for(edge, &region_of(image, from)->edges) {
+		if (edge->target == to->start &&
+		    (edge->has_frame || jumps_into_middle(image, to, from)))
 			return true;
 	}
 	return false;
 }
 
-static enum code_role role_by_jumps(struct extents *extents, const struct extent *extent)
+static enum code_role role_by_jumps(struct extents *extents, struct extent *extent)
 {
 	if (!sharing_is_only_jumped_to(extents, extent))
 		return ROLE_FUNCTION;
-	vec_for(jump, &extents->jumps) {
-		if (jump->to == extent && is_jump_to_part(extents->image, jump))
+	vec_for(jumper, &extent->jumpers) {
+		if (is_jump_to_part(extents->image, *jumper, extent))
 			return ROLE_PART;
 	}
 	return ROLE_NOT_CALLED;
@@ -38,7 +38,7 @@ static enum code_role role_by_jumps(struct extents *extents, const struct extent
 
 enum code_role code_role_at(struct extents *extents, __u64 address)
 {
-	const struct extent *extent = extents_find(extents, address);
+	struct extent *extent = extents_find(extents, address);
 	struct unwind_rules rules;
 
 	if (extent && extent->start != address)

@@ -15,7 +15,6 @@
 
 /* Chains of tail calls are followed through this many functions. */
 #define WALK_MAX_REGIONS 64
-#define PADDING_MAX_BYTES 64
 #define COUNT_POINT_MAX_INSNS 64
 #define CALLEES_NAMED 4
 
@@ -218,20 +217,13 @@ static void follow_fall_through(struct walk *walk, const struct extent *extent)
 static void follow_parts(struct walk *walk, const struct symbol *symbol)
 {
 	struct extents *extents = walk->planner->extents;
-	AUTO_FREE char *prefix = xasprintf("%s.", symbol->name);
-	size_t length = strlen(prefix);
+	const struct symbol *part;
 
-	for (size_t i =
-		     vec_lower_bound(other, &extents->suffixed, strcmp((*other)->name, prefix) < 0);
-	     i < extents->suffixed.count; i++) {
-		const struct symbol *part = extents->suffixed.items[i];
+	for (size_t i = 0; (part = extents_suffixed(extents, symbol->name, i)); i++) {
 		bool same_file =
 			!symbol->source || !part->source || !strcmp(symbol->source, part->source);
 
-		if (strncmp(part->name, prefix, length) != 0)
-			break;
-		if (part->parent_length + 1 == length && same_file &&
-		    code_role_at(extents, part->address) == ROLE_PART)
+		if (same_file && code_role_at(extents, part->address) == ROLE_PART)
 			follow(walk, part->address);
 	}
 }

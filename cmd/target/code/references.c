@@ -9,6 +9,8 @@
 #define PIECE_BYTES (64 << 10)
 /* Bytes on either side of a piece, for an opcode before a displacement and for its end. */
 #define MARGIN 8
+/* Few blocks hold a candidate, and a test for that takes a tenth of the time of a search. */
+#define BLOCK_BYTES 64
 #define SHORT_REACH 129
 
 struct piece {
@@ -32,7 +34,7 @@ static struct extent *certain_extent(struct extents *extents, __u64 address)
 	return extent && !region_of(extents->image, extent)->doubt ? extent : NULL;
 }
 
-/* `guess` is what the bytes mean if they are an instruction; its address is that of the opcode. */
+/* `guess` is what the bytes mean if they are an instruction, from its opcode's last byte on. */
 static void confirm_x86(const struct piece *piece, struct insn guess)
 {
 	const struct reference_scan *scan = piece->scan;
@@ -42,7 +44,7 @@ static void confirm_x86(const struct piece *piece, struct insn guess)
 	struct extent *source;
 	struct insn insn;
 
-	if (!in_range(scan, to) || !scan->wants(scan->context, start, to))
+	if (!in_range(scan, to) || !scan->wants(scan->context, &guess))
 		return;
 	source = certain_extent(piece->extents, start);
 	if (!source) {
@@ -68,22 +70,25 @@ static __u32 word_at(const __u8 *bytes)
 static void check_displacement(const struct piece *piece, size_t at)
 {
 	const __u8 *bytes = piece->bytes + at;
+	__u64 from = piece->address + at - 1;
 	__u64 to = piece->address + at + sizeof(__u32) + (__s32)word_at(bytes);
-	struct insn guess = { .address = piece->address + at - 1, .target = to };
 
-	if (bytes[-1] == 0xe8 || bytes[-1] == 0xe9) {
-		guess.flow = bytes[-1] == 0xe8 ? FLOW_CALL : FLOW_JUMP;
-	} else if ((bytes[-2] == 0x0f && (bytes[-1] & 0xf0) == 0x80) ||
-		   (bytes[-2] == 0xc7 && bytes[-1] == 0xf8)) { /* jcc, xbegin */
-		guess.flow = FLOW_BRANCH;
-	} else if ((bytes[-1] & 0xc7) == 0x05) {
-		guess = (struct insn){ .address = guess.address,
-				       .ref = to,
-				       .ref_kind = bytes[-2] == 0x8d ? REF_ADDRESS : REF_LOAD };
-	} else {
+	if (!in_range(piece->scan, to))
 		return;
-	}
-	confirm_x86(piece, guess);
+	if (bytes[-1] == 0xe8 || bytes[-1] == 0xe9)
+		confirm_x86(piece,
+			    (struct insn){ .address = from,
+					   .target = to,
+					   .flow = bytes[-1] == 0xe8 ? FLOW_CALL : FLOW_JUMP });
+	else if ((bytes[-2] == 0x0f && (bytes[-1] & 0xf0) == 0x80) ||
+		 (bytes[-2] == 0xc7 && bytes[-1] == 0xf8)) /* jcc, xbegin */
+		confirm_x86(piece,
+			    (struct insn){ .address = from, .target = to, .flow = FLOW_BRANCH });
+	else if ((bytes[-1] & 0xc7) == 0x05)
+		confirm_x86(piece, (struct insn){ .address = from,
+						  .ref = to,
+						  .ref_kind = bytes[-2] == 0x8d ? REF_ADDRESS
+										: REF_LOAD });
 }
 
 static void check_constant(const struct piece *piece, size_t at)
@@ -96,45 +101,64 @@ static void check_constant(const struct piece *piece, size_t at)
 						  .ref_kind = REF_ADDRESS });
 }
 
-static void scan_short_branches(const struct piece *piece)
+static void check_short_branch(const struct piece *piece, size_t at)
 {
-	const struct reference_scan *scan = piece->scan;
+	__u8 opcode = piece->bytes[at];
+	struct insn guess = { .address = piece->address + at, .length = X86_SHORT_JUMP_BYTES };
 
-	if (piece->address >= scan->high + SHORT_REACH ||
-	    piece->address + piece->size + SHORT_REACH <= scan->low)
+	if (opcode != 0xeb && (opcode & 0xf0) != 0x70 && (opcode & 0xfc) != 0xe0)
 		return;
-	for (size_t at = 0; at < piece->size; at++) {
-		__u8 opcode = piece->bytes[at];
-		__u64 address = piece->address + at;
+	guess.flow = opcode == 0xeb ? FLOW_JUMP : FLOW_BRANCH;
+	guess.target = guess.address + guess.length + (__s8)piece->bytes[at + 1];
+	confirm_x86(piece, guess);
+}
 
-		if (opcode == 0xeb || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0)
-			confirm_x86(piece,
-				    (struct insn){
-					    .address = address,
-					    .target = address + 2 + (__s8)piece->bytes[at + 1],
-					    .flow = opcode == 0xeb ? FLOW_JUMP : FLOW_BRANCH,
-				    });
+/* Whether a word at any byte of a block, plus `base` and `step` times its index, is below `span`.
+ */
+static bool block_has_word(const __u8 *bytes, __u32 base, __u32 step, __u32 span)
+{
+	typedef __u32 words __attribute__((vector_size(16)));
+	typedef __s32 signed_words __attribute__((vector_size(16)));
+	/* SSE2 compares only signed numbers, so both sides are shifted by half the range. */
+	words addend = (words){ 0, 4, 8, 12 } * step + base + (1U << 31);
+	const __s32 limit = (__s32)(span + (1U << 31));
+	signed_words below = { 0 };
+
+	for (size_t at = 0; at < BLOCK_BYTES;
+	     at += sizeof(words), addend += step * (__u32)sizeof(words)) {
+#pragma GCC unroll 4
+		for (__u32 shift = 0; shift < sizeof(__u32); shift++) {
+			words loaded;
+
+			memcpy(&loaded, bytes + at + shift, sizeof(loaded));
+			below |= (signed_words)(loaded + addend + shift * step) < limit;
+		}
 	}
+	return below[0] | below[1] | below[2] | below[3];
 }
 
 static void scan_x86(const struct piece *piece)
 {
-	const __u32 low = piece->scan->low;
-	const __u32 span = MIN(piece->scan->high - piece->scan->low, UINT32_MAX);
-	const __u32 first = piece->address + sizeof(__u32) - low;
-	const bool fixed_address = piece->extents->image->fixed_address;
-	const __u8 *bytes = piece->bytes;
-	const size_t size = piece->size;
+	const struct reference_scan *scan = piece->scan;
+	const __u32 span = MIN(scan->high - scan->low, UINT32_MAX);
+	const __u32 first = piece->address + sizeof(__u32) - scan->low;
 
-	for (size_t at = 0; at < size; at++) {
-		__u32 word = word_at(bytes + at);
+	for (size_t block = 0; block < piece->size; block += BLOCK_BYTES) {
+		const __u8 *bytes = piece->bytes + block;
+		size_t end = MIN(block + BLOCK_BYTES, piece->size);
 
-		if (word + first + (__u32)at < span)
-			check_displacement(piece, at);
-		if (fixed_address && word - low < span)
-			check_constant(piece, at);
+		if (block_has_word(bytes, first + block, 1, span))
+			for (size_t at = block; at < end; at++)
+				check_displacement(piece, at);
+		if (piece->extents->image->fixed_address &&
+		    block_has_word(bytes, -scan->low, 0, span))
+			for (size_t at = block; at < end; at++)
+				check_constant(piece, at);
+		if (piece->address + block < scan->high + SHORT_REACH &&
+		    piece->address + end + SHORT_REACH > scan->low)
+			for (size_t at = block; at < end; at++)
+				check_short_branch(piece, at);
 	}
-	scan_short_branches(piece);
 }
 
 static void scan_arm64(struct piece *piece)
@@ -152,7 +176,7 @@ static void scan_arm64(struct piece *piece)
 		else if (arm64_decode(code, &piece->registers, &insn) &&
 			 (insn.target || insn.ref_kind) &&
 			 in_range(scan, insn.target ?: insn.ref) &&
-			 scan->wants(scan->context, insn.address, insn.target ?: insn.ref))
+			 scan->wants(scan->context, &insn))
 			scan->found(scan->context, &insn,
 				    certain_extent(piece->extents, insn.address));
 	}
@@ -184,13 +208,18 @@ bool references_scan(struct extents *extents, const struct reference_scan *scan)
 		for (__u64 done = 0; done < segment->p_filesz; done += piece.size) {
 			size_t size = MIN(segment->p_filesz - done, PIECE_BYTES + MARGIN);
 
+			if (scan->is_done && scan->is_done(scan->context))
+				return true;
+			if (!scan->found_pointer && !(segment->p_flags & PF_X))
+				break;
 			memcpy(buffer, buffer + PIECE_BYTES, MARGIN);
 			if (pread(image->binary->fd, buffer + MARGIN, size,
 				  (off_t)(segment->p_offset + done)) != (ssize_t)size)
 				return false;
 			piece.address = segment->p_vaddr + done;
 			piece.size = MIN(size, PIECE_BYTES);
-			scan_pointers(&piece);
+			if (scan->found_pointer)
+				scan_pointers(&piece);
 			if (segment->p_flags & PF_X && image->is_x86)
 				scan_x86(&piece);
 			else if (segment->p_flags & PF_X)

@@ -1,168 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/code/sharing.h"
 
-/*
- * Exports, relocations, the entry point and tables of functions all hold a function's address as an
- * aligned word in a loaded segment. A number that only looks like one errs on the safe side.
- */
-static void scan_pointers(struct extents *extents)
+#include "target/code/references.h"
+#include "target/code/region.h"
+
+/* A scan for all functions decodes many of them, and takes longer than this many scans for one. */
+#define MAX_SINGLE_SCANS 16
+
+struct question {
+	struct extents *extents;
+	const struct extent *extent; /* NULL for all */
+	bool pointer_answers; /* as well as a call does */
+	const struct extent *from; /* where the last candidate was, or NULL */
+};
+
+static bool holds(const struct extent *extent, __u64 address)
 {
-	const struct image *image = extents->image;
-
-	if (extents->pointers_scanned)
-		return;
-	extents->pointers_scanned = true;
-	vec_for(segment, &image->segments) {
-		__u64 word;
-
-		for (__u64 at = -segment->p_vaddr % sizeof(word);
-		     at + sizeof(word) <= segment->p_filesz; at += sizeof(word)) {
-			struct extent *extent;
-
-			memcpy(&word, image->bytes + segment->p_offset + at, sizeof(word));
-			extent = image_code(image, word).size ? extents_find(extents, word) : NULL;
-			if (extent && extent->start == word)
-				extent->pointed_to = true;
-		}
-	}
+	return extent && address >= extent->start && address < extent->end;
 }
 
-/* `from` is NULL for code that belongs to no known function. */
-static void add_jump(struct extents *extents, struct extent *from, struct extent *to)
+static void add_pointer(void *context, __u64 address)
 {
-	if (!to || to == from)
-		return;
-	to->jumped_to = true;
-	if (from)
-		*vec_push(&extents->jumps) = (struct jump){ from, to };
-	else
+	struct extents *extents = ((struct question *)context)->extents;
+	struct extent *extent =
+		image_code(extents->image, address).size ? extents_find(extents, address) : NULL;
+
+	if (extent && extent->start == address)
+		extent->pointed_to = true;
+}
+
+static void add_jumper(struct extent *to, struct extent *from)
+{
+	if (!from)
 		to->shared = true;
+	else if (from != to &&
+		 (!to->jumpers.count || to->jumpers.items[to->jumpers.count - 1] != from))
+		*vec_push(&to->jumpers) = from;
 }
 
-static void scan_insn(struct extents *extents, struct extent *from, const struct insn *insn)
+static void add_reference(void *context, const struct insn *insn, struct extent *source)
 {
-	struct extent *to;
+	struct extents *extents = ((struct question *)context)->extents;
+	__u64 address = insn->target ?: insn->ref;
+	struct extent *to = extents_find(extents, address);
 
-	if (insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH) {
-		if (!from || insn->target < from->start || insn->target >= from->end)
-			add_jump(extents, from, extents_find(extents, insn->target));
-	} else if (insn->target || insn->ref_kind == REF_ADDRESS) {
-		__u64 address = insn->target ?: insn->ref;
-
-		to = extents_find(extents, address);
-		if (to && (to != from || address == to->start))
-			to->called = true;
-	}
+	if (to && (insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH))
+		add_jumper(to, source ?: extents_find(extents, insn->address));
+	else if (to && (insn->target || insn->ref_kind == REF_ADDRESS))
+		to->called |= to != source || address == to->start;
 }
 
-static void scan_section(struct extents *extents, __u64 at, __u64 end)
+/* Four bytes seldom lead to the very start of a function by chance, so those need no decoding. */
+static bool wants_reference(void *context, const struct insn *guess)
 {
-	struct registers registers = { 0 };
-	struct extent *previous = NULL;
-	struct extent *extent = NULL;
-	bool runs_on = false;
-	struct insn insn;
+	struct question *question = context;
+	__u64 address = guess->target ?: guess->ref;
+	const struct extent *to;
 
-	while (at < end) {
-		if (!extent || at >= extent->end) {
-			extent = extents_find(extents, at);
-			/* Data before a function may have put the decoder out of step. */
-			if (extent && extent->start + INSN_MAX_BYTES > at)
-				at = extent->start;
-			if (runs_on)
-				add_jump(extents, previous, extent);
-		}
-		if (!image_decode(extents->image, at, &registers, &insn)) {
-			at++;
-			continue;
-		}
-		scan_insn(extents, extent, &insn);
-		if (!insn.padding) {
-			runs_on = insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH;
-			previous = extent;
-		}
-		at += insn.length;
-	}
+	if (guess->ref_kind == REF_LOAD)
+		return false;
+	if (!holds(question->from, guess->address))
+		question->from = extents_find(question->extents, guess->address);
+	if (holds(question->from, address) && address != question->from->start)
+		return false;
+	to = extents_find(question->extents, address);
+	if (!to || to->called || to->scanned)
+		return false;
+	if (address != to->start || guess->length == X86_SHORT_JUMP_BYTES)
+		return true;
+	add_reference(context, guess, NULL);
+	return false;
 }
 
-static int compare_jumps(const void *a, const void *b)
+static bool is_answered(void *context)
 {
-	return COMPARE(((const struct jump *)a)->from->start,
-		       ((const struct jump *)b)->from->start);
+	const struct question *question = context;
+	const struct extent *extent = question->extent;
+
+	return extent && (extent->called || (question->pointer_answers && extent->pointed_to));
 }
 
-static void scan_code(struct extents *extents)
+static void scan(struct extents *extents, struct extent *extent, bool pointer_answers)
 {
-	const struct image *image = extents->image;
-	GElf_Shdr header;
+	struct question question = { extents, extent, pointer_answers, NULL };
+	struct reference_scan scan = { .low = extent->start,
+				       .high = extent->end,
+				       .wants = wants_reference,
+				       .found = add_reference,
+				       .found_pointer = add_pointer,
+				       .is_done = is_answered,
+				       .context = &question };
+	struct extent *before;
 
-	if (extents->code_scanned)
+	if (extent->scanned || is_answered(&question))
 		return;
-	extents->code_scanned = true;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
-		    header.sh_size <= image_code(image, header.sh_addr).size)
-			scan_section(extents, header.sh_addr, header.sh_addr + header.sh_size);
+	if (extents->scans++ == MAX_SINGLE_SCANS) {
+		question.extent = NULL;
+		scan.low = 1;
+		scan.high = INT64_MAX;
 	}
-	vec_sort(&extents->jumps, compare_jumps);
+	if (extents->scans <= MAX_SINGLE_SCANS + 1)
+		extents->unreadable |= !references_scan(extents, &scan);
+	extent->called |= extents->unreadable;
+	if (is_answered(&question))
+		return;
+	extent->scanned = true;
+	before = extents_before(extents, extent);
+	if (before && region_of(extents->image, before)->falls_through)
+		add_jumper(extent, before);
 }
 
-bool sharing_is_called(struct extents *extents, const struct extent *extent)
+bool sharing_is_called(struct extents *extents, struct extent *extent)
 {
-	scan_code(extents);
+	scan(extents, extent, false);
 	return extent->called;
 }
 
-bool sharing_is_only_jumped_to(struct extents *extents, const struct extent *extent)
+static bool is_jumped_to(const struct extent *extent)
 {
-	scan_pointers(extents);
-	return !extent->pointed_to && !sharing_is_called(extents, extent) && extent->jumped_to;
+	return extent->shared || extent->jumpers.count;
+}
+
+bool sharing_is_only_jumped_to(struct extents *extents, struct extent *extent)
+{
+	scan(extents, extent, true);
+	return !extent->pointed_to && !extent->called && is_jumped_to(extent);
 }
 
 /*
  * Code that nothing seems to lead to is reached in some way that the scan does not see. For a part
  * of a function, that way and any pointer are a switch's table, through which nobody else calls.
  */
-static bool is_shared(const struct extent *extent)
+static bool is_shared(struct extents *extents, struct extent *extent)
 {
-	bool is_part = extent->symbol && extent->symbol->named_as_part;
-
-	return !extent->selected && (extent->shared || extent->called ||
-				     (!is_part && (extent->pointed_to || !extent->jumped_to)));
+	if (extent->symbol && extent->symbol->named_as_part)
+		return sharing_is_called(extents, extent) || extent->shared;
+	return !sharing_is_only_jumped_to(extents, extent) || extent->shared;
 }
 
 /* What shared code jumps to is shared too. */
-static void spread(struct extents *extents)
+bool sharing_allows_probes(struct extents *extents, struct extent *extent)
 {
-	const struct jump *end = extents->jumps.items + extents->jumps.count;
 	VEC(struct extent *) pending = { 0 };
+	bool shared = false;
 
-	vec_for(jump, &extents->jumps) {
-		if (is_shared(jump->from))
-			*vec_push(&pending) = jump->to;
-	}
-	while (pending.count) {
-		struct jump key = { .from = pending.items[--pending.count] };
-
-		if (key.from->selected || is_shared(key.from))
-			continue;
-		key.from->shared = true;
-		for (const struct jump *jump = vec_find_first(&extents->jumps, &key, compare_jumps);
-		     jump && jump < end && !compare_jumps(jump, &key); jump++)
-			*vec_push(&pending) = jump->to;
-	}
-	vec_free(&pending);
-}
-
-bool sharing_allows_probes(struct extents *extents, const struct extent *extent)
-{
 	if (extent->selected)
 		return true;
 	/* Go's runtime finds methods by offsets in its type data, which no scan would see. */
 	if (extents->image->binary->is_go || !sharing_is_only_jumped_to(extents, extent))
 		return false;
-	if (!extents->sharing_spread && extents->jumps.count)
-		spread(extents);
-	extents->sharing_spread = true;
-	return !is_shared(extent);
+	extents->searches++;
+	for (*vec_push(&pending) = extent; pending.count && !shared;) {
+		extent = pending.items[--pending.count];
+		if (extent->selected || extent->search == extents->searches)
+			continue;
+		extent->search = extents->searches;
+		shared = is_shared(extents, extent);
+		vec_for(jumper, &extent->jumpers)
+			*vec_push(&pending) = *jumper;
+	}
+	vec_free(&pending);
+	return !shared;
 }

@@ -11,8 +11,8 @@
  * Whether the extent is selected, or nothing but jumps from such code lead to it. In doubt it is
  * not. Mark every selected extent before the first call, which may read the whole file.
  */
-bool sharing_allows_probes(struct extents *extents, const struct extent *extent);
-/* Whether code calls it or takes its address. Reads the whole file. */
-bool sharing_is_called(struct extents *extents, const struct extent *extent);
+bool sharing_allows_probes(struct extents *extents, struct extent *extent);
+/* Whether code calls it or takes its address. May read the whole file. */
+bool sharing_is_called(struct extents *extents, struct extent *extent);
 /* Whether code jumps to it, and nothing calls it or holds its address. May read the whole file. */
-bool sharing_is_only_jumped_to(struct extents *extents, const struct extent *extent);
+bool sharing_is_only_jumped_to(struct extents *extents, struct extent *extent);

@@ -332,7 +332,7 @@ static bool take_encoded(struct reader *reader, unsigned int encoding, __u64 bas
 }
 
 /* Returns how many bytes it has read. */
-static size_t read_call_sites(struct code lsda, __u64 function, call_site_fn visit, void *context)
+static size_t read_call_sites(struct code lsda, __u64 function, landing_pad_fn visit, void *context)
 {
 	struct reader reader = { lsda.bytes, lsda.bytes + lsda.size };
 	__u64 pads, length, start, size, pad, unused;
@@ -350,12 +350,12 @@ static size_t read_call_sites(struct code lsda, __u64 function, call_site_fn vis
 	       take_encoded(&reader, encoding, 0, &size) &&
 	       take_encoded(&reader, encoding, 0, &pad) && take_leb128(&reader, &unused)) {
 		if (pad)
-			visit(context, function + start, size, (pads ?: function) + pad);
+			visit(context, (pads ?: function) + pad);
 	}
 	return length;
 }
 
-void cfi_for_call_sites(const struct image *image, call_site_fn visit, void *context)
+void cfi_for_landing_pads(const struct image *image, landing_pad_fn visit, void *context)
 {
 	GElf_Shdr header;
 	Elf_Data *data = elf_rawdata(image_section(image->elf, ".eh_frame", &header), NULL);

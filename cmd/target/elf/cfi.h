@@ -13,7 +13,6 @@ unsigned int cfi_range_encoding(const Dwarf_CIE *cie);
 bool cfi_eh_frame_is_bounded(Elf *elf);
 bool cfi_debug_frame_is_bounded(Elf *elf);
 
-/* An exception in the `size` bytes at `start` makes the unwinder jump to `landing_pad`. */
-typedef void (*call_site_fn)(void *context, __u64 start, __u64 size, __u64 landing_pad);
-/* Reads the tables in .gcc_except_table that the records of .eh_frame point to. */
-void cfi_for_call_sites(const struct image *image, call_site_fn visit, void *context);
+typedef void (*landing_pad_fn)(void *context, __u64 address);
+/* Visits the places that exceptions lead to, by the tables that .eh_frame's records point to. */
+void cfi_for_landing_pads(const struct image *image, landing_pad_fn visit, void *context);

@@ -10,8 +10,7 @@ static bool is_name_char(char c)
 	return isalnum((unsigned char)c) || c == '_' || c & 0x80;
 }
 
-/* What follows the bracket that closes the one at `text`, or NULL. */
-static const char *skip_brackets(const char *text)
+const char *generics_skip_brackets(const char *text)
 {
 	const char open = *text;
 	const char close = open == '<' ? '>' : ']';
@@ -51,13 +50,13 @@ static const char *skip_arguments(const char *name, const char *at, bool is_go)
 	if (at == name)
 		return NULL;
 	if (is_go)
-		return *at == '[' && is_name_char(at[-1]) ? skip_brackets(at) : NULL;
+		return *at == '[' && is_name_char(at[-1]) ? generics_skip_brackets(at) : NULL;
 	/* Rust writes `f::<T>`, but `::<impl Trait for T>` is a part of the path. */
 	if (!strncmp(at, "::<", 3))
-		return strncmp(at + 3, "impl ", 5) ? skip_brackets(at + 2) : NULL;
+		return strncmp(at + 3, "impl ", 5) ? generics_skip_brackets(at + 2) : NULL;
 	if (!strncmp(at, " <", 2) && at[-1] == '<')
-		return skip_brackets(at + 1);
-	return *at == '<' && !strchr(": <&", at[-1]) ? skip_brackets(at) : NULL;
+		return generics_skip_brackets(at + 1);
+	return *at == '<' && !strchr(": <&", at[-1]) ? generics_skip_brackets(at) : NULL;
 }
 
 /* Rust's newer mangling writes a method of a type as `<Type>::method`. */
@@ -91,13 +90,12 @@ char *generics_plain_name(const char *name, bool is_go)
 	return strcmp(plain, name) ? take_ptr(plain) : NULL;
 }
 
-/* Rust's older mangling has no types, and ends each name with "17h", a hash and "E". Or NULL. */
-static const char *rust_hash(const struct symbol *symbol)
+const char *generics_rust_hash(const struct symbol *symbol)
 {
 	const size_t length = strlen("17hE") + RUST_HASH_DIGITS;
 	const char *tail;
 
-	if (!symbol->bare || symbol->stem_length < length)
+	if (strncmp(symbol->name, "_ZN", 3) != 0 || symbol->stem_length < length)
 		return NULL;
 	tail = symbol->name + symbol->stem_length - length;
 	if (strncmp(tail, "17h", 3) != 0 ||
@@ -106,69 +104,75 @@ static const char *rust_hash(const struct symbol *symbol)
 	return tail + 3;
 }
 
-bool generics_is_rust(const struct symbol *symbol)
-{
-	return rust_hash(symbol) || (symbol->bare && symbol->name[1] == 'R');
-}
+struct instance {
+	struct symbol *symbol;
+	const char *hash; /* NULL in Go */
+	size_t length; /* of the name before that */
+};
 
-static const char *shown_name(const struct symbol *symbol)
+static int compare_names(const struct instance *left, const struct instance *right)
 {
-	return symbol->demangled ?: symbol->name;
+	return COMPARE(left->length, right->length)
+		       ?: memcmp(left->symbol->name, right->symbol->name, left->length);
 }
 
 static int compare_instances(const void *a, const void *b)
 {
-	const struct symbol *left = *(struct symbol *const *)a;
-	const struct symbol *right = *(struct symbol *const *)b;
+	const struct instance *left = a;
+	const struct instance *right = b;
 
-	return strcmp(shown_name(left), shown_name(right))
-		       ?: COMPARE(left->address, right->address);
+	return compare_names(left, right) ?: COMPARE(left->symbol->address, right->symbol->address);
 }
 
 /* Rust's copies of one instance share a hash, and keep their name if there is no other instance. */
-static bool are_distinct(struct symbol *const *group, size_t count)
+static bool are_distinct(const struct instance *group, size_t count)
 {
-	const char *first = rust_hash(group[0]);
-
 	for (size_t i = 1; i < count; i++) {
-		const char *hash = rust_hash(group[i]);
-
-		if (!first || !hash || strncmp(first, hash, RUST_HASH_DIGITS) != 0)
+		if (!group->hash || !group[i].hash ||
+		    strncmp(group->hash, group[i].hash, RUST_HASH_DIGITS) != 0)
 			return true;
 	}
 	return false;
 }
 
-/* target_instance_suffix() knows these two forms. */
-static void name_group(struct symbol *const *group, size_t count)
+/* target_instance_suffix() knows this form, and the one below. */
+void generics_name_rust_instance(struct symbol *symbol)
+{
+	if (symbol->has_namesakes && symbol->demangled)
+		symbol->instance = xasprintf("%s::h%.*s", symbol->demangled, RUST_HASH_DIGITS,
+					     generics_rust_hash(symbol));
+}
+
+static void mark_group(const struct instance *group, size_t count)
 {
 	if (!are_distinct(group, count))
 		return;
 	for (size_t i = 0; i < count; i++) {
-		const char *name = shown_name(group[i]);
-		const char *hash = rust_hash(group[i]);
+		struct symbol *symbol = group[i].symbol;
 
-		group[i]->instance = hash ? xasprintf("%s::h%.*s", name, RUST_HASH_DIGITS, hash)
-					  : xasprintf("%s#%zu/%zu", name, i + 1, count);
+		symbol->has_namesakes = group[i].hash;
+		if (!group[i].hash)
+			symbol->instance = xasprintf("%s#%zu/%zu", symbol->name, i + 1, count);
 	}
 }
 
-void generics_name_instances(struct symbols *symbols, bool is_go)
+void generics_find_instances(struct symbols *symbols, bool is_go)
 {
-	VEC(struct symbol *) all = { 0 };
+	VEC(struct instance) all = { 0 };
 
 	vec_for(symbol, symbols) {
-		if (!symbol->named_as_part &&
-		    (rust_hash(symbol) || (is_go && strchr(symbol->name, '['))))
-			*vec_push(&all) = symbol;
+		const char *hash = generics_rust_hash(symbol);
+
+		if (!symbol->named_as_part && (hash || (is_go && strchr(symbol->name, '['))))
+			*vec_push(&all) = (struct instance){ symbol, hash,
+							     hash ? (size_t)(hash - symbol->name)
+								  : strlen(symbol->name) };
 	}
-	if (all.count)
-		qsort(all.items, all.count, sizeof(struct symbol *), compare_instances);
+	vec_sort(&all, compare_instances);
 	for (size_t first = 0, end = 0; first < all.count; first = end) {
-		while (end < all.count &&
-		       !strcmp(shown_name(all.items[end]), shown_name(all.items[first])))
+		while (end < all.count && !compare_names(&all.items[end], &all.items[first]))
 			end++;
-		name_group(all.items + first, end - first);
+		mark_group(all.items + first, end - first);
 	}
 	vec_free(&all);
 }

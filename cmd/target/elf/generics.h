@@ -9,8 +9,13 @@
  * `ns::Box<int>::get` gives `ns::Box::get`, and in Go `main.Sum[int]` gives `main.Sum`.
  */
 char *generics_plain_name(const char *name, bool is_go);
+/* What follows the bracket that closes the one at `text`, or NULL. */
+const char *generics_skip_brackets(const char *text);
 
-/* Sets `instance` in the symbols of instances that would have one name. Needs names_prepare(). */
-void generics_name_instances(struct symbols *symbols, bool is_go);
-/* Whether its name is mangled in either of Rust's ways. */
-bool generics_is_rust(const struct symbol *symbol);
+/* Of the instances that would have one name, sets `instance` in Go's and `has_namesakes` in Rust's.
+ */
+void generics_find_instances(struct symbols *symbols, bool is_go);
+/* Sets `instance` where it has namesakes. Needs `demangled`. */
+void generics_name_rust_instance(struct symbol *symbol);
+/* Rust's older mangling has no types, and ends each name with "17h", a hash and "E". Or NULL. */
+const char *generics_rust_hash(const struct symbol *symbol);

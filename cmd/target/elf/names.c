@@ -25,10 +25,16 @@ static void drop_abi_tags(char *name)
 	}
 }
 
-static void add_spellings(struct symbol *symbol)
+/* Demangling all names of a large library takes most of a second, so each waits until it is used.
+ */
+static void spell(const struct symbol *known)
 {
+	struct symbol *symbol = (struct symbol *)known;
 	const char *name = symbol->name;
 
+	if (symbol->spelled)
+		return;
+	symbol->spelled = true;
 	if (name[symbol->stem_length])
 		symbol->stem = xcheck(strndup(name, symbol->stem_length));
 	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
@@ -38,18 +44,45 @@ static void add_spellings(struct symbol *symbol)
 		symbol->demangled_stem = demangle(symbol->stem, true);
 	symbol->bare = demangle(symbol->stem ?: name, false);
 	drop_abi_tags(symbol->bare);
+	if (symbol->bare)
+		symbol->generic = generics_plain_name(symbol->bare, false);
+	generics_name_rust_instance(symbol);
 }
 
 void names_prepare(struct symbols *symbols, bool is_go)
 {
 	vec_for(symbol, symbols) {
-		add_spellings(symbol);
-		if (symbol->bare)
-			symbol->generic = generics_plain_name(symbol->bare, false);
-		else if (is_go)
+		if (is_go && *symbol->name != '_')
 			symbol->generic = generics_plain_name(symbol->name, true);
 	}
-	generics_name_instances(symbols, is_go);
+	generics_find_instances(symbols, is_go);
+}
+
+/*
+ * A function's own name, without its scopes, type arguments and parameters, is also a part of its
+ * mangled name. The demangler makes up only those of operators and of the standard's short forms.
+ */
+void names_find_key(struct name_pattern *pattern)
+{
+	static const char letters[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+	const char *name = pattern->name;
+	const char *key = name;
+	size_t length;
+
+	for (const char *at = name; *at && *at != '(';) {
+		if (*at == '<')
+			at = generics_skip_brackets(at) ?: "";
+		else if (!strncmp(at++, "::", 2) && *++at != '<')
+			key = at;
+	}
+	length = strspn(key, letters);
+	pattern->key = key;
+	pattern->key_length = 0;
+	if (pattern->literal && strchr("(<:.$", key[length]) && !strstr(name, "operator") &&
+	    !strchr(name, '{') && strncmp(key, "basic_", strlen("basic_")) != 0 &&
+	    strncmp(key, "allocator", length) != 0 && strcspn(name, " ") >= strcspn(name, "(<"))
+		pattern->key_length = length;
 }
 
 static bool spells(const struct name_pattern *pattern, const char *spelling)
@@ -65,6 +98,10 @@ enum name_match names_match(const struct symbol *symbol, const struct name_patte
 {
 	if (pattern->version && (!symbol->version || fnmatch(pattern->version, symbol->version, 0)))
 		return MATCH_NONE;
+	if (pattern->key_length &&
+	    !memmem(symbol->name, strlen(symbol->name), pattern->key, pattern->key_length))
+		return MATCH_NONE;
+	spell(symbol);
 	if (pattern->generic && !spells(pattern, symbol->generic))
 		return MATCH_NONE;
 	if (pattern->generic)
@@ -81,8 +118,10 @@ enum name_match names_match(const struct symbol *symbol, const struct name_patte
 
 char *names_display(const struct symbol *symbol)
 {
-	const char *name = symbol->instance ?: symbol->demangled ?: symbol->name;
+	const char *name;
 
+	spell(symbol);
+	name = symbol->instance ?: symbol->demangled ?: symbol->name;
 	return symbol->old_version ? xasprintf("%s@%s", name, symbol->version) : xstrdup(name);
 }
 
@@ -97,18 +136,20 @@ int names_compare_aliases(const struct symbol *left, const struct symbol *right)
 
 static const char *source_name(const struct symbol *symbol)
 {
+	spell(symbol);
 	return symbol->instance ?: symbol->demangled_stem ?: symbol->demangled ?: symbol->stem ?: symbol->name;
 }
 
 bool names_are_one_function(const struct symbol *symbol, const struct symbol *other)
 {
 	const char *name = source_name(symbol);
+	const char *other_name = source_name(other);
 
 	/* A library calls its own functions by reserved names, such as __libc_malloc. */
 	if (*other->name == '_' && !other->demangled &&
 	    strstr(other->name, name + strspn(name, "_")))
 		return true;
-	return other->old_version || other->ifunc || !strcmp(name, source_name(other));
+	return other->old_version || other->ifunc || !strcmp(name, other_name);
 }
 
 const char *names_nearest(const struct symbols *symbols, const char *word)
@@ -117,9 +158,12 @@ const char *names_nearest(const struct symbols *symbols, const char *word)
 	size_t length = strlen(word);
 
 	vec_for(symbol, symbols) {
-		const char *name = symbol->generic ?: symbol->bare ?: symbol->stem ?: symbol->name;
-		size_t skip = strlen(name) - length;
+		const char *name;
+		size_t skip;
 
+		spell(symbol);
+		name = symbol->generic ?: symbol->bare ?: symbol->stem ?: symbol->name;
+		skip = strlen(name) - length;
 		/* A name without its namespace, module or package is the commonest slip. */
 		if (strlen(name) > length && !strcmp(name + skip, word) &&
 		    strchr(":.", name[skip - 1]))
@@ -140,4 +184,10 @@ const struct symbol *names_best_at(const struct symbols *symbols, __u64 address)
 			best = other;
 	}
 	return best;
+}
+
+bool names_is_rust(const struct symbol *symbol)
+{
+	spell(symbol);
+	return symbol->bare && (generics_rust_hash(symbol) || symbol->name[1] == 'R');
 }

@@ -12,7 +12,10 @@ struct symbol *symbols_add(struct symbols *symbols, const struct image *image, c
 		return NULL;
 	at = image->binary->is_go ? NULL : strchr(name, '@');
 	symbol = vec_push(symbols);
-	symbol->name = xcheck(at ? strndup(name, at - name) : strdup(name));
+	symbol->name = name;
+	if (at || image->binary->is_go)
+		symbol->name = *vec_push(&symbols->copies) =
+			xcheck(at ? strndup(name, at - name) : strdup(name));
 	symbol->address = address;
 	symbol->size = size <= code.size ? size : 0;
 	if (at) {
@@ -33,7 +36,6 @@ const struct symbol *symbols_at(const struct symbols *symbols, __u64 address)
 void symbols_clear(struct symbols *symbols)
 {
 	vec_for(symbol, symbols) {
-		free(symbol->name);
 		free(symbol->stem);
 		free(symbol->demangled);
 		free(symbol->demangled_stem);
@@ -41,5 +43,8 @@ void symbols_clear(struct symbols *symbols)
 		free(symbol->generic);
 		free(symbol->instance);
 	}
+	vec_for(copy, &symbols->copies)
+		free(*copy);
+	vec_free(&symbols->copies);
 	vec_free(symbols);
 }

@@ -5,7 +5,7 @@
 #include "target/elf/image.h"
 
 struct symbol {
-	char *name; /* without its version */
+	const char *name; /* without its version */
 	const char *version; /* or NULL */
 	const char *source; /* the file of a static function, or NULL */
 	__u64 address; /* always in executable code */
@@ -18,8 +18,10 @@ struct symbol {
 	bool named_as_part; /* of a function, as "f.cold" is; parts.h knows of others */
 	bool goroutine;
 	bool is_go_assembly;
+	bool has_namesakes; /* other instances of a generic Rust function */
 
-	/* Set by names_prepare(); each is NULL where it would add nothing. */
+	/* Set by names.c at first need; each is NULL where it would add nothing. */
+	bool spelled;
 	char *stem;
 	char *demangled;
 	char *demangled_stem;
@@ -34,6 +36,7 @@ struct symbols {
 	struct symbol *items;
 	size_t count;
 	size_t room;
+	VEC(char *) copies; /* of the names that the file does not hold as they are */
 	bool stripped; /* only exported functions are known */
 };
 
@@ -44,6 +47,7 @@ void symbols_clear(struct symbols *symbols);
 
 /*
  * For the readers of symbol tables. NULL if the address is not in code; `name` may have a version.
+ * Unless the file is Go's, `name` must last as long as the image.
  */
 struct symbol *symbols_add(struct symbols *symbols, const struct image *image, const char *name,
 			   __u64 address, __u64 size);

@@ -179,15 +179,17 @@ static int compare_symbols(const void *a, const void *b)
 }
 
 /* A second copy of a symbol, or one that a linker made up and nothing calls. */
-static bool is_redundant(const struct symbol *symbol, const struct symbol *previous)
+static bool is_redundant(const struct image *image, const struct symbol *symbol,
+			 const struct symbol *previous)
 {
 	static const char *const veneers[] = { "e843419", "e835769", "__CortexA53843419_",
 					       "__erratum_" };
 
-	if (!strcmp(symbol->name, "runtime.text") || !strcmp(symbol->name, "runtime.etext") ||
-	    !strcmp(symbol->name, "go:textfipsstart") || !strcmp(symbol->name, "go:textfipsend"))
+	if (image->binary->is_go &&
+	    (!strcmp(symbol->name, "runtime.text") || !strcmp(symbol->name, "runtime.etext") ||
+	     !strcmp(symbol->name, "go:textfipsstart") || !strcmp(symbol->name, "go:textfipsend")))
 		return true;
-	for (size_t i = 0; i < ARRAY_SIZE(veneers); i++) {
+	for (size_t i = 0; !image->is_x86 && i < ARRAY_SIZE(veneers); i++) {
 		if (!strncmp(symbol->name, veneers[i], strlen(veneers[i])))
 			return true;
 	}
@@ -209,10 +211,8 @@ void symbols_read(struct image *image, struct symbols *symbols)
 	}
 	vec_sort(symbols, compare_symbols);
 	vec_for(symbol, symbols) {
-		if (is_redundant(symbol, kept ? &symbols->items[kept - 1] : NULL)) {
-			free(symbol->name);
+		if (is_redundant(image, symbol, kept ? &symbols->items[kept - 1] : NULL))
 			continue;
-		}
 		if (!symbol->stem_length)
 			find_stem(symbol);
 		symbols->items[kept++] = *symbol;

@@ -31,10 +31,8 @@ int catalog_open(struct binary *binary, pid_t pid, struct catalog **out)
 void catalog_free(struct catalog *catalog)
 {
 	vec_free(&catalog->picks);
-	vec_for(symbol, &catalog->unnamed) {
-		free((*symbol)->name);
+	vec_for(symbol, &catalog->unnamed)
 		free(*symbol);
-	}
 	vec_free(&catalog->unnamed);
 	extents_clear(&catalog->extents);
 	symbols_clear(&catalog->symbols);
@@ -73,14 +71,14 @@ static int closeness(const struct symbol *symbol, const struct name_pattern *pat
 	return match == MATCH_NONE ? 0 : 2 * (int)match + !symbol->old_version;
 }
 
-static bool pick_matches(struct catalog *catalog, const struct name_pattern *pattern,
-			 size_t selector)
+static bool pick_matches(struct catalog *catalog, struct name_pattern pattern, size_t selector)
 {
 	VEC(const struct symbol *) matches = { 0 };
 	int closest = 0;
 
+	names_find_key(&pattern);
 	vec_for(symbol, &catalog->symbols) {
-		int fit = closeness(symbol, pattern);
+		int fit = closeness(symbol, &pattern);
 
 		if (!fit || is_part(catalog, symbol))
 			continue;
@@ -93,7 +91,7 @@ static bool pick_matches(struct catalog *catalog, const struct name_pattern *pat
 			.symbol = *match,
 			.address = (*match)->address,
 			.selector = selector,
-			.named = pattern->literal && closeness(*match, pattern) == closest,
+			.named = pattern.literal && closeness(*match, &pattern) == closest,
 		};
 
 		if (pick.symbol->ifunc)
@@ -138,8 +136,9 @@ static bool pick_address(struct catalog *catalog, __u64 address, size_t selector
 	if (why_not)
 		return false;
 	if (!symbol || symbol->ifunc) {
-		struct symbol made = { .name = xasprintf("%#llx", address), .address = address };
+		struct symbol made = { .address = address, .spelled = true };
 
+		made.name = *vec_push(&catalog->symbols.copies) = xasprintf("%#llx", address);
 		symbol = *vec_push(&catalog->unnamed) = xmemdup(&made, sizeof(made));
 	}
 	*vec_push(&catalog->picks) = (struct pick){ symbol, address, selector, .named = true };
@@ -237,8 +236,8 @@ static bool pick_name_or_glob(struct catalog *catalog, struct name_pattern patte
 	struct name_pattern exact = pattern;
 
 	exact.literal = true;
-	return pick_matches(catalog, &exact, selector) ||
-	       (!pattern.literal && pick_matches(catalog, &pattern, selector));
+	return pick_matches(catalog, exact, selector) ||
+	       (!pattern.literal && pick_matches(catalog, pattern, selector));
 }
 
 bool catalog_try(struct catalog *catalog, const char *glob, size_t selector)

@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "target/func/catalog.h"
-#include "target/elf/generics.h"
 #include "target/elf/inlined.h"
 #include "target/elf/names.h"
 #include "target/code/plan.h"
@@ -175,7 +174,7 @@ static enum convention convention_of(const struct image *image, const struct sym
 		return CONVENTION_GO_STACK;
 	if (symbol->goroutine || symbol->is_go_assembly)
 		return CONVENTION_GO;
-	return generics_is_rust(symbol) ? CONVENTION_RUST : CONVENTION_C;
+	return names_is_rust(symbol) ? CONVENTION_RUST : CONVENTION_C;
 }
 
 static void place_args(struct image *image, const struct pick *pick, const struct arg_specs *specs,

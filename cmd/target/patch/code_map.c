@@ -9,8 +9,6 @@
 #include "target/elf/cfi.h"
 #include "target/elf/usdt.h"
 
-/* Functions are aligned to a cache line at most. */
-#define PADDING_MAX_BYTES 64
 /* No window for an entry reaches further. */
 #define PROLOGUE_MAX_BYTES 16
 #define MARK_TARGET (MARK_BRANCHED | MARK_ENTERED)
@@ -66,9 +64,12 @@ __u64 code_map_address(const struct code_map *map, __u64 offset)
 	return 0;
 }
 
-static void mark_entered(void *map, __u64 address)
+static void mark_entered(void *context, __u64 address)
 {
-	code_map_set(map, address, 1, MARK_ENTERED);
+	struct code_map *map = context;
+
+	if (address >= map->low && address < map->high)
+		code_map_set(map, address, 1, MARK_ENTERED);
 }
 
 static struct mapped_function *function_at(const struct code_map *map, __u64 address)
@@ -113,19 +114,10 @@ static void want(struct code_map *map, struct extent *extent)
 			break;
 		end += length;
 	}
+	map->low = MIN(map->low, extent->start);
+	map->high = MAX(map->high, end);
 	code_map_set(map, extent->start, end - extent->start, MARK_WANTED);
 	mark_entered(map, extent->start);
-}
-
-/* The padding after the function before it is the nearest to a function's entry. */
-static void want_with_previous(struct code_map *map, struct extent *extent)
-{
-	struct extent *previous = NULL;
-
-	for (__u64 back = 1; map->image->is_x86 && !previous && back <= PADDING_MAX_BYTES; back++)
-		previous = extents_find(map->extents, extent->start - back);
-	want(map, previous);
-	want(map, extent);
 }
 
 static void add_branch(struct code_map *map, const struct insn *insn)
@@ -257,22 +249,19 @@ static void read_extent(struct code_map *map, struct extent *extent)
 	}
 }
 
-static bool wants_reference(void *context, __u64 from, __u64 to)
+static bool wants_reference(void *context, const struct insn *guess)
 {
 	const struct code_map *map = context;
-	const struct mapped_function *function;
+	__u64 to = guess->target ?: guess->ref;
+	const struct mapped_function *function = code_map_at(map, to) ? function_at(map, to) : NULL;
 
-	if (!code_map_at(map, to))
-		return false;
-	function = function_at(map, to);
 	if (!function)
-		return true;
-	if (from >= function->extent->start && from < function->extent->end)
+		return code_map_at(map, to);
+	if (guess->address >= function->extent->start && guess->address < function->extent->end)
 		return false;
-	/* At the start only a jump matters: it may come from the function that this is a part of.
-	 */
+	/* A jump to the start may come from the function that this is a part of. */
 	return to != function->extent->start ||
-	       (map->image->is_x86 && *image_code(map->image, from).bytes != 0xe8);
+	       (map->image->is_x86 && guess->target && guess->flow != FLOW_CALL);
 }
 
 static void add_reference(void *context, const struct insn *insn, struct extent *source)
@@ -295,27 +284,45 @@ static void add_reference(void *context, const struct insn *insn, struct extent 
 			"other code holds an address inside it, and may depend on what runs there";
 }
 
-static void add_call_site(void *context, __u64 start, __u64 size, __u64 landing_pad)
+static void refuse_range(struct code_map *map, __u64 start, __u64 end, const char *refusal)
 {
-	(void)start, (void)size;
-	mark_entered(context, landing_pad);
+	vec_for(function, &map->functions) {
+		if (function->extent->end > start && function->extent->start < end)
+			function->refusal = refusal;
+	}
 }
 
-/* Labels of assembly have symbols, and a debugger writes a breakpoint over a USDT probe's nop. */
-static void mark_named(struct code_map *map)
+/* Labels of assembly have symbols too. */
+static void mark_symbols(struct code_map *map)
 {
-	struct image *image = map->image;
-	AUTO(usdt_notes_clear) struct usdt_notes notes = { 0 };
-	int count = dwfl_module_getsymtab(image->module);
+	Dwfl_Module *module = map->image->module;
+	int count = dwfl_module_getsymtab(module);
+	__u64 hashed_start = 0, hashed_end = 0;
 	GElf_Addr address;
 	GElf_Sym symbol;
 
 	for (int i = 1; i < count; i++) {
-		if (dwfl_module_getsym_info(image->module, i, &symbol, &address, NULL, NULL,
-					    NULL) &&
-		    GELF_ST_TYPE(symbol.st_info) != STT_TLS)
-			mark_entered(map, address);
+		const char *name =
+			dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+
+		if (!name || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+			continue;
+		mark_entered(map, address);
+		if (!strcmp(name, "BORINGSSL_bcm_text_start"))
+			hashed_start = address;
+		else if (!strcmp(name, "BORINGSSL_bcm_text_end"))
+			hashed_end = address;
 	}
+	refuse_range(map, hashed_start, hashed_end,
+		     "the FIPS module checks a hash of its code in memory");
+}
+
+/* A debugger writes its breakpoint over a USDT probe's nop. */
+static void mark_notes_and_relocations(struct code_map *map)
+{
+	struct image *image = map->image;
+	AUTO(usdt_notes_clear) struct usdt_notes notes = { 0 };
+
 	usdt_read(image, &notes);
 	vec_for(note, &notes)
 		mark_entered(map, note->address);
@@ -378,8 +385,8 @@ static const char *function_refusal(struct image *image, struct extent *extent)
 		return "it returns from signal handlers, and unwinders know it by its bytes";
 	if (!strncmp(name, "Builtins_", strlen("Builtins_")))
 		return "V8 copies its builtins to another address";
-	if (strstr(name, "able_asynccancel"))
-		return "a thread may be cancelled at any of its instructions";
+	if (strstr(name, "able_asynccancel") || !strcmp(name, "__syscall_cancel_arch"))
+		return "pthread_cancel() acts on a thread at any of its instructions";
 	return NULL;
 }
 
@@ -481,17 +488,15 @@ static int compare_branches(const void *a, const void *b)
 
 static bool find_targets(struct code_map *map, const struct patch_points *points)
 {
-	struct reference_scan scan = { .low = map->functions.items->extent->start,
+	struct reference_scan scan = { .low = map->low,
+				       .high = map->high,
 				       .wants = wants_reference,
 				       .found = add_reference,
 				       .found_pointer = mark_entered,
 				       .context = map };
 
-	vec_for(function, &map->functions) {
+	vec_for(function, &map->functions)
 		function->refusal = function_refusal(map->image, function->extent);
-		scan.high =
-			MAX(scan.high, function->extent->end + PADDING_MAX_BYTES + INSN_MAX_BYTES);
-	}
 	if (!references_scan(map->extents, &scan))
 		return false;
 	vec_for(point, points)
@@ -502,8 +507,9 @@ static bool find_targets(struct code_map *map, const struct patch_points *points
 		read_tables(map);
 	}
 	vec_sort(&map->branches, compare_branches);
-	cfi_for_call_sites(map->image, add_call_site, map);
-	mark_named(map);
+	cfi_for_landing_pads(map->image, mark_entered, map);
+	mark_symbols(map);
+	mark_notes_and_relocations(map);
 	pin_restartable_sequences(map);
 	return true;
 }
@@ -528,13 +534,17 @@ bool code_map_init(struct code_map *map, struct extents *extents, struct patch_p
 {
 	const struct extent *last = NULL;
 
-	*map = (struct code_map){ .image = extents->image, .extents = extents };
+	*map = (struct code_map){ .image = extents->image, .extents = extents, .low = UINT64_MAX };
 	map->marks = xcalloc(map->image->size, 1);
 	vec_for(point, points) {
 		struct extent *extent = extents_find(extents, code_map_address(map, point->offset));
 
-		if (extent && extent != last)
-			want_with_previous(map, extent);
+		if (!extent || extent == last)
+			continue;
+		/* The padding after the function before is the nearest to an entry. */
+		if (map->image->is_x86)
+			want(map, extents_before(extents, extent));
+		want(map, extent);
 		last = extent;
 	}
 	vec_sort(&map->functions, compare_functions);

@@ -40,13 +40,15 @@ struct table {
 struct code_map {
 	struct image *image;
 	struct extents *extents;
+	__u64 low; /* no wanted byte lies outside these two */
+	__u64 high;
 	__u8 *marks; /* by offset in the file */
 	VEC(struct mapped_function) functions; /* by address */
 	struct mapped_function unwanted; /* takes what is found out about any other */
 	VEC(struct branch) branches; /* the direct ones to wanted bytes, by `to` */
 	VEC(struct extent *) related; /* whose branches and tables are yet to be read */
 	VEC(struct table) tables; /* the addresses that those take, which may be of tables */
-	bool catches_faults; /* a fault may become an exception, which unwinds from its address */
+	bool catches_faults; /* see faults.h */
 };
 
 /* Sets the refusal of each point whose function cannot be patched. False if the file is unreadable.

@@ -6,7 +6,6 @@
 
 #define X86_RED_ZONE 128
 #define X86_JUMP_BYTES 5
-#define X86_SHORT_JUMP_BYTES 2
 
 struct moved_insn {
 	struct insn insn;
