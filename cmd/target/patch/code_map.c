@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "target/code/entry.h"
+#include "target/code/parts.h"
 #include "target/code/references.h"
 #include "target/code/region.h"
 #include "target/elf/cfi.h"
@@ -241,6 +242,7 @@ static void read_extent(struct code_map *map, struct extent *extent)
 			read_reference(map, extent, &insn, function);
 		if (map->image->fixed_address && map->image->is_x86 && !insn.target)
 			read_constants(map, extent, &insn, function);
+		function->has_call |= insn.flow == FLOW_CALL;
 		function->has_indirect |= insn.flow == FLOW_INDIRECT;
 		function->has_computed |= insn.flow == FLOW_INDIRECT && insn.computed;
 		if (!insn_continues(&insn) || insn.flow == FLOW_CALL)
@@ -397,7 +399,7 @@ static bool has_any(const struct code_map *map, __u64 address, __u64 size, unsig
 	return size;
 }
 
-/* False if there is code that nothing is seen to lead to: then the search has missed something. */
+/* False if there is code that nothing is seen to lead to. */
 static bool mark_instructions(struct code_map *map, const struct extent *extent)
 {
 	struct registers registers = { 0 };
@@ -463,15 +465,26 @@ static void enter_everywhere(struct code_map *map, const struct extent *extent)
 	}
 }
 
+/* Whether it may have a landing pad, or be led into by a table, that the search has missed. */
+static bool may_hide_entries(struct code_map *map, const struct mapped_function *function)
+{
+	return function->has_call || (function->has_indirect && !function->has_table) ||
+	       extent_is_part(map->extents, function->extent);
+}
+
 static void mark_function(struct code_map *map, const struct mapped_function *function)
 {
 	const struct extent *extent = function->extent;
 	bool computes = (function->has_indirect && function->takes_label) ||
 			(function->has_computed && (function->takes_start || !function->has_table));
 
-	if (function->refusal)
+	if (function->refusal) {
 		code_map_set(map, extent->start, extent->end - extent->start, MARK_PINNED);
-	else if ((!mark_instructions(map, extent) || computes) && map->image->is_x86)
+		return;
+	}
+	if (!mark_instructions(map, extent) && map->image->is_x86)
+		computes |= may_hide_entries(map, function);
+	if (computes && map->image->is_x86)
 		enter_everywhere(map, extent);
 }
 

@@ -28,6 +28,7 @@ struct mapped_function {
 	bool has_indirect; /* a jump through a register or memory */
 	bool has_computed; /* and that to a sum */
 	bool has_table;
+	bool has_call;
 	bool takes_start; /* its own address */
 	bool takes_label;
 };
