@@ -93,6 +93,43 @@ struct extent *extents_find(struct extents *extents, __u64 address)
 	return list_find(&extents->unwound, address);
 }
 
+static __u64 section_end(const struct image *image, __u64 address)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
+		    address - header.sh_addr < header.sh_size)
+			return header.sh_addr + header.sh_size;
+	}
+	return address;
+}
+
+void extents_assume(struct extents *extents, __u64 address)
+{
+	const struct symbols *symbols = extents->symbols;
+	struct extent_list *named = &extents->named;
+	struct extent made = { .start = address, .symbol = symbols_at(symbols, address) };
+	size_t next;
+
+	if (!made.symbol || extents_find(extents, address))
+		return;
+	made.end = MIN(section_end(extents->image, address),
+		       address + image_code(extents->image, address).size);
+	next = vec_lower_bound(symbol, symbols, symbol->address <= address);
+	if (next < symbols->count)
+		made.end = MIN(made.end, symbols->items[next].address);
+	next = vec_lower_bound(other, &extents->unwound, other->start <= address);
+	if (next < extents->unwound.count)
+		made.end = MIN(made.end, extents->unwound.items[next].start);
+	if (made.end <= address)
+		return;
+	next = vec_lower_bound(other, named, other->start <= address);
+	vec_push(named);
+	memmove(&named->items[next + 1], &named->items[next], (named->count - 1 - next) * sizeof(made));
+	named->items[next] = made;
+}
+
 struct extent *extents_before(struct extents *extents, const struct extent *extent)
 {
 	struct extent *before = NULL;

@@ -49,6 +49,11 @@ struct extents {
 void extents_init(struct extents *extents, struct image *image, const struct symbols *symbols);
 /* The function that holds `address`, or NULL. */
 struct extent *extents_find(struct extents *extents, __u64 address);
+/*
+ * Where a symbol with no size and no unwind record begins at `address`, takes it to end where the
+ * next function begins. It moves the extents, so call it before keeping any.
+ */
+void extents_assume(struct extents *extents, __u64 address);
 /* The function that only padding can separate from this one, or NULL. */
 struct extent *extents_before(struct extents *extents, const struct extent *extent);
 /* One by one, the symbols that add a suffix to `name`, as "f.cold" does to "f"; then NULL. */

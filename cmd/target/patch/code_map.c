@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/patch/code_map.h"
 
+#include <fnmatch.h>
 #include <sys/param.h>
 
 #include "target/code/entry.h"
@@ -373,10 +374,29 @@ static bool is_sigreturn(const struct image *image, const struct extent *extent)
 		      (image->is_x86 ? sizeof(x86) : sizeof(arm64)) - 1);
 }
 
+static const char *refusal_by_name(const char *name)
+{
+	static const char cancels[] = "pthread_cancel() may act on a thread at any of its instructions";
+	static const struct {
+		const char *glob;
+		const char *refusal;
+	} known[] = {
+		{ "Builtins_*", "V8 copies its builtins to another address" },
+		{ "SafeFetch*_impl", "HotSpot recovers from its faults by their address" },
+		{ "__*able_asynccancel", cancels },
+		{ "__syscall_cancel_arch", cancels },
+		{ "__syscall_cp_asm", cancels },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		if (!fnmatch(known[i].glob, name, 0))
+			return known[i].refusal;
+	}
+	return NULL;
+}
+
 static const char *function_refusal(struct image *image, struct extent *extent)
 {
-	const char *name = extent->symbol ? extent->symbol->name : "";
-
 	if (image->binary->is_go)
 		return "Go's runtime looks up every address that a signal interrupts";
 	if (image->patches_code)
@@ -385,11 +405,7 @@ static const char *function_refusal(struct image *image, struct extent *extent)
 		return "its code cannot be told from data with certainty";
 	if (is_sigreturn(image, extent))
 		return "it returns from signal handlers, and unwinders know it by its bytes";
-	if (!strncmp(name, "Builtins_", strlen("Builtins_")))
-		return "V8 copies its builtins to another address";
-	if (strstr(name, "able_asynccancel") || !strcmp(name, "__syscall_cancel_arch"))
-		return "pthread_cancel() acts on a thread at any of its instructions";
-	return NULL;
+	return extent->symbol ? refusal_by_name(extent->symbol->name) : NULL;
 }
 
 static bool has_any(const struct code_map *map, __u64 address, __u64 size, unsigned int marks)
@@ -549,6 +565,8 @@ bool code_map_init(struct code_map *map, struct extents *extents, struct patch_p
 
 	*map = (struct code_map){ .image = extents->image, .extents = extents, .low = UINT64_MAX };
 	map->marks = xcalloc(map->image->size, 1);
+	vec_for(point, points)
+		extents_assume(extents, code_map_address(map, point->function));
 	vec_for(point, points) {
 		struct extent *extent = extents_find(extents, code_map_address(map, point->offset));
 
