@@ -59,7 +59,7 @@ static int draw(const struct suite *suite, struct printer *printer)
 
 	while (!metric_is_counted(metric))
 		metric++;
-	suite_add_stacks(suite, metric->config[0], &root);
+	suite_add_stacks(suite, metric, &root);
 	call_sort(&root);
 	vec_for(entry, &suite->entries)
 		runs += entry->bench->is_removed ? 0 : entry->bench->inputs;
@@ -109,8 +109,6 @@ static int print_pair(const struct args *args, const struct suite *suite, struct
 int cmd_prog_bench(const struct args *args, struct output *output)
 {
 	struct printer printer = printer_for(args, output);
-	bool wants_stacks = args->view.places[PLACE_FUNC] || args->view.places[PLACE_LINE] ||
-			    formats[args->format]->draws;
 	AUTO(suite_clear) struct suite suite = {};
 	int err = check_args(args);
 
@@ -118,7 +116,7 @@ int cmd_prog_bench(const struct args *args, struct output *output)
 		return err;
 	/* An input may be a pipe that never ends, and there is no result yet to print. */
 	signals_unblock();
-	err = suite_open(&suite, args, wants_stacks);
+	err = suite_open(&suite, args, formats[args->format]->draws);
 	signals_block();
 	err = err ?: suite_measure(&suite);
 	if (err)

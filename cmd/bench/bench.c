@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "bench/map_state.h"
-#include "bench/state.h"
+#include "bench/samples.h"
 #include "host/cpus.h"
 #include "method/plan.h"
 #include "perf/liveness.h"
@@ -56,7 +56,7 @@ static struct runner *runner_new(struct bench_config *config, struct bench *benc
 		runner->progs[i] = LOADED_INIT;
 	machine_describe(&bench->machine);
 	bench->metrics = config->probe.metrics;
-	bench->judges_verdicts = config->judges_verdicts;
+	bench->judges_verdicts = config->view.by[BY_RET];
 	bench->threshold = config->threshold;
 	bench->is_callee = config->is_callee;
 	bench->side_count = config->count;
@@ -248,8 +248,16 @@ static void show_progress(const struct runner *runner, __u64 elapsed_ns)
 			half);
 }
 
+static bool wants_samples(const struct runner *runner)
+{
+	int metric = metric_set_find(&runner->bench->metrics, "time");
+
+	return metric >= 0 && runner_measures(runner, metric) && runner->config->sources[0] &&
+	       !runner->config->draws;
+}
+
 /* Each block has loads of its own, so the interval covers how much loads differ. */
-static int run_blocks(struct runner *runner, __u64 start_ns)
+static int run_blocks(struct runner *runner, struct samples *samples, __u64 start_ns)
 {
 	__u64 took_ns = 0; /* the latest block, with its loads */
 	int err = runner_plan(runner);
@@ -278,12 +286,19 @@ static int run_blocks(struct runner *runner, __u64 start_ns)
 		if (!err || err == -EINTR)
 			err = drop_failed_meters(runner) ?: err;
 		took_ns = clock_now_ns() - now;
+		if (!err && blocks_done(runner) == 1)
+			err = runner_check_reset(runner);
+		if (!err && blocks_done(runner) <= MIN_BLOCKS && wants_samples(runner))
+			err = samples_take(samples, runner, MIN_BLOCKS);
+		/* Neither of those is part of the limit. */
+		start_ns += clock_now_ns() - now - took_ns;
 	}
 	return err;
 }
 
 static int measure(struct runner *runner)
 {
+	AUTO(samples_clear) struct samples samples = {};
 	int err = runner_choose_reset(runner);
 	__u64 start_ns = clock_now_ns();
 
@@ -293,8 +308,9 @@ static int measure(struct runner *runner)
 		runner->fresh = runner->fresh || !loaded_allow_repeats(&runner->progs[i]);
 	runner->plan_holds = true;
 	do
-		err = run_blocks(runner, start_ns);
+		err = run_blocks(runner, &samples, start_ns);
 	while (err == -EAGAIN && !runner->plan_holds);
+	samples_settle(&samples, runner);
 	return err == -EINTR && blocks_done(runner) > 1 ? 0 : err;
 }
 

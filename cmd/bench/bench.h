@@ -23,9 +23,10 @@ struct bench_config {
 	double threshold; /* INFINITY for none */
 	bool compares; /* also where only one side has the program */
 	bool warm; /* the maps keep what earlier passes left */
-	bool shows_lines;
+	struct view view;
+	bool draws; /* the format shows the stacks of a counted metric */
+	struct names *names; /* for the breakdowns */
 	bool needs_verdicts; /* even if no metric needs a run */
-	bool judges_verdicts; /* so the cost of each must be precise */
 	/* A program that cannot be counted then leaves a gap, and is no error. */
 	bool is_one_of_many;
 	bool is_callee; /* it is loaded, and not run */

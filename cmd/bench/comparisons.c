@@ -54,17 +54,19 @@ static void add_old_stacks(struct call_node *into, const struct call_node *old,
 	}
 }
 
-static void add_stacks(const struct pair *pair, enum exact_metric metric, struct call_node *root)
+static void add_stacks(const struct pair *pair, const struct metric *metric, struct call_node *root)
 {
 	if (pair->sides[0]) {
-		root->total.old += pair->sides[0]->exact[metric].stacks.total.value;
-		add_old_stacks(root, &pair->sides[0]->exact[metric].stacks, pair->lines);
+		const struct call_node *old = &bench_breakdown(pair->sides[0], metric)->stacks;
+
+		root->total.old += old->total.value;
+		add_old_stacks(root, old, pair->lines);
 	}
 	if (pair->sides[1])
-		call_merge(root, &pair->sides[1]->exact[metric].stacks, 1);
+		call_merge(root, &bench_breakdown(pair->sides[1], metric)->stacks, 1);
 }
 
-void suite_add_stacks(const struct suite *suite, enum exact_metric metric, struct call_node *root)
+void suite_add_stacks(const struct suite *suite, const struct metric *metric, struct call_node *root)
 {
 	AUTO(line_pairs_clear) struct line_pairs lines = pair_lines(suite);
 
@@ -75,12 +77,21 @@ void suite_add_stacks(const struct suite *suite, enum exact_metric metric, struc
 	}
 }
 
-static void compare_places(const struct pair *pair, enum exact_metric metric,
-			   const struct view *view, struct comparison *row)
+static void compare_breakdowns(const struct pair *pair, const struct metric *metric,
+			       const struct view *view, struct comparison *row)
 {
+	const struct breakdown *old = bench_breakdown(pair->sides[0], metric);
+	const struct breakdown *new = bench_breakdown(pair->sides[1], metric);
 	AUTO(call_clear) struct call_node root = {};
-	double runs = (double)pair->bench->inputs;
 
+	if (!old || !old->runs || !new->runs)
+		return;
+	for (enum code_kind kind = 0; kind < CODE_KINDS; kind++) {
+		if (view->by[dimension_of_code(kind)])
+			code_costs_compare(row, kind,
+					   (const struct code_costs *[]){ &old->code[kind],
+									  &new->code[kind] });
+	}
 	add_stacks(pair, metric, &root);
 	for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
 		struct place_costs places = {};
@@ -95,14 +106,16 @@ static void compare_places(const struct pair *pair, enum exact_metric metric,
 				continue;
 			part = comparison_add_part(row, &row->places[kind]);
 			part->line = place->line;
-			part->old = (double)place->sum.old / runs;
-			part->new = (double)place->sum.value / runs;
-			/*
-			 * Where the counts vary, no smaller change than the whole's noise is clear.
-			 */
-			comparison_judge(part, row->half_width);
+			part->old = (double)place->sum.old / old->runs;
+			part->new = (double)place->sum.value / new->runs;
+			/* No smaller change than the whole's noise is clear. */
+			comparison_judge(part, row->half_width +
+						       sampling_half_width(part->old, old->sample_cost,
+									   part->new, new->sample_cost));
 			if (part->verdict != VERDICT_UNCLEAR && !(part->old && part->new))
 				part->verdict = part->old ? VERDICT_REMOVED : VERDICT_ADDED;
+			/* Samples differ on every line. */
+			row->places[kind].count -= old->sample_cost && part->verdict == VERDICT_UNCLEAR;
 		}
 		vec_free(&places);
 	}
@@ -192,6 +205,8 @@ static double cost_with_notes(const struct bench *bench, const struct bench_side
 	notes_merge(notes, &side->target->notes);
 	if (metric->source != METRIC_EXACT) {
 		notes_merge(notes, &side->notes);
+		if (metric->source == METRIC_TIME)
+			notes_merge(notes, &side->time_notes);
 		missing = bench_is_measured(bench, index) ? NULL : missing ?: "nothing ran";
 	} else if (metric_is_counted(metric)) {
 		notes_merge(notes, &side->count_notes);
@@ -239,8 +254,7 @@ static void add_comparison(const struct pair *pair, size_t index, const struct v
 	else
 		compare_timed(pair, index, row);
 	comparison_judge_returns(row);
-	if (metric_is_counted(metric))
-		compare_places(pair, metric->config[0], view, row);
+	compare_breakdowns(pair, metric, view, row);
 }
 
 static void add_program(const struct pair *pair, const struct view *view,

@@ -72,5 +72,5 @@ void exact_of_load(__u64 value, struct exact_reading *reading)
 void exact_clear(struct exact_reading *reading)
 {
 	vec_free(&reading->shares);
-	call_clear(&reading->stacks);
+	breakdown_clear(&reading->where);
 }

@@ -2,6 +2,7 @@
 /* What is known exactly of one metric of one program. */
 #pragma once
 
+#include "bench/breakdown.h"
 #include "result/report.h"
 
 /* One input, in the two passes that count it. */
@@ -25,7 +26,7 @@ struct exact_share {
 struct exact_reading {
 	struct exact_cost cost; /* no runs if it is not known */
 	VEC(struct exact_share) shares; /* by ascending `ret` */
-	struct call_node stacks;
+	struct breakdown where;
 };
 
 /*

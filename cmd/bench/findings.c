@@ -132,6 +132,8 @@ void bench_forget(struct bench *bench)
 		vec_free(&bench->blocks[metric]);
 	for (struct bench_side *side = bench->sides; side < bench->sides + BENCH_SIDES; side++) {
 		side->runs = 0;
+		breakdown_clear(&side->time);
+		notes_clear(&side->time_notes);
 		memset(side->measured, 0, sizeof(side->measured));
 		memset(side->costs, 0, sizeof(side->costs));
 		memset(side->untrimmed, 0, sizeof(side->untrimmed));
@@ -234,6 +236,13 @@ bool bench_is_tight(const struct bench *bench, size_t metric)
 bool bench_is_measured(const struct bench *bench, size_t metric)
 {
 	return !bench->missing[metric] && bench->baselines[metric].count;
+}
+
+const struct breakdown *bench_breakdown(const struct bench_side *side, const struct metric *metric)
+{
+	if (metric_is_counted(metric))
+		return &side->exact[metric->config[0]].where;
+	return metric->source == METRIC_TIME ? &side->time : NULL;
 }
 
 bool bench_shows(const struct bench *bench, size_t metric)

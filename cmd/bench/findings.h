@@ -41,6 +41,8 @@ struct bench_side {
 	struct estimate untrimmed[METRIC_SLOTS]; /* with no round discarded */
 	struct notes notes; /* on how it was timed */
 	struct exact_reading exact[EXACT_COUNT];
+	struct breakdown time; /* from samples */
+	struct notes time_notes;
 	char *count_error; /* why the counted ones are missing */
 	struct notes count_notes;
 };
@@ -92,6 +94,8 @@ double bench_share_half_width(const struct bench *bench, const struct bench_shar
 
 /* Of a metric that is timed. */
 bool bench_is_measured(const struct bench *bench, size_t metric);
+/* NULL for a metric that cannot be split. */
+const struct breakdown *bench_breakdown(const struct bench_side *side, const struct metric *metric);
 /* A default metric that the machine lacks is left out without a word. */
 bool bench_shows(const struct bench *bench, size_t metric);
 void bench_note_outliers(const struct bench *bench, const struct bench_side *side, size_t metric,

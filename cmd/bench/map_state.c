@@ -77,6 +77,20 @@ enum maps_change maps_compare(struct bench_maps *maps)
 	return all;
 }
 
+int maps_copy_changed(const struct bench_maps *from, const struct bench_maps *to)
+{
+	int err = from->list.count == to->list.count ? 0 : -EINVAL;
+
+	for (size_t i = 0; !err && i < from->list.count; i++) {
+		AUTO(map_entries_clear) struct map_entries now = {};
+
+		if (from->list.items[i].is_saved)
+			err = read_entries(&from->list.items[i], &now)
+				      ?: map_entries_write(to->list.items[i].fd, &now, &(__u32){ 0 });
+	}
+	return err;
+}
+
 static int find_changes(struct bench_map *map)
 {
 	AUTO(map_entries_clear) struct map_entries now = {};

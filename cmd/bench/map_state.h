@@ -16,5 +16,7 @@ bool maps_hold_state(const struct bench_maps *maps);
 void maps_save(struct bench_maps *maps);
 /* After a whole pass: what it has changed. The copies of the other maps are dropped. */
 enum maps_change maps_compare(struct bench_maps *maps);
+/* Gives another load of the object what those maps hold that maps_compare() found changed. */
+int maps_copy_changed(const struct bench_maps *from, const struct bench_maps *to);
 /* After a whole pass. */
 int maps_restore(struct bench_maps *maps);

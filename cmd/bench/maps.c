@@ -26,7 +26,7 @@ static int add_map(struct bench_maps *maps, struct bench_map map)
 	return 0;
 }
 
-static struct bench_map *find_id(const struct bench_maps *maps, __u32 id)
+struct bench_map *maps_find_id(const struct bench_maps *maps, __u32 id)
 {
 	vec_for(map, &maps->list) {
 		if (map->info.id == id)
@@ -41,7 +41,7 @@ static void mark_used(struct bench_maps *maps, int prog_fd)
 
 	prog_read_map_ids(prog_fd, &ids);
 	vec_for(id, &ids) {
-		struct bench_map *map = find_id(maps, *id);
+		struct bench_map *map = maps_find_id(maps, *id);
 		__u32 callee;
 
 		if (!map || map->is_used)
@@ -72,8 +72,8 @@ static int add_inner_maps(struct bench_maps *maps, struct bench_map outer)
 	for (void *from = NULL; !err && !bpf_map_get_next_key(outer.fd, from, key); from = key) {
 		if (bpf_map_lookup_elem(outer.fd, key, &id) || id < maps->list.items->info.id)
 			continue;
-		if (find_id(maps, id))
-			find_id(maps, id)->is_used = true;
+		if (maps_find_id(maps, id))
+			maps_find_id(maps, id)->is_used = true;
 		else
 			err = add_map(maps, (struct bench_map){ .name = outer.name,
 								.is_inner = true,
@@ -218,7 +218,7 @@ static bool was_renamed(const struct bench_maps *old, const struct bench_maps *n
 	return false;
 }
 
-static const char *type_name(const struct bench_map *map)
+const char *map_type_name(const struct bench_map *map)
 {
 	return libbpf_bpf_map_type_str(map->info.type) ?: "unknown";
 }
@@ -233,12 +233,12 @@ void maps_note_changes(const struct bench_maps *old, const struct bench_maps *ne
 		if (!map->is_used || find_namesake(new, map) != map)
 			continue;
 		if (before && before->info.type != map->info.type)
-			change = xasprintf("went from %s to %s", type_name(before), type_name(map));
+			change = xasprintf("went from %s to %s", map_type_name(before), map_type_name(map));
 		else if (before && !work_alike(before, map))
 			change = xstrdup("has other flags, or another size of key or value");
 		else if (!before && !map_type_is_array(map->info.type) &&
 			 !was_renamed(old, new, map))
-			change = xasprintf("is a new %s", type_name(map));
+			change = xasprintf("is a new %s", map_type_name(map));
 		if (change)
 			notes_add(
 				notes, NOTE_MAP_CHANGED,

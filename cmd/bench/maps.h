@@ -30,6 +30,9 @@ struct bench_maps {
 
 /* Finds them after `setup`, and gives each perf event array a buffer that is never full. */
 int maps_open(struct bench_maps *maps, const struct pins *pins, int prog_fd);
+/* NULL if it is none of them. */
+struct bench_map *maps_find_id(const struct bench_maps *maps, __u32 id);
+const char *map_type_name(const struct bench_map *map);
 /* Makes room in the ring buffers. True if one of them was more than half full. */
 bool maps_drain(const struct bench_maps *maps);
 /* Adds `map_changed` for each map whose helpers may do other work than in the old object. */

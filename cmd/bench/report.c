@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "bench/results.h"
+#include "result/row.h"
 
 static void add_slices(struct row *row, const struct exact_reading *reading, bool has_packets)
 {
@@ -37,15 +38,9 @@ static void add_counts(struct row *row, const struct bench *bench,
 	row->ci95[1] = cost->per_run.mean + cost->half_width;
 	notes_merge(&row->notes, &bench->sides->count_notes);
 	add_slices(row, reading, bench->has_packets);
-	for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
-		if (!row->places[kind].asked)
-			continue;
-		row->places[kind].runs = cost->runs;
-		places_sum_up(&reading->stacks, kind, &row->places[kind]);
-	}
 }
 
-static struct row exact_row(const struct bench *bench, size_t index, const struct view *view)
+static struct row exact_row(const struct bench *bench, size_t index)
 {
 	const struct bench_side *side = bench->sides;
 	const struct metric *metric = &bench->metrics.items[index];
@@ -73,13 +68,69 @@ static struct row exact_row(const struct bench *bench, size_t index, const struc
 	if (!counted)
 		return row;
 	row.by[BY_RET].dimension = &dimensions[BY_RET];
-	for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++)
-		row.places[kind].asked = view->places[kind];
 	if (side->count_error)
 		notes_add(&row.notes, NOTE_NOT_COUNTED, "%s", side->count_error);
 	if (!row.error)
 		add_counts(&row, bench, reading);
 	return row;
+}
+
+static void add_code(struct row *row, enum code_kind kind, const struct code_costs *costs)
+{
+	struct row_slices *slices = &row->by[dimension_of_code(kind)];
+	double runs = (double)row->run_cnt;
+
+	slices->known = true;
+	vec_for(entry, costs) {
+		bool has_runs = kind == CODE_CALLEES && entry->count > 0;
+		struct row_slice slice = {
+			.has_runs = has_runs,
+			/* It may be too short for a sample, or be inlined. */
+			.has_value = entry->cost > 0 || !costs->sample_cost,
+			.name = xstrdup(entry->name),
+			.type = entry->type,
+			.has_calls = kind == CODE_MAPS && !isnan(entry->count),
+			.calls = entry->count,
+			.run_cnt = has_runs ? llround(entry->count * runs) : 0,
+			.value = llround(entry->cost * runs),
+		};
+		double mean = has_runs ? entry->cost / entry->count : entry->cost;
+
+		slice.per_run.has_mean = slice.has_value && (has_runs || kind == CODE_MAPS);
+		/* Whole numbers give the exact quotient. */
+		slice.per_run.mean = has_runs && !costs->sample_cost
+					     ? (double)slice.value / (double)slice.run_cnt
+					     : mean;
+		*vec_push(slices) = slice;
+	}
+	row_sort_slices(slices);
+}
+
+static void add_breakdowns(struct row *row, const struct bench_side *side, const struct view *view)
+{
+	const struct breakdown *where = bench_breakdown(side, row->metric);
+	AUTO(call_clear) struct call_node stacks = {};
+	bool known = where && where->runs && !row->error;
+
+	if (!where)
+		return;
+	if (where == &side->time)
+		notes_merge(&row->notes, &side->time_notes);
+	if (known)
+		call_merge(&stacks, &where->stacks, (double)row->run_cnt / where->runs);
+	for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
+		row->places[kind].asked = view->places[kind];
+		row->places[kind].runs = known && view->places[kind] ? row->run_cnt : 0;
+		if (row->places[kind].runs)
+			places_sum_up(&stacks, kind, &row->places[kind]);
+	}
+	for (enum code_kind kind = 0; kind < CODE_KINDS; kind++) {
+		enum dimension by = dimension_of_code(kind);
+
+		row->by[by].dimension = view->by[by] ? &dimensions[by] : NULL;
+		if (known && view->by[by])
+			add_code(row, kind, &where->code[kind]);
+	}
 }
 
 static void add_rows(struct report *report, const struct bench *bench, bool alone)
@@ -96,10 +147,11 @@ static void add_rows(struct report *report, const struct bench *bench, bool alon
 
 			if (metric->source == METRIC_EXACT && metric->config[0] == exact &&
 			    bench_shows(bench, i))
-				*vec_push(&own->rows) = exact_row(bench, i, &report->view);
+				*vec_push(&own->rows) = exact_row(bench, i);
 		}
 	}
 	vec_for(row, &own->rows) {
+		add_breakdowns(row, bench->sides, &report->view);
 		row->has_runs &= bench->inputs || metric_is_from_load(row->metric);
 		notes_merge(alone ? &report->notes : &row->notes, &own->notes);
 		*vec_push(&report->rows) = *row;

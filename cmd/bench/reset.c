@@ -82,7 +82,7 @@ static int reset_of_side(struct runner *runner, size_t side, enum reset *reset)
 	if (!maps->has_unsaved && (change == MAPS_KEYS_CHANGED || (!change && !may_need_order)))
 		return 0;
 	/* Most values that change are statistics, which no later run looks at. */
-	err = runner_try_resets(runner, side, &tried);
+	err = runner_try_resets(runner, side, false, &tried);
 	if (err)
 		return err == -EINTR ? err : 0;
 	if (runner->config->warm)
@@ -120,4 +120,20 @@ int runner_choose_reset(struct runner *runner)
 			runner_require_reset(runner, side, reset);
 	}
 	return 0;
+}
+
+int runner_check_reset(struct runner *runner)
+{
+	for (size_t side = 0; !runner->reset && side < runner->bench->side_count; side++) {
+		enum reset reset = RESET_NONE;
+		int err = runner->writes_maps[side] ? runner_try_resets(runner, side, true, &reset) : 0;
+
+		if (err == -EINTR)
+			return err;
+		if (!err && reset) {
+			runner_require_reset(runner, side, reset);
+			runner->plan_holds = false;
+		}
+	}
+	return runner->plan_holds ? 0 : -EAGAIN;
 }

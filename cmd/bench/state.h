@@ -64,9 +64,10 @@ int runner_run_once(struct runner *runner, size_t input, const struct loaded_pro
 int runner_count(struct runner *runner, size_t side);
 /*
  * Finds the least reset after which a side takes the paths of its first pass, by counting a copy of
- * it. Fails in silence if it cannot be counted.
+ * it. `is_late` asks only whether the timed runs have needed one. Fails in silence if it cannot be
+ * counted.
  */
-int runner_try_resets(struct runner *runner, size_t side, enum reset *reset);
+int runner_try_resets(struct runner *runner, size_t side, bool is_late, enum reset *reset);
 /* Runs each input once, in order, for the verdicts, and drops those that the kernel refuses. */
 int runner_first_pass(struct runner *runner);
 /*
@@ -76,6 +77,8 @@ int runner_first_pass(struct runner *runner);
 bool runner_needs_fresh(struct runner *runner, size_t side, size_t input);
 /* Sets `reset`, after the first pass. Unless `warm`, maps_save() must have come before that. */
 int runner_choose_reset(struct runner *runner);
+/* After the first block, on the first load. -EAGAIN, in silence, if it has needed a reset. */
+int runner_check_reset(struct runner *runner);
 void runner_require_reset(struct runner *runner, size_t side, enum reset reset);
 /* Gets a side ready for a pass. */
 int runner_reset(struct runner *runner, size_t side);

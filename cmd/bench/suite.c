@@ -253,17 +253,19 @@ static int read_inputs(struct suite *suite, const struct args *args)
 			 input_name(args->data_in), config->packets.list.count);
 }
 
-/* Only the counted metrics have stacks. */
-static int settle_metrics(struct metric_set *metrics, bool wants_stacks)
+/* Runs and calls are counted. Counts do not see the work in a map, so that gets its time too. */
+static int settle_metrics(struct metric_set *metrics, const struct view *view, bool wants_stacks)
 {
 	if (!wants_stacks || metric_set_has(metrics, metric_is_counted))
 		return 0;
 	if (metrics->count == METRIC_MAX)
-		return log_err(
-			-EUSAGE,
-			"functions and lines need bpf_instructions; name it in place of another metric");
-	if (metrics->defaulted)
+		return log_err(-EUSAGE,
+			       "the breakdowns need bpf_instructions; name it in place of another metric");
+	if (metrics->defaulted) {
 		*metrics = (struct metric_set){};
+		if (view->by[BY_CALLEE] || view->by[BY_MAP])
+			metric_set_ensure(metrics, "time");
+	}
 	metric_set_ensure(metrics, "bpf_instructions");
 	return 0;
 }
@@ -306,8 +308,10 @@ static int read_live(struct suite *suite, const struct args *args)
 	return err;
 }
 
-int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
+int suite_open(struct suite *suite, const struct args *args, bool draws)
 {
+	bool wants_stacks = draws || args->view.places[PLACE_FUNC] || args->view.places[PLACE_LINE] ||
+			    args->view.by[BY_CALLEE] || args->view.by[BY_MAP];
 	struct bench_config *config = &suite->config;
 	int err;
 
@@ -315,15 +319,16 @@ int suite_open(struct suite *suite, const struct args *args, bool wants_stacks)
 	*config = (struct bench_config){
 		.setup = args->setup,
 		.warm = args->warm,
-		.shows_lines = args->view.places[PLACE_LINE],
+		.view = args->view,
+		.draws = draws,
+		.names = &suite->names,
 		.limit_ns = args->duration_ns ?: DEFAULT_LIMIT_NS,
 		.threshold = args->has_threshold ? args->threshold : INFINITY,
 		.compares = suite->file_count > 1,
 		.needs_verdicts = args->same_verdicts,
-		.judges_verdicts = args->view.by[BY_RET],
 	};
 	method_config_init(&config->probe, args, NULL);
-	err = settle_metrics(&config->probe.metrics, wants_stacks);
+	err = settle_metrics(&config->probe.metrics, &args->view, wants_stacks);
 	for (size_t i = 0; !err && i < suite->file_count; i++)
 		err = open_side(suite, args, i, wants_stacks);
 	err = err ?: config->is_one_of_many ? select_matching(suite) : select_one(suite);

@@ -30,6 +30,6 @@ struct suite {
 /*
  * Reads the files and the inputs that `args` names, into a zeroed suite, and selects the programs.
  */
-int suite_open(struct suite *suite, const struct args *args, bool wants_stacks);
+int suite_open(struct suite *suite, const struct args *args, bool draws);
 int suite_measure(struct suite *suite);
 void suite_clear(struct suite *suite);

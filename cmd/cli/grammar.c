@@ -24,6 +24,9 @@ static const char *const exit_names[] = {
 	[EXIT_MODE_SAFE] = "safe", [EXIT_MODE_FAST] = "fast", NULL
 };
 
+#define KEYS_BY_OF_COMPARISONS \
+	(BIT(KEY_BY + BY_RET) | BIT(KEY_BY + BY_CALLEE) | BIT(KEY_BY + BY_MAP))
+
 static const char *const like_names[] = {
 	[KEY_ID] = "id",     [KEY_TAG] = "tag", [KEY_NAME] = "name",   [KEY_PINNED] = "pinned",
 	[KEY_TYPE] = "type", [KEY_DEV] = "dev", [KEY_OWNER] = "owner", NULL,
@@ -122,8 +125,8 @@ const struct keyword keywords[KEY_COUNT] = {
 		       .source = VALUE_METRIC },
 	[KEY_LIMIT] = { "limit", "N", .summary = "show the first N targets, entries or lines" },
 	[KEY_BY_FUNC] = { "by_func",
-			  .summary = "split the exact counts by function, inlined or not" },
-	[KEY_BY_LINE] = { "by_line", .summary = "split the exact counts by source line" },
+			  .summary = "split the counts and the time by function, inlined or not" },
+	[KEY_BY_LINE] = { "by_line", .summary = "split the counts and the time by source line" },
 };
 
 const struct option_spec options[OPTION_COUNT] = {
@@ -170,7 +173,7 @@ const struct command_spec commands[CMD_COUNT] = {
 			    BIT(KEY_SETUP) | BIT(KEY_SET) |
 			    BIT(KEY_MAP) | BIT(KEY_PROG_TYPE) | BIT(KEY_CTX) | BIT(KEY_WARM) |
 			    BIT(KEY_THRESHOLD) | BIT(KEY_SAME_VERDICTS) | BIT(KEY_DURATION) |
-			    BIT(KEY_BY + BY_RET) | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
+			    KEYS_BY_OF_COMPARISONS | BIT(KEY_BY_FUNC) | BIT(KEY_BY_LINE),
 		.max_metrics = METRIC_MAX,
 		.operands = "FILE[:GLOB] [FILE[:GLOB]]",
 		.min_words = 1,
@@ -217,7 +220,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_DIFF] = {
 		"diff", NULL, "compare two saved results",
-		.keywords = BIT(KEY_STAT) | BIT(KEY_THRESHOLD) | BIT(KEY_BY + BY_RET),
+		.keywords = BIT(KEY_STAT) | BIT(KEY_THRESHOLD) | KEYS_BY_OF_COMPARISONS,
 		.operands = "OLD NEW",
 		.min_words = 2,
 		.max_words = 2,

@@ -144,6 +144,22 @@ static void add_notes(const struct args *args, struct comparison *row)
 		note_slower_verdict(args, row);
 }
 
+static int check_code_compared(const struct args *args, const struct comparisons *comparisons)
+{
+	for (enum code_kind kind = 0; args->command == CMD_DIFF && kind < CODE_KINDS; kind++) {
+		const char *keyword = dimensions[dimension_of_code(kind)].keyword;
+		bool is_lacking = args->view.by[dimension_of_code(kind)];
+
+		vec_for(row, &comparisons->rows)
+			is_lacking &= !row->code[kind].shown;
+		if (is_lacking)
+			return log_err(-ENODATA,
+				       "'%s' has no mean costs to compare; measure both sides with '%s'",
+				       keyword, keyword);
+	}
+	return 0;
+}
+
 int compare_judge(const struct args *args, struct comparisons *comparisons)
 {
 	bool has_returns = false;
@@ -151,7 +167,7 @@ int compare_judge(const struct args *args, struct comparisons *comparisons)
 
 	vec_for(note, &comparisons->warnings)
 		log_warn("%s", note->text);
-	err = check_compared(args, comparisons);
+	err = check_compared(args, comparisons) ?: check_code_compared(args, comparisons);
 	if (err)
 		return err;
 	vec_for(row, &comparisons->rows) {

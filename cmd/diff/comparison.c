@@ -58,6 +58,8 @@ void comparisons_clear(struct comparisons *comparisons)
 		vec_free(&row->by_ret);
 		for (size_t i = 0; i < PLACE_KINDS; i++)
 			vec_free(&row->places[i]);
+		for (size_t i = 0; i < CODE_KINDS; i++)
+			vec_free(&row->code[i]);
 	}
 	vec_free(&comparisons->rows);
 	notes_clear(&comparisons->warnings);

@@ -13,12 +13,25 @@ enum verdict {
 	VERDICT_REMOVED,
 };
 
+enum code_kind {
+	CODE_CALLEES,
+	CODE_MAPS,
+	CODE_KINDS,
+};
+
+static inline enum dimension dimension_of_code(enum code_kind kind)
+{
+	return kind == CODE_CALLEES ? BY_CALLEE : BY_MAP;
+}
+
 /* The entries of a breakdown. */
 struct comparison_parts {
 	struct comparison *items;
 	size_t count;
 	size_t room;
 	bool shown;
+	bool has_counts;
+	bool of_own_runs; /* the costs are for a run of each stage, and not of the entry */
 };
 
 /*
@@ -41,10 +54,17 @@ struct comparison {
 	double new_runs;
 	struct comparison_parts by_ret;
 	struct comparison_parts places[PLACE_KINDS]; /* only those that have changed */
+	struct comparison_parts code[CODE_KINDS]; /* likewise */
 
 	/* The key of a part. */
 	__s64 ret;
 	const struct source_line *line;
+	const char *name;
+	const char *type;
+	/* Of a stage or a map, for one run of the entry: runs or calls, and the size of the change. */
+	double old_count;
+	double new_count;
+	double weight;
 };
 
 struct comparisons {

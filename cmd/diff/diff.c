@@ -252,6 +252,18 @@ static void compare_returns(struct comparison *row, const struct group *old,
 	comparison_judge_returns(row);
 }
 
+static void compare_code(struct comparison *row, const struct group *old, const struct group *new)
+{
+	for (enum code_kind kind = 0; kind < CODE_KINDS; kind++) {
+		struct code_costs before = saved_code_of(old->rows, old->count, kind);
+		struct code_costs after = saved_code_of(new->rows, new->count, kind);
+
+		code_costs_compare(row, kind, (const struct code_costs *[]){ &before, &after });
+		vec_free(&before);
+		vec_free(&after);
+	}
+}
+
 /* For the row of the metric `runs` these are its figures. Other rows have them beside their own. */
 static void compare_runs(struct comparison *row, const struct group *old, const struct group *new)
 {
@@ -308,6 +320,8 @@ static void add_comparison(struct comparisons *out, const struct group *old,
 		return;
 	comparison_judge(row, joint_half_width(&before, &after));
 	compare_returns(row, old, new, stat);
+	if (stat == STAT_MEAN)
+		compare_code(row, old, new);
 	if (before.near_overhead || after.near_overhead)
 		notes_add(
 			&row->notes, NOTE_NEAR_OVERHEAD,

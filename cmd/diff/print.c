@@ -2,6 +2,7 @@
 #include "diff/print.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "format/common_fields.h"
@@ -68,6 +69,44 @@ static struct json_object *lines_to_json(const void *parts)
 	return places_to_json(parts, PLACE_LINE);
 }
 
+static struct json_object *code_to_json(const struct comparison_parts *parts,
+					const struct field *key)
+{
+	struct json_object *array = jv_array();
+
+	vec_for(part, parts) {
+		struct comparison entry = *part;
+
+		if (!parts->has_counts)
+			entry.old_count = entry.new_count = NAN;
+		jv_append(array, fields_to_json(key, &entry));
+	}
+	return array;
+}
+
+static struct json_object *callees_to_json(const void *parts)
+{
+	static const struct field key[] = { { "name", AT(comparison, name) },
+					    { .members = change_fields },
+					    { "old_runs", AT(comparison, old_count) },
+					    { "new_runs", AT(comparison, new_count) },
+					    {} };
+
+	return code_to_json(parts, key);
+}
+
+static struct json_object *maps_to_json(const void *parts)
+{
+	static const struct field key[] = { { "name", AT(comparison, name) },
+					    { "type", AT(comparison, type) },
+					    { .members = change_fields },
+					    { "old_calls", AT(comparison, old_count) },
+					    { "new_calls", AT(comparison, new_count) },
+					    {} };
+
+	return code_to_json(parts, key);
+}
+
 static const struct field fields[] = {
 	{ .members = schema_fields },
 	{ "target", VIA(comparison, target, target_fields) },
@@ -83,6 +122,10 @@ static const struct field fields[] = {
 	{ "by_func", AT(comparison, places[PLACE_FUNC]), .optional = true, .to_json = funcs_to_json,
 	  .shown = parts_shown },
 	{ "by_line", AT(comparison, places[PLACE_LINE]), .optional = true, .to_json = lines_to_json,
+	  .shown = parts_shown },
+	{ "by_callee", AT(comparison, code[CODE_CALLEES]), .optional = true,
+	  .to_json = callees_to_json, .shown = parts_shown },
+	{ "by_map", AT(comparison, code[CODE_MAPS]), .optional = true, .to_json = maps_to_json,
 	  .shown = parts_shown },
 	{},
 };
@@ -208,6 +251,19 @@ static void print_returns(const struct comparison *row, const char *name, bool n
 	table_print(&table, output);
 }
 
+static void difference_cells(struct table *table, const struct output *output,
+			     const struct comparison *part)
+{
+	double difference = part->new - part->old;
+	int decimals = decimals_to_show(difference);
+
+	table_end_line(table);
+	table_cost(table, output, part->in_ns, part->old, decimals);
+	table_cost(table, output, part->in_ns, part->new, decimals);
+	table_right(table, "%s%s", difference < 0 ? "" : "+",
+		    digits_cost(false, part->in_ns, difference, decimals).text);
+}
+
 static void print_places(const struct comparison *row, const char *name, enum place_kind kind,
 			 struct output *output)
 {
@@ -217,15 +273,37 @@ static void print_places(const struct comparison *row, const char *name, enum pl
 	table_heading(&table, ">old|>new|>difference");
 	place_heading(&table, kind);
 	vec_for(part, &row->places[kind]) {
-		double difference = part->new - part->old;
-		int decimals = decimals_to_show(difference);
-
-		table_end_line(&table);
-		table_cost(&table, output, row->in_ns, part->old, decimals);
-		table_cost(&table, output, row->in_ns, part->new, decimals);
-		table_right(&table, "%s%s", difference < 0 ? "" : "+",
-			    digits_cost(false, row->in_ns, difference, decimals).text);
+		difference_cells(&table, output, part);
 		place_cells(&table, kind, part->line);
+	}
+	table_print(&table, output);
+}
+
+static void print_code(const struct comparison *row, const char *name, enum code_kind kind,
+		       struct output *output)
+{
+	const struct comparison_parts *parts = &row->code[kind];
+	bool is_of_maps = kind == CODE_MAPS;
+	AUTO_FREE char *caption =
+		xasprintf("%s%s", dimensions[dimension_of_code(kind)].heading,
+			  is_of_maps || parts->of_own_runs ? "" : ", per entry run");
+	struct table table = {};
+
+	print_caption(row, name, caption, output->file);
+	table_heading(&table, ">old|>new|>difference");
+	if (parts->has_counts)
+		table_heading(&table, is_of_maps ? ">old calls|>new calls" : ">old runs|>new runs");
+	table_heading(&table, is_of_maps ? "map|type" : "callee");
+	vec_for(part, parts) {
+		int decimals = MAX(decimals_to_show(part->new_count - part->old_count), 2);
+
+		difference_cells(&table, output, part);
+		if (parts->has_counts) {
+			table_real(&table, output, part->old_count, decimals);
+			table_real(&table, output, part->new_count, decimals);
+		}
+		table_left(&table, "%s", part->name);
+		table_left(&table, "%s", part->type ?: "");
 	}
 	table_print(&table, output);
 }
@@ -277,6 +355,10 @@ static void write_text(const struct printer *printer, const void *result)
 
 		if (row->by_ret.shown)
 			print_returns(row, name, noise, output);
+		for (enum code_kind kind = 0; kind < CODE_KINDS; kind++) {
+			if (row->code[kind].count)
+				print_code(row, name, kind, output);
+		}
 		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
 			if (row->places[kind].count)
 				print_places(row, name, kind, output);

@@ -229,6 +229,35 @@ static void read_returns(const struct members *members, struct saved_row *row)
 	}
 }
 
+static void read_code(const struct members *members, enum code_kind kind, struct names *names,
+		      struct saved_row *row)
+{
+	const char *key = dimensions[dimension_of_code(kind)].keyword;
+	struct json_object *entries = member_of_type(members, key, json_type_array, "a list");
+	AUTO_FREE char *path = xasprintf("%s.", key);
+	double samples = count_or(members, "samples", 0);
+	struct code_costs *costs = &row->code[kind];
+
+	costs->known = entries && row->runs && !isnan(row->mean);
+	costs->sample_cost = costs->known && samples ? row->mean / samples : 0;
+	for (size_t i = 0; costs->known && i < json_object_array_length(entries); i++) {
+		struct members entry = { json_object_array_get_idx(entries, i), path, members->wrong };
+		struct code_cost *cost;
+		const char *type;
+
+		if (!json_object_is_type(entry.object, json_type_object) || i == SAVED_MAX_CODE_COSTS) {
+			complain(members, key, "a list of up to 4,096 entries");
+			return;
+		}
+		type = text_of(&entry, "type");
+		cost = code_costs_get(costs, names_intern(names, required_text(&entry, "name")),
+				      type ? names_intern(names, type) : NULL);
+		cost->cost += number_or(&entry, "value", 0) / row->runs;
+		cost->count += kind == CODE_MAPS ? number_of(&entry, "calls")
+						 : number_of(&entry, "run_cnt") / row->runs;
+	}
+}
+
 static void read_runs_interval(const struct members *members, struct saved_row *row)
 {
 	struct json_object *ends =
@@ -363,6 +392,8 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 	} else {
 		row->target = read_target(&members, &saved->targets);
 		read_own(&members, row);
+	for (enum code_kind kind = 0; kind < CODE_KINDS; kind++)
+		read_code(&members, kind, &saved->names, row);
 	}
 	check_counted(&members, row, nameless ? "value" : "value_raw");
 	return wrong;

@@ -30,9 +30,12 @@ void saved_clear(struct saved *saved)
 		free(row->error);
 		free(row->period);
 		vec_free(&row->by_ret);
+		for (size_t i = 0; i < CODE_KINDS; i++)
+			vec_free(&row->code[i]);
 	}
 	vec_free(&saved->rows);
 	targets_clear(&saved->targets);
+	names_clear(&saved->names);
 }
 
 /* A run that began in one interval may be the only one that is measured in the next. */
@@ -243,4 +246,26 @@ struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size
 		runs.half_width += row->runs_half;
 	}
 	return runs;
+}
+
+struct code_costs saved_code_of(const struct saved_row *rows, size_t count, enum code_kind kind)
+{
+	struct code_costs all = { .has_exact_counts = count == 1 && rows->exact && !rows->ci95_half };
+	double runs = 0;
+
+	for (const struct saved_row *row = rows; row < rows + count; row++)
+		runs += row->code[kind].known ? row->runs : 0;
+	for (const struct saved_row *row = rows; row < rows + count; row++) {
+		all.known |= row->code[kind].known;
+		all.sample_cost = fmax(all.sample_cost, row->code[kind].sample_cost * row->runs / (runs ?: 1));
+		vec_for(entry, &row->code[kind]) {
+			struct code_cost *sum = code_costs_get(&all, entry->name, entry->type);
+
+			sum->cost += entry->cost * (row->runs / runs);
+			sum->count += entry->count * (row->runs / runs);
+			if (all.count == SAVED_MAX_CODE_COSTS)
+				return all;
+		}
+	}
+	return all;
 }

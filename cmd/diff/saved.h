@@ -2,10 +2,13 @@
 /* A result that was saved earlier, and what it says about each cost. */
 #pragma once
 
-#include "cli/args.h"
+#include "base/names.h"
+#include "diff/code_costs.h"
 #include "host/machine.h"
 #include "perf/metric.h"
 #include "target/target.h"
+
+#define SAVED_MAX_CODE_COSTS 4096
 
 /* The runs of a row that have one return value. */
 struct saved_return {
@@ -49,12 +52,14 @@ struct saved_row {
 	double overhead_spread; /* how much its calibration varied, or 0 */
 	double resolution; /* how far `mean` may be from the figure that it was rounded from */
 	VEC(struct saved_return) by_ret;
+	struct code_costs code[CODE_KINDS];
 };
 
 struct saved {
 	const char *name; /* for messages; borrowed */
 	VEC(struct saved_row) rows;
 	struct targets targets;
+	struct names names; /* of stages and maps */
 	struct machine machine; /* that of the first row; empty where unknown */
 	bool nameless; /* bpftool's, whose rows do not say what they are about */
 };
@@ -79,3 +84,6 @@ struct saved_cost saved_cost_by(const struct saved_row *rows, size_t count, enum
  * The runs of all the rows, as `mean`. `periods` gets how many results or intervals they come from.
  */
 struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size_t *periods);
+
+/* The mean of their stages or maps. Free it with vec_free(). */
+struct code_costs saved_code_of(const struct saved_row *rows, size_t count, enum code_kind kind);

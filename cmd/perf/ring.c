@@ -44,7 +44,7 @@ static int add_ring(struct rings *rings, struct perf_event_attr attr, int cpu, s
 	attr.wakeup_watermark = size / 8;
 	if (rings->kernel_counts_lost)
 		attr.read_format |= FORMAT_LOST;
-	fd = counter_open(&attr, -1, cpu, -1);
+	fd = counter_open(&attr, cpu < 0 ? 0 : -1, cpu, -1);
 	if (fd < 0)
 		return fd;
 	ring = vec_push(&rings->rings);
@@ -71,7 +71,8 @@ static int add_rings(struct rings *rings, const struct perf_event_attr *attr,
 	return rings->rings.count ? 0 : -ENODEV;
 }
 
-int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out)
+static int open_rings(struct perf_event_attr attr, bool of_thread, size_t cpu_bytes,
+		      struct rings **out)
 {
 	AUTO(rings_freep) struct rings *rings = xcalloc(1, sizeof(*rings));
 	AUTO(cpus_clear) struct cpus online = {};
@@ -79,7 +80,9 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 	int err;
 
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	err = rings->epoll_fd < 0 ? -errno : cpus_online(&online);
+	if (of_thread)
+		*vec_push(&online) = -1;
+	err = rings->epoll_fd < 0 ? -errno : of_thread ? 0 : cpus_online(&online);
 	if (err)
 		return err;
 	while (2 * size <= cpu_bytes && 2 * size * online.count <= BUDGET_BYTES)
@@ -102,6 +105,16 @@ int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out
 	log_debug("%zu buffers of %zu KiB", rings->rings.count, size >> 10);
 	*out = take_ptr(rings);
 	return 0;
+}
+
+int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out)
+{
+	return open_rings(attr, false, cpu_bytes, out);
+}
+
+int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings **out)
+{
+	return open_rings(attr, true, bytes, out);
 }
 
 void rings_enable(struct rings *rings, bool enable)

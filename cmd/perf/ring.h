@@ -58,6 +58,8 @@ typedef bool ring_visitor(void *context, int cpu, const struct ring_sample *samp
  * perf_event_open(2) or mmap(2) is not logged.
  */
 int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out);
+/* The same for the calling thread alone, with one buffer, whose CPU is -1. */
+int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings **out);
 void rings_enable(struct rings *rings, bool enable);
 void rings_set_period(struct rings *rings, __u64 period);
 /* Passes on the samples that were there at the call. False if the visitor ended the pass. */

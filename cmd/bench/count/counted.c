@@ -16,7 +16,7 @@
 
 static size_t cells_bytes(const struct counted_prog *prog)
 {
-	return (prog->placement.counters.count + 1) * sizeof(__u64);
+	return (prog->placement.counters.count + 2) * sizeof(__u64);
 }
 
 static int make_cells(struct counted_prog *prog)
@@ -253,21 +253,27 @@ int counted_check_callees(const struct object *object)
 	return err;
 }
 
+static __u64 take_cell(const struct counted_prog *prog, size_t cell)
+{
+	__u64 sum = prog->cells[cell];
+
+	prog->cells[cell] = 0;
+	return sum ? cell_runs(prog->cells[0] + cell * sizeof(__u64), sum) : 0;
+}
+
 static void take_program(struct counted_prog *prog, bool kept, __u64 costs[static COUNTED_METRICS])
 {
-	__u64 address = prog->cells[0];
+	size_t counters = prog->placement.counters.count;
+	__u64 runs;
 
 	/* Each run stores the address anew. */
-	if (!address)
+	if (!prog->cells[0])
 		return;
+	for (size_t i = 0; i < counters; i++)
+		prog->counts[prog->placement.counters.items[i].block] = take_cell(prog, i + 1);
+	runs = take_cell(prog, counters + 1);
+	prog->runs += kept ? runs : 0;
 	prog->cells[0] = 0;
-	for (size_t i = 1; i <= prog->placement.counters.count; i++) {
-		__u64 sum = prog->cells[i];
-
-		prog->counts[prog->placement.counters.items[i - 1].block] =
-			sum ? cell_runs(address + i * sizeof(__u64), sum) : 0;
-		prog->cells[i] = 0;
-	}
 	placement_derive(&prog->placement, &prog->flow, prog->counts);
 	for (size_t i = 0; i < prog->flow.blocks.count; i++) {
 		costs[EXACT_INSTRUCTIONS] +=
@@ -286,8 +292,10 @@ void counted_take(struct counted *counted, bool kept, __u64 costs[static COUNTED
 
 void counted_forget(struct counted *counted)
 {
-	vec_for(prog, &counted->progs)
+	vec_for(prog, &counted->progs) {
 		memset(prog->totals, 0, prog->flow.blocks.count * sizeof(*prog->totals));
+		prog->runs = 0;
+	}
 }
 
 static bool is_chance(const struct bpf_insn *insn)

@@ -15,6 +15,7 @@ struct counted_prog {
 	__u64 *cells; /* the map's value; see rewrite.h */
 	__u64 *counts; /* of the latest run; see placement_derive() */
 	__u64 *totals; /* by block */
+	__u64 runs; /* in the totals */
 	const char **func_names; /* by function; NULL where the object has no BTF */
 };
 

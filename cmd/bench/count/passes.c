@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 
+#include "bench/count/code.h"
 #include "bench/count/stacks.h"
 #include "bench/map_state.h"
 #include "bench/state.h"
@@ -143,7 +144,8 @@ static int check_steady(struct passes *self, __u32 parts)
 static void sum_up(const struct passes *self, enum exact_metric metric)
 {
 	struct bench *bench = self->runner->bench;
-	const struct object_source *sources = self->runner->config->sources[self->side];
+	const struct bench_config *config = self->runner->config;
+	const struct object_source *sources = config->sources[self->side];
 	struct exact_reading *reading = &bench->sides[self->side].exact[metric];
 	AUTO_FREE struct counted_run *runs = xcalloc(bench->inputs, sizeof(*runs));
 
@@ -154,12 +156,18 @@ static void sum_up(const struct passes *self, enum exact_metric metric)
 	exact_of_runs(runs, bench->inputs, BENCH_MAX_RETURNS, reading);
 	if (!sources)
 		return;
+	reading->where.runs = (double)bench->inputs;
+	code_add(&self->counted, &self->runner->progs[self->side].maps, config->names, metric,
+		 &reading->where);
+	for (size_t i = 0; i < CODE_KINDS; i++)
+		reading->where.code[i].has_exact_counts = !reading->cost.half_width;
 	vec_for(prog, &self->counted.progs) {
 		const struct object_source *source = &sources[prog->part->file->index];
 
-		object_source_add_notes(source, self->runner->config->shows_lines,
-					&bench->sides[self->side].count_notes);
-		stacks_add(prog, source, metric, &reading->stacks);
+		if (config->draws || config->view.places[PLACE_FUNC] || config->view.places[PLACE_LINE])
+			object_source_add_notes(source, config->view.places[PLACE_LINE],
+						&bench->sides[self->side].count_notes);
+		stacks_add(prog, source, metric, &reading->where.stacks);
 	}
 }
 
@@ -237,8 +245,11 @@ static int pass_differs(struct passes *self, const struct loaded_prog *prog, con
 	return differs;
 }
 
-/* A few inputs are run many times, as the kernel's repeat would: a path may change late. */
-static int try_resets(struct passes *self, enum reset *reset)
+/*
+ * A few inputs are run many times, as the kernel's repeat would: a path may change late. The timed
+ * runs are far more, so `is_late` takes the maps as they have left them.
+ */
+static int try_resets(struct passes *self, bool is_late, enum reset *reset)
 {
 	AUTO(object_clear) struct object object = object_like(self->counted.plain);
 	AUTO(loaded_clear) struct loaded_prog prog = LOADED_INIT;
@@ -250,13 +261,18 @@ static int try_resets(struct passes *self, enum reset *reset)
 		ret = run_for_path(self, &prog, input, &paths[input]);
 	if (ret)
 		return ret;
-	maps_save(&prog.maps);
+	if (!is_late)
+		maps_save(&prog.maps);
 	for (size_t input = 0; !ret && input < inputs; input++)
 		ret = run_for_path(self, &prog, input, &paths[input]);
+	if (!ret && is_late)
+		ret = maps_copy_changed(&self->runner->progs[self->side].maps, &prog.maps);
 	for (size_t runs = 0; !ret && runs < RUNNER_MAX_INPUTS; runs += inputs)
 		ret = pass_differs(self, &prog, paths, false);
 	*reset = RESET_MAPS;
-	if (!ret) {
+	if (is_late) {
+		*reset = ret ? RESET_MAPS : RESET_NONE;
+	} else if (!ret) {
 		ret = inputs > 1 ? pass_differs(self, &prog, paths, true) : 0;
 		/* Flows that end before they begin stay in their table, whatever the paths. */
 		*reset = ret || maps_compare(&prog.maps) == MAPS_KEYS_CHANGED ? RESET_ORDER
@@ -268,7 +284,7 @@ static int try_resets(struct passes *self, enum reset *reset)
 	return ret < 0 ? ret : 0;
 }
 
-int runner_try_resets(struct runner *runner, size_t side, enum reset *reset)
+int runner_try_resets(struct runner *runner, size_t side, bool is_late, enum reset *reset)
 {
 	const struct object *plain = &runner->config->objects[side];
 	struct verified *verified = runner->config->verified[side];
@@ -277,7 +293,7 @@ int runner_try_resets(struct runner *runner, size_t side, enum reset *reset)
 	int err = verified_read(plain, verified, true)
 			  ?: counted_plan(&passes.counted, plain, verified);
 
-	err = err ?: try_resets(&passes, reset);
+	err = err ?: try_resets(&passes, is_late, reset);
 	log_set_level(level);
 	counted_clear(&passes.counted);
 	return err;

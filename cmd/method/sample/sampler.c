@@ -21,6 +21,8 @@
  * Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
  */
 #define CPU_RATE 1999
+/* For bpfprof's own thread, whose interrupts cost nobody else. It is prime too. */
+#define THREAD_RATE 9973
 #define MACHINE_RATE 100000
 #define BUFFER_BYTES (1UL << 20)
 #define NOMINAL_HZ (3 * NS_PER_S)
@@ -72,6 +74,7 @@ struct sampler {
 	VEC(struct code_range) interrupts; /* the code that enters them; empty if unknown */
 	bool in_pid_namespace;
 	bool has_cgroups;
+	bool of_thread;
 	bool enabled;
 	bool stopped;
 	__u64 in_code; /* samples whose innermost frame is a program's */
@@ -138,9 +141,10 @@ void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked)
 	sampler->codes.count = kept;
 }
 
-static __u64 choose_rate(size_t among)
+static __u64 choose_rate(const struct sampler *sampler, size_t among)
 {
-	__u64 rate = MIN(CPU_RATE, MACHINE_RATE / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+	long cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	__u64 rate = sampler->of_thread ? THREAD_RATE : MIN(CPU_RATE, MACHINE_RATE / cpus);
 
 	return MAX(MIN(rate, pauses_safe_rate()) / MAX(among, 1), 1);
 }
@@ -170,16 +174,17 @@ static struct perf_event_attr sampling_attr(const struct metric *metric, __u64 r
 
 static int open_event(struct event *event, struct perf_event_attr attr)
 {
+	__auto_type open_rings = event->sampler->of_thread ? rings_open_on_thread : rings_open;
 	struct perf_event_attr with_register = attr;
 
 	/* Lockdown refuses registers. */
 	with_register.sample_type |= PERF_SAMPLE_REGS_INTR;
 	with_register.sample_regs_intr = LINK_REGISTER_MASK;
 	event->has_link_register = with_register.sample_regs_intr &&
-				   !rings_open(with_register, BUFFER_BYTES, &event->rings);
+				   !open_rings(with_register, BUFFER_BYTES, &event->rings);
 	event->period = attr.freq ? 1 : attr.sample_period;
 	event->counts_as_sampled = attr.sample_type & PERF_SAMPLE_READ;
-	return event->has_link_register ? 0 : rings_open(attr, BUFFER_BYTES, &event->rings);
+	return event->has_link_register ? 0 : open_rings(attr, BUFFER_BYTES, &event->rings);
 }
 
 static char *explain(const struct metric *metric, int err)
@@ -247,7 +252,7 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 {
 	const struct metric *metric = &metrics->items[index];
 	struct event *event = &sampler->events[index];
-	__u64 rate = choose_rate(among);
+	__u64 rate = choose_rate(sampler, among);
 	struct perf_event_attr attr = sampling_attr(metric, rate);
 	int err;
 
@@ -265,6 +270,14 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 		err = start_ticker(sampler);
 	}
 	return err ?: wait_for(sampler, event->rings->epoll_fd);
+}
+
+int sampler_add_own_time(struct sampler *sampler)
+{
+	struct metric_set metrics = {};
+
+	sampler->of_thread = true;
+	return sampler_add_metric(sampler, &metrics, metric_set_ensure(&metrics, "time"), 1);
 }
 
 const char *sampler_add_cgroups(struct sampler *sampler)

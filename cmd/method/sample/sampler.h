@@ -61,6 +61,8 @@ const char *sampler_add_cgroups(struct sampler *sampler);
 /* Opens a metric's event, as one of `among` that share the sampling rate. */
 int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
 		       size_t among);
+/* In place of that: the time of the calling thread alone, and more often, as metric 0. */
+int sampler_add_own_time(struct sampler *sampler);
 
 /* Looks up the code through which the kernel enters an interrupt or a softirq. */
 void sampler_find_interrupts(struct sampler *sampler);

@@ -30,8 +30,8 @@ def test_each_block_has_new_programs_and_maps(m):
     m.put("setup", "bpftool -j map show pinned $BPFPROF_MAPS/jumps >>maps; echo filled")
     result = m.sh(f"{BENCH} {build()}:entry {build()} time setup '. ./setup'")
     ids = [json.loads(line)["id"] for line in m.read("maps").splitlines()]
-    # Each side has the first load, a counted one, and one for each of two more blocks.
-    assert len(set(ids)) == len(ids) == 2 * 4
+    # Each side has the first load, two counted ones, and one for each of two more blocks.
+    assert len(set(ids)) == len(ids) == 2 * 5
     assert result.err == "filled\n" * 2
 
 
@@ -71,6 +71,11 @@ def test_packets_keep_their_order_where_it_matters(m, new_flows, name):
 def test_a_limit_that_only_the_timed_runs_reach(m):
     row, = m.rows(f"bpfprof -j prog bench {STATE}:after_2000 time duration 200ms")
     assert verdicts(row) == {FIRST}
+
+
+def test_a_limit_that_changes_the_path_and_no_verdict(m):
+    row, = m.rows(f"bpfprof -j prog bench {STATE}:quiet_after_2000 time duration 200ms")
+    assert "maps_reset" in codes(row)
 
 
 def test_warm_keeps_the_maps_and_statistics_need_no_reset(m):

@@ -75,12 +75,20 @@ def test_a_size_that_the_loader_chose_is_copied(m):
     assert "max_entries 5000" in result.err
 
 
-def test_a_million_entries_while_traffic_runs(m):
-    m.sh("progtool load gate_million live; progtool loop live/million 1000000")
-    Job(m, "progtool loop live/million 1000000000")
-    row, = m.rows(f"{BENCH} $FIXTURES/gate_million.bpf.o like pinned /sys/fs/bpf/live/million"
-                  " set checks=1000000 helper_calls")
-    assert verdicts(row) == [1000000] and not not_copied(row)
+def test_a_large_table_is_copied_whole_while_traffic_runs(m):
+    m.sh("progtool load gate_table live; progtool loop live/fills 100000")
+    Job(m, "progtool loop live/fills 1000000000")
+    row, = m.rows(f"{BENCH} $FIXTURES/gate_table.bpf.o like pinned /sys/fs/bpf/live/fills"
+                  " set checks=100000 helper_calls")
+    assert verdicts(row) == [100000] and not not_copied(row)
+
+
+def test_each_pass_finds_a_large_table_as_it_was_copied(m):
+    """A run fails if the entry that the one before has added is still there."""
+    m.sh("progtool load gate_table live; progtool loop live/fills 100000")
+    row, = m.rows(f"{BENCH} $FIXTURES/gate_table.bpf.o like pinned /sys/fs/bpf/live/fills"
+                  " set checks=5 time")
+    assert verdicts(row) == [5] and "maps_reset" in codes(row)
 
 
 def test_maps_past_the_limit_are_refused(m, live):

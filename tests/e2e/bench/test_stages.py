@@ -4,7 +4,7 @@
 import pytest
 
 from captures import pcap, udp
-from rows import codes, note_text
+from rows import by_metric, codes, note_text
 
 BENCH = "bpfprof -j prog bench duration 10ms"
 WHOLE = "$FIXTURES/gate_stages.bpf.o"
@@ -58,6 +58,55 @@ def test_programs_of_one_name_get_numbers(m):
 def test_an_object_that_does_not_fit_is_refused(m, file, message):
     result = m.sh(f"{BENCH} $FIXTURES/gate_datapath.bpf.o:entry with {file}", check=False)
     assert result.status == 1 and message in result.err
+
+
+def named(row: dict, view: str) -> dict[str, dict]:
+    return {part["name"]: part for part in row[view]}
+
+
+@pytest.mark.on("host", "arm64-6.1")
+def test_the_runs_and_the_cost_of_each_stage_are_exact(m):
+    row, = m.rows(f"{BENCH} {ENTRY} with {STAGES} {INPUT} bpf_instructions by_callee by_map")
+    stages, packets = named(row, "by_callee"), sum(PACKETS.values())
+    assert {name: part["run_cnt"] for name, part in stages.items()} == \
+        {"dispatcher": packets, **{f"stage_{n}": count for n, count in PACKETS.items()}}
+    assert [stages[f"stage_{n}"]["per_run"]["mean"] for n in range(1, 13)] == \
+        [100 * n + 2 for n in range(1, 13)]
+    assert sum(part["value"] for part in stages.values()) == row["value"]
+    assert {name: (part["type"], part["calls"]) for name, part in named(row, "by_map").items()} == {
+        "stages": ("prog_array", 1), "bpf_skb_load_bytes": (None, 1), "flows": ("hash", 1 / packets),
+        "state_between_stages": ("percpu_array", (packets + 1) / packets)}
+
+
+def test_a_comparison_lists_the_stages_and_maps_that_changed(m):
+    words = f"{INPUT} bpf_instructions by_callee by_map"
+    m.sh(f"{BENCH} {ENTRY} with {STAGES} {words} >old; {BENCH} {ENTRY} with {SLOWER} {words} >new")
+    for command in (f"{BENCH} {ENTRY} with {STAGES} {ENTRY} with {SLOWER} {words}",
+                    "bpfprof -j diff old new by_callee by_map"):
+        row, = m.rows(command)
+        longer, more_lookups = row["by_callee"]
+        assert (longer["name"], more_lookups["name"]) == ("stage_5", "stage_0")
+        assert (longer["old"], longer["new"]) == pytest.approx((502, 1502))
+        assert [(part["name"], round(part["new_calls"] / part["old_calls"], 6))
+                for part in row["by_map"]] == [("flows", 3)]
+    row, = m.rows("bpfprof -j diff old old")
+    assert row["by_callee"] == row["by_map"] == []
+    assert "stage_5" in m.sh("bpfprof diff old new").out
+
+
+def test_samples_find_the_time_that_counts_do_not(m):
+    """Hashing a key of 384 bytes, three times, is most of the time and few of the instructions."""
+    m.put("capture", udp(0))
+    rows = by_metric(m.rows(f"bpfprof -j prog bench {ENTRY} with {SLOWER} {INPUT} duration 0.5"
+                            " time by_line by_func by_map by_callee"))
+    time, counted = rows["time"], rows["bpf_instructions"]
+    assert "the dear line" in time["by_line"][0]["source"]
+    assert "WORK(40)" in counted["by_line"][0]["source"]
+    assert [time[view][0]["name"] for view in ("by_func", "by_map", "by_callee")] == \
+        ["is_known", "flows", "stage_0"]
+    assert time["by_map"][0]["calls"] == 3
+    for view in ("by_line", "by_func", "by_callee"):
+        assert sum(part["value"] or 0 for part in time[view]) == pytest.approx(time["value"], 0.001)
 
 
 @pytest.fixture
