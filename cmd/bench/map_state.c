@@ -116,16 +116,17 @@ static int restore_map(struct bench_map *map)
 
 int maps_restore(struct bench_maps *maps)
 {
-	if (!maps->compared)
-		maps_compare(maps);
 	vec_for(map, &maps->list) {
 		int err = map->is_saved ? restore_map(map) : 0;
 
+		if (!maps->compared && !map->to_delete.count && !map->to_update.count)
+			map->is_saved = false;
 		if (err)
 			return log_err(
 				err,
 				"cannot put the map %s back as 'setup' left it: %s; 'warm' measures without that",
 				map->name, strerror(-err));
 	}
+	maps->compared = true;
 	return 0;
 }

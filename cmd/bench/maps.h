@@ -25,7 +25,7 @@ struct bench_maps {
 	VEC(struct bench_map) list;
 	void *perf_buffer; /* the mapping keeps its event open */
 	bool has_unsaved; /* a program may write to a map that maps_save() could not read */
-	bool compared; /* maps_compare() has run */
+	bool compared; /* after a pass; the maps that it left alone are no longer `is_saved` */
 };
 
 /* Finds them after `setup`, and gives each perf event array a buffer that is never full. */

@@ -111,7 +111,7 @@ static bool has_moved_member(const struct btf *a_btf, __u32 a_id, const struct b
 static bool holds_data(__u32 type)
 {
 	return map_type_is_array(type) || map_type_is_per_cpu(type) || type == BPF_MAP_TYPE_HASH ||
-	       type == BPF_MAP_TYPE_LRU_HASH;
+	       type == BPF_MAP_TYPE_LRU_HASH || type == BPF_MAP_TYPE_LPM_TRIE;
 }
 
 /* A build may try another type of map for the same entries. */

@@ -110,7 +110,7 @@ int map_args_choose(const struct map_args *args, const char *helper)
 		"@(skb|xdp)_output|@(sk|msg)_redirect_@(map|hash)|sock_@(map|hash)_update|"
 		"skb_under_cgroup|timer_init)|?(bpf_)sk_select_reuseport)";
 	static const char in_r1[] =
-		"@(*_@(lookup|lookup_percpu|update|delete|push|pop|peek)_elem|*_map_redirect|"
+		"@(*_@(lookup|lookup_percpu|update|delete|push|pop|peek)_elem*|*_map_redirect|"
 		"sock_@(map|hash)_lookup|bpf_@(?(xdp_)redirect_map|*_storage_@(get|delete)*|"
 		"ringbuf_@(output|reserve*|query)|user_ringbuf_drain|for_each_map_elem|"
 		"get_local_storage|perf_event_read?(_value)|current_task_under_cgroup))";

@@ -73,9 +73,10 @@ def test_the_runs_and_the_cost_of_each_stage_are_exact(m):
     assert [stages[f"stage_{n}"]["per_run"]["mean"] for n in range(1, 13)] == \
         [100 * n + 2 for n in range(1, 13)]
     assert sum(part["value"] for part in stages.values()) == row["value"]
-    assert {name: (part["type"], part["calls"]) for name, part in named(row, "by_map").items()} == {
-        "stages": ("prog_array", 1), "bpf_skb_load_bytes": (None, 1), "flows": ("hash", 1 / packets),
-        "state_between_stages": ("percpu_array", (packets + 1) / packets)}
+    assert {name: (part["type"], part["value"]) for name, part in named(row, "by_map").items()} == {
+        "stages": ("prog_array", packets), "bpf_skb_load_bytes": (None, packets),
+        "flows": ("hash", 1), "state_between_stages": ("percpu_array", packets + 1)}
+    assert named(row, "by_map")["flows"]["calls"] == pytest.approx(1 / packets)
 
 
 def test_a_comparison_lists_the_stages_and_maps_that_changed(m):
