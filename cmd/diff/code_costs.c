@@ -32,13 +32,19 @@ double sampling_half_width(double old, double old_sample_cost, double new, doubl
 			   (new + new_sample_cost) * new_sample_cost);
 }
 
-static bool has_counts(const struct code_costs *costs)
+static size_t count_unknown(const struct code_costs *costs)
 {
-	vec_for(entry, costs) {
-		if (isnan(entry->count))
-			return false;
-	}
-	return true;
+	size_t unknown = 0;
+
+	vec_for(entry, costs)
+		unknown += !!isnan(entry->count);
+	return unknown;
+}
+
+/* Stages are compared in one way for all. Of maps, only one that samples alone found may lack it. */
+static bool has_counts(const struct code_costs *costs, enum code_kind kind)
+{
+	return !count_unknown(costs) || (kind == CODE_MAPS && count_unknown(costs) < costs->count);
 }
 
 /* No smaller change than the whole's noise is clear. A stage is compared by one of its own runs. */
@@ -54,7 +60,7 @@ static void compare_entry(struct comparison *row, enum code_kind kind,
 	double new_runs = parts->of_own_runs && new->count ? new->count : 1;
 	struct comparison *part = comparison_add_part(row, parts);
 	bool counts_differ = sides[0]->has_exact_counts && sides[1]->has_exact_counts &&
-			     old->count != new->count;
+			     islessgreater(old->count, new->count);
 
 	part->name = named->name;
 	part->type = named->type;
@@ -88,7 +94,7 @@ void code_costs_compare(struct comparison *row, enum code_kind kind,
 	parts->shown = sides[0]->known && sides[1]->known;
 	if (!parts->shown)
 		return;
-	parts->has_counts = has_counts(sides[0]) && has_counts(sides[1]);
+	parts->has_counts = has_counts(sides[0], kind) && has_counts(sides[1], kind);
 	parts->of_own_runs = kind == CODE_CALLEES && parts->has_counts;
 	vec_for(entry, sides[1])
 		compare_entry(row, kind, sides, entry);

@@ -51,9 +51,7 @@ static void write_entries(const struct filler *self, const char *name, int fd,
 	__u32 refused = 0;
 	int err = map_entries_write(fd, entries, &refused);
 
-	if (self->plan->was_filled)
-		return;
-	if (!err)
+	if (!err && !self->plan->was_filled)
 		refused = count_evicted(fd, def, entries->count);
 	if (refused)
 		notes_add(self->notes, NOTE_NOT_COPIED,
