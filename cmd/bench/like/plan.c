@@ -122,15 +122,20 @@ static bool takes_entries(const struct legacy_def *def, const struct bpf_map_inf
 		(map_type_is_outer(def->type) && map_type_is_outer(info->type)));
 }
 
-/* 0 if the name differs, and 1 if only that agrees. */
+/* 0 if the name differs, and 1 if only that agrees. A pin has the whole name. */
 static int rank_map(const struct like_plan *plan, const struct object_file *file,
 		    const struct map_def *def, const struct live_map *map)
 {
+	bool is_pinned;
+
 	if (!has_kernel_name(def->name, map->info.name) || strchr(def->name, '.'))
 		return 0;
 	if (!takes_entries(&def->def, &map->info))
 		return 1;
-	return 2 + 4 * closeness(plan, file, map) + 2 * (def->def.type == map->info.type) +
+	is_pinned = strlen(def->name) >= BPF_OBJ_NAME_LEN - 1 &&
+		    prog_scan_map_is_pinned_as(plan->live->scan, map->info.id, def->name);
+	return 2 + 16 * is_pinned + 4 * closeness(plan, file, map) +
+	       2 * (def->def.type == map->info.type) +
 	       (!def->is_resized && def->def.max_entries == map->info.max_entries);
 }
 
@@ -168,7 +173,7 @@ static struct map_copy pair_map(const struct like_plan *plan, const struct objec
 	else if (best == 1 || (!is_tied && has_other_layout(plan, file, def, copy.from)))
 		copy.failure = "the live one has another key or value";
 	else if (is_tied)
-		copy.failure = "several have the same first 15 characters in their names";
+		copy.failure = "several fit the 15 characters that the kernel keeps of its name";
 	if (copy.failure)
 		copy.from = NULL;
 	return copy;

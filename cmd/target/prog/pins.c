@@ -34,7 +34,7 @@ static void add_pin(struct pins *pins, const char *path, size_t directory)
 	info = xasprintf("/proc/self/fdinfo/%d", fd);
 	is_map = file_read_field(id, sizeof(id), info, "prog_id");
 	if (!is_map || !file_read_field(id, sizeof(id), info, "map_id"))
-		*vec_push(&pins->list) = (struct pin){ is_map, strtoul(id, NULL, 10), directory };
+		*vec_push(&pins->list) = (struct pin){ is_map, strtoul(id, NULL, 10), directory, xstrdup(basename(path)) };
 }
 
 /* False if it is known already, from another mount of the file system. */
@@ -106,8 +106,21 @@ const struct owner *pins_find(struct pins *pins, __u32 prog_id, const __u32 *map
 	return marks[best] ? &pins->directories.items[best] : NULL;
 }
 
+bool pins_name_map(struct pins *pins, __u32 map_id, const char *name)
+{
+	if (!pins->walked)
+		walk(pins);
+	vec_for(pin, &pins->list) {
+		if (pin->is_map && pin->id == map_id && !strcmp(pin->name, name))
+			return true;
+	}
+	return false;
+}
+
 void pins_clear(struct pins *pins)
 {
+	vec_for(pin, &pins->list)
+		free(pin->name);
 	vec_free(&pins->directories);
 	vec_free(&pins->list);
 }

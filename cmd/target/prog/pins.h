@@ -8,6 +8,7 @@ struct pin {
 	bool is_map; /* else a program, or a link to it */
 	__u32 id;
 	size_t directory; /* index in pins.directories */
+	char *name; /* of its file */
 };
 
 /* All zeroes is one that has not looked yet. */
@@ -23,4 +24,5 @@ struct pins {
  * both comes first, since libxdp pins a loader's program once more. NULL if there is none.
  */
 const struct owner *pins_find(struct pins *pins, __u32 prog_id, const __u32 *map_ids, size_t maps);
+bool pins_name_map(struct pins *pins, __u32 map_id, const char *name);
 void pins_clear(struct pins *pins);

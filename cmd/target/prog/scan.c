@@ -256,6 +256,11 @@ struct owner prog_scan_owner(struct prog_scan *scan, __u32 id, bool by_pins)
 	return owner.known || !by_pins ? owner : owner_by_pins(scan, id);
 }
 
+bool prog_scan_map_is_pinned_as(struct prog_scan *scan, __u32 map_id, const char *name)
+{
+	return pins_name_map(&scan->pins, map_id, name);
+}
+
 const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id)
 {
 	return kernel_btf_with_type(&scan->kernel_btf, btf_id, type_id);

@@ -68,6 +68,7 @@ struct holders *prog_scan_holders(struct prog_scan *scan);
  * Failing those too, and with `by_pins`, the directory of its pins.
  */
 struct owner prog_scan_owner(struct prog_scan *scan, __u32 id, bool by_pins);
+bool prog_scan_map_is_pinned_as(struct prog_scan *scan, __u32 map_id, const char *name);
 /* The BTF of the kernel or, for its later types, of that module. Valid until the next call. */
 const struct btf *prog_scan_kernel_btf(struct prog_scan *scan, __u32 btf_id, __u32 type_id);
 /* Valid until the next call. NULL if it cannot be read. */

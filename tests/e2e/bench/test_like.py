@@ -14,7 +14,7 @@ LIVE, CHANGED = "$FIXTURES/gate_live.bpf.o", "$FIXTURES/gate_live_changed.bpf.o"
 LIKE = "like pinned $BPFFS/live/reader"
 XDP_REDIRECT, ABSENT = 4, 100
 # What the ports from 0 on find.
-FOUND = [11, 12, 13, 14, 15, XDP_REDIRECT, 7, 16]
+FOUND = [11, 12, 13, 14, 15, XDP_REDIRECT, 7, 16, 17, 18]
 DUMP = """for map in $BPFFS/live/* $BPFFS/inner; do bpftool map dump pinned $map 2>&1; done
           bpftool map peek pinned $BPFFS/live/queue"""
 
@@ -39,6 +39,8 @@ def live(m):
         map update pinned live/routes key 8 0 0 0 10 0 0 0 value 14 0 0 0
         map update pinned live/ports key 1 0 0 0 value 1 0 0 0
         map update pinned live/gate_liv_bss key 0 0 0 0 value 16 0 0 0
+        map update pinned live/a_name_that_is_long key 1 0 0 0 value 17 0 0 0
+        map update pinned live/a_name_that_is_longer key 1 0 0 0 value 18 0 0 0
         map push pinned live/queue value 1 0 0 0\n""")
     m.sh(f"""set -e; bpftool prog loadall {LIVE} $BPFFS/live pinmaps $BPFFS/live
              fill=$PWD/fill; cd $BPFFS; bpftool batch file $fill""")
@@ -50,8 +52,13 @@ def test_the_copy_has_the_live_state_and_the_live_state_stays(m, live):
     timed, counted = m.rows(f"{BENCH} {LIVE} {LIKE} data_in capture time helper_calls")
     assert verdicts(timed) == verdicts(counted) == sorted(FOUND)
     assert m.sh(DUMP).out == before and "0f 00 00 00" in before
-    assert sorted(re.findall(r"the map (\w+) is not copied", not_copied(counted))) == \
-        ["a_name_that_is_long", "a_name_that_is_longer", "queue"]
+    assert re.findall(r"the map (\w+) is not copied", not_copied(counted)) == ["queue"]
+
+
+def test_maps_that_only_their_pins_told_apart_are_not_guessed(m, live):
+    row, = m.rows(f"rm $BPFFS/live/a_name*; {BENCH} {LIVE} {LIKE} data_in capture helper_calls")
+    assert verdicts(row) == sorted({*FOUND, 0} - {17, 18})
+    assert not_copied(row).count("several fit the 15 characters") == 2
 
 
 def test_a_new_build_gets_what_it_can_take(m, live):
