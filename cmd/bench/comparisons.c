@@ -66,7 +66,8 @@ static void add_stacks(const struct pair *pair, const struct metric *metric, str
 		call_merge(root, &bench_breakdown(pair->sides[1], metric)->stacks, 1);
 }
 
-void suite_add_stacks(const struct suite *suite, const struct metric *metric, struct call_node *root)
+void suite_add_stacks(const struct suite *suite, const struct metric *metric,
+		      struct call_node *root)
 {
 	AUTO(line_pairs_clear) struct line_pairs lines = pair_lines(suite);
 
@@ -109,13 +110,15 @@ static void compare_breakdowns(const struct pair *pair, const struct metric *met
 			part->old = (double)place->sum.old / old->runs;
 			part->new = (double)place->sum.value / new->runs;
 			/* No smaller change than the whole's noise is clear. */
-			comparison_judge(part, row->half_width +
-						       sampling_half_width(part->old, old->sample_cost,
-									   part->new, new->sample_cost));
+			comparison_judge(part,
+					 row->half_width +
+						 sampling_half_width(part->old, old->sample_cost,
+								     part->new, new->sample_cost));
 			if (part->verdict != VERDICT_UNCLEAR && !(part->old && part->new))
 				part->verdict = part->old ? VERDICT_REMOVED : VERDICT_ADDED;
 			/* Samples differ on every line. */
-			row->places[kind].count -= old->sample_cost && part->verdict == VERDICT_UNCLEAR;
+			row->places[kind].count -=
+				old->sample_cost && part->verdict == VERDICT_UNCLEAR;
 		}
 		vec_free(&places);
 	}

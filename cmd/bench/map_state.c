@@ -86,7 +86,8 @@ int maps_copy_changed(const struct bench_maps *from, const struct bench_maps *to
 
 		if (from->list.items[i].is_saved)
 			err = read_entries(&from->list.items[i], &now)
-				      ?: map_entries_write(to->list.items[i].fd, &now, &(__u32){ 0 });
+				      ?: map_entries_write(to->list.items[i].fd, &now,
+							   &(__u32){ 0 });
 	}
 	return err;
 }

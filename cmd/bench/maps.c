@@ -233,7 +233,8 @@ void maps_note_changes(const struct bench_maps *old, const struct bench_maps *ne
 		if (!map->is_used || find_namesake(new, map) != map)
 			continue;
 		if (before && before->info.type != map->info.type)
-			change = xasprintf("went from %s to %s", map_type_name(before), map_type_name(map));
+			change = xasprintf("went from %s to %s", map_type_name(before),
+					   map_type_name(map));
 		else if (before && !work_alike(before, map))
 			change = xstrdup("has other flags, or another size of key or value");
 		else if (!before && !map_type_is_array(map->info.type) &&

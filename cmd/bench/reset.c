@@ -126,7 +126,8 @@ int runner_check_reset(struct runner *runner)
 {
 	for (size_t side = 0; !runner->reset && side < runner->bench->side_count; side++) {
 		enum reset reset = RESET_NONE;
-		int err = runner->writes_maps[side] ? runner_try_resets(runner, side, true, &reset) : 0;
+		int err = runner->writes_maps[side] ? runner_try_resets(runner, side, true, &reset)
+						    : 0;
 
 		if (err == -EINTR)
 			return err;

@@ -11,4 +11,5 @@ struct report *suite_report(const struct suite *suite, const struct view *view);
 void suite_compare(const struct suite *suite, const struct view *view,
 		   struct comparisons *comparisons);
 /* Adds the stacks of all programs. With two files, those of the first are the old values. */
-void suite_add_stacks(const struct suite *suite, const struct metric *metric, struct call_node *root);
+void suite_add_stacks(const struct suite *suite, const struct metric *metric,
+		      struct call_node *root);

@@ -55,7 +55,8 @@ static const struct source_line *line_in_object(const struct object_source *sour
 }
 
 /* For the code before a function's first record, such as its prologue. */
-static const struct source_line *first_line(const struct object_source *source, const char *function)
+static const struct source_line *first_line(const struct object_source *source,
+					    const char *function)
 {
 	vec_for(func, &source->funcs) {
 		if (!strcmp(func->name, function) && func->span_count)
@@ -85,8 +86,9 @@ static void add_call(const struct sampled_load *self, const struct helper_call *
 	struct bench_side *side = &self->runner->bench->sides[self->side];
 	const struct code_costs *counted = &side->exact[EXACT_HELPER_CALLS].where.code[CODE_MAPS];
 	const struct bench_map *map =
-		site && site->map > 0 ? maps_find_id(&self->runner->progs[self->side].maps, site->map)
-				      : NULL;
+		site && site->map > 0
+			? maps_find_id(&self->runner->progs[self->side].maps, site->map)
+			: NULL;
 	const char *name = map ? map->name : UNKNOWN_MAP;
 
 	if (site && site->map == MAP_NONE)

@@ -259,8 +259,9 @@ static int settle_metrics(struct metric_set *metrics, const struct view *view, b
 	if (!wants_stacks || metric_set_has(metrics, metric_is_counted))
 		return 0;
 	if (metrics->count == METRIC_MAX)
-		return log_err(-EUSAGE,
-			       "the breakdowns need bpf_instructions; name it in place of another metric");
+		return log_err(
+			-EUSAGE,
+			"the breakdowns need bpf_instructions; name it in place of another metric");
 	if (metrics->defaulted) {
 		*metrics = (struct metric_set){};
 		if (view->by[BY_CALLEE] || view->by[BY_MAP])
@@ -310,8 +311,9 @@ static int read_live(struct suite *suite, const struct args *args)
 
 int suite_open(struct suite *suite, const struct args *args, bool draws)
 {
-	bool wants_stacks = draws || args->view.places[PLACE_FUNC] || args->view.places[PLACE_LINE] ||
-			    args->view.by[BY_CALLEE] || args->view.by[BY_MAP];
+	bool wants_stacks = draws || args->view.places[PLACE_FUNC] ||
+			    args->view.places[PLACE_LINE] || args->view.by[BY_CALLEE] ||
+			    args->view.by[BY_MAP];
 	struct bench_config *config = &suite->config;
 	int err;
 

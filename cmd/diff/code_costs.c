@@ -41,7 +41,8 @@ static size_t count_unknown(const struct code_costs *costs)
 	return unknown;
 }
 
-/* Stages are compared in one way for all. Of maps, only one that samples alone found may lack it. */
+/* Stages are compared in one way for all. Of maps, only one that samples alone found may lack it.
+ */
 static bool has_counts(const struct code_costs *costs, enum code_kind kind)
 {
 	return !count_unknown(costs) || (kind == CODE_MAPS && count_unknown(costs) < costs->count);
@@ -69,9 +70,10 @@ static void compare_entry(struct comparison *row, enum code_kind kind,
 	part->weight = fabs(new->cost - old->cost);
 	part->old = old->cost / old_runs;
 	part->new = new->cost / new_runs;
-	comparison_judge(part, row->half_width +
-				       sampling_half_width(part->old, sides[0]->sample_cost / old_runs,
-							   part->new, sides[1]->sample_cost / new_runs));
+	comparison_judge(part,
+			 row->half_width +
+				 sampling_half_width(part->old, sides[0]->sample_cost / old_runs,
+						     part->new, sides[1]->sample_cost / new_runs));
 	if (part->verdict == VERDICT_UNCLEAR && !counts_differ)
 		parts->count--;
 	else if (old == &absent || new == &absent)

@@ -153,9 +153,10 @@ static int check_code_compared(const struct args *args, const struct comparisons
 		vec_for(row, &comparisons->rows)
 			is_lacking &= !row->code[kind].shown;
 		if (is_lacking)
-			return log_err(-ENODATA,
-				       "'%s' has no mean costs to compare; measure both sides with '%s'",
-				       keyword, keyword);
+			return log_err(
+				-ENODATA,
+				"'%s' has no mean costs to compare; measure both sides with '%s'",
+				keyword, keyword);
 	}
 	return 0;
 }

@@ -61,7 +61,8 @@ struct comparison {
 	const struct source_line *line;
 	const char *name;
 	const char *type;
-	/* Of a stage or a map, for one run of the entry: runs or calls, and the size of the change. */
+	/* Of a stage or a map, for one run of the entry: runs or calls, and the size of the change.
+	 */
 	double old_count;
 	double new_count;
 	double weight;

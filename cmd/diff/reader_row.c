@@ -241,11 +241,13 @@ static void read_code(const struct members *members, enum code_kind kind, struct
 	costs->known = entries && row->runs && !isnan(row->mean);
 	costs->sample_cost = costs->known && samples ? row->mean / samples : 0;
 	for (size_t i = 0; costs->known && i < json_object_array_length(entries); i++) {
-		struct members entry = { json_object_array_get_idx(entries, i), path, members->wrong };
+		struct members entry = { json_object_array_get_idx(entries, i), path,
+					 members->wrong };
 		struct code_cost *cost;
 		const char *type;
 
-		if (!json_object_is_type(entry.object, json_type_object) || i == SAVED_MAX_CODE_COSTS) {
+		if (!json_object_is_type(entry.object, json_type_object) ||
+		    i == SAVED_MAX_CODE_COSTS) {
 			complain(members, key, "a list of up to 4,096 entries");
 			return;
 		}
@@ -392,8 +394,8 @@ char *reader_add_row(struct saved *saved, struct json_object *object, size_t arr
 	} else {
 		row->target = read_target(&members, &saved->targets);
 		read_own(&members, row);
-	for (enum code_kind kind = 0; kind < CODE_KINDS; kind++)
-		read_code(&members, kind, &saved->names, row);
+		for (enum code_kind kind = 0; kind < CODE_KINDS; kind++)
+			read_code(&members, kind, &saved->names, row);
 	}
 	check_counted(&members, row, nameless ? "value" : "value_raw");
 	return wrong;

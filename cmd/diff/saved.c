@@ -250,14 +250,16 @@ struct saved_cost saved_runs_of(const struct saved_row *rows, size_t count, size
 
 struct code_costs saved_code_of(const struct saved_row *rows, size_t count, enum code_kind kind)
 {
-	struct code_costs all = { .has_exact_counts = count == 1 && rows->exact && !rows->ci95_half };
+	struct code_costs all = { .has_exact_counts =
+					  count == 1 && rows->exact && !rows->ci95_half };
 	double runs = 0;
 
 	for (const struct saved_row *row = rows; row < rows + count; row++)
 		runs += row->code[kind].known ? row->runs : 0;
 	for (const struct saved_row *row = rows; row < rows + count; row++) {
 		all.known |= row->code[kind].known;
-		all.sample_cost = fmax(all.sample_cost, row->code[kind].sample_cost * row->runs / (runs ?: 1));
+		all.sample_cost = fmax(all.sample_cost,
+				       row->code[kind].sample_cost * row->runs / (runs ?: 1));
 		vec_for(entry, &row->code[kind]) {
 			struct code_cost *sum = code_costs_get(&all, entry->name, entry->type);
 

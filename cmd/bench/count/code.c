@@ -19,7 +19,8 @@ static const char *name_of_call(struct walk *walk, const struct bpf_insn *insn)
 {
 	if (!insn->src_reg)
 		return helper_name(insn->imm);
-	return insn->off ? NULL : prog_func_name(kernel_btf_with_type(&walk->kernel, 0, 0), insn->imm);
+	return insn->off ? NULL
+			 : prog_func_name(kernel_btf_with_type(&walk->kernel, 0, 0), insn->imm);
 }
 
 static struct code_cost *entry_of_call(struct walk *walk, const struct bpf_insn *insn,
@@ -62,8 +63,9 @@ static void add_stage(const struct counted_prog *prog, const char *name, enum ex
 
 	stage->count += (double)prog->runs;
 	vec_for(block, &prog->flow.blocks)
-		stage->cost += (double)prog->totals[block - prog->flow.blocks.items] *
-			       (metric == EXACT_HELPER_CALLS ? block->helper_calls : block->instructions);
+		stage->cost +=
+			(double)prog->totals[block - prog->flow.blocks.items] *
+			(metric == EXACT_HELPER_CALLS ? block->helper_calls : block->instructions);
 }
 
 void code_add(const struct counted *counted, const struct bench_maps *maps, struct names *names,

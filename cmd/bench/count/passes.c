@@ -164,7 +164,8 @@ static void sum_up(const struct passes *self, enum exact_metric metric)
 	vec_for(prog, &self->counted.progs) {
 		const struct object_source *source = &sources[prog->part->file->index];
 
-		if (config->draws || config->view.places[PLACE_FUNC] || config->view.places[PLACE_LINE])
+		if (config->draws || config->view.places[PLACE_FUNC] ||
+		    config->view.places[PLACE_LINE])
 			object_source_add_notes(source, config->view.places[PLACE_LINE],
 						&bench->sides[self->side].count_notes);
 		stacks_add(prog, source, metric, &reading->where.stacks);

@@ -100,7 +100,8 @@ bool rewrite_program(const struct flow *flow, const struct placement *placement,
 	emit_cell_address(&self, BPF_REG_0, 0);
 	emit(&self, INSN(BPF_STX | BPF_MEM | BPF_DW, BPF_REG_0, BPF_REG_0, 0, 0));
 	if (!part.index)
-		emit_counter(&self, &(struct block_counter){ .reg = BPF_REG_0 }, placement->counters.count + 1);
+		emit_counter(&self, &(struct block_counter){ .reg = BPF_REG_0 },
+			     placement->counters.count + 1);
 	for (__u32 at = 0; at < flow->slots; at += insn_slots(&insns[at])) {
 		out->moved_to[at] = out->insns.count;
 		if (next < placement->counters.count && placement->counters.items[next].at == at) {

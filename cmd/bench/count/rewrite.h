@@ -4,8 +4,8 @@
  *
  * A counter has just one register, which must hold its cell's address. So it adds that address to
  * the cell in place of a 1, and cell_runs() divides it out again. The program begins by storing the
- * address of cell 0 there, and counter N has cell N + 1. The last cell counts the runs, since a loop
- * may lead back to the first block.
+ * address of cell 0 there, and counter N has cell N + 1. The last cell counts the runs, since a
+ * loop may lead back to the first block.
  */
 #pragma once
 

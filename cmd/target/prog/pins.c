@@ -34,7 +34,8 @@ static void add_pin(struct pins *pins, const char *path, size_t directory)
 	info = xasprintf("/proc/self/fdinfo/%d", fd);
 	is_map = file_read_field(id, sizeof(id), info, "prog_id");
 	if (!is_map || !file_read_field(id, sizeof(id), info, "map_id"))
-		*vec_push(&pins->list) = (struct pin){ is_map, strtoul(id, NULL, 10), directory, xstrdup(basename(path)) };
+		*vec_push(&pins->list) = (struct pin){ is_map, strtoul(id, NULL, 10), directory,
+						       xstrdup(basename(path)) };
 }
 
 /* False if it is known already, from another mount of the file system. */
