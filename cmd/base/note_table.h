@@ -70,6 +70,7 @@ NOTE(NOTE_NO_INLINES, "no_inlines", 0,
      "The object has no DWARF, which names the inlined functions.")
 NOTE(NOTE_NO_KERNEL_NAMES, "no_kernel_names", 0, "The kernel gives no names for its functions.")
 NOTE(NOTE_NO_LINES, "no_lines", 0, "The program has no line information.")
+NOTE(NOTE_NO_RUNS, "no_runs", 0, "Samples of a user function do not count its calls.")
 NOTE(NOTE_NO_SAMPLES, "no_samples", 0, "No sample fell in the program.")
 NOTE(NOTE_NO_SOURCE, "no_source", 0, "The program has line numbers, but not their text.")
 NOTE(NOTE_NO_SPLIT, "no_split", 0, "As no_breakdown, from sampling.")
@@ -124,6 +125,8 @@ NOTE(NOTE_SLOWER_VERDICT, "slower_verdict", 0,
      "The runs with one return value have slowed far more than the whole.")
 NOTE(NOTE_SLOWS_SYSCALLS, "slows_syscalls", TRAIT_OF_HOOK,
      "Its tracepoint slows every system call, also those that it does not match.")
+NOTE(NOTE_STACKS_CUT, "stacks_cut", 0,
+     "Some sampled stacks were cut short, which the intervals of totals allow for.")
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
      "Runs that a tail call begins are seen only by sampling.")
 NOTE(NOTE_UNLOADED, "unloaded", 0, "The program was unloaded during the run.")

@@ -11,5 +11,6 @@ METHOD(METHOD_STATS, "stats", stats_method, CMDS_OF_PROGRAMS)
 METHOD(METHOD_SAMPLE, "sample", sample_method, CMDS_OF_PROGRAMS)
 METHOD(METHOD_UPROBE, "uprobe", uprobe_method, CMDS_OF_FUNCS)
 METHOD(METHOD_PATCH, "patch", patch_method, CMDS_OF_FUNCS)
+METHOD(METHOD_FUNC_SAMPLE, "sample", func_sample_method, BIT(CMD_UPROBE_PROFILE))
 METHOD(METHOD_KERNEL, NULL, kernel_method, 0)
 #undef METHOD

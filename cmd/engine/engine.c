@@ -91,6 +91,7 @@ struct target_query engine_query(const struct engine *engine, const struct metho
 		.args = engine->args,
 		.command_path = engine->child ? engine->child->path : NULL,
 		.exits = method->needs_exits && method->needs_exits(config),
+		.no_probes = !(method->abilities & ABILITY_SINGLE_RUNS),
 	};
 }
 

@@ -67,7 +67,7 @@ static int report_choice(const struct batch *batch, size_t index)
 	struct method_set *set = batch->set;
 	const struct choice *choice = &batch->choices.items[index];
 	const struct method_ops *method = choice->method;
-	bool only_means = method && !(method->abilities & ABILITY_ANY_METRIC);
+	bool only_means = method == method_named(METHOD_STATS);
 	AUTO_FREE char *lacking = only_means ? beyond_means(set->config) : NULL;
 	const char *why = choice->why ?: lacking ? "leave out 'method stats' for more" : NULL;
 	size_t said = set->said.count;

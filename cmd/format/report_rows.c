@@ -168,6 +168,20 @@ static bool hook_applies(const void *hook)
 	return ((const struct row_hook *)hook)->kind != NULL;
 }
 
+static const struct field sampled_time_fields[] = {
+	{ "value", AT(sampled_time, value), KNOWN_IF(sampled_time, known) },
+	{ "share", AT(sampled_time, share), KNOWN_IF(sampled_time, known) },
+	{ "ci95", AT(sampled_time, ci95), .to_json = interval_to_json },
+	{},
+};
+
+static const struct field sampled_fields[] = {
+	{ "all", AT(row_sampled, all) },
+	{ "self", AT(row_sampled, self), .members = sampled_time_fields },
+	{ "total", AT(row_sampled, total), .members = sampled_time_fields },
+	{},
+};
+
 #define ROW(member) AT(report_row, row.member)
 #define ROW_HAS(flag) KNOWN_IF(report_row, row.flag)
 #define BREAKDOWN(id, keyword)                                                         \
@@ -217,6 +231,8 @@ const struct field report_row_fields[] = {
 	{ ROW(hook), .members = with_hook_fields, .shown = hook_applies },
 	{ "by_func", ROW(places[PLACE_FUNC]), .to_json = funcs_to_json, .shown = places_asked },
 	{ "by_line", ROW(places[PLACE_LINE]), .to_json = lines_to_json, .shown = places_asked },
+	{ "sampled", ROW(sampled), ROW_HAS(sampled.known), .optional = true,
+	  .members = sampled_fields },
 /* Any breakdown that has no place above. */
 #define DIMENSION(id, keyword, ...) BREAKDOWN(id, keyword),
 #include "dimension_table.h"

@@ -119,7 +119,7 @@ static const char *sampled_metric(const struct report *report)
 
 static double sort_key(const struct row *row, enum sort_field field)
 {
-	double total = row->per_run.has_mean && row->has_value ? (double)row->value : NAN;
+	double total = (row->per_run.has_mean || row->sampled.is_all) && row->has_value ? (double)row->value : NAN;
 
 	switch (field) {
 	case SORT_MEAN:
@@ -199,6 +199,12 @@ static void sort_and_cut(struct report *report)
 	/* Most totals are then missing or rough, and the samples give the ranking that is sound. */
 	if (report->view.sort == SORT_DEFAULT && notes_have(&report->notes, NOTE_SAMPLED_SELF)) {
 		report->view.sort = SORT_SELF_TOTAL;
+		metric = sampled_metric(report);
+	}
+	/* Without runs there are only totals, and only of one metric. */
+	if (report->rows.count && report->rows.items->sampled.is_all) {
+		if (report->view.sort == SORT_DEFAULT || report->view.sort == SORT_SELF)
+			report->view.sort = SORT_SELF_TOTAL;
 		metric = sampled_metric(report);
 	}
 	for (size_t i = 0; i < report->rows.count; i += groups.items[groups.count - 1].count)
@@ -293,7 +299,7 @@ static struct report *report_of_targets(const struct snapshot *before, const str
 
 		if (!view->zeros && is_idle(earlier, series) &&
 		    !shows_although_idle(before, now, series))
-			report->idle++;
+			++*(series->is_only_sampled ? &report->folded : &report->idle);
 		else
 			rows_add(report, earlier, series, now->elapsed_ns);
 	}
@@ -354,7 +360,7 @@ void report_note_missing_views(struct report *report, const struct view *asked)
 				text_append(&views, " or ", dimensions[by].keyword);
 		}
 		/* A method that has a better reason has given it. */
-		if (views && row->run_cnt && !row->error &&
+		if (views && (row->run_cnt || row->sampled.is_all) && !row->error &&
 		    !notes_have(&row->notes, NOTE_NO_BREAKDOWN))
 			notes_add(&row->notes, NOTE_NO_BREAKDOWN,
 				  "the %s method did not see single runs, so there is no %s",

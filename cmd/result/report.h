@@ -72,6 +72,22 @@ struct row_hook {
 	} alone;
 };
 
+/* Some CPU time, as samples estimate it. */
+struct sampled_time {
+	bool known;
+	__u64 value;
+	double share; /* of the CPU time of the processes */
+	double ci95[2];
+};
+
+struct row_sampled {
+	bool known;
+	bool is_all; /* the row has nothing but these figures */
+	__u64 all;
+	struct sampled_time self;
+	struct sampled_time total;
+};
+
 struct row {
 	const struct target *target;
 	const struct metric *metric;
@@ -106,6 +122,7 @@ struct row {
 	double resolution; /* how far the probes' drift can move a run's cost; 0 if it cannot */
 	struct calibration overhead;
 	struct row_hook hook;
+	struct row_sampled sampled;
 	__u64 lost[LOSS_COUNT];
 	struct notes notes;
 	VEC(struct row_bucket) histogram; /* with view.hist; buckets that are not empty */
@@ -116,7 +133,7 @@ struct row {
 /* Whether it was to be estimated from samples, and none fell in its runs. */
 static inline bool row_lacks_samples(const struct row *row)
 {
-	return row->has_samples && !row->samples && row->run_cnt;
+	return row->has_samples && !row->samples && (row->run_cnt || row->sampled.is_all);
 }
 
 static inline bool row_is_in_ns(const struct row *row)

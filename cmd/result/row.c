@@ -9,6 +9,7 @@
 #include "result/heavy_keys.h"
 #include "result/histogram.h"
 #include "result/plausible.h"
+#include "result/sampled.h"
 
 /* Where most runs were not measured, a total needs this many that were. */
 #define MIN_FOR_TOTAL 10
@@ -429,16 +430,6 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		add_resolution(row);
 }
 
-static void add_sampled_self(struct row *row, const struct pair *pair)
-{
-	if (row->metric->source != METRIC_TIME && row->metric->source != METRIC_CPU_TIME)
-		return;
-	row->has_self_total = true;
-	row->self_total = growth(pair->before->sampled.self.value, pair->now->sampled.self.value);
-	row->has_self = row->has_runs && row->run_cnt;
-	row->self_mean = row->has_self ? (double)row->self_total / (double)row->run_cnt : 0;
-}
-
 /* Whether the target was without probes for some of the time. */
 static bool has_unseen_runs(const struct pair *pair)
 {
@@ -499,7 +490,10 @@ static void add_row(struct report *report, const struct pair *pair)
 		row->hook = hook_of(pair);
 	for_each_dimension(by)
 		row->by[by].dimension = report->view.by[by] ? &dimensions[by] : NULL;
-	if (uncounted)
+	row->sampled.is_all = now->is_only_sampled;
+	if (now->is_only_sampled && !row->error)
+		row_add_sampled(row, &pair->before->sampled, &now->sampled);
+	if (uncounted || now->is_only_sampled)
 		return;
 	if (!row->error && is_unproven(pair->reading))
 		row->error = xstrdup(COUNTER_UNPROVEN);
@@ -520,8 +514,9 @@ static void add_row(struct report *report, const struct pair *pair)
 	if (row->is_estimate)
 		add_estimate(row, pair);
 	row->may_overlap = now->has_unknown_self || now->target->kind->is_span;
-	if (now->has_sampled_self)
-		add_sampled_self(row, pair);
+	if (now->has_sampled_self &&
+	    (row->metric->source == METRIC_TIME || row->metric->source == METRIC_CPU_TIME))
+		row_add_sampled(row, &pair->before->sampled, &now->sampled);
 	for_each_dimension(by) {
 		if (report->view.by[by])
 			add_slices(row, pair, by);

@@ -105,6 +105,7 @@ struct series {
 	bool has_self; /* tally.callees is kept */
 	bool has_unknown_self; /* or it is not, since callees have gone without probes */
 	bool has_sampled_self; /* then samples may give the time in its own code */
+	bool is_only_sampled; /* so it has no runs and no tallies */
 	struct func_time sampled;
 	struct notes notes; /* besides the target's own */
 	VEC(struct reading) readings;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <math.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/waits.h"
@@ -16,6 +17,8 @@
 #define COPY_BYTES (UINT16_MAX & ~7)
 /* A frame that makes a call takes at least 16 bytes. */
 #define MAX_FRAMES (COPY_BYTES / 16)
+/* The formats recurse into a call tree. */
+#define MAX_TREE_DEPTH 500
 #define BUFFER_BYTES (16UL << 20)
 /* The buffers hold the samples of so long a time, in which a library's symbols can be read. */
 #define BUFFERED_NS (250 * NS_PER_MS)
@@ -27,6 +30,7 @@
 struct sampled_func {
 	const struct binary *binary;
 	__u64 offset;
+	const char *name;
 	struct sample_sum self;
 	struct sample_sum total;
 	struct sample_sum cut; /* the part of `total` whose stacks were cut short further out */
@@ -44,8 +48,7 @@ struct func_samples {
 	struct sample_sum all;
 	struct sample_sum cut; /* in processes that have a selected file */
 	__u64 made_up; /* lost samples for which a later one has counted twice */
-	bool keeps_stacks;
-	struct call_node tree;
+	struct call_tree tree; /* kept if it has a metric; it owns none of its names */
 
 	/* Of the sample in hand. */
 	struct sample_sum weight;
@@ -136,15 +139,21 @@ int func_samples_open(pid_t pid, double share, struct func_samples **out)
 	return 0;
 }
 
+/* The offset of an IFUNC whose implementations are unknown is that of its resolver. */
+static bool has_code(const struct target *target)
+{
+	return !target->kind->is_span && (!target->error || func_plan(target)->size);
+}
+
 void func_samples_add(struct func_samples *samples, const struct target *target)
 {
 	struct binary *binary = func_plan(target)->binary;
 
-	if (target->kind->is_span)
+	if (!has_code(target))
 		return;
 	code_files_add(&samples->stacks.files, binary, samples->stacks.spaces.root);
 	*vec_push(&samples->funcs) =
-		(struct sampled_func){ .binary = binary, .offset = target->offset };
+		(struct sampled_func){ binary, target->offset, .name = target->name };
 	samples->is_sorted = false;
 }
 
@@ -173,21 +182,28 @@ static bool take_frame(void *context, const struct code_place *place)
 		func->seen_in = samples->all.samples;
 		*vec_push(&samples->seen) = func;
 	}
-	*vec_push(&samples->names) = place ? place->frames.items->name : STACK_JIT;
+	*vec_push(&samples->names) = func ? func->name : place ? place->frames.items->name : STACK_JIT;
 	return samples->names.count < MAX_FRAMES;
 }
 
+/* A very deep stack loses its middle. */
 static void add_to_tree(struct func_samples *samples)
 {
-	struct call_node *node = &samples->tree;
+	struct call_node *node = &samples->tree.root;
+	size_t count = samples->names.count;
 
 	sample_sum_add(&node->total, samples->weight);
-	for (size_t i = samples->names.count; i--;)
-		node = call_enter(node,
-				  (struct call_site){ CALL_FUNC, samples->names.items[i], NULL },
-				  samples->weight);
+	for (size_t i = count; i--;) {
+		bool skips = i > MAX_TREE_DEPTH / 2 && count - i > MAX_TREE_DEPTH / 2;
+
+		node = call_enter(
+			node,
+			(struct call_site){ CALL_FUNC, skips ? "..." : samples->names.items[i], NULL },
+			samples->weight);
+		i = skips ? MAX_TREE_DEPTH / 2 : i;
+	}
 	if (samples->in_kernel)
-		call_enter(node, (struct call_site){ CALL_KERNEL, "(kernel)", NULL },
+		call_enter(node, (struct call_site){ CALL_KERNEL, "[kernel]", NULL },
 			   samples->weight);
 }
 
@@ -228,7 +244,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	samples->in_kernel = (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) !=
 			     PERF_RECORD_MISC_USER;
 	sample_sum_add(&samples->all, samples->weight);
-	if (!has_file && !samples->keeps_stacks)
+	if (!has_file && !samples->tree.metric)
 		return true;
 	is_cut = walk_stack(samples, sample) && has_file;
 	if (is_cut)
@@ -238,7 +254,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 		if (is_cut)
 			sample_sum_add(&(*func)->cut, samples->weight);
 	}
-	if (samples->keeps_stacks)
+	if (samples->tree.metric)
 		add_to_tree(samples);
 	return true;
 }
@@ -257,9 +273,8 @@ void func_samples_drain(struct func_samples *samples)
 struct func_time func_samples_time(const struct func_samples *samples, const struct target *target)
 {
 	const struct sampled_func *func =
-		target->kind->is_span
-			? NULL
-			: find_func(samples, func_plan(target)->binary, target->offset);
+		has_code(target) ? find_func(samples, func_plan(target)->binary, target->offset)
+				 : NULL;
 
 	if (!func)
 		return (struct func_time){ .all = samples->all };
@@ -279,16 +294,29 @@ struct sample_sum func_samples_all(const struct func_samples *samples)
 
 void func_samples_read(const struct func_samples *samples, struct series *series)
 {
-	series->has_sampled_self = !series->target->kind->is_span;
+	series->has_sampled_self = has_code(series->target);
 	series->sampled = func_samples_time(samples, series->target);
-	if (samples->rings->lost && series->sampled.total.samples)
-		notes_add(&series->notes, NOTE_SAMPLES_DROPPED,
-			  "samples were dropped because bpfprof fell behind; the rest are scaled up");
 }
 
-const struct call_node *func_samples_keep_stacks(struct func_samples *samples)
+void func_samples_add_notes(const struct func_samples *samples, struct notes *notes)
 {
-	samples->keeps_stacks = true;
+	if (samples->rings->lost)
+		notes_add(notes, NOTE_SAMPLES_DROPPED,
+			  "samples were dropped because bpfprof fell behind; the rest are scaled up");
+	if (samples->cut.samples * 100 >= MAX(samples->all.samples, 1))
+		notes_add(
+			notes, NOTE_STACKS_CUT,
+			"%.0f%% of the stacks were cut short, so the totals of outer functions may be that much higher",
+			100 * (double)samples->cut.samples / (double)samples->all.samples);
+	if (code_files_added_changed(&samples->stacks.files))
+		notes_add(notes, NOTE_FILE_CHANGED,
+			  "a selected file was written or replaced, and its new code is not counted");
+}
+
+const struct call_tree *func_samples_keep_tree(struct func_samples *samples,
+					       const struct metric *metric)
+{
+	samples->tree = (struct call_tree){ .metric = metric, .sampled = true };
 	return &samples->tree;
 }
 
@@ -305,6 +333,6 @@ void func_samples_free(struct func_samples *samples)
 	vec_free(&samples->funcs);
 	vec_free(&samples->names);
 	vec_free(&samples->seen);
-	call_clear(&samples->tree);
+	call_tree_clear(&samples->tree);
 	free(samples);
 }

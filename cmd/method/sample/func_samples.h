@@ -22,15 +22,18 @@ void func_samples_enable(struct func_samples *samples, bool enable);
 int func_samples_fd(const struct func_samples *samples);
 void func_samples_drain(struct func_samples *samples);
 
-/* These three go by what has been drained. */
+/* These go by what has been drained. */
 struct func_time func_samples_time(const struct func_samples *samples, const struct target *target);
 /* The CPU time of the processes, in a selected function or not. */
 struct sample_sum func_samples_all(const struct func_samples *samples);
-/* Gives the series its target's self and total time, and the notes that go with them. */
+/* Gives the series its target's self and total time. */
 void func_samples_read(const struct func_samples *samples, struct series *series);
+/* Those that hold for every row. */
+void func_samples_add_notes(const struct func_samples *samples, struct notes *notes);
 
-/* Keeps the stacks of the samples from now on. The root has all the CPU time, in ns. */
-const struct call_node *func_samples_keep_stacks(struct func_samples *samples);
+/* Call it before the first sample. The tree then grows with each, for call_tree_add(). */
+const struct call_tree *func_samples_keep_tree(struct func_samples *samples,
+					       const struct metric *metric);
 
 /* What the samples cost the processes, as a share of their CPU time. */
 double func_samples_load(const struct func_samples *samples);

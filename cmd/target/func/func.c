@@ -229,7 +229,10 @@ static void add_targets(struct catalog *catalog, const struct func_query *query,
 			continue;
 		}
 		target = add_target(catalog, pick, targets);
-		plan_function(&planner, pick->address, pick->symbol->goroutine, target);
+		if (query->no_probes)
+			plan_new(catalog->image->binary, target);
+		else
+			plan_function(&planner, pick->address, pick->symbol->goroutine, target);
 		place_args(catalog->image, pick, &query->args, target);
 		note_folded(&catalog->symbols, pick, target);
 		note_inlining(target, inlined_copies(&inlined, pick->address));
@@ -344,6 +347,7 @@ struct func_query func_query_of(const struct target_query *query)
 		.command_argv = args->argv,
 		.pid_all = args->pid_all,
 		.exits = query->exits,
+		.no_probes = query->no_probes,
 	};
 }
 

@@ -109,6 +109,7 @@ struct func_query {
 	char *const *command_argv; /* with command_path: COMMAND's words, for messages */
 	bool pid_all; /* a shared library needs neither of those two */
 	bool exits; /* false for `runs` alone and for `exit fast` */
+	bool no_probes; /* a function's plan then has only `binary` */
 	bool lists_usdt; /* a GLOB that begins with % selects USDT probes, and is no error */
 	bool all_has_usdt; /* and so does a GLOB that is only a star */
 };

@@ -89,6 +89,17 @@ bool code_files_has_added(const struct code_files *files, const struct space *sp
 	return false;
 }
 
+bool code_files_added_changed(const struct code_files *files)
+{
+	vec_for(file, &files->added) {
+		const struct binary *binary = (*file)->binary;
+
+		if (!(*file)->catalog || !link_leads_to(AT_FDCWD, binary->opened_as, binary))
+			return true;
+	}
+	return false;
+}
+
 static struct code_file *file_of(struct code_files *files, const struct mapped_file *mapped,
 				 pid_t pid)
 {

@@ -28,6 +28,8 @@ struct code_files {
 void code_files_add(struct code_files *files, struct binary *binary, pid_t pid);
 /* Whether the process has mapped a file that was added so. */
 bool code_files_has_added(const struct code_files *files, const struct space *space);
+/* Whether one of those has been written to, or its path now names another file. */
+bool code_files_added_changed(const struct code_files *files);
 
 /* `pid` had the file mapped. The result lasts until the next call, and its names as long as
  * `files`. */
