@@ -177,7 +177,8 @@ struct fentry_nest {
 	__u64 depth; /* measured runs that are open */
 	__u64 probes[METRIC_SLOTS];
 	__s64 callees[METRIC_SLOTS];
-	__u64 padding[5];
+	__u64 skipped; /* the context address of the latest run, if that is not measured */
+	__u64 padding[4];
 };
 _Static_assert(sizeof(struct fentry_nest) == 192, "CPUs must not share a cache line");
 

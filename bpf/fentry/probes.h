@@ -208,6 +208,25 @@ static __noinline void count_in_store(void *ctx, struct run_keys *keys, __u32 cp
 	}
 }
 
+/*
+ * The lookup of a sparse state varies in length, so an exit reads the counters before it. This
+ * tells the exit of a run that is not measured to save those reads.
+ */
+static __always_inline void note_skipped(unsigned int with, __u32 cpu, void *ctx)
+{
+	struct fentry_nest *nest = with & WITH_SPARSE ? element(&nests, cpu) : NULL;
+
+	if (nest)
+		nest->skipped = (__u64)ctx;
+}
+
+static __always_inline bool was_skipped(__u32 cpu, void *ctx)
+{
+	const struct fentry_nest *nest = PATCHED(PATCH_SAMPLED) ? element(&nests, cpu) : NULL;
+
+	return nest && nest->skipped == (__u64)ctx;
+}
+
 static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
@@ -241,8 +260,11 @@ static __always_inline int enter(settings_t set, unsigned int with, void *ctx)
 	if (PATCHED(PATCH_SAMPLED)) {
 		recorded = (__u32)((__u32)state->run_cnt * GOLDEN) < threshold_of(with, state);
 		/* A caller's correction needs every one of its callees measured. */
-		if (!(recorded | (nest ? nest->depth : 0)))
+		if (!(recorded | (nest ? nest->depth : 0))) {
+			note_skipped(with, cpu, ctx);
 			return 0;
+		}
+		note_skipped(with, cpu, NULL);
 	}
 	frame = frame_open(set, state, (__u64)ctx);
 	if (SETTING(trace)) {
@@ -536,8 +558,7 @@ static __always_inline void read_ends(settings_t set, __u32 cpu, __u64 count, st
 static __always_inline int leave(settings_t set, unsigned int with, void *ctx)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
-	/* A hash lookup varies in length, so it waits for the readings, unless few are needed. */
-	bool reads_first = with & WITH_SPARSE && !PATCHED(PATCH_SAMPLED);
+	bool reads_first = with & WITH_SPARSE && !was_skipped(cpu, ctx);
 	bool stores_ret = with & WITH_STORE && store_keeps(BY_RET);
 	struct run run = { .group_loss = LOSS_NONE };
 	struct end ends[METRIC_SLOTS];

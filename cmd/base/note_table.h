@@ -36,6 +36,7 @@ NOTE(NOTE_HOOK_NOT_MEASURED, "hook_not_measured", TRAIT_OF_HOOK,
      "What it costs to reach the program is unknown.")
 NOTE(NOTE_HOST_DIFFERS, "host_differs", 0,
      "The two results are of different hosts, CPUs or architectures.")
+NOTE(NOTE_HOT, "hot", 0, "Only some runs were measured, so costs are estimates. run_cnt is exact.")
 NOTE(NOTE_IFUNC, "ifunc", 0, "It is one of the implementations that the loader chooses from.")
 NOTE(NOTE_IMPLAUSIBLE, "implausible", TRAIT_REPEATS_ERROR,
      "The figure was impossible, so the row has an error in its place.")

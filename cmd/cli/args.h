@@ -9,6 +9,8 @@
 #include "base/vec.h"
 #include "perf/metric.h"
 
+#define EVERY_MAX 1000000
+
 enum command_id {
 	CMD_PROG_LIST,
 	CMD_PROG_PROFILE,

@@ -227,7 +227,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	},
 	[CMD_TOP] = {
 		"top", NULL, "watch every BPF program live",
-		.keywords = KEYS_PROG | BIT(KEY_GROUP) | KEYS_RUN,
+		.keywords = KEYS_PROG | BIT(KEY_EVERY) | BIT(KEY_GROUP) | KEYS_RUN,
 	},
 	[CMD_SERVE] = {
 		"serve", NULL, "export to Prometheus",

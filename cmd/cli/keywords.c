@@ -12,7 +12,6 @@
 
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
 #define ARG_NUMBER_MAX 16
-#define EVERY_MAX 1000000
 /* Below this, bpfprof's own wake-ups would use it up. */
 #define BUDGET_MIN 0.001
 

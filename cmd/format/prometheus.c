@@ -32,6 +32,7 @@ enum part {
 	PART_OVERHEAD,
 	PART_MEASURED,
 	PART_HISTOGRAM,
+	PART_SELF,
 	PART_COUNT,
 };
 
@@ -49,6 +50,7 @@ static const struct {
 	[PART_MEASURED] = { "", "_measured_runs", "_total", "counter", "Runs that were measured" },
 	[PART_HISTOGRAM] = { "run_", "", "", "histogram",
 			     "Cost of one measured run, without the probes'" },
+	[PART_SELF] = { "", "_self", "_total", "counter", "What samples found in its own code" },
 };
 
 static void begin_sample(struct family *family, const char *suffix, const char *labels)
@@ -107,8 +109,10 @@ static void put_histogram(struct family *family, const struct metric *metric, co
 static void put_cell(struct family *family, enum part part, const struct metric *metric,
 		     const char *labels, const struct registry_cell *cell)
 {
-	if (part == PART_SUM)
+	if (part == PART_SUM && !cell->lacks_sum)
 		put_amount(family, "", labels, cell->sum);
+	else if (part == PART_SELF && cell->has_self)
+		put_amount(family, "", labels, cell->self);
 	else if (part == PART_OVERHEAD && cell->has_overhead)
 		put_amount(family, "", labels, cell->overhead);
 	else if (part == PART_MEASURED)

@@ -134,14 +134,18 @@ static void add_row(struct registry *registry, struct registry_entry *entry, con
 		    bool raw)
 {
 	struct registry_cell *cell;
+	bool is_sampled = row->sampled.is_all && row->sampled.known;
 	bool lost = false;
 
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		lost |= row->lost[loss] != 0;
-	if (row->metric->source == METRIC_RUNS || (!row->has_raw && !lost))
+	if (row->metric->source == METRIC_RUNS || (!row->has_raw && !lost && !is_sampled))
 		return;
 	cell = cell_for(registry, entry, row->metric);
 	cell->used = true;
+	cell->has_self |= is_sampled;
+	cell->lacks_sum |= is_sampled && !row->has_raw;
+	cell->self += is_sampled ? row->self_total : 0;
 	/* Sampling has no probes, so its overhead is known to be 0, and one query fits all. */
 	cell->has_overhead |= !raw;
 	cell->measured += row->measured_cnt;

@@ -17,6 +17,9 @@ struct registry_cell {
 	__u64 measured;
 	__u64 sum; /* with the probes' cost */
 	__u64 overhead;
+	bool has_self; /* from samples, which may give no sum */
+	bool lacks_sum;
+	__u64 self;
 	__u64 lost[LOSS_COUNT];
 	__u64 buckets[REGISTRY_BOUNDS + 1]; /* not cumulative; the last has no bound */
 	__u64 bucket_sum;

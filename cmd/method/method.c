@@ -3,6 +3,11 @@
 
 #include <errno.h>
 
+#include "cli/grammar.h"
+
+#define CMDS_ADAPTING_EVERY \
+	(BIT(CMD_PROG_PROFILE) | BIT(CMD_KERNEL_PROFILE) | BIT(CMD_TOP) | BIT(CMD_SERVE))
+
 void method_config_init(struct method_config *config, const struct args *args, struct child *child)
 {
 	*config = (struct method_config){
@@ -27,6 +32,8 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.details_fd = -1,
 		.within_fd = -1,
 	};
+	config->adapts_every = BIT(args->command) & CMDS_ADAPTING_EVERY && !args->every &&
+			       !args->budget && !metric_set_counts_only(&args->metrics);
 	memcpy(config->by, args->view.by, sizeof(config->by));
 }
 

@@ -32,6 +32,7 @@ struct method_config {
 	enum method_id method;
 	enum exit_mode exit_mode;
 	__u32 every; /* at least 1 */
+	bool adapts_every; /* it may rise for a hot target; see method/throttle/hot.h */
 	struct budget *budget; /* or NULL */
 	bool raw;
 	bool by[DIMENSION_COUNT]; /* the breakdowns that were asked for */

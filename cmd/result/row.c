@@ -361,7 +361,7 @@ static bool is_fair_sample(const struct row *row, const struct tally *tally)
 		return true;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
-	return (row->measured_cnt >= MIN_FOR_TOTAL || tally->extrapolated) &&
+	return (row->measured_cnt >= MIN_FOR_TOTAL || row->is_estimate) &&
 	       (double)row->measured_cnt >= MIN_SHARE_FOR_TOTAL * (double)eligible;
 }
 
@@ -422,6 +422,11 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		add_burst_interval(row, &tally);
 	if (pair->now->has_self)
 		add_self(row, &tally);
+	if (pair->now->adapts_every && tally.extrapolated > row->lost[LOSS_MULTIPLEXED])
+		notes_add(
+			&row->notes, NOTE_HOT,
+			"to keep the probes cheap, only some runs were measured: counts are exact, costs are estimates, and max may be low%s; 'every 1' measures all",
+			pair->now->has_unknown_self ? ", and there is no self" : "");
 	if (hist)
 		add_histogram(row, &tally);
 	if (row->overhead.done)

@@ -102,6 +102,7 @@ struct series {
 	struct run_estimate estimate;
 	__u64 lost[LOSS_COUNT]; /* for every metric */
 	__u64 max_at_once; /* the runs that can overlap without nesting; 0 if unknown */
+	bool adapts_every; /* so runs that were extrapolated were those of a hot target */
 	bool has_self; /* tally.callees is kept */
 	bool has_unknown_self; /* or it is not, since callees have gone without probes */
 	bool has_sampled_self; /* then samples may give the time in its own code */

@@ -71,9 +71,14 @@ static struct series series_between(struct series *before, const struct series *
 {
 	struct series stretch = { .run_cnt = growth(before->run_cnt, now->run_cnt) };
 
-	for (size_t i = 0; i < now->readings.count; i++)
-		reading_at(&stretch, i)->tally =
-			tally_between(&reading_at(before, i)->tally, &now->readings.items[i].tally);
+	for (size_t i = 0; i < now->readings.count; i++) {
+		const struct reading *earlier = reading_at(before, i);
+		const struct reading *later = &now->readings.items[i];
+
+		reading_at(&stretch, i)->tally = tally_between(&earlier->tally, &later->tally);
+		reading_at(&stretch, i)->lost[LOSS_MULTIPLEXED] =
+			growth(earlier->lost[LOSS_MULTIPLEXED], later->lost[LOSS_MULTIPLEXED]);
+	}
 	for_each_dimension(by) {
 		vec_for(slice, &now->by[by]) {
 			const struct slice *earlier = slices_get(&before->by[by], slice->key);
@@ -110,10 +115,13 @@ static void remember(struct weights *self, const struct series *raw)
 	series_clear(&self->raw);
 	add_costs(&self->raw, raw, &one);
 	self->raw.run_cnt = raw->run_cnt;
+	for (size_t i = 0; i < raw->readings.count; i++)
+		reading_at(&self->raw, i)->lost[LOSS_MULTIPLEXED] =
+			raw->readings.items[i].lost[LOSS_MULTIPLEXED];
 }
 
 /* Whatever is beyond the runs that were really measured is marked as such. */
-static void keep_raw_counts(struct weights *self, const struct series *raw)
+static void keep_raw_counts(struct weights *self, const struct series *raw, bool is_exact)
 {
 	memcpy(self->sum.lost, raw->lost, sizeof(raw->lost));
 	vec_for(own, &raw->readings) {
@@ -124,8 +132,11 @@ static void keep_raw_counts(struct weights *self, const struct series *raw)
 	}
 	for_each_dimension(by) {
 		vec_for(own, &raw->by[by]) {
-			struct tally *sums = slices_get(&self->sum.by[by], own->key)->tallies;
+			struct slice *sum = slices_get(&self->sum.by[by], own->key);
+			struct tally *sums = sum->tallies;
 
+			sum->name = sum->name ?: xstrdup(own->name);
+			sum->run_cnt = is_exact ? own->run_cnt : sum->run_cnt;
 			for (size_t i = 0; i < raw->readings.count; i++)
 				sums[i].extrapolated = growth(own->tallies[i].count, sums[i].count);
 		}
@@ -136,9 +147,11 @@ void weights_add(struct weights *self, const struct series *raw, __u64 runs, boo
 {
 	struct series stretch = series_between(&self->raw, raw);
 	double more = (double)growth(self->sum.run_cnt, runs);
+	bool is_new = whole || is_usable(&stretch, raw);
+	bool is_exact = runs == raw->run_cnt;
 	struct scale scale = scale_of_one();
 
-	if (whole || is_usable(&stretch, raw)) {
+	if (is_new) {
 		series_clear(&self->pattern);
 		self->pattern = stretch;
 		remember(self, raw);
@@ -147,15 +160,19 @@ void weights_add(struct weights *self, const struct series *raw, __u64 runs, boo
 	}
 	if (!whole && self->pattern.run_cnt)
 		scale.runs = more / (double)self->pattern.run_cnt;
-	for (size_t i = 0; !whole && i < self->pattern.readings.count; i++)
-		scale.readings[i] =
-			more / fmax((double)self->pattern.readings.items[i].tally.count, 1);
-	/* Runs for which there is no pattern yet wait for the first one. */
-	if (whole || self->pattern.run_cnt) {
+	vec_for(reading, &self->pattern.readings) {
+		double measured = (double)reading->tally.count;
+
+		scale.readings[reading - self->pattern.readings.items] =
+			(whole ? measured + (double)reading->lost[LOSS_MULTIPLEXED] : more) /
+			fmax(measured, 1);
+	}
+	/* Only runs between bursts take an earlier pattern. Others wait for the next one. */
+	if (is_new || (!is_exact && self->pattern.run_cnt)) {
 		add_costs(&self->sum, &self->pattern, &scale);
 		self->sum.run_cnt = MAX(runs, self->sum.run_cnt);
 	}
-	keep_raw_counts(self, raw);
+	keep_raw_counts(self, raw, is_exact);
 }
 
 void weights_put(const struct weights *self, struct series *series)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Under a budget, the share of a target's runs that is measured changes during the run. Adding up
+ * Under a budget, or for a hot target, the share of runs that is measured changes. Adding up
  * the measured ones would favour the times when that share was high, so each stretch is multiplied
  * by the runs that it stands for.
  */

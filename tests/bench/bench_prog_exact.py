@@ -8,6 +8,7 @@ import json
 import os
 
 import guest
+from rows import every_run
 from table import Table
 
 RUNS = 20000
@@ -48,7 +49,7 @@ def peer(m: guest.Machine) -> tuple[int, float] | str:
 def overhead(m: guest.Machine, table: Table) -> None:
     bare = run_length(m)
     table.add("added by empty probes", floor(m) - bare, "instructions")
-    added = {words: run_length(m, f"bpfprof -o /dev/null prog profile name xdp_50 {words} --")
+    added = {words: run_length(m, f"bpfprof -o rows prog profile name xdp_50 {every_run(words)} --")
              - bare for words in SETTINGS}
     for words, count in added.items():
         table.add(f"added by {words}", count, "instructions")
@@ -67,10 +68,10 @@ def accuracy(m: guest.Machine, table: Table) -> None:
                  "rawtp_50", "syscall_50"]:
         length = int(name.split("_")[1])
         row = m.rows(f"bpfprof -j prog profile name {name} cycles instructions"
-                     f" -- progtool run k/{name} 1000")[1]
+                     f" every 1 -- progtool run k/{name} 1000")[1]
         table.add(f"min of {name}", row["per_run"]["min"], "instructions",
                   at_least=length, at_most=length)
-    run = "instructions -- progtool loop s/call_tree 1000"
+    run = "instructions every 1 -- progtool loop s/call_tree 1000"
     alone, probed = (m.rows(f"bpfprof -j prog profile name call_tree {words} {run}")[0]
                      for words in ("", "func '*'"))
     table.add("change in a caller with 4 probed calls",

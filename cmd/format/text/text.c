@@ -262,6 +262,18 @@ static void many_heading(struct table *table, const struct extras *extras, bool 
 	table_left(table, "target");
 }
 
+static void print_title(const struct report *report, const struct extras *extras, size_t targets,
+			FILE *out)
+{
+	fprintf(out, "%zu target%s  ", targets, targets == 1 ? "" : "s");
+	if (!extras->binaries && *binary_of(report->rows.items->target)) {
+		text_put(out, binary_of(report->rows.items->target));
+		fputs("  ", out);
+	}
+	fprintf(out, "%.1f s%s%s\n\n", (double)report->duration_ns / NS_PER_S,
+		extras->methods ? "" : "  ", extras->methods ? "" : report->rows.items->method);
+}
+
 static void print_many(const struct report *report, const struct extras *extras,
 		       struct short_names *names, struct output *output)
 {
@@ -305,14 +317,50 @@ static void print_many(const struct report *report, const struct extras *extras,
 			table_left(&table, "%s", first ? row->method : "");
 		table_left(&table, "%s", name ?: "");
 	}
-	fprintf(output->file, "%zu targets  ", targets);
-	if (!extras->binaries && *binary_of(report->rows.items->target)) {
-		text_put(output->file, binary_of(report->rows.items->target));
-		fputs("  ", output->file);
-	}
-	fprintf(output->file, "%.1f s%s%s\n\n", (double)report->duration_ns / NS_PER_S,
-		extras->methods ? "" : "  ", extras->methods ? "" : report->rows.items->method);
+	print_title(report, extras, targets, output->file);
 	table_print(&table, output);
+}
+
+static void sampled_cells(struct table *table, const struct output *output, const struct row *row,
+			  const struct sampled_time *time)
+{
+	double percent = 100 / (double)row->sampled.all;
+
+	table_cost(table, output, true, time->known ? (double)time->value : NAN, 0);
+	table_share(table, time->known ? time->share : NAN);
+	if (row->sampled.known)
+		table_right(table, "%.1f-%.1f%%", time->ci95[0] * percent,
+			    fmin(time->ci95[1] * percent, 100));
+	else
+		table_right(table, "-");
+}
+
+/* Samples alone give no runs, and so no cost of one. */
+static void print_sampled(const struct report *report, const struct extras *extras,
+			  struct short_names *names, struct output *output)
+{
+	struct table table = {};
+	size_t targets = 0;
+	__u64 all_ns = 0;
+
+	table_heading(&table, ">self|>share|>95% interval|>total|>share|>95% interval|target");
+	vec_for(row, &report->rows) {
+		AUTO_FREE char *name = describe(
+			row->target, short_names_get(names, row->target->name), extras->binaries);
+
+		if (row->is_folded || row->metric->source != METRIC_CPU_TIME)
+			continue;
+		targets++;
+		all_ns = all_ns ?: row->sampled.all;
+		table_end_line(&table);
+		sampled_cells(&table, output, row, &row->sampled.self);
+		sampled_cells(&table, output, row, &row->sampled.total);
+		table_left(&table, "%s", name);
+	}
+	print_title(report, extras, targets, output->file);
+	table_print(&table, output);
+	fprintf(output->file, "\nshares are of the processes' CPU time: %s",
+		digits_time((double)all_ns, 0).text);
 }
 
 static void print_caption(const struct row *row, const char *name, const char *what, FILE *out)
@@ -417,8 +465,10 @@ void report_write_text(const struct printer *printer, const void *result)
 	if (printer->intervals)
 		print_time_of_day(printer, report);
 	if (!report->rows.count)
-		fprintf(output->file, "nothing ran in %.1f s\n",
+		fprintf(output->file, "nothing %s in %.1f s\n", report->folded ? "was sampled" : "ran",
 			(double)report->duration_ns / NS_PER_S);
+	else if (report->rows.items->sampled.is_all)
+		print_sampled(report, &extras, &names, output);
 	else if (report->view.group_owner)
 		owners_print(report, output);
 	else if (report_rows_of_target(report, report->rows.items) == report->rows.count)

@@ -109,14 +109,50 @@ static int take_readings(const struct empty_prog *prog, __u32 site, struct calib
 	return baselines_measure(&trial, results);
 }
 
+static int time_runs(const struct empty_prog *prog, double *run_ns)
+{
+	double times[PRICE_ROUNDS];
+
+	for (size_t round = 0; round < PRICE_ROUNDS; round++) {
+		__u32 mean_ns;
+		int err = prog->fd < 0 ? prog->fd : empty_run(prog->fd, PRICE_RUNS, &mean_ns);
+
+		if (err)
+			return err;
+		times[round] = mean_ns;
+	}
+	*run_ns = baseline_of(times, PRICE_ROUNDS).per_run;
+	return 0;
+}
+
+/* Attaches, and finds the price on the way unless that is NULL. */
+static int attach_and_time(struct empty_prog *prog, __u32 site, bool guard, struct price *price)
+{
+	double bare_ns = 0, counted_ns = 0, measured_ns = 0;
+	int err = (price ? time_runs(prog, &bare_ns) : 0) ?: attach(prog, site, guard);
+
+	if (err || !price)
+		return err;
+	fentry_set_every(prog->arrays, site, UINT32_MAX);
+	err = time_runs(prog, &counted_ns);
+	fentry_set_every(prog->arrays, site, 1);
+	err = err ?: time_runs(prog, &measured_ns);
+	if (err)
+		return err;
+	*price = (struct price){ fmax(counted_ns - bare_ns, 1), fmax(measured_ns - counted_ns, 0) };
+	log_debug("the probes take %.0f ns to count a run, and %.0f more to measure it",
+		  price->counting_ns, price->measuring_ns);
+	return 0;
+}
+
 static int measure_baseline(const struct fentry_arrays *arrays, enum fentry_context context,
-			    size_t kind, struct fentry_costs *costs)
+			    size_t kind, struct fentry_costs *costs, struct price *price)
 {
 	AUTO(empty_prog_clear)
 	struct empty_prog prog =
 		empty_prog_new(arrays, context, kind, costs->shape.subprog, costs->shape.arg_count);
 	__u32 site = costs->shape.subprog ? SITE_CALLEE : SITE_CALLER;
-	int err = attach(&prog, site, costs->shape.guard)
+	int err = attach_and_time(&prog, site, costs->shape.guard, price)
 			  ?: take_readings(&prog, site, costs->in[context].on[kind].baseline);
 
 	costs->stats_on =
@@ -149,16 +185,17 @@ static int measure_whole(const struct fentry_arrays *arrays, enum fentry_context
 }
 
 static int measure(const struct fentry_arrays *arrays, enum fentry_context context, size_t kind,
-		   struct fentry_costs *costs)
+		   struct fentry_costs *costs, struct price *price)
 {
-	int err = measure_baseline(arrays, context, kind, costs);
+	int err = measure_baseline(arrays, context, kind, costs, price);
 
 	return err || !arrays->object->settings.nested
 		       ? err
 		       : measure_whole(arrays, context, kind, costs);
 }
 
-int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs)
+int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs,
+		     struct price *price)
 {
 	struct metric_plan *plan = arrays->object->plan;
 	struct affinity allowed = affinity_get();
@@ -166,9 +203,9 @@ int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *co
 
 	for (size_t kind = 0; !err && kind < plan->counters->kinds; kind++) {
 		metric_plan_move_to(plan, kind);
-		err = measure(arrays, CONTEXT_BOUND, kind, costs);
+		err = measure(arrays, CONTEXT_BOUND, kind, costs, kind ? NULL : price);
 		if (!err && arrays->object->migration_offset)
-			err = measure(arrays, CONTEXT_MIGRATABLE, kind, costs);
+			err = measure(arrays, CONTEXT_MIGRATABLE, kind, costs, NULL);
 		else
 			costs->in[CONTEXT_MIGRATABLE] = costs->in[CONTEXT_BOUND];
 	}
@@ -176,24 +213,8 @@ int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *co
 		affinity_set(&allowed);
 	if (err)
 		return log_err(err,
-			       "cannot calibrate with an empty program: %s; 'raw' goes without",
+			       "cannot calibrate with an empty program: %s; 'raw every 1' goes without",
 			       strerror(-err));
-	return 0;
-}
-
-static int time_runs(const struct empty_prog *prog, double *run_ns)
-{
-	double times[PRICE_ROUNDS];
-
-	for (size_t round = 0; round < PRICE_ROUNDS; round++) {
-		__u32 mean_ns;
-		int err = prog->fd < 0 ? prog->fd : empty_run(prog->fd, PRICE_RUNS, &mean_ns);
-
-		if (err)
-			return err;
-		times[round] = mean_ns;
-	}
-	*run_ns = baseline_of(times, PRICE_ROUNDS).per_run;
 	return 0;
 }
 
@@ -201,20 +222,12 @@ int fentry_find_price(const struct fentry_arrays *arrays, struct price *price)
 {
 	AUTO(empty_prog_clear)
 	struct empty_prog prog = empty_prog_new(arrays, CONTEXT_BOUND, 0, false, 1);
-	double bare_ns = 0, counted_ns = 0, measured_ns = 0;
-	int err = time_runs(&prog, &bare_ns)
-			  ?: attach(&prog, SITE_CALLER, arrays->object->has_switches);
+	int err = attach_and_time(&prog, SITE_CALLER, arrays->object->has_switches, price);
 
-	fentry_set_every(arrays, SITE_CALLER, UINT32_MAX);
-	err = err ?: time_runs(&prog, &counted_ns);
-	fentry_set_every(arrays, SITE_CALLER, 1);
-	err = err ?: time_runs(&prog, &measured_ns);
 	if (err)
-		return log_err(err,
-			       "cannot time the probes on an empty program: %s; leave out 'budget'",
-			       strerror(-err));
-	*price = (struct price){ fmax(counted_ns - bare_ns, 1), fmax(measured_ns - counted_ns, 0) };
-	log_debug("the probes take %.0f ns to count a run, and %.0f more to measure it",
-		  price->counting_ns, price->measuring_ns);
+		return log_err(
+			err,
+			"cannot time the probes on an empty program: %s; 'every 1' with no 'budget' goes without",
+			strerror(-err));
 	return 0;
 }

@@ -18,7 +18,8 @@ struct fentry_costs {
 	struct fentry_overheads in[CONTEXT_COUNT];
 };
 
-/* Fills in what follows the shape. The arrays must have the sites for calibration. */
-int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs);
+/* Fills in what follows the shape, and any `price`. The arrays must have the calibration sites. */
+int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *costs,
+		     struct price *price);
 /* So must they for this. */
 int fentry_find_price(const struct fentry_arrays *arrays, struct price *price);

@@ -106,7 +106,9 @@ static bool corrects(const struct fentry *fentry, const struct fentry_group *gro
 
 static bool needs_price(const struct fentry *fentry, const struct fentry_group *group)
 {
-	return fentry->method.config->budget && !group->arrays.object->price.counting_ns;
+	const struct method_config *config = fentry->method.config;
+
+	return (config->budget || config->adapts_every) && !group->arrays.object->price.counting_ns;
 }
 
 static int add_funcs(struct fentry *fentry, struct fentry_group *group)
@@ -177,7 +179,8 @@ static int calibrate(struct fentry *fentry, struct fentry_group *group)
 		func->costs = find_costs(fentry, &func->shape);
 		if (func->costs)
 			continue;
-		err = fentry_calibrate(&group->arrays, &costs);
+		err = fentry_calibrate(&group->arrays, &costs,
+				       needs_price(fentry, group) ? &group->arrays.object->price : NULL);
 		if (err)
 			return err;
 		func->costs = *vec_push(&fentry->costs) = xmemdup(&costs, sizeof(costs));

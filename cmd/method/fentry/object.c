@@ -52,7 +52,7 @@ struct fentry_settings fentry_settings_of(const struct method_config *config,
 	struct fentry_settings settings = {
 		.cpu_limit = counters->cpu_limit,
 		.above_value = config->above_value,
-		.sampled = config->every > 1 || config->budget,
+		.sampled = config->every > 1 || config->budget || config->adapts_every,
 		.by_ret = config->by[BY_RET] && !object->store->by[BY_RET],
 		.kinds = counters->kinds,
 		.trace = config->trace_fd >= 0,

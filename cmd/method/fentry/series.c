@@ -177,6 +177,7 @@ static void finish_series(const struct assembly *assembly, bool gone)
 		overlaps += add_state(assembly, cpu);
 	skipped += settings->within ? 0 : stateless;
 	series->run_cnt += skipped;
+	series->adapts_every = fentry->method.config->adapts_every;
 	/*
 	 * Sparse states were copied before the cells were read, and more runs may have ended since.
 	 */

@@ -50,9 +50,11 @@ static int kernel_open(struct method *method)
 	int err = metric_plan_open_counters(&self->plan, method->config, MODE_KERNEL,
 					    fentry_has_read_value);
 
-	if (err || !method->config->budget)
+	if (err || !(method->config->budget || method->config->adapts_every))
 		return err;
 	method->fd = waits_open();
+	if (method->config->adapts_every)
+		return hot_open(&self->hot, method, &kernel_throttle_ops);
 	return throttler_open(&self->throttler, method, &kernel_throttle_ops,
 			      kernel_cpu_limit(self));
 }
@@ -140,7 +142,8 @@ static int kernel_attach(struct method *method)
 	for (size_t i = 0; i < KERNEL_CALIBRATION_FUNCS; i++)
 		kernel_add_target(method, NULL);
 	err = kernel_probes_load(self);
-	if (!err && (config->budget || !(config->raw || metric_set_counts_only(&config->metrics))))
+	if (!err && (config->budget || config->adapts_every ||
+		     !(config->raw || metric_set_counts_only(&config->metrics))))
 		err = kernel_probes_calibrate(self);
 	return err ?: attach_targets(self);
 }
@@ -189,6 +192,7 @@ static int kernel_start(struct method *method)
 	look_for_tracers(self);
 	set_active(self, true);
 	throttler_start(&self->throttler);
+	hot_start(&self->hot);
 	return 0;
 }
 
@@ -196,6 +200,7 @@ static int kernel_service(struct method *method)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
+	hot_service(&self->hot);
 	if (throttler_service(&self->throttler))
 		return 0;
 	kernel_probes_take_turns(self);
@@ -238,6 +243,7 @@ static void kernel_clear(struct method *method)
 	vec_free(&self->funcs);
 	kernel_probes_unload(self);
 	throttler_clear(&self->throttler);
+	hot_clear(&self->hot);
 	metric_plan_clear(&self->plan);
 	fd_close(&method->fd);
 }

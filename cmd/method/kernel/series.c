@@ -86,6 +86,7 @@ static void finish_series(struct probed_kfunc *func, struct series *series, bool
 	struct kernel_counts totals = kfunc_totals(func);
 
 	series->run_cnt = totals.runs;
+	series->adapts_every = self->method.config->adapts_every;
 	series->has_self = knows_self && (series->has_self || self->target_count > 1);
 	series->has_unknown_self = !knows_self;
 	series->lost[LOSS_TABLE_FULL] = totals.table_full;

@@ -5,7 +5,7 @@
 #include "kernel_abi.h"
 #include "method/kernel/kernel.h"
 #include "method/plan.h"
-#include "method/throttle/throttle.h"
+#include "method/throttle/hot.h"
 #include "method/store.h"
 #include "target/kernel/functions.h"
 
@@ -47,6 +47,7 @@ struct kernel_probes {
 	struct calibration baselines[METRIC_SLOTS];
 	struct price price;
 	struct throttler throttler;
+	struct hot hot;
 	__u32 latest_link; /* up to which other tracers have been looked for */
 	bool stopped;
 };

@@ -30,6 +30,10 @@ struct throttle {
 	__u64 unseen_since_ns;
 
 	/* Only for the first of a unit. */
+	struct {
+		__u64 runs; /* of the whole unit, at the last look */
+		__u64 calm_ns;
+	} hot; /* see hot.h */
 	__u64 burst_ns; /* when its latest burst was */
 	__u64 *cpu_runs; /* by CPU, as of then */
 	int refused; /* the error that kept that burst's probes off, or 0 */

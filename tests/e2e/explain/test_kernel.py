@@ -79,7 +79,7 @@ def test_200_functions_at_once(m):
                   "mkdir d; mv f d; ln -s f d/l; ls -lR d /proc/self/ >log; rm -r d; sleep 0.1")
     before = subjects.kernel_state(m)
     rows = m.rows(f"bpfprof -j kernel profile func {' '.join(chosen)} time by_process"
-                  " -- sh work", 600)
+                  " every 1 -- sh work", 600)
     assert len(rows) == 200 and sum(bool(row["run_cnt"]) for row in rows) >= 20
     assert counts(by_name(rows)[getpgid(m)]) == (100, 100, {})
     assert all(adds_up(row) for row in rows if row["run_cnt"])

@@ -75,7 +75,7 @@ class Exporter(Job):
     """`bpfprof serve` on a free port of the loopback interface."""
 
     def __init__(self, m: Machine, words: str, launcher: str = "bpfprof") -> None:
-        super().__init__(m, f"{launcher} serve listen 127.0.0.1:0 {words}")
+        super().__init__(m, f"{launcher} serve listen 127.0.0.1:0 {every_run(words)}")
         until(lambda: "/metrics\n" in self.err() or self.ended(), self.err)
         match = re.search(r"serving on http://127\.0\.0\.1:(\d+)/", self.err())
         assert match, self.err()

@@ -2,11 +2,12 @@
 """Commands in the background, and waiting for conditions."""
 
 import itertools
+import re
 import time
 from typing import Callable, TypeVar
 
 from guest import Machine
-from rows import Row
+from rows import Row, every_run
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 60
@@ -79,6 +80,8 @@ class Job:
 
 def begin(m: Machine, arguments: str, launcher: str = "bpfprof") -> Job:
     """Starts bpfprof in the background, and returns once it counts."""
+    arguments = re.sub(r"((?:prog|kernel) profile )(.*)",
+                       lambda found: found[1] + every_run(found[2]), arguments, flags=re.DOTALL)
     job = Job(m, f"{launcher} -d {arguments}")
     await_success(m, f"grep '{BEGUN}' {job.name}.err || [ -s {job.name}.status ]", job.err)
     assert BEGUN in job.err(), job.err()

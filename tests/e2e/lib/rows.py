@@ -2,6 +2,7 @@
 """Getting the rows of a profile, and reading them."""
 
 import json
+import re
 from typing import Any
 
 from guest import Machine
@@ -12,6 +13,12 @@ Row = dict[str, Any]
 def kind_of(words: str) -> str:
     first = words.split()[0]
     return "uprobe" if ":" in first or first == "span" else "kernel" if first == "func" else "prog"
+
+
+def every_run(words: str) -> str:
+    """Adds `every 1`, unless the words choose otherwise. In an emulated guest a few hundred runs
+    make a target hot, so which runs are measured by default would depend on the machine's speed."""
+    return words if re.search(r"\b(every|budget) ", words.split(" -- ")[0]) else f"every 1 {words}"
 
 
 def trace(m: Machine, words: str) -> list[Row]:
@@ -37,6 +44,8 @@ def profile(m: Machine, words: str, script: str = "", launcher: str = "bpfprof")
     A shell script becomes the COMMAND. What COMMAND printed is in the file `out`.
     """
     kind = kind_of(words)
+    if kind != "uprobe":
+        words = every_run(words)
     if script:
         m.put("workload", script)
         words += " -- sh -e workload"

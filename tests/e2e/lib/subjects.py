@@ -28,7 +28,7 @@ def program(m: Machine) -> Subject:
         bpftool prog load $FIXTURES/demo_filter.bpf.o $BPFFS/filter
         bpftool prog show pinned $BPFFS/filter""")
     prog_id = int(shown.out.split(":")[0])
-    return Subject(f"prog profile id {prog_id}", f"demo_xdp send {{runs}} {prog_id}")
+    return Subject(f"prog profile id {prog_id} every 1", f"demo_xdp send {{runs}} {prog_id}")
 
 
 def function(m: Machine) -> Subject:

@@ -41,7 +41,7 @@ def test_ten_thousand_runs_and_their_mean(m):
     means = []
     for name in ("xdp_0", "xdp_1000"):
         rows = m.rows(f"bpfprof -j prog profile id $(progtool id k/{name}) cycles instructions"
-                      f" -- progtool loop k/{name} 10000")
+                      f" every 1 -- progtool loop k/{name} 10000")
         assert [(row["metric"], row["run_cnt"]) for row in rows] == [
             ("cycles", 10000), ("instructions", 10000)]
         means.append(rows[1]["value"] / rows[1]["run_cnt"])
@@ -185,7 +185,7 @@ def test_statistics_that_were_on_from_the_start_are_calibrated_for(m):
 def test_others_fill_the_pmu(m, others):
     m.sh("progtool load known k xdp_50")
     rows = m.rows(f"progtool hog {others} bpfprof -j prog profile all instructions r08 r08:k"
-                  " -- progtool loop k/xdp_50 20000")
+                  " every 1 -- progtool loop k/xdp_50 20000")
     for row in rows:
         assert row["run_cnt"] == 20000 and adds_up(row), row
         assert set(row["lost"]) <= {"multiplexed"} and row["measured_cnt"] > 2000

@@ -30,7 +30,7 @@ def test_xdp_filter_on_two_cpus_of_four(m):
             wait; await_runs $total
         done""")
     rows = m.rows(f"{inside} progtool stats bpfprof -j prog profile dev far per_cpu by_ret"
-                  " time cpu_clock -- sh send")
+                  " time cpu_clock every 1 -- sh send")
     assert (info(m, dispatcher["id"])["run_cnt"], len(rows)) == (1000, 2)
     # With one program, libxdp replaces the dispatcher's entry function.
     for row in rows:
@@ -78,7 +78,7 @@ def test_a_machine_without_a_pmu(m):
 @pytest.mark.on("x86_64-6.1", "x86_64-newest")
 def test_200_programs_with_few_descriptors(m):
     m.sh("progtool copies known many tc_2 200")
-    rows = m.rows("ulimit -n 1024; bpfprof -j prog profile name 'copy_*' time"
+    rows = m.rows("ulimit -n 1024; bpfprof -j prog profile name 'copy_*' time every 1"
                   " -- progtool run-copies many 200", timeout=300)
     assert {row["target"]["name"]: (row["run_cnt"], row["measured_cnt"]) for row in rows} == {
         f"copy_{n}": (n, n) for n in range(1, 201)}
@@ -121,7 +121,7 @@ def test_by_ret_is_signed_and_bounded(m):
 def test_a_program_without_btf_does_not_stop_the_rest(m):
     m.sh("progtool load no_btf bare tc_1000; progtool load known k tc_50")
     m.put("run", "progtool run bare/tc_1000 100; progtool run k/tc_50 200")
-    result = m.sh("bpfprof -j prog profile all time instructions -- sh run")
+    result = m.sh("bpfprof -j prog profile all time instructions every 1 -- sh run")
     rows = m.validate(json.loads(result.out))
     assert len(result.err.splitlines()) == 1 and "build it with -g" in result.err
     bare, good = by_name(rows, "time")["tc_1000"], by_name(rows, "instructions")["tc_50"]
@@ -197,7 +197,7 @@ def test_a_program_that_runs_inside_itself(m):
 
 def test_a_program_that_interrupts_its_own_probes(m):
     m.sh("progtool load reenters r")
-    rows = m.rows("progtool stats bpfprof -j prog profile all instructions time"
+    rows = m.rows("progtool stats bpfprof -j prog profile all instructions time every 1"
                   " -- reenter /sys/fs/bpf/r/reenters 50")
     runs = info(m, "r/reenters")["run_cnt"]
     assert runs > 100
@@ -259,7 +259,7 @@ def test_a_dropped_program_is_let_go(m, kernel_btf):
 def test_a_pin_needs_only_cap_bpf_and_cap_perfmon(m):
     m.sh("progtool load known k tc_50")
     row, = m.rows("setpriv --bounding-set=-all,+bpf,+perfmon bpfprof -j prog profile"
-                  f" {pinned('k/tc_50')} time -- progtool run k/tc_50 100")
+                  f" {pinned('k/tc_50')} time every 1 -- progtool run k/tc_50 100")
     assert (row["method"], row["run_cnt"], row["measured_cnt"]) == ("fentry", 100, 100)
 
 

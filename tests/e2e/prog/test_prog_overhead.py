@@ -28,7 +28,7 @@ def test_the_probes_add_no_more_than_their_bounds(m):
     m.sh("progtool load known k tc_50")
     bare = run_length(m)
     column = SERIES.index(m.name.removeprefix("arm64-"))
-    lengths = {words: run_length(m, f"bpfprof -o rows prog profile name tc_50 {words} --")
+    lengths = {words: run_length(m, f"bpfprof -o rows prog profile name tc_50 {words} every 1 --")
                for words in MOST_ADDED}
     assert min(lengths.values()) > bare
     added = {words: length - bare for words, length in lengths.items()}

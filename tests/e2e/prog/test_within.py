@@ -5,13 +5,13 @@ import pytest
 
 from rows import codes
 
-PROFILE = "where_load.sh; bpfprof {} prog profile pinned $BPFFS/where_choice within {}"
+PROFILE = "where_load.sh; bpfprof {} prog profile pinned $BPFFS/where_choice every 1 within {}"
 
 
 @pytest.mark.on("arm64", "x86_64")
 def test_three_runs_inside_and_five_outside(m):
     rows = m.rows("where_load.sh; bpfprof -j prog profile all within where_app:reply time"
-                  " -- where_app within $BPFFS/where_choice 100")
+                  " every 1 -- where_app within $BPFFS/where_choice 100")
     (row,) = [row for row in rows if row["run_cnt"]]
     assert (row["target"]["name"], row["run_cnt"]) == ("where_choice", 300)
     assert row["per_call"] == {"function": "reply", "calls": 100, "runs": 3,
