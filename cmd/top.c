@@ -173,6 +173,7 @@ int cmd_top(const struct args *args, struct output *output)
 
 	attach_scan_open(engine);
 	engine->config.method = METHOD_STATS;
+	engine->config.every = 1; /* it is for the program that is opened */
 	metric_set_ensure(&engine->config.metrics, "time");
 	err = err ?: discovery_follow(engine) ?: engine_start(engine);
 	if (err)

@@ -15,7 +15,8 @@ RUNS = 20000
 LOOP = f"progtool loop k/xdp_50 {RUNS}"
 SETTINGS = ["runs", "time", "instructions", "cycles instructions", "cycles instructions time",
             "cycles instructions by_ret", "cycles instructions every 64"]
-SHARE_OF_PEER = {"cycles instructions": 0.72, "cycles instructions every 64": 0.25}
+HOT = "cycles instructions, by default when hot"
+SHARE_OF_PEER = {"cycles instructions": 0.72, "cycles instructions every 64": 0.25, HOT: 0.25}
 
 
 def run_length(m: guest.Machine, prefix: str = "") -> int:
@@ -51,6 +52,9 @@ def overhead(m: guest.Machine, table: Table) -> None:
     table.add("added by empty probes", floor(m) - bare, "instructions")
     added = {words: run_length(m, f"bpfprof -o rows prog profile name xdp_50 {every_run(words)} --")
              - bare for words in SETTINGS}
+    added[HOT] = run_length(m, "bpfprof -o rows prog profile name xdp_50 cycles instructions"
+                               " -- sh -c 'progtool loop k/xdp_50 100000 >/dev/null; \"$@\"' sh"
+                            ) - bare
     for words, count in added.items():
         table.add(f"added by {words}", count, "instructions")
     theirs = peer(m)

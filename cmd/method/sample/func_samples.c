@@ -83,21 +83,20 @@ static double time_sample(struct perf_event_attr attr)
 	size_t bytes = (size_t)sysconf(_SC_PAGESIZE) + 2 * (UINT16_MAX + 1UL);
 	double gaps[TIMED_SAMPLES] = {};
 	AUTO_CLOSE int fd = -1;
-	__u64 start_ns, last_ns;
 	void *buffer;
 
 	attr.size = sizeof(attr);
 	attr.sample_period = TIMED_PERIOD_NS;
 	fd = counter_open(&attr, 0, -1, -1);
 	buffer = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
-	for (last_ns = start_ns = clock_now_ns(); fd >= 0;) {
-		__u64 now_ns = clock_now_ns();
-		size_t period = (now_ns - start_ns) / TIMED_PERIOD_NS;
+	for (size_t i = 0; fd >= 0 && i < TIMED_SAMPLES; i++) {
+		__u64 start_ns = clock_now_ns();
 
-		if (period >= TIMED_SAMPLES)
-			break;
-		gaps[period] = fmax(gaps[period], (double)(now_ns - last_ns));
-		last_ns = now_ns;
+		for (__u64 last_ns = start_ns, now_ns; last_ns - start_ns < TIMED_PERIOD_NS;
+		     last_ns = now_ns) {
+			now_ns = clock_now_ns();
+			gaps[i] = fmax(gaps[i], (double)(now_ns - last_ns));
+		}
 	}
 	if (buffer != MAP_FAILED)
 		munmap(buffer, bytes);

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from guest import Machine
 from jobs import PATIENCE_SECONDS, Job, await_success, until
+from rows import every_run
 
 
 def unique_prefix() -> str:
@@ -75,7 +76,8 @@ class Exporter(Job):
     """`bpfprof serve` on a free port of the loopback interface."""
 
     def __init__(self, m: Machine, words: str, launcher: str = "bpfprof") -> None:
-        super().__init__(m, f"{launcher} serve listen 127.0.0.1:0 {every_run(words)}")
+        words = every_run(words) if "method fentry" in words else words
+        super().__init__(m, f"{launcher} serve listen 127.0.0.1:0 {words}")
         until(lambda: "/metrics\n" in self.err() or self.ended(), self.err)
         match = re.search(r"serving on http://127\.0\.0\.1:(\d+)/", self.err())
         assert match, self.err()

@@ -8,6 +8,9 @@ from typing import Iterator
 from guest import Machine
 from rows import Row
 
+# What bpftool 7.8 adds to a run. It cannot load on Debian's 6.12, which gets the figure of 6.1.
+BPFTOOL_ADDS = {"6.1": 2064, "6.12": 2064, "newest": 2245}
+
 
 def pinned(pin: str) -> str:
     return f"pinned /sys/fs/bpf/{pin}"

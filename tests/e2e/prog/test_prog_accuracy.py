@@ -3,13 +3,11 @@
 
 import pytest
 
-from programs import make_veth, pinned
+from programs import BPFTOOL_ADDS, make_veth, pinned
 from rows import adds_up, by_metric, by_name, codes, profile
 
 pytestmark = pytest.mark.on("arm64")
 
-# What bpftool 7.8 adds to a run. It cannot load on Debian's 6.12, which gets the figure of 6.1.
-BPFTOOL_ADDS = {"6.1": 2064, "6.12": 2064, "newest": 2245}
 EIGHT_COUNTERS = "cycles instructions instructions:k instructions:uk r08 r08:k r08:uk r11"
 
 
@@ -163,7 +161,7 @@ def test_every_does_not_fall_in_step_with_the_traffic(m):
     assert row["per_run"]["mean"] == pytest.approx(110 + 2000 / 8, rel=0.15)
 
 
-@pytest.mark.parametrize("words, share", [("", 0.80), ("every 64", 0.25)])
+@pytest.mark.parametrize("words, share", [("every 1", 0.80), ("every 64", 0.25)])
 def test_what_profiling_adds_to_a_run(m, words, share):
     """An instruction takes a nanosecond here, so the test run's own clock counts them."""
     m.sh("progtool load known k xdp_50")
