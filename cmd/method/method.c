@@ -33,8 +33,7 @@ void method_config_init(struct method_config *config, const struct args *args, s
 		.within_fd = -1,
 	};
 	config->adapts_every = BIT(args->command) & CMDS_ADAPTING_EVERY && !args->every &&
-			       !args->budget &&
-			       !(args->metrics.count && metric_set_counts_only(&args->metrics));
+			       !args->budget && !metric_set_counts_only(&args->metrics);
 	memcpy(config->by, args->view.by, sizeof(config->by));
 }
 
