@@ -119,31 +119,69 @@ bool user_stack_parse(struct user_stack *stack, const __u64 *words)
 	return true;
 }
 
+/*
+ * On arm64 a leaf function may keep its return address in a register, and leave the frame pointer
+ * to its caller. Once a function without rules has made a call, the register points into itself.
+ */
+static bool returns_by_register(struct stacks *stacks, const struct cursor *cursor)
+{
+	__u64 link = cursor->registers[REGISTER_RETURN] & USER_ADDRESS_MASK;
+	const struct code_place *place;
+	__u64 saved = 0;
+
+	if (PUSHED_BY_CALL || cursor->is_return_address)
+		return false;
+	load_word(cursor, cursor->registers[REGISTER_FRAME] + sizeof(saved), &saved);
+	place = look_up(stacks, cursor->stack->pid, cursor->stack->time_ns, link - 1);
+	return place && place->has_rules && link != (saved & USER_ADDRESS_MASK);
+}
+
+/*
+ * On arm64 a guessed step leaves the stack pointer unknown. A function that has saved the frame
+ * pointer has pointed it at that place, which gives its frame's address instead.
+ */
+static struct unwind_rules without_stack_pointer(struct unwind_rules rules)
+{
+	const struct unwind_rule *saved = &rules.registers[REGISTER_FRAME];
+
+	if (!PUSHED_BY_CALL && rules.cfa.base == REGISTER_STACK)
+		rules.cfa = (struct unwind_rule){
+			-saved->offset,
+			saved->base == RULE_CFA && saved->loads ? REGISTER_FRAME : RULE_UNKNOWN, false
+		};
+	return rules;
+}
+
 bool stacks_walk_user(struct stacks *stacks, const struct user_stack *stack, frame_visitor *visit,
 		      void *context)
 {
-	struct unwind_rules without_frame = unwind_rules_without_frame();
-	struct unwind_rules frame_pointer = unwind_rules_of_frame_pointer();
+	struct unwind_rules rules = unwind_rules_without_frame();
 	struct cursor cursor = cursor_of(stack);
 	bool has_guessed = false;
+	bool was_guess = false;
 
-	if (stack->start == START_AT_RET && !step(&cursor, &without_frame))
+	if (stack->start == START_AT_RET && !step(&cursor, &rules))
 		return false;
 	while (cursor.pc) {
 		const struct code_place *place = look_up(stacks, stack->pid, stack->time_ns,
 							 cursor.pc - cursor.is_return_address);
-		const struct unwind_rules *rules = place && place->has_rules ? &place->rules : NULL;
+		bool is_guess = !place || !place->has_rules;
 
 		if ((!place && !stack->trusts_frame_pointers) || !visit(context, place))
 			return false;
-		if (rules ? rules->is_outermost : is_first_frame(&cursor, place) && !has_guessed)
+		if (is_guess ? is_first_frame(&cursor, place) && !has_guessed
+			     : place->rules.is_outermost)
 			return true;
-		/* On arm64 a step by the frame pointer leaves the stack pointer unknown. */
-		if (stack->trusts_frame_pointers && (!rules || (has_guessed && !PUSHED_BY_CALL))) {
-			rules = &frame_pointer;
-			has_guessed = true;
-		}
-		if (!rules || !step(&cursor, rules))
+		if (!is_guess)
+			rules = was_guess ? without_stack_pointer(place->rules) : place->rules;
+		else if (!stack->trusts_frame_pointers)
+			return false;
+		else
+			rules = returns_by_register(stacks, &cursor)
+					? unwind_rules_without_frame()
+					: unwind_rules_of_frame_pointer();
+		has_guessed |= was_guess = is_guess;
+		if (!step(&cursor, &rules))
 			return false;
 	}
 	return !has_guessed;

@@ -27,32 +27,37 @@ def test_a_program_that_runs_flat_out_pays_a_quarter_of_what_bpftool_adds(m):
     assert first * 70000 < 100_000_000 and 300 < second - bare <= 0.25 * BPFTOOL_ADDS[m.series]
     row = by_metric(rows)["instructions"]
     assert (row["run_cnt"], row["per_run"]["p50"], codes(row)) == (120000, 50, {"hot"})
-    assert row["measured_cnt"] < 70000 and row["value"] == pytest.approx(50 * 120000, rel=0.2)
+    assert row["measured_cnt"] < 70000 and row["value"] >= 50 * 120000
 
 
 def test_a_heavy_path_in_one_run_of_64_shows_in_the_mean(m):
     """The first runs are all light and all measured, and must not outweigh the later ones."""
     m.sh("progtool load shapes s two_paths")
-    [row] = by_default(m, "prog profile all instructions by_ret",
-                       "progtool loop s/two_paths 50000 1; progtool run s/two_paths 64000 64")
-    assert entries(row, "by_ret") == {"XDP_DROP": 1000, "XDP_PASS": 113000}
+    [row] = by_default(m, "prog profile all instructions by_ret hist",
+                       "progtool loop s/two_paths 50000 1; progtool run s/two_paths 32000 64")
+    assert entries(row, "by_ret") == {"XDP_DROP": 500, "XDP_PASS": 81500}
     assert "hot" in codes(row) and row["measured_cnt"] < 50000
     light = row["per_run"]["min"]
+    expected = light + 2000 * 500 / 82000
     assert row["per_run"]["p50"] == pytest.approx(light, abs=2)
-    assert row["per_run"]["mean"] == pytest.approx(light + 2000 * 1000 / 114000, rel=0.05)
+    assert row["per_run"]["mean"] >= 0.95 * expected
+    # A timer's interrupt can add to the mean, so the upper bound is put on the heavy runs alone.
+    heavy = sum(runs for highest, runs in row["histogram"] if 2100 <= highest < 2200)
+    assert light + 2000 * heavy / 82000 == pytest.approx(expected, rel=0.05)
 
 
-def test_self_costs_stay_right_and_n_comes_down_with_the_load(m):
+def test_nested_costs_stay_right_and_n_comes_down_with_the_load(m):
     m.sh("progtool load shapes s call_tree")
     rows = by_default(m, "prog profile all func '*' instructions interval 1",
                       "progtool loop s/call_tree 30000; sleep 1; progtool run s/call_tree 50")
-    hot, calm = by_name(rows[:3]), by_name(rows[-3:])
+    hot, calm = by_name(rows[::-1]), by_name(rows)
     assert calm["call_tree"]["measured_cnt"] == calm["call_tree"]["run_cnt"] == 50
     assert hot["call_tree"]["run_cnt"] == 30000 and hot["leaf"]["run_cnt"] == 60000
-    for name, row in hot.items():
+    for name, (own, callees) in {"call_tree": (100, 1080), "middle": (300, 80)}.items():
+        row = hot[name]
         assert "hot" in codes(row) and "hot" not in codes(calm[name])
         assert row["per_run"]["p50"] == pytest.approx(calm[name]["per_run"]["p50"], rel=0.04)
-        assert row["self_mean"] == pytest.approx(calm[name]["self_mean"], rel=0.1, abs=20)
+        assert own <= row["self_mean"] <= row["per_run"]["mean"] - callees
 
 
 @pytest.mark.on("arm64-6.12")

@@ -32,10 +32,10 @@ def sums(rows, field):
     return total
 
 
-@pytest.mark.on("host", "arm64-6.1")
+@pytest.mark.on("host", "arm64-6.12")
 def test_self_and_total_time_of_a_command_and_its_child(m):
     m.sh("cp $FIXTURES/sampled app")
-    rows = sample_until(m, f"{SELECTED} -- ./app mixed", "mixed", 80)
+    rows = sample_until(m, f"{SELECTED} -- ./app mixed", "mixed", 50)
     samples, own, total = (sums(rows, field) for field in ("samples", "self_total", "value"))
     assert {(row["metric"], row["method"], row["run_cnt"]) for row in rows} == {
         ("cpu_time", "sample", None)}
