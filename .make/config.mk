@@ -18,6 +18,7 @@ endif
 TRIPLET := $(subst arm64,aarch64,$(ARCH))-linux-gnu
 
 CLANG ?= clang
+PROTOC_C ?= protoc-c
 LLVM_STRIP ?= llvm-strip
 LLVM_OBJCOPY ?= $(subst llvm-strip,llvm-objcopy,$(LLVM_STRIP))
 ifeq ($(origin BPFTOOL),undefined)
@@ -78,7 +79,7 @@ NCURSES ?= $(call have,ncursesw)
 LIBEVENT ?= $(call have,libevent)
 LIBPCAP ?= $(if $(STATIC),$(if $(wildcard $(SYSROOT)/usr/lib/$(TRIPLET)/libpcap.a),1,0),$(call have,libpcap))
 
-PACKAGES := libbpf libcap json-c libdw libelf capstone
+PACKAGES := libbpf libcap json-c libdw libelf libprotobuf-c capstone
 FEATURES :=
 LEFT_OUT :=
 
@@ -136,7 +137,7 @@ refuse = { echo "$(strip $(1))" >&2; exit 1; }
 
 .PHONY: FORCE prerequisites
 prerequisites:
-	@for tool in $(firstword $(CC)) $(CLANG) $(LLVM_STRIP) $(LLVM_OBJCOPY) $(BPFTOOL); do \
+	@for tool in $(firstword $(CC)) $(CLANG) $(LLVM_STRIP) $(LLVM_OBJCOPY) $(BPFTOOL) $(PROTOC_C); do \
 		command -v $$tool >/dev/null || $(call refuse,$$tool is missing: run 'make deps'); \
 	done
 	@$(BPFTOOL) gen help >/dev/null 2>&1 || $(call refuse,$(BPFTOOL) cannot write skeletons: \

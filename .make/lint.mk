@@ -16,8 +16,9 @@ LINT_C := $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))
 LINT_SHELL := $(filter %.sh %.bash .ci/run,$(LINT_FILES))
 LINT_PYTHON := $(filter %.py,$(LINT_FILES))
 LINT_TYPED := $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
+LINT_JS := $(filter %.js,$(LINT_FILES))
 LINT_RST := $(filter README.rst $(MAN_SOURCES),$(LINT_FILES))
-LINT_CODE := $(LINT_C) $(LINT_SHELL) $(LINT_PYTHON) $(filter %.mk %.rs %.go %.lua %.S Makefile,$(LINT_FILES))
+LINT_CODE := $(LINT_C) $(LINT_SHELL) $(LINT_PYTHON) $(filter %.js %.css %.proto %.mk %.rs %.go %.lua %.S Makefile,$(LINT_FILES))
 
 # A stamp for each source, so that only what changed is checked again. Fixtures with rules of their
 # own may not compile with the usual flags.
@@ -26,7 +27,7 @@ TIDY_STAMPS := $(TIDY_SOURCES:%.c=$(BUILD)/lint/%.ok)
 TIDY_CONFIGS := $(wildcard .clang-tidy tests/.clang-tidy tests/*/.clang-tidy bpf/.clang-tidy)
 
 $(BUILD)/lint/%.ok: LINT_CC = gcc
-$(BUILD)/lint/%.ok: LINT_FLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -isystem $(SKEL)
+$(BUILD)/lint/%.ok: LINT_FLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -isystem $(SKEL) -isystem $(O)/proto
 $(BUILD)/lint/tests/fixtures/%.ok: LINT_FLAGS = $(FIX_CFLAGS)
 $(BUILD)/lint/hook/%.ok: LINT_CC = $(CLANG)
 $(BUILD)/lint/hook/%.ok: LINT_FLAGS = $(HOOK_FLAGS)
@@ -34,7 +35,7 @@ $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_CC = $(CLANG)
 $(filter %.bpf.ok,$(TIDY_STAMPS)): LINT_FLAGS = $(BPF_CPPFLAGS) -Itests/fixtures $(BPF_CFLAGS)
 
 # clang-tidy reports clang's own warnings as well, so each source meets both compilers.
-$(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS)
+$(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS) $(PPROF).h
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
 	$(Q)$(LINT_CC) $(LINT_FLAGS) -Werror -MD -MP -MT $@ -MF $(@:.ok=.d) -fsyntax-only $<
@@ -42,7 +43,7 @@ $(TIDY_STAMPS): $(BUILD)/lint/%.ok: %.c $(TIDY_CONFIGS) | $(SKELETONS)
 		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 	@touch $@
 
-LINT_CHECKS := $(addprefix lint-,format conventions shell python rst tidy $(if $(FILES),,minimal cycles))
+LINT_CHECKS := $(addprefix lint-,format conventions shell python js rst tidy $(if $(FILES),,minimal cycles))
 
 .PHONY: format lint $(LINT_CHECKS)
 format:
@@ -63,6 +64,10 @@ lint-shell:
 lint-python:
 	$(Q)$(if $(LINT_PYTHON),$(PYTHON) -m flake8 $(LINT_PYTHON))
 	$(Q)$(if $(strip $(LINT_TYPED)),$(PYTHON) -m mypy --cache-dir=$(BUILD)/lint/mypy $(LINT_TYPED))
+
+# A Node.js that is not Debian's own does not look for modules where Debian puts them.
+lint-js:
+	$(Q)$(if $(LINT_JS),NODE_PATH=/usr/share/nodejs eslint --no-eslintrc -c .make/eslint.json $(LINT_JS))
 
 lint-rst:
 	$(Q)for page in $(LINT_RST); do $(RST2MAN) --halt=warning $$page /dev/null || exit; done

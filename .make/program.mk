@@ -5,7 +5,8 @@
 PROGRAM := $(O)/bpfprof
 ARCHIVE := $(O)/libbpfprof.a
 SOURCES := $(filter-out $(LEFT_OUT),$(sort $(shell find cmd -name '*.c' 2>/dev/null)))
-OBJECTS := $(SOURCES:%.c=$(O)/obj/%.o)
+PPROF := $(O)/proto/pprof.pb-c
+OBJECTS := $(patsubst %.c,$(O)/obj/%.o,$(SOURCES) $(PPROF).c)
 ARCHIVE_OBJECTS := $(filter-out $(O)/obj/cmd/main.o,$(OBJECTS))
 LOADER_OBJECTS := $(filter $(O)/obj/cmd/method/% $(O)/obj/cmd/selftest/%,$(OBJECTS))
 
@@ -19,6 +20,15 @@ $(eval $(call record,$(O)/obj/link.flags,LINK_INPUTS))
 OBJECT_FLAGS := -MMD
 $(LOADER_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
 $(LOADER_OBJECTS): | $(SKELETONS)
+
+$(PPROF).c $(PPROF).h &: cmd/format/pprof.proto | prerequisites
+	$(call say,PROTO,$@)
+	@mkdir -p $(@D)
+	$(Q)$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+
+$(O)/obj/cmd/format/pprof.o: private OBJECT_FLAGS := -MMD -isystem $(O)/proto
+$(O)/obj/cmd/format/pprof.o: $(PPROF).h
+$(O)/obj/cmd/format/html/page.o: cmd/format/html/page.css cmd/format/html/page.js
 
 $(O)/obj/%.o: %.c $(O)/obj/compile.flags $(LIBBPF_STAMP) | prerequisites
 	$(call say,CC,$@)

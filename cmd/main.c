@@ -6,7 +6,7 @@
 
 #include "cli/grammar.h"
 #include "commands.h"
-#include "format/json.h"
+#include "format/format.h"
 #include "host/limits.h"
 #include "host/signals.h"
 #include "overwrite.h"
@@ -75,6 +75,7 @@ static int run(const struct args *args, struct output **output)
 	if (!ends_on_signal)
 		signals_unblock();
 	status = overwrite_check(args) ?: output_open(args->output, ends_on_signal, output);
+	status = status ?: format_check_output(args, *output);
 	if (status)
 		return status;
 	(*output)->grows = handlers[args->command].streams || args->interval_ns;

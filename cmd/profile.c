@@ -46,7 +46,7 @@ static int print_next(void *context)
 	if (failure)
 		notes_add(&engine->now.notes, NOTE_COMMAND_FAILED, "%s", failure);
 	self->command_failed |= failure != NULL;
-	view.hist |= args->format == FORMAT_PROMETHEUS;
+	view.hist |= args->format == FORMAT_PROMETHEUS || formats[args->format]->is_page;
 	report = engine_report(engine, &view, printer_is_cumulative(&self->printer));
 	report_note_missing_views(report, &args->view);
 	if (failure && !report->rows.count)
@@ -70,7 +70,7 @@ int cmd_profile(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err = engine_open(engine, args, output);
 
-	engine->config.wants_tree = formats[args->format]->draws;
+	engine->config.wants_tree = format_has_stacks(formats[args->format]);
 	attach_scan_open(engine);
 	err = err ?: discovery_resolve(engine);
 	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);

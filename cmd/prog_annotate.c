@@ -49,10 +49,6 @@ int cmd_prog_annotate(const struct args *args, struct output *output)
 	struct engine *engine = &self.engine;
 	int err;
 
-	if (args->interval_ns && printer_is_cumulative(&self.printer) && !output->pending)
-		return log_err(
-			-EUSAGE,
-			"with 'interval', each picture replaces the one before; give it a file with -o");
 	err = program_objects_open(args, &objects);
 	if (err)
 		return err;

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "bench/results.h"
 #include "diff/compare.h"
+#include "diff/print.h"
 #include "format/flame.h"
+#include "format/report_rows.h"
 #include "host/signals.h"
 
 /* The parser takes any word that it does not know for a file. */
@@ -48,7 +50,8 @@ static int check_args(const struct args *args)
 }
 
 /* Of the first counted metric that was named. */
-static int draw(const struct suite *suite, struct printer *printer)
+static int draw(const struct suite *suite, struct printer *printer, const struct row_kind *kind,
+		const void *result)
 {
 	const struct metric *metric = suite->config.probe.metrics.items;
 	bool compares = suite->file_count > 1;
@@ -57,6 +60,9 @@ static int draw(const struct suite *suite, struct printer *printer)
 	AUTO_FREE char *subtitle = NULL;
 	size_t runs = 0;
 
+	if (!format_has_stacks(formats[printer->format]) ||
+	    !metric_set_has(&suite->config.probe.metrics, metric_is_counted))
+		return printer_put(printer, kind, result);
 	while (!metric_is_counted(metric))
 		metric++;
 	suite_add_stacks(suite, metric, &root);
@@ -67,8 +73,10 @@ static int draw(const struct suite *suite, struct printer *printer)
 			  compares ? ", against " : "", compares ? suite->files[0].path : "");
 	subtitle = xasprintf("%llu in %zu run%s, counted exactly", root.total.value, runs,
 			     runs == 1 ? "" : "s");
-	return flame_write(printer,
-			   &(struct flame){ &root, title, subtitle, .compares = compares });
+	return printer_draw(printer,
+			    &(struct flame){ &root, title, subtitle, metric, .compares = compares,
+					     .of_programs = true },
+			    kind, result);
 }
 
 static void warn_of(const struct notes *notes, struct notes *said)
@@ -85,12 +93,12 @@ static int print_one(const struct args *args, const struct suite *suite, struct 
 	AUTO(report_freep) struct report *report = suite_report(suite, &args->view);
 	AUTO(notes_clear) struct notes said = {};
 
-	if (!formats[printer->format]->draws)
-		return printer_write(printer, report);
-	warn_of(&report->notes, &said);
-	vec_for(row, &report->rows)
-		warn_of(&row->notes, &said);
-	return draw(suite, printer);
+	if (formats[printer->format]->draws) {
+		warn_of(&report->notes, &said);
+		vec_for(row, &report->rows)
+			warn_of(&row->notes, &said);
+	}
+	return draw(suite, printer, &report_rows, report);
 }
 
 static int print_pair(const struct args *args, const struct suite *suite, struct printer *printer)
@@ -99,15 +107,31 @@ static int print_pair(const struct args *args, const struct suite *suite, struct
 	AUTO(notes_clear) struct notes said = {};
 
 	suite_compare(suite, &args->view, &comparisons);
-	if (!formats[printer->format]->draws)
-		return compare_finish(args, &comparisons, printer->output);
-	vec_for(row, &comparisons.rows)
-		warn_of(&row->notes, &said);
-	return compare_judge(args, &comparisons) ?: draw(suite, printer) ?: compare_status(&comparisons);
+	if (formats[printer->format]->draws) {
+		vec_for(row, &comparisons.rows)
+			warn_of(&row->notes, &said);
+	}
+	return compare_judge(args, &comparisons) ?: draw(suite, printer, &comparison_rows, &comparisons) ?: compare_status(&comparisons);
 }
 
-int cmd_prog_bench(const struct args *args, struct output *output)
+/* A page has room for the lines. But another metric would be another test for a gate to pass. */
+static struct args with_page_defaults(const struct args *args)
 {
+	struct args own = *args;
+
+	if (!formats[args->format]->is_page)
+		return own;
+	if (args->metrics.defaulted && !args->has_threshold)
+		metric_set_ensure(&own.metrics, "bpf_instructions");
+	if (metric_set_has(&own.metrics, metric_is_counted))
+		own.view.places[PLACE_FUNC] = own.view.places[PLACE_LINE] = true;
+	return own;
+}
+
+int cmd_prog_bench(const struct args *asked, struct output *output)
+{
+	const struct args own = with_page_defaults(asked);
+	const struct args *args = &own;
 	struct printer printer = printer_for(args, output);
 	AUTO(suite_clear) struct suite suite = {};
 	int err = check_args(args);

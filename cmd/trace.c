@@ -84,7 +84,7 @@ static int set_up(struct trace *self)
 	if (engine->config.method == METHOD_AUTO)
 		engine->config.method = METHOD_FENTRY;
 	if (engine->args->format == FORMAT_PERFETTO ||
-	    (formats[engine->args->format]->draws && engine->config.metrics.defaulted))
+	    (format_has_stacks(formats[engine->args->format]) && engine->config.metrics.defaulted))
 		metric_set_ensure(&engine->config.metrics, "time");
 	err = err ?: details_open(engine) ?: tracer_open(engine, take_record, self, &self->tracer);
 	err = err ?: within_open(engine) ?: engine_attach(engine);
@@ -95,6 +95,7 @@ static int finish(struct trace *self)
 {
 	struct engine *engine = &self->engine;
 	AUTO_FREE char *failure = engine_command_failure(engine);
+	AUTO(report_freep) struct report *report = NULL;
 	struct record_totals totals;
 	int err;
 
@@ -104,6 +105,11 @@ static int finish(struct trace *self)
 	err = engine_read(engine) ?: tracer_totals(self->tracer, &totals);
 	if (err)
 		return err;
+	if (formats[engine->args->format]->is_page)
+		report = engine_report(
+			engine, &(struct view){ .hist = true, .raw = engine->args->view.raw },
+			true);
+	totals.report = report;
 	record_writer_end(self->writer, &totals);
 	err = output_flush(engine->output)
 		      ?: engine->output->unread ? 0

@@ -6,21 +6,46 @@
 
 #include "base/mem.h"
 
-static int compare_names(const void *a, const void *b)
+struct numbered_name {
+	const char *name; /* its own `text`, except in a key */
+	size_t number;
+	char text[];
+};
+
+static int compare_entries(const void *a, const void *b)
 {
-	return strcmp(a, b);
+	return strcmp(((const struct numbered_name *)a)->name,
+		      ((const struct numbered_name *)b)->name);
+}
+
+static const struct numbered_name *find_or_add(struct names *names, const char *name)
+{
+	struct numbered_name **found =
+		tfind(&(struct numbered_name){ .name = name }, &names->root, compare_entries);
+	struct numbered_name *entry;
+	size_t size;
+
+	if (found)
+		return *found;
+	size = strlen(name) + 1;
+	entry = xcalloc(1, sizeof(*entry) + size);
+	entry->name = memcpy(entry->text, name, size);
+	entry->number = names->count++;
+	return *(struct numbered_name **)xcheck(tsearch(entry, &names->root, compare_entries));
 }
 
 const char *names_intern(struct names *names, const char *name)
 {
-	const char **found = tfind(name, &names->root, compare_names);
+	return find_or_add(names, name)->name;
+}
 
-	if (!found)
-		found = xcheck(tsearch(xstrdup(name), &names->root, compare_names));
-	return *found;
+size_t names_number(struct names *names, const char *name)
+{
+	return find_or_add(names, name)->number;
 }
 
 void names_clear(struct names *names)
 {
 	tdestroy(take_ptr(names->root), free);
+	names->count = 0;
 }

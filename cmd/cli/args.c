@@ -184,7 +184,8 @@ static int check_operands(const struct parser *parser)
 			       format_names[args->format], names);
 	}
 	if (command->keywords & BIT(KEY_STACK) && !args->stack &&
-	    (args->format == FORMAT_FOLDED || args->format == FORMAT_SVG))
+	    (args->format == FORMAT_FOLDED || args->format == FORMAT_SVG ||
+	     args->format == FORMAT_PPROF))
 		return log_err(-EUSAGE, "the format %s shows the callers; add 'stack'",
 			       format_names[args->format]);
 	return 0;

@@ -347,12 +347,15 @@ static void write_text(const struct printer *printer, const void *result)
 		short_names_add_target(&names, row->target);
 	change_heading(&table, noise);
 	table_heading(&table, "metric|target");
-	vec_for(row, &all->rows)
+	vec_for(row, &all->rows) {
 		add_line(&table, output, row, short_names_get(&names, row->target->name), noise);
+		table_set_subject(&table, 1 + (row - all->rows.items), row->target->name);
+	}
 	table_print(&table, output);
 	vec_for(row, &all->rows) {
 		const char *name = short_names_get(&names, row->target->name);
 
+		output_set_subject(output, 1 + (row - all->rows.items));
 		if (row->by_ret.shown)
 			print_returns(row, name, noise, output);
 		for (enum code_kind kind = 0; kind < CODE_KINDS; kind++) {
@@ -364,6 +367,7 @@ static void write_text(const struct printer *printer, const void *result)
 				print_places(row, name, kind, output);
 		}
 	}
+	output_set_subject(output, 0);
 	print_notes(all, &names, output->file);
 }
 

@@ -256,8 +256,10 @@ static int draw(struct printer *printer, const struct annotation *annotation)
 			  (double)annotation->duration_ns / NS_PER_S, annotation->machine.name,
 			  annotation->machine.kernel);
 
-	return flame_write(printer,
-			   &(struct flame){ &annotation->root, title, subtitle, .sampled = true });
+	return printer_draw(printer,
+			    &(struct flame){ &annotation->root, title, subtitle, annotation->metric,
+					     .sampled = true, .of_programs = true },
+			    &annotation_rows, annotation);
 }
 
 int annotation_write(struct printer *printer, const struct annotation *annotation)
@@ -265,8 +267,7 @@ int annotation_write(struct printer *printer, const struct annotation *annotatio
 	/* Rows carry the notes, so without rows those go to stderr too. */
 	bool empty = printer->format != FORMAT_TEXT && !shows_any(annotation);
 	bool draws = formats[printer->format]->draws;
-	int err = draws ? draw(printer, annotation)
-			: printer_put(printer, &annotation_rows, annotation);
+	int err = draw(printer, annotation);
 
 	if (empty && !printer->intervals)
 		log_warn(

@@ -1,18 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "format/format.h"
 
+#include "base/clock.h"
+#include "cli/grammar.h"
 #include "format/flame.h"
 #include "format/report_rows.h"
+#include "format/text/footer.h"
 
 const struct format *const formats[] = {
 #define FORMAT(id, name, commands) [id] = &format_##name,
 #include "cli/format_table.h"
 };
 
+int format_check_output(const struct args *args, const struct output *output)
+{
+	const struct format *format = formats[args->format];
+	bool is_trace = commands[args->command].keywords & BIT(KEY_ABOVE);
+
+	if (format->is_binary && output->terminal)
+		return log_err(-EUSAGE, "the format %s is binary; give it a file with -o",
+			       format_names[args->format]);
+	if (args->interval_ns && !is_trace && format->cumulative && format_has_stacks(format) &&
+	    !output->pending)
+		return log_err(
+			-EUSAGE,
+			"with 'interval', each picture replaces the one before; give it a file with -o");
+	return 0;
+}
+
 struct printer printer_for(const struct args *args, struct output *output)
 {
-	return (struct printer){ output, args->format, args->pretty,
-				 .intervals = args->interval_ns };
+	return (struct printer){ output, args->format, args->pretty, .intervals = args->interval_ns,
+				 .command = args->command };
 }
 
 bool printer_is_cumulative(const struct printer *printer)
@@ -41,18 +60,34 @@ int printer_put_once(const struct args *args, struct output *output, const struc
 	return printer_put(&printer, kind, result);
 }
 
+int printer_draw(struct printer *printer, const struct flame *flame, const struct row_kind *kind,
+		 const void *result)
+{
+	int err;
+
+	printer->flame = flame;
+	err = printer_put(printer, kind, result);
+	printer->flame = NULL;
+	return err;
+}
+
 int printer_write(struct printer *printer, const struct report *report)
 {
 	const struct call_tree *tree = &report->tree;
+	AUTO_FREE char *title = NULL;
+	AUTO_FREE char *subtitle = NULL;
 
+	if (!tree->metric)
+		return printer_put(printer, &report_rows, report);
 	if (formats[printer->format]->draws)
-		return flame_write(printer,
-				   &(struct flame){ &tree->root, "profile", "", tree->sampled,
-						    .calls_unit = "ns" });
-	return printer_put(printer, &report_rows, report);
-}
-
-int flame_write(struct printer *printer, const struct flame *flame)
-{
-	return printer_put(printer, NULL, flame);
+		footer_print(report, NULL, &(struct output){ .file = stderr });
+	title = xasprintf("%s by stack", tree->metric->name);
+	subtitle =
+		xasprintf("%s for %.1f s on %s, Linux %s", tree->sampled ? "Sampled" : "Measured",
+			  (double)report->duration_ns / NS_PER_S, report->machine.name,
+			  report->machine.kernel);
+	return printer_draw(printer,
+			    &(struct flame){ &tree->root, title, subtitle, tree->metric,
+					     .sampled = tree->sampled },
+			    &report_rows, report);
 }

@@ -14,6 +14,8 @@ struct printer {
 	bool pretty;
 	bool intervals; /* more results may follow */
 	size_t printed;
+	enum command_id command;
+	const struct flame *flame; /* the stacks of the result that is being written, or NULL */
 };
 
 /* Passes each row to a format, as a JSON object that lasts for the call. */
@@ -40,8 +42,15 @@ struct format {
 		      const void *result);
 	const struct record_format *records; /* for `trace` */
 	bool cumulative; /* each result holds the whole run, and replaces the one before */
-	bool draws; /* its result is a struct flame and no rows, so the notes go to stderr */
+	bool draws; /* it has only printer.flame and no rows, so the notes go to stderr */
+	bool is_page; /* it has the text format's tables, every histogram, and any flame graph */
+	bool is_binary;
 };
+
+static inline bool format_has_stacks(const struct format *format)
+{
+	return format->draws || format->is_page;
+}
 
 #define FORMAT(id, name, commands) extern const struct format format_##name;
 #include "cli/format_table.h"
@@ -57,9 +66,15 @@ typedef void table_line_fn(const struct printer *printer, const struct columns *
 void rows_tabulate(const struct printer *printer, const struct row_kind *kind, const void *result,
 		   table_line_fn *put);
 
+/* Refuses an output that cannot hold the format. */
+int format_check_output(const struct args *args, const struct output *output);
+
 struct printer printer_for(const struct args *args, struct output *output);
 /* Writes the result and flushes it. */
 int printer_put(struct printer *printer, const struct row_kind *kind, const void *result);
+/* The same, for a result that has stacks. */
+int printer_draw(struct printer *printer, const struct flame *flame, const struct row_kind *kind,
+		 const void *result);
 /* The same, for a command that has only one result. */
 int printer_put_once(const struct args *args, struct output *output, const struct row_kind *kind,
 		     const void *result);

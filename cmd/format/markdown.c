@@ -13,10 +13,6 @@
 struct markdown {
 	struct document document;
 	FILE *out;
-	FILE *prose; /* what the text format writes between its tables */
-	char *text;
-	size_t size;
-	size_t written; /* of `text` */
 };
 
 /* Letters and digits, with punctuation only at the ends or in a number. */
@@ -75,8 +71,9 @@ static void put_word_as_code(const char *word, size_t length, FILE *out)
 	fwrite(word + end, 1, length - end, out);
 }
 
-static void put_paragraph(const char *line, FILE *out)
+static void put_paragraph(struct document *document, const char *line)
 {
+	FILE *out = ((struct markdown *)document)->out;
 	size_t length;
 
 	for (bool first = true; *(line += strspn(line, " ")); line += length, first = false) {
@@ -124,17 +121,6 @@ static const struct table_cell *put_row(const struct table_cell *cell, const str
 	return cell;
 }
 
-static void put_prose(struct markdown *self)
-{
-	if (fflush(self->prose))
-		mem_exhausted();
-	for (char *rest = self->text + self->written, *line; (line = strsep(&rest, "\n"));) {
-		if (*line)
-			put_paragraph(line, self->out);
-	}
-	self->written = self->size;
-}
-
 static void put_table(struct document *document, const struct table *table)
 {
 	struct markdown *self = (struct markdown *)document;
@@ -143,7 +129,6 @@ static void put_table(struct document *document, const struct table *table)
 	const struct table_cell *cell;
 	size_t columns = 0;
 
-	put_prose(self);
 	vec_for(each, &table->cells)
 		columns = MAX(columns, each->column + 1);
 	cell = put_row(heading, end, columns, self->out);
@@ -158,16 +143,12 @@ static void put_table(struct document *document, const struct table *table)
 static void write_markdown(const struct printer *printer, const struct row_kind *kind,
 			   const void *result)
 {
-	struct markdown self = { .document.put_table = put_table, .out = printer->output->file };
-	struct output draft = { .document = &self.document };
+	struct markdown self = { { put_paragraph, .put_table = put_table }, printer->output->file };
 	struct printer inner = *printer;
 
-	draft.file = self.prose = xcheck(open_memstream(&self.text, &self.size));
-	inner.output = &draft;
+	inner.output = document_open(&self.document);
 	kind->write_text(&inner, result);
-	put_prose(&self);
-	fclose(self.prose);
-	free(self.text);
+	document_close(&self.document);
 }
 
 const struct format format_markdown = { .write = write_markdown };

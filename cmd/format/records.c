@@ -57,6 +57,7 @@ void record_writer_free(struct record_writer *writer)
 	vec_for(column, &writer->columns)
 		free(column->label);
 	vec_free(&writer->columns);
+	slowest_freep(&writer->slowest);
 	timeline_freep(&writer->timeline);
 	call_clear(&writer->calls);
 	names_clear(&writer->names);

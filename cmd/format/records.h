@@ -12,6 +12,7 @@ extern const struct field record_fields[];
 /* Those that follow "metrics", where they were asked for. */
 extern const struct field record_call_fields[];
 extern const struct record_format records_flame;
+extern const struct record_format records_page;
 extern const struct record_format records_text;
 extern const struct record_format records_json;
 extern const struct record_format records_csv;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define GAP 2
+#define BAR "########################################"
 /* One very long name pushes the rest of its own line out, not that of every line. */
 #define MAX_COLUMN_WIDTH 60
 
@@ -72,7 +73,7 @@ static void PRINTF(3, 0) add_cell(struct table *table, bool right, const char *f
 	AUTO_FREE char *text = xvasprintf(format, list);
 
 	*vec_push(&table->cells) =
-		(struct table_cell){ text_printable(text), table->column++, right };
+		(struct table_cell){ text_printable(text), table->column++, right, .value = NAN };
 }
 
 void table_left(struct table *table, const char *format, ...)
@@ -101,21 +102,28 @@ void table_heading(struct table *table, const char *titles)
 		(*title == '>' ? table_right : table_left)(table, "%s", title + (*title == '>'));
 }
 
+static struct table_cell *last_cell(struct table *table)
+{
+	return &table->cells.items[table->cells.count - 1];
+}
+
 void table_real(struct table *table, const struct output *output, double value, int decimals)
 {
-	table_right(table, "%s", digits_real(output->terminal, value, decimals).text);
+	table_cost(table, output, false, value, decimals);
 }
 
 void table_cost(struct table *table, const struct output *output, bool in_ns, double value,
 		int decimals)
 {
 	table_right(table, "%s", digits_cost(output->terminal, in_ns, value, decimals).text);
+	last_cell(table)->value = value;
 }
 
 void table_share(struct table *table, double share)
 {
 	table_right(table, "%s%s", digits_real(false, 100 * share, 1).text,
 		    isfinite(share) ? "%" : "");
+	last_cell(table)->value = share;
 }
 
 void table_count(struct table *table, const struct output *output, __u64 value)
@@ -126,12 +134,34 @@ void table_count(struct table *table, const struct output *output, __u64 value)
 void table_count_if(struct table *table, const struct output *output, bool known, __u64 value)
 {
 	table_right(table, "%s", known ? digits_count(output->terminal, value).text : "-");
+	last_cell(table)->value = known ? (double)value : NAN;
+}
+
+void table_bar(struct table *table, double fraction)
+{
+	table_left(table, "%.*s", MAX((int)(fraction * (double)strlen(BAR)), 1), BAR);
+	last_cell(table)->is_bar = true;
+	last_cell(table)->value = fraction;
+}
+
+void table_set_subject(struct table *table, size_t subject, const char *whole_name)
+{
+	last_cell(table)->subject = subject;
+	last_cell(table)->whole_name = whole_name;
 }
 
 void table_blanks(struct table *table, size_t count)
 {
 	while (count--)
 		table_left(table, "%s", "");
+}
+
+void table_move_line(struct table *table, struct table *line)
+{
+	vec_for(cell, &line->cells)
+		*vec_push(&table->cells) = *cell;
+	table->column = line->column;
+	vec_free(&line->cells);
 }
 
 void table_end_line(struct table *table)
@@ -181,9 +211,14 @@ void table_print(struct table *table, struct output *output)
 	if (!table->cells.count)
 		return;
 	if (output->document)
-		output->document->put_table(output->document, table);
+		document_put_table(output->document, table);
 	else
 		print_aligned(table, output);
+	table_clear(table);
+}
+
+void table_clear(struct table *table)
+{
 	vec_for(cell, &table->cells)
 		free(cell->text);
 	vec_free(&table->cells);

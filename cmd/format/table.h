@@ -5,12 +5,16 @@
 #include <linux/types.h>
 
 #include "base/vec.h"
-#include "host/output.h"
+#include "format/document.h"
 
 struct table_cell {
 	char *text;
 	size_t column;
 	bool right;
+	bool is_bar; /* `value` is then its length, as a fraction */
+	double value; /* to sort by; NAN where there is only the text */
+	size_t subject;
+	const char *whole_name;
 };
 
 /* All zeroes is an empty table. */
@@ -18,11 +22,6 @@ struct table {
 	VEC(struct table_cell) cells;
 	size_t column;
 	bool headless; /* else the first line is a heading */
-};
-
-/* A format that draws the text format's tables in its own way. */
-struct document {
-	void (*put_table)(struct document *document, const struct table *table);
 };
 
 /* Adds cells with these titles, which '|' separates. One that starts with '>' is right-aligned. */
@@ -38,10 +37,16 @@ void table_share(struct table *table, double share);
 void table_count(struct table *table, const struct output *output, __u64 value);
 /* The same, but "-" unless `known`. */
 void table_count_if(struct table *table, const struct output *output, bool known, __u64 value);
+void table_bar(struct table *table, double fraction);
+/* Numbers the line, from 1 on, for output_set_subject(). Its last cell has that name, or a part. */
+void table_set_subject(struct table *table, size_t subject, const char *whole_name);
 void table_blanks(struct table *table, size_t count);
+/* Begins a line with the cells of `line`, which is left empty. */
+void table_move_line(struct table *table, struct table *line);
 void table_end_line(struct table *table);
 /* Prints the table and empties it. */
 void table_print(struct table *table, struct output *output);
+void table_clear(struct table *table);
 
 /* Text for one number, in the manner of the cells. */
 struct digits {

@@ -38,4 +38,5 @@ struct record {
 struct record_totals {
 	__u64 written;
 	__u64 dropped; /* because the reader fell behind */
+	const struct report *report; /* of all runs, for a format that shows one; else NULL */
 };

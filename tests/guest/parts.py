@@ -13,7 +13,7 @@ from .packages import BASE_SUITE, DEBIAN_ARCH, FetchError, archive, cached
 SYSROOT_PACKAGES = """
     libbpf-dev libbpf1 libbz2-dev libcap-dev libcapstone-dev libdw-dev libelf-dev libelf1
     libevent-dev libiberty-dev libjson-c-dev liblzma-dev libncurses-dev libpcap0.8-dev
-    libpfm4-dev zlib1g zlib1g-dev
+    libpfm4-dev libprotobuf-c-dev zlib1g zlib1g-dev
 """.split()
 
 # The programs taken from each package. busybox provides every other common command.

@@ -145,7 +145,7 @@ TEST(each_mistake_is_named)
 		{ "prog profile all pid 1", "user functions" },
 		{ "prog profile all --", "nothing follows" },
 		{ "prog profile all --duration 1", "did you mean 'duration'" },
-		{ "prog profile all --format svg", "cannot print svg" },
+		{ "prog profile all --format perfetto", "cannot print perfetto" },
 		{ "prog profile all -j --format csv", "only one" },
 		{ "prog profile all r1 r2 r3 r4 r5 r6 r7 r8 r9", "at most 8" },
 		{ "prog annotate all cycles time", "at most 1" },

@@ -7,7 +7,6 @@
 #include "result/histogram.h"
 
 #define MAX_LINES 20
-#define BAR_COLUMNS 40
 
 struct line {
 	__u32 first; /* bucket */
@@ -30,7 +29,6 @@ static size_t join_buckets(const struct row *row, __u32 per_line, struct line *l
 
 void bars_print(const struct row *row, struct output *output)
 {
-	static const char bar[BAR_COLUMNS + 1] = "########################################";
 	AUTO_FREE struct line *lines = xcalloc(row->histogram.count, sizeof(*lines));
 	struct table table = {};
 	__u64 tallest = 1;
@@ -57,7 +55,7 @@ void bars_print(const struct row *row, struct output *output)
 		table_cost(&table, output, row_is_in_ns(row), (double)from, 0);
 		table_cost(&table, output, row_is_in_ns(row), (double)to, 0);
 		table_count(&table, output, lines[i].count);
-		table_left(&table, "%.*s", MAX((int)(share * BAR_COLUMNS), 1), bar);
+		table_bar(&table, share);
 	}
 	table_print(&table, output);
 }

@@ -114,6 +114,7 @@ static void cost_cell(struct table *table, const struct output *output, const st
 		double bound = ceil((cost + resolution) / step) * step;
 
 		table_right(table, "<%s", digits_cost(output->terminal, in_ns, bound, 0).text);
+		table->cells.items[table->cells.count - 1].value = cost;
 	} else {
 		table_cost(table, output, in_ns, cost, decimals);
 	}
@@ -316,6 +317,9 @@ static void print_many(const struct report *report, const struct extras *extras,
 		if (extras->methods)
 			table_left(&table, "%s", first ? row->method : "");
 		table_left(&table, "%s", name ?: "");
+		if (first)
+			table_set_subject(&table, 1 + (row - report->rows.items),
+					  row->target->name);
 	}
 	print_title(report, extras, targets, output->file);
 	table_print(&table, output);
@@ -478,6 +482,8 @@ void report_write_text(const struct printer *printer, const void *result)
 	vec_for(row, &report->rows) {
 		const char *name = short_names_get(&names, row->target->name);
 
+		if (row == report->rows.items || row->target != row[-1].target)
+			output_set_subject(output, 1 + (row - report->rows.items));
 		for_each_dimension(by)
 			print_slices(report, row, name, DIMENSION_COUNT - 1 - by, output);
 		for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {
@@ -491,6 +497,7 @@ void report_write_text(const struct printer *printer, const void *result)
 			bars_print(row, output);
 		}
 	}
+	output_set_subject(output, 0);
 	if (report->rows.count)
 		fputc('\n', output->file);
 	if (report->within) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Records added up by their stacks, for the formats `folded` and `svg`. */
+/* Records added up by their stacks, for the formats that draw them. */
 #include "format/flame.h"
 
 #include <sys/param.h>
@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "format/trace/writer.h"
 
-/* The metric that `above` names, or else time, or else the first. */
-static const struct column *weight_of(const struct record_writer *writer)
+const struct column *record_weight(const struct record_writer *writer)
 {
 	const char *wanted = *writer->args->above_metric ? writer->args->above_metric : "time";
 
@@ -30,7 +29,7 @@ static struct call_node *enter(struct record_writer *writer, struct call_node *p
 
 static void put_record(struct record_writer *writer, const struct record *record)
 {
-	const struct column *weight = weight_of(writer);
+	const struct column *weight = record_weight(writer);
 	struct sample_sum sum = { .value = record->values[weight->index], .samples = 1 };
 	struct call_node *node = &writer->calls;
 
@@ -39,10 +38,12 @@ static void put_record(struct record_writer *writer, const struct record *record
 		return;
 	}
 	sample_sum_add(&node->total, sum);
-	for (size_t i = record->stack->count; i--;)
+	for (size_t i = record->stack ? record->stack->count : 0; i--;)
 		node = enter(writer, node, record->stack->items[i].name,
 			     record->stack->items[i].in_kernel, sum);
-	enter(writer, node, record->target->name, record->target->kind->code == CODE_KERNEL, sum);
+	node = enter(writer, node, record->target->name, record->target->kind->code == CODE_KERNEL,
+		     sum);
+	node->calls++;
 }
 
 /* The records of a function already hold the cost of the traced functions that it calls. */
@@ -57,23 +58,29 @@ static __u64 count_once(struct call_node *node)
 	return node->total.value = MAX(recorded, below);
 }
 
-static void end(struct record_writer *writer, const struct record_totals *totals)
+void record_draw(struct record_writer *writer, const struct record_totals *totals,
+		 const struct row_kind *kind, const void *result)
 {
-	const struct metric *metric = weight_of(writer)->metric;
+	const struct metric *metric = record_weight(writer)->metric;
 	AUTO_FREE char *title = xasprintf("%s of the traced calls, by stack", metric->name);
 	AUTO_FREE char *subtitle =
 		xasprintf("%llu calls, %llu dropped", writer->calls.total.samples,
 			  totals->dropped + writer->unweighed);
-	struct printer printer = { .output = &(struct output){ .file = writer->out } };
+	struct printer printer = printer_for(writer->args, &(struct output){ .file = writer->out });
+	struct flame flame = { &writer->calls, title, subtitle, .metric = metric };
 
 	if (writer->unweighed)
 		log_warn("%llu calls are not drawn, since their %s was lost", writer->unweighed,
 			 metric->name);
 	count_once(&writer->calls);
 	call_sort(&writer->calls);
-	writer->output_format->write(
-		&printer, NULL,
-		&(struct flame){ &writer->calls, title, subtitle, .calls_unit = metric->unit });
+	printer.flame = &flame;
+	writer->output_format->write(&printer, kind, result);
+}
+
+static void end(struct record_writer *writer, const struct record_totals *totals)
+{
+	record_draw(writer, totals, NULL, NULL);
 }
 
 const struct record_format records_flame = { text_printable, .put = put_record, .end = end };

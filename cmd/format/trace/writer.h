@@ -2,6 +2,7 @@
 /* What the formats of `trace` share: the writer's state, and quick ways to write a field. */
 #pragma once
 
+#include "format/format.h"
 #include "format/records.h"
 #include "format/trace/timeline.h"
 #include "result/calltree.h"
@@ -43,13 +44,22 @@ struct record_writer {
 	struct call_node calls; /* for folded and svg */
 	struct names names; /* of those */
 	__u64 unweighed; /* records that lack the metric that is drawn */
+	struct slowest *slowest; /* for html; else NULL */
 	struct thread threads[THREAD_PLACES];
 };
+
+void slowest_free(struct slowest *slowest);
+DEFINE_CLEANUP(struct slowest *, slowest_free)
 
 /* What the format's quote() made of the thread's name. */
 const char *record_comm(struct record_writer *writer, const struct record *record);
 /* What the format's describe() made of the target. */
 const char *record_description(struct record_writer *writer, const struct target *target);
+/* The metric that `above` names, or else time, or else the first. */
+const struct column *record_weight(const struct record_writer *writer);
+/* Writes the stacks that records_flame has gathered, with a result if the format takes one. */
+void record_draw(struct record_writer *writer, const struct record_totals *totals,
+		 const struct row_kind *kind, const void *result);
 /* A JSON string, for the caller to free. */
 char *record_json_quote(const char *text);
 /* The metrics as members of a JSON object. `before` precedes the first. */
