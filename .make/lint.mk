@@ -67,7 +67,7 @@ lint-python:
 
 # A Node.js that is not Debian's own does not look for modules where Debian puts them.
 lint-js:
-	$(Q)$(if $(LINT_JS),NODE_PATH=/usr/share/nodejs eslint --no-eslintrc -c .make/eslint.json $(LINT_JS))
+	$(Q)$(if $(LINT_JS),NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c .make/eslint.json $(LINT_JS))
 
 lint-rst:
 	$(Q)for page in $(LINT_RST); do $(RST2MAN) --halt=warning $$page /dev/null || exit; done
