@@ -8,8 +8,10 @@
 'use strict';
 
 const FIRST_LINES = 25;
+const FIRST_DETAIL_LINES = 10;
 const MORE_LINES = 500;
 const FRAME_HEIGHT = 19;
+const MIN_LABEL_WIDTH = 36;
 const LONG_TEXT = 48;
 
 const data = JSON.parse(document.getElementById('data').textContent);
@@ -68,7 +70,6 @@ function drawCell(row, cell, heading, right) {
   const isShare = Array.isArray(cell) && text.endsWith('%');
   if (cell.bar !== undefined) {
     add(td, 'div', 'bar').style.setProperty('--part', `max(${100 * cell.bar}%, 1px)`);
-    row.classList.add('histogram');
   }
   if (isShare) td.style.setProperty('--part', `${100 * cell[1]}%`);
   if (heading === 'verdict' && /^(slower|faster)$/.test(text)) td.classList.add(text);
@@ -108,7 +109,7 @@ function drawGroup(body, group, block, columns) {
   show(Boolean(group.open));
 }
 
-function drawTable(parent, block, caption) {
+function drawTable(parent, block, caption, isLast) {
   const section = add(parent, 'section');
   const header = add(section, 'header');
   const table = add(add(section, 'div', 'scroll'), 'table');
@@ -118,7 +119,8 @@ function drawTable(parent, block, caption) {
   const groups = groupsOf(block.table.slice(1));
   const columns = block.table.reduce((most, line) => Math.max(most, line.length), 0);
   const isHistogram = block.table.some(line => line.some(cell => cell.bar !== undefined));
-  let limit = isHistogram ? Infinity : FIRST_LINES;
+  const isDetail = parent !== document.body;
+  let limit = isHistogram ? Infinity : isDetail ? FIRST_DETAIL_LINES : FIRST_LINES;
   let filter = '';
 
   function draw() {
@@ -138,8 +140,9 @@ function drawTable(parent, block, caption) {
     draw();
   }
 
+  table.classList.toggle('histogram', isHistogram);
   if (caption) add(header, 'h2', '', caption);
-  if (groups.length > 1 && !isHistogram && (parent === document.body || groups.length > limit)) {
+  if (groups.length > (isDetail ? limit : 2) && !isHistogram) {
     addSearch(header, 'Filter', text => { filter = text; draw(); });
   }
   for (let i = 0; i < columns; i++) {
@@ -149,7 +152,8 @@ function drawTable(parent, block, caption) {
     else add(th, 'button', '', title).onclick = () => sortBy(th, i);
   }
   extend.onclick = () => { limit += MORE_LINES; draw(); };
-  if (groups.length) groups[0].open = true;
+  // One open line shows that lines open. In an earlier table it would push the next one away.
+  if (isLast) (groups.find(group => group.blocks.length) || {}).open = true;
   draw();
 }
 
@@ -168,7 +172,8 @@ function drawBlocks(parent, blocks, lineClass) {
       block.line.startsWith('note') ? 'note' : 'failed';
     if (isPlain(block, i, blocks)) add(parent, 'p', mark, block.line.replace(/^note: /, ''));
     if (block.table) {
-      drawTable(parent, block, i && !isPlain(blocks[i - 1], i - 1, blocks) && blocks[i - 1].line);
+      const caption = i && !isPlain(blocks[i - 1], i - 1, blocks) && blocks[i - 1].line;
+      drawTable(parent, block, caption, !blocks.slice(i + 1).some(later => later.table));
     }
   });
 }
@@ -227,7 +232,8 @@ function drawFlame(flame) {
   // Only frames of a pixel or more are made, so their number does not grow with the tree.
   function drawBelow(frame, depth, left, pixel) {
     let deepest = depth;
-    drawFrame(frame, depth, left / zoomed.value, frame.value / zoomed.value);
+    drawFrame(frame, depth, left / zoomed.value, frame.value / zoomed.value)
+      .classList.toggle('narrow', frame.value < MIN_LABEL_WIDTH * pixel);
     for (const child of frame.children.filter(each => each.value >= pixel)) {
       deepest = Math.max(deepest, drawBelow(child, depth + 1, left, pixel));
       left += child.value;
@@ -251,7 +257,7 @@ function drawFlame(flame) {
     matches = text && flame.labels.map((_, i) => wholeName(i).toLowerCase().includes(text));
     draw();
   });
-  for (const [kind, words] of flame.legend) legend.append(add(legend, 'span', `key ${kind}`, words), ' ');
+  for (const [kind, words] of flame.legend) add(legend, 'span', `key ${kind}`, words).after(' ');
   legend.append('Click a frame to zoom.');
   addEventListener('resize', draw);
   draw();
