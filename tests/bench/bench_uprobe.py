@@ -12,7 +12,7 @@ from typing import Any
 
 import guest
 from jobs import begin
-from peers import lacks, under_funclatency
+from peers import lacks, timed, under_funclatency
 from rows import profile
 from table import Table
 
@@ -20,17 +20,6 @@ SHORT = "--short" in sys.argv
 CALLS = 5_000 if SHORT else 50_000
 REPEATS = 1 if SHORT else 7
 FEW = 5 if SHORT else 100
-
-# Prints the seconds and the peak resident kB of a command.
-TIMER = """import resource, subprocess, sys, time
-start = time.monotonic()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def timed(m: guest.Machine, command: str) -> tuple[float, int]:
-    seconds, peak_kb = m.sh(f"{sys.executable} timer.py {command}", timeout=600).out.split()
-    return float(seconds), int(peak_kb)
 
 
 def kernel_kb(meminfo: str) -> int:
@@ -139,7 +128,6 @@ def main() -> None:
         add_emulated(table, m)
     with guest.start("host") as m, Table("uprobe profile", "host") as table:
         m.sh("cp $FIXTURES/crowd_10000 crowd; cp $FIXTURES/stopwatch .")
-        m.put("timer.py", TIMER)
         add_many(table, m)
         add_few(table, m)
         add_cost(table, m, "framed", "push", 1.05)

@@ -2,8 +2,21 @@
 """Other tools, for the benchmarks to compare with."""
 
 import re
+import sys
 
 import guest
+
+# Prints the seconds and the peak resident kB of a command.
+TIMER = """import resource, subprocess, sys, time
+start = time.monotonic()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def timed(m: guest.Machine, command: str) -> tuple[float, int]:
+    m.put("timer.py", TIMER)
+    seconds, peak_kb = m.sh(f"{sys.executable} timer.py {command}", timeout=600).out.split()
+    return float(seconds), int(peak_kb)
 
 
 def lacks(m: guest.Machine, program: str) -> str:

@@ -10,6 +10,7 @@
 #include "target/code/region.h"
 #include "target/elf/cfi.h"
 #include "target/elf/usdt.h"
+#include "target/patch/signals.h"
 
 /* No window for an entry reaches further. */
 #define PROLOGUE_MAX_BYTES 16
@@ -395,12 +396,19 @@ static const char *refusal_by_name(const char *name)
 	return NULL;
 }
 
-static const char *function_refusal(struct image *image, struct extent *extent)
+static const char *file_refusal(struct image *image)
 {
 	if (image->binary->is_go)
 		return "Go's runtime looks up every address that a signal interrupts";
 	if (image->patches_code)
 		return ENTRY_PATCHES_CODE;
+	if (signals_cancel_with_cleanups(image))
+		return "its file uses pthread_setcanceltype(), and a thread that is cancelled in a patch would skip its destructors";
+	return NULL;
+}
+
+static const char *function_refusal(struct image *image, struct extent *extent)
+{
 	if (region_of(image, extent)->doubt)
 		return "its code cannot be told from data with certainty";
 	if (is_sigreturn(image, extent))
@@ -523,9 +531,10 @@ static bool find_targets(struct code_map *map, const struct patch_points *points
 				       .found = add_reference,
 				       .found_pointer = mark_entered,
 				       .context = map };
+	const char *refusal = file_refusal(map->image);
 
 	vec_for(function, &map->functions)
-		function->refusal = function_refusal(map->image, function->extent);
+		function->refusal = refusal ?: function_refusal(map->image, function->extent);
 	if (!references_scan(map->extents, &scan))
 		return false;
 	vec_for(point, points)
@@ -540,6 +549,7 @@ static bool find_targets(struct code_map *map, const struct patch_points *points
 	mark_symbols(map);
 	mark_notes_and_relocations(map);
 	pin_restartable_sequences(map);
+	map->catches_faults = signals_become_exceptions(map->extents);
 	return true;
 }
 

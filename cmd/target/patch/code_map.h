@@ -49,7 +49,7 @@ struct code_map {
 	VEC(struct branch) branches; /* the direct ones to wanted bytes, by `to` */
 	VEC(struct extent *) related; /* whose branches and tables are yet to be read */
 	VEC(struct table) tables; /* the addresses that those take, which may be of tables */
-	bool catches_faults; /* see faults.h */
+	bool catches_faults; /* so no instruction that can fault may move; see signals.h */
 };
 
 /* Sets the refusal of each point whose function cannot be patched. False if the file is unreadable.

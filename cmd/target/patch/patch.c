@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "target/patch/assembler.h"
-#include "target/patch/faults.h"
 
 /* Processors fetch instructions in aligned blocks of this size, or of a multiple. */
 #define TRAMPOLINE_ALIGNMENT 16
@@ -144,7 +143,6 @@ static int choose_windows(struct binary *binary, pid_t pid, struct patch_points 
 	extents_init(&extents, image, &symbols);
 	if (!code_map_init(&map, &extents, points))
 		return log_err(-EIO, "cannot read %s: is it being rebuilt?", binary->path);
-	map.catches_faults = faults_become_exceptions(&extents);
 	windows_choose(&map, points, &plan->windows);
 	plan->assembler = image->is_x86 ? &x86_assembler : &arm64_assembler;
 	return 0;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "target/patch/faults.h"
+#include "target/patch/signals.h"
 
 #include <sys/param.h>
 
@@ -96,7 +96,7 @@ static bool read_name(struct search *search, const char *name, __u64 address)
 	return is_throw(name);
 }
 
-bool faults_become_exceptions(struct extents *extents)
+bool signals_become_exceptions(struct extents *extents)
 {
 	struct image *image = extents->image;
 	struct search search = { .extents = extents };
@@ -126,4 +126,19 @@ bool faults_become_exceptions(struct extents *extents)
 		search.found = true;
 	vec_free(&search.setters);
 	return search.found;
+}
+
+static bool imports(struct image *image, const char *name)
+{
+	image_relocate(image);
+	vec_for(relocation, &image->relocations) {
+		if (relocation->symbol && !relocation->value && !strcmp(relocation->symbol, name))
+			return true;
+	}
+	return false;
+}
+
+bool signals_cancel_with_cleanups(struct image *image)
+{
+	return imports(image, "pthread_setcanceltype") && imports(image, "_Unwind_Resume");
 }
