@@ -25,11 +25,13 @@ static void check_plan(const struct target *target, size_t size)
 
 static int compare_points(const void *a, const void *b)
 {
-	return COMPARE(((const struct patch_point *)a)->offset, ((const struct patch_point *)b)->offset);
+	return COMPARE(((const struct patch_point *)a)->offset,
+		       ((const struct patch_point *)b)->offset);
 }
 
 /* Edits lie apart and in the file, and a thread in one is taken to a trampoline. */
-static void check_code(const struct patch_plan *plan, const struct patch_layout *layout, size_t size)
+static void check_code(const struct patch_plan *plan, const struct patch_layout *layout,
+		       size_t size)
 {
 	AUTO(patch_code_clear) struct patch_code code = {};
 
@@ -58,10 +60,14 @@ static void check_patches(const struct targets *targets, size_t size)
 
 		if ((*target)->error)
 			continue;
-		*vec_push(&points) = (struct patch_point){ plan->entry, (*target)->offset, .stub = STUB_ENTRY };
+		*vec_push(&points) =
+			(struct patch_point){ plan->entry, (*target)->offset, .stub = STUB_ENTRY };
 		vec_for(site, &plan->sites)
-			*vec_push(&points) = (struct patch_point){ site->offset, (*target)->offset, .cookie = site->offset,
-				.stub = site->offset % 3 ? STUB_RET : STUB_NONE, .if_taken = site->conditional };
+			*vec_push(&points) = (struct patch_point){
+				site->offset, (*target)->offset, .cookie = site->offset,
+				.stub = site->offset % 3 ? STUB_RET : STUB_NONE,
+				.if_taken = site->conditional
+			};
 	}
 	vec_sort(&points, compare_points);
 	if (patch_plan_new(func_plan(*targets->items)->binary, 0, &points, &patches))

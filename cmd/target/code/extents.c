@@ -126,7 +126,8 @@ void extents_assume(struct extents *extents, __u64 address)
 		return;
 	next = vec_lower_bound(other, named, other->start <= address);
 	vec_push(named);
-	memmove(&named->items[next + 1], &named->items[next], (named->count - 1 - next) * sizeof(made));
+	memmove(&named->items[next + 1], &named->items[next],
+		(named->count - 1 - next) * sizeof(made));
 	named->items[next] = made;
 }
 

@@ -377,7 +377,8 @@ static bool is_sigreturn(const struct image *image, const struct extent *extent)
 
 static const char *refusal_by_name(const char *name)
 {
-	static const char cancels[] = "pthread_cancel() may act on a thread at any of its instructions";
+	static const char cancels[] =
+		"pthread_cancel() may act on a thread at any of its instructions";
 	static const struct {
 		const char *glob;
 		const char *refusal;

@@ -17,7 +17,8 @@
 #include "hook_abi.h"
 #include "target/func/binary.h"
 
-/* Points at one instruction call their stubs in the order of the list, those with `if_taken` last. */
+/* Points at one instruction call their stubs in the order of the list, those with `if_taken` last.
+ */
 struct patch_point {
 	__u64 offset; /* of the instruction, in the file */
 	__u64 function; /* the offset of the start of a function whose plan has this point */

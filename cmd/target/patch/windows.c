@@ -206,7 +206,8 @@ static void take(struct chooser *chooser, struct span span, unsigned int size)
 			map, at, 1,
 			MARK_MOVED | (has(chooser, at, MARK_PINNED) ? 0 : MARK_SPARE) |
 				(at > span.start && has(chooser, at, MARK_INSN) ? MARK_JOINED : 0));
-	code_map_unset(map, span.start, size, MARK_SPARE);
+	/* Also with no jump: what lies before must not run into a window that may make no edit. */
+	code_map_unset(map, span.start, size ?: 1, MARK_SPARE);
 	if (span.relay) {
 		code_map_unset(map, span.relay, X86_JUMP_BYTES, MARK_SPARE);
 		code_map_set(map, span.relay, X86_JUMP_BYTES, MARK_PINNED);

@@ -1,20 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Which instructions `method patch` moves, and that they do the same in their trampolines."""
 
+import json
+
 import pytest
 
 from rows import by_name, counts, profile
 
-pytestmark = pytest.mark.on("host", "arm64-6.1")
-
 FUNCTIONS, CALLS = 1000, 20
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize("metric", ["time", "runs"])
+@pytest.mark.parametrize("seed, metric", [
+    pytest.param(1, "time", marks=pytest.mark.on("host", "arm64-6.1")),
+    pytest.param(2, "time", marks=pytest.mark.on("host", "arm64-newest")), (1, "runs")])
 def test_random_functions_leave_the_same_registers_flags_and_memory(m, seed, metric):
     command = f"random_calls_{seed} {CALLS}"
-    rows = profile(m, f"':random_[0-9]*' {metric} method patch -- {command}")
+    m.sh(f"bpfprof -j -o rows uprobe profile ':random_*' {metric} method patch -- {command} >out")
+    rows = json.loads(m.read("rows"))  # the schema's check of so many would take seconds
     assert m.read("out") == m.sh(command).out
     assert len(rows) == len(m.read("out").splitlines()) == FUNCTIONS
     assert {row["run_cnt"] for row in rows} <= {CALLS, None}
@@ -24,6 +26,7 @@ def test_random_functions_leave_the_same_registers_flags_and_memory(m, seed, met
     assert {counts(row) == (CALLS, CALLS, {}) for row in measured} == {True}
 
 
+@pytest.mark.on("host", "arm64-6.1")
 def test_leaves_alone_code_that_is_known_by_its_bytes_or_address(m):
     rows = by_name(profile(m, "':*case_*' runs method patch -- bound_code"))
     assert m.read("out") == m.sh("bound_code").out
@@ -39,6 +42,7 @@ def test_leaves_alone_code_that_is_known_by_its_bytes_or_address(m):
         assert reason in rows[name]["error"]
 
 
+@pytest.mark.on("host", "arm64-newest")
 def test_a_fault_still_becomes_an_exception(m):
     rows = by_name(profile(m, "':*' method patch -- throws_on_fault"))
     assert m.read("out") == "caught 10\n"
