@@ -7,6 +7,11 @@ from guest import Machine
 from rows import Row, note_text
 
 NAP_NS = 20_000_000  # of nap() and burn() in calls.c
+# Exceptions, coroutines, signals, longjmp, vfork and seccomp, and all the functions under them.
+WORKLOAD = """throws
+    for mode in fibers wander longjmp family seccomp; do calls $mode 20; done
+    waits handled"""
+EVERYTHING = "'libc:*' 'libstdc++:*' 'libgcc_s:*' $FIXTURES/throws:'*' $FIXTURES/calls:'*'"
 
 
 def slowdown_seconds(row: Row) -> tuple[float, float]:

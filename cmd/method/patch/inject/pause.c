@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/kcmp.h>
+#include <sched.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
@@ -86,8 +87,17 @@ static void await_threads(struct pause *pause)
 	}
 }
 
+/* A tracer that waits for a CPU makes the pause longer. Without privilege this does nothing. */
+static void set_urgent(bool is_urgent)
+{
+	struct sched_param param = { .sched_priority = is_urgent };
+
+	sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER, &param);
+}
+
 static void begin(struct pause *pause, struct space *space)
 {
+	set_urgent(true);
 	*pause = (struct pause){ .space = space,
 				 .start_ns = clock_now_ns(),
 				 .remote = { .pid = space->pid,
@@ -265,10 +275,11 @@ void pause_end(struct pause *pause)
 	status = pause->space->patcher->status;
 	remote_end(&pause->remote);
 	vec_for(thread, &pause->threads) {
-		if (thread->state == THREAD_STOPPED)
+		if (thread->state == THREAD_STOPPED && !pause->stays)
 			ptrace(PTRACE_DETACH, thread->tid, 0, 0);
 	}
 	status->longest_pause_ns = MAX(status->longest_pause_ns, clock_now_ns() - pause->start_ns);
+	set_urgent(false);
 	vec_free(&pause->threads);
 	vec_free(&pause->points);
 	pause->space = NULL;

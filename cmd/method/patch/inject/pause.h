@@ -24,6 +24,7 @@ struct paused_thread {
 struct pause {
 	struct space *space;
 	__u64 start_ns;
+	bool stays; /* the threads stay stopped for the next pause */
 	VEC(struct paused_thread) threads;
 	VEC(struct resume_point) points;
 	struct remote remote;

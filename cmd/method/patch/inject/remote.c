@@ -56,7 +56,7 @@ int remote_await_trap(pid_t tid)
 
 		if (status == -'Z')
 			return -ESRCH;
-		if (status == -'D')
+		if (status == -'D' || status == -'I')
 			return -EAGAIN;
 		if (status < 0)
 			continue;

@@ -169,6 +169,8 @@ static int unwatch_loader(struct space *space)
 	if (err || has_point_in(&pause, loader.stub))
 		return err ?: -EAGAIN;
 	loader_unwatch(space, &loader);
+	/* Under Yama, they could not be traced again. */
+	pause.stays = space->shared;
 	return 0;
 }
 

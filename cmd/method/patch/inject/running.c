@@ -27,8 +27,12 @@ static int map_memory(struct space *space, struct module_patch *patch)
 static int commit(struct space *space, const struct module_patch *patch)
 {
 	AUTO(pause_end) struct pause pause = {};
+	bool is_filled = !install_fill(space, patch);
 	int err = pause_all_threads(&pause, space);
 
+	/* With proc_mem.force_override=ptrace, only a tracer can write to code. */
+	if (!err && !is_filled)
+		err = install_fill(space, patch);
 	if (err || !pause_move_points(&pause, &patch->module, patch_pc_in, false))
 		return err ?: -EAGAIN;
 	vec_for(thread, &pause.threads) {
@@ -62,7 +66,7 @@ static int install(struct space *space, struct module *module)
 		*vec_push(&space->patcher->skipped) = space->pid;
 	if (err || !patch.runs.count)
 		return err;
-	return map_memory(space, &patch) ?: install_fill(space, &patch) ?: commit(space, &patch);
+	return map_memory(space, &patch) ?: commit(space, &patch);
 }
 
 /* Returns how many files it has patched. */
