@@ -127,7 +127,7 @@ def test_a_second_bpfprof_is_refused(m):
     pid = Puppet(m, "server").launch()
     words = f"uprobe profile :work method patch pid {pid}"
     job = begin(m, f"-j {words}")
-    assert "another bpfprof" in one_line_error(m, words)
+    assert "another bpfprof" in one_line_error(m, words.removeprefix("uprobe "))
     job.finish()
 
 

@@ -127,8 +127,7 @@ static bool has_every_library(const struct space *space)
 	for (size_t i = 0; i < space->patcher->injection->file_count; i++) {
 		bool is_there = !space->patcher->injection->files[i].binary->is_library;
 
-		module_for(module, space)
-			is_there |= module->file == i;
+		module_for(module, space) is_there |= module->file == i;
 		if (!is_there)
 			return false;
 	}
@@ -195,7 +194,7 @@ static void patch_program(struct patcher *patcher, struct watched_thread *thread
 	struct loaded_loader loader;
 
 	if (err) {
-		install_report(&space, NULL, err);
+		install_report_failure(&space, err);
 		return;
 	}
 	patch_new_files(&space, thread->tid);

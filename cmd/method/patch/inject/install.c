@@ -154,27 +154,30 @@ int install_commit(struct space *space, const struct module_patch *patch, struct
 	return result < 0 ? (int)result : 0;
 }
 
+void install_report_failure(const struct space *space, int err)
+{
+	struct process process;
+
+	if (err != -ESRCH && process_read(space->pid, &process) && !process_has_ended(&process))
+		patcher_note_gap(space->patcher, GAP_FAILED, space->pid, err);
+}
+
 void install_report(const struct space *space, const struct module *module, int err)
 {
 	struct patcher *patcher = space->patcher;
-	struct file_status *status = module ? &patcher->status->files[module->file] : NULL;
-	struct process process;
+	struct file_status *status = &patcher->status->files[module->file];
 
-	if (err &&
-	    (err == -ESRCH || !process_read(space->pid, &process) || process_has_ended(&process)))
-		return;
 	if (err) {
-		if (status)
+		install_report_failure(space, err);
+		if (patcher->status->gaps[GAP_FAILED].pid == space->pid)
 			status->err = err;
-		patcher_note_gap(patcher, GAP_FAILED, space->pid, err);
 	} else if (!module->variant) {
 		status->was_patched = true;
 	} else {
-		const bool *is_left_alone =
-			patcher->variants.items[module->variant - 1].is_left_alone;
+		const struct variant *variant = &patcher->variants.items[module->variant - 1];
 
 		for (size_t i = 0; i < module_file(space, module)->points->count; i++)
-			status->fates[i] |= is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
+			status->fates[i] |= variant->is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
 		status->was_patched_in_part = true;
 	}
 }

@@ -69,7 +69,8 @@ void modules_find_new(const struct space *space, struct modules *modules)
 				continue;
 			module.bias =
 				mapping->start - mapping->offset + last->p_offset - last->p_vaddr;
-			if (is_loaded_at(space, binary, module.bias) && !has_live_module(space, &module))
+			if (is_loaded_at(space, binary, module.bias) &&
+			    !has_live_module(space, &module))
 				*vec_push(modules) = module;
 		}
 	}

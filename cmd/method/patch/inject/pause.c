@@ -249,10 +249,10 @@ static void move_point(struct pause *pause, struct resume_point *point, __u64 pc
 	point->pc = pc;
 }
 
-bool pause_move_points(struct pause *pause, const struct module *module, __typeof__(patch_pc_in) *move,
-		       bool moves)
+bool pause_move_points(struct pause *pause, const struct module *module,
+		       __typeof__(patch_pc_in) *move, bool moves)
 {
-	AUTO(selection_clear) struct selection selection = module_select(pause->space, module);
+	AUTO(selection_clear) __attribute__((unused)) struct selection selection = module_select(pause->space, module);
 	struct patch_layout layout = module_layout(pause->space, module);
 
 	vec_for(point, &pause->points) {

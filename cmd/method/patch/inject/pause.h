@@ -41,8 +41,8 @@ int pause_all_threads(struct pause *pause, struct space *space);
  * Moves each point to where `move` says, after the last call through `remote`. With `moves` false,
  * it only tells whether that can be done.
  */
-bool pause_move_points(struct pause *pause, const struct module *module, __typeof__(patch_pc_in) *move,
-		       bool moves);
+bool pause_move_points(struct pause *pause, const struct module *module,
+		       __typeof__(patch_pc_in) *move, bool moves);
 void pause_end(struct pause *pause);
 
 /* Calls `run` on a thread of its own, and again for a while if it gives -EAGAIN. */

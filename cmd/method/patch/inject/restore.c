@@ -92,7 +92,7 @@ static void find_remaps(const struct space *space, struct removal *removal,
 static int prepare(const struct space *space, const struct module *module, struct removal *removal)
 {
 	const struct injected_file *file = module_file(space, module);
-	AUTO(selection_clear) struct selection selection = module_select(space, module);
+	AUTO(selection_clear) __attribute__((unused)) struct selection selection = module_select(space, module);
 	struct patch_layout layout = module_layout(space, module);
 
 	removal->module = *module;
@@ -187,9 +187,9 @@ int restore_process(struct patcher *patcher, pid_t pid)
 	if (err || !space.shared)
 		return err;
 	module_for(module, &space) err = err
-					     ?: module_is_live(&space, module)
-						? prepare(&space, module, vec_push(&removals))
-						: 0;
+						 ?: module_is_live(&space, module)
+						    ? prepare(&space, module, vec_push(&removals))
+						    : 0;
 	err = err ?: pause_all_threads(&pause, &space);
 	if (err)
 		return err;
@@ -220,7 +220,8 @@ static int try_restore(struct patcher *patcher, pid_t pid, bool is_last)
 		return err;
 	module_for(module, &space)
 	{
-		if (space_has(&space, module->probe, &module->probe_bytes, sizeof(module->probe_bytes)))
+		if (space_has(&space, module->probe, &module->probe_bytes,
+			      sizeof(module->probe_bytes)))
 			patcher_note_gap(patcher, GAP_STILL_PATCHED, pid, err);
 	}
 	return err;

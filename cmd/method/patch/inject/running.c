@@ -80,7 +80,7 @@ static int patch_process(struct patcher *patcher, pid_t pid, bool is_last)
 	if (!err)
 		modules_find_new(&space, &modules);
 	else
-		install_report(&space, NULL, err);
+		install_report_failure(&space, err);
 	vec_for(module, &modules) {
 		int result = install(&space, module);
 

@@ -259,7 +259,8 @@ static size_t hook_room(const struct space *space)
 
 struct range module_area(const struct space *space, const struct module *module)
 {
-	size_t size = page_ceil(hook_room(space) + patch_plan_size(module_file(space, module)->plan));
+	size_t size =
+		page_ceil(hook_room(space) + patch_plan_size(module_file(space, module)->plan));
 
 	return (struct range){ module->area, module->area + size };
 }
