@@ -70,15 +70,15 @@ static void patch_new_files(struct space *space, pid_t tid)
 	vec_free(&modules);
 }
 
-static void note_unpatched_files(struct patcher *patcher, pid_t pid)
+static void note_unpatched_files(struct patched_family *family, pid_t pid)
 {
 	AUTO(space_clear) struct space space = {};
 	struct modules modules = {};
 
-	if (!space_open(&space, patcher, pid))
+	if (!space_open(&space, family, pid))
 		modules_find_new(&space, &modules);
 	vec_for(module, &modules) {
-		const struct file_status *status = &patcher->status->files[module->file];
+		const struct file_status *status = &family->status->files[module->file];
 
 		if (!status->err && !status->was_patched_in_part)
 			install_report(&space, module, -ENOEXEC);
@@ -116,7 +116,7 @@ static enum follow_step stop_watching(struct command *command, const struct watc
 	enum follow_step step = thread->then;
 
 	if (step != FOLLOW_RUN)
-		patcher_note_gap(command->patcher, GAP_UNFOLLOWED, thread->tid, 0);
+		family_note_gap(command->family, GAP_UNFOLLOWED, thread->tid, 0);
 	forget_thread(command, thread->tid);
 	command->has_yielded = step == FOLLOW_END;
 	return step;
@@ -124,8 +124,8 @@ static enum follow_step stop_watching(struct command *command, const struct watc
 
 static bool has_every_library(const struct space *space)
 {
-	for (size_t i = 0; i < space->patcher->injection->file_count; i++) {
-		bool is_there = !space->patcher->injection->files[i].binary->is_library;
+	for (size_t i = 0; i < space->family->injection->file_count; i++) {
+		bool is_there = !space->family->injection->files[i].binary->is_library;
 
 		module_for(module, space) is_there |= module->file == i;
 		if (!is_there)
@@ -142,7 +142,7 @@ static void watch_loader(const struct space *space, const struct loaded_loader *
 	if (!process_read_aux(tid, AT_BASE))
 		ptrace(PTRACE_SETOPTIONS, tid, 0, FOLLOWER_OPTIONS | PTRACE_O_TRACEEXIT);
 	else if (!has_every_library(space))
-		patcher_note_gap(space->patcher, GAP_UNWATCHED, space->pid, 0);
+		family_note_gap(space->family, GAP_UNWATCHED, space->pid, 0);
 }
 
 bool program_loses_privilege(const char *path)
@@ -156,7 +156,7 @@ bool program_loses_privilege(const char *path)
 }
 
 /* The kernel has withheld the privilege, so the process runs the same exec again, untraced. */
-static void exec_again(struct patcher *patcher, pid_t pid, const char *program)
+static void exec_again(struct patched_family *family, pid_t pid, const char *program)
 {
 	AUTO(space_clear) struct space space = {};
 	AUTO(remote_end) struct remote remote = {};
@@ -164,8 +164,8 @@ static void exec_again(struct patcher *patcher, pid_t pid, const char *program)
 	__u64 stack;
 	__u64 argc;
 
-	patcher_note_gap(patcher, GAP_PRIVILEGED, pid, 0);
-	if (space_open(&space, patcher, pid) || readlink(program, path, sizeof(path) - 1) <= 0)
+	family_note_gap(family, GAP_PRIVILEGED, pid, 0);
+	if (space_open(&space, family, pid) || readlink(program, path, sizeof(path) - 1) <= 0)
 		return;
 	remote = remote_for(&space, pid);
 	if (remote_begin(&remote))
@@ -178,19 +178,20 @@ static void exec_again(struct patcher *patcher, pid_t pid, const char *program)
 				       stack + (argc + 2) * sizeof(argc) });
 }
 
-static bool leads_to_file(const struct patcher *patcher, const char *link)
+static bool leads_to_file(const struct patched_family *family, const char *link)
 {
-	for (size_t i = 0; i < patcher->injection->file_count; i++) {
-		if (link_leads_to(AT_FDCWD, link, patcher->injection->files[i].binary) > 0)
+	for (size_t i = 0; i < family->injection->file_count; i++) {
+		if (link_leads_to(AT_FDCWD, link, family->injection->files[i].binary) > 0)
 			return true;
 	}
 	return false;
 }
 
-static void patch_program(struct patcher *patcher, struct watched_thread *thread, bool may_load)
+static void patch_program(struct patched_family *family, struct watched_thread *thread,
+			  bool may_load)
 {
 	AUTO(space_clear) struct space space = {};
-	int err = space_open(&space, patcher, thread->tid);
+	int err = space_open(&space, family, thread->tid);
 	struct loaded_loader loader;
 
 	if (err) {
@@ -205,7 +206,7 @@ static void patch_program(struct patcher *patcher, struct watched_thread *thread
 	may_load &= thread->then == FOLLOW_RUN;
 	if (loader.is_separate) {
 		thread->loader = loader.code;
-		thread->needs_stub = may_load && patcher->has_libraries;
+		thread->needs_stub = may_load && family->has_libraries;
 	} else if (may_load) {
 		watch_loader(&space, &loader, thread->tid);
 	}
@@ -218,21 +219,21 @@ static enum follow_step after_exec(void *context, pid_t pid)
 						  [PTRACE_ON_ANY] = FOLLOW_END };
 	AUTO_FREE char *program = xasprintf("/proc/%d/exe", pid);
 	struct command *command = context;
-	struct patcher *patcher = command->patcher;
+	struct patched_family *family = command->family;
 	struct watched_thread *thread;
 	bool may_load;
 
 	forget_thread(command, pid);
 	if (program_loses_privilege(program)) {
-		exec_again(patcher, pid, program);
+		exec_again(family, pid, program);
 		return FOLLOW_DETACH;
 	}
 	thread = watch_thread(command, pid);
 	thread->then = steps[process_uses_ptrace(pid)];
 	/* A program without an interpreter may be a loader itself. */
-	may_load = patcher->has_libraries || !process_read_aux(pid, AT_BASE);
-	if (may_load || leads_to_file(patcher, program))
-		patch_program(patcher, thread, may_load);
+	may_load = family->has_libraries || !process_read_aux(pid, AT_BASE);
+	if (may_load || leads_to_file(family, program))
+		patch_program(family, thread, may_load);
 	return thread->loader.end || thread->calls_for_tid ? FOLLOW_CALLS
 							   : stop_watching(command, thread);
 }
@@ -243,7 +244,7 @@ static pid_t process_of(pid_t tid)
 }
 
 /* A loader closes a file once it has mapped all of it, and relocates only later. */
-static bool closes_file(const struct patcher *patcher, pid_t tid,
+static bool closes_file(const struct patched_family *family, pid_t tid,
 			const struct __ptrace_syscall_info *call)
 {
 	AUTO_FREE char *link = NULL;
@@ -251,7 +252,7 @@ static bool closes_file(const struct patcher *patcher, pid_t tid,
 	if (call->entry.nr != SYS_close)
 		return false;
 	link = xasprintf("/proc/%d/fd/%d", tid, (int)call->entry.args[0]);
-	return leads_to_file(patcher, link);
+	return leads_to_file(family, link);
 }
 
 static void on_new_files(struct space *space, struct watched_thread *thread)
@@ -265,10 +266,10 @@ static enum follow_step before_call(void *context, pid_t tid,
 				    const struct __ptrace_syscall_info *call)
 {
 	struct command *command = context;
-	struct patcher *patcher = command->patcher;
+	struct patched_family *family = command->family;
 	struct watched_thread *thread = watch_thread(command, tid);
 	bool is_loading = range_has(thread->loader, call->instruction_pointer);
-	bool has_file = is_loading && closes_file(patcher, tid, call);
+	bool has_file = is_loading && closes_file(family, tid, call);
 	bool may_have_tid = thread->calls_for_tid && thread->has_thread_pointer;
 	bool needs_stub = !is_loading && thread->needs_stub;
 	AUTO(space_clear) struct space space = {};
@@ -276,7 +277,7 @@ static enum follow_step before_call(void *context, pid_t tid,
 	thread->has_thread_pointer |= call->entry.nr == SYS_set_tid_address;
 	thread->calls_for_tid -= !is_loading && thread->calls_for_tid;
 	if ((has_file || may_have_tid || needs_stub) &&
-	    !space_open(&space, patcher, process_of(tid))) {
+	    !space_open(&space, family, process_of(tid))) {
 		if (may_have_tid && space_find_tid_offset(&space, tid)) {
 			space_save(&space);
 			thread->calls_for_tid = 0;
@@ -361,7 +362,7 @@ static bool takes_signal(void *context, pid_t tid, int signal)
 	if (signal == SIGSEGV ? info.si_code != SI_KERNEL
 			      : info.si_code != SI_TKILL || CALL(&regs) != SYS_tgkill)
 		return false;
-	if (space_open(&space, command->patcher, process_of(tid)))
+	if (space_open(&space, command->family, process_of(tid)))
 		return false;
 	if (signal == SIGSEGV)
 		return takes_clock_fault(&space, tid, &regs);
@@ -378,29 +379,29 @@ static bool takes_signal(void *context, pid_t tid, int signal)
 
 static void list_root(void *context, struct pids *pids)
 {
-	*vec_push(pids) = ((struct command *)context)->patcher->root;
+	*vec_push(pids) = ((struct command *)context)->family->root;
 }
 
 static void on_present(void *context, pid_t pid)
 {
-	struct patcher *patcher = ((struct command *)context)->patcher;
+	struct patched_family *family = ((struct command *)context)->family;
 	AUTO(space_clear) struct space space = {};
 	bool has_patched = false;
 
-	if (pids_have(&patcher->members, pid))
+	if (pids_have(&family->members, pid))
 		return;
-	*vec_push(&patcher->members) = pid;
-	for (size_t i = 0; i < patcher->injection->file_count; i++)
-		has_patched |= patcher->status->files[i].was_patched ||
-			       patcher->status->files[i].was_patched_in_part;
-	if (has_patched && !space_open(&space, patcher, pid))
+	*vec_push(&family->members) = pid;
+	for (size_t i = 0; i < family->injection->file_count; i++)
+		has_patched |= family->status->files[i].was_patched ||
+			       family->status->files[i].was_patched_in_part;
+	if (has_patched && !space_open(&space, family, pid))
 		space_write_identity(&space);
 }
 
 static void on_gone(void *context, pid_t tid)
 {
 	struct command *command = context;
-	struct pids *members = &command->patcher->members;
+	struct pids *members = &command->family->members;
 
 	forget_thread(command, tid);
 	vec_for(member, members) {
@@ -411,24 +412,24 @@ static void on_gone(void *context, pid_t tid)
 
 static void on_exiting(void *context, pid_t tid)
 {
-	struct patcher *patcher = ((struct command *)context)->patcher;
+	struct patched_family *family = ((struct command *)context)->family;
 
-	if (pids_have(&patcher->members, tid))
-		note_unpatched_files(patcher, tid);
+	if (pids_have(&family->members, tid))
+		note_unpatched_files(family, tid);
 }
 
 /* Under Yama, only a tracer that a process has already may reach it without privilege. */
 static void on_ending(void *context)
 {
 	struct command *command = context;
-	struct patcher *patcher = command->patcher;
+	struct patched_family *family = command->family;
 	AUTO(processes_clear) struct processes all = {};
-	bool has_all_ended = !patcher->status->gaps[GAP_UNFOLLOWED].count;
+	bool has_all_ended = !family->status->gaps[GAP_UNFOLLOWED].count;
 
 	processes_list(&all);
 	vec_for(process, &all) {
 		pid_t pid = process->pid;
-		bool is_member = pids_have(&patcher->members, pid);
+		bool is_member = pids_have(&family->members, pid);
 
 		/* A new child may not have been reported yet. */
 		if ((!is_member && !strchr("RDt", process->state)) || process_has_ended(process) ||
@@ -436,10 +437,10 @@ static void on_ending(void *context)
 			continue;
 		has_all_ended = false;
 		if (!is_member)
-			*vec_push(&patcher->members) = pid;
+			*vec_push(&family->members) = pid;
 		else if (!find_thread(command, pid) && process->state != 't')
-			note_unpatched_files(patcher, pid);
-		restore_process(patcher, pid);
+			note_unpatched_files(family, pid);
+		restore_process(family, pid);
 	}
 	command->has_all_ended = has_all_ended;
 }

@@ -8,7 +8,7 @@
 struct watched_thread;
 
 struct command {
-	struct patcher *patcher;
+	struct patched_family *family;
 	VEC(struct watched_thread) threads;
 	_Atomic bool has_yielded; /* a program needs ptrace, so nothing is followed any more */
 	bool has_all_ended; /* so there is nothing to restore */

@@ -20,7 +20,7 @@
 #define SEARCH_SHARE 100
 
 struct injector {
-	struct patcher patcher;
+	struct patched_family family;
 	size_t status_size;
 	__u64 *stamps; /* by file: of what its path named at the start */
 	struct keeper keeper;
@@ -35,20 +35,20 @@ struct injector {
 static __s64 keeper_begin(void *context, const void *argument, struct pids *answer)
 {
 	struct injector *injector = context;
-	struct patcher *patcher = &injector->patcher;
+	struct patched_family *family = &injector->family;
 	struct follower_hooks hooks = command_hooks(&injector->command);
 	struct flock lock = { .l_type = F_WRLCK };
 
 	(void)argument, (void)answer;
-	injector->command.patcher = patcher;
+	injector->command.family = family;
 	injector->is_running = true;
 	/* No tracee's stop is announced to a process that ignores the signal. */
 	signal(SIGCHLD, SIG_DFL);
-	fcntl(patcher->injection->shared_fd, F_SETLK, &lock);
-	if (!patcher->injection->child)
-		return running_patch_family(patcher);
-	*vec_push(&patcher->members) = patcher->root;
-	return follower_start(patcher->root, &hooks, &injector->follower);
+	fcntl(family->injection->shared_fd, F_SETLK, &lock);
+	if (!family->injection->child)
+		return running_patch_family(family);
+	*vec_push(&family->members) = family->root;
+	return follower_start(family->root, &hooks, &injector->follower);
 }
 
 static __s64 keeper_stop(void *context, const void *argument, struct pids *answer)
@@ -58,9 +58,9 @@ static __s64 keeper_stop(void *context, const void *argument, struct pids *answe
 	(void)argument, (void)answer;
 	if (injector->follower)
 		follower_free(take_ptr(injector->follower));
-	running_note_execs(&injector->patcher);
+	running_note_execs(&injector->family);
 	if (injector->is_running && !injector->command.has_all_ended)
-		restore_all(&injector->patcher);
+		restore_all(&injector->family);
 	injector->is_running = false;
 	return 0;
 }
@@ -85,7 +85,7 @@ static void keep(void *context, int socket)
 			follower_free(take_ptr(injector->follower));
 		if (request.revents || !injector->is_running || injector->follower)
 			continue;
-		running_search(&injector->patcher);
+		running_search(&injector->family);
 		spent_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns;
 		timeout_ms = (int)MAX(SEARCH_PERIOD_MS, SEARCH_SHARE * spent_ns / NS_PER_MS);
 	}
@@ -94,7 +94,7 @@ static void keep(void *context, int socket)
 
 static int map_status(struct injector *injector)
 {
-	const struct injection *injection = injector->patcher.injection;
+	const struct injection *injection = injector->family.injection;
 	struct inject_status *status;
 	__u8 *fates;
 
@@ -110,28 +110,28 @@ static int map_status(struct injector *injector)
 		status->files[i].fates = fates;
 		fates += injection->files[i].points->count;
 	}
-	injector->patcher.status = status;
+	injector->family.status = status;
 	return 0;
 }
 
 static int start_keeper(struct injector *injector)
 {
-	struct patcher *patcher = &injector->patcher;
-	const struct injection *injection = patcher->injection;
+	struct patched_family *family = &injector->family;
+	const struct injection *injection = family->injection;
 	struct fds kept = {};
 	struct stat shared;
 	int err;
 
 	if (fstat(injection->shared_fd, &shared))
 		return -errno;
-	patcher->shared_dev = shared.st_dev;
-	patcher->shared_inode = shared.st_ino;
+	family->shared_dev = shared.st_dev;
+	family->shared_inode = shared.st_ino;
 	*vec_push(&kept) = injection->shared_fd;
 	for (size_t i = 0; i < injection->file_count; i++) {
 		const struct binary *binary = injection->files[i].binary;
 
 		*vec_push(&kept) = binary->fd;
-		patcher->has_libraries |= binary->is_library;
+		family->has_libraries |= binary->is_library;
 		injector->stamps[i] = file_stamp(binary->path);
 	}
 	err = keeper_start(&injector->keeper, &kept, keep, injector);
@@ -170,8 +170,8 @@ int injector_start(const struct injection *injection, struct injector **out)
 	pid_t root = injection->child ? injection->child->pid : injection->pid;
 	int err;
 
-	injector->patcher =
-		(struct patcher){ .injection = injection, .owner = getpid(), .root = root };
+	injector->family =
+		(struct patched_family){ .injection = injection, .owner = getpid(), .root = root };
 	injector->stamps = xcalloc(injection->file_count, sizeof(*injector->stamps));
 	injector->keeper.fd = injector->job_control_fd = -1;
 	err = map_status(injector)
@@ -187,7 +187,7 @@ int injector_start(const struct injection *injection, struct injector **out)
 
 char *injector_point_failure(const struct injector *injector, size_t file, size_t point)
 {
-	const struct file_status *status = &injector->patcher.status->files[file];
+	const struct file_status *status = &injector->family.status->files[file];
 
 	if (status->was_patched || status->fates[point] & POINT_PATCHED)
 		return NULL;
@@ -232,8 +232,8 @@ static void note_gaps(const struct inject_status *status, struct notes *notes)
 
 void injector_add_notes(const struct injector *injector, struct notes *notes)
 {
-	const struct injection *injection = injector->patcher.injection;
-	const struct inject_status *status = injector->patcher.status;
+	const struct injection *injection = injector->family.injection;
+	const struct inject_status *status = injector->family.status;
 
 	note_gaps(status, notes);
 	for (size_t i = 0; i < injection->file_count; i++) {
@@ -267,7 +267,7 @@ int injector_service(struct injector *injector)
 
 	poll(waits, ARRAY_SIZE(waits), 0);
 	if (waits[1].revents)
-		job_control_stop_after(injector->patcher.root, has_waiting_tracee,
+		job_control_stop_after(injector->family.root, has_waiting_tracee,
 				       &injector->keeper);
 	return waits[0].revents ? log_err(-EPIPE, "%s (pid %d) was killed; end only bpfprof itself",
 					  KEEPER_NAME, injector->keeper.pid)
@@ -281,7 +281,7 @@ void injector_stop(struct injector *injector)
 
 void injector_free(struct injector *injector)
 {
-	struct inject_status *status = injector->patcher.status;
+	struct inject_status *status = injector->family.status;
 
 	keeper_end(&injector->keeper);
 	if (injector->job_control_fd >= 0)

@@ -64,7 +64,7 @@ static void choose_probe(const struct space *space, struct module_patch *patch)
 
 int install_map(struct space *space, struct module_patch *patch, struct remote *remote)
 {
-	const struct injection *injection = space->patcher->injection;
+	const struct injection *injection = space->family->injection;
 	struct range area = module_area(space, &patch->module);
 	int err = remote_begin(remote);
 
@@ -85,7 +85,7 @@ int install_map(struct space *space, struct module_patch *patch, struct remote *
 
 int install_fill(const struct space *space, const struct module_patch *patch)
 {
-	const struct injection *injection = space->patcher->injection;
+	const struct injection *injection = space->family->injection;
 	const struct module *module = &patch->module;
 	const struct patch_code *code = &patch->code;
 	size_t skip = sizeof(struct hook_process);
@@ -159,25 +159,26 @@ void install_report_failure(const struct space *space, int err)
 	struct process process;
 
 	if (err != -ESRCH && process_read(space->pid, &process) && !process_has_ended(&process))
-		patcher_note_gap(space->patcher, GAP_FAILED, space->pid, err);
+		family_note_gap(space->family, GAP_FAILED, space->pid, err);
 }
 
 void install_report(const struct space *space, const struct module *module, int err)
 {
-	struct patcher *patcher = space->patcher;
-	struct file_status *status = &patcher->status->files[module->file];
+	struct patched_family *family = space->family;
+	struct file_status *status = &family->status->files[module->file];
 
 	if (err) {
 		install_report_failure(space, err);
-		if (patcher->status->gaps[GAP_FAILED].pid == space->pid)
+		if (family->status->gaps[GAP_FAILED].pid == space->pid)
 			status->err = err;
 	} else if (!module->variant) {
 		status->was_patched = true;
 	} else {
-		const struct variant *variant = &patcher->variants.items[module->variant - 1];
+		const struct variant *variant = &family->variants.items[module->variant - 1];
 
 		for (size_t i = 0; i < module_file(space, module)->points->count; i++)
-			status->fates[i] |= variant->is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
+			status->fates[i] |=
+				variant->is_left_alone[i] ? POINT_LEFT_ALONE : POINT_PATCHED;
 		status->was_patched_in_part = true;
 	}
 }

@@ -169,11 +169,11 @@ static void read_loader(struct loader *loader, int fd)
 		find_calls(loader, fd);
 }
 
-static const struct loader *loader_of(struct patcher *patcher, const struct binary *binary)
+static const struct loader *loader_of(struct patched_family *family, const struct binary *binary)
 {
 	struct loader *loader;
 
-	vec_for(known, &patcher->loaders) {
+	vec_for(known, &family->loaders) {
 		const struct binary *other = &(*known)->identity;
 
 		if (other->dev == binary->dev && other->inode == binary->inode &&
@@ -184,7 +184,7 @@ static const struct loader *loader_of(struct patcher *patcher, const struct bina
 	loader = xcalloc(1, sizeof(*loader));
 	loader->identity = *binary;
 	read_loader(loader, binary->fd);
-	*vec_push(&patcher->loaders) = loader;
+	*vec_push(&family->loaders) = loader;
 	return loader;
 }
 
@@ -205,7 +205,7 @@ struct loaded_loader loader_find(const struct space *space)
 	}
 	if (!binary)
 		return found;
-	found.file = loader_of(space->patcher, binary);
+	found.file = loader_of(space->family, binary);
 	found.bias = found.bias ?: process_read_aux(thread, AT_ENTRY) - found.file->entry;
 	found.code = segment_pages(&found.file->text, found.bias);
 	found.is_separate = found.file->is_separate;

@@ -53,7 +53,7 @@ static bool has_live_module(const struct space *space, const struct module *foun
 /* The code may have been moved to other memory, so the last segment tells where a file is. */
 void modules_find_new(const struct space *space, struct modules *modules)
 {
-	const struct injection *injection = space->patcher->injection;
+	const struct injection *injection = space->family->injection;
 
 	for (size_t i = 0; i < injection->file_count; i++) {
 		const struct binary *binary = injection->files[i].binary;
@@ -178,16 +178,16 @@ static void mark_whole_functions(const struct patch_points *points, bool *is_lef
 	vec_free(&functions);
 }
 
-static __u16 add_variant(struct patcher *patcher, size_t file, const bool *is_left_alone)
+static __u16 add_variant(struct patched_family *family, size_t file, const bool *is_left_alone)
 {
-	size_t size = patcher->injection->files[file].points->count * sizeof(bool);
+	size_t size = family->injection->files[file].points->count * sizeof(bool);
 
-	vec_for(variant, &patcher->variants) {
+	vec_for(variant, &family->variants) {
 		if (variant->file == file && !memcmp(variant->is_left_alone, is_left_alone, size))
-			return variant - patcher->variants.items + 1;
+			return variant - family->variants.items + 1;
 	}
-	*vec_push(&patcher->variants) = (struct variant){ file, xmemdup(is_left_alone, size) };
-	return patcher->variants.count;
+	*vec_push(&family->variants) = (struct variant){ file, xmemdup(is_left_alone, size) };
+	return family->variants.count;
 }
 
 /* An edit may serve a point some way off, so ever more are left alone until none is in the way. */
@@ -212,7 +212,7 @@ static int emit_around_changes(const struct space *space, struct module_patch *p
 				       is_left_alone)) {
 			if (distance)
 				module->variant =
-					add_variant(space->patcher, module->file, is_left_alone);
+					add_variant(space->family, module->file, is_left_alone);
 			return 0;
 		}
 		mark_whole_functions(file->points, is_left_alone);

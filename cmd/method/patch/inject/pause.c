@@ -103,7 +103,7 @@ static void begin(struct pause *pause, struct space *space)
 				 .remote = { .pid = space->pid,
 					     .code = &space->code,
 					     .options = OPTIONS,
-					     .is_descendant = space->patcher->injection->child,
+					     .is_descendant = space->family->injection->child,
 					     .err = -EAGAIN } };
 }
 
@@ -252,7 +252,8 @@ static void move_point(struct pause *pause, struct resume_point *point, __u64 pc
 bool pause_move_points(struct pause *pause, const struct module *module,
 		       __typeof__(patch_pc_in) *move, bool moves)
 {
-	AUTO(selection_clear) __attribute__((unused)) struct selection selection = module_select(pause->space, module);
+	AUTO(selection_clear)
+	__attribute__((unused)) struct selection selection = module_select(pause->space, module);
 	struct patch_layout layout = module_layout(pause->space, module);
 
 	vec_for(point, &pause->points) {
@@ -272,7 +273,7 @@ void pause_end(struct pause *pause)
 
 	if (!pause->space)
 		return;
-	status = pause->space->patcher->status;
+	status = pause->space->family->status;
 	remote_end(&pause->remote);
 	vec_for(thread, &pause->threads) {
 		if (thread->state == THREAD_STOPPED && !pause->stays)
@@ -287,7 +288,7 @@ void pause_end(struct pause *pause)
 
 struct attempt {
 	pause_attempt *run;
-	struct patcher *patcher;
+	struct patched_family *family;
 	pid_t pid;
 	bool is_last;
 	int err;
@@ -297,14 +298,14 @@ static void *run_attempt(void *context)
 {
 	struct attempt *attempt = context;
 
-	attempt->err = attempt->run(attempt->patcher, attempt->pid, attempt->is_last);
+	attempt->err = attempt->run(attempt->family, attempt->pid, attempt->is_last);
 	return NULL;
 }
 
-int pause_try(pause_attempt *run, struct patcher *patcher, pid_t pid)
+int pause_try(pause_attempt *run, struct patched_family *family, pid_t pid)
 {
 	for (unsigned int wait_us = FIRST_WAIT_US;; wait_us *= 2) {
-		struct attempt attempt = { run, patcher, pid, wait_us > LAST_WAIT_US, -EAGAIN };
+		struct attempt attempt = { run, family, pid, wait_us > LAST_WAIT_US, -EAGAIN };
 		pthread_t thread;
 
 		if (!thread_start(&thread, run_attempt, &attempt))

@@ -46,5 +46,5 @@ bool pause_move_points(struct pause *pause, const struct module *module,
 void pause_end(struct pause *pause);
 
 /* Calls `run` on a thread of its own, and again for a while if it gives -EAGAIN. */
-typedef int pause_attempt(struct patcher *patcher, pid_t pid, bool is_last);
-int pause_try(pause_attempt *run, struct patcher *patcher, pid_t pid);
+typedef int pause_attempt(struct patched_family *family, pid_t pid, bool is_last);
+int pause_try(pause_attempt *run, struct patched_family *family, pid_t pid);

@@ -92,7 +92,8 @@ static void find_remaps(const struct space *space, struct removal *removal,
 static int prepare(const struct space *space, const struct module *module, struct removal *removal)
 {
 	const struct injected_file *file = module_file(space, module);
-	AUTO(selection_clear) __attribute__((unused)) struct selection selection = module_select(space, module);
+	AUTO(selection_clear)
+	__attribute__((unused)) struct selection selection = module_select(space, module);
 	struct patch_layout layout = module_layout(space, module);
 
 	removal->module = *module;
@@ -174,15 +175,15 @@ static int unwatch_loader(struct space *space)
 	return 0;
 }
 
-int restore_process(struct patcher *patcher, pid_t pid)
+int restore_process(struct patched_family *family, pid_t pid)
 {
 	AUTO(space_clear) struct space space = {};
 	AUTO(removals_clear) struct removals removals = {};
 	AUTO(pause_end) struct pause pause = {};
 	bool is_changed = false;
-	int err = space_open(&space, patcher, pid);
+	int err = space_open(&space, family, pid);
 
-	if (!err && patcher->injection->child)
+	if (!err && family->injection->child)
 		err = unwatch_loader(&space);
 	if (err || !space.shared)
 		return err;
@@ -211,36 +212,36 @@ int restore_process(struct patcher *patcher, pid_t pid)
 	return err;
 }
 
-static int try_restore(struct patcher *patcher, pid_t pid, bool is_last)
+static int try_restore(struct patched_family *family, pid_t pid, bool is_last)
 {
 	AUTO(space_clear) struct space space = {};
-	int err = restore_process(patcher, pid);
+	int err = restore_process(family, pid);
 
-	if (!err || (err == -EAGAIN && !is_last) || space_open(&space, patcher, pid))
+	if (!err || (err == -EAGAIN && !is_last) || space_open(&space, family, pid))
 		return err;
 	module_for(module, &space)
 	{
 		if (space_has(&space, module->probe, &module->probe_bytes,
 			      sizeof(module->probe_bytes)))
-			patcher_note_gap(patcher, GAP_STILL_PATCHED, pid, err);
+			family_note_gap(family, GAP_STILL_PATCHED, pid, err);
 	}
 	return err;
 }
 
-static bool has_shared_memory(const struct patcher *patcher, pid_t pid)
+static bool has_shared_memory(const struct patched_family *family, pid_t pid)
 {
 	AUTO(mappings_clear) struct mappings mappings = {};
 
 	process_read_all_mappings(pid, &mappings);
 	vec_for(mapping, &mappings) {
-		if (mapping->inode == patcher->shared_inode && mapping->dev == patcher->shared_dev)
+		if (mapping->inode == family->shared_inode && mapping->dev == family->shared_dev)
 			return true;
 	}
 	return false;
 }
 
 /* A process that is still patched can fork others, so this goes on until a round finds none. */
-void restore_all(struct patcher *patcher)
+void restore_all(struct patched_family *family)
 {
 	struct pids seen = {};
 
@@ -252,14 +253,14 @@ void restore_all(struct patcher *patcher)
 		vec_for(process, &all) {
 			pid_t pid = process->pid;
 
-			if (pid == patcher->owner || pid == getpid() || pids_have(&seen, pid) ||
+			if (pid == family->owner || pid == getpid() || pids_have(&seen, pid) ||
 			    process_has_ended(process))
 				continue;
 			*vec_push(&seen) = pid;
-			if (!pids_have(&patcher->members, pid) && !has_shared_memory(patcher, pid))
+			if (!pids_have(&family->members, pid) && !has_shared_memory(family, pid))
 				continue;
 			found = true;
-			pause_try(try_restore, patcher, pid);
+			pause_try(try_restore, family, pid);
 		}
 	}
 	vec_free(&seen);

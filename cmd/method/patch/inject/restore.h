@@ -5,6 +5,6 @@
 #include "method/patch/inject/state.h"
 
 /* One try. -EAGAIN if anything is left that a later one may remove. */
-int restore_process(struct patcher *patcher, pid_t pid);
+int restore_process(struct patched_family *family, pid_t pid);
 /* The members, and whoever else has inherited the patches. */
-void restore_all(struct patcher *patcher);
+void restore_all(struct patched_family *family);

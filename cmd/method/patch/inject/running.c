@@ -19,7 +19,7 @@ static int map_memory(struct space *space, struct module_patch *patch)
 	AUTO(pause_end) struct pause pause = {};
 	int err = pause_one_thread(&pause, space);
 
-	if (!err && space->patcher->injection->reads_clock && !space->directory.no_clock)
+	if (!err && space->family->injection->reads_clock && !space->directory.no_clock)
 		space->directory.no_clock = !remote_may_read_clock(&pause.remote);
 	return err ?: install_map(space, patch, &pause.remote);
 }
@@ -63,18 +63,18 @@ static int install(struct space *space, struct module *module)
 
 	module->variant = patch.module.variant;
 	if (!err && !patch.runs.count)
-		*vec_push(&space->patcher->skipped) = space->pid;
+		*vec_push(&space->family->skipped) = space->pid;
 	if (err || !patch.runs.count)
 		return err;
 	return map_memory(space, &patch) ?: commit(space, &patch);
 }
 
 /* Returns how many files it has patched. */
-static int patch_process(struct patcher *patcher, pid_t pid, bool is_last)
+static int patch_process(struct patched_family *family, pid_t pid, bool is_last)
 {
 	AUTO(space_clear) struct space space = {};
 	struct modules modules = {};
-	int err = space_open(&space, patcher, pid);
+	int err = space_open(&space, family, pid);
 	int count = 0;
 
 	if (!err)
@@ -96,31 +96,31 @@ static int patch_process(struct patcher *patcher, pid_t pid, bool is_last)
 }
 
 /* A daemon has left its parent, so the members are remembered. */
-static void update_members(struct patcher *patcher)
+static void update_members(struct patched_family *family)
 {
 	AUTO(processes_clear) struct processes all = {};
 
 	processes_list(&all);
-	vec_for(pid, &patcher->members)
+	vec_for(pid, &family->members)
 		processes_mark(&all, *pid);
-	processes_mark_descendants_but(&all, patcher->owner);
-	patcher->members.count = 0;
+	processes_mark_descendants_but(&all, family->owner);
+	family->members.count = 0;
 	vec_for(process, &all) {
 		if (process->marked && !process_has_ended(process))
-			*vec_push(&patcher->members) = process->pid;
+			*vec_push(&family->members) = process->pid;
 	}
-	for (size_t i = patcher->skipped.count; i--;) {
-		if (!pids_have(&patcher->members, patcher->skipped.items[i]))
-			vec_erase(&patcher->skipped, &patcher->skipped.items[i]);
+	for (size_t i = family->skipped.count; i--;) {
+		if (!pids_have(&family->members, family->skipped.items[i]))
+			vec_erase(&family->skipped, &family->skipped.items[i]);
 	}
 }
 
-static int patch_member(struct patcher *patcher, pid_t pid)
+static int patch_member(struct patched_family *family, pid_t pid)
 {
-	int result = pids_have(&patcher->skipped, pid) ? 0 : pause_try(patch_process, patcher, pid);
+	int result = pids_have(&family->skipped, pid) ? 0 : pause_try(patch_process, family, pid);
 
 	if (result < 0)
-		*vec_push(&patcher->skipped) = pid;
+		*vec_push(&family->skipped) = pid;
 	return result;
 }
 
@@ -128,7 +128,7 @@ static int patch_member(struct patcher *patcher, pid_t pid)
  * A program may begin and end between two searches. Threads and children inherit this counter, and
  * it stays 0 until one of them runs a new program.
  */
-static void count_execs(struct patcher *patcher, pid_t pid)
+static void count_execs(struct patched_family *family, pid_t pid)
 {
 	const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					      .size = sizeof(attr),
@@ -144,46 +144,46 @@ static void count_execs(struct patcher *patcher, pid_t pid)
 		int fd = counter_open(&attr, *tid, -1, -1);
 
 		if (fd >= 0)
-			*vec_push(&patcher->exec_counters) = (struct exec_counter){ pid, fd };
+			*vec_push(&family->exec_counters) = (struct exec_counter){ pid, fd };
 		else if (fd != -ESRCH)
-			patcher_note_gap(patcher, GAP_EXECS, pid, 0);
+			family_note_gap(family, GAP_EXECS, pid, 0);
 	}
 	vec_free(&threads);
 }
 
-void running_note_execs(struct patcher *patcher)
+void running_note_execs(struct patched_family *family)
 {
-	vec_for(counter, &patcher->exec_counters) {
+	vec_for(counter, &family->exec_counters) {
 		__u64 faults = 0;
 
-		if (!patcher->status->gaps[GAP_EXECS].count &&
+		if (!family->status->gaps[GAP_EXECS].count &&
 		    read(counter->fd, &faults, sizeof(faults)) > 0 && faults)
-			patcher_note_gap(patcher, GAP_EXECS, counter->pid, 0);
+			family_note_gap(family, GAP_EXECS, counter->pid, 0);
 	}
 }
 
 /* The root goes first, so that what it forks meanwhile has the patches. */
-int running_patch_family(struct patcher *patcher)
+int running_patch_family(struct patched_family *family)
 {
-	int err = patch_member(patcher, patcher->root);
+	int err = patch_member(family, family->root);
 
 	if (err < 0)
 		return err;
-	*vec_push(&patcher->members) = patcher->root;
-	update_members(patcher);
-	vec_for(pid, &patcher->members) {
-		count_execs(patcher, *pid);
-		patch_member(patcher, *pid);
+	*vec_push(&family->members) = family->root;
+	update_members(family);
+	vec_for(pid, &family->members) {
+		count_execs(family, *pid);
+		patch_member(family, *pid);
 	}
 	return 0;
 }
 
-void running_search(struct patcher *patcher)
+void running_search(struct patched_family *family)
 {
-	running_note_execs(patcher);
-	update_members(patcher);
-	vec_for(pid, &patcher->members) {
-		if (patch_member(patcher, *pid) > 0)
-			patcher_note_gap(patcher, GAP_LATE, *pid, 0);
+	running_note_execs(family);
+	update_members(family);
+	vec_for(pid, &family->members) {
+		if (patch_member(family, *pid) > 0)
+			family_note_gap(family, GAP_LATE, *pid, 0);
 	}
 }

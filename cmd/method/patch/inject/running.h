@@ -5,8 +5,8 @@
 #include "method/patch/inject/state.h"
 
 /* Patches the root and its descendants. Only the root's failure is returned. */
-int running_patch_family(struct patcher *patcher);
+int running_patch_family(struct patched_family *family);
 /* Patches what they have run or loaded since. */
-void running_search(struct patcher *patcher);
+void running_search(struct patched_family *family);
 /* Notes a gap if any has run a new program. The search does so too. */
-void running_note_execs(struct patcher *patcher);
+void running_note_execs(struct patched_family *family);

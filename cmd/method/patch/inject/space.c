@@ -38,7 +38,7 @@ static __u64 directory_at(const struct space *space)
 
 static __u64 state_at(const struct space *space)
 {
-	return space->shared + page_ceil(space->patcher->injection->shared_size);
+	return space->shared + page_ceil(space->family->injection->shared_size);
 }
 
 static size_t total_size(const struct injection *injection)
@@ -49,30 +49,30 @@ static size_t total_size(const struct injection *injection)
 /* The process could have written anything there. */
 static bool is_valid(const struct space *space)
 {
-	const struct patcher *patcher = space->patcher;
+	const struct patched_family *family = space->family;
 
 	if (space->directory.count > MAX_MODULES)
 		return false;
 	module_for(module, space)
 	{
-		if (module->file >= patcher->injection->file_count ||
-		    module->variant > patcher->variants.count ||
+		if (module->file >= family->injection->file_count ||
+		    module->variant > family->variants.count ||
 		    (module->variant &&
-		     patcher->variants.items[module->variant - 1].file != module->file))
+		     family->variants.items[module->variant - 1].file != module->file))
 			return false;
 	}
 	return true;
 }
 
-int space_open(struct space *space, struct patcher *patcher, pid_t pid)
+int space_open(struct space *space, struct patched_family *family, pid_t pid)
 {
 	int err;
 
-	*space = (struct space){ .patcher = patcher, .pid = pid };
+	*space = (struct space){ .family = family, .pid = pid };
 	err = process_code_open(&space->code, pid, O_RDWR);
 	vec_for(mapping, &space->code.mappings) {
-		if (mapping->inode == patcher->shared_inode &&
-		    mapping->dev == patcher->shared_dev && !mapping->offset)
+		if (mapping->inode == family->shared_inode && mapping->dev == family->shared_dev &&
+		    !mapping->offset)
 			space->shared = mapping->start;
 	}
 	if (err || !space->shared)
@@ -89,7 +89,7 @@ bool space_is_current(const struct space *space)
 
 void space_clear(struct space *space)
 {
-	if (space->patcher)
+	if (space->family)
 		process_code_clear(&space->code);
 }
 
@@ -110,7 +110,7 @@ const struct mapping *space_mapping_at(const struct space *space, __u64 address)
 
 static long map_memfd(const struct space *space, struct remote *remote)
 {
-	const struct injection *injection = space->patcher->injection;
+	const struct injection *injection = space->family->injection;
 	long fd = remote_send_fd(remote, injection->shared_fd);
 	long err;
 
@@ -124,7 +124,7 @@ static long map_memfd(const struct space *space, struct remote *remote)
 
 int space_map_shared(struct space *space, struct remote *remote)
 {
-	const struct injection *injection = space->patcher->injection;
+	const struct injection *injection = space->family->injection;
 	size_t state_size = page_ceil(injection->state_size);
 	size_t size = total_size(injection);
 	long start;
@@ -156,7 +156,7 @@ int space_map_shared(struct space *space, struct remote *remote)
 void space_unmap_shared(struct space *space, struct remote *remote)
 {
 	if (space->shared && !remote_call(remote, SYS_munmap, directory_at(space),
-					  total_size(space->patcher->injection)))
+					  total_size(space->family->injection)))
 		space->shared = 0;
 }
 
@@ -249,12 +249,12 @@ bool space_find_tid_offset(struct space *space, pid_t tid)
 
 const struct injected_file *module_file(const struct space *space, const struct module *module)
 {
-	return &space->patcher->injection->files[module->file];
+	return &space->family->injection->files[module->file];
 }
 
 static size_t hook_room(const struct space *space)
 {
-	return roundup(space->patcher->injection->hook_size, HOOK_ALIGNMENT);
+	return roundup(space->family->injection->hook_size, HOOK_ALIGNMENT);
 }
 
 struct range module_area(const struct space *space, const struct module *module)
@@ -271,7 +271,7 @@ struct patch_layout module_layout(const struct space *space, const struct module
 				       .trampolines = module->area + hook_room(space) };
 
 	for (size_t i = 0; i < HOOK_STUBS; i++)
-		layout.stubs[i] = module->area + space->patcher->injection->stubs[i];
+		layout.stubs[i] = module->area + space->family->injection->stubs[i];
 	return layout;
 }
 
@@ -311,7 +311,7 @@ struct selection module_select(const struct space *space, const struct module *m
 	if (!module->variant)
 		return (struct selection){};
 	return points_select(module_file(space, module)->points,
-			     space->patcher->variants.items[module->variant - 1].is_left_alone);
+			     space->family->variants.items[module->variant - 1].is_left_alone);
 }
 
 void selection_clear(struct selection *selection)

@@ -35,7 +35,7 @@ struct directory {
 _Static_assert(sizeof(struct directory) <= 4096, "it has one page");
 
 struct space {
-	struct patcher *patcher;
+	struct patched_family *family;
 	pid_t pid;
 	struct process_code code;
 	__u64 shared; /* 0 if nothing has been put there */
@@ -62,7 +62,7 @@ static inline __u64 page_ceil(__u64 address)
 }
 
 /* It is to be cleared even after a failure. */
-int space_open(struct space *space, struct patcher *patcher, pid_t pid);
+int space_open(struct space *space, struct patched_family *family, pid_t pid);
 void space_clear(struct space *space);
 /* False after an exec. */
 bool space_is_current(const struct space *space);

@@ -51,7 +51,7 @@ struct exec_counter;
 struct loader;
 
 /* The follower's thread has it while it runs, and the keeper's first thread otherwise. */
-struct patcher {
+struct patched_family {
 	const struct injection *injection;
 	struct inject_status *status;
 	pid_t owner; /* bpfprof */
@@ -66,9 +66,9 @@ struct patcher {
 	VEC(struct loader *) loaders;
 };
 
-static inline void patcher_note_gap(struct patcher *patcher, enum gap gap, pid_t pid, int err)
+static inline void family_note_gap(struct patched_family *family, enum gap gap, pid_t pid, int err)
 {
-	struct gap_status *status = &patcher->status->gaps[gap];
+	struct gap_status *status = &family->status->gaps[gap];
 
 	status->err = err;
 	if (status->pid == pid)
