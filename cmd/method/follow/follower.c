@@ -187,7 +187,7 @@ static void *follow(void *context)
 	}
 	if (goes_on && follower->hooks.ending)
 		follower->hooks.ending(follower->hooks.context);
-	vec_free(&follower->restarts);
+	restarts_free(&follower->restarts);
 	vec_free(&follower->watched);
 	return NULL;
 }

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/follow/restart.h"
 
-#include <elf.h>
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "host/processes.h"
+#include "restart.skel.h"
 
 /* Code may use so many bytes below the stack pointer. */
 #define RED_ZONE 128
@@ -75,6 +75,12 @@ void restart_forget(struct restarts *restarts, pid_t tid)
 		vec_erase(restarts, restart);
 }
 
+void restarts_free(struct restarts *restarts)
+{
+	restart_bpf__destroy(restarts->iterator);
+	vec_free(restarts);
+}
+
 #ifdef __x86_64__
 /* With this result the kernel enters the call again, unless a handler runs first. */
 #define ERESTARTNOHAND 514
@@ -102,9 +108,15 @@ static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs
 	return false;
 }
 
-static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
+bool restarts_prepare(struct restarts *restarts)
 {
-	(void)tid;
+	(void)restarts;
+	return true;
+}
+
+static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+{
+	(void)restarts, (void)tid;
 	regs->rax = -ERESTARTNOHAND;
 	return true;
 }
@@ -140,22 +152,42 @@ static bool may_seem_interrupted_after_handler(pid_t tid, const struct user_regs
 	return is_interrupted(tid, regs, false) || is_interrupted(tid, regs, true);
 }
 
-static bool set_call(pid_t tid, int number)
+/* The result has replaced the first argument, and only BPF can read the kernel's copy of it. */
+static bool read_first_argument(struct restarts *restarts, pid_t tid, __u64 *argument)
 {
-	struct iovec vector = { &number, sizeof(number) };
+	union bpf_iter_link_info thread = { .task.tid = tid };
+	LIBBPF_OPTS(bpf_link_create_opts, opts, .iter_info = &thread,
+		    .iter_info_len = sizeof(thread));
+	AUTO_CLOSE int link_fd = -1;
+	AUTO_CLOSE int fd = -1;
+	__u64 arguments[2];
 
-	return !ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &vector);
+	if (!restarts->iterator_tried)
+		restarts->iterator = restart_bpf__open_and_load();
+	restarts->iterator_tried = true;
+	if (restarts->iterator)
+		link_fd = bpf_link_create(bpf_program__fd(restarts->iterator->progs.bpfprof__x0), 0,
+					  BPF_TRACE_ITER, &opts);
+	if (link_fd >= 0)
+		fd = bpf_iter_create(link_fd);
+	/* Before Linux 6.1 the iterator visits every thread. */
+	if (fd < 0 || read(fd, arguments, sizeof(arguments)) != sizeof(*arguments))
+		return false;
+	*argument = arguments[0];
+	return true;
 }
 
-/* The result has replaced the first argument. /proc shows the kernel's copy, but only in a call. */
-static bool rewind_call(pid_t tid, struct user_regs_struct *regs)
+bool restarts_prepare(struct restarts *restarts)
 {
-	struct blocked_call call;
-	bool is_read = set_call(tid, (int)CALL(regs)) && !thread_read_call(tid, &call);
+	__u64 argument;
 
-	if (!set_call(tid, -1) || !is_read)
+	return read_first_argument(restarts, gettid(), &argument);
+}
+
+static bool rewind_call(struct restarts *restarts, pid_t tid, struct user_regs_struct *regs)
+{
+	if (!read_first_argument(restarts, tid, ARG(regs, 0)))
 		return false;
-	*ARG(regs, 0) = call.args[0];
 	regs->pc -= SYSCALL_SIZE;
 	return true;
 }
@@ -173,11 +205,11 @@ static bool read_call(pid_t tid, struct user_regs_struct *regs)
 	return tracee_regs(PTRACE_GETREGSET, tid, regs) && CALL(regs) != SYS_close;
 }
 
-void restart_after_interrupt(pid_t tid)
+void restart_after_interrupt(struct restarts *restarts, pid_t tid)
 {
 	struct user_regs_struct regs;
 
-	if (read_call(tid, &regs) && is_interrupted(tid, &regs, false) && rewind_call(tid, &regs))
+	if (read_call(tid, &regs) && is_interrupted(tid, &regs, false) && rewind_call(restarts, tid, &regs))
 		tracee_regs(PTRACE_SETREGSET, tid, &regs);
 }
 
@@ -218,7 +250,7 @@ void restart_on_signal(struct restarts *restarts, pid_t tid, int signal)
 	if (restart->handled.call == restart->call && restart->handled.stack == STACK(&regs))
 		restart->phase = PHASE_FAILED;
 	else if (is_rewound ||
-		 (rewind_call(tid, &regs) && tracee_regs(PTRACE_SETREGSET, tid, &regs)))
+		 (rewind_call(restarts, tid, &regs) && tracee_regs(PTRACE_SETREGSET, tid, &regs)))
 		restart->phase = PHASE_REWOUND;
 }
 

@@ -35,8 +35,8 @@ def test_programs_of_every_kind_keep_their_heap_and_may_move_their_code(m):
 
 @both_arches
 def test_threads_forks_vforks_and_execs(m):
-    """Four threads, a fork, a thread's fork, a vfork and a thread's exec."""
-    assert count(m, "$FIXTURES/calls:work", "env calls family 100 & calls forks 50; wait") == 850
+    """Four threads, a fork, a thread's fork, a vfork with its exec, and a thread's exec."""
+    assert count(m, "$FIXTURES/calls:work", "env calls family 100 & calls forks 50; wait") == 950
 
 
 @both_arches
@@ -57,8 +57,8 @@ def test_musl_a_static_program_that_loads_and_a_loader_that_is_run(m):
 
 
 def test_the_loader_as_a_target(m):
-    rows = by_name(profile(m, f"$(command -v ld.so):_dl_debug_state {LIBRARY}:lib_work method patch"
-                              f" -- confined load={LIBRARY}"))
+    rows = by_name(profile(m, f"{LIBRARY}:lib_work /usr/bin/ld.so:_dl_debug_state method patch "
+                              f"-- confined load={LIBRARY}"))
     # Before and after each of the start, dlopen() and dlclose().
     assert (rows["_dl_debug_state"]["run_cnt"], rows["lib_work"]["run_cnt"]) == (6, 12)
 

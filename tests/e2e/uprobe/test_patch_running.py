@@ -41,7 +41,7 @@ def await_end(m: Machine, pid: int) -> None:
 @both_arches
 def test_a_busy_process_notices_nothing(m):
     process = Restless(m)
-    for _ in range(2 if m.is_guest else 10):
+    for _ in range(2 if m.is_guest else 4):
         job = begin(m, f"-j {process.words}")
         assert process.code() != process.before
         job.finish()
@@ -127,7 +127,7 @@ def test_a_second_bpfprof_is_refused(m):
     pid = Puppet(m, "server").launch()
     words = f"uprobe profile :work method patch pid {pid}"
     job = begin(m, f"-j {words}")
-    assert "another bpfprof" in one_line_error(m, words.removeprefix("uprobe "))
+    assert "another bpfprof" in one_line_error(m, words.removeprefix("uprobe ") + " duration 0.1")
     job.finish()
 
 

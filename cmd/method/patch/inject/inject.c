@@ -152,6 +152,8 @@ static const char *explain(int err)
 		return "it has loaded the file unseen, as valgrind does; use 'method uprobe'";
 	case -ENOSPC:
 		return "there is no free memory near its code; use 'method uprobe'";
+	case -EOPNOTSUPP:
+		return "a stop would make its waits fail, which on arm64 takes Linux 6.1 and root to prevent; use 'method uprobe'";
 	case -ESTALE:
 		return "the file has been written to since it was read; profile it again";
 	case -EACCES:

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "method/follow/restart.h"
 
 #define OPTIONS PTRACE_O_TRACESYSGOOD
 /* A handler's own frames take less. */
@@ -81,7 +80,7 @@ static void await_threads(struct pause *pause)
 		if (err)
 			collect_ended(pause);
 		else
-			restart_after_interrupt(thread->tid);
+			restart_after_interrupt(&pause->space->family->restarts, thread->tid);
 		if (err != -EAGAIN)
 			thread->state = err ? THREAD_ENDED : THREAD_STOPPED;
 	}

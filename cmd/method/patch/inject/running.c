@@ -165,7 +165,7 @@ void running_note_execs(struct patched_family *family)
 /* The root goes first, so that what it forks meanwhile has the patches. */
 int running_patch_family(struct patched_family *family)
 {
-	int err = patch_member(family, family->root);
+	int err = restarts_prepare(&family->restarts) ? patch_member(family, family->root) : -EOPNOTSUPP;
 
 	if (err < 0)
 		return err;

@@ -2,6 +2,7 @@
 /* What the keeper knows, and what it tells bpfprof in memory that they share. */
 #pragma once
 
+#include "method/follow/restart.h"
 #include "method/patch/inject/inject.h"
 
 enum gap {
@@ -59,6 +60,7 @@ struct patched_family {
 	dev_t shared_dev;
 	ino_t shared_inode;
 	bool has_libraries;
+	struct restarts restarts;
 	struct pids members;
 	struct pids skipped; /* patching these again would fail again */
 	VEC(struct exec_counter) exec_counters;
