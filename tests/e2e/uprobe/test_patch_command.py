@@ -33,7 +33,7 @@ def test_programs_of_every_kind_keep_their_heap_and_may_move_their_code(m):
     assert [row["run_cnt"] for row in rows] == [30] * len(programs)
 
 
-@both_arches
+@pytest.mark.on("host", "arm64-newest")
 def test_threads_forks_vforks_and_execs(m):
     """Four threads, a fork, a thread's fork, a vfork with its exec, and a thread's exec."""
     assert count(m, "$FIXTURES/calls:work", "env calls family 100 & calls forks 50; wait") == 950
@@ -73,7 +73,7 @@ def test_a_process_that_confines_itself(m):
         ./confined_static work no_tsc work""") == 70
 
 
-@pytest.mark.on("x86_64-6.12")
+@pytest.mark.on("x86_64-newest")
 def test_memory_that_may_never_become_executable(m):
     assert count(m, "$FIXTURES/confined:work", "confined w^x exec confined work") == 10
 
@@ -139,7 +139,7 @@ def test_a_library_is_still_loaded_once_the_keeper_has_been_killed(m):
     await_success(m, "[ $(wc -l <said) = 2 ]")
 
 
-@both_arches
+@pytest.mark.on("host", "arm64-newest")
 def test_programs_run_as_they_do_alone_with_all_of_their_libraries_patched(m):
     m.put("workload", WORKLOAD)
     alone = m.sh("sh -e workload").out

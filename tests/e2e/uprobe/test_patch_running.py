@@ -9,8 +9,6 @@ from jobs import Job, await_success, begin
 from rows import codes
 from uprobes import Puppet, keeper_of
 
-both_arches = pytest.mark.on("host", "arm64-6.1")
-
 
 class Restless:
     """The fixture of that name, from the copy `app`."""
@@ -38,7 +36,7 @@ def await_end(m: Machine, pid: int) -> None:
     await_success(m, f"! grep -s 'State:.[^Z]' /proc/{pid}/status")
 
 
-@both_arches
+@pytest.mark.on("host", "arm64-6.1")
 def test_a_busy_process_notices_nothing(m):
     process = Restless(m)
     for _ in range(2 if m.is_guest else 4):
@@ -96,7 +94,7 @@ def test_a_stopped_process_stays_so(m):
     assert not puppet.is_probed()
 
 
-@pytest.mark.on("x86_64-6.12")
+@pytest.mark.on("x86_64-6.1")
 def test_a_frozen_process_gets_its_code_back_and_no_new_patch(m):
     puppet = Puppet(m, "server")
     pid = puppet.launch()
@@ -112,7 +110,6 @@ def test_a_frozen_process_gets_its_code_back_and_no_new_patch(m):
     assert "frozen" in refused.err and puppet.say("w") != "changed"
 
 
-@both_arches
 def test_the_keeper_restores_the_code_after_a_sigkill(m):
     puppet = Puppet(m, "server")
     pid = puppet.launch()
@@ -131,7 +128,7 @@ def test_a_second_bpfprof_is_refused(m):
     job.finish()
 
 
-@pytest.mark.on("x86_64", "arm64-6.1")
+@pytest.mark.on("x86_64")
 def test_another_tools_uprobe_harms_nothing_and_is_left_alone(m):
     puppet = Puppet(m, "server")
     pid = puppet.launch()

@@ -154,6 +154,8 @@ static const char *explain(int err)
 		return "there is no free memory near its code; use 'method uprobe'";
 	case -EOPNOTSUPP:
 		return "a stop would make its waits fail, which on arm64 takes Linux 6.1 and root to prevent; use 'method uprobe'";
+	case -EPIPE:
+		return KEEPER_NAME " was killed; end only bpfprof itself";
 	case -ESTALE:
 		return "the file has been written to since it was read; profile it again";
 	case -EACCES:
@@ -278,7 +280,8 @@ int injector_service(struct injector *injector)
 
 void injector_stop(struct injector *injector)
 {
-	keeper_call(&injector->keeper, keeper_stop, NULL, 0, NULL);
+	if (keeper_call(&injector->keeper, keeper_stop, NULL, 0, NULL))
+		family_note_gap(&injector->family, GAP_FAILED, injector->family.root, -EPIPE);
 }
 
 void injector_free(struct injector *injector)

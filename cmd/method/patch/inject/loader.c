@@ -29,7 +29,8 @@ struct loader {
  * The system calls are those of raise(), with the signal unblocked meanwhile. It keeps every
  * register, and a jump to _dl_debug_state() follows it.
  */
-extern const __u8 loader_stub[], loader_stub_end[];
+#define LOCAL __attribute__((visibility("hidden"))) /* or arm64's GOT gives both one address */
+extern const __u8 loader_stub[] LOCAL, loader_stub_end[] LOCAL;
 /* clang-format off */
 #ifdef __x86_64__
 #define BRANCH_SIZE 5
