@@ -124,7 +124,7 @@ COLD bool frame_migrate(hook_t *hook, struct hook_thread *thread, struct frame *
 {
 	__u32 flags = hook->settings.flags;
 
-	frame->has_migrated = true;
+	frame->marks |= FRAME_MIGRATED;
 	frame->cell = own_cell(hook, thread, frame->func, CELL_WHOLE, frame->cell);
 	if (flags & HOOK_BY_ARG)
 		frame->arg_cell = own_cell(hook, thread, frame->func, CELL_ARG, frame->arg_cell);
@@ -194,8 +194,8 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 	if (top_frame(hook, thread)->sp < sp)
 		frames_suspend_below(hook, thread, sp);
 	frame = top_frame(hook, thread);
-	if (frame->sp == sp && frame->loops && frame->func == func && frame->caller == caller) {
-		frame->loops = false;
+	if (frame->sp == sp && frame->marks & FRAME_LOOPS && frame->func == func && frame->caller == caller) {
+		frame->marks &= ~FRAME_LOOPS;
 		return false;
 	}
 	kept = thread->top;

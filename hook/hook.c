@@ -98,6 +98,22 @@ static __attribute__((noinline)) void begin_record(hook_t *hook, const struct sa
 	frame->gap = last && last < frame->start ? frame->start - last : 0;
 }
 
+ALWAYS_INLINE void frame_fill(struct frame *frame, __u64 sp, __u64 caller, __u32 func, __u32 cell)
+{
+	frame->sp = sp;
+	frame->caller = caller;
+	frame->func = func;
+	frame->cell = cell;
+	frame->marks = 0;
+}
+
+ALWAYS_INLINE void frame_mark_totals(hook_t *hook, struct hook_thread *thread, struct frame *frame)
+{
+	frame->probes = thread->probes += shared_of(hook)->costs.timed_hit;
+	frame->done = thread->done;
+	frame->untimed = thread->untimed;
+}
+
 ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const struct saved *saved)
 {
 	const struct hook_costs *costs = &shared_of(hook)->costs;
@@ -119,11 +135,7 @@ ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const str
 		shared_add(&shared_of(hook)->funcs[func].uncounted);
 		return;
 	}
-	frame->sp = sp;
-	frame->caller = caller;
-	frame->func = func;
-	frame->cell = cell;
-	frame->loops = frame->has_migrated = false;
+	frame_fill(frame, sp, caller, func, cell);
 	if (flags & KEYED_AT_ENTRY)
 		count_by_keys(hook, thread, saved, frame);
 	if (unlikely(saved->cookie & COOKIE_NO_FRAME)) {
@@ -137,9 +149,7 @@ ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const str
 		thread->untimed++;
 		return;
 	}
-	frame->probes = thread->probes += costs->timed_hit;
-	frame->done = thread->done;
-	frame->untimed = thread->untimed;
+	frame_mark_totals(hook, thread, frame);
 	if (flags & HOOK_TRACES)
 		begin_record(hook, saved, frame);
 	else
@@ -210,25 +220,38 @@ static __attribute__((noinline)) void close_by_keys(hook_t *hook, struct hook_th
 }
 
 /* `probes` is the thread's at the time `end`. */
-ALWAYS_INLINE void close_timed(hook_t *hook, struct hook_thread *thread, const struct frame *frame,
+ALWAYS_INLINE struct outcome outcome_of(hook_t *hook, const struct hook_thread *thread,
+					const struct frame *frame, __u64 end, __u64 probes)
+{
+	__s64 ticks = (__s64)(end - frame->start);
+	struct outcome outcome = { .raw = (ticks > 0 ? ticks : 0) << TICK_FRACTION_BITS,
+				   .callees = thread->done - frame->done,
+				   .weight = 1 };
+
+	outcome.net = (__s64)(outcome.raw - shared_of(hook)->costs.window - (probes - frame->probes));
+	outcome.ns = (unsigned __int128)(__u64)(outcome.net > 0 ? outcome.net : 0) *
+			     hook->settings.ns_per_tick >>
+		     (32 + TICK_FRACTION_BITS);
+	return outcome;
+}
+
+ALWAYS_INLINE void close_timed(hook_t *hook, struct hook_thread *thread, struct frame *frame,
 			       __u64 end, __u64 probes, const __u64 *result)
 {
 	const struct hook_settings *settings = &hook->settings;
-	__s64 ticks = (__s64)(end - frame->start);
-	struct outcome outcome = { .weight = frame->weight };
+	bool has_migrated = frame->marks & FRAME_MIGRATED;
+	struct outcome outcome;
 
-	outcome.raw = (ticks > 0 ? ticks : 0) << TICK_FRACTION_BITS;
-	outcome.net = (__s64)(outcome.raw - shared_of(hook)->costs.window);
 	/* A coroutine that has changed threads cannot tell what its callees cost. */
-	if (likely(!frame->has_migrated)) {
-		outcome.net -= (__s64)(probes - frame->probes);
-		outcome.callees = thread->done - frame->done;
-		thread->done = frame->done + outcome.net;
+	if (unlikely(has_migrated)) {
+		frame->probes = probes;
+		frame->done = thread->done;
+		frame->untimed = thread->untimed;
 	}
-	outcome.ns = (unsigned __int128)(__u64)(outcome.net > 0 ? outcome.net : 0) *
-			     settings->ns_per_tick >>
-		     (32 + TICK_FRACTION_BITS);
-	if (unlikely(thread->untimed != frame->untimed) && !frame->has_migrated)
+	outcome = outcome_of(hook, thread, frame, end, probes);
+	outcome.weight = frame->weight;
+	thread->done = frame->done + (has_migrated ? 0 : outcome.net);
+	if (unlikely(thread->untimed != frame->untimed))
 		((struct hook_cell *)shared_at(hook, frame->cell))->has_untimed_callees = true;
 	if (unlikely(!cell_add(hook, thread, frame->cell, &outcome))) {
 		shared_add(&shared_of(hook)->funcs[frame->func].table_full);
@@ -254,28 +277,23 @@ ALWAYS_INLINE bool ends_here(hook_t *hook, const struct frame *frame, const stru
 		frame->caller == site_caller(saved));
 }
 
-/* The last function of a chain of tail calls ends first: it is a callee of the one before it. */
-ALWAYS_INLINE void close_calls(hook_t *hook, struct hook_thread *thread, const struct saved *saved,
-			       const __u64 *result)
+/*
+ * Ends the calls that have the stub's stack pointer, and leaves the thread. The last function of a
+ * chain of tail calls ends first: it is a callee of the one before it. `end` is 0 if it is not known.
+ */
+static __attribute__((noinline)) void close_calls(hook_t *hook, const struct saved *saved,
+						  bool returns, struct hook_thread *thread,
+						  __u64 end, __u64 probes)
 {
 	const struct hook_costs *costs = &shared_of(hook)->costs;
-	__u64 sp = site_sp(saved);
-	__u64 probes = 0;
-	__u64 end = 0;
+	const __u64 *result = returns ? &saved->result : NULL;
 
-	if (unlikely(top_frame(hook, thread)->sp != sp) && !frames_find(hook, thread, saved)) {
-		thread->probes += costs->untimed_hit;
-		return;
-	}
-	for (const struct frame *frame = top_frame(hook, thread); frame->sp == sp; frame--) {
+	for (struct frame *frame = top_frame(hook, thread); frame->sp == site_sp(saved); frame--) {
 		thread->top -= sizeof(*frame);
 		if (unlikely(!ends_here(hook, frame, saved))) {
 			frame_abandon(hook, frame->func);
 		} else if (frame->weight && likely(!hook->process.no_clock)) {
-			if (likely(!end)) {
-				probes = thread->probes;
-				end = ticks_after();
-			}
+			end = end ?: ticks_after();
 			close_timed(hook, thread, frame, end, probes, result);
 			thread->probes += costs->timed_hit;
 		} else {
@@ -286,6 +304,37 @@ ALWAYS_INLINE void close_calls(hook_t *hook, struct hook_thread *thread, const s
 			thread->probes += costs->untimed_hit;
 		}
 	}
+	thread_leave(thread);
+}
+
+/* `thread` is NULL if it has not been entered. */
+static __attribute__((noinline)) void any_entry(hook_t *hook, const struct saved *saved,
+						struct hook_thread *thread)
+{
+	thread = thread ?: thread_enter(hook, site_sp(saved));
+	if (unlikely(!thread)) {
+		shared_add(&shared_of(hook)->funcs[func_of(saved)].uncounted);
+		return;
+	}
+	open_call(hook, thread, saved);
+	thread_leave(thread);
+}
+
+static __attribute__((noinline)) void any_exit(hook_t *hook, const struct saved *saved, bool returns,
+					       struct hook_thread *thread)
+{
+	thread = thread ?: thread_enter(hook, site_sp(saved));
+	if (unlikely(!thread))
+		return;
+	if (top_frame(hook, thread)->sp != site_sp(saved) && !frames_find(hook, thread, saved))
+		thread->probes += shared_of(hook)->costs.untimed_hit;
+	close_calls(hook, saved, returns, thread, 0, thread->probes);
+}
+
+/* Every call is timed, with no breakdown and no record. */
+ALWAYS_INLINE bool only_times(hook_t *hook)
+{
+	return hook->settings.flags == HOOK_TIMES && !hook->process.no_clock;
 }
 
 CALLED_BY_STUB void hook_count(hook_t *hook, const struct saved *saved)
@@ -298,25 +347,55 @@ CALLED_BY_STUB void hook_count(hook_t *hook, const struct saved *saved)
 		thread_leave(thread);
 }
 
+/* This and hook_exit() do the usual case without a call, which saves them a third of their work. */
 CALLED_BY_STUB void hook_entry(hook_t *hook, const struct saved *saved)
 {
-	struct hook_thread *thread = thread_enter(hook, site_sp(saved));
+	__u64 sp = site_sp(saved);
+	struct hook_thread *thread = thread_enter_usual(hook, sp);
+	__u32 func = saved->cookie;
+	struct frame *frame;
+	__u32 cell;
 
-	if (unlikely(!thread)) {
-		shared_add(&shared_of(hook)->funcs[func_of(saved)].uncounted);
-		return;
-	}
-	open_call(hook, thread, saved);
+	if (unlikely(!thread || !only_times(hook) || func > MAX_FUNC))
+		return any_entry(hook, saved, thread);
+	frame = top_frame(hook, thread);
+	cell = ((const __u32 *)private_at(hook, thread->cells))[func];
+	if (unlikely(frame->sp <= sp || thread->top >= thread->last || !cell))
+		return any_entry(hook, saved, thread);
+	frame_fill(++frame, sp, site_caller(saved), func, count_in(hook, cell));
+	frame->weight = 1;
+	frame_mark_totals(hook, thread, frame);
+	thread->top += sizeof(*frame);
+	frame->start = ticks_before();
 	thread_leave(thread);
 }
 
 CALLED_BY_STUB void hook_exit(hook_t *hook, const struct saved *saved, bool returns)
 {
-	struct hook_thread *thread = thread_enter(hook, site_sp(saved));
+	__u64 sp = site_sp(saved);
+	struct hook_thread *thread = thread_enter_usual(hook, sp);
+	struct hook_cell *cell;
+	struct outcome outcome;
+	struct frame *frame;
+	__u32 block;
+	__u64 end;
 
-	if (unlikely(!thread))
-		return;
-	close_calls(hook, thread, saved, returns ? &saved->result : NULL);
+	if (unlikely(!thread || !only_times(hook)))
+		return any_exit(hook, saved, returns, thread);
+	frame = top_frame(hook, thread);
+	if (unlikely(frame->sp != sp || frame->func != func_of(saved) || frame->marks))
+		return any_exit(hook, saved, returns, thread);
+	end = ticks_after();
+	outcome = outcome_of(hook, thread, frame, end, thread->probes);
+	cell = shared_at(hook, frame->cell);
+	block = *block_of(cell, &outcome);
+	/* No result is wanted. */
+	if (unlikely(!block || frame[-1].sp == frame->sp))
+		return close_calls(hook, saved, false, thread, end, thread->probes);
+	thread->done = frame->done + outcome.net;
+	thread->probes += shared_of(hook)->costs.timed_hit;
+	thread->top -= sizeof(*frame);
+	cell_add_in_block(hook, cell, block, &outcome);
 	thread_leave(thread);
 }
 
@@ -327,7 +406,7 @@ CALLED_BY_STUB void hook_again(hook_t *hook, const struct saved *saved)
 	if (unlikely(!thread))
 		return;
 	if (top_frame(hook, thread)->sp == site_sp(saved) || frames_find(hook, thread, saved))
-		top_frame(hook, thread)->loops = true;
+		top_frame(hook, thread)->marks |= FRAME_LOOPS;
 	thread->probes += shared_of(hook)->costs.untimed_hit;
 	thread_leave(thread);
 }

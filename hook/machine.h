@@ -44,10 +44,8 @@ ALWAYS_INLINE __u64 thread_pointer(void)
 /* Without fences, the processor overlaps the function with the hook, by tens of nanoseconds. */
 ALWAYS_INLINE __u64 ticks_before(void)
 {
-	__u64 ticks = __builtin_ia32_rdtsc();
-
-	asm volatile("lfence" ::: "memory");
-	return ticks;
+	barrier();
+	return __builtin_ia32_rdtsc();
 }
 
 ALWAYS_INLINE __u64 ticks_after(void)

@@ -20,6 +20,11 @@
 #define SUSPENDED_SLOTS (1U << 16)
 #define VOTES 1024
 
+enum frame_mark {
+	FRAME_LOOPS = 1, /* the next hit of its entry is a branch back */
+	FRAME_MIGRATED = 2, /* it began on another thread */
+};
+
 /* An open call. */
 struct frame {
 	__u64 sp;
@@ -32,9 +37,8 @@ struct frame {
 	__u32 cell;
 	__u32 weight; /* 0 if it is not timed */
 	__u32 node;
-	__u8 loops; /* the next hit of its entry is a branch back */
-	__u8 has_migrated : 1;
-	__u8 link : 7; /* while it is suspended: its place in a chain of tail calls, */
+	__u8 marks;
+	__u8 link; /* while it is suspended: its place in a chain of tail calls, */
 	__u16 thread; /* and the slot of the thread that it was on */
 
 	__u32 arg_cell __attribute__((aligned(64)));
@@ -178,17 +182,23 @@ COLD struct hook_thread *thread_search(hook_t *hook, __u64 key, __u64 sp)
 	return NULL;
 }
 
-/* The calling thread's slot, until thread_leave(); or NULL. */
-ALWAYS_INLINE struct hook_thread *thread_enter(hook_t *hook, __u64 sp)
+/* The calling thread's slot if it is where the search begins, and ready; or NULL. */
+ALWAYS_INLINE struct hook_thread *thread_enter_usual(hook_t *hook, __u64 sp)
 {
 	__u64 key = thread_pointer() + 1;
 	struct hook_thread *thread = &state_of(hook)->threads[hash_of(key, THREAD_BITS)];
 
 	if (unlikely(thread->key != key || thread->busy_sp || !thread->cells))
-		return thread_search(hook, key, sp);
+		return NULL;
 	thread->busy_sp = sp;
 	barrier();
 	return thread;
+}
+
+/* The calling thread's slot, until thread_leave(); or NULL. */
+ALWAYS_INLINE struct hook_thread *thread_enter(hook_t *hook, __u64 sp)
+{
+	return thread_enter_usual(hook, sp) ?: thread_search(hook, thread_pointer() + 1, sp);
 }
 
 ALWAYS_INLINE void thread_leave(struct hook_thread *thread)

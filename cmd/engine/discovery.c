@@ -254,7 +254,7 @@ static int choose_for_funcs(struct engine *engine)
 	AUTO_FREE char *why = NULL;
 	int err;
 
-	if (config->method != METHOD_AUTO || !getenv("BPFPROF_AUTO_PATCH"))
+	if (config->method != METHOD_AUTO)
 		return 0;
 	err = method_set_try_first(&engine->methods, method_named(METHOD_PATCH), &engine->targets,
 				   &why);
