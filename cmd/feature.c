@@ -11,6 +11,8 @@
 #include "method/uprobe/attach/kernel_link.h"
 #include "method/fentry/try.h"
 #include "method/kernel/kernel.h"
+#include "method/patch/inject/inject.h"
+#include "method/patch/ticks.h"
 #include "method/stats.h"
 #include "method/sample/sampler.h"
 
@@ -72,6 +74,19 @@ static char *try_uprobe(void)
 		strerror(-err));
 }
 
+/* The child is held before its exec, and ends without it. */
+static char *try_patch(void)
+{
+	const char *refusal = ticks_machine_refusal(true);
+	AUTO(child_freep) struct child *child = NULL;
+
+	if (refusal)
+		return xstrdup(refusal);
+	if (child_spawn((char *const[]){ "/proc/self/exe", NULL }, false, &child))
+		return xstrdup(log_last_error());
+	return injector_refusal(0, child);
+}
+
 #define NEED_TRACING (NEED_BPF | NEED_PERFMON)
 
 static const struct feature {
@@ -90,6 +105,7 @@ static const struct feature {
 	{ "uprobe_multi", "uprobes on many functions at once", NEED_TRACING, try_uprobe_multi },
 	{ "uprobe", "classic uprobes", NEED_SYS_ADMIN, try_uprobe },
 	{ "kernel_fentry", "probes around a kernel function", NEED_TRACING, kernel_method_try },
+	{ "patch", "probes without a trap", 0, try_patch },
 };
 
 static char *try_feature(const struct feature *feature)

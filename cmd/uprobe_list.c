@@ -5,6 +5,7 @@
 #include "format/common_fields.h"
 #include "format/format.h"
 #include "format/table.h"
+#include "method/patch/points.h"
 #include "target/func/span.h"
 
 static const char *const class_names[INSN_CLASSES] = {
@@ -198,14 +199,47 @@ static void write_text(const struct printer *printer, const void *result)
 const struct row_kind uprobe_list_rows = { fields, list_rows, write_text,
 					   .columns_from_rows = true };
 
+/* Gives the targets the errors and notes that `uprobe profile` would have under that method. */
+static int plan_patches(struct targets *targets, pid_t pid)
+{
+	AUTO(patches_clear) struct patches patches = {};
+	int err;
+
+	vec_for(target, targets) {
+		AUTO_FREE char *why = (*target)->error ? NULL : patch_refuse_kind(*target);
+
+		if (why)
+			(*target)->error = xasprintf("%s; use 'method uprobe'", why);
+	}
+	err = patches_plan(&patches, targets, (struct patch_needs){ .exits = true, .pid = pid });
+	for (size_t i = 0; !err && i < targets->count; i++) {
+		struct patched_func *func = &patches.funcs.items[i];
+		struct target *target = targets->items[i];
+		struct func_plan *plan = target->detail;
+
+		if (func->error) {
+			notes_add(&target->notes, NOTE_NOT_PATCHED, "%s", func->error);
+			target->error = take_ptr(func->error);
+		} else if (func->count_only) {
+			notes_add(&target->notes, NOTE_COUNT_ONLY, "%s", func->count_only);
+			plan->count_only = take_ptr(func->count_only);
+			vec_free(&plan->sites);
+		}
+	}
+	return err;
+}
+
 int cmd_uprobe_list(const struct args *args, struct output *output)
 {
 	AUTO(targets_clear) struct targets targets = { 0 };
 	struct func_query query = func_query_of(&(struct target_query){ args, .exits = true });
+	int err;
 
 	query.pid_all = query.lists_usdt = true;
 	/* A script that asks for all functions must get nothing else. */
-	query.all_has_usdt = args->format == FORMAT_TEXT;
-	return func_resolve(&query, &targets)
-		       ?: printer_put_once(args, output, &uprobe_list_rows, &targets);
+	query.all_has_usdt = args->format == FORMAT_TEXT && args->func_method != METHOD_PATCH;
+	err = func_resolve(&query, &targets);
+	if (!err && args->func_method == METHOD_PATCH)
+		err = plan_patches(&targets, args->pid);
+	return err ?: printer_put_once(args, output, &uprobe_list_rows, &targets);
 }

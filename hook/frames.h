@@ -194,7 +194,8 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 	if (top_frame(hook, thread)->sp < sp)
 		frames_suspend_below(hook, thread, sp);
 	frame = top_frame(hook, thread);
-	if (frame->sp == sp && frame->marks & FRAME_LOOPS && frame->func == func && frame->caller == caller) {
+	if (frame->sp == sp && frame->marks & FRAME_LOOPS && frame->func == func &&
+	    frame->caller == caller) {
 		frame->marks &= ~FRAME_LOOPS;
 		return false;
 	}

@@ -117,7 +117,7 @@ ALWAYS_INLINE void frame_mark_totals(hook_t *hook, struct hook_thread *thread, s
 ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const struct saved *saved)
 {
 	const struct hook_costs *costs = &shared_of(hook)->costs;
-	__u64 caller = likely(!(saved->cookie & COOKIE_NO_CALLER)) ? site_caller(saved) : 0;
+	__u64 caller = site_caller(saved);
 	__u32 flags = hook->settings.flags;
 	__u32 func = func_of(saved);
 	__u64 sp = site_sp(saved);
@@ -228,7 +228,8 @@ ALWAYS_INLINE struct outcome outcome_of(hook_t *hook, const struct hook_thread *
 				   .callees = thread->done - frame->done,
 				   .weight = 1 };
 
-	outcome.net = (__s64)(outcome.raw - shared_of(hook)->costs.window - (probes - frame->probes));
+	outcome.net =
+		(__s64)(outcome.raw - shared_of(hook)->costs.window - (probes - frame->probes));
 	outcome.ns = (unsigned __int128)(__u64)(outcome.net > 0 ? outcome.net : 0) *
 			     hook->settings.ns_per_tick >>
 		     (32 + TICK_FRACTION_BITS);
@@ -279,7 +280,8 @@ ALWAYS_INLINE bool ends_here(hook_t *hook, const struct frame *frame, const stru
 
 /*
  * Ends the calls that have the stub's stack pointer, and leaves the thread. The last function of a
- * chain of tail calls ends first: it is a callee of the one before it. `end` is 0 if it is not known.
+ * chain of tail calls ends first: it is a callee of the one before it. `end` is 0 if it is not
+ * known.
  */
 static __attribute__((noinline)) void close_calls(hook_t *hook, const struct saved *saved,
 						  bool returns, struct hook_thread *thread,
@@ -320,8 +322,8 @@ static __attribute__((noinline)) void any_entry(hook_t *hook, const struct saved
 	thread_leave(thread);
 }
 
-static __attribute__((noinline)) void any_exit(hook_t *hook, const struct saved *saved, bool returns,
-					       struct hook_thread *thread)
+static __attribute__((noinline)) void any_exit(hook_t *hook, const struct saved *saved,
+					       bool returns, struct hook_thread *thread)
 {
 	thread = thread ?: thread_enter(hook, site_sp(saved));
 	if (unlikely(!thread))

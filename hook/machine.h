@@ -31,9 +31,10 @@ ALWAYS_INLINE __u64 site_sp(const struct saved *saved)
 	return (__u64)(saved + 1) + RED_ZONE_BYTES;
 }
 
+/* Code that is jumped to on a new stack may have nothing above it. No call leaves it so aligned. */
 ALWAYS_INLINE __u64 site_caller(const struct saved *saved)
 {
-	return *(const __u64 *)site_sp(saved);
+	return likely(site_sp(saved) % STACK_PAGE_BYTES) ? *(const __u64 *)site_sp(saved) : 0;
 }
 
 ALWAYS_INLINE __u64 thread_pointer(void)

@@ -31,7 +31,6 @@
 #define COOKIE_FUNC_BITS 22
 #define MAX_FUNC ((1U << COOKIE_FUNC_BITS) - 1)
 #define COOKIE_NO_FRAME (1U << COOKIE_FUNC_BITS) /* an entry of a function that is only counted */
-#define COOKIE_NO_CALLER (2U << COOKIE_FUNC_BITS) /* the stack may have no return address */
 #define COOKIE_EXIT_SHIFT 25 /* from here on, an exit has its bit in hook_func.reach */
 
 /* Sums are in ticks of the processor's counter, with this many bits of fraction. */

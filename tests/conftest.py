@@ -49,7 +49,15 @@ def machine(pytestconfig: pytest.Config) -> Iterator[guest.Machine]:
     chosen.stop()
 
 
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    mark = metafunc.definition.get_closest_marker("methods")
+    if mark and len(mark.args) > 1:
+        metafunc.parametrize("m", mark.args, indirect=True)
+
+
 @pytest.fixture
-def m(machine: guest.Machine) -> Iterator[guest.Machine]:
+def m(machine: guest.Machine, request: pytest.FixtureRequest) -> Iterator[guest.Machine]:
+    mark = request.node.get_closest_marker("methods")
+    machine.method = getattr(request, "param", mark.args[0] if mark and mark.args else "")
     with machine.session():
         yield machine

@@ -16,6 +16,7 @@
 #include "perf/meter.h"
 #include "engine/engine.h"
 #include "host/cpus.h"
+#include "method/patch/ticks.h"
 #include "method/sample/sampler.h"
 #include "method/uprobe/attach/kernel_link.h"
 #include "perf/counters.h"
@@ -51,6 +52,7 @@ static const struct way {
 	{ "stats", METHOD_STATS, CODE_BPF, 2, 1, MAX_ROUNDS, .runs = SHORT_RUNS },
 	{ "sample", METHOD_SAMPLE, CODE_BPF, 0, 3, .rounds = 9 },
 	{ "uprobe", METHOD_AUTO, CODE_USER, 0, 4, 11, .runs = SHORT_RUNS },
+	{ "patch", METHOD_PATCH, CODE_USER, 2, 1, MAX_ROUNDS, .runs = SHORT_RUNS },
 	{ "test_run", METHOD_AUTO, CODE_BPF, 0, 4, .rounds = 7 },
 };
 
@@ -92,6 +94,8 @@ static enum metric_mode mode_of(const struct way *way)
 
 static char *why_no_method(const struct way *way)
 {
+	if (way->id == METHOD_PATCH)
+		return xstrdup(ticks_machine_refusal(true));
 	if (way->id != METHOD_AUTO)
 		return method_named(way->id)->try_machine();
 	if (is_bench(way) || !uprobe_try_multi())
@@ -317,12 +321,13 @@ static int run_trial(struct trial *trial)
 
 	trial->subject.code = way->code;
 	trial->args.method = way->id;
-	trial->args.pid = way->code == CODE_USER ? getpid() : 0;
-	err = engine_open(engine, &trial->args, NULL)
+	err = way->id == METHOD_PATCH ? subject_fork(&trial->subject) : 0;
+	trial->args.pid = way->code == CODE_USER ? trial->subject.worker ?: getpid() : 0;
+	err = err ?: engine_open(engine, &trial->args, NULL)
 		      ?: subject_open(&trial->subject, &engine->targets);
 	if (err || is_bench(way))
 		return err ?: run_rounds(trial);
-	if (way->id != METHOD_AUTO &&
+	if (way->code == CODE_BPF &&
 	    (why = method_named(way->id)->try_target(engine->targets.items[0])))
 		return log_err(-EOPNOTSUPP, "%s", why);
 	return engine_attach(engine) ?: engine_start(engine) ?: run_rounds(trial);

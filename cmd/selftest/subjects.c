@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "known.skel.h"
 #include "method/empty.h"
@@ -25,20 +27,23 @@
 #endif
 
 #define LABEL(name) ".globl " #name "\n.hidden " #name "\n" #name ":\n"
-#define FUNCTION(name) ".balign 64\n" LABEL(name) PAD
+#define FUNCTION(name) ".balign 64\n" LABEL(name) ".cfi_startproc\n" PAD
+#define END ".cfi_endproc\n"
 
 // clang-format off
 __asm__(".pushsection .text\n"
-	FUNCTION(known_probed) BODY LABEL(known_probed_ret) "ret\n"
-	FUNCTION(known_unprobed) BODY "ret\n"
-	FUNCTION(known_empty) "ret\n"
+	FUNCTION(known_probed) BODY "known_ret: ret\n" END
+	FUNCTION(known_unprobed) BODY "ret\n" END
+	FUNCTION(known_empty) "ret\n" END
+	".section .rodata\n.balign 4\n" LABEL(known_ret_offset) ".long known_ret - known_probed\n"
 	".popsection\n");
 // clang-format on
 
 void known_probed(void);
 void known_unprobed(void);
 void known_empty(void);
-extern const char known_probed_ret[];
+/* Not an address, since no instruction is moved whose address other code has. */
+extern const __u32 known_ret_offset;
 
 static void plan_free(void *detail)
 {
@@ -51,7 +56,7 @@ static void plan_free(void *detail)
 
 static int add_function(struct targets *targets)
 {
-	size_t size = known_probed_ret - (const char *)known_probed;
+	size_t size = known_ret_offset;
 	struct target *target = targets_add(targets, &func_kind, "known_probed");
 	struct func_plan *plan = xcalloc(1, sizeof(*plan));
 	int err = own_code_open(known_probed, size, &plan->binary, &target->offset);
@@ -100,11 +105,47 @@ call(enum copy copy, __u32 times)
 		functions[copy]();
 }
 
+int subject_fork(struct subject *subject)
+{
+	__u32 times;
+	int fds[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
+		return log_err(-errno, "cannot make a socket: %m");
+	pid = fork();
+	close(fds[!!pid]);
+	if (pid < 0) {
+		close(fds[0]);
+		return log_err(-errno, "cannot fork: %m");
+	}
+	if (pid) {
+		subject->worker = pid;
+		subject->worker_fd = fds[0];
+		return 0;
+	}
+	while (read(fds[1], &times, sizeof(times)) > 0) {
+		call(COPY_PROBED, times);
+		send(fds[1], &times, sizeof(times), MSG_NOSIGNAL);
+	}
+	_exit(0);
+}
+
+static int call_in_worker(const struct subject *subject, __u32 times)
+{
+	if (send(subject->worker_fd, &times, sizeof(times), MSG_NOSIGNAL) < 0 ||
+	    read(subject->worker_fd, &times, sizeof(times)) <= 0)
+		return log_err(-ECHILD, "the process that runs the patched function has ended");
+	return 0;
+}
+
 int subject_run(const struct subject *subject, enum copy copy, __u32 times)
 {
 	const struct known_bpf *object = subject->objects[copy != COPY_PROBED];
 	int err = 0;
 
+	if (subject->worker && copy == COPY_PROBED)
+		return call_in_worker(subject, times);
 	if (subject->code == CODE_USER)
 		call(copy, times);
 	else
@@ -118,6 +159,10 @@ void subject_clear(struct subject *subject)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(subject->objects); i++)
 		known_bpf__destroy(subject->objects[i]);
+	if (!subject->worker)
+		return;
+	close(subject->worker_fd);
+	waitpid(subject->worker, NULL, 0);
 }
 
 int subject_object_file(void)

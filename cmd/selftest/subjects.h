@@ -16,8 +16,12 @@ struct subject {
 	enum target_code code; /* CODE_BPF or CODE_USER */
 	__u64 instructions; /* beyond those of the empty copy */
 	struct known_bpf *objects[2];
+	pid_t worker; /* a child that runs the probed function; or 0 */
+	int worker_fd;
 };
 
+/* For patches, since a process cannot be stopped to have its own code changed. */
+int subject_fork(struct subject *subject);
 /* Loads it, and adds the target for COPY_PROBED. It needs clearing even after a failure. */
 int subject_open(struct subject *subject, struct targets *targets);
 int subject_run(const struct subject *subject, enum copy copy, __u32 times);

@@ -62,6 +62,8 @@ class Machine(abc.ABC):
         self.expects_implausible = False
         # A test whose fixture writes to its own code, or that pins a uprobe, sets this.
         self.expects_changed_code = False
+        # The mark `methods` sets it: what every command for user functions is told to use.
+        self.method = ""
         self._channel: Channel | None = None
         self._running = contextlib.ExitStack()
         self._log = Path()
@@ -82,6 +84,7 @@ class Machine(abc.ABC):
     def sh(self, script: str, timeout: float = 60, check: bool = True) -> Result:
         """Runs a POSIX shell script as root. With check, a status other than 0 is a failure."""
         __tracebackhide__ = True
+        script = self._with_method(script)
         with self._talking() as channel:
             channel.send(Op.RUN, 0, os.fsencode(script))
             late = not channel.readable(timeout)
@@ -95,6 +98,12 @@ class Machine(abc.ABC):
         if check and result.status:
             raise AssertionError(f"{self.name}: status {result.status}: {script}\n{result}")
         return result
+
+    def _with_method(self, script: str) -> str:
+        if not self.method:
+            return script
+        return re.sub(r"\buprobe (profile|trace)\b(?!.*\bmethod )",
+                      rf"\g<0> method {self.method}", script)
 
     def rows(self, script: str, timeout: float = 60, check: bool = True) -> Any:
         """Runs a script whose output is one JSON document that fits the schema, and parses it."""

@@ -14,6 +14,7 @@ static const struct record records[] = {
 	  .ret = 1,
 	  .has_ret = true,
 	  .has_thread = true,
+	  .has_cpu = true,
 	  .cpu = 2,
 	  .pid = 10,
 	  .tid = 11,

@@ -31,6 +31,18 @@ void patched_func_fail(struct patched_func *func, bool at_entry, char *why)
 		func->count_only = take_ptr(reason);
 }
 
+char *patch_refuse_kind(const struct target *target)
+{
+	const struct binary *binary = func_plan(target)->binary;
+
+	if (target->kind->is_span)
+		return xasprintf("%s is no function", target->name);
+	if (binary->is_go)
+		return xasprintf("Go's runtime must know every instruction that %s runs",
+				 binary->path);
+	return NULL;
+}
+
 /* At one instruction a call begins before it ends. */
 static int order_of(const struct patch_point *point)
 {
@@ -125,9 +137,7 @@ static void set_cookies(const struct patches *patches, const struct patched_file
 		if (is_entry && !func->has_exits && plain) {
 			point->stub = STUB_COUNT;
 		} else if (is_entry) {
-			point->cookie |=
-				(func->has_exits ? 0 : COOKIE_NO_FRAME) |
-				(func_plan(func->target)->not_called ? COOKIE_NO_CALLER : 0);
+			point->cookie |= func->has_exits ? 0 : COOKIE_NO_FRAME;
 		} else if (point->stub != STUB_AGAIN) {
 			exits += is_new;
 			func->reach |= 1ULL << exits % 64;

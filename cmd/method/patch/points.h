@@ -31,6 +31,8 @@ struct patch_needs {
 	pid_t pid; /* whose files they are, or 0 */
 };
 
+/* Why no such target can be patched, or NULL. The caller frees it. */
+char *patch_refuse_kind(const struct target *target);
 /* Fails, logged, only if a file cannot be read. */
 int patches_plan(struct patches *patches, const struct targets *targets, struct patch_needs needs);
 /* Takes `why`, which says that the function's entry, or else an exit, is without its patch. */

@@ -69,7 +69,6 @@ static bool pass_on(struct patcher *self, const struct hook_record *sent, __u64 
 		.target = self->patches.funcs.items[sent->func].target,
 		.start_ns = ticks_to_time(&self->ticks, sent->start),
 		.end_ns = ticks_to_time(&self->ticks, sent->end),
-		.gap_ns = (__u64)((double)(sent->gap & INT64_MAX) * self->ticks.ns_per_tick),
 		.ret = result_as_number(sent->ret),
 		.has_ret = sent->has_ret,
 		.has_cpu = sent->cpu != NO_CPU,
@@ -77,6 +76,8 @@ static bool pass_on(struct patcher *self, const struct hook_record *sent, __u64 
 		.valid = 1U << time,
 	};
 
+	if (sent->gap)
+		record.gap_ns = record.start_ns - ticks_to_time(&self->ticks, sent->start - sent->gap);
 	record.values[time] = sent->cost_ns;
 	set_thread(self, sent, now_ns, &record);
 	args.valid = args.faulted = 0;

@@ -36,12 +36,10 @@ static int register_of(const struct arg_place *place)
 static char *refuse_target(const struct method_config *config, const struct target *target)
 {
 	const struct func_plan *plan = func_plan(target);
+	char *why = patch_refuse_kind(target);
 
-	if (target->kind->is_span)
-		return xasprintf("%s is a span", target->name);
-	if (plan->binary->is_go)
-		return xasprintf("Go's runtime must know every instruction that %s runs",
-				 plan->binary->path);
+	if (why)
+		return why;
 	for (size_t i = 0; !target->error && i < config->args.count; i++) {
 		const struct arg_place *place = &plan->places.args[i];
 

@@ -5,6 +5,8 @@
 #include <linux/bpf.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+
 /* The call of a trampoline returns to within so many bytes of its function's start. */
 #define PATCH_SITE_BYTES 16
 
@@ -145,10 +147,11 @@ static struct unwind_rules without_stack_pointer(struct unwind_rules rules)
 	const struct unwind_rule *saved = &rules.registers[REGISTER_FRAME];
 
 	if (!PUSHED_BY_CALL && rules.cfa.base == REGISTER_STACK)
-		rules.cfa = (struct unwind_rule){
-			-saved->offset,
-			saved->base == RULE_CFA && saved->loads ? REGISTER_FRAME : RULE_UNKNOWN, false
-		};
+		rules.cfa = (struct unwind_rule){ -saved->offset,
+						  saved->base == RULE_CFA && saved->loads
+							  ? REGISTER_FRAME
+							  : RULE_UNKNOWN,
+						  false };
 	return rules;
 }
 
@@ -225,13 +228,19 @@ static struct stack_frame caller_frame(struct stacks *stacks, const char *functi
 }
 
 /* Another build may have been copied over the file since the call. */
-static bool is_same_build(const struct code_place *place, const struct user_caller *caller)
+static bool is_same_build(const struct code_place *place, __u64 time_ns,
+			  const struct user_caller *caller)
 {
+	__u64 called_ns = clock_read_ns(CLOCK_REALTIME) - clock_now_ns() + time_ns;
 	struct stat now;
 
-	if (!place->binary || (!caller->seconds && !caller->nanoseconds))
+	if (!place->binary)
 		return true;
-	return !fstat(place->binary->fd, &now) && (__u64)now.st_mtim.tv_sec == caller->seconds &&
+	if (fstat(place->binary->fd, &now))
+		return false;
+	if (!caller->seconds && !caller->nanoseconds)
+		return now.st_ctim.tv_sec * NS_PER_S + now.st_ctim.tv_nsec <= called_ns;
+	return (__u64)now.st_mtim.tv_sec == caller->seconds &&
 	       (__u64)now.st_mtim.tv_nsec == caller->nanoseconds;
 }
 
@@ -240,7 +249,7 @@ struct stack_frame stacks_user_caller(struct stacks *stacks, pid_t pid, __u64 ti
 {
 	const struct code_place *place = look_up(stacks, pid, time_ns, caller->address - 1);
 
-	if (!place || !is_same_build(place, caller))
+	if (!place || !is_same_build(place, time_ns, caller))
 		return (struct stack_frame){};
 	return caller_frame(stacks, place->frames.items[place->frames.count - 1].name,
 			    place->into_function + 1, place->frames.items->source);

@@ -5,6 +5,8 @@ import pytest
 
 from rows import codes, entries, profile
 
+pytestmark = pytest.mark.methods("uprobe", "auto")
+
 
 def by_function(row):
     return {name.split("+")[0]: runs for name, runs in entries(row, "by_caller").items()}

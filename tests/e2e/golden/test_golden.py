@@ -202,6 +202,7 @@ def test_prog_bench_counts(transcript, check):
     check()
 
 
+@pytest.mark.methods("uprobe")
 def test_uprobe_profile(transcript, check):
     work = "-- taskset -c 0 where_app slow 2 2"
     transcript.run(PROFILE, f"uprobe profile where_app:work time hist per_cpu by_ret {work}")
@@ -213,6 +214,7 @@ def test_uprobe_profile(transcript, check):
 
 
 @in_guest
+@pytest.mark.methods("uprobe")
 def test_uprobe_counters(transcript, check):
     """With the notes on the probes' cost, which the host gives only by chance."""
     transcript.run("text json", "uprobe profile :work :outer sort name -- where_app nested 200")
@@ -225,6 +227,7 @@ def test_uprobe_trace(transcript, check):
 
 
 @in_guest
+@pytest.mark.methods("uprobe")
 def test_calls_explained(transcript, check):
     transcript.run(f"{TRACE} folded", "uprobe trace :leaf arg 1 stack time -- explained callers 1")
     transcript.run(PROFILE, "uprobe profile :leaf by_arg 1 by_caller runs -- explained callers 2")

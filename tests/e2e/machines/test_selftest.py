@@ -17,7 +17,7 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     # Alone in a directory, since it needs no other file.
     m.sh("cp $(command -v bpfprof) alone")
     rows = m.rows("./alone -j selftest; echo $? >status")
-    assert len(rows) == 18
+    assert len(rows) == 19
     for row in rows:
         method = row["method"]
         needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
@@ -58,5 +58,5 @@ def test_what_does_not_fit_on_the_pmu_is_unavailable(m):
 def test_text_has_a_line_for_each_check_and_feature_points_to_it(m):
     lines = m.sh("bpfprof selftest").out.split("\n\n")[0].splitlines()
     assert lines[0].split() == "method metric true cost measured probe cost verdict".split()
-    assert len(lines) == 19
+    assert len(lines) == 20
     assert "bpfprof selftest" in m.sh("bpfprof feature").out

@@ -9,7 +9,10 @@ from functions import one_line_error
 from rows import by_metric, by_name, codes, counts, note_text, profile
 from uprobes import NAP_NS
 
+pytestmark = pytest.mark.methods("uprobe")
+
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
+both_methods = pytest.mark.methods("uprobe", "patch")
 both_arches = pytest.mark.on("host", "arm64-newest")
 
 
@@ -22,6 +25,7 @@ def test_the_count_is_exact(m, mode):
 
 
 @everywhere
+@both_methods
 def test_a_library_function_without_the_calls_of_bpfprof_itself(m):
     """The forked bpfprof calls read and execve before COMMAND replaces it."""
     rows = by_name(profile(m, "libc:getpid libc:execve time -- calls getpid 300"))
@@ -56,23 +60,27 @@ def test_exit_fast_loses_what_is_deeper_than_the_kernel_follows(m):
 
 
 @both_arches
+@both_methods
 def test_cpp_exceptions_and_backtraces(m):
     [row] = profile(m, ":risky time -- throws")
     assert counts(row) == (100, 50, {"no_exit": 50})
     assert m.read("out") == m.sh("throws").out and m.read("out").startswith("50 caught")
 
 
+@both_methods
 def test_rust_panics(m):
     [row] = profile(m, ":panics::risky time -- panics")
     assert counts(row) == (100, 50, {"no_exit": 50})
     assert m.read("out") == f"50 caught, sum {sum(range(50))}\n"
 
 
+@both_methods
 def test_long_jumps(m):
     [row] = profile(m, ":jumpy time -- calls longjmp 1000")
     assert counts(row) == (1000, 500, {"no_exit": 500})
 
 
+@both_methods
 def test_long_jumps_do_not_fill_the_table(m):
     """There are more of them than it has slots."""
     [row] = profile(m, ":jumpy time -- calls longjmp 140000")
@@ -93,6 +101,7 @@ def test_calls_of_a_thread_that_ended_make_room(m):
     assert counts(rows["recurse"]) == (1000, 1000, {})
 
 
+@both_methods
 def test_coroutines_that_yield_inside_the_function(m):
     [row] = profile(m, ":pause_inside time -- calls fibers 50")
     assert counts(row) == (100, 100, {})
@@ -107,18 +116,20 @@ def test_a_coroutine_that_resumes_on_another_thread(m):
         assert rows[metric]["value"] is None
 
 
-@pytest.mark.parametrize("mode", ["time", "time exit fast", "runs"])
+@pytest.mark.parametrize("mode", ["time", "time exit fast", "runs", "time method patch",
+                                  "runs method patch"])
 def test_a_loop_to_the_first_instruction_is_one_call(m, mode):
     [row] = profile(m, f":countdown {mode} -- counted loop 1")
     assert counts(row) == (1, 1, {})
 
 
+@both_methods
 def test_a_call_after_a_loop_that_was_left_is_a_new_one(m):
     [row] = profile(m, ":countdown time -- counted loop 5")
     assert counts(row) == (5, 3, {"no_exit": 2})
 
 
-@pytest.mark.parametrize("mode", ["safe", "fast"])
+@pytest.mark.parametrize("mode", ["safe", "fast", "safe method patch"])
 def test_one_return_ends_a_chain_of_tail_calls(m, mode):
     rows = profile(m, f"':*_link' time exit {mode} -- counted chain 100")
     assert [counts(row) for row in rows] == [(100, 100, {})] * 3
@@ -126,6 +137,7 @@ def test_one_return_ends_a_chain_of_tail_calls(m, mode):
 
 @both_arches
 @pytest.mark.parametrize("names", ["':*_link'", ":first_link :middle_link"])
+@both_methods
 def test_a_chain_that_was_left_is_not_ended_by_a_later_call(m, names):
     rows = by_name(profile(m, f"{names} time -- counted broken 100"))
     # Others call last_link too, so unless it is selected, the calls end at the jump to it.
@@ -231,11 +243,13 @@ def test_per_cpu_and_by_ret_add_up(m):
     assert row["per_cpu"][0]["per_run"] == row["per_run"]
 
 
+@both_methods
 def test_by_ret_needs_no_metric_but_runs(m):
     [row] = profile(m, ":work runs by_ret -- calls work 30")
     assert {part["ret"]: part["run_cnt"] for part in row["by_ret"]} == {-1: 10, 0: 10, 1: 10}
 
 
+@both_methods
 def test_by_ret_keeps_a_bounded_number_of_values(m):
     [row] = profile(m, ":identity time by_ret -- calls identity 1000")
     assert [part["ret"] for part in row["by_ret"]] == list(range(64))

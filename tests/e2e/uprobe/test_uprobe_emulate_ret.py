@@ -11,7 +11,7 @@ import pytest
 from jobs import Job, begin, until
 from rows import by_name, counts, profile
 
-pytestmark = pytest.mark.on("x86_64-newest")
+pytestmark = [pytest.mark.on("x86_64-newest"), pytest.mark.methods("uprobe")]
 
 
 def carried(log):

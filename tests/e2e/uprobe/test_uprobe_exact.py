@@ -5,7 +5,7 @@ import pytest
 
 from rows import by_metric, by_name, codes, counts, profile
 
-pytestmark = pytest.mark.on("arm64")
+pytestmark = [pytest.mark.on("arm64"), pytest.mark.methods("uprobe")]
 one_kernel = pytest.mark.on("arm64-6.12")
 
 

@@ -7,6 +7,8 @@ from jobs import await_success, begin, until
 from rows import codes, counts, note_text, profile
 from uprobes import Puppet, links_of
 
+pytestmark = pytest.mark.methods("uprobe")
+
 IDLERS_CALLS = 5000  # of calls.c
 
 

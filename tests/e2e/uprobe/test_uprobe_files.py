@@ -7,6 +7,8 @@ from fleet import Exporter
 from jobs import Job, until
 from rows import codes, counts, note_text, profile
 
+pytestmark = pytest.mark.methods("uprobe")
+
 INSTALLS = {"copy": "cp $FIXTURES/{} app", "rename": "cp $FIXTURES/{} new; mv new app"}
 
 

@@ -7,6 +7,8 @@ from jobs import Job, begin, until
 from rows import by_metric, by_name, codes, counts, profile
 from uprobes import Puppet, slowdown_seconds
 
+pytestmark = pytest.mark.methods("uprobe")
+
 
 def test_a_hot_function_is_named_in_a_warning_during_the_run(m):
     job = Job(m, "bpfprof uprobe profile :empty :main time -- calls empty 100000000")

@@ -10,6 +10,8 @@ from jobs import Job, await_success, begin
 from rows import counts
 from uprobes import Puppet, keeper_of
 
+pytestmark = pytest.mark.methods("uprobe")
+
 OVERLAY = """mkdir lower upper work merged; cp $FIXTURES/calls lower/app
     mount -t overlay overlay -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work merged
     ln -s merged/app app"""

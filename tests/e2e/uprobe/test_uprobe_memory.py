@@ -11,6 +11,8 @@ from jobs import await_success, begin, until
 from rows import by_name, codes, counts, note_text, profile
 from uprobes import Puppet
 
+pytestmark = pytest.mark.methods("uprobe")
+
 both = pytest.mark.on("host", "arm64-6.12")
 
 

@@ -7,6 +7,8 @@ from jobs import Job, await_success, begin, until
 from rows import codes, counts, note_text, profile
 from uprobes import Puppet, links_of
 
+pytestmark = pytest.mark.methods("uprobe")
+
 # Each tool writes DIR/TOOL.
 COPIES = """mkdir $1
     llvm-strip app -o $1/llvm-strip

@@ -9,6 +9,8 @@ from jobs import await_success, begin
 from rows import codes, counts, json_lines, note_text, profile
 from uprobes import Puppet, keeper_of
 
+pytestmark = pytest.mark.methods("uprobe")
+
 everywhere = pytest.mark.on("host", "arm64", "x86_64")
 
 

@@ -6,7 +6,8 @@ import pytest
 from functions import listed_by_name, site_kinds
 from rows import by_name, codes, counts, note_text, profile
 
-pytestmark = pytest.mark.on("host", "arm64-6.12", "x86_64-6.1")
+pytestmark = [pytest.mark.on("host", "arm64-6.12", "x86_64-6.1"),
+              pytest.mark.methods("uprobe", "patch")]
 LINGER_NS = 2_000_000  # of tails.c
 
 

@@ -8,6 +8,8 @@ import pytest
 from rows import counts, profile
 from uprobes import Puppet
 
+pytestmark = pytest.mark.methods("uprobe")
+
 SPAN = "span {0}:%marked:begin {0}:%marked:end time"
 
 
