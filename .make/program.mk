@@ -8,7 +8,7 @@ SOURCES := $(filter-out $(LEFT_OUT),$(sort $(shell find cmd -name '*.c' 2>/dev/n
 PPROF := $(O)/proto/pprof.pb-c
 OBJECTS := $(patsubst %.c,$(O)/obj/%.o,$(SOURCES) $(PPROF).c)
 ARCHIVE_OBJECTS := $(filter-out $(O)/obj/cmd/main.o,$(OBJECTS))
-LOADER_OBJECTS := $(filter $(O)/obj/cmd/method/% $(O)/obj/cmd/selftest/%,$(OBJECTS))
+LOADER_OBJECTS := $(filter $(O)/obj/cmd/method/% $(O)/obj/cmd/selftest/% $(O)/obj/cmd/observer/inside/%,$(OBJECTS))
 
 COMPILE := $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
 LINK := $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
@@ -16,7 +16,7 @@ LINK_INPUTS := $(LINK) $(ARCHIVE_OBJECTS) $(ALL_LIBS)
 $(eval $(call record,$(O)/obj/compile.flags,COMPILE))
 $(eval $(call record,$(O)/obj/link.flags,LINK_INPUTS))
 
-# Only those two folders see the skeletons, as system headers, which -MMD would not list.
+# Only those folders see the skeletons, as system headers, which -MMD would not list.
 OBJECT_FLAGS := -MMD
 $(LOADER_OBJECTS): private OBJECT_FLAGS := -MD -isystem $(SKEL)
 $(LOADER_OBJECTS): | $(SKELETONS)

@@ -6,6 +6,7 @@
 #include "format/records.h"
 #include "observer/attach_scan.h"
 #include "observer/details.h"
+#include "observer/inside/inside.h"
 #include "observer/trace_log.h"
 #include "observer/tracer.h"
 #include "observer/within.h"
@@ -83,11 +84,11 @@ static int set_up(struct trace *self)
 	err = discovery_resolve(engine);
 	if (engine->config.method == METHOD_AUTO)
 		engine->config.method = METHOD_FENTRY;
-	if (engine->args->format == FORMAT_PERFETTO ||
+	if (engine->args->format == FORMAT_PERFETTO || engine->args->inside ||
 	    (format_has_stacks(formats[engine->args->format]) && engine->config.metrics.defaulted))
 		metric_set_ensure(&engine->config.metrics, "time");
 	err = err ?: details_open(engine) ?: tracer_open(engine, take_record, self, &self->tracer);
-	err = err ?: within_open(engine) ?: engine_attach(engine);
+	err = err ?: inside_open(engine) ?: within_open(engine) ?: engine_attach(engine);
 	return err ?: open_writer(self);
 }
 

@@ -27,6 +27,8 @@ struct kernel_settings {
 	__u8 tracing;
 	__u8 within;
 	__u8 corrects;
+	__u32 has_family;
+	__u32 padding;
 };
 
 /* What the probes cost on one kind of core. */
@@ -68,6 +70,13 @@ struct kernel_metric {
 	struct totals totals;
 };
 
+/* Under `pid`: who started a thread. */
+enum birth {
+	BORN_UNSEEN, /* so its pid tells */
+	BORN_IN_FAMILY,
+	BORN_OUTSIDE,
+};
+
 /* Only the metrics that are in use are allocated. */
 struct kernel_thread {
 	__u32 busy; /* a probe is running on it */
@@ -76,7 +85,8 @@ struct kernel_thread {
 	__u32 valid; /* bit i: metrics[i].now was read */
 	struct switch_check check;
 	__u32 is_known;
-	__u32 is_own; /* it is a thread of bpfprof */
+	__u16 is_own; /* it is a thread of bpfprof */
+	__u16 birth;
 	struct kernel_metric metrics[METRIC_SLOTS];
 };
 

@@ -5,15 +5,8 @@
  */
 #pragma once
 
-#include <asm/ptrace.h>
-
 #include "common/args.h"
-
-#if defined(__TARGET_ARCH_x86)
-#define USER_STACK_POINTER(regs) (((const struct pt_regs *)(regs))->rsp)
-#else
-#define USER_STACK_POINTER(regs) (((const struct user_pt_regs *)(regs))->sp)
-#endif
+#include "common/registers.h"
 
 const volatile bool sends_stack_rest;
 

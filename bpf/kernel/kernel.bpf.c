@@ -10,6 +10,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 MAP(records, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
 MAP(open_calls, BPF_MAP_TYPE_HASH, 4, 0);
+/* For `pid`: the processes of its family that were there at the start. */
+MAP(members, BPF_MAP_TYPE_HASH, 4, 0);
 /* For by_arg, in the order of `counts`. The kernel never runs a probe twice at once on one CPU. */
 MAP(scratch_args, BPF_MAP_TYPE_ARRAY, sizeof(struct call_args), 0);
 
@@ -45,6 +47,14 @@ static __always_inline void set_busy(struct kernel_thread *thread, bool busy)
 	asm volatile("" ::: "memory");
 }
 
+/* `thread` is the current one, or NULL. */
+static __always_inline bool is_in_family(const struct kernel_thread *thread)
+{
+	if (thread && thread->birth != BORN_UNSEEN)
+		return thread->birth == BORN_IN_FAMILY;
+	return element(&members, current_pid());
+}
+
 /* bpfprof's own calls are those of calibration, and no others. `trace` would trace its output. */
 static __always_inline bool is_wanted(const struct hit *hit)
 {
@@ -55,6 +65,8 @@ static __always_inline bool is_wanted(const struct hit *hit)
 	if (hit->thread->is_own != PATCHED(PATCH_IS_CALIBRATION) &&
 	    (PATCHED(PATCH_IS_CALIBRATION) || !in_interrupt()))
 		return false;
+	if (settings.has_family && !PATCHED(PATCH_IS_CALIBRATION))
+		return !in_interrupt() && is_in_family(hit->thread);
 	if (!settings.within)
 		return true;
 	open = element(&open_calls, (__u32)bpf_get_current_pid_tgid());
@@ -355,6 +367,17 @@ int bpfprof__kswitch(struct bpf_raw_tracepoint_args *ctx)
 	thread_switch(thread_find(ctx->args[2]), 1);
 	if (previous)
 		set_busy(previous, was_busy);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int bpfprof__kfork(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct kernel_thread *child = thread_find_or_add(ctx->args[1]);
+
+	if (child)
+		child->birth =
+			is_in_family(thread_find(ctx->args[0])) ? BORN_IN_FAMILY : BORN_OUTSIDE;
 	return 0;
 }
 

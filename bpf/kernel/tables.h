@@ -64,6 +64,6 @@ static __always_inline void thread_forget(__u64 task)
 	if (!thread)
 		return;
 	/* The rest is only ever compared with its own earlier values. */
-	thread->busy = thread->open = thread->is_known = 0;
+	thread->busy = thread->open = thread->is_known = thread->birth = 0;
 	slots_retag(&thread_tags, slot, 0);
 }

@@ -69,6 +69,7 @@ NOTE(NOTE_NO_BUDGET, "no_budget", 0, "Its method cannot keep to a budget.")
 NOTE(NOTE_NO_ENTRY_RUNS, "no_entry_runs", 0, "It ran, but no run of an entry program was counted.")
 NOTE(NOTE_NO_INLINES, "no_inlines", 0,
      "The object has no DWARF, which names the inlined functions.")
+NOTE(NOTE_NO_INSIDE, "no_inside", TRAIT_GAP, "Some records of a trace lack inside or stack.")
 NOTE(NOTE_NO_KERNEL_NAMES, "no_kernel_names", 0, "The kernel gives no names for its functions.")
 NOTE(NOTE_NO_LINES, "no_lines", 0, "The program has no line information.")
 NOTE(NOTE_NO_RUNS, "no_runs", 0, "Samples of a user function do not count its calls.")

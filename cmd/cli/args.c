@@ -162,7 +162,8 @@ static int check_operands(const struct parser *parser)
 			       parser->name);
 	if (args->argv && !args->argv[0])
 		return log_err(-EUSAGE, "nothing follows '--'; give a command, or leave it out");
-	if (parser->seen & BIT(KEY_PID) && !has_user_code && !args->within.text)
+	if (parser->seen & BIT(KEY_PID) && !has_user_code && !args->within.text &&
+	    !args_name_kernel(args))
 		return log_err(
 			-EUSAGE, "'pid' applies to user functions; name one%s",
 			command->funcs
@@ -183,10 +184,10 @@ static int check_operands(const struct parser *parser)
 		return log_err(-EUSAGE, "'%s' cannot print %s; its formats are %s", parser->name,
 			       format_names[args->format], names);
 	}
-	if (command->keywords & BIT(KEY_STACK) && !args->stack &&
+	if (command->keywords & BIT(KEY_STACK) && !args->stack && !args->inside &&
 	    (args->format == FORMAT_FOLDED || args->format == FORMAT_SVG ||
 	     args->format == FORMAT_PPROF))
-		return log_err(-EUSAGE, "the format %s shows the callers; add 'stack'",
+		return log_err(-EUSAGE, "the format %s shows stacks; add 'stack' or 'inside'",
 			       format_names[args->format]);
 	return 0;
 }

@@ -78,6 +78,7 @@ const struct keyword keywords[KEY_COUNT] = {
 			.source = VALUE_METRIC },
 	[KEY_ARG] = { "arg", "ARG", "add an argument to each record", .repeats = true },
 	[KEY_STACK] = { "stack", .summary = "add the callers to each record" },
+	[KEY_INSIDE] = { "inside", .summary = "add where each call ran and where it waited" },
 	[KEY_EVERY] = { "every", "N", .summary = "count all runs, and measure one in N" },
 	[KEY_BUDGET] = { "budget", "P%",
 			 .summary =
@@ -195,7 +196,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_UPROBE_TRACE] = {
 		"uprobe", "trace", "a record for each call of a user function",
 		.keywords = BIT(KEY_EXCEPT) | BIT(KEY_SPAN) | BIT(KEY_PID) | BIT(KEY_EXIT) |
-			    BIT(KEY_METHOD) | BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | KEYS_RUN,
+			    BIT(KEY_METHOD) | BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | BIT(KEY_INSIDE) | KEYS_RUN,
 		.funcs = MUST_HAVE,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
@@ -214,7 +215,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_KERNEL_TRACE] = {
 		"kernel", "trace", "a record for each call of a kernel function",
 		.keywords = BIT(KEY_FUNC) | BIT(KEY_EXCEPT) | BIT(KEY_WITHIN) | BIT(KEY_PID) |
-			    BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | BIT(KEY_EVERY) | KEYS_RUN,
+			    BIT(KEY_ABOVE) | BIT(KEY_ARG) | BIT(KEY_STACK) | BIT(KEY_INSIDE) | BIT(KEY_EVERY) | KEYS_RUN,
 		.max_metrics = METRIC_MAX,
 		.takes_command = true,
 	},

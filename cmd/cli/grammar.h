@@ -27,6 +27,7 @@ enum keyword_id {
 	KEY_ABOVE,
 	KEY_ARG,
 	KEY_STACK,
+	KEY_INSIDE,
 	KEY_EVERY,
 	KEY_BUDGET,
 	KEY_GROUP,

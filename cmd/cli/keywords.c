@@ -292,6 +292,7 @@ int keyword_apply(enum keyword_id id, const char *const *values, struct args *ar
 		[KEY_SAME_VERDICTS] = &args->same_verdicts,
 		[KEY_WARM] = &args->warm,
 		[KEY_STACK] = &args->stack,
+		[KEY_INSIDE] = &args->inside,
 	};
 
 	switch (id) {

@@ -100,7 +100,9 @@ static int follow_processes(struct details *self)
 {
 	struct engine *engine = self->observer.engine;
 	struct spaces *spaces = &self->stacks.spaces;
-	int err = spaces_open(spaces, engine->args->pid);
+	/* COMMAND only bounds a run of kernel functions. */
+	const struct child *child = self->names.in_kernel ? NULL : engine->config.child;
+	int err = spaces_open(spaces, child ? child->pid : engine->args->pid);
 
 	if (err)
 		return log_err(
@@ -121,6 +123,7 @@ int details_open(struct engine *engine)
 {
 	const struct args *args = engine->args;
 	bool uses_bpf = !(engine_method(engine)->abilities & ABILITY_NO_BPF);
+	bool has_stacks = args->stack || args->inside;
 	bool names = false, describes = false, follows = false;
 	struct details *self;
 	int err;
@@ -130,7 +133,7 @@ int details_open(struct engine *engine)
 		describes |= args->view.by[by] && namers[by]->describe;
 		follows |= args->view.by[by] && namers[by]->follows_mappings;
 	}
-	if (!names && !args->stack)
+	if (!names && !has_stacks)
 		return 0;
 	err = uses_bpf ? caps_require(NEED_BPF | NEED_PERFMON, "probing functions") : 0;
 	if (err)
@@ -142,7 +145,7 @@ int details_open(struct engine *engine)
 	engine->config.key_sink = (struct key_sink){ take_detail, &self->names };
 	if (describes && uses_bpf)
 		err = open_buffer(self);
-	if (!err && (args->stack || (follows && !self->names.in_kernel)))
+	if (!err && (has_stacks || (follows && !self->names.in_kernel)))
 		err = follow_processes(self);
 	return err;
 }

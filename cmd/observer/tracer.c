@@ -9,7 +9,7 @@
 #include "host/caps.h"
 #include "method/call_settings.h"
 #include "observer/details.h"
-#include "perf/counters.h"
+#include "observer/inside/inside.h"
 #include "host/cpus.h"
 #include "perf/ring.h"
 
@@ -27,7 +27,7 @@ struct tracer {
 	struct rings *rings;
 	int map_fd;
 	struct arg_settings arg_settings;
-	struct details *details; /* with `stack` */
+	struct details *details; /* with `stack` or `inside` */
 	struct stack_frames frames;
 	__u32 faults_explained; /* a bit for each argument */
 	struct stack_record received;
@@ -55,9 +55,14 @@ static void convert_values(struct metric_set *metrics, const struct run_record *
 	}
 }
 
+static bool has_stacks(const struct tracer *self)
+{
+	return self->observer.engine->args->stack;
+}
+
 static bool has_kernel_stacks(const struct tracer *self)
 {
-	return self->details && self->details->names.in_kernel;
+	return has_stacks(self) && self->details->names.in_kernel;
 }
 
 static enum stack_start stack_start_of(const struct record *record)
@@ -98,6 +103,7 @@ static bool pass_on(void *context, struct record *record, const struct call_args
 				 record->target->name, spec->length, spec->text);
 		self->faults_explained |= args->faulted & 1U << i;
 	}
+	inside_complete(self->observer.engine, record);
 	is_taken = self->take(self->context, record);
 	for (size_t i = 0; i < record->arg_count; i++)
 		free(record->args[i].text);
@@ -136,7 +142,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	};
 	memcpy(record.comm, sent.comm, sizeof(sent.comm));
 	convert_values(&self->observer.engine->config.metrics, &sent, &record);
-	if (self->details)
+	if (has_stacks(self))
 		add_stack(self, sample, (const __u64 *)((const char *)(size + 1) + *size), &record);
 	return pass_on(self, &record, &self->received.call.args);
 }
@@ -196,18 +202,17 @@ static int open_buffers(struct tracer *self)
 	/*
 	 * The kernel copies a stack only for the records that are sent, so other calls pay nothing.
 	 */
-	if (self->details) {
+	if (has_stacks(self)) {
 		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
 				    (has_kernel_stacks(self) ? PERF_SAMPLE_CALLCHAIN : 0);
 		attr.sample_regs_user = STACK_REGISTER_MASK;
 		attr.sample_stack_user = STACK_COPY_BYTES;
 		attr.exclude_callchain_user = 1;
 	}
-	err = rings_open(attr, self->details ? STACK_BUFFER_BYTES : BUFFER_BYTES, &self->rings);
+	err = rings_open(attr, has_stacks(self) ? STACK_BUFFER_BYTES : BUFFER_BYTES, &self->rings);
 	if (!err)
 		return 0;
-	why = err == -ENOMEM ? xstrdup("no memory can be locked for them; raise ulimit -l")
-			     : counter_explain(&(struct metric){}, err);
+	why = rings_explain(err);
 	return log_err(err, "cannot open the buffers for records: %s", why);
 }
 
@@ -223,12 +228,7 @@ static int make_map(struct tracer *self)
 	if (self->map_fd < 0)
 		return log_err(-errno,
 			       "cannot create the map for records: %m; see 'bpfprof feature'");
-	vec_for(ring, &self->rings->rings) {
-		if (bpf_map_update_elem(self->map_fd, &ring->cpu, &ring->fd, BPF_ANY))
-			return log_err(-errno, "cannot hand CPU %d's buffer to the probes: %m",
-				       ring->cpu);
-	}
-	return 0;
+	return rings_install(self->rings, self->map_fd);
 }
 
 int tracer_open(struct engine *engine, record_sink *take, void *context, struct tracer **out)

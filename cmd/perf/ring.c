@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "perf/ring.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -8,6 +9,7 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "perf/counters.h"
 #include "host/cpus.h"
 
@@ -117,6 +119,12 @@ int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings
 	return open_rings(attr, true, bytes, out);
 }
 
+char *rings_explain(int err)
+{
+	return err == -ENOMEM ? xstrdup("no memory can be locked for them; raise ulimit -l")
+			      : counter_explain(&(struct metric){}, err);
+}
+
 void rings_enable(struct rings *rings, bool enable)
 {
 	vec_for(ring, &rings->rings)
@@ -127,6 +135,16 @@ void rings_set_period(struct rings *rings, __u64 period)
 {
 	vec_for(ring, &rings->rings)
 		ioctl(ring->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
+int rings_install(const struct rings *rings, int map_fd)
+{
+	vec_for(ring, &rings->rings) {
+		if (bpf_map_update_elem(map_fd, &ring->cpu, &ring->fd, BPF_ANY))
+			return log_err(-errno, "cannot hand CPU %d's buffer to the probes: %m",
+				       ring->cpu);
+	}
+	return 0;
 }
 
 /* Records are aligned to 8 bytes, so a word of one never wraps. */
@@ -227,6 +245,7 @@ static size_t begin_pass(struct rings *rings, struct ring **heap, size_t *owing)
 	vec_for(ring, &rings->rings)
 		ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 	vec_for(ring, &rings->rings) {
+		ring->began = ring->tail;
 		if (seek_sample(rings, ring))
 			heap[count++] = ring;
 		*owing += ring->tail < ring->due;
@@ -234,6 +253,13 @@ static size_t begin_pass(struct rings *rings, struct ring **heap, size_t *owing)
 	for (size_t i = count / 2; i--;)
 		sift_down(heap, count, i);
 	return count;
+}
+
+/* The kernel drops a record that does not fit, and none is over a quarter of a usual buffer. */
+static bool may_have_filled(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->began >
+	       ring->size / 4 * 3;
 }
 
 bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
@@ -257,8 +283,11 @@ bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
 		owing -= owed && ring->tail >= ring->due;
 		sift_down(heap, count, 0);
 	}
-	vec_for(ring, &rings->rings)
+	vec_for(ring, &rings->rings) {
 		release(ring);
+		if (may_have_filled(ring))
+			rings->whole_from_ns = clock_now_ns();
+	}
 	return !owing;
 }
 

@@ -22,6 +22,7 @@ struct ring {
 	char *data;
 	size_t size; /* of `data`: a power of two */
 	__u64 tail;
+	__u64 began; /* the tail before this pass */
 	__u64 due; /* this pass reads at least to here */
 	__u64 head; /* and at most to here */
 	__u64 next_ns; /* the time of the sample at `tail` */
@@ -37,6 +38,7 @@ struct rings {
 	bool passes_others; /* the event has sample_id_all, and the visitor gets records of all
 			       types */
 	__u64 lost; /* as far as the buffers have told */
+	__u64 whole_from_ns; /* no buffer has been full since then, whatever they have told */
 	__u64 seen;
 	__u64 latest_ns;
 	__u64 joined[(1 << 16) / sizeof(__u64)]; /* a sample that wraps round its buffer's end */
@@ -60,8 +62,12 @@ typedef bool ring_visitor(void *context, int cpu, const struct ring_sample *samp
 int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out);
 /* The same for the calling thread alone, with one buffer, whose CPU is -1. */
 int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings **out);
+/* The cause and the remedy for such a failure. The caller frees it. */
+char *rings_explain(int err);
 void rings_enable(struct rings *rings, bool enable);
 void rings_set_period(struct rings *rings, __u64 period);
+/* Puts each CPU's event into a BPF_MAP_TYPE_PERF_EVENT_ARRAY. Failure is logged. */
+int rings_install(const struct rings *rings, int map_fd);
 /* Passes on the samples that were there at the call. False if the visitor ended the pass. */
 bool rings_drain(struct rings *rings, ring_visitor *visit, void *context);
 /* These go by the records that have been drained. */

@@ -13,6 +13,40 @@ struct arg_value {
 	char *text; /* of a string or a pointer */
 };
 
+enum thread_state {
+	THREAD_RUNNING,
+	THREAD_BLOCKED, /* and then waiting for a CPU */
+	THREAD_PREEMPTED,
+	THREAD_STATES,
+};
+
+static inline const char *thread_state_name(enum thread_state state)
+{
+	return state == THREAD_RUNNING	 ? "running"
+	       : state == THREAD_BLOCKED ? "blocked"
+					 : "preempted";
+}
+
+struct inside_stack {
+	enum thread_state state;
+	__u64 ns;
+	__u64 new_ns; /* the part that was in no earlier record, of a call inside this one */
+	struct stack_frames frames; /* the last is the traced function */
+};
+
+struct inside_wait {
+	enum thread_state state;
+	__u64 start_ns;
+	__u64 end_ns;
+};
+
+/* What the thread did from a record's start to its end. */
+struct inside {
+	__u64 ns[THREAD_STATES];
+	VEC(struct inside_stack) stacks; /* the longest first; they add up to `ns` */
+	VEC(struct inside_wait) new_waits; /* those that were in no earlier record, in order */
+};
+
 struct record {
 	const struct target *target;
 	__u64 start_ns; /* CLOCK_MONOTONIC */
@@ -31,8 +65,9 @@ struct record {
 	__u64 values[METRIC_SLOTS]; /* in the order of the metric set */
 	size_t arg_count;
 	struct arg_value args[ARG_SLOTS];
-	const struct stack_frames
-		*stack; /* from the caller outwards; NULL unless it was asked for */
+	/* These are NULL unless they were asked for, and are known. */
+	const struct stack_frames *stack; /* from the caller outwards */
+	const struct inside *inside;
 };
 
 struct record_totals {

@@ -9,7 +9,9 @@
 
 const struct column *record_weight(const struct record_writer *writer)
 {
-	const char *wanted = *writer->args->above_metric ? writer->args->above_metric : "time";
+	const char *wanted = *writer->args->above_metric && !writer->args->inside
+				     ? writer->args->above_metric
+				     : "time";
 
 	vec_for(column, &writer->columns) {
 		if (!strcmp(column->metric->name, wanted))
@@ -18,32 +20,32 @@ const struct column *record_weight(const struct record_writer *writer)
 	return writer->columns.items;
 }
 
-static struct call_node *enter(struct record_writer *writer, struct call_node *parent,
-			       const char *name, bool in_kernel, struct sample_sum sum)
-{
-	struct call_site site = { in_kernel ? CALL_KERNEL : CALL_FUNC,
-				  names_intern(&writer->names, name), NULL };
-
-	return call_enter(parent, site, sum);
-}
-
 static void put_record(struct record_writer *writer, const struct record *record)
 {
 	const struct column *weight = record_weight(writer);
-	struct sample_sum sum = { .value = record->values[weight->index], .samples = 1 };
+	const struct inside *inside = record->inside;
+	struct sample_sum sum = { .value = inside ? 0 : record->values[weight->index],
+				  .samples = 1 };
+	struct stack_frame own = { record->target->name,
+				   .in_kernel = record->target->kind->code == CODE_KERNEL };
 	struct call_node *node = &writer->calls;
 
-	if (!(record->valid >> weight->index & 1)) {
+	if (writer->args->inside ? !inside : !(record->valid >> weight->index & 1)) {
 		writer->unweighed++;
 		return;
 	}
+	for (size_t i = 0; inside && i < inside->stacks.count; i++)
+		sum.value += inside->stacks.items[i].new_ns;
 	sample_sum_add(&node->total, sum);
-	for (size_t i = record->stack ? record->stack->count : 0; i--;)
-		node = enter(writer, node, record->stack->items[i].name,
-			     record->stack->items[i].in_kernel, sum);
-	node = enter(writer, node, record->target->name, record->target->kind->code == CODE_KERNEL,
-		     sum);
+	if (record->stack)
+		node = record_enter_frames(writer, node, record->stack, record->stack->count, sum);
+	node = record_enter_frames(writer, node, &(struct stack_frames){ .items = &own }, 1, sum);
 	node->calls++;
+	for (size_t i = 0; inside && i < inside->stacks.count; i++) {
+		if (inside->stacks.items[i].new_ns)
+			record_enter_inside(writer, node, &inside->stacks.items[i],
+					    inside->stacks.items[i].new_ns);
+	}
 }
 
 /* The records of a function already hold the cost of the traced functions that it calls. */
@@ -72,7 +74,8 @@ void record_draw(struct record_writer *writer, const struct record_totals *total
 	if (writer->unweighed)
 		log_warn("%llu calls are not drawn, since their %s was lost", writer->unweighed,
 			 metric->name);
-	count_once(&writer->calls);
+	if (!writer->args->inside)
+		count_once(&writer->calls);
 	call_sort(&writer->calls);
 	printer.flame = &flame;
 	writer->output_format->write(&printer, kind, result);

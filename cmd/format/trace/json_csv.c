@@ -37,9 +37,8 @@ static struct json_object *args_to_json(const void *member)
 	return array;
 }
 
-static struct json_object *stack_to_json(const void *member)
+static struct json_object *frames_to_json(const struct stack_frames *stack)
 {
-	const struct stack_frames *stack = ((const struct record *)member)->stack;
 	struct json_object *array = stack ? jv_array() : NULL;
 
 	for (size_t i = 0; stack && i < stack->count; i++) {
@@ -51,18 +50,56 @@ static struct json_object *stack_to_json(const void *member)
 	return array;
 }
 
+static struct json_object *stack_to_json(const void *member)
+{
+	return frames_to_json(((const struct record *)member)->stack);
+}
+
+static struct json_object *inside_to_json(const void *member)
+{
+	const struct inside *inside = ((const struct record *)member)->inside;
+	struct json_object *object, *stacks;
+
+	if (!inside)
+		return NULL;
+	object = jv_object();
+	stacks = jv_array();
+	for (enum thread_state state = 0; state < THREAD_STATES; state++) {
+		AUTO_FREE char *name = xasprintf("%s_ns", thread_state_name(state));
+
+		jv_set(object, name, jv_u64(inside->ns[state]));
+	}
+	jv_set(object, "stacks", stacks);
+	vec_for(stack, &inside->stacks) {
+		struct json_object *entry = jv_append(stacks, jv_object());
+
+		jv_set(entry, "state", jv_text(thread_state_name(stack->state)));
+		jv_set(entry, "value", jv_u64(stack->ns));
+		jv_set(entry, "stack", frames_to_json(&stack->frames));
+	}
+	return object;
+}
+
 const struct field record_call_fields[] = {
 	{ "args", .optional = true, .to_json = args_to_json },
 	{ "stack", .optional = true, .to_json = stack_to_json },
+	{ "inside", .optional = true, .to_json = inside_to_json },
 	{},
 };
+
+static bool is_asked_for(const struct args *args, const struct field *field)
+{
+	const bool asked[] = { args->call_args.count, args->stack, args->inside };
+
+	return asked[field - record_call_fields];
+}
 
 void record_json_put_call(const struct record_writer *writer, const struct record *record)
 {
 	for (const struct field *field = record_call_fields; field->name; field++) {
 		AUTO_JSON struct json_object *value = field->to_json(record);
 
-		if (value)
+		if (is_asked_for(writer->args, field))
 			fprintf(writer->out, ",\"%s\":%s", field->name, jv_serialize(value, false));
 	}
 }
@@ -162,10 +199,10 @@ static void csv_begin(struct record_writer *writer)
 	columns_add_fields(&columns, record_fields);
 	vec_for(column, &writer->columns)
 		*vec_push(&columns) = xasprintf("metrics.%s", column->metric->name);
-	if (writer->args->call_args.count)
-		columns_add_names(&columns, "args");
-	if (writer->args->stack)
-		columns_add_names(&columns, "stack");
+	for (const struct field *field = record_call_fields; field->name; field++) {
+		if (is_asked_for(writer->args, field))
+			columns_add_names(&columns, field->name);
+	}
 	csv_put_cells(writer->out, &columns, NULL);
 	put_text(writer, "\n");
 }
@@ -181,7 +218,7 @@ static void csv_put_record(struct record_writer *writer, const struct record *re
 	for (const struct field *field = record_call_fields; field->name; field++) {
 		AUTO_JSON struct json_object *value = field->to_json(record);
 
-		put_text(writer, value ? "," : "");
+		put_text(writer, is_asked_for(writer->args, field) ? "," : "");
 		csv_put_value(writer->out, value);
 	}
 	put_text(writer, "\n");

@@ -54,6 +54,26 @@ static void name_track(const struct record_writer *writer, const struct timeline
 		put_name(writer, "process", owner->pid, owner->pid, comm);
 }
 
+static void put_slice(const struct record_writer *writer, __u64 start_ns, __u64 end_ns, __u32 pid,
+		      __u32 track)
+{
+	put_microseconds(writer, ",\"ph\":\"X\",\"ts\":", start_ns);
+	put_microseconds(writer, ",\"dur\":", end_ns - start_ns);
+	put_count(writer, ",\"pid\":", pid);
+	put_count(writer, ",\"tid\":", track);
+}
+
+static void put_waits(const struct record_writer *writer, const struct inside *inside, __u32 pid,
+		      __u32 track)
+{
+	vec_for(wait, &inside->new_waits) {
+		fprintf(writer->out, ",\n{\"name\":\"[%s]\",\"cat\":\"wait\"",
+			thread_state_name(wait->state));
+		put_slice(writer, wait->start_ns, wait->end_ns, pid, track);
+		put_text(writer, "}");
+	}
+}
+
 static void put_record(struct record_writer *writer, const struct record *record)
 {
 	struct timeline_owner owner = { record->pid, record->tid, record->goroutine };
@@ -72,9 +92,10 @@ static void put_record(struct record_writer *writer, const struct record *record
 		owner.tid = 0;
 	/*
 	 * A slice lasts for the run's time without the probes' cost. Its callees began late by that
-	 * cost, so timeline_add() may have to make it longer to enclose them.
+	 * cost, so timeline_add() may have to make it longer to enclose them. Waits are
+	 * where they really were, so a slice with those keeps the probes' cost.
 	 */
-	if (record->valid >> writer->time_index & 1)
+	if (record->valid >> writer->time_index & 1 && !record->inside)
 		end_ns = record->start_ns + record->values[writer->time_index];
 	place = timeline_add(writer->timeline, owner, comm, record->start_ns, end_ns);
 
@@ -84,10 +105,7 @@ static void put_record(struct record_writer *writer, const struct record *record
 		name_track(writer, &owner, comm, &place);
 	put_text(writer, "\n{");
 	put_text(writer, record_description(writer, record->target));
-	put_microseconds(writer, ",\"ph\":\"X\",\"ts\":", record->start_ns);
-	put_microseconds(writer, ",\"dur\":", place.end_ns - record->start_ns);
-	put_count(writer, ",\"pid\":", owner.pid);
-	put_count(writer, ",\"tid\":", place.track);
+	put_slice(writer, record->start_ns, place.end_ns, owner.pid, place.track);
 	put_count_or(writer, ",\"args\":{\"cpu\":", record->has_cpu, record->cpu, "null");
 	if (owner.pid && place.track != record->tid)
 		put_count(writer, ",\"tid\":", record->tid);
@@ -96,6 +114,8 @@ static void put_record(struct record_writer *writer, const struct record *record
 	record_json_put_metrics(writer, record, ",");
 	record_json_put_call(writer, record);
 	put_text(writer, "}}");
+	if (record->inside)
+		put_waits(writer, record->inside, owner.pid, place.track);
 }
 
 static void end(struct record_writer *writer, const struct record_totals *totals)

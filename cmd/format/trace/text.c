@@ -3,7 +3,14 @@
 #include "base/text.h"
 
 #include "base/clock.h"
+#include "format/table.h"
 #include "format/trace/writer.h"
+
+/* `inside` shows what took at least one part in so many of the call. */
+#define INSIDE_PARTS 20
+#define LINE_WIDTH 100
+/* Of the share and the time before each line of functions. */
+#define FIGURES_WIDTH 21
 
 static char *describe(const struct target *target)
 {
@@ -54,6 +61,75 @@ static void put_stack(const struct record_writer *writer, const struct stack_fra
 	}
 }
 
+static struct call_node *longest_child(const struct call_node *node)
+{
+	struct call_node *longest = NULL;
+
+	vec_for(child, &node->children)
+		longest = !longest || child->total.value > longest->total.value ? child : longest;
+	return longest;
+}
+
+/* A function shares its line with a callee that took next to all its time. */
+static struct call_node *put_chain(const struct record_writer *writer, struct call_node *node,
+				   int indent)
+{
+	__u64 least_ns = node->total.value - node->total.value / INSIDE_PARTS;
+	size_t column = indent;
+
+	for (;;) {
+		AUTO_FREE char *name = text_printable(node->site.name);
+		struct call_node *next = longest_child(node);
+
+		if (column > (size_t)indent && column + text_width(name) + 3 > LINE_WIDTH) {
+			fprintf(writer->out, "\n%*s", indent, "");
+			column = indent + 1;
+		}
+		column += fprintf(writer->out, "%s%s", column > (size_t)indent ? " > " : "", name);
+		if (!next || next->total.value < least_ns)
+			return node;
+		node = next;
+	}
+}
+
+static int compare_longest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct call_node *)b)->total.value,
+		       ((const struct call_node *)a)->total.value);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no stack has more than a few hundred frames
+static void put_callees(const struct record_writer *writer, struct call_node *node, __u64 whole_ns,
+			int indent)
+{
+	vec_sort(&node->children, compare_longest_first);
+	vec_for(child, &node->children) {
+		struct call_node *last;
+
+		if (child->total.value * INSIDE_PARTS < whole_ns)
+			break;
+		fprintf(writer->out, "%9.0f%% %8s  %*s",
+			100 * (double)child->total.value / (double)whole_ns,
+			digits_time((double)child->total.value, 0).text, indent, "");
+		last = put_chain(writer, child, FIGURES_WIDTH + indent);
+		put_text(writer, "\n");
+		put_callees(writer, last, whole_ns, indent + 2);
+	}
+}
+
+static void put_inside(struct record_writer *writer, const struct record *record)
+{
+	AUTO(call_clear) struct call_node tree = {};
+
+	for (enum thread_state state = 0; state < THREAD_STATES; state++)
+		fprintf(writer->out, "%s%s %s", state ? ", " : "        ", thread_state_name(state),
+			digits_time((double)record->inside->ns[state], 0).text);
+	put_text(writer, "\n");
+	vec_for(stack, &record->inside->stacks)
+		record_enter_inside(writer, &tree, stack, stack->ns);
+	put_callees(writer, &tree, record->end_ns - record->start_ns, 0);
+}
+
 static void put_record(struct record_writer *writer, const struct record *record)
 {
 	const char *comm = record_comm(writer, record);
@@ -96,6 +172,8 @@ static void put_record(struct record_writer *writer, const struct record *record
 	put_text(writer, "\n");
 	if (record->stack)
 		put_stack(writer, record->stack);
+	if (record->inside)
+		put_inside(writer, record);
 }
 
 const struct record_format records_text = { text_printable, describe, .put = put_record };

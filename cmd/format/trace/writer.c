@@ -26,3 +26,28 @@ const char *record_comm(struct record_writer *writer, const struct record *recor
 	memcpy(thread->comm, record->comm, sizeof(thread->comm));
 	return thread->quoted;
 }
+
+struct call_node *record_enter_frames(struct record_writer *writer, struct call_node *node,
+				      const struct stack_frames *frames, size_t count,
+				      struct sample_sum sum)
+{
+	while (count--) {
+		const struct stack_frame *frame = &frames->items[count];
+		struct call_site site = { frame->in_kernel ? CALL_KERNEL : CALL_FUNC,
+					  names_intern(&writer->names, frame->name), NULL };
+
+		node = call_enter(node, site, sum);
+	}
+	return node;
+}
+
+void record_enter_inside(struct record_writer *writer, struct call_node *node,
+			 const struct inside_stack *stack, __u64 ns)
+{
+	struct sample_sum sum = { .value = ns };
+
+	node = record_enter_frames(writer, node, &stack->frames, stack->frames.count - 1, sum);
+	if (stack->state != THREAD_RUNNING)
+		call_enter_wait(
+			node, stack->state == THREAD_BLOCKED ? CALL_BLOCKED : CALL_PREEMPTED, sum);
+}

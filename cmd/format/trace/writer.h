@@ -55,17 +55,24 @@ DEFINE_CLEANUP(struct slowest *, slowest_free)
 const char *record_comm(struct record_writer *writer, const struct record *record);
 /* What the format's describe() made of the target. */
 const char *record_description(struct record_writer *writer, const struct target *target);
-/* The metric that `above` names, or else time, or else the first. */
+/* The metric that `above` names, or else time, or else the first. `inside` has only time. */
 const struct column *record_weight(const struct record_writer *writer);
 /* Writes the stacks that records_flame has gathered, with a result if the format takes one. */
 void record_draw(struct record_writer *writer, const struct record_totals *totals,
 		 const struct row_kind *kind, const void *result);
+/* Adds the first `count` frames below `node`, from the outermost. Returns the innermost's node. */
+struct call_node *record_enter_frames(struct record_writer *writer, struct call_node *node,
+				      const struct stack_frames *frames, size_t count,
+				      struct sample_sum sum);
+/* Adds what lies inside the traced function, whose node that is. */
+void record_enter_inside(struct record_writer *writer, struct call_node *node,
+			 const struct inside_stack *stack, __u64 ns);
 /* A JSON string, for the caller to free. */
 char *record_json_quote(const char *text);
 /* The metrics as members of a JSON object. `before` precedes the first. */
 void record_json_put_metrics(const struct record_writer *writer, const struct record *record,
 			     const char *before);
-/* The same for the arguments and the stack, each after a comma. */
+/* The same for the arguments, the stack and `inside`, each after a comma. */
 void record_json_put_call(const struct record_writer *writer, const struct record *record);
 
 static inline void put_text(const struct record_writer *writer, const char *text)

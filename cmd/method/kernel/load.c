@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
+#include "host/processes.h"
 #include "method/call_settings.h"
 #include "method/trials.h"
 #include "method/fentry/attach.h"
@@ -31,6 +33,7 @@ static void set_settings(const struct kernel_probes *self, struct kernel_bpf__ro
 		.tracing = config->trace_fd >= 0,
 		.within = config->within_fd >= 0,
 		.corrects = !config->raw,
+		.has_family = config->pid && config->within_fd < 0,
 	};
 }
 
@@ -48,6 +51,7 @@ static void set_sizes(const struct kernel_probes *self, struct kernel_bpf *skel)
 	size_t counts = self->funcs.count * kernel_cpu_limit(self);
 	size_t calls = rodata->settings.measuring ? KERNEL_SLOTS : 0;
 
+	set_size(skel->maps.members, rodata->settings.has_family ? KERNEL_SLOTS : 0, 0);
 	set_size(skel->maps.sites, self->funcs.count, 0);
 	set_size(skel->maps.counts, counts, 0);
 	set_size(skel->maps.scratch_args, self->method.config->by[BY_ARG] ? counts : 0, 0);
@@ -67,6 +71,21 @@ static int reuse(struct bpf_map *map, int fd)
 	return fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
 }
 
+static int add_members(const struct kernel_probes *self)
+{
+	struct pids family = {};
+	int err = 0;
+
+	if (self->skel->rodata->settings.has_family)
+		processes_list_family(self->method.config->pid, &family);
+	vec_for(pid, &family)
+		err = err
+			      ?: bpf_map_update_elem(bpf_map__fd(self->skel->maps.members), pid,
+						     pid, BPF_ANY);
+	vec_free(&family);
+	return err;
+}
+
 static int load_skeleton(struct kernel_probes *self)
 {
 	const struct method_config *config = self->method.config;
@@ -81,6 +100,7 @@ static int load_skeleton(struct kernel_probes *self)
 					 kernel_has_helper(BPF_FUNC_task_pt_regs);
 	bpf_program__set_autoload(skel->progs.bpfprof__kswitch,
 				  skel->rodata->levels.follows_switches);
+	bpf_program__set_autoload(skel->progs.bpfprof__kfork, skel->rodata->settings.has_family);
 	/* These two are only copied, and never run themselves. */
 	for (int i = 0; !err && i < ENDS; i++) {
 		struct bpf_program *program =
@@ -94,7 +114,8 @@ static int load_skeleton(struct kernel_probes *self)
 	err = err ?: reuse(skel->maps.records, config->trace_fd);
 	err = err ?: reuse(skel->maps.open_calls, config->within_fd);
 	err = err ?: reuse(skel->maps.key_details, config->details_fd);
-	return err ?: kernel_bpf__load(skel) ?: kernel_bpf__attach(skel);
+	/* The second list has those that were started before forks were followed. */
+	return err ?: kernel_bpf__load(skel) ?: add_members(self) ?: kernel_bpf__attach(skel) ?: add_members(self);
 }
 
 static size_t bytes_of(const struct bpf_map *map)
@@ -128,7 +149,12 @@ static int open_store(struct kernel_probes *self)
 
 int kernel_probes_load(struct kernel_probes *self)
 {
-	int err = open_store(self);
+	pid_t pid = self->method.config->pid;
+	AUTO_CLOSE int pidfd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+	int err =
+		pid && pidfd < 0
+			? log_err(-ESRCH, "no process has pid %d; give that of a running one", pid)
+			: open_store(self);
 
 	if (err)
 		return err;

@@ -2,14 +2,11 @@
 #include "method/sample/func_samples.h"
 
 #include <errno.h>
-#include <math.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/waits.h"
-#include "method/baseline.h"
-#include "perf/counters.h"
+#include "method/sample/stack_samples.h"
 #include "target/func/func.h"
 #include "target/stack/stacks.h"
 
@@ -19,13 +16,6 @@
 #define MAX_FRAMES (COPY_BYTES / 16)
 /* The formats recurse into a call tree. */
 #define MAX_TREE_DEPTH 500
-#define BUFFER_BYTES (16UL << 20)
-/* The buffers hold the samples of so long a time, in which a library's symbols can be read. */
-#define BUFFERED_NS (250 * NS_PER_MS)
-/* Samples a second on a CPU. It is prime, to keep out of step with the target's timers. */
-#define MAX_RATE 997
-#define TIMED_SAMPLES 16
-#define TIMED_PERIOD_NS (200 * NS_PER_US)
 
 struct sampled_func {
 	const struct binary *binary;
@@ -41,8 +31,7 @@ struct func_samples {
 	struct rings *rings;
 	struct stacks stacks; /* its spaces' root is that of the family, or 0 for all processes */
 	int epoll_fd;
-	__u64 period_ns;
-	double cost_ns; /* of one */
+	struct sample_rate rate;
 	VEC(struct sampled_func) funcs; /* by file and offset, once enabled */
 	bool is_sorted;
 	struct sample_sum all;
@@ -73,67 +62,24 @@ static struct sampled_func *find_func(const struct func_samples *samples,
 	return vec_find_first(&samples->funcs, &key, compare_funcs);
 }
 
-/*
- * What a sample takes from the thread that it interrupts: microseconds on bare metal, and tens in
- * some virtual machines. It shows as the longest gap between readings of the clock in each period.
- */
-static double time_sample(struct perf_event_attr attr)
-{
-	/* Without a buffer the kernel would copy nothing. One that is read-only never fills. */
-	size_t bytes = (size_t)sysconf(_SC_PAGESIZE) + 2 * (UINT16_MAX + 1UL);
-	double gaps[TIMED_SAMPLES] = {};
-	AUTO_CLOSE int fd = -1;
-	void *buffer;
-
-	attr.size = sizeof(attr);
-	attr.sample_period = TIMED_PERIOD_NS;
-	fd = counter_open(&attr, 0, -1, -1);
-	buffer = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
-	for (size_t i = 0; fd >= 0 && i < TIMED_SAMPLES; i++) {
-		__u64 start_ns = clock_now_ns();
-
-		for (__u64 last_ns = start_ns, now_ns; last_ns - start_ns < TIMED_PERIOD_NS;
-		     last_ns = now_ns) {
-			now_ns = clock_now_ns();
-			gaps[i] = fmax(gaps[i], (double)(now_ns - last_ns));
-		}
-	}
-	if (buffer != MAP_FAILED)
-		munmap(buffer, bytes);
-	return fmax(baseline_of(gaps, TIMED_SAMPLES).per_run, NS_PER_US);
-}
-
 int func_samples_open(pid_t pid, double share, struct func_samples **out)
 {
 	AUTO(func_samples_freep) struct func_samples *samples = xcalloc(1, sizeof(*samples));
 	struct spaces *spaces = &samples->stacks.spaces;
-	const struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = NS_PER_S,
-		.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-		.sample_regs_user = STACK_REGISTER_MASK,
-		.sample_stack_user = COPY_BYTES,
-		.exclude_idle = 1,
-	};
-	double rate;
 	int err;
 
 	samples->stacks.files.skips_lines = true;
 	samples->epoll_fd = waits_open();
 	if (samples->epoll_fd < 0)
 		return -errno;
-	err = rings_open(attr, BUFFER_BYTES, &samples->rings) ?: spaces_open(spaces, pid);
+	err = stack_samples_open(stack_samples_attr(COPY_BYTES), share, &samples->rings,
+				 &samples->rate)
+		      ?: spaces_open(spaces, pid);
 	if (err)
 		return err;
 	if (waits_add(samples->epoll_fd, samples->rings->epoll_fd) ||
 	    waits_add(samples->epoll_fd, spaces->reports->epoll_fd))
 		return -errno;
-	samples->cost_ns = time_sample(attr);
-	rate = (double)samples->rings->rings.items->size / COPY_BYTES * NS_PER_S / BUFFERED_NS;
-	rate = fmin(fmin(rate, share * NS_PER_S / samples->cost_ns), MAX_RATE);
-	samples->period_ns = (__u64)(NS_PER_S / fmax(rate, 1));
-	rings_set_period(samples->rings, samples->period_ns);
 	*out = take_ptr(samples);
 	return 0;
 }
@@ -239,9 +185,9 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 					spaces_whole(spaces, pid, sample->time_ns));
 	if (!has_file && !spaces->root)
 		return true;
-	samples->weight = (struct sample_sum){ samples->period_ns << makes_up, .samples = 1 };
-	samples->in_kernel = (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) !=
-			     PERF_RECORD_MISC_USER;
+	samples->weight = (struct sample_sum){ samples->rate.period_ns << makes_up, .samples = 1 };
+	samples->in_kernel =
+		(sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
 	sample_sum_add(&samples->all, samples->weight);
 	if (!has_file && !samples->tree.metric)
 		return true;
@@ -321,7 +267,7 @@ const struct call_tree *func_samples_keep_tree(struct func_samples *samples,
 
 double func_samples_load(const struct func_samples *samples)
 {
-	return samples->cost_ns / (double)samples->period_ns;
+	return samples->rate.cost_ns / (double)samples->rate.period_ns;
 }
 
 void func_samples_free(struct func_samples *samples)

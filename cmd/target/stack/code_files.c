@@ -24,8 +24,9 @@ struct code_file {
 
 static struct mapping mapping_of(const struct mapped_file *mapped, pid_t pid)
 {
-	return (struct mapping){ mapped->start, mapped->end, mapped->offset, mapped->inode,
-				 (char *)mapped->path, .thread = pid, .dev = mapped->dev };
+	return (struct mapping){ mapped->start,	    mapped->end,	  mapped->offset,
+				 mapped->inode,	    (char *)mapped->path, .thread = pid,
+				 .dev = mapped->dev };
 }
 
 /* Every 64-bit process has the same vDSO as this one. Its section headers come last. */
@@ -158,6 +159,22 @@ static __u64 function_start(const struct catalog *catalog, const struct extent *
 			start = symbol->address;
 	}
 	return start;
+}
+
+__u64 code_files_function_at(const struct code_files *files, const struct binary *binary,
+			     __u64 offset)
+{
+	vec_for(file, &files->added) {
+		struct catalog *catalog = (*file)->binary == binary ? (*file)->catalog : NULL;
+		const struct extent *extent =
+			catalog ? extents_find(&catalog->extents,
+					       linked_address(catalog->image, offset))
+				: NULL;
+
+		if (extent)
+			return image_offset(catalog->image, function_start(catalog, extent));
+	}
+	return 0;
 }
 
 /* A function without a symbol is named as FUNC would name it. */

@@ -26,6 +26,9 @@ struct code_files {
 
 /* Reads a file before any stack needs it. The places in it then have this very `binary`. */
 void code_files_add(struct code_files *files, struct binary *binary, pid_t pid);
+/* What `function` is for the place at that offset in such a file. */
+__u64 code_files_function_at(const struct code_files *files, const struct binary *binary,
+			     __u64 offset);
 /* Whether the process has mapped a file that was added so. */
 bool code_files_has_added(const struct code_files *files, const struct space *space);
 /* Whether one of those has been written to, or its path now names another file. */

@@ -9,13 +9,6 @@
 #include "host/processes.h"
 
 #define BUFFER_BYTES (512UL << 10)
-/* A thread runs kernel functions after its exit has been reported. */
-#define AFTERLIFE_NS NS_PER_S
-
-struct task_report {
-	struct perf_event_header header;
-	__u32 pid, parent, tid, parent_tid;
-};
 
 struct mmap_report {
 	struct perf_event_header header;
@@ -84,9 +77,9 @@ static void complete(struct spaces *spaces, struct space *space)
 	vec_for(mapping, &mappings) {
 		if (mapping->is_executable && is_kept(mapping->inode, mapping->path))
 			*vec_push(&space->files) = (struct mapped_file){
-				mapping->start, mapping->end,
+				mapping->start,	 mapping->end,
 				mapping->offset, mapping->inode,
-				mapping->dev, .path = names_intern(&spaces->paths, mapping->path)
+				mapping->dev,	 .path = names_intern(&spaces->paths, mapping->path)
 			};
 	}
 	vec_for(file, &reported)

@@ -13,6 +13,15 @@
 /* The path of the one mapping that is kept although it has no file. */
 #define VDSO_PATH "[vdso]"
 
+/* A thread runs kernel functions after its exit has been reported. */
+#define AFTERLIFE_NS NS_PER_S
+
+/* PERF_RECORD_FORK and PERF_RECORD_EXIT. */
+struct task_report {
+	struct perf_event_header header;
+	__u32 pid, parent, tid, parent_tid;
+};
+
 struct mapped_file {
 	__u64 start;
 	__u64 end;

@@ -190,33 +190,37 @@ bool stacks_walk_user(struct stacks *stacks, const struct user_stack *stack, fra
 	return !has_guessed;
 }
 
+bool stacks_add_place(struct stacks *stacks, const struct code_place *place,
+		      struct stack_frames *frames)
+{
+	if (frames->count >= STACK_MAX_FRAMES)
+		return false;
+	if (!place) {
+		vec_push(frames)->name = names_intern(&stacks->files.names, STACK_JIT);
+		return true;
+	}
+	vec_for(frame, &place->frames)
+		*vec_push(frames) = *frame;
+	return true;
+}
+
 struct frame_list {
+	struct stacks *stacks;
 	struct stack_frames *frames;
-	struct names *names;
 };
 
 static bool add_frames(void *context, const struct code_place *place)
 {
 	struct frame_list *list = context;
 
-	if (list->frames->count >= STACK_MAX_FRAMES)
-		return false;
-	if (!place) {
-		vec_push(list->frames)->name = names_intern(list->names, STACK_JIT);
-		return true;
-	}
-	vec_for(frame, &place->frames)
-		*vec_push(list->frames) = *frame;
-	return true;
+	return stacks_add_place(list->stacks, place, list->frames);
 }
 
 void stacks_add_user(struct stacks *stacks, const struct user_stack *stack,
 		     struct stack_frames *frames)
 {
-	struct frame_list list = { frames, &stacks->files.names };
-
-	if (!stacks_walk_user(stacks, stack, add_frames, &list))
-		vec_push(frames)->name = names_intern(list.names, STACK_TRUNCATED);
+	if (!stacks_walk_user(stacks, stack, add_frames, &(struct frame_list){ stacks, frames }))
+		vec_push(frames)->name = names_intern(&stacks->files.names, STACK_TRUNCATED);
 }
 
 static struct stack_frame caller_frame(struct stacks *stacks, const char *function, __u64 offset,

@@ -28,7 +28,8 @@ struct user_stack {
 	const char *bytes; /* from the stack pointer upwards */
 	size_t size;
 	const struct stack_rest *rest; /* or NULL */
-	/* Code without unwind rules, as a JIT compiler makes it, is taken to keep frame pointers. */
+	/* Code without unwind rules, as a JIT compiler makes it, is taken to keep frame pointers.
+	 */
 	bool trusts_frame_pointers;
 };
 
@@ -56,6 +57,9 @@ typedef bool frame_visitor(void *context, const struct code_place *place);
 /* Goes from the innermost frame outwards. Returns whether it came to the thread's first. */
 bool stacks_walk_user(struct stacks *stacks, const struct user_stack *stack, frame_visitor *visit,
 		      void *context);
+/* For a visitor: appends the place's frames, unless there are too many already. */
+bool stacks_add_place(struct stacks *stacks, const struct code_place *place,
+		      struct stack_frames *frames);
 
 /* Both append frames from the innermost outwards. One that ends early ends in "(truncated)". */
 void stacks_add_user(struct stacks *stacks, const struct user_stack *stack,

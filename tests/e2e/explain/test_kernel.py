@@ -173,3 +173,14 @@ def test_a_function_with_the_btf_of_a_namesake_is_refused(m):
 def test_a_refusal_says_why(m, words, status, says):
     result = m.sh(f"bpfprof kernel profile {words} -- true", check=False)
     assert (result.status, result.err.count("\n")) == (status, 1) and says in result.err, result
+
+
+def test_pid_keeps_the_calls_of_that_family(m):
+    m.sh("mkfifo go")
+    m.put("family", "read word <go; mkdir child; (sh -c 'mkdir grandchild; :' &) | cat")
+    pid = int(m.sh("sh family >/dev/null 2>&1 & echo $!").out)
+    job = begin(m, f"-j kernel profile func vfs_mkdir pid {pid} runs")
+    m.sh("mkdir first second third; echo >go")
+    assert job.wait() == 0 and [row["run_cnt"] for row in job.rows()] == [2]
+    assert "no process has" in m.sh(f"bpfprof kernel trace func vfs_mkdir pid 4000000",
+                                    check=False).err

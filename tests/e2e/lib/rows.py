@@ -31,6 +31,12 @@ def callers(record: Row) -> list[str]:
     return [frame["name"] for frame in record["stack"]]
 
 
+def inside_ns(record: Row, state: str, *functions: str) -> int:
+    """The time of a call in that state, with all those functions on the stack."""
+    return sum(stack["value"] for stack in record["inside"]["stacks"]
+               if stack["state"] == state and set(functions) <= set(callers(stack)))
+
+
 def entries(row: Row, view: str, key: str = "name") -> dict[Any, int]:
     """The runs of each entry of a breakdown, which must add up to the row's."""
     assert sum(entry["run_cnt"] for entry in row[view]) == row["run_cnt"]
