@@ -15,7 +15,7 @@ $(FIELD)/lua: $(FIELD_SOURCES)/lua.c | $(FIELD)
 	$(call say,CC,$@)
 	$(Q)$(CC) $(FIX_CFLAGS) $< -l:liblua5.4.a -lm -o $@
 
-$(FIELD)/sql: $(FIELD_SOURCES)/sql.c | $(FIELD)
+$(FIELD)/sql $(FIELD)/wal: $(FIELD)/%: $(FIELD_SOURCES)/%.c | $(FIELD)
 	$(call say,CC,$@)
 	$(Q)$(CC) $(FIX_CFLAGS) $< -l:libsqlite3.a -lm -o $@
 
@@ -29,7 +29,7 @@ $(FIELD)/client: $(FIELD_SOURCES)/client.go | $(FIELD)
 	$(Q)GOCACHE=$(CACHE)/go CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
 
 .PHONY: field field-files ready-field
-field-files: $(FIELD)/lua $(FIELD)/sql $(FIELD)/client $(FIELD_SERVERS)
+field-files: $(FIELD)/lua $(FIELD)/sql $(FIELD)/wal $(FIELD)/client $(FIELD_SERVERS)
 	@:
 
 ready-field:

@@ -36,13 +36,11 @@ def test_why_is_this_query_slow(m):
     server = Postgres(m)
     m.put("select.sql", "SELECT pg_sleep(0.05);\n")
     Job(m, f"{server.pgbench} -T 60")
-    probes, slow, waits = (m.sh(f"PG={server.pid}; {line}", check=False)
-                           for line in commands("WHY IS THIS"))
+    probes, slow = (m.sh(f"PG={server.pid}; {line}") for line in commands("WHY IS THIS"))
     server.stop()
     assert "%postgresql:query__start" in probes.out
-    assert re.search(r'time=\d{8,}ns cpu_time=\d{1,7}ns .*"SELECT pg_sleep\(0.05\);"', slow.out)
-    [kernel] = [row for row in m.rows("bpfprof -j feature") if row["feature"] == "kernel_fentry"]
-    assert "pg_sleep" in waits.out if kernel["available"] else kernel["reason"] in waits.err
+    assert re.search(r'time=\S+ .*"SELECT pg_sleep\(0.05\);"\n +running ', slow.out)
+    assert re.search(r"pg_sleep\s+> WaitLatch[^%]*\[blocked\]", slow.out)
 
 
 def test_did_my_change_cost_anything(m):

@@ -59,7 +59,7 @@ TEST(text)
 	assert_string_equal(
 		text,
 		"          x,\\x0a      10/11      [002]      1.000000902: =a\"b: cycles=0 time=50ns ret=XDP_DROP gap=-\n"
-		"0123456789abcdef       -/-       [000]      2.000000007: =a\"b: cycles=18446744073709551615 time=- ret=-9223372036854775808 gap=999999999ns\n");
+		"0123456789abcdef       -/-       [000]      2.000000007: =a\"b: cycles=18446744073709551615 time=- ret=-9223372036854775808 gap=1.00s\n");
 }
 
 TEST(json)

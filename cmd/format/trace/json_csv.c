@@ -64,11 +64,9 @@ static struct json_object *inside_to_json(const void *member)
 		return NULL;
 	object = jv_object();
 	stacks = jv_array();
-	for (enum thread_state state = 0; state < THREAD_STATES; state++) {
-		AUTO_FREE char *name = xasprintf("%s_ns", thread_state_name(state));
-
-		jv_set(object, name, jv_u64(inside->ns[state]));
-	}
+	jv_set(object, "running_ns", jv_u64(inside->ns[THREAD_RUNNING]));
+	jv_set(object, "blocked_ns", jv_u64(inside->ns[THREAD_BLOCKED]));
+	jv_set(object, "preempted_ns", jv_u64(inside->ns[THREAD_PREEMPTED]));
 	jv_set(object, "stacks", stacks);
 	vec_for(stack, &inside->stacks) {
 		struct json_object *entry = jv_append(stacks, jv_object());

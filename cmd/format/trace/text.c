@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include "base/clock.h"
+#include "format/short_names.h"
 #include "format/table.h"
 #include "format/trace/writer.h"
 
@@ -31,6 +32,17 @@ static void put_quoted(const struct record_writer *writer, const char *text)
 		fputc_unlocked(*c, writer->out);
 	}
 	put_text(writer, "\"");
+}
+
+/* Blanks divide the fields, so the unit gets none. */
+static void put_time(const struct record_writer *writer, const char *before, __u64 ns)
+{
+	struct digits digits = digits_time((double)ns, 0);
+	char *unit = digits.text;
+
+	put_text(writer, before);
+	put_text(writer, strsep(&unit, " "));
+	put_text(writer, unit);
 }
 
 static void put_args(const struct record_writer *writer, const struct record *record)
@@ -71,14 +83,14 @@ static struct call_node *longest_child(const struct call_node *node)
 }
 
 /* A function shares its line with a callee that took next to all its time. */
-static struct call_node *put_chain(const struct record_writer *writer, struct call_node *node,
-				   int indent)
+static struct call_node *put_chain(const struct record_writer *writer, struct short_names *names,
+				   struct call_node *node, int indent)
 {
 	__u64 least_ns = node->total.value - node->total.value / INSIDE_PARTS;
 	size_t column = indent;
 
 	for (;;) {
-		AUTO_FREE char *name = text_printable(node->site.name);
+		AUTO_FREE char *name = text_printable(short_names_get(names, node->site.name));
 		struct call_node *next = longest_child(node);
 
 		if (column > (size_t)indent && column + text_width(name) + 3 > LINE_WIDTH) {
@@ -99,8 +111,8 @@ static int compare_longest_first(const void *a, const void *b)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no stack has more than a few hundred frames
-static void put_callees(const struct record_writer *writer, struct call_node *node, __u64 whole_ns,
-			int indent)
+static void put_callees(const struct record_writer *writer, struct short_names *names,
+			struct call_node *node, __u64 whole_ns, int indent)
 {
 	vec_sort(&node->children, compare_longest_first);
 	vec_for(child, &node->children) {
@@ -111,23 +123,35 @@ static void put_callees(const struct record_writer *writer, struct call_node *no
 		fprintf(writer->out, "%9.0f%% %8s  %*s",
 			100 * (double)child->total.value / (double)whole_ns,
 			digits_time((double)child->total.value, 0).text, indent, "");
-		last = put_chain(writer, child, FIGURES_WIDTH + indent);
+		last = put_chain(writer, names, child, FIGURES_WIDTH + indent);
 		put_text(writer, "\n");
-		put_callees(writer, last, whole_ns, indent + 2);
+		put_callees(writer, names, last, whole_ns, indent + 2);
 	}
 }
 
 static void put_inside(struct record_writer *writer, const struct record *record)
 {
 	AUTO(call_clear) struct call_node tree = {};
+	AUTO(short_names_clear) struct short_names names = {};
 
 	for (enum thread_state state = 0; state < THREAD_STATES; state++)
 		fprintf(writer->out, "%s%s %s", state ? ", " : "        ", thread_state_name(state),
 			digits_time((double)record->inside->ns[state], 0).text);
 	put_text(writer, "\n");
-	vec_for(stack, &record->inside->stacks)
-		record_enter_inside(writer, &tree, stack, stack->ns);
-	put_callees(writer, &tree, record->end_ns - record->start_ns, 0);
+	vec_for(each, &record->inside->stacks) {
+		struct inside_stack stack = *each;
+
+		/* How the kernel came to take the CPU from user code is of no interest. */
+		while (stack.state == THREAD_PREEMPTED && stack.frames.items->in_kernel &&
+		       record->target->kind->code == CODE_USER) {
+			stack.frames.items++;
+			stack.frames.count--;
+		}
+		record_enter_inside(writer, &tree, &stack, stack.ns);
+		vec_for(frame, &stack.frames)
+			short_names_add(&names, frame->name);
+	}
+	put_callees(writer, &names, &tree, record->end_ns - record->start_ns, 0);
 }
 
 static void put_record(struct record_writer *writer, const struct record *record)
@@ -156,9 +180,10 @@ static void put_record(struct record_writer *writer, const struct record *record
 	vec_for(column, &writer->columns) {
 		put_text(writer, " ");
 		put_text(writer, column->label);
-		put_value(writer, "=", record, column, "-");
 		if (record->valid >> column->index & 1 && !strcmp(column->metric->unit, "ns"))
-			put_text(writer, "ns");
+			put_time(writer, "=", record->values[column->index]);
+		else
+			put_value(writer, "=", record, column, "-");
 	}
 	if (verdict) {
 		put_text(writer, " ret=");
@@ -166,8 +191,10 @@ static void put_record(struct record_writer *writer, const struct record *record
 	} else {
 		put_ret(writer, " ret=", record, "-");
 	}
-	put_count_or(writer, " gap=", record->gap_ns, record->gap_ns, "-");
-	put_text(writer, record->gap_ns ? "ns" : "");
+	if (record->gap_ns)
+		put_time(writer, " gap=", record->gap_ns);
+	else
+		put_text(writer, " gap=-");
 	put_args(writer, record);
 	put_text(writer, "\n");
 	if (record->stack)

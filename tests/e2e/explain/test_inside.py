@@ -49,7 +49,7 @@ def test_a_function_that_jumps_away_keeps_its_callee(m):
     [record] = trace(m, ":jumps inside -- stalls")
     [stack] = [callers(stack) for stack in record["inside"]["stacks"]
                if stack["state"] == "blocked" and "usleep" in callers(stack)]
-    assert stack[-3:] == ["usleep", "sleeps", "jumps"]
+    assert stack[-4:] == ["usleep", "sleeps", "lands", "jumps"]
 
 
 def test_every_format_has_the_wait_once(m):
@@ -63,7 +63,7 @@ def test_every_format_has_the_wait_once(m):
             for row in csv.DictReader(io.StringIO(printed("csv")))] == [True, True]
     [line] = [line for line in printed("folded", "stack method uprobe").splitlines()
               if "do_nanosleep" in line and "[blocked]" in line]
-    assert ";main;handle;sleeps;usleep;" in line
+    assert ";main;handle;lands;sleeps;usleep;" in line
     slices = [event for event in json.loads(printed("perfetto"))["traceEvents"]
               if event["ph"] == "X"]
     calls = [event for event in slices if event["cat"] == "func"]

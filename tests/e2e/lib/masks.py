@@ -67,6 +67,7 @@ def mask_text(text: str) -> str:
     # An interrupt decides whether a short function's maximum is a figure or an upper bound.
     text = re.sub(r"(?<!\S)<(?=\d)", " ", text)
     text = re.sub(r"(?<![\w.])([\d.]+ [num]s|\d\.\d\d s)\b", "TIME", text)
+    text = re.sub(r"(?<==)[\d.]+[num]?s\b", "TIME", text)
     text = NUMBER.sub(lambda found: f"N.{'n' * len(found[1])}" if found[1] else "N", text)
     text = re.sub(r" {2,}", "  ", re.sub(r"^ +", "", text, flags=re.MULTILINE))
     text = re.sub(r" +N/N +\[N\] +", "  N/N  [N]  ", text)

@@ -164,7 +164,7 @@ def trace_named(m, options):
 
 def test_text_is_in_the_manner_of_perf_script(m):
     assert re.fullmatch(r' *a"b,\\<\\x1b\[1m\\xff +(\d+)/\1 +\[\d{3}\] +\d+\.\d{9}: '
-                        r"work: time=\d+ns ret=-5 gap=-\n", trace_named(m, ""))
+                        r"work: time=[\d.]+[num]?s ret=-5 gap=-\n", trace_named(m, ""))
 
 
 def test_json_and_csv_keep_a_name_as_text(m):
