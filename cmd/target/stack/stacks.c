@@ -78,9 +78,16 @@ static bool step(struct cursor *cursor, const struct unwind_rules *rules)
 	if (!apply(cursor, &rules->cfa, 0, &cfa))
 		return false;
 	caller.known = 0;
-	for (int i = 0; i < REGISTER_COUNT; i++)
-		caller.known |=
-			(__u64)apply(cursor, &rules->registers[i], cfa, &caller.registers[i]) << i;
+	for (int i = 0; i < REGISTER_COUNT; i++) {
+		const struct unwind_rule *rule = &rules->registers[i];
+		/* In an epilogue, gcc's rules still give the slot of a register that was popped. */
+		bool is_popped = PUSHED_BY_CALL && rule->base == RULE_CFA && rule->loads &&
+				 cursor->known >> i & 1 && cfa >= cursor->bottom + PUSHED_BY_CALL &&
+				 cfa + rule->offset < cursor->bottom;
+
+		caller.known |= (__u64)(is_popped || apply(cursor, rule, cfa, &caller.registers[i]))
+				<< i;
+	}
 	caller.pc = caller.registers[REGISTER_RETURN] & USER_ADDRESS_MASK;
 	caller.is_return_address = !rules->is_signal_frame;
 	if (!(caller.known >> REGISTER_RETURN & 1) ||
