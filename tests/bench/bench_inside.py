@@ -28,6 +28,7 @@ def add_ratio(table: Table, figure: str, timed: list[tuple[float, ...]], goal: i
 def main() -> None:
     with guest.start("host") as m, Table("trace with inside", "host") as table:
         add_ratio(table, "a fast call, method uprobe", pairs(m, "uprobe", "calls 30000"), 10)
+        add_ratio(table, "a fast call, method patch", pairs(m, "patch", "calls 5000000"), 10)
         table.add("CPU time that the samples take", 100 * statistics.median(
             both - alone for alone, both in pairs(m, "uprobe", "interruptions 500000000")), "%",
             at_most=2)

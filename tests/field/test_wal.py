@@ -9,7 +9,7 @@ from rows import inside_ns, trace
 from software import BUILT
 
 
-@pytest.mark.parametrize("method", ["uprobe"])
+@pytest.mark.parametrize("method", ["uprobe", "patch"])
 def test_slow_steps_show_the_checkpoint_and_its_fsync(m, method):
     m.copy(BUILT / "wal")
     with tempfile.TemporaryDirectory(dir=BUILT) as folder:

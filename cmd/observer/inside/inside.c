@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "host/caps.h"
 #include "inside_abi.h"
 #include "method/kernel_fields.h"
 #include "method/sample/stack_samples.h"
@@ -315,8 +316,12 @@ int inside_open(struct engine *engine)
 	struct inside_observer *self;
 	int err;
 
-	if (!args->inside)
+	/* The kernel copies no stack for the records that a method writes by itself. */
+	if (!args->inside && !(args->stack && engine_method(engine)->records))
 		return 0;
+	err = caps_require(NEED_BPF | NEED_PERFMON, "sampling the stacks of traced calls");
+	if (err)
+		return err;
 	self = engine_observe(engine, &inside_ops);
 	self->details = details_of(engine);
 	self->own_pid = getpid();

@@ -24,7 +24,7 @@ def check_sums(record):
 
 
 @pytest.mark.on("host", "arm64-6.1")
-@pytest.mark.parametrize("method", ["uprobe"])
+@pytest.mark.parametrize("method", ["uprobe", "patch"])
 def test_computing_sleeping_locking_and_preemption_are_told_apart(m, method):
     records = trace(m, f":handle method {method} inside -- stalls reasons")
     computes, sleeps, locks, competes = records
@@ -50,6 +50,14 @@ def test_a_function_that_jumps_away_keeps_its_callee(m):
     [stack] = [callers(stack) for stack in record["inside"]["stacks"]
                if stack["state"] == "blocked" and "usleep" in callers(stack)]
     assert stack[-4:] == ["usleep", "sleeps", "lands", "jumps"]
+
+
+def test_under_method_patch_the_callers_come_from_the_samples(m):
+    [record] = trace(m, ":sleeps method patch stack -- stalls")
+    assert callers(record)[:3] == ["lands", "handle", "main"] and "inside" not in record
+    result = m.sh("bpfprof -j -o records uprobe trace :handle method patch stack -- stalls calls 50")
+    absent = [json.loads(line)["stack"] for line in m.read("records").splitlines()].count(None)
+    assert f" {absent} records have no 'stack'" in result.err
 
 
 def test_every_format_has_the_wait_once(m):
