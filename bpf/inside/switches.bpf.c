@@ -15,8 +15,12 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define CPU_BURST_OF_FREQUENT 32
 /* A place that waits more often than this is frequent. */
 #define PLACE_PERIOD_NS 10000000
-#define PLACE_BURST 16
-#define PLACES 1024
+#define PLACE_BURST 8
+/* A place has several slots, so that one which it shares with a frequent place does not count. */
+#define PLACE_BITS 10
+#define PLACES (1U << PLACE_BITS)
+#define SLOTS_OF_PLACE 3
+#define CLONE_THREAD 0x10000
 
 /* Each is when all that has happened so far would have, at one in a period. */
 struct limits {
@@ -38,7 +42,22 @@ struct {
 } stacks SEC(".maps");
 
 const volatile bool has_task_registers;
+const volatile bool follows_all;
 __u8 interests[PID_LIMIT];
+/* User space has entered the followed processes that were started before then. */
+__u64 known_until_ns;
+__u64 forked_ns;
+
+static __always_inline enum interest interest_in(__u64 thread)
+{
+	enum interest interest = thread ? interests[(thread >> 32) % PID_LIMIT] : INTEREST_NONE;
+
+	if (interest != INTEREST_UNKNOWN)
+		return interest;
+	if (follows_all)
+		return INTEREST_FOLLOWED;
+	return forked_ns > known_until_ns ? INTEREST_UNKNOWN : INTEREST_NONE;
+}
 
 static __always_inline bool take_turn(__u64 *due_ns, __u64 now_ns, __u64 period_ns, __u64 burst)
 {
@@ -54,24 +73,38 @@ static __always_inline bool is_rare(struct limits *own, __u64 thread, __u64 now_
 	__u64 place = has_task_registers
 			      ? USER_STACK_POINTER(bpf_task_pt_regs(bpf_get_current_task_btf()))
 			      : 0;
-	__u64 *due_ns = &own->place_ns[mix(place ^ thread) % PLACES];
+	__u64 hash = mix(mix(place) ^ thread);
+	bool has_turn = false;
 
-	if (take_turn(due_ns, now_ns, PLACE_PERIOD_NS, PLACE_BURST))
-		return true;
-	*due_ns = now_ns + (PLACE_BURST + 1ULL) * PLACE_PERIOD_NS;
-	return false;
+	repeat(i, SLOTS_OF_PLACE) {
+		__u64 *due_ns = &own->place_ns[(hash >> i * PLACE_BITS) % PLACES];
+
+		if (take_turn(due_ns, now_ns, PLACE_PERIOD_NS, PLACE_BURST))
+			has_turn = true;
+		else
+			*due_ns = now_ns + (PLACE_BURST + 1ULL) * PLACE_PERIOD_NS;
+	}
+	return has_turn;
+}
+
+SEC("raw_tp/task_newtask")
+int bpfprof__ifork(struct bpf_raw_tracepoint_args *ctx)
+{
+	if (!(ctx->args[1] & CLONE_THREAD) && interest_in(current_pid_tgid()) != INTEREST_NONE)
+		forked_ns = bpf_ktime_get_ns();
+	return 0;
 }
 
 SEC("raw_tp/sched_switch")
 int bpfprof__inside(void *ctx)
 {
 	__u64 thread = current_pid_tgid();
-	enum interest interest = interests[(thread >> 32) % PID_LIMIT];
+	enum interest interest = interest_in(thread);
 	struct limits *own = element(&limits, 0);
 	__u64 now_ns;
 	bool has_priority;
 
-	if (!thread || interest == INTEREST_NONE || !own)
+	if (interest == INTEREST_NONE || !own)
 		return 0;
 	now_ns = bpf_ktime_get_ns();
 	has_priority = interest == INTEREST_FOLLOWED && is_rare(own, thread, now_ns);

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -265,6 +266,7 @@ static bool may_have_filled(const struct ring *ring)
 bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
 {
 	AUTO_FREE struct ring **heap = xcalloc(rings->rings.count, sizeof(*heap));
+	__u64 lost_from_ns = UINT64_MAX;
 	size_t owing = 0;
 	size_t count = begin_pass(rings, heap, &owing);
 
@@ -286,8 +288,11 @@ bool rings_drain(struct rings *rings, ring_visitor *visit, void *context)
 	vec_for(ring, &rings->rings) {
 		release(ring);
 		if (may_have_filled(ring))
-			rings->whole_from_ns = clock_now_ns();
+			lost_from_ns = MIN(lost_from_ns, ring->next_ns);
 	}
+	if (lost_from_ns != UINT64_MAX)
+		rings->gaps =
+			(struct ring_gaps){ rings->gaps.until_ns, lost_from_ns, clock_now_ns() };
 	return !owing;
 }
 

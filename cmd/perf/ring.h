@@ -31,6 +31,19 @@ struct ring {
 	__u64 paused_ns;
 };
 
+/* When records may have been lost, whether or not the buffers have told of it yet. */
+struct ring_gaps {
+	__u64 older_until_ns; /* any time before this */
+	__u64 from_ns; /* and the latest gap */
+	__u64 until_ns;
+};
+
+static inline bool ring_gaps_overlap(const struct ring_gaps *gaps, __u64 start_ns, __u64 end_ns)
+{
+	return start_ns < gaps->older_until_ns ||
+	       (start_ns < gaps->until_ns && end_ns > gaps->from_ns);
+}
+
 struct rings {
 	VEC(struct ring) rings;
 	int epoll_fd; /* readable when a buffer is filling up */
@@ -38,7 +51,7 @@ struct rings {
 	bool passes_others; /* the event has sample_id_all, and the visitor gets records of all
 			       types */
 	__u64 lost; /* as far as the buffers have told */
-	__u64 whole_from_ns; /* no buffer has been full since then, whatever they have told */
+	struct ring_gaps gaps;
 	__u64 seen;
 	__u64 latest_ns;
 	__u64 joined[(1 << 16) / sizeof(__u64)]; /* a sample that wraps round its buffer's end */

@@ -54,9 +54,11 @@ TEST(a_caller_has_all_its_time_and_only_the_rest_is_new)
 TEST(a_call_with_a_missing_switch_has_no_split)
 {
 	AUTO(history_clear) struct history history = { .max_bytes = 1 << 20 };
-	AUTO(split_clear) struct split split = { &history, .waits_whole_from_ns = 50 };
+	AUTO(split_clear) struct split split = { &history, .wait_gaps = { 10, 45, 50 } };
 
 	add_wait(&history, TID, 110, 0, false);
+	assert_false(split_call(&split, TID, 5, 15));
+	assert_true(split_call(&split, TID, 20, 30));
 	assert_false(split_call(&split, TID, 40, 60));
 	assert_false(split_call(&split, TID, 100, 200));
 	assert_true(split_call(&split, TID, 300, 400));

@@ -77,7 +77,10 @@ static void take_task(struct inside_observer *self, const struct task_report *ta
 	/* A new thread may have the id of one that has exited. */
 	history_thread(&self->history, task->tid)->exited_ns = is_exit ? time_ns : 0;
 	if (task->pid == task->tid)
-		set_interest(self, (pid_t)task->pid, INTEREST_UNKNOWN);
+		set_interest(self, (pid_t)task->pid,
+			     !is_exit && is_followed(self, (pid_t)task->pid, clock_now_ns())
+				     ? INTEREST_FOLLOWED
+				     : INTEREST_UNKNOWN);
 }
 
 static bool take_switch(void *context, int cpu, const struct ring_sample *record)
@@ -156,8 +159,9 @@ static void drain(struct inside_observer *self)
 	rings_drain(self->rings[EVENT_WAIT], take_switch, self);
 	rings_drain(self->rings[EVENT_WAIT_STACK], take_wait_stack, self);
 	rings_drain(self->rings[EVENT_SAMPLE], take_sample, self);
-	self->split.waits_whole_from_ns = self->rings[EVENT_WAIT]->whole_from_ns;
-	self->split.samples_whole_from_ns = self->rings[EVENT_SAMPLE]->whole_from_ns;
+	self->split.wait_gaps = self->rings[EVENT_WAIT]->gaps;
+	self->split.sample_gaps = self->rings[EVENT_SAMPLE]->gaps;
+	self->skel->bss->known_until_ns = self->drained_ns;
 }
 
 static int add_files(struct observer *observer)
@@ -182,7 +186,6 @@ static int inside_start(struct observer *observer)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(self->rings); i++)
 		rings_enable(self->rings[i], true);
-	self->rings[EVENT_WAIT]->whole_from_ns = clock_now_ns();
 	return 0;
 }
 
@@ -299,6 +302,7 @@ static int load_probe(struct inside_observer *self)
 	self->skel = switches_bpf__open();
 	if (self->skel) {
 		self->skel->rodata->has_task_registers = kernel_has_helper(BPF_FUNC_task_pt_regs);
+		self->skel->rodata->follows_all = !self->details->stacks.spaces.root;
 		task_access_find_namespace(&self->skel->rodata->store_settings.task);
 	}
 	err = self->skel ? switches_bpf__load(self->skel) ?: switches_bpf__attach(self->skel)

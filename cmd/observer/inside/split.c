@@ -75,8 +75,8 @@ static void add_samples(struct split *split, const struct record *record,
 {
 	size_t first = events_from(samples, record->start_ns);
 	size_t end = events_from(samples, record->end_ns);
-	bool is_whole =
-		record->start_ns >= MAX(samples->whole_from_ns, split->samples_whole_from_ns);
+	bool is_whole = record->start_ns >= samples->whole_from_ns &&
+			!ring_gaps_overlap(&split->sample_gaps, record->start_ns, record->end_ns);
 	__u64 max_each_ns = is_whole ? UINT64_MAX : split->period_ns;
 	__u64 left_ns = rest->ns;
 	__u64 new_left_ns = rest->new_ns;
@@ -163,8 +163,8 @@ bool split_record(struct split *split, const struct record *record)
 	__u64 *ns = split->inside.ns;
 
 	split_clear(split);
-	if (record->start_ns <
-		    MAX(split->waits_whole_from_ns, thread->events[EVENT_WAIT].whole_from_ns) ||
+	if (record->start_ns < thread->events[EVENT_WAIT].whole_from_ns ||
+	    ring_gaps_overlap(&split->wait_gaps, record->start_ns, record->end_ns) ||
 	    record->end_ns < record->start_ns || !add_waits(split, record, thread, rests))
 		return false;
 	ns[THREAD_RUNNING] =

@@ -11,9 +11,8 @@ struct split {
 	struct history *history;
 	struct stacks *stacks;
 	__u64 period_ns; /* of the samples */
-	/* Since then, the buffers of these have lost nothing. */
-	__u64 waits_whole_from_ns;
-	__u64 samples_whole_from_ns;
+	struct ring_gaps wait_gaps;
+	struct ring_gaps sample_gaps;
 
 	/* The results for the latest record. */
 	struct inside inside;

@@ -65,7 +65,7 @@ def test_every_format_has_the_wait_once(m):
         return m.sh(f"bpfprof --format {form} uprobe trace :handle :sleeps inside {words}"
                     " -- stalls").out
 
-    assert re.search(r"running .*, blocked [\d.]+ m?s, preempted .*\n(.*\n)*? +\d+% .* usleep > ",
+    assert re.search(r"running .*, blocked [\d.]+ m?s, preempted .*\n(.*\n)*? +\d+% .* usleep\b",
                      printed("text"))
     assert [json.loads(row["inside"])["blocked_ns"] > SLEEP_NS / 2
             for row in csv.DictReader(io.StringIO(printed("csv")))] == [True, True]
