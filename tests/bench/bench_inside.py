@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""What `inside` costs the target. Runs with and without it take turns, as the pace drifts.
+"""The CPU time that `inside` costs the target. Runs with and without it take turns.
 
 With --short, it only shows that it works.
 """

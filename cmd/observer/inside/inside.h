@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "result/record.h"
 
-/* Does nothing unless the run needs it. It comes after details_open(), and before the probes. */
+/* Does nothing unless the run needs it. It comes after details_open() and before the probes. */
 int inside_open(struct engine *engine);
 /* Gives the record its `inside`, and its `stack` if that is missing. They last until the next call.
  */

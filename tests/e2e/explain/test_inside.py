@@ -55,7 +55,8 @@ def test_a_function_that_jumps_away_keeps_its_callee(m):
 def test_under_method_patch_the_callers_come_from_the_samples(m):
     [record] = trace(m, ":sleeps method patch stack -- stalls")
     assert callers(record)[:3] == ["lands", "handle", "main"] and "inside" not in record
-    result = m.sh("bpfprof -j -o records uprobe trace :handle method patch stack -- stalls calls 50")
+    result = m.sh("bpfprof -j -o records uprobe trace :handle method patch stack"
+                  " -- stalls calls 50")
     absent = [json.loads(line)["stack"] for line in m.read("records").splitlines()].count(None)
     assert f" {absent} records have no 'stack'" in result.err
 

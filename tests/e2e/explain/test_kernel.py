@@ -175,6 +175,7 @@ def test_a_refusal_says_why(m, words, status, says):
     assert (result.status, result.err.count("\n")) == (status, 1) and says in result.err, result
 
 
+@pytest.mark.on("x86_64-6.1")
 def test_pid_keeps_the_calls_of_that_family(m):
     m.sh("mkfifo go")
     m.put("family", "read word <go; mkdir child; (sh -c 'mkdir grandchild; :' &) | cat")
@@ -182,5 +183,5 @@ def test_pid_keeps_the_calls_of_that_family(m):
     job = begin(m, f"-j kernel profile func vfs_mkdir pid {pid} runs")
     m.sh("mkdir first second third; echo >go")
     assert job.wait() == 0 and [row["run_cnt"] for row in job.rows()] == [2]
-    assert "no process has" in m.sh(f"bpfprof kernel trace func vfs_mkdir pid 4000000",
+    assert "no process has" in m.sh("bpfprof kernel trace func vfs_mkdir pid 4000000",
                                     check=False).err
