@@ -119,7 +119,9 @@ static const char *sampled_metric(const struct report *report)
 
 static double sort_key(const struct row *row, enum sort_field field)
 {
-	double total = (row->per_run.has_mean || row->sampled.is_all) && row->has_value ? (double)row->value : NAN;
+	double total = (row->per_run.has_mean || row->sampled.is_all) && row->has_value
+			       ? (double)row->value
+			       : NAN;
 
 	switch (field) {
 	case SORT_MEAN:

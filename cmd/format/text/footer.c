@@ -23,9 +23,11 @@ static void collect_gaps(struct note_list *list, const struct row *rows, size_t 
 	for (const struct row *row = rows; row < rows + count; row++) {
 		if (row->error)
 			note_list_add(list, row->target, row->target->name, NULL, NULL, "%s %s: %s",
-				      row->has_runs || row->sampled.is_all ? row->metric->name : "runs",
-				      (row->has_raw && row->has_runs) || row->sampled.known ? "has no total"
-								    : "not measured",
+				      row->has_runs || row->sampled.is_all ? row->metric->name
+									   : "runs",
+				      (row->has_raw && row->has_runs) || row->sampled.known
+					      ? "has no total"
+					      : "not measured",
 				      row->error);
 		for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
 			struct digits lost = digits_count(grouped, row->lost[loss]);

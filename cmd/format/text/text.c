@@ -469,7 +469,8 @@ void report_write_text(const struct printer *printer, const void *result)
 	if (printer->intervals)
 		print_time_of_day(printer, report);
 	if (!report->rows.count)
-		fprintf(output->file, "nothing %s in %.1f s\n", report->folded ? "was sampled" : "ran",
+		fprintf(output->file, "nothing %s in %.1f s\n",
+			report->folded ? "was sampled" : "ran",
 			(double)report->duration_ns / NS_PER_S);
 	else if (report->rows.items->sampled.is_all)
 		print_sampled(report, &extras, &names, output);

@@ -212,9 +212,10 @@ int fentry_calibrate(const struct fentry_arrays *arrays, struct fentry_costs *co
 	if (plan->counters->kinds > 1)
 		affinity_set(&allowed);
 	if (err)
-		return log_err(err,
-			       "cannot calibrate with an empty program: %s; 'raw every 1' goes without",
-			       strerror(-err));
+		return log_err(
+			err,
+			"cannot calibrate with an empty program: %s; 'raw every 1' goes without",
+			strerror(-err));
 	return 0;
 }
 

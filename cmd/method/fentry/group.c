@@ -180,7 +180,8 @@ static int calibrate(struct fentry *fentry, struct fentry_group *group)
 		if (func->costs)
 			continue;
 		err = fentry_calibrate(&group->arrays, &costs,
-				       needs_price(fentry, group) ? &group->arrays.object->price : NULL);
+				       needs_price(fentry, group) ? &group->arrays.object->price
+								  : NULL);
 		if (err)
 			return err;
 		func->costs = *vec_push(&fentry->costs) = xmemdup(&costs, sizeof(costs));

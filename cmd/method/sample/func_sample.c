@@ -30,8 +30,8 @@ static int func_sample_open(struct method *method)
 	struct method_config *config = method->config;
 	struct metric_set *metrics = &config->metrics;
 	/* The other half of a budget is for unwinding. */
-	double share = config->budget ? fmin(config->budget->limit / 2, SAMPLES_SHARE)
-				      : SAMPLES_SHARE;
+	double share =
+		config->budget ? fmin(config->budget->limit / 2, SAMPLES_SHARE) : SAMPLES_SHARE;
 	int err = caps_require(NEED_PERFMON, "sampling user functions");
 
 	for (size_t i = 0; !err && !metrics->defaulted && i < metrics->count; i++) {
@@ -117,8 +117,9 @@ static int func_sample_read(struct method *method, struct snapshot *snapshot)
 		call_tree_add(&snapshot->tree, NULL, self->tree);
 	if (budget)
 		snapshot->budget = (struct budget_use){
-			budget->limit, func_samples_load(self->samples) +
-					       own_ns / (double)func_samples_all(self->samples).value
+			budget->limit,
+			func_samples_load(self->samples) +
+				own_ns / (double)func_samples_all(self->samples).value
 		};
 	return 0;
 }

@@ -127,7 +127,9 @@ static bool take_frame(void *context, const struct code_place *place)
 		func->seen_in = samples->all.samples;
 		*vec_push(&samples->seen) = func;
 	}
-	*vec_push(&samples->names) = func ? func->name : place ? place->frames.items->name : STACK_JIT;
+	*vec_push(&samples->names) = func    ? func->name
+				     : place ? place->frames.items->name
+					     : STACK_JIT;
 	return samples->names.count < MAX_FRAMES;
 }
 
@@ -141,10 +143,11 @@ static void add_to_tree(struct func_samples *samples)
 	for (size_t i = count; i--;) {
 		bool skips = i > MAX_TREE_DEPTH / 2 && count - i > MAX_TREE_DEPTH / 2;
 
-		node = call_enter(
-			node,
-			(struct call_site){ CALL_FUNC, skips ? "..." : samples->names.items[i], NULL },
-			samples->weight);
+		node = call_enter(node,
+				  (struct call_site){ CALL_FUNC,
+						      skips ? "..." : samples->names.items[i],
+						      NULL },
+				  samples->weight);
 		i = skips ? MAX_TREE_DEPTH / 2 : i;
 	}
 	if (samples->in_kernel)
@@ -246,16 +249,18 @@ void func_samples_read(const struct func_samples *samples, struct series *series
 void func_samples_add_notes(const struct func_samples *samples, struct notes *notes)
 {
 	if (samples->rings->lost)
-		notes_add(notes, NOTE_SAMPLES_DROPPED,
-			  "samples were dropped because bpfprof fell behind; the rest are scaled up");
+		notes_add(
+			notes, NOTE_SAMPLES_DROPPED,
+			"samples were dropped because bpfprof fell behind; the rest are scaled up");
 	if (samples->cut.samples * 100 >= MAX(samples->all.samples, 1))
 		notes_add(
 			notes, NOTE_STACKS_CUT,
 			"%.0f%% of the stacks were cut short, so the totals of outer functions may be that much higher",
 			100 * (double)samples->cut.samples / (double)samples->all.samples);
 	if (code_files_added_changed(&samples->stacks.files))
-		notes_add(notes, NOTE_FILE_CHANGED,
-			  "a selected file was written or replaced, and its new code is not counted");
+		notes_add(
+			notes, NOTE_FILE_CHANGED,
+			"a selected file was written or replaced, and its new code is not counted");
 }
 
 const struct call_tree *func_samples_keep_tree(struct func_samples *samples,
