@@ -45,6 +45,7 @@ def figures(rows):
 def nearest_rank(costs):
     ordered = sorted(costs)
     return {"mean": pytest.approx(sum(costs) / len(costs)), "min": ordered[0], "max": ordered[-1],
+            "p999": ordered[-(-999 * len(costs) // 1000) - 1],
             **{f"p{p}": ordered[-(-p * len(costs) // 100) - 1] for p in (50, 90, 99)}}
 
 
