@@ -8,6 +8,7 @@ import pytest
 from captures import pcap, udp
 from guest import layout
 from jobs import Job
+from programs import make_veth
 from software import Agent, Postgres, Redis
 
 PAGE = (layout.SOURCE / "Documentation/bpfprof-tasks.rst").read_text()
@@ -50,6 +51,24 @@ def test_did_my_change_cost_anything(m):
     assert result.status == 3 and re.search(r"0\.0 .* lookup_verdict_ethernet\n", result.out)
     assert set(re.findall(r"^note: .*\((\w+)\)$", result.out, re.M)) - \
         {"outliers", "inconclusive"} == {"map_changed"}
+
+
+def test_which_map_is_dear(m):
+    inside = make_veth(m)
+    # 192.0.2.1 is among them, and so is an address that differs from it in each single bit.
+    addresses = [0xc0000201 ^ 1 << bit for bit in range(32)] + [0xc0000201]
+    m.put("fill", "".join(f"map update pinned maps/blocked key hex 20 0 0 0 {address.to_bytes(4).hex(' ')}"
+                          " value 1\n" for address in addresses))
+    m.put("packet", udp(53))
+    m.put("traffic.pcap", pcap([udp(53), udp(53)[:26] + bytes(4) + udp(53)[30:]]))
+    m.sh(f"""set -e; cp $FIXTURES/demo_blocklist.bpf.o old.o; cp $FIXTURES/demo_blocklist_hash.bpf.o new.o
+             bpftool prog loadall old.o $BPFFS/progs pinmaps $BPFFS/maps
+             {inside} ip link set far down name eth0 xdpgeneric pinned $BPFFS/progs/ingress
+             fill=$PWD/fill; cd $BPFFS; bpftool batch file $fill""")
+    Job(m, "bpftool prog run pinned $BPFFS/progs/ingress data_in packet repeat 1000000000")
+    live, proof = (m.sh(f"{inside} {line}").out for line in commands("WHICH MAP"))
+    assert re.search(r"time by map\n.*\n.* blocked +lpm_trie\n", live) and "check_source" in live
+    assert "blocked went from lpm_trie to hash" in proof and "not_copied" not in proof
 
 
 def test_is_it_safe_in_production(m):
