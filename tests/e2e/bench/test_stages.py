@@ -64,7 +64,7 @@ def named(row: dict, view: str) -> dict[str, dict]:
     return {part["name"]: part for part in row[view]}
 
 
-@pytest.mark.on("host", "arm64-6.1")
+@pytest.mark.on("host", "x86_64-6.12")
 def test_the_runs_and_the_cost_of_each_stage_are_exact(m):
     row, = m.rows(f"{BENCH} {ENTRY} with {STAGES} {INPUT} bpf_instructions by_callee by_map")
     stages, packets = named(row, "by_callee"), sum(PACKETS.values())
