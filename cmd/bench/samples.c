@@ -128,12 +128,15 @@ static int add_stage(struct samples *samples, struct sampled_load *self, const s
 	struct bpf_prog_info info;
 	int err = prog_read_info(bpf_program__fd(program), &info)
 			  ?: prog_add_target(samples->scan, info.id, &self->targets);
-	const struct target *target = err ? NULL : self->targets.items[self->targets.count - 1];
-	const char *refusal = err ? strerror(-err) : sampler_refusal(target_prog(target));
+	const struct target *target;
 	struct stage *stage;
 
-	if (refusal)
-		return log_err(-ENODATA, "%s", refusal);
+	if (err)
+		return log_err(err, "cannot look at %s: %s", bpf_program__name(program),
+			       strerror(-err));
+	target = self->targets.items[self->targets.count - 1];
+	if (sampler_refusal(target_prog(target)))
+		return log_err(-ENODATA, "%s", sampler_refusal(target_prog(target)));
 	stage = *vec_push(&self->stages) = xcalloc(1, sizeof(*stage));
 	stage->name = names_intern(config->names, bpf_program__name(program));
 	stage->source = &config->sources[self->side][part->file->index];

@@ -19,7 +19,8 @@ def main() -> None:
         for figure, words, goal in (("reading it, and one copy", "runs", 3),
                                     ("a count, with three copies", "helper_calls", None),
                                     ("a timing, with a reset for each pass", "time", None)):
-            table.add(figure, timed(m, f"{BENCH} {LIKE} set checks=1 {words}")[0], "s", at_most=goal)
+            seconds, _ = timed(m, f"{BENCH} {LIKE} set checks=1 {words}")
+            table.add(figure, seconds, "s", at_most=goal)
         row, = m.rows(f"{BENCH} {LIKE} set checks={ENTRIES} runs")
         table.add("entries found in the copy", row["by_ret"][0]["ret"], at_least=ENTRIES)
         without, with_it = (timed(m, f"{BENCH} {like} runs")[1] for like in ("", LIKE))

@@ -57,11 +57,12 @@ def test_which_map_is_dear(m):
     inside = make_veth(m)
     # 192.0.2.1 is among them, and so is an address that differs from it in each single bit.
     addresses = [0xc0000201 ^ 1 << bit for bit in range(32)] + [0xc0000201]
-    m.put("fill", "".join(f"map update pinned maps/blocked key hex 20 0 0 0 {address.to_bytes(4).hex(' ')}"
-                          " value 1\n" for address in addresses))
+    m.put("fill", "".join("map update pinned maps/blocked key hex 20 0 0 0"
+                          f" {address.to_bytes(4).hex(' ')} value 1\n" for address in addresses))
     m.put("packet", udp(53))
     m.put("traffic.pcap", pcap([udp(53), udp(53)[:26] + bytes(4) + udp(53)[30:]]))
-    m.sh(f"""set -e; cp $FIXTURES/demo_blocklist.bpf.o old.o; cp $FIXTURES/demo_blocklist_hash.bpf.o new.o
+    m.sh(f"""set -e; cp $FIXTURES/demo_blocklist.bpf.o old.o
+             cp $FIXTURES/demo_blocklist_hash.bpf.o new.o
              bpftool prog loadall old.o $BPFFS/progs pinmaps $BPFFS/maps
              {inside} ip link set far down name eth0 xdpgeneric pinned $BPFFS/progs/ingress
              fill=$PWD/fill; cd $BPFFS; bpftool batch file $fill""")

@@ -79,8 +79,9 @@ def test_like_gives_the_verdicts_of_the_live_filter(m):
     m.sh(f"""set -e; {inside} xdp-filter load far; {inside} xdp-filter port --proto udp 53
              {inside} xdp-filter ip --mode src 192.0.2.7""")
     attached = json.loads(m.sh(f"{inside} ip -j link show far").out)[0]["xdp"]["prog"]["id"]
-    runs = m.sh(f"for frame in frame_*; do bpftool -j prog run id {attached} data_in $frame; done")
-    live = collections.Counter(json.loads(line)["retval"] for line in runs.out.splitlines())
+    runs = m.sh(f"for frame in frame_*; do echo prog run id {attached} data_in $frame; done |"
+                " bpftool -j batch file -")
+    live = collections.Counter(run["output"]["retval"] for run in json.loads(runs.out))
     status = m.sh(f"{inside} xdp-filter status").out
     row, = m.rows(f"{inside} bpfprof -j prog bench $(ls /usr/lib/*/bpf/xdpfilt_alw_all.o)"
                   " like dev far data_in capture time duration 10ms")

@@ -68,8 +68,9 @@ def test_a_new_build_gets_what_it_can_take(m, live):
 
 
 def test_set_map_and_setup_come_after_it(m, live):
-    row, = m.rows(f"{BENCH} {LIVE} {LIKE} data_in capture helper_calls set setting=30 map enlarged=1"
-                  " setup 'bpftool map delete pinned $BPFPROF_MAPS/recent key 1 0 0 0'")
+    row, = m.rows(f"{BENCH} {LIVE} {LIKE} data_in capture helper_calls set setting=30"
+                  " setup 'bpftool map delete pinned $BPFPROF_MAPS/recent key 1 0 0 0'"
+                  " map enlarged=1")
     assert verdicts(row) == sorted({*FOUND, 30, ABSENT} - {7, 12, 13})
     assert "only 1 entries of the map enlarged" in not_copied(row)
 

@@ -23,7 +23,8 @@ def verdicts(row: dict) -> dict[int, int]:
 def files(m):
     m.put("capture", pcap([udp(stage) for stage, count in PACKETS.items() for _ in range(count)]))
     m.put("wire", """for n in $(seq 0 12); do
-        echo map update pinned $BPFPROF_MAPS/stages key $n 0 0 0 value pinned $BPFPROF_PROGS/stage_$n
+        echo map update pinned $BPFPROF_MAPS/stages key $n 0 0 0 \
+            value pinned $BPFPROF_PROGS/stage_$n
         done | bpftool batch file - >/dev/null""")
 
 
@@ -130,10 +131,11 @@ def test_like_wires_the_stages_of_the_build_and_never_the_live_ones(m, live):
 
 def test_annotate_takes_several_objects(m, live):
     m.put("packet", udp(0))
-    rows = m.rows(f"""bpfprof -j -o rows prog annotate pinned $BPFFS/entry pinned $BPFFS/progs/stage_0 \
+    entry = "pinned $BPFFS/entry"
+    rows = m.rows(f"""bpfprof -j -o rows prog annotate {entry} pinned $BPFFS/progs/stage_0 \
         object {ENTRY} object {SLOWER} object {STAGES} time -- \
-        bpftool prog run pinned $BPFFS/entry data_in packet repeat 1000000 >/dev/null; cat rows""")
+        bpftool prog run {entry} data_in packet repeat 1000000 >/dev/null; cat rows""")
     assert "is_known" in {row["function"] for row in rows}
-    result = m.sh(f"bpfprof prog annotate pinned $BPFFS/progs/stage_5 object {SLOWER} object {ENTRY}"
-                  " duration 0.1", check=False)
+    result = m.sh(f"bpfprof prog annotate pinned $BPFFS/progs/stage_5 object {SLOWER}"
+                  f" object {ENTRY} duration 0.1", check=False)
     assert result.status == 1 and "another build of stage_5" in result.err
