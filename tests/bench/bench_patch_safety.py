@@ -156,12 +156,14 @@ def add_memcached(table: Table, m: guest.Machine) -> None:
     await_success(m, "[ -S cache.sock ]", server.err)
     m.put("client.py", CACHE_CLIENT)
     client = Job(m, f"{PYTHON} client.py")
-    selectors = "':*' libc:read libc:sendmsg libc:epoll_wait 'libc:pthread_mutex_*'"
+    # Debian's memcached has no symbols of its own.
+    selectors = "libevent-2.1:'*' libc:read libc:sendmsg libc:epoll_wait 'libc:pthread_mutex_*'"
     attach = f"bpfprof -d -j uprobe profile {selectors} method patch pid {server.pid}"
     ours = f"grep -cE ' r-xp 0+ 00:00 0 *$|memfd' /proc/{server.pid}/maps; :"
     log = m.sh(f"for i in $(seq {rounds}); do {attach} duration 0.01 2>&1 >rows || echo FAILED; "
                "done", TIMEOUT).out
     pauses = sorted(int(us) / 1e3 for us in re.findall(r"longest pause took (\d+) us", log))
+    assert pauses, log
     table.add(f"memcached, {rounds} rounds: failed", log.count("FAILED"), at_most=0)
     table.add("memcached: a round's longest pause, median", pauses[len(pauses) // 2], "ms")
     table.add("memcached: longest pause", pauses[-1], "ms", at_most=10)

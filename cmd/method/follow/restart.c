@@ -209,7 +209,8 @@ void restart_after_interrupt(struct restarts *restarts, pid_t tid)
 {
 	struct user_regs_struct regs;
 
-	if (read_call(tid, &regs) && is_interrupted(tid, &regs, false) && rewind_call(restarts, tid, &regs))
+	if (read_call(tid, &regs) && is_interrupted(tid, &regs, false) &&
+	    rewind_call(restarts, tid, &regs))
 		tracee_regs(PTRACE_SETREGSET, tid, &regs);
 }
 

@@ -81,7 +81,7 @@ def test_memory_that_may_never_become_executable(m):
 @both_arches
 def test_no_privilege_is_needed_and_none_is_lost(m, unprivileged):
     assert count(m, "./libloaded.so:lib_work", "./confined load=./libloaded.so", unprivileged) == 12
-    m.sh("mkdir suid; mount -t tmpfs none suid; install -m 4755 confined suid/")
+    m.sh("mkdir suid; mount -t tmpfs none suid; cp confined suid; chmod 4755 suid/*")
     [row] = profile(m, "./confined:work method patch",
                     "suid/confined is_root say; ./confined work; ./confined filter exec ./confined",
                     unprivileged)
@@ -129,6 +129,7 @@ def test_a_daemon_gets_its_code_back(m):
 
 
 def test_a_library_is_still_loaded_once_the_keeper_has_been_killed(m):
+    m.expects_changed_code = True
     m.sh("mkfifo go; : >said")
     job = begin(m, f"uprobe profile {LIBRARY}:lib_work method patch -- sh -c "
                    f"'confined say wait load={LIBRARY} say <>go >said & wait'")

@@ -70,17 +70,20 @@ static void patch_new_files(struct space *space, pid_t tid)
 	vec_free(&modules);
 }
 
+/* For a static program, which may have loaded a file in a way of its own. */
 static void note_unpatched_files(struct patched_family *family, pid_t pid)
 {
 	AUTO(space_clear) struct space space = {};
+	AUTO_FREE char *program = xasprintf("/proc/%d/exe", pid);
 	struct modules modules = {};
 
-	if (!space_open(&space, family, pid))
+	if (!process_read_aux(pid, AT_BASE) && !space_open(&space, family, pid))
 		modules_find_new(&space, &modules);
 	vec_for(module, &modules) {
 		const struct file_status *status = &family->status->files[module->file];
 
-		if (!status->err && !status->was_patched_in_part)
+		if (!status->err && !status->was_patched_in_part &&
+		    !link_leads_to(AT_FDCWD, program, module_file(&space, module)->binary))
 			install_report(&space, module, -ENOEXEC);
 	}
 	vec_free(&modules);
@@ -438,7 +441,7 @@ static void on_ending(void *context)
 		has_all_ended = false;
 		if (!is_member)
 			*vec_push(&family->members) = pid;
-		else if (!find_thread(command, pid) && process->state != 't')
+		else if (!find_thread(command, pid))
 			note_unpatched_files(family, pid);
 		restore_process(family, pid);
 	}

@@ -165,7 +165,8 @@ void running_note_execs(struct patched_family *family)
 /* The root goes first, so that what it forks meanwhile has the patches. */
 int running_patch_family(struct patched_family *family)
 {
-	int err = restarts_prepare(&family->restarts) ? patch_member(family, family->root) : -EOPNOTSUPP;
+	int err = restarts_prepare(&family->restarts) ? patch_member(family, family->root)
+						      : -EOPNOTSUPP;
 
 	if (err < 0)
 		return err;
