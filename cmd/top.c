@@ -57,9 +57,9 @@ static void close_detail(struct top *top)
 	top->ui.detail = top->detail = NULL;
 }
 
-static void open_detail(struct top *top)
+static void open_detail(struct top *top, bool whole)
 {
-	top->ui.detail = top->detail = detail_open(&top->engine, top->ui.selected_id);
+	top->ui.detail = top->detail = detail_open(&top->engine, top->ui.selected_id, whole);
 	if (top->detail->attached)
 		top->model.probed_id = top->ui.selected_id;
 }
@@ -76,8 +76,14 @@ static bool interact(struct top *top)
 
 		if (request == REQUEST_QUIT)
 			return false;
+		if (request == REQUEST_SWITCH) {
+			bool whole = top->detail->config.by[BY_CALLEE];
+
+			close_detail(top);
+			open_detail(top, whole);
+		}
 		if (request == REQUEST_OPEN)
-			open_detail(top);
+			open_detail(top, false);
 		else if (request == REQUEST_CLOSE)
 			close_detail(top);
 		else if (request == REQUEST_RESTART)

@@ -173,6 +173,9 @@ static int check_operands(const struct parser *parser)
 		return log_err(
 			-EUSAGE,
 			"'within' needs every call probed, which 'budget' would stop; leave one out");
+	if (args->view.group_owner && (args->view.by[BY_CALLEE] || args->view.by[BY_MAP]))
+		return log_err(-EUSAGE,
+			"by_callee and by_map split one program's cost; leave out 'group owner', and select with 'owner'");
 	if (args->view.group_owner &&
 	    (args->view.hist || args->view.by[BY_RET] || args->subprogs.count))
 		return log_err(

@@ -233,7 +233,7 @@ const struct command_spec commands[CMD_COUNT] = {
 	[CMD_SERVE] = {
 		"serve", NULL, "export to Prometheus",
 		.keywords = KEYS_PROG | BIT(KEY_LISTEN) | BIT(KEY_PID) | BIT(KEY_METHOD) | BIT(KEY_EVERY) |
-			    BIT(KEY_BUDGET) | BIT(KEY_GROUP),
+			    BIT(KEY_BUDGET) | BIT(KEY_GROUP) | BIT(KEY_BY + BY_CALLEE) | BIT(KEY_BY + BY_MAP),
 		.funcs = MAY_HAVE,
 		.max_metrics = METRIC_MAX,
 	},

@@ -60,6 +60,8 @@ static struct choice choose_for_program(struct chooser *chooser, const struct ta
 	struct choice second;
 	bool samples;
 
+	if (chooser->needs_samples && can_sample(chooser, target))
+		return (struct choice){ .method = &sample_method };
 	if (!subprog && target_prog(target)->tail_call_target &&
 	    !target_prog(target)->counted_in_caller && can_sample(chooser, target))
 		return (struct choice){

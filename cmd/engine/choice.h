@@ -7,6 +7,7 @@
 /* Remembers which methods this machine allows. All zeroes is a new one. */
 struct chooser {
 	bool wants_samples; /* for a breakdown that statistics cannot give */
+	bool needs_samples; /* no other method gives one of them */
 	bool tried[METHOD_END];
 	char *refusals[METHOD_END];
 };

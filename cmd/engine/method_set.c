@@ -100,6 +100,7 @@ static int choose(struct batch *batch, size_t count)
 
 	for_each_dimension(by)
 		batch->set->chooser.wants_samples |= sample_slices_wanted(config, by);
+	batch->set->chooser.needs_samples = sample_slices_of_code(config);
 	if (is_bpf && config->method != METHOD_STATS)
 		err = caps_require(NEED_BPF | NEED_PERFMON, "probing a BPF program");
 	for (size_t i = 0; !err && i < count; i++) {

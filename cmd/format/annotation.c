@@ -17,6 +17,7 @@ static bool is_listed(const struct annotation *annotation, const struct annotate
 /* The cost of a line, or of one of its calls. */
 struct cost_share {
 	const char *name; /* of the call */
+	const char *map;
 	bool known;
 	struct sample_sum cost;
 	double share;
@@ -46,12 +47,15 @@ static struct json_object *calls_to_json(const void *member)
 {
 	static const struct field fields[] = { { "name", AT(cost_share, name) },
 					       { .members = share_fields },
+					       { "map", AT(cost_share, map), .optional = true },
 					       {} };
 	const struct line_row *row = member;
 	struct json_object *array = jv_array();
 
 	vec_for(call, &row->line->calls) {
-		struct cost_share share = { call->name, true, call->cost,
+		const char *on = strstr(call->name, ANNOTATION_ON_MAP);
+		AUTO_FREE char *name = xasprintf("%.*s", on ? (int)(on - call->name) : -1, call->name);
+		struct cost_share share = { name, on ? on + strlen(ANNOTATION_ON_MAP) : NULL, true, call->cost,
 					    annotation_share(row->annotation, call->cost) };
 
 		jv_append(array, fields_to_json(fields, &share));
@@ -89,7 +93,7 @@ static void put_line(const struct row_writer *writer, const struct annotation *a
 		.metric = annotation->metric,
 		.method = "sample",
 		.source = *line->line,
-		.own = { NULL, !prog->error && annotation->root.total.samples, line->cost,
+		.own = { NULL, NULL, !prog->error && annotation->root.total.samples, line->cost,
 			 annotation_share(annotation, line->cost) },
 		.total_share = annotation_share(annotation, line->total),
 	};

@@ -315,6 +315,17 @@ static void put_targets(FILE *out, const struct registry *registry, const struct
 	put_sets(&notes, &codes, false);
 }
 
+/* In families of its own, such as bpfprof_by_ret_runs_total, so that no sum counts a run twice. */
+static void put_breakdown(FILE *out, const struct report *report, enum dimension by)
+{
+	AUTO_FREE char *prefix = xasprintf("bpfprof_%s", dimensions[by].keyword);
+	AUTO(registry_clear) struct registry registry = { .by_owner = report->view.group_owner };
+
+	registry_add_breakdown(&registry, report, by);
+	put_runs(out, prefix, &registry);
+	put_metrics(out, prefix, &registry);
+}
+
 void prometheus_put(FILE *out, const struct registry *registry, const struct report *present)
 {
 	put_runs(out, "bpfprof", registry);
@@ -322,6 +333,8 @@ void prometheus_put(FILE *out, const struct registry *registry, const struct rep
 	put_hooks(out, registry);
 	put_losses(out, registry);
 	put_targets(out, registry, present);
+	for_each_dimension(by)
+		put_breakdown(out, present, by);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -371,17 +384,6 @@ void prometheus_put_budget(FILE *out, const struct budget_use *budget)
 				      budget->used);
 }
 
-/* In families of its own, such as bpfprof_by_ret_runs_total, so that no sum counts a run twice. */
-static void put_breakdown(FILE *out, const struct report *report, enum dimension by)
-{
-	AUTO_FREE char *prefix = xasprintf("bpfprof_%s", dimensions[by].keyword);
-	AUTO(registry_clear) struct registry registry = { .by_owner = report->view.group_owner };
-
-	registry_add_breakdown(&registry, report, by);
-	put_runs(out, prefix, &registry);
-	put_metrics(out, prefix, &registry);
-}
-
 /* Every sample has a target's labels, so that a textfile collector can join several files. */
 static void write_report(const struct printer *printer,
 			 const struct row_kind *kind __attribute__((unused)), const void *result)
@@ -397,8 +399,6 @@ static void write_report(const struct printer *printer,
 	prometheus_put_owners(printer->output->file, report);
 	vec_for(entry, &registry.entries)
 		put_amount(&duration, "", (*entry)->labels, report->duration_ns);
-	for_each_dimension(by)
-		put_breakdown(printer->output->file, report, by);
 }
 
 const struct format format_prometheus = { .write = write_report, .cumulative = true };

@@ -6,6 +6,9 @@
 #include "perf/metric.h"
 #include "result/calltree.h"
 
+/* In the name of a helper that was called on a map, this and the map's name follow. */
+#define ANNOTATION_ON_MAP " on "
+
 /* A helper or other kernel function that a line calls, with all that runs below it. */
 struct annotated_call {
 	const char *name;

@@ -141,6 +141,12 @@ static inline bool row_is_in_ns(const struct row *row)
 	return !strcmp(row->metric->unit, "ns");
 }
 
+/* Whether run_cnt is that of the programs that lead to its target, whose own was not counted. */
+static inline bool row_is_per_entry_run(const struct row *row)
+{
+	return notes_have(&row->notes, NOTE_PER_ENTRY_RUN);
+}
+
 struct report {
 	__u64 timestamp_ns; /* CLOCK_REALTIME, at its end */
 	__u64 duration_ns;

@@ -117,8 +117,11 @@ static int write_metrics(void *context, FILE *out)
 	struct exporter *exporter = context;
 	AUTO(report_freep) struct report *present = NULL;
 	AUTO(report_freep) struct report *owners = NULL;
-	int err = exporter_report(exporter, &(struct view){}, &present);
+	struct view view = {};
+	int err;
 
+	memcpy(view.by, exporter->engine->args->view.by, sizeof(view.by));
+	err = exporter_report(exporter, &view, &present);
 	if (err)
 		return err;
 	prometheus_put(out, &exporter->registry, present);

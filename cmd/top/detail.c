@@ -17,20 +17,23 @@ static void fail_if(struct detail *detail, int err)
 	method_set_clear(&detail->methods);
 }
 
-static int open_probes(struct detail *detail, __u32 id)
+static int open_probes(struct detail *detail, __u32 id, bool whole)
 {
 	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	int err = prog_add_target(scan, id, &detail->targets);
 
 	if (err)
 		return err == -ENOENT ? log_err(err, "the program has been unloaded") : err;
+	detail->has_stages = target_prog_func(detail->targets.items[0])->makes_tail_calls ||
+			     target_prog(detail->targets.items[0])->tail_call_target;
+	detail->config.by[BY_CALLEE] = detail->has_stages && !whole;
 	prog_add_subprogs(detail->targets.items[0], "*", &detail->targets);
 	progs_locate(scan, detail->targets.items, 1, false);
 	return method_set_add(&detail->methods, detail->targets.items, detail->targets.count)
 		       ?: method_set_start(&detail->methods);
 }
 
-struct detail *detail_open(struct engine *engine, __u32 id)
+struct detail *detail_open(struct engine *engine, __u32 id, bool whole)
 {
 	struct detail *detail = xcalloc(1, sizeof(*detail));
 
@@ -39,7 +42,7 @@ struct detail *detail_open(struct engine *engine, __u32 id)
 	detail->methods =
 		(struct method_set){ .config = &detail->config, .epoll_fd = engine->epoll_fd };
 	metric_set_default(&detail->config.metrics);
-	fail_if(detail, open_probes(detail, id));
+	fail_if(detail, open_probes(detail, id, whole));
 	detail_update(detail);
 	return detail;
 }
@@ -66,7 +69,8 @@ static void note_latest(struct detail *detail, const struct snapshot *now)
 
 	vec_for(row, &latest->rows) {
 		detail->attached |=
-			row->method == method_named(METHOD_FENTRY)->name && row->has_runs;
+			(row->method == method_named(METHOD_FENTRY)->name && row->has_runs) ||
+			detail->config.by[BY_CALLEE];
 		if (!row->target->index && row->metric->source == METRIC_TIME &&
 		    row->per_run.has_mean)
 			detail->latest_cost = row->per_run.mean;
@@ -85,7 +89,7 @@ void detail_update(struct detail *detail)
 	note_latest(detail, &now);
 	report_freep(&detail->report);
 	detail->report =
-		report_between(&detail->start, &now, &(struct view){ .zeros = true, .hist = true },
+		report_between(&detail->start, &now, &(struct view){ .zeros = true, .hist = true, .by[BY_CALLEE] = detail->config.by[BY_CALLEE] },
 			       &(struct machine){});
 	/* In the program's own order, so that the selected row stays where it is. */
 	vec_sort(&detail->report->rows, compare_rows);

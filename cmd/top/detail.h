@@ -13,11 +13,15 @@ struct detail {
 	struct report *report; /* since `start`; NULL after a failure */
 	char *error;
 	bool attached; /* its probes run inside the time that the kernel bills to the program */
+	bool has_stages; /* it makes tail calls, or they reach it */
 	double latest_cost; /* ns a run in the latest interval, or NAN */
 };
 
-/* A failure is in `error`. Whatever is logged is meant to be silenced. */
-struct detail *detail_open(struct engine *engine, __u32 id);
+/*
+ * A failure is in `error`. Whatever is logged is meant to be silenced. Breakpoints would be in the
+ * readings of probes, so it has either the stages of a chain, or with `whole` single runs.
+ */
+struct detail *detail_open(struct engine *engine, __u32 id, bool whole);
 void detail_service(struct detail *detail);
 void detail_update(struct detail *detail);
 /* Begins the figures anew. */

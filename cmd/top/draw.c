@@ -24,6 +24,7 @@ static const struct {
 	{ "i", "hide or show idle programs" },
 	{ "t", "hide or show the graphs over time" },
 	{ "c", "in an open program: begin its figures anew" },
+	{ "s", "in an open chain of tail calls: its stages, or its histogram" },
 	{ "q", "close the open program, or quit" },
 	{ "", "" },
 	{ "OWNER, PID", "a process that holds the program, its link or its maps" },

@@ -56,7 +56,7 @@ static double figure_of(const struct row *row, enum figure figure)
 {
 	const struct cost *cost = &row->per_run;
 	const double values[FIGURE_COUNT] = {
-		[FIGURE_RUNS] = known_if(row->has_runs, (double)row->run_cnt),
+		[FIGURE_RUNS] = known_if(row->has_runs && !row_is_per_entry_run(row), (double)row->run_cnt),
 		[FIGURE_MEAN] = known_if(cost->has_mean, cost->mean),
 		[FIGURE_SELF] = known_if(row->has_self, row->self_mean),
 		[FIGURE_MIN] = known_if(cost->has_range, (double)cost->min),
@@ -170,6 +170,32 @@ static void draw_distribution(struct canvas *canvas, struct area area, const str
 	chart_histogram(canvas, area, row);
 }
 
+static void draw_stages(struct canvas *canvas, struct area area, const struct row *row)
+{
+	static const char *const titles[] = { "RUNS", "PER RUN", "PER ENTRY RUN" };
+	const struct row_slices *stages = &row->by[BY_CALLEE];
+	const int width = (int)sizeof("PER ENTRY RUN");
+	int left = MIN(MAX(canvas->width - (int)ARRAY_SIZE(titles) * width, 1), MAX_NAME_WIDTH);
+
+	canvas_fill_line(canvas, area.y, STYLE_HEADING);
+	canvas_left(canvas, area.y, 0, left, STYLE_HEADING, "STAGE, by %s", row->metric->name);
+	for (int i = 0; i < (int)ARRAY_SIZE(titles); i++)
+		canvas_right(canvas, area.y, left + i * width, width, STYLE_HEADING, "%s", titles[i]);
+	for (int line = 1; line < area.height && line <= (int)stages->count; line++) {
+		const struct row_slice *stage = &stages->items[line - 1];
+		const double values[] = {
+			known_if(stage->has_runs, (double)stage->run_cnt),
+			known_if(stage->per_run.has_mean, stage->per_run.mean),
+			known_if(stage->has_value && row->run_cnt, (double)stage->value / (double)row->run_cnt),
+		};
+
+		canvas_left(canvas, area.y + line, 0, left, STYLE_PLAIN, "%s", stage->name);
+		for (int i = 0; i < (int)ARRAY_SIZE(values); i++)
+			canvas_right(canvas, area.y + line, left + i * width, width, STYLE_PLAIN, "%s",
+				     digits_fitted(values[i], i != 0, width - 1).text);
+	}
+}
+
 void draw_detail(struct ui *ui, struct canvas *canvas, struct area area)
 {
 	const struct report *report = ui->detail->report;
@@ -202,5 +228,8 @@ void draw_detail(struct ui *ui, struct canvas *canvas, struct area area)
 		take_lines(&area, 1);
 	}
 	draw_notes(canvas, &area, report, &report->rows.items[cursor->line]);
-	draw_distribution(canvas, area, &report->rows.items[cursor->line]);
+	if (report->rows.items[cursor->line].by[BY_CALLEE].count && area.height > 1)
+		draw_stages(canvas, area, &report->rows.items[cursor->line]);
+	else
+		draw_distribution(canvas, area, &report->rows.items[cursor->line]);
 }

@@ -155,6 +155,8 @@ static enum ui_request press_in_detail(struct ui *ui, int key)
 		return REQUEST_CLOSE;
 	if (key == 'c')
 		return REQUEST_RESTART;
+	if (key == 's' && ui->detail->has_stages)
+		return REQUEST_SWITCH;
 	cursor_move(&ui->detail_cursor, ui->detail->report ? ui->detail->report->rows.count : 0,
 		    key);
 	return REQUEST_NONE;

@@ -28,6 +28,7 @@ enum ui_request {
 	REQUEST_QUIT,
 	REQUEST_OPEN, /* the selected program */
 	REQUEST_CLOSE,
+	REQUEST_SWITCH, /* between its stages and its single runs */
 	REQUEST_RESTART,
 };
 

@@ -30,6 +30,7 @@ static const struct ratio {
 
 /* The optional columns that some row needs. */
 struct extras {
+	bool per_entry_run;
 	bool costs; /* of runs, and not only figures from loading */
 	bool range;
 	bool p999; /* the rows are sorted by it */
@@ -54,7 +55,9 @@ static struct extras extras_of(const struct report *report)
 	struct extras extras = { .per_call = report->within != NULL,
 				 .p999 = report->view.sort == SORT_P999 };
 
+	extras.per_entry_run = report->rows.count != 0;
 	vec_for(row, &report->rows) {
+		extras.per_entry_run &= row_is_per_entry_run(row);
 		extras.costs |= !metric_is_from_load(row->metric);
 		extras.range |= row->per_run.has_range && !metric_is_from_load(row->metric);
 		extras.shares |= row->has_share && row->metric->source != METRIC_RUNS;
@@ -87,7 +90,7 @@ static char *describe(const struct target *target, const char *name, bool with_b
 static void cost_heading(struct table *table, const struct extras *extras)
 {
 	if (extras->costs)
-		table_right(table, "per run");
+		table_right(table, extras->per_entry_run ? "per entry run" : "per run");
 	if (extras->ci95)
 		table_right(table, "+/-");
 	if (extras->self)
@@ -224,7 +227,7 @@ static void print_one(const struct report *report, const struct extras *extras,
 	cost_heading(&table, extras);
 	table_end_line(&table);
 	if (extras->costs) {
-		table_count_if(&table, output, rows->has_runs, rows->run_cnt);
+		table_count_if(&table, output, rows->has_runs && !extras->per_entry_run, rows->run_cnt);
 		table_left(&table, "run_cnt%s%s", *estimate ? "  " : "", estimate);
 	}
 	if (extras->per_call) {
@@ -300,7 +303,7 @@ static void print_many(const struct report *report, const struct extras *extras,
 		table_end_line(&table);
 		if (first)
 			table_count_if(&table, output,
-				       row->has_runs && metric_needs_runs(row->metric),
+				       row->has_runs && metric_needs_runs(row->metric) && !row_is_per_entry_run(row),
 				       row->run_cnt);
 		if (first && extras->estimates)
 			table_left(&table, "%s", estimate);
@@ -316,7 +319,8 @@ static void print_many(const struct report *report, const struct extras *extras,
 		}
 		if (extras->methods)
 			table_left(&table, "%s", first ? row->method : "");
-		table_left(&table, "%s", name ?: "");
+		table_left(&table, "%s%s", name ?: "",
+			   first && row_is_per_entry_run(row) && !extras->per_entry_run ? "  (per entry run)" : "");
 		if (first)
 			table_set_subject(&table, 1 + (row - report->rows.items),
 					  row->target->name);
@@ -397,6 +401,8 @@ static void print_slices(const struct report *report, const struct row *row, con
 	const struct row_slices *slices = &row->by[by];
 	struct extras extras = { .costs = true };
 	struct table table = {};
+	bool estimates = false;
+	bool calls = false;
 	double all = 0;
 
 	if (!report->view.by[by] || !slices->count ||
@@ -404,6 +410,8 @@ static void print_slices(const struct report *report, const struct row *row, con
 		return;
 	vec_for(slice, slices) {
 		extras.range |= row->per_run.has_range && slice->per_run.has_range;
+		estimates |= slice->runs_half > 0;
+		calls |= slice->has_calls;
 		all += slice->has_value ? (double)slice->value : 0;
 	}
 	all = fmax(all, (double)row->value);
@@ -412,12 +420,19 @@ static void print_slices(const struct report *report, const struct row *row, con
 		table_right(&table, "  %s", dimension->key);
 	if (slices->has_packets)
 		table_right(&table, "packets");
-	table_right(&table, "runs");
+	if (!dimension->of_calls || calls)
+		table_right(&table, calls ? "calls per run" : "runs");
+	if (estimates)
+		table_right(&table, "+/-");
 	if (dimension->ranked)
 		table_heading(&table, ">total|>share");
+	extras.per_entry_run = dimension->of_calls && row_is_per_entry_run(row);
 	cost_heading(&table, &extras);
+	if (by == BY_CALLEE)
+		table_right(&table, "per entry run");
 	vec_for(slice, slices) {
 		AUTO_FREE char *key = row_slice_key(slices, slice);
+		const char *detail = slice->source ?: slice->type;
 		const struct row part = { .metric = row->metric,
 					  .has_value = slice->has_value,
 					  .run_cnt = slice->run_cnt,
@@ -432,15 +447,22 @@ static void print_slices(const struct report *report, const struct row *row, con
 			table_right(&table, "%s", key ?: "-");
 		if (slices->has_packets)
 			table_count(&table, output, slice->packets);
-		table_count_if(&table, output, slice->has_runs, slice->run_cnt);
+		if (calls)
+			table_real(&table, output, slice->has_calls ? slice->calls : NAN, 2);
+		else if (!dimension->of_calls)
+			table_count_if(&table, output, slice->has_runs, slice->run_cnt);
+		if (estimates)
+			table_share(&table, slice->runs_half ? slice->runs_half / (double)slice->run_cnt : NAN);
 		if (dimension->ranked) {
 			total_cell(&table, output, &part, &part);
 			table_share(&table,
 				    slice->has_value ? (double)slice->value / fmax(all, 1) : NAN);
 		}
 		cost_cells(&table, output, &extras, report, &part);
-		table_left(&table, "%s%s%s", slice->name ?: "", slice->source ? "  " : "",
-			   slice->source ?: "");
+		if (by == BY_CALLEE)
+			cost_cell(&table, output, &part,
+				  slice->has_value && row->run_cnt ? (double)slice->value / (double)row->run_cnt : NAN, 1, 1);
+		table_left(&table, "%s%s%s", slice->name ?: "", detail ? "  " : "", detail ?: "");
 	}
 	table_print(&table, output);
 	if (report->view.limit && slices->count > report->view.limit)

@@ -14,24 +14,29 @@
 /* The least share of the kernel's time for a program that its samples must account for. */
 #define MIN_COVERED 0.8
 
-static __u64 entry_runs(const struct entry *entry)
-{
-	return entry->prog->tracked->totals.runs - entry->first.runs;
-}
-
 void sampled_count_runs(struct sampled *sampled)
 {
 	if (sampled->ended)
 		return;
-	sampled->run_cnt = sampled->borrowed_runs = 0;
+	sampled->run_cnt = sampled->borrowed_runs = sampled->paused_runs = 0;
 	vec_for(entry, &sampled->entries) {
 		sampled->run_cnt += entry_runs(entry);
+		sampled->paused_runs += entry->prog->paused_runs - entry->first_paused;
 		if (entry->prog->tracked != sampled->tracked)
 			sampled->borrowed_runs += entry_runs(entry);
 		sampled->ended |=
 			entry->prog->tracked->gone &&
 			(entry_runs(entry) || entry->prog->tracked->id == sampled->target->id);
 	}
+}
+
+/* No sample is taken during a turn of breakpoints, so the other runs stand for those. */
+static double scale_for_turns(const struct sampled *sampled)
+{
+	__u64 runs = growth(sampled->settled_runs, sampled->run_cnt);
+	__u64 paused = growth(sampled->settled_paused, sampled->paused_runs);
+
+	return runs > paused ? (double)runs / (double)(runs - paused) : 1;
 }
 
 static int settle_metric(struct sampling *self, size_t metric)
@@ -42,13 +47,14 @@ static int settle_metric(struct sampling *self, size_t metric)
 	vec_for(each, &self->targets) {
 		struct sampled *sampled = *each;
 		struct share *share = &sampled->shares[metric];
+		double scale = coverage.scale * scale_for_turns(sampled);
 
 		share->tally.count = sampled->run_cnt;
-		share->tally.sum += llround((double)share->weight * coverage.scale);
-		share->tally.callees += llround((double)share->callees * coverage.scale);
+		share->tally.sum += llround((double)share->weight * scale);
+		share->tally.callees += llround((double)share->callees * scale);
 		share->weight = share->callees = 0;
-		share->period = coverage.scale * (double)coverage.period;
-		sample_slices_settle(&sampled->slices, metric, coverage.scale);
+		share->period = scale * (double)coverage.period;
+		sample_slices_settle(&sampled->slices, metric, scale);
 	}
 	return err;
 }
@@ -68,11 +74,11 @@ static void note_entries(const struct sampled *sampled, struct notes *notes)
 		notes_add(
 			notes, NOTE_PER_ENTRY_RUN,
 			"runs are those of %zu entry programs together, most of them of %s (id %u)",
-			count, busiest->prog->name ?: "a program", busiest->prog->tracked->id);
+			count, entry_name(busiest), busiest->prog->tracked->id);
 	else if (count && (busiest->prog->tracked->id != target->id || !target->kind->is_program))
 		notes_add(notes, NOTE_PER_ENTRY_RUN,
 			  "runs are those of the entry program, %s (id %u)",
-			  busiest->prog->name ?: "a program", busiest->prog->tracked->id);
+			  entry_name(busiest), busiest->prog->tracked->id);
 	if (sampled->ended && !sampled->tracked->gone)
 		notes_add(
 			notes, NOTE_UNLOADED,
@@ -168,6 +174,34 @@ static void add_reading(const struct sampling *self, const struct sampled *sampl
 			  reading->metric->name);
 }
 
+/* Gives the stages their own runs. Without a sample, one is listed only if it is known to run. */
+static void add_stage_runs(const struct sampling *self, const struct sampled *sampled,
+			   struct series *series)
+{
+	vec_for(each, &self->stages) {
+		struct stage *stage = *each;
+		struct slice *slice;
+
+		if (!stage_is_in(stage, sampled) ||
+		    !(stage->has_samples || stage->has_hits || stage_is_entry(stage)))
+			continue;
+		slice = slices_get(&series->by[BY_CALLEE], stage->id);
+		slice->name = slice->name ?: xstrdup(stage_target(stage)->name);
+		slice->is_counted = stage_is_entry(stage) || (stage->share.runs && !stage->uncounted);
+		if (stage_is_entry(stage)) {
+			slice->run_cnt = stage_entry_runs(stage);
+		} else if (slice->is_counted) {
+			run_share_extend(&stage->share, stage_entry_runs(stage));
+			slice->run_cnt = llround(stage->share.runs);
+			slice->runs_variance = stage->share.variance;
+		} else {
+			notes_add(&series->notes, NOTE_UNCOUNTED_STAGE,
+				  "a stage's own runs were not counted: %s",
+				  stage->uncounted ?: self->turns.refusal ?: "it did not run during its turns; run for longer");
+		}
+	}
+}
+
 static void add_series(const struct sampling *self, const struct sampled *sampled,
 		       struct snapshot *snapshot)
 {
@@ -183,6 +217,8 @@ static void add_series(const struct sampling *self, const struct sampled *sample
 	if (sampled->refusal)
 		return;
 	sample_slices_read(&sampled->slices, config, series);
+	if (config->by[BY_CALLEE] && sampled->target->kind->is_program)
+		add_stage_runs(self, sampled, series);
 	if (self->no_cgroups) {
 		slices_clear(&series->by[BY_CGROUP]);
 		notes_add(&series->notes, NOTE_NO_BREAKDOWN, "by_cgroup is left out: %s",
@@ -199,7 +235,15 @@ int sample_read(struct method *method, struct snapshot *snapshot)
 {
 	struct sampling *self = (struct sampling *)method;
 
+	turns_end(self);
 	sampler_service(self->sampler);
+	/* The samples of a stage are those of all the programs that lead to it. */
+	vec_for(stage, &self->stages) {
+		vec_for(row, &(*stage)->rows) {
+			if ((*stage)->has_samples)
+				entries_join(&(*row)->entries, &(*stage)->entries);
+		}
+	}
 	vec_for(sampled, &self->targets)
 		sampled_count_runs(*sampled);
 	for (size_t i = 0; i < self->plan.count; i++) {
@@ -208,7 +252,10 @@ int sample_read(struct method *method, struct snapshot *snapshot)
 		if (err)
 			return err;
 	}
-	vec_for(sampled, &self->targets)
+	vec_for(sampled, &self->targets) {
+		(*sampled)->settled_runs = (*sampled)->run_cnt;
+		(*sampled)->settled_paused = (*sampled)->paused_runs;
 		add_series(self, *sampled, snapshot);
+	}
 	return 0;
 }

@@ -8,7 +8,47 @@
 #include "method/sample/interrupts.h"
 #include "method/sample/state.h"
 #include "perf/liveness.h"
-#include "target/prog/chain.h"
+#include "target/prog/map_args.h"
+
+static struct stage *frame_stage(const struct sampling *self, const struct sample_frame *frame)
+{
+	return frame->code ? stages_find(self, frame->code->tracked->id) : NULL;
+}
+
+/* A helper that takes no map has no id, so its name's address tells it from the others. */
+static struct slice slice_of_call(const struct helper_call *call)
+{
+	if (!call || call->map == MAP_UNKNOWN)
+		return (struct slice){ .key = SLICE_UNKNOWN };
+	if (call->map == MAP_NONE)
+		return (struct slice){ -(__s64)(uintptr_t)call->helper, .name = (char *)call->helper };
+	return (struct slice){ call->map, (char *)call->map_name, .type = call->map_type };
+}
+
+/* The innermost frame that is the target's own, or of one of its stages, decides. */
+static void bill_code(struct sampling *self, struct sampled *sampled, const struct sample *sample)
+{
+	const bool *by = self->method.config->by;
+
+	for (size_t i = 0; i < sample->depth; i++) {
+		struct stage *stage = frame_stage(self, &sample->frames[i]);
+		struct slice like;
+
+		if (!stage || !stage_is_in(stage, sampled))
+			continue;
+		if (!stage->has_samples && by[BY_MAP])
+			call_sites_read(target_prog(stage_target(stage)), &self->ksyms,
+					&stage->sites);
+		stage->has_samples = true;
+		like = (struct slice){ .key = stage->id, .name = stage_target(stage)->name };
+		if (by[BY_CALLEE] && sampled->target->kind->is_program)
+			sample_slices_add_to(&sampled->slices, BY_CALLEE, &like, sample);
+		like = slice_of_call(call_sites_find(&stage->sites, sample->frames[i].address));
+		if (by[BY_MAP] && i)
+			sample_slices_add_to(&sampled->slices, BY_MAP, &like, sample);
+		return;
+	}
+}
 
 static void bill(struct sampling *self, struct sampled *sampled, const struct sample *sample,
 		 size_t frame, bool *innermost)
@@ -25,13 +65,14 @@ static void bill(struct sampling *self, struct sampled *sampled, const struct sa
 	share->tally.samples++;
 	*innermost = false;
 	sample_slices_add(&sampled->slices, self->method.config, sample, frame);
+	bill_code(self, sampled, sample);
 }
 
 static const struct owners *frame_owners(const struct sample_frame *frame)
 {
 	static const struct owners none;
 
-	return frame->code ? frame->code->owner : &none;
+	return frame->code && frame->code->owner ? frame->code->owner : &none;
 }
 
 static void take_sample(void *context, const struct sample *sample)
@@ -45,6 +86,14 @@ static void take_sample(void *context, const struct sample *sample)
 	/* The entry function is not in the stack of a timer's callback, or where the walk broke. */
 	for (size_t i = 0; i < sample->depth; i++)
 		bill(self, frame_owners(&sample->frames[i])->prog, sample, i, &innermost);
+	for (size_t i = 0; i < sample->depth; i++) {
+		const struct stage *stage = frame_stage(self, &sample->frames[i]);
+
+		for (size_t j = 0; stage && j < stage->rows.count; j++) {
+			if (stage->rows.items[j]->has_chain)
+				bill(self, stage->rows.items[j], sample, i, &innermost);
+		}
+	}
 }
 
 static int sample_start(struct method *method)
@@ -53,12 +102,13 @@ static int sample_start(struct method *method)
 	int err = 0;
 
 	sampler_start(self->sampler);
-	for (; self->started < self->targets.count; self->started++) {
-		vec_for(entry, &self->targets.items[self->started]->entries) {
-			err = tracked_look(entry->prog->tracked) ?: err;
-			entry->first = entry->prog->tracked->totals;
-		}
+	vec_for(stage, &self->stages) {
+		if (!(*stage)->started)
+			err = entries_restart(&(*stage)->entries) ?: err;
+		(*stage)->started = true;
 	}
+	for (; self->started < self->targets.count; self->started++)
+		err = entries_restart(&self->targets.items[self->started]->entries) ?: err;
 	return err;
 }
 
@@ -73,28 +123,17 @@ static bool sample_finished(const struct method *method)
 
 static void sample_stop(struct method *method)
 {
-	sampler_stop(((struct sampling *)method)->sampler);
-}
+	struct sampling *self = (struct sampling *)method;
 
-static void release_entry_prog(struct sampling *self, struct entry_prog *prog)
-{
-	struct entry_prog **at = self->entry_progs.items;
-
-	if (--prog->users)
-		return;
-	while (*at != prog)
-		at++;
-	vec_erase(&self->entry_progs, at);
-	tracker_remove(self->method.config->tracker, prog->tracked);
-	free(prog->name);
-	free(prog);
+	turns_end(self);
+	fd_close(&self->turns.timer_fd);
+	sampler_stop(self->sampler);
 }
 
 static void sampled_free(struct sampling *self, struct sampled *sampled)
 {
-	vec_for(entry, &sampled->entries)
-		release_entry_prog(self, entry->prog);
-	vec_free(&sampled->entries);
+	stages_remove(self, sampled);
+	entries_clear(&sampled->entries, &self->entry_progs);
 	sample_slices_clear(&sampled->slices);
 	free(sampled->owners);
 	free(sampled);
@@ -109,7 +148,7 @@ static void sample_remove_target(struct method *method, const struct target *tar
 
 		if ((*sampled)->target->id != target->id)
 			continue;
-		sampler_forget_code(self->sampler, (*sampled)->tracked);
+		sampler_forget_code(self->sampler, (*sampled)->tracked, true);
 		sampled_free(self, *sampled);
 		vec_erase(&self->targets, sampled);
 		self->attached -= i < self->attached;
@@ -121,12 +160,15 @@ static void sample_clear(struct method *method)
 {
 	struct sampling *self = (struct sampling *)method;
 
-	sampler_freep(&self->sampler);
+	turns_clear(self);
 	fd_close(&self->stats_fd);
 	while (self->targets.count)
 		sampled_free(self, self->targets.items[--self->targets.count]);
 	vec_free(&self->targets);
 	vec_free(&self->entry_progs);
+	vec_free(&self->stages);
+	sampler_freep(&self->sampler);
+	ksyms_clear(&self->ksyms);
 	metric_plan_clear(&self->plan);
 }
 
@@ -153,46 +195,17 @@ static void sample_add_target(struct method *method, struct target *target)
 		.refusal = target->error ?: sampler_refusal(target_prog(target)),
 	};
 
-	restate_notes(target);
 	*vec_push(&((struct sampling *)method)->targets) = xmemdup(&sampled, sizeof(sampled));
 }
 
-static struct entry_prog *use_entry_prog(struct sampling *self, struct prog_scan *scan, __u32 id)
+static void add_chain(struct sampling *self, struct sampled *sampled, struct prog_scan *scan,
+		      const struct prog_chain *chain)
 {
-	AUTO(targets_clear) struct targets found = {};
-	struct entry_prog prog = { .users = 1 };
-
-	vec_for(known, &self->entry_progs) {
-		if ((*known)->tracked->id == id) {
-			(*known)->users++;
-			return *known;
-		}
-	}
-	prog.tracked = tracker_add(self->method.config->tracker, id, NULL, HOLD_ALWAYS);
-	prog.name = prog_add_target(scan, id, &found) ? NULL : xstrdup(found.items[0]->name);
-	return *vec_push(&self->entry_progs) = xmemdup(&prog, sizeof(prog));
-}
-
-static void add_entries(struct sampling *self, struct sampled *sampled, struct prog_scan *scan,
-			const struct prog_chain *chain)
-{
-	AUTO(prog_ids_clear) struct prog_ids ids = {};
-
-	prog_chain_callers(chain, sampled->target->id, &ids);
-	vec_for(id, &ids) {
-		struct entry_prog *prog;
-		bool known = false;
-
-		vec_for(entry, &sampled->entries)
-			known |= entry->prog->tracked->id == *id;
-		if (known)
-			continue;
-		prog = use_entry_prog(self, scan, *id);
-		tracked_look(prog->tracked);
-		*vec_push(&sampled->entries) = (struct entry){ prog, prog->tracked->totals };
-		if (*id == sampled->target->id)
-			sampled->tracked = prog->tracked;
-	}
+	sampled->tracked =
+		entries_add(&sampled->entries, &self->entry_progs, scan, chain, sampled->target->id)
+			->tracked;
+	if (has_stages(self))
+		stages_add(self, sampled, scan, chain);
 }
 
 /* Gives the sampler the code of a program, unless an earlier one of its targets has done so. */
@@ -226,10 +239,14 @@ static int sample_attach(struct method *method)
 	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(scan);
 
 	for (size_t i = self->attached; i < self->targets.count; i++) {
-		if (self->targets.items[i]->refusal)
-			continue;
-		add_entries(self, self->targets.items[i], scan, chain);
-		add_code(self, self->targets.items[i]);
+		struct sampled *sampled = self->targets.items[i];
+
+		if (!sampled->refusal) {
+			add_chain(self, sampled, scan, chain);
+			add_code(self, sampled);
+		}
+		if (!sampled->has_chain)
+			restate_notes(sampled->target);
 	}
 	self->attached = self->targets.count;
 	backoff_hurry(&self->callers);
@@ -237,7 +254,7 @@ static int sample_attach(struct method *method)
 }
 
 /* A loader fills its arrays after it has loaded the programs, and may change them at any time. */
-static void find_new_callers(struct sampling *self)
+static int find_new_links(struct sampling *self)
 {
 	AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 	AUTO(prog_chain_freep) struct prog_chain *chain = prog_chain_new(scan);
@@ -246,26 +263,30 @@ static void find_new_callers(struct sampling *self)
 		struct sampled *sampled = self->targets.items[i];
 
 		if (!sampled->refusal && !sampled->ended &&
-		    prog_scan_in_array(scan, sampled->target->id))
-			add_entries(self, sampled, scan, chain);
+		    (sampled->has_chain || prog_scan_in_array(scan, sampled->target->id)))
+			add_chain(self, sampled, scan, chain);
 	}
+	return self->started == self->targets.count ? sample_start(&self->method) : 0;
 }
 
 static int sample_service(struct method *method)
 {
 	struct sampling *self = (struct sampling *)method;
-	bool may_be_called = method->config->follows;
+	bool may_change = method->config->follows || has_stages(self);
+	int err = 0;
 
 	vec_for(sampled, &self->targets) {
 		sampled_count_runs(*sampled);
-		may_be_called |= target_prog((*sampled)->target)->tail_call_target;
+		may_change |= target_prog((*sampled)->target)->tail_call_target;
 	}
+	turns_service(self);
 	sampler_service(self->sampler);
-	if (may_be_called && backoff_begin(&self->callers)) {
-		find_new_callers(self);
+	/* A look at the whole machine would make a turn longer. */
+	if (may_change && !self->turns.count && backoff_begin(&self->callers)) {
+		err = find_new_links(self);
 		backoff_end(&self->callers);
 	}
-	return 0;
+	return err;
 }
 
 static int open_events(struct sampling *self, struct method_config *config)
@@ -296,16 +317,19 @@ static int sample_open(struct method *method)
 	AUTO_FREE char *why = NULL;
 	int err;
 
-	self->stats_fd = -1;
+	self->stats_fd = self->turns.timer_fd = -1;
+	self->entry_progs.tracker = method->config->tracker;
 	self->callers = (struct backoff){ .max_ns = NS_PER_S, .duty = 100 };
 	err = sampler_new(take_sample, self, &self->sampler);
 	if (!err && method->config->by[BY_CGROUP])
 		self->no_cgroups = sampler_add_cgroups(self->sampler);
 	if (self->no_cgroups)
 		err = step_down(method->config, "leaving out by_cgroup: %s", self->no_cgroups);
-	err = err ?: open_events(self, method->config);
+	err = err ?: open_events(self, method->config) ?: turns_open(self);
 	if (err)
 		return err;
+	if (method->config->by[BY_MAP])
+		ksyms_read(KSYMS_PATH, &self->ksyms);
 	for_each_dimension(by) {
 		if (sample_slices_wanted(method->config, by) && dimension_rule(by).of_task)
 			sampler_find_interrupts(self->sampler);

@@ -76,6 +76,7 @@ struct sampler {
 	bool has_cgroups;
 	bool of_thread;
 	bool enabled;
+	bool paused;
 	bool stopped;
 	__u64 in_code; /* samples whose innermost frame is a program's */
 	__u64 with_caller; /* those of them that have another frame */
@@ -130,12 +131,12 @@ void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
 	};
 }
 
-void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked)
+void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked, bool owned)
 {
 	size_t kept = 0;
 
 	vec_for(code, &sampler->codes) {
-		if (code->tracked != tracked && !code->tracked->gone)
+		if ((code->tracked != tracked || !code->owner == owned) && !code->tracked->gone)
 			sampler->codes.items[kept++] = *code;
 	}
 	sampler->codes.count = kept;
@@ -225,7 +226,7 @@ char *sampler_try_metric(const struct metric *metric)
 	return fd < 0 ? explain(metric, fd) : NULL;
 }
 
-static int wait_for(const struct sampler *sampler, int fd)
+int sampler_wake_on(const struct sampler *sampler, int fd)
 {
 	struct epoll_event watch = { .events = EPOLLIN };
 
@@ -244,7 +245,7 @@ static int start_ticker(struct sampler *sampler)
 	if (fd < 0)
 		return log_err(fd, "cannot set a timer for sampling: %s", strerror(-fd));
 	sampler->ticker_fd = fd;
-	return wait_for(sampler, fd);
+	return sampler_wake_on(sampler, fd);
 }
 
 int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics, size_t index,
@@ -269,7 +270,7 @@ int sampler_add_metric(struct sampler *sampler, const struct metric_set *metrics
 		event->pauses.clock_rate = rate;
 		err = start_ticker(sampler);
 	}
-	return err ?: wait_for(sampler, event->rings->epoll_fd);
+	return err ?: sampler_wake_on(sampler, event->rings->epoll_fd);
 }
 
 int sampler_add_own_time(struct sampler *sampler)
@@ -354,26 +355,20 @@ int sampler_fd(const struct sampler *sampler)
 	return sampler->epoll_fd;
 }
 
-static int compare_codes(const void *a, const void *b)
+static int compare_codes(const void *left, const void *right)
 {
-	return COMPARE(((const struct sampled_code *)a)->address,
-		       ((const struct sampled_code *)b)->address);
-}
+	const struct sampled_code *a = left;
+	const struct sampled_code *b = right;
 
-static int compare_address(const void *key, const void *item)
-{
-	const struct sampled_code *code = item;
-	__u64 address = *(const __u64 *)key;
-
-	return address < code->address ? -1 : address - code->address >= code->length;
+	return COMPARE(a->address, b->address) ?: COMPARE(!b->owner, !a->owner);
 }
 
 static const struct sampled_code *find_code(const struct sampler *sampler, __u64 address)
 {
-	if (!sampler->codes.count)
-		return NULL;
-	return bsearch(&address, sampler->codes.items, sampler->codes.count,
-		       sizeof(*sampler->codes.items), compare_address);
+	size_t after = vec_lower_bound(code, &sampler->codes, code->address <= address);
+	const struct sampled_code *code = after ? &sampler->codes.items[after - 1] : NULL;
+
+	return code && address - code->address < code->length ? code : NULL;
 }
 
 static void add_frame(const struct sampler *sampler, struct sample_frame *frames, size_t *depth,
@@ -465,6 +460,12 @@ void sampler_start(struct sampler *sampler)
 	sampler->enabled = true;
 }
 
+void sampler_pause(struct sampler *sampler, bool paused)
+{
+	sampler->paused = paused;
+	enable_events(sampler, !paused);
+}
+
 static void drain_events(struct sampler *sampler)
 {
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
@@ -473,7 +474,7 @@ static void drain_events(struct sampler *sampler)
 		if (!event->rings)
 			continue;
 		rings_drain(event->rings, take_sample, event);
-		if (!sampler->stopped && pauses_end(&event->pauses, event->rings))
+		if (!sampler->stopped && !sampler->paused && pauses_end(&event->pauses, event->rings))
 			rings_drain(event->rings, take_sample, event);
 	}
 }
@@ -492,7 +493,7 @@ void sampler_service(struct sampler *sampler)
 		ticker_clear(sampler->ticker_fd);
 	/* Other code may have the addresses of a program that is gone. */
 	if (!sampler->stopped)
-		sampler_forget_code(sampler, NULL);
+		sampler_forget_code(sampler, NULL, false);
 	drain_events(sampler);
 }
 

@@ -49,11 +49,14 @@ DEFINE_CLEANUP(struct sampler *, sampler_free)
 
 /* Why a program's code cannot be found in a stack, with the remedy, or NULL. */
 const char *sampler_refusal(const struct prog *prog);
-/* Adds one function of a program that is tracked with HOLD_ALWAYS. Call sampler_start() next. */
+/*
+ * Adds one function of a program that is tracked with HOLD_ALWAYS. Call sampler_start() next. It may
+ * be there twice, and then a frame has the one with an `owner`.
+ */
 void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
 		      const struct prog_func *code, void *owner);
-/* Forgets the code of that program, and of all that are gone. */
-void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked);
+/* Forgets that program's code that has an owner, or that has none, and all that is gone. */
+void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked, bool owned);
 /* NULL if the metric can be sampled, else the cause and the remedy, for the caller to free. */
 char *sampler_try_metric(const struct metric *metric);
 /* Has the events that are opened later tell the cgroup. Returns why they cannot, or NULL. */
@@ -68,6 +71,9 @@ int sampler_add_own_time(struct sampler *sampler);
 void sampler_find_interrupts(struct sampler *sampler);
 int sampler_fd(const struct sampler *sampler);
 void sampler_start(struct sampler *sampler);
+/* Makes sampler_fd() readable whenever `fd` is. */
+int sampler_wake_on(const struct sampler *sampler, int fd);
+void sampler_pause(struct sampler *sampler, bool paused);
 void sampler_stop(struct sampler *sampler);
 /* Visits the samples that wait. */
 void sampler_service(struct sampler *sampler);

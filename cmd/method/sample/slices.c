@@ -35,6 +35,21 @@ bool sample_slices_wanted(const struct method_config *config, enum dimension by)
 	return config->by[by] && !dimensions[by].needs_runs;
 }
 
+bool sample_slices_of_code(const struct method_config *config)
+{
+	return config->by[BY_CALLEE] || config->by[BY_MAP];
+}
+
+void sample_slices_add_to(struct sample_slices *slices, enum dimension by, const struct slice *like,
+			  const struct sample *sample)
+{
+	struct slice *slice = slices_get(&slices->recent[by], like->key);
+
+	slice->name = slice->name ?: xstrdup(like->name);
+	slice->type = like->type;
+	slice->tallies[sample->metric].sum += sample->weight;
+}
+
 static bool is_reserved(__s64 key)
 {
 	return key == SLICE_OTHER || key == SLICE_SOFTIRQ;
@@ -72,7 +87,7 @@ void sample_slices_add(struct sample_slices *slices, const struct method_config 
 		bool of_task = dimension_rule(by).of_task;
 		__s64 key;
 
-		if (!sample_slices_wanted(config, by))
+		if (!sample_slices_wanted(config, by) || dimension_rule(by).of_code)
 			continue;
 		if (of_task && slices->in_interrupt)
 			key = SLICE_SOFTIRQ;
@@ -90,6 +105,7 @@ void sample_slices_settle(struct sample_slices *slices, size_t metric, double sc
 			struct slice *settled = slices_get(&slices->settled[by], slice->key);
 
 			settled->name = settled->name ?: xstrdup(slice->name);
+			settled->type = slice->type;
 			settled->tallies[metric].sum +=
 				llround((double)slice->tallies[metric].sum * scale);
 			slice->tallies[metric].sum = 0;
@@ -107,6 +123,7 @@ void sample_slices_read(const struct sample_slices *slices, const struct method_
 
 			copy->key = slice->key;
 			copy->name = xstrdup(slice->name);
+			copy->type = slice->type;
 			for (size_t i = 0; i < series->readings.count; i++)
 				copy->tallies[i] = slice->tallies[series->readings.items[i].metric -
 								  config->metrics.items];

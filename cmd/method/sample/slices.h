@@ -19,7 +19,12 @@ struct sample_slices {
 
 /* Whether samples can give that breakdown, and `config` asks for it. */
 bool sample_slices_wanted(const struct method_config *config, enum dimension by);
-/* Adds a sample to the slices of the target whose code is in sample->frames[frame]. */
+/* Whether it asks for one that nothing but samples can give. */
+bool sample_slices_of_code(const struct method_config *config);
+/* Adds a sample to the slice that has, or gets, the key, name and type of `like`. */
+void sample_slices_add_to(struct sample_slices *slices, enum dimension by, const struct slice *like,
+			  const struct sample *sample);
+/* Adds it to the other breakdowns of the target whose code is in sample->frames[frame]. */
 void sample_slices_add(struct sample_slices *slices, const struct method_config *config,
 		       const struct sample *sample, size_t frame);
 void sample_slices_settle(struct sample_slices *slices, size_t metric, double scale);

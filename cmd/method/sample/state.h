@@ -5,6 +5,7 @@
 #include "base/backoff.h"
 #include "method/plan.h"
 #include "method/sample/slices.h"
+#include "method/sample/turns.h"
 #include "method/stats.h"
 
 /* One metric of one target. */
@@ -15,29 +16,21 @@ struct share {
 	double period;
 };
 
-/* A program whose runs can lead to some targets. The kernel counts a run only where it began. */
-struct entry_prog {
-	struct tracked *tracked;
-	char *name; /* NULL if it was gone before it could be asked */
-	size_t users;
-};
-
-struct entry {
-	struct entry_prog *prog;
-	struct prog_totals first; /* when the target was added */
-};
-
 struct sampled {
-	const struct target *target;
+	struct target *target;
 	const char *refusal;
 	struct tracked *tracked;
 	const struct sampled *whole; /* the target for all of its program, or NULL */
 	struct owners *owners; /* by function; only the first target of a program has them */
-	VEC(struct entry) entries; /* its own program is among them */
+	struct entries entries; /* its own program is among them */
 	bool has_callees;
+	bool has_chain; /* it takes in the programs that it leads to */
 	bool ended; /* an entry program is gone, and its successor's runs would not be counted */
 	__u64 run_cnt;
 	__u64 borrowed_runs;
+	__u64 paused_runs;
+	__u64 settled_runs; /* those two at the last read */
+	__u64 settled_paused;
 	__u64 last_sample;
 	struct share shares[METRIC_SLOTS];
 	struct sample_slices slices;
@@ -54,7 +47,10 @@ struct sampling {
 	struct sampler *sampler;
 	int stats_fd;
 	struct metric_plan plan;
-	VEC(struct entry_prog *) entry_progs;
+	struct entry_progs entry_progs;
+	VEC(struct stage *) stages; /* by id */
+	struct turns turns;
+	struct ksyms ksyms; /* for by_map */
 	VEC(struct sampled *) targets;
 	size_t attached; /* the first so many of them */
 	size_t started;
@@ -67,6 +63,12 @@ static inline bool is_sampled(const struct sampling *self, size_t metric)
 {
 	return !self->plan.missing[metric] &&
 	       self->plan.metrics->items[metric].source != METRIC_RUNS;
+}
+
+/* Whether it was asked what only the stages of its targets tell. */
+static inline bool has_stages(const struct sampling *self)
+{
+	return sample_slices_of_code(self->method.config);
 }
 
 /* read.c: brings its runs up to those of its entry programs. */

@@ -7,12 +7,14 @@
 #include "method/sample/interrupts.h"
 #include "method/sample/sampler.h"
 #include "perf/liveness.h"
+#include "target/prog/call_sites.h"
 
 struct annotated {
 	const struct target *target;
 	const char *refusal;
 	struct tracked *tracked; /* unless it was refused */
 	struct prog_lines lines;
+	struct call_sites sites;
 };
 
 struct sample_tree {
@@ -25,12 +27,28 @@ struct sample_tree {
 	const struct program_objects *objects;
 	size_t in_object; /* how many of the programs they have */
 	struct ksyms ksyms;
+	struct names names; /* of helpers with their maps */
 	struct notes notes;
 	struct call_node recent; /* since the last read, not yet scaled */
 	struct call_node kept;
 };
 
 static const char unknown_function[] = "[unknown]";
+
+/* A kernel function, with its map if the frame above it is a program's call on one. */
+static const char *name_function(struct sample_tree *self, const struct sample_frame *frame)
+{
+	const char *name = ksyms_find(&self->ksyms, frame->address) ?: unknown_function;
+	const struct annotated *prog = frame[1].code ? frame[1].code->owner : NULL;
+	const struct helper_call *call =
+		prog ? call_sites_find(&prog->sites, frame[1].address) : NULL;
+	AUTO_FREE char *with_map = NULL;
+
+	if (!call || !call->map_name)
+		return name;
+	with_map = xasprintf("%s" ANNOTATION_ON_MAP "%s", name, call->map_name);
+	return names_intern(&self->names, with_map);
+}
 
 static void take_sample(void *context, const struct sample *sample)
 {
@@ -46,7 +64,7 @@ static void take_sample(void *context, const struct sample *sample)
 		const char *name;
 
 		if (!prog) {
-			name = ksyms_find(&self->ksyms, frame->address) ?: unknown_function;
+			name = name_function(self, frame);
 			node = call_enter(node, (struct call_site){ CALL_KERNEL, name, NULL },
 					  tick);
 			continue;
@@ -162,12 +180,14 @@ static void tree_clear(struct method *method)
 	sampler_freep(&self->sampler);
 	vec_for(prog, &self->progs) {
 		prog_lines_clear(&(*prog)->lines);
+		call_sites_clear(&(*prog)->sites);
 		if ((*prog)->tracked)
 			tracker_remove(method->config->tracker, (*prog)->tracked);
 		free(*prog);
 	}
 	vec_free(&self->progs);
 	ksyms_clear(&self->ksyms);
+	names_clear(&self->names);
 	notes_clear(&self->notes);
 	call_clear(&self->recent);
 	call_clear(&self->kept);
@@ -236,6 +256,7 @@ static int tree_attach(struct method *method)
 		err = read_lines(self, scan, prog);
 		if (err)
 			return err;
+		call_sites_read(target_prog(prog->target), &self->ksyms, &prog->sites);
 		vec_for(func, &target_prog(prog->target)->funcs)
 			sampler_add_code(self->sampler, prog->tracked, func, prog);
 	}
