@@ -73,8 +73,8 @@ static int open_targets(struct engine *engine)
 	/*
 	 * An exporter stays on, so `auto` attaches nothing unless what was asked for takes a probe.
 	 */
-	if (args->method == METHOD_AUTO && !args->every && !args->budget && !names_a_counter(args) &&
-	    !sample_slices_of_code(&engine->config))
+	if (args->method == METHOD_AUTO && !args->every && !args->budget &&
+	    !names_a_counter(args) && !sample_slices_of_code(&engine->config))
 		engine->config.method = METHOD_STATS;
 	err = follows_programs(args) ? discovery_follow(engine) : 0;
 	/* Capabilities belong to a thread, so they go before the functions' probes start any. */

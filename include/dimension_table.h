@@ -28,7 +28,7 @@ DIMENSION(BY_CALLER, "by_caller", "split by the place that calls it", OF_CALLS, 
 	  caller_namer, (.keys = 2048, .is_described = true), .key = "source",
 	  .name_label = "caller", .heading = "by caller", .needs_runs = true, .ranked = true,
 	  .known_by_name = true)
-DIMENSION(BY_ARG, "by_arg", "split by the value of an argument", OF_CALLS, arg_key, arg_namer,
+DIMENSION(BY_ARG, "by_arg", "split by the value of an argument", OF_ANY, arg_key, arg_namer,
 	  (.keys = 512, .is_described = true), .key = "arg", .name_label = "value",
 	  .heading = "by argument", .needs_runs = true, .ranked = true, .known_by_name = true)
 DIMENSION(BY_CALLEE, "by_callee", "split among the programs that tail calls reach", OF_PROGRAMS,

@@ -2,6 +2,7 @@
 /* What the fentry and fexit probes share with user space. Both sides compile this file. */
 #pragma once
 
+#include "arg_abi.h"
 #include "store_abi.h"
 
 /* The runs of one target that can be open on one CPU at once. A power of two. */
@@ -157,6 +158,12 @@ struct fentry_site {
 };
 
 _Static_assert(sizeof(struct fentry_site) == 192, "both sides must agree");
+
+/* For by_arg: one target on one CPU. The places are in the context of the target. */
+struct fentry_arg {
+	struct arg_places places;
+	struct call_args read;
+};
 
 /* Results for one target, some CPUs and one lane. Only value_count of its tallies are allocated. */
 struct fentry_cell {

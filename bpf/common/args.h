@@ -2,7 +2,6 @@
 /* Reads the arguments of a call, and makes the keys of by_arg and by_caller. */
 #pragma once
 
-#define STORE_HAS_CALLS
 #include "arg_abi.h"
 #include "common/key_details.h"
 

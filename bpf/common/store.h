@@ -40,10 +40,10 @@ struct key_vote store_votes[STORE_VOTES];
 
 static __always_inline bool store_keeps(enum dimension by)
 {
-#ifdef STORE_HAS_CALLS
-	__u64 possible = DIMENSIONS_OF_CALLS;
-#else
+#ifdef STORE_OF_PROGRAMS
 	__u64 possible = DIMENSIONS_OF_PROGRAMS;
+#else
+	__u64 possible = DIMENSIONS_OF_CALLS;
 #endif
 
 	return possible >> by & 1 && !dimension_rule(by).of_code &&

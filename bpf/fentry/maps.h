@@ -4,7 +4,8 @@
 
 /* The copies that run are loaded without BTF. */
 #define STORE_LINKAGE static
-#include "common/store.h"
+#define STORE_OF_PROGRAMS
+#include "common/args.h"
 #include "common/copied.h"
 
 /* Newer versions of bpf_helpers.h have both. */
@@ -22,6 +23,7 @@ MAP(states, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 MAP(templates, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 MAP(cells, BPF_MAP_TYPE_ARRAY, 8, BPF_F_MMAPABLE);
 MAP(sites, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_site), BPF_F_MMAPABLE);
+MAP(site_args, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_arg), BPF_F_MMAPABLE);
 MAP(nests, BPF_MAP_TYPE_ARRAY, sizeof(struct fentry_nest), 0);
 MAP(events, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);
 MAP(switches, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 0);

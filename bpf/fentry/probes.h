@@ -171,6 +171,30 @@ static __always_inline __u32 read_ifindex(void *ctx)
 	return ifindex;
 }
 
+static __always_inline struct fentry_arg *site_arg(__u32 cpu)
+{
+	return element(&site_args, PATCHED(PATCH_SITE) * PATCHED(PATCH_CPU_LIMIT) + cpu);
+}
+
+/* The target's one argument is its own context, which is an array of its hook's arguments. */
+static __noinline __s64 read_arg_key(void *ctx, __u32 cpu)
+{
+	struct fentry_arg *arg = site_arg(cpu);
+
+	if (!arg)
+		return SLICE_UNKNOWN;
+	args_read((const void *)register_at(ctx, 0), &arg->places, &arg->read);
+	return args_key(&arg->read);
+}
+
+static __noinline void describe_arg_key(const struct run_keys *keys, __u32 cpu)
+{
+	const struct fentry_arg *arg = site_arg(cpu);
+
+	if (arg)
+		describe_text_key(keys, &arg->read);
+}
+
 /* Adds what the probe has cost since the reading `since` to the runs that are open around it. */
 static __always_inline void charge_since(settings_t set, struct fentry_nest *nest, __u32 i,
 					 __u32 cpu, __u64 since)
@@ -198,10 +222,13 @@ static __noinline void count_in_store(void *ctx, struct run_keys *keys, __u32 cp
 	{
 		starts[i] = read_plain(set, i, cpu);
 	}
-	store_count(
-		PATCHED(PATCH_SITE),
-		&(struct run_facts){ .ifindex = read_ifindex(ctx), .in_interrupt = in_interrupt() },
-		keys);
+	store_count(PATCHED(PATCH_SITE),
+		    &(struct run_facts){ .ifindex = read_ifindex(ctx),
+					 .in_interrupt = in_interrupt(),
+					 .arg = store_keeps(BY_ARG) ? read_arg_key(ctx, cpu) : 0 },
+		    keys);
+	if (keys_are_texts())
+		describe_arg_key(keys, cpu);
 	FOR_VALUES(i, nest ? SETTING(value_count) : 0)
 	{
 		charge_since(set, nest, i, cpu, starts[i]);

@@ -174,7 +174,8 @@ static int check_operands(const struct parser *parser)
 			-EUSAGE,
 			"'within' needs every call probed, which 'budget' would stop; leave one out");
 	if (args->view.group_owner && (args->view.by[BY_CALLEE] || args->view.by[BY_MAP]))
-		return log_err(-EUSAGE,
+		return log_err(
+			-EUSAGE,
 			"by_callee and by_map split one program's cost; leave out 'group owner', and select with 'owner'");
 	if (args->view.group_owner &&
 	    (args->view.hist || args->view.by[BY_RET] || args->subprogs.count))

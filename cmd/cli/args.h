@@ -95,6 +95,7 @@ struct arg_spec {
 
 struct arg_specs {
 	struct arg_spec items[ARG_SLOTS];
+	bool settled; /* for programs, of which more may come: the types are fixed */
 	size_t count;
 };
 

@@ -54,8 +54,10 @@ static struct json_object *calls_to_json(const void *member)
 
 	vec_for(call, &row->line->calls) {
 		const char *on = strstr(call->name, ANNOTATION_ON_MAP);
-		AUTO_FREE char *name = xasprintf("%.*s", on ? (int)(on - call->name) : -1, call->name);
-		struct cost_share share = { name, on ? on + strlen(ANNOTATION_ON_MAP) : NULL, true, call->cost,
+		AUTO_FREE char *name =
+			xasprintf("%.*s", on ? (int)(on - call->name) : -1, call->name);
+		struct cost_share share = { name, on ? on + strlen(ANNOTATION_ON_MAP) : NULL, true,
+					    call->cost,
 					    annotation_share(row->annotation, call->cost) };
 
 		jv_append(array, fields_to_json(fields, &share));

@@ -360,7 +360,8 @@ void report_note_missing_views(struct report *report, const struct view *asked)
 		for_each_dimension(by) {
 			if (!asked->by[by] || row->by[by].known)
 				continue;
-			if (dimension_rule(by).of_code && row->run_cnt && !row->has_samples && row->metric->source != METRIC_RUNS && !row->error)
+			if (dimension_rule(by).of_code && row->run_cnt && !row->has_samples &&
+			    row->metric->source != METRIC_RUNS && !row->error)
 				notes_add(&row->notes, NOTE_NO_BREAKDOWN,
 					  "only method sample gives by_callee and by_map");
 			else if (!dimension_rule(by).of_code)

@@ -89,7 +89,10 @@ void detail_update(struct detail *detail)
 	note_latest(detail, &now);
 	report_freep(&detail->report);
 	detail->report =
-		report_between(&detail->start, &now, &(struct view){ .zeros = true, .hist = true, .by[BY_CALLEE] = detail->config.by[BY_CALLEE] },
+		report_between(&detail->start, &now,
+			       &(struct view){ .zeros = true,
+					       .hist = true,
+					       .by[BY_CALLEE] = detail->config.by[BY_CALLEE] },
 			       &(struct machine){});
 	/* In the program's own order, so that the selected row stays where it is. */
 	vec_sort(&detail->report->rows, compare_rows);

@@ -56,7 +56,8 @@ static double figure_of(const struct row *row, enum figure figure)
 {
 	const struct cost *cost = &row->per_run;
 	const double values[FIGURE_COUNT] = {
-		[FIGURE_RUNS] = known_if(row->has_runs && !row_is_per_entry_run(row), (double)row->run_cnt),
+		[FIGURE_RUNS] =
+			known_if(row->has_runs && !row_is_per_entry_run(row), (double)row->run_cnt),
 		[FIGURE_MEAN] = known_if(cost->has_mean, cost->mean),
 		[FIGURE_SELF] = known_if(row->has_self, row->self_mean),
 		[FIGURE_MIN] = known_if(cost->has_range, (double)cost->min),
@@ -180,19 +181,21 @@ static void draw_stages(struct canvas *canvas, struct area area, const struct ro
 	canvas_fill_line(canvas, area.y, STYLE_HEADING);
 	canvas_left(canvas, area.y, 0, left, STYLE_HEADING, "STAGE, by %s", row->metric->name);
 	for (int i = 0; i < (int)ARRAY_SIZE(titles); i++)
-		canvas_right(canvas, area.y, left + i * width, width, STYLE_HEADING, "%s", titles[i]);
+		canvas_right(canvas, area.y, left + i * width, width, STYLE_HEADING, "%s",
+			     titles[i]);
 	for (int line = 1; line < area.height && line <= (int)stages->count; line++) {
 		const struct row_slice *stage = &stages->items[line - 1];
 		const double values[] = {
 			known_if(stage->has_runs, (double)stage->run_cnt),
 			known_if(stage->per_run.has_mean, stage->per_run.mean),
-			known_if(stage->has_value && row->run_cnt, (double)stage->value / (double)row->run_cnt),
+			known_if(stage->has_value && row->run_cnt,
+				 (double)stage->value / (double)row->run_cnt),
 		};
 
 		canvas_left(canvas, area.y + line, 0, left, STYLE_PLAIN, "%s", stage->name);
 		for (int i = 0; i < (int)ARRAY_SIZE(values); i++)
-			canvas_right(canvas, area.y + line, left + i * width, width, STYLE_PLAIN, "%s",
-				     digits_fitted(values[i], i != 0, width - 1).text);
+			canvas_right(canvas, area.y + line, left + i * width, width, STYLE_PLAIN,
+				     "%s", digits_fitted(values[i], i != 0, width - 1).text);
 	}
 }
 

@@ -227,7 +227,8 @@ static void print_one(const struct report *report, const struct extras *extras,
 	cost_heading(&table, extras);
 	table_end_line(&table);
 	if (extras->costs) {
-		table_count_if(&table, output, rows->has_runs && !extras->per_entry_run, rows->run_cnt);
+		table_count_if(&table, output, rows->has_runs && !extras->per_entry_run,
+			       rows->run_cnt);
 		table_left(&table, "run_cnt%s%s", *estimate ? "  " : "", estimate);
 	}
 	if (extras->per_call) {
@@ -303,7 +304,8 @@ static void print_many(const struct report *report, const struct extras *extras,
 		table_end_line(&table);
 		if (first)
 			table_count_if(&table, output,
-				       row->has_runs && metric_needs_runs(row->metric) && !row_is_per_entry_run(row),
+				       row->has_runs && metric_needs_runs(row->metric) &&
+					       !row_is_per_entry_run(row),
 				       row->run_cnt);
 		if (first && extras->estimates)
 			table_left(&table, "%s", estimate);
@@ -320,7 +322,9 @@ static void print_many(const struct report *report, const struct extras *extras,
 		if (extras->methods)
 			table_left(&table, "%s", first ? row->method : "");
 		table_left(&table, "%s%s", name ?: "",
-			   first && row_is_per_entry_run(row) && !extras->per_entry_run ? "  (per entry run)" : "");
+			   first && row_is_per_entry_run(row) && !extras->per_entry_run
+				   ? "  (per entry run)"
+				   : "");
 		if (first)
 			table_set_subject(&table, 1 + (row - report->rows.items),
 					  row->target->name);
@@ -452,7 +456,9 @@ static void print_slices(const struct report *report, const struct row *row, con
 		else if (!dimension->of_calls)
 			table_count_if(&table, output, slice->has_runs, slice->run_cnt);
 		if (estimates)
-			table_share(&table, slice->runs_half ? slice->runs_half / (double)slice->run_cnt : NAN);
+			table_share(&table, slice->runs_half
+						    ? slice->runs_half / (double)slice->run_cnt
+						    : NAN);
 		if (dimension->ranked) {
 			total_cell(&table, output, &part, &part);
 			table_share(&table,
@@ -461,7 +467,10 @@ static void print_slices(const struct report *report, const struct row *row, con
 		cost_cells(&table, output, &extras, report, &part);
 		if (by == BY_CALLEE)
 			cost_cell(&table, output, &part,
-				  slice->has_value && row->run_cnt ? (double)slice->value / (double)row->run_cnt : NAN, 1, 1);
+				  slice->has_value && row->run_cnt
+					  ? (double)slice->value / (double)row->run_cnt
+					  : NAN,
+				  1, 1);
 		table_left(&table, "%s%s%s", slice->name ?: "", detail ? "  " : "", detail ?: "");
 	}
 	table_print(&table, output);

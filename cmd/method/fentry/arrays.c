@@ -137,6 +137,9 @@ int fentry_arrays_create(struct fentry_arrays *arrays, size_t targets, __u32 eve
 		      ?: create_array(&arrays->states, "states", fentry_state_size(settings),
 				      sites * slot_count(arrays));
 	err = err ?: create_array(&arrays->sites, "sites", sizeof(struct fentry_site), sites);
+	if (!err && arrays->object->store->by[BY_ARG])
+		err = create_array(&arrays->args, "site_args", sizeof(struct fentry_arg),
+				   sites * settings->cpu_limit);
 	arrays->store = *arrays->object->store;
 	arrays->store.targets = sites;
 	arrays->store.metrics = settings->value_count;
@@ -170,6 +173,7 @@ void fentry_arrays_clear(struct fentry_arrays *arrays)
 	clear_array(&arrays->states);
 	clear_array(&arrays->cells);
 	clear_array(&arrays->sites);
+	clear_array(&arrays->args);
 	store_clear(&arrays->store);
 }
 
@@ -195,6 +199,14 @@ struct fentry_cell *fentry_cell_at(const struct fentry_arrays *arrays, __u32 sit
 				   __u32 lane)
 {
 	return element(&arrays->cells, first_cell(arrays, site, shard) + lane);
+}
+
+void fentry_set_arg(const struct fentry_arrays *arrays, __u32 site, const struct arg_places *places)
+{
+	size_t cpus = arrays->object->settings.cpu_limit;
+
+	for (size_t cpu = 0; cpu < cpus; cpu++)
+		((struct fentry_arg *)element(&arrays->args, site * cpus + cpu))->places = *places;
 }
 
 void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool active)

@@ -33,6 +33,7 @@ struct fentry_arrays {
 	struct fentry_array states; /* with `sparse`, their templates */
 	struct fentry_array cells;
 	struct fentry_array sites;
+	struct fentry_array args; /* with by_arg */
 	struct store store; /* for the other breakdowns; its targets are the sites */
 };
 
@@ -70,6 +71,9 @@ size_t fentry_shard_kind(const struct fentry_arrays *arrays, __u32 shard);
 struct fentry_site *fentry_site_at(const struct fentry_arrays *arrays, __u32 site);
 struct fentry_cell *fentry_cell_at(const struct fentry_arrays *arrays, __u32 site, __u32 shard,
 				   __u32 lane);
+/* For by_arg. Call before the site is active. */
+void fentry_set_arg(const struct fentry_arrays *arrays, __u32 site,
+		    const struct arg_places *places);
 /* Switches counting on or off, on every CPU. */
 void fentry_set_active(const struct fentry_arrays *arrays, __u32 site, bool active);
 /* Has one run in so many measured, where the probes were loaded as `sampled`. */

@@ -22,6 +22,8 @@ static int map_of_copy(const struct fentry_arrays *arrays, int fd)
 		return arrays->states.fd;
 	if (fd == bpf_map__fd(skeleton->maps.cells))
 		return arrays->cells.fd;
+	if (fd == bpf_map__fd(skeleton->maps.site_args) && arrays->args.base)
+		return arrays->args.fd;
 	return fd == bpf_map__fd(skeleton->maps.sites) ? arrays->sites.fd : fd;
 }
 

@@ -7,6 +7,7 @@
 #include "base/waits.h"
 #include "method/fentry/state.h"
 #include "method/fentry/try.h"
+#include "target/prog/hook_args.h"
 
 static char *try_target(const struct target *target)
 {
@@ -63,7 +64,8 @@ static int fentry_attach_added(struct method *method)
 	int err;
 
 	throttler_pause(&self->throttler);
-	err = fentry_group_open(self, group);
+	err = progs_place_args(self->added.items, self->added.count, &method->config->args)
+		      ?: fentry_group_open(self, group);
 	self->added.count = 0;
 	if (err)
 		fentry_group_free(self, group);

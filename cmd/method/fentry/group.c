@@ -198,6 +198,8 @@ static void describe_site(const struct fentry_group *group, const struct fentry_
 	site->target = func->target->index;
 	site->ret_mask = code->ret_size ? ~0ULL >> (64 - 8 * code->ret_size) : 0;
 	site->ret_sign = code->ret_signed ? site->ret_mask ^ site->ret_mask >> 1 : 0;
+	if (func->target->arg_places)
+		fentry_set_arg(&group->arrays, func->site, func->target->arg_places);
 	if (func->costs)
 		fentry_set_costs(&group->arrays, func->site, func->costs->in);
 	if (func->funcs)

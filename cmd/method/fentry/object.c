@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "fentry.skel.h"
+#include "method/call_settings.h"
 #include "method/empty.h"
 #include "method/fentry/try.h"
 #include "method/kernel_fields.h"
@@ -100,12 +101,15 @@ static int size_maps(struct fentry_object *object, const struct method_config *c
 	memcpy(skeleton->rodata->kind_of_cpu, object->plan->counters->kind_of, HYBRID_CPUS);
 	memcpy((void *)&skeleton->rodata->settings, settings, sizeof(*settings));
 	skeleton->rodata->store_settings = object->store->settings;
+	skeleton->rodata->arg_settings = arg_settings_of(&config->args);
 	bpf_map__set_max_entries(skeleton->maps.nests, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.switches, settings->cpu_limit);
 	bpf_map__set_max_entries(skeleton->maps.events,
 				 MAX(settings->counter_count, 1) * settings->cpu_limit);
 	if (!err && settings->trace)
 		err = bpf_map__reuse_fd(skeleton->maps.records, config->trace_fd);
+	if (!err && config->details_fd >= 0)
+		err = bpf_map__reuse_fd(skeleton->maps.key_details, config->details_fd);
 	if (!err && settings->within)
 		err = bpf_map__reuse_fd(skeleton->maps.open_calls, config->within_fd);
 	if (!err && sibling)

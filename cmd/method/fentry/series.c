@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "method/fentry/state.h"
+#include "target/prog/hook_args.h"
 
 #define REREADS 4
 
@@ -196,6 +197,10 @@ static void finish_series(const struct assembly *assembly, bool gone)
 		slices_clear(&series->by[BY_DEV]);
 		notes_add(&series->notes, NOTE_NO_BREAKDOWN,
 			  "by_dev is left out: only a whole XDP or tc program has an interface");
+	}
+	if (series->by[BY_ARG].count && !series->target->arg_places) {
+		slices_clear(&series->by[BY_ARG]);
+		notes_add(&series->notes, NOTE_NO_BREAKDOWN, "by_arg is left out: " PROG_ARGS_RULE);
 	}
 	add_notes(assembly, overlaps, gone);
 }

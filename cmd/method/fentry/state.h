@@ -52,7 +52,7 @@ struct fentry {
 	VEC(struct fentry_object *)
 	objects; /* one for each choice of `nested`, `shared` and `sparse` */
 	VEC(struct fentry_costs *) costs;
-	VEC(const struct target *) added; /* and not yet attached */
+	VEC(struct target *) added; /* and not yet attached */
 	VEC(struct fentry_group *) groups;
 	struct throttler throttler;
 	struct hot hot;

@@ -11,7 +11,8 @@ struct entry_prog {
 	size_t users;
 	/* These are for turns.c. */
 	bool located;
-	__u64 seen_runs;
+	bool was_seen;
+	struct prog_totals seen;
 	__u64 paused_runs; /* while sampling was off */
 };
 

@@ -77,8 +77,8 @@ static void note_entries(const struct sampled *sampled, struct notes *notes)
 			count, entry_name(busiest), busiest->prog->tracked->id);
 	else if (count && (busiest->prog->tracked->id != target->id || !target->kind->is_program))
 		notes_add(notes, NOTE_PER_ENTRY_RUN,
-			  "runs are those of the entry program, %s (id %u)",
-			  entry_name(busiest), busiest->prog->tracked->id);
+			  "runs are those of the entry program, %s (id %u)", entry_name(busiest),
+			  busiest->prog->tracked->id);
 	if (sampled->ended && !sampled->tracked->gone)
 		notes_add(
 			notes, NOTE_UNLOADED,
@@ -187,7 +187,8 @@ static void add_stage_runs(const struct sampling *self, const struct sampled *sa
 			continue;
 		slice = slices_get(&series->by[BY_CALLEE], stage->id);
 		slice->name = slice->name ?: xstrdup(stage_target(stage)->name);
-		slice->is_counted = stage_is_entry(stage) || (stage->share.runs && !stage->uncounted);
+		slice->is_counted =
+			stage_is_entry(stage) || (stage->share.runs && !stage->uncounted);
 		if (stage_is_entry(stage)) {
 			slice->run_cnt = stage_entry_runs(stage);
 		} else if (slice->is_counted) {

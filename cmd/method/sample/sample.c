@@ -21,7 +21,8 @@ static struct slice slice_of_call(const struct helper_call *call)
 	if (!call || call->map == MAP_UNKNOWN)
 		return (struct slice){ .key = SLICE_UNKNOWN };
 	if (call->map == MAP_NONE)
-		return (struct slice){ -(__s64)(uintptr_t)call->helper, .name = (char *)call->helper };
+		return (struct slice){ -(__s64)(uintptr_t)call->helper,
+				       .name = (char *)call->helper };
 	return (struct slice){ call->map, (char *)call->map_name, .type = call->map_type };
 }
 

@@ -474,7 +474,8 @@ static void drain_events(struct sampler *sampler)
 		if (!event->rings)
 			continue;
 		rings_drain(event->rings, take_sample, event);
-		if (!sampler->stopped && !sampler->paused && pauses_end(&event->pauses, event->rings))
+		if (!sampler->stopped && !sampler->paused &&
+		    pauses_end(&event->pauses, event->rings))
 			rings_drain(event->rings, take_sample, event);
 	}
 }

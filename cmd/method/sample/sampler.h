@@ -50,8 +50,8 @@ DEFINE_CLEANUP(struct sampler *, sampler_free)
 /* Why a program's code cannot be found in a stack, with the remedy, or NULL. */
 const char *sampler_refusal(const struct prog *prog);
 /*
- * Adds one function of a program that is tracked with HOLD_ALWAYS. Call sampler_start() next. It may
- * be there twice, and then a frame has the one with an `owner`.
+ * Adds one function of a program that is tracked with HOLD_ALWAYS. Call sampler_start() next. It
+ * may be there twice, and then a frame has the one with an `owner`.
  */
 void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
 		      const struct prog_func *code, void *owner);

@@ -15,16 +15,14 @@
 #include "target/attachment/locate.h"
 #include "target/prog/jit.h"
 
-/* A hit is an exception and about 1,400 instructions. */
-#define HIT_NS 2000
 /* Hits and the setting of breakpoints take one part in this many of a CPU. */
-#define DUTY 50
+#define DUTY 64
 /* A turn lasts for so many hits, within these bounds. */
 #define TURN_HITS 500
 #define MIN_TURN_NS NS_PER_MS
 #define MAX_TURN_NS (10 * NS_PER_MS)
 /* Where bpfprof is stopped or starved during a turn, the kernel ends it on each CPU after these. */
-#define MAX_HITS (100 * NS_PER_MS / HIT_NS)
+#define MAX_HITS (100 * TURN_HITS)
 /* The stages that have shown neither a sample nor a hit, of which a cycle tries this many. */
 #define IDLE_STAGES (4 * TURN_SLOTS)
 
@@ -53,21 +51,27 @@ static bool begins_runs(const struct entry_prog *prog)
 	       (prog->found.count && !target_prog(prog->found.items[0])->tail_call_target);
 }
 
-/* Returns the runs of all entry programs. */
-static __u64 look_at_entries(struct sampling *self, bool was_paused)
+/* Returns what all entry programs have added to the kernel's statistics since the previous look. */
+static struct prog_totals look_at_entries(struct sampling *self, bool was_paused)
 {
-	__u64 all = 0;
+	struct prog_totals added = {};
 
 	vec_for(each, &self->entry_progs) {
 		struct entry_prog *prog = *each;
+		const struct prog_totals *now = &prog->tracked->totals;
 
 		if (begins_runs(prog))
 			tracked_look(prog->tracked);
-		prog->paused_runs += was_paused ? prog->tracked->totals.runs - prog->seen_runs : 0;
-		prog->seen_runs = prog->tracked->totals.runs;
-		all += prog->seen_runs;
+		/* It came since, perhaps with the runs of a long life. */
+		if (!prog->was_seen)
+			prog->seen = *now;
+		prog->paused_runs += was_paused ? now->runs - prog->seen.runs : 0;
+		added.runs += now->runs - prog->seen.runs;
+		added.time_ns += now->time_ns - prog->seen.time_ns;
+		prog->seen = *now;
+		prog->was_seen = true;
 	}
-	return all;
+	return added;
 }
 
 /*
@@ -82,7 +86,8 @@ static const char *check_contexts(const struct stage *stage)
 
 		if (!entry_runs(entry) || !prog->found.count)
 			continue;
-		if (interrupts_of(prog->found.items[0]) == INTERRUPTS_MAY_BE_OFF && !prog->located) {
+		if (interrupts_of(prog->found.items[0]) == INTERRUPTS_MAY_BE_OFF &&
+		    !prog->located) {
 			AUTO(prog_scan_freep) struct prog_scan *scan = prog_scan_new();
 
 			progs_locate(scan, prog->found.items, 1, false);
@@ -134,7 +139,8 @@ static struct stage *next_in_cycle(struct sampling *self)
 
 		if (stage->cycle != turns->cycle && !stage->uncounted && !stage_is_entry(stage) &&
 		    !stage->prog->tracked->gone && (is_live(stage) || turns->idle_left) &&
-		    stage_entry_runs(stage) > stage->share.upto && (!next || goes_before(stage, next)))
+		    stage_entry_runs(stage) > stage->share.upto &&
+		    (!next || goes_before(stage, next)))
 			next = stage;
 	}
 	if (next) {
@@ -147,8 +153,10 @@ static struct stage *next_in_cycle(struct sampling *self)
 static char *explain(int err)
 {
 	if (err == -ENOSPC)
-		return xstrdup("the debug registers are taken; end the debugger or the perf that has them");
-	return xasprintf("the kernel refuses a hardware breakpoint on the code: %s", strerror(-err));
+		return xstrdup(
+			"the debug registers are taken; end the debugger or the perf that has them");
+	return xasprintf("the kernel refuses a hardware breakpoint on the code: %s",
+			 strerror(-err));
 }
 
 /* The descriptor keeps the code in its place for as long as the breakpoint is there. */
@@ -225,7 +233,8 @@ static __u64 begin_turn(struct sampling *self)
 {
 	struct turns *turns = &self->turns;
 	__u64 cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	__u64 runs = look_at_entries(self, false) - turns->idle_since;
+	struct prog_totals pause = look_at_entries(self, false);
+	__u64 runs = pause.runs;
 	double hit_rate = 0;
 	struct stage *stage = runs && turns->cycle ? next_in_cycle(self) : NULL;
 	double rate = (double)runs / (double)(clock_now_ns() - turns->began_ns);
@@ -237,7 +246,7 @@ static __u64 begin_turn(struct sampling *self)
 		stage = next_in_cycle(self);
 	}
 	turns->began_ns = clock_now_ns();
-	turns->idle_since += runs;
+	turns->run_ns = runs ? (double)pause.time_ns / (double)runs : 0;
 	if (stage) {
 		sampler_pause(self->sampler, true);
 		look_at_entries(self, false);
@@ -254,11 +263,13 @@ static __u64 begin_turn(struct sampling *self)
 	turns->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	if (!turns->count)
 		return MAX(MAX_TURN_NS, DUTY * turns->cpu_ns);
-	return (__u64)fmax(MIN_TURN_NS, fmin(TURN_HITS / hit_rate, MAX_TURN_NS));
+	/* It is worth at least as long as it takes to begin and end it. */
+	return (__u64)fmax(MAX(MIN_TURN_NS, 2 * turns->cpu_ns),
+			   fmin(TURN_HITS / hit_rate, MAX_TURN_NS));
 }
 
-/* A turn says nothing if bpfprof was held up at a mark for much of it. Returns its hits. */
-static __u64 count_slot(const struct turn_slot *slot)
+/* A turn says nothing if bpfprof was held up at a mark for much of it. */
+static void count_slot(const struct turn_slot *slot)
 {
 	struct turn_mark last;
 	bool is_whole = make_mark(slot, &last);
@@ -269,31 +280,35 @@ static __u64 count_slot(const struct turn_slot *slot)
 	if (is_whole && entry_runs > 2 * (slot->first.doubt + last.doubt))
 		run_share_add_turn(&slot->stage->share, (double)hits, entry_runs,
 				   stage_entry_runs(slot->stage));
-	return last.hits;
 }
 
 void turns_end(struct sampling *self)
 {
 	struct turns *turns = &self->turns;
-	__u64 cpu_ns;
-	__u64 hits = 0;
+	struct prog_totals turn;
+	__u64 length_ns;
+	__u64 cost_ns;
 
 	if (!turns->count)
 		return;
-	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - turns->cpu_ns;
+	cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - turns->cpu_ns;
 	for (size_t i = 0; i < turns->count; i++)
-		hits += count_slot(&turns->slots[i]);
+		count_slot(&turns->slots[i]);
 	while (turns->count) {
 		breakpoint_clear(&turns->slots[--turns->count].breakpoint);
 		fd_close(&turns->slots[turns->count].prog_fd);
 	}
-	turns->idle_since = look_at_entries(self, true);
+	turn = look_at_entries(self, true);
 	sampler_pause(self->sampler, false);
-	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-	/* Samples get at least half of the time. */
+	/* The hits are in the time that the kernel bills to the entry programs. */
+	cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns +
+		  growth((__u64)(turns->run_ns * (double)turn.runs), turn.time_ns);
+	length_ns = clock_now_ns() - turns->began_ns;
+	turns->began_ns += length_ns;
+	/* Samples get at least half of the time. The first cycle is quick, for a short run's sake.
+	 */
 	ticker_once(turns->timer_fd,
-		    MAX(DUTY * (hits * HIT_NS + cpu_ns), MIN(clock_now_ns() - turns->began_ns, NS_PER_S)));
-	turns->began_ns = clock_now_ns();
+		    MAX(turns->cycle > 1 ? DUTY * cost_ns : 0, MIN(length_ns, NS_PER_S)));
 }
 
 void turns_service(struct sampling *self)

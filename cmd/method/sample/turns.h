@@ -31,7 +31,7 @@ struct turns {
 	size_t idle_left; /* how many others may still have one in this cycle */
 	__u64 began_ns; /* of the turn, or of the pause after it */
 	__u64 cpu_ns; /* that beginning the turn took */
-	__u64 idle_since; /* the runs of all entry programs when the pause began */
+	double run_ns; /* the mean of all entry programs in the pause before it */
 };
 
 /* Without by_callee it only makes the other functions do nothing. */

@@ -256,7 +256,8 @@ static struct target *add_target(const struct resolver *resolver, const struct m
 	target->detail = xmemdup(func, sizeof(*func));
 	target->detail_free = func_free;
 	target->arg_places = &((struct kernel_func *)target->detail)->places;
-	prototype_place_args(match->part->btf, match->btf_id, &resolver->args->call_args, target);
+	prototype_place_args(match->part->btf, match->btf_id, 0, &resolver->args->call_args,
+			     target);
 	return target;
 }
 

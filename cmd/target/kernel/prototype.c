@@ -96,14 +96,14 @@ const char *prototype_place_ret(const struct btf *btf, __u32 id, struct arg_plac
 					   : NULL;
 }
 
-void prototype_place_args(const struct btf *btf, __u32 id, const struct arg_specs *specs,
-			  struct target *target)
+void prototype_place_args(const struct btf *btf, __u32 id, __u32 skipped,
+			  const struct arg_specs *specs, struct target *target)
 {
 	const struct btf_type *proto = proto_of(btf, id);
 	AUTO(parameters_clear) struct parameters parameters = {};
 	size_t slot = 0;
 
-	for (__u32 i = 0; i < btf_vlen(proto) && specs->count; i++) {
+	for (__u32 i = skipped; i < btf_vlen(proto) && specs->count; i++) {
 		const struct btf_param *param = btf_params(proto) + i;
 		struct parameter *parameter = vec_push(&parameters);
 		size_t slots;
@@ -118,7 +118,7 @@ void prototype_place_args(const struct btf *btf, __u32 id, const struct arg_spec
 				(struct value_piece){ piece * sizeof(__u64), sizeof(__u64),
 						      in_slot(slot + piece) };
 		for (size_t wanted = 0; wanted < specs->count; wanted++) {
-			if (specs->items[wanted].number == i + 1)
+			if (specs->items[wanted].number == i + 1 - skipped)
 				target->arg_places->args[wanted] = place_of(&parameter->type, slot);
 		}
 		slot += slots;

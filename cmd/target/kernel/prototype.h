@@ -8,9 +8,12 @@
 
 /* Both take a function's id. This returns why fentry cannot take such a function, or NULL. */
 const char *prototype_place_ret(const struct btf *btf, __u32 id, struct arg_place *ret);
-/* Fills in target->arg_places, for the context of an fentry program, and adds the notes. */
-void prototype_place_args(const struct btf *btf, __u32 id, const struct arg_specs *specs,
-			  struct target *target);
+/*
+ * Fills in target->arg_places, for a context that has the parameters after the first `skipped`, and
+ * adds the notes.
+ */
+void prototype_place_args(const struct btf *btf, __u32 id, __u32 skipped,
+			  const struct arg_specs *specs, struct target *target);
 
 /* It begins with `btf` alone, and must not move. Starting one takes long for a kernel's BTF. */
 struct prototype_writer {

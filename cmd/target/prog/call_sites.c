@@ -103,7 +103,8 @@ static const char *whole_name(const struct btf *btf, const char *name)
 	const char *whole = NULL;
 
 	for (size_t i = 0; section && i < btf_vlen(section); i++) {
-		const struct btf_type *var = btf__type_by_id(btf, btf_var_secinfos(section)[i].type);
+		const struct btf_type *var =
+			btf__type_by_id(btf, btf_var_secinfos(section)[i].type);
 		const char *other = btf__name_by_offset(btf, var->name_off);
 
 		if (!strncmp(other, name, BPF_OBJ_NAME_LEN - 1))
@@ -154,7 +155,8 @@ static void add_sites(const struct prog *prog, const struct prog_code *code,
 			continue;
 		if (args && calls_of(&in_jit, call->target, &first) ==
 				    calls_of(&in_insns, call->target, &first_insn))
-			given = &args[in_insns.items[first_insn + (call - in_jit.items) - first].place];
+			given = &args[in_insns.items[first_insn + (call - in_jit.items) - first]
+					      .place];
 		*vec_push(&sites->calls) =
 			(struct helper_call){ found.items[call->place].next, symbol->name,
 					      .map = map_args_choose(given, symbol->name) };

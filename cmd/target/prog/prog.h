@@ -42,6 +42,7 @@ struct prog {
 	__u32 replaces; /* the id of the program that this freplace program is attached to, or 0 */
 	enum bpf_prog_type extends; /* the type of that program; 0 if unknown */
 	struct attach_info attach_info; /* see progs_locate() */
+	struct arg_places arg_places; /* see progs_place_args() */
 	VEC(struct prog_func) funcs; /* never empty; the first is the entry */
 };
 

@@ -255,3 +255,15 @@ def test_an_open_program_shows_subprograms_and_a_histogram(m):
     until(lambda: json.loads(m.sh("bpftool -j link show").out) == [])
     m.sh("printf q >keys")
     assert top.wait() == 0
+
+
+def test_an_open_chain_shows_its_stages(m):
+    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    top = Terminal(m, "bpfprof top pinned /sys/fs/bpf/chain_head interval 100ms", 100, 40)
+    top.expect("chain_head")
+    top.press("Enter")
+    top.expect("xdp  sample for")
+    m.sh("progtool loop chain_head 2000000")
+    top.expect(r"^STAGE.*PER ENTRY RUN\n(.*\n)?chain_tail .* \d")
+    top.press("s")
+    top.expect("xdp  (stats|fentry) for")
