@@ -234,7 +234,8 @@ static __u64 begin_turn(struct sampling *self)
 	struct turns *turns = &self->turns;
 	__u64 cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct prog_totals pause = look_at_entries(self, false);
-	__u64 runs = pause.runs;
+	/* After a long pause, only a second look shows whether the programs run now. */
+	__u64 runs = turns->has_paused ? 0 : pause.runs;
 	double hit_rate = 0;
 	struct stage *stage = runs && turns->cycle ? next_in_cycle(self) : NULL;
 	double rate = (double)runs / (double)(clock_now_ns() - turns->began_ns);
@@ -245,6 +246,7 @@ static __u64 begin_turn(struct sampling *self)
 		pass_over_idle(self);
 		stage = next_in_cycle(self);
 	}
+	turns->has_paused = false;
 	turns->began_ns = clock_now_ns();
 	turns->run_ns = runs ? (double)pause.time_ns / (double)runs : 0;
 	if (stage) {
@@ -305,10 +307,21 @@ void turns_end(struct sampling *self)
 		  growth((__u64)(turns->run_ns * (double)turn.runs), turn.time_ns);
 	length_ns = clock_now_ns() - turns->began_ns;
 	turns->began_ns += length_ns;
+	turns->has_paused = turns->cycle > 1;
 	/* Samples get at least half of the time. The first cycle is quick, for a short run's sake.
 	 */
 	ticker_once(turns->timer_fd,
-		    MAX(turns->cycle > 1 ? DUTY * cost_ns : 0, MIN(length_ns, NS_PER_S)));
+		    MAX(turns->has_paused ? DUTY * cost_ns : 0, MIN(length_ns, NS_PER_S)));
+}
+
+/* A turn without runs costs nothing and says nothing, so it waits for some, though not for ever. */
+static bool turn_waits(const struct turns *turns)
+{
+	const struct turn_slot *slot = turns->slots;
+
+	return (double)current_entry_runs(slot->stage) <=
+		       slot->first.entry_runs + 3 * slot->first.doubt &&
+	       clock_now_ns() - turns->began_ns < NS_PER_S;
 }
 
 void turns_service(struct sampling *self)
@@ -317,10 +330,12 @@ void turns_service(struct sampling *self)
 
 	if (turns->timer_fd < 0 || !ticker_clear(turns->timer_fd))
 		return;
-	if (turns->count)
-		turns_end(self);
-	else
+	if (!turns->count)
 		ticker_once(turns->timer_fd, begin_turn(self));
+	else if (turn_waits(turns))
+		ticker_once(turns->timer_fd, MAX_TURN_NS);
+	else
+		turns_end(self);
 }
 
 void turns_clear(struct sampling *self)

@@ -30,6 +30,7 @@ struct turns {
 	__u64 cycle; /* in each, every stage that runs has one turn */
 	size_t idle_left; /* how many others may still have one in this cycle */
 	__u64 began_ns; /* of the turn, or of the pause after it */
+	bool has_paused; /* to pay for a turn, and has not looked at the entry programs since */
 	__u64 cpu_ns; /* that beginning the turn took */
 	double run_ns; /* the mean of all entry programs in the pause before it */
 };

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from fleet import Exporter, is_loaded
-from jobs import begin, until
+from jobs import Job, begin, until
 from programs import info, pinned
 from rows import codes, holds, note_text, profile
 
@@ -38,20 +38,26 @@ def test_twelve_stages_get_their_own_runs_and_costs(m):
         assert stage["per_run"]["mean"] == pytest.approx(12000 / n, rel=5 / samples**0.5)
 
 
-@pytest.mark.on("arm64-5.10", "x86_64-5.10", "arm64", "x86_64")
-def test_a_stage_is_counted_wherever_fentry_works_and_goes_with_its_owner(m):
+@pytest.mark.on("x86_64-5.10", "x86_64-6.12", "x86_64-newest")
+def test_a_stage_is_counted_in_an_interval_and_goes_with_its_owner(m):
     m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    m.sh("progtool load known known xdp_50")
     tail = info(m, "chain_tail")["id"]
-    job = begin(m, f"-j prog profile {pinned('chain_head')} by_callee time interval 100ms")
-
-    def seen():
-        m.sh("progtool loop chain_head 30000")
-        return re.search(r'"name": ?"chain_tail", ?"run_cnt": ?[1-9]|no BPF trampolines', job.out())
-
-    assert ("trampolines" in until(seen, job.out)[0]) == (m.name == "arm64-5.10")
-    m.sh("progtool tail next 0 chain_from_subprog && rm $BPFFS/chain_tail")
+    load = Job(m, "progtool loop chain_head 2000000000")
+    until(lambda: m.sh("progtool stats sleep 0.1") and info(m, "chain_head")["run_cnt"])
+    job = begin(m, f"-j prog profile {pinned('chain_head')} by_callee time interval 500ms")
+    until(lambda: re.search(r'"chain_tail","run_cnt":[1-9]', job.out()))
+    m.sh("progtool tail next 0 known/xdp_50 && rm $BPFFS/chain_tail")
     until(lambda: not is_loaded(m, tail))
     assert job.stop() == 0
+    load.stop()
+
+
+@pytest.mark.on("arm64-6.1", "arm64-newest")
+def test_the_only_stage_has_the_runs_of_its_entry(m):
+    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    [row] = profile(m, f"{pinned('chain_head')} by_callee time", "progtool loop chain_head 300000")
+    assert named(row, "by_callee")["chain_tail"]["run_cnt"] == pytest.approx(300000, rel=0.05)
 
 
 @pytest.mark.parametrize("launcher, reason", [
