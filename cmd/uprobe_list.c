@@ -239,6 +239,10 @@ int cmd_uprobe_list(const struct args *args, struct output *output)
 	/* A script that asks for all functions must get nothing else. */
 	query.all_has_usdt = args->format == FORMAT_TEXT && args->func_method != METHOD_PATCH;
 	err = func_resolve(&query, &targets);
+	vec_for(target, &targets) {
+		if (!err && !(*target)->error && args->func_method != METHOD_PATCH)
+			(*target)->error = xstrdup(func_plan(*target)->no_uprobe);
+	}
 	if (!err && args->func_method == METHOD_PATCH)
 		err = plan_patches(&targets, args->pid);
 	return err ?: printer_put_once(args, output, &uprobe_list_rows, &targets);

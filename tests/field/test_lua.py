@@ -4,34 +4,25 @@
 import json
 from collections import Counter
 
+import pytest
+
+from callgrind import UNSEEN, callgrind_edges, calls_of
 from rows import by_name, codes, profile
 from software import BUILT, SOURCES
 
 ROUNDS = 2
 COMMAND = f"./lua work.lua {ROUNDS}"
 ERRORS, YIELDS = 7 * ROUNDS, 5 * ROUNDS  # of work.lua
-# These run once, and callgrind counts no call of them: two lie outside .text, and the last is only
-# jumped to, from a function that has no size.
-UNSEEN = ["_init", "_fini", "register_tm_clones"]
 # It runs once more for each collision in a table. Lua seeds its hashes from the clock and from
 # addresses, so no two runs agree.
 SEEDED = "mainpositionTV.isra.0"
 
 
 def callgrind_calls(m):
-    """Of Lua's own file, by name. A function without a size is named by its offset."""
-    m.sh("valgrind -q --tool=callgrind --compress-strings=no --separate-recs=1"
-         f" --show-below-main=yes --callgrind-out-file=calls {COMMAND} >expected")
-    calls = Counter()
-    fields = {}
-    for line in m.read("calls").splitlines():
-        key, _, value = line.partition("=")
-        fields[key] = value
-        if key == "calls" and fields.pop("cob", fields["ob"]).endswith("/lua"):
-            calls[fields["cfn"]] += int(value.split()[0])
-    return calls
+    return calls_of(callgrind_edges(m, COMMAND))
 
 
+@pytest.mark.methods("uprobe", "patch")
 def test_calls_agree_with_callgrind(m):
     m.copy(BUILT / "lua")
     m.copy(SOURCES / "work.lua")
@@ -39,9 +30,7 @@ def test_calls_agree_with_callgrind(m):
     m.sh(f"bpfprof -j -o rows uprobe profile ':*' time zeros -- {COMMAND} >out")
     assert m.read("out") == m.read("expected")
     rows = {row["target"]["name"]: row for row in json.loads(m.read("rows"))}
-    for name, row in rows.items():
-        expected[name] += expected.pop(f"0x{row['target']['offset']:016x}", 0)
-    counted = Counter({name: row["run_cnt"] for name, row in rows.items()})
+    counted = Counter({name: row["run_cnt"] or 0 for name, row in rows.items()})
     assert len(+counted) > 300 and counted[SEEDED] and expected[SEEDED]
     assert {name: (counted[name], expected[name]) for name in {*rows, *expected} - {SEEDED}
             if counted[name] != expected[name]} == dict.fromkeys(UNSEEN, (1, 0))
@@ -53,6 +42,7 @@ def test_calls_agree_with_callgrind(m):
     assert all(sum(each.values()) <= 2 * (ERRORS + YIELDS) for each in lost.values())
 
 
+@pytest.mark.methods("uprobe")
 def test_except_leaves_out_the_hot_functions_and_dominated_rows_say_so(m):
     m.copy(BUILT / "lua")
     m.copy(SOURCES / "work.lua")

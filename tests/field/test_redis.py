@@ -38,6 +38,7 @@ def profile_benchmark(m, redis, words):
     return by_name(job.rows()), calls
 
 
+@pytest.mark.methods("uprobe", "patch")
 def test_every_command_counts_as_commandstats_does(m, redis):
     rows, calls = profile_benchmark(m, redis, "':*Command' time")
     assert len(calls) > 15 and calls["lrangeCommand"] == 4 * REQUESTS

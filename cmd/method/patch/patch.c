@@ -102,6 +102,10 @@ static int patch_attach(struct method *method)
 	if (err)
 		return err;
 	patch_set_funcs(self);
+	if (patcher_settings(self)->flags & HOOK_TREE)
+		self->retired_tree.metric =
+			&self->config->metrics
+				 .items[metric_set_find(&self->config->metrics, "time")];
 	calibrate(self);
 	self->overhead = (struct calibration){
 		.done = !self->config->raw,

@@ -113,9 +113,6 @@ static void add_series(const struct patcher *self, __u32 index, const struct cel
 
 static void add_tree(const struct patcher *self, struct snapshot *snapshot)
 {
-	const struct metric_set *metrics = &self->config->metrics;
-
-	snapshot->tree.metric = &metrics->items[metric_set_find(metrics, "time")];
 	call_tree_add(&snapshot->tree, NULL, &self->retired_tree);
 	vec_for(process, &self->processes.list)
 		patch_add_tree(&snapshot->tree, self, *process);

@@ -43,6 +43,10 @@ static void choose_pairing(const struct uprobes *uprobes, struct probed_func *fu
 
 	if (func->target->error)
 		return;
+	if (plan->no_uprobe) {
+		probed_func_leave_out(func, xstrdup(plan->no_uprobe));
+		return;
+	}
 	/* Only its exits tell a loop's hits from calls, and each would stack a return probe. */
 	if (plan->loops || uprobe_needs_exits(uprobes->config)) {
 		func->pairing = plan->count_only ? PAIR_NONE : PAIR_SITES;

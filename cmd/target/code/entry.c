@@ -117,6 +117,7 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 			 struct entry *entry)
 {
 	bool certain = extent && !region_of(image, extent)->doubt;
+	struct entry unmoved;
 
 	*entry = (struct entry){ .start = start };
 	if (image->patches_code)
@@ -131,16 +132,18 @@ const char *entry_choose(struct image *image, struct extent *extent, __u64 start
 		skip_restartable(image, extent, entry);
 	if (certain && image->is_x86 && entry->insn.landing_pad)
 		skip_landing_pad(image, extent, entry);
-	if (!entry->insn.vector)
-		return can_probe(&entry->insn) ? NULL
-					       : "the kernel cannot probe its first instruction";
-
+	unmoved = *entry;
 	/* Linux 6.1 and 6.12 take some VEX and EVEX instructions for jumps, and skip them. */
 	while (certain && entry->insn.vector && advance(image, extent, entry))
 		;
-	return can_probe(&entry->insn)
-		       ? NULL
-		       : "it starts with a vector instruction, which a probe could corrupt, and no later one is safe";
+	if (can_probe(&entry->insn))
+		return NULL;
+	*entry = unmoved;
+	entry->no_uprobe =
+		entry->insn.vector
+			? "it starts with a vector instruction, which a probe could corrupt, and no later one is safe"
+			: "the kernel cannot probe its first instruction";
+	return NULL;
 }
 
 bool entry_is_repeated_by(const struct entry *entry, __u64 target)
@@ -172,7 +175,7 @@ const char *entry_choose_inside(struct image *image, struct extent *extent, __u6
 	if (!extent || region_of(image, extent)->doubt || !region_has_boundary(extent, address))
 		return "it is not certain that an instruction begins there";
 	if (address == extent->start)
-		return entry_choose(image, extent, address, entry);
+		return entry_choose(image, extent, address, entry) ?: entry->no_uprobe;
 	if (image->patches_code)
 		return ENTRY_PATCHES_CODE;
 	if (!decode(image, address, &entry->insn))

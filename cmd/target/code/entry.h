@@ -14,6 +14,7 @@ struct entry {
 	struct insn insn; /* the probed one */
 	unsigned int skipped;
 	bool after_stack_check;
+	const char *no_uprobe; /* why only a patch can be there, or NULL */
 };
 
 /* `extent` holds `start`, or is NULL. Returns why there is no safe place, or NULL. */

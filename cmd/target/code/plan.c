@@ -411,6 +411,7 @@ void plan_function(struct planner *planner, __u64 address, bool goroutine, struc
 		return;
 	plan->not_called = code_role_at(planner->extents, address) != ROLE_FUNCTION;
 	plan->entry = image_offset(image, walk.entry.insn.address);
+	plan->no_uprobe = walk.entry.no_uprobe;
 	plan->skipped = walk.entry.skipped;
 	plan->entry_class = walk.entry.insn.insn_class;
 	plan->entry_calls = walk.entry.insn.flow == FLOW_CALL;

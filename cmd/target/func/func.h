@@ -66,6 +66,7 @@ struct func_plan {
 	__u64 entry;
 	unsigned int skipped;
 	enum insn_class entry_class;
+	const char *no_uprobe; /* why only a patch can be there, or NULL */
 	/*
 	 * Where the entry has to be stepped: a later instruction that the kernel emulates, and that
 	 * each call passes exactly once. It serves for counting alone. 0 if there is none.

@@ -145,4 +145,5 @@ def test_feature_finds_what_each_guest_has(m):
 def test_feature_names_missing_capabilities(m):
     m.sh("cp $(command -v bpfprof) . && chmod 755 .")
     for row in m.rows(f"{NOBODY} ./bpfprof -j feature"):
-        assert not row["available"] and "CAP_" in row["reason"], row
+        assert row["available"] == (row["feature"] == "patch"), row
+        assert row["available"] or "CAP_" in row["reason"], row

@@ -117,6 +117,12 @@ def test_a_budget_keeps_the_count_exact_and_times_fewer_calls(m):
     assert profile(m, "':c*' time budget 1% -- tallied chain 1 1")[0]["method"] == "uprobe"
 
 
+def test_the_call_tree_keeps_the_processes_that_have_ended(m):
+    m.put("work", "calls nap 1; sleep 0.4")
+    out = m.sh("bpfprof --format folded uprobe profile calls:nap calls:main -- sh work").out
+    assert int(dict(map(str.split, out.splitlines()))["main;nap"]) > 0.999 * NAP_NS
+
+
 def test_intervals_add_up_while_processes_come_and_go(m):
     m.put("work", "for i in 1 2 3 4 5; do calls forks 20; sleep 0.12; done")
     out = m.sh("bpfprof -j uprobe profile calls:work time by_process interval 50ms -- sh work").out

@@ -9,10 +9,10 @@
 #include <time.h>
 
 static const char work[] =
-	"create table t(id integer primary key, name text, size real);"
+	"create table t(id integer primary key, name text, size integer);"
 	"create index by_name on t(name);"
 	"with recursive n(i) as (select 1 union all select i + 1 from n where i < 500)"
-	" insert into t select i, printf('name %d', i * 7919 % 1009), i / 3.0 from n;"
+	" insert into t select i, printf('name %d', i * 7919 % 1009), i / 3 from n;"
 	"update t set size = size * 2 where name like '%1%';"
 	"select substr(name, 1, 6), count(*), sum(size) from t group by 1 order by 3;"
 	"select a.id, upper(b.name) from t a join t b on a.name = b.name where a.id % 5 = 0;"
