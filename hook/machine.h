@@ -42,13 +42,13 @@ ALWAYS_INLINE __u64 thread_pointer(void)
 	return __builtin_ia32_rdfsbase64();
 }
 
-/* Without fences, the processor overlaps the function with the hook, by tens of nanoseconds. */
 ALWAYS_INLINE __u64 ticks_before(void)
 {
 	barrier();
 	return __builtin_ia32_rdtsc();
 }
 
+/* Without the fence, the clock is read while the function still computes, for tens of nanoseconds. */
 ALWAYS_INLINE __u64 ticks_after(void)
 {
 	asm volatile("lfence" ::: "memory");

@@ -277,7 +277,8 @@ static void add_interval(struct row *row, const struct reading *reading, const s
  */
 static double drift_of(const struct row *row)
 {
-	bool drifts = row->target->kind->code == CODE_USER && !strcmp(row->metric->unit, "ns");
+	bool drifts = (!strcmp(row->method, "uprobe") || !strcmp(row->method, "patch")) &&
+		      !strcmp(row->metric->unit, "ns");
 
 	return drifts ? row->overhead.per_run / 2 : 0;
 }
@@ -361,6 +362,10 @@ static bool is_fair_sample(const struct row *row, const struct tally *tally)
 		return true;
 	for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
 		eligible += loss == LOSS_MULTIPLEXED ? 0 : row->lost[loss];
+	/* One long run, such as the outermost of a recursion, says nothing about the lost ones. */
+	if (eligible > 2 * row->measured_cnt &&
+	    Z_95 * hist_deviation(tally) > row->per_run.mean * sqrt((double)row->measured_cnt))
+		return false;
 	return (row->measured_cnt >= MIN_FOR_TOTAL || row->is_estimate) &&
 	       (double)row->measured_cnt >= MIN_SHARE_FOR_TOTAL * (double)eligible;
 }

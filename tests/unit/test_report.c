@@ -75,6 +75,17 @@ TEST(no_total_is_made_from_a_sliver_of_the_runs)
 	}
 }
 
+TEST(one_long_run_does_not_stand_for_many_lost_ones)
+{
+	SCENE scene = {};
+	struct series *series = scene_add(&scene, "a");
+
+	scene_run(series, 199, 70);
+	scene_run(series, 1, 1000000);
+	series->run_cnt += series->lost[LOSS_NO_EXIT] = 1000;
+	assert_false(instructions(&scene, NULL)->has_value);
+}
+
 TEST(callees_and_their_probes_come_off)
 {
 	SCENE scene = {};

@@ -108,6 +108,10 @@ def test_an_example_runs_in_a_guest(m, line):
     line, *jq_filter = re.split(r"\|\s+(?=jq )", line)
     if not re.search(r" -- | dur|list|feature|selftest", line) or "listen" in line:
         line = f"timeout -s INT 2 {line}"
+    if "pid 1234" in line:
+        line = ("./app 2000000000 >/dev/null 2>&1 &\n"
+                "until [ /proc/$!/exe -ef app ]; do sleep 0.01; done\n"
+                + line.replace("pid 1234", "pid $!"))
     result = m.sh(f"""{FILES}
         ip link set lo up; ip link add eth0 type veth peer name peer
         bpftool prog load old.o $BPFFS/filter; ip link set eth0 xdpgeneric pinned $BPFFS/filter
