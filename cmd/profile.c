@@ -60,7 +60,35 @@ static int print_next(void *context)
 	return printer_write(&self->printer, report);
 }
 
-int cmd_profile(const struct args *args, struct output *output)
+/*
+ * Only patches and samples give a tree. No samples are taken beside other probes, since each
+ * sample's interrupt would count in the runs that those time.
+ */
+static int settle_tree(struct engine *engine)
+{
+	const struct args *args = engine->args;
+	struct method_config *config = &engine->config;
+	const char *remedy = "for a flame graph, use 'method patch' or 'method sample'";
+	bool draws = formats[args->format]->draws;
+
+	if (!config->wants_tree || config->method == METHOD_PATCH ||
+	    config->method == METHOD_FUNC_SAMPLE)
+		return 0;
+	if (draws && args->command == CMD_UPROBE_PROFILE && args->func_method == METHOD_AUTO) {
+		config->method = METHOD_FUNC_SAMPLE;
+		return 0;
+	}
+	if (args->command == CMD_PROG_PROFILE)
+		remedy = "for a flame graph, use 'prog annotate'";
+	else if (args->command == CMD_KERNEL_PROFILE)
+		remedy = "for a flame graph, use 'kernel trace' with 'stack'";
+	if (draws)
+		return log_err(-EUSAGE, "these probes see no stacks; %s", remedy);
+	log_warn("these probes see no stacks; %s", remedy);
+	return 0;
+}
+
+static int run_profile(const struct args *args, struct output *output)
 {
 	struct profile self = { .printer = printer_for(args, output) };
 	struct consumer consumer = { .context = &self,
@@ -72,10 +100,23 @@ int cmd_profile(const struct args *args, struct output *output)
 
 	engine->config.wants_tree = format_has_stacks(formats[args->format]);
 	attach_scan_open(engine);
-	err = err ?: discovery_resolve(engine);
+	err = err ?: discovery_resolve(engine) ?: settle_tree(engine);
 	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);
 	err = err ?: engine_run(engine, &consumer);
 	err = err ?: (engine->targets.count ? print_next(&self) : 0) ?: discovery_check(engine);
 	engine_clear(engine);
 	return err ?: self.command_failed ? STATUS_COMMAND : STATUS_OK;
+}
+
+int cmd_profile(const struct args *args, struct output *output)
+{
+	struct args annotate = *args;
+
+	/* The stacks of programs are annotate's, which cannot narrow them or keep to a budget. */
+	if (args->command != CMD_PROG_PROFILE || !formats[args->format]->draws ||
+	    args->within.text || args->subprogs.count || args->budget)
+		return run_profile(args, output);
+	annotate.command = CMD_PROG_ANNOTATE;
+	annotate.view = (struct view){};
+	return cmd_prog_annotate(&annotate, output);
 }

@@ -165,9 +165,7 @@ void call_tree_add(struct call_tree *into, const struct call_tree *before,
 	AUTO(call_clear) struct call_node earlier = {};
 	AUTO(call_clear) struct call_node gained = {};
 
-	if (!now->metric)
-		return;
-	into->metric = now->metric;
+	into->metric = now->metric ?: into->metric;
 	into->sampled |= now->sampled;
 	/* The copies have their names from one set, so that equal sites have equal keys. */
 	add_node(into, &gained, &now->root);

@@ -32,7 +32,7 @@ class Browser:
         self.session: dict[str, str] = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
-        for domain in ("Page", "Runtime", "Log", "Network", "Performance"):
+        for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
 
     def close(self) -> None:
@@ -69,6 +69,8 @@ class Browser:
                   deviceScaleFactor=1, mobile=False)
         self.url = path.as_uri()
         self.events = []
+        self.call("Performance.disable")
+        self.call("Performance.enable", timeDomain="threadTicks")
         self.call("Page.navigate", url=self.url)
         while self.value("document.readyState + location.href") != f"complete{self.url}":
             time.sleep(0.01)
@@ -99,6 +101,11 @@ class Browser:
         field = self.element(f"input[placeholder^={placeholder}]")
         self.value(f"{field}.focus(), {field}.select()")
         self.call("Input.insertText", text=text)
+
+    def cpu_seconds(self) -> Any:
+        """What the page's thread has used to parse, run, lay out and paint it."""
+        return next(metric["value"] for metric in self.call("Performance.getMetrics")["metrics"]
+                    if metric["name"] == "TaskDuration")
 
     def faults(self) -> list[Any]:
         """What the page has logged, thrown or asked for since it was opened."""

@@ -47,7 +47,7 @@ static bool is_repeat(const struct row *row, const struct note *note)
 {
 	return note_has_trait(note->id, TRAIT_REPEATS_ERROR) ||
 	       (note->id == NOTE_FEW_SAMPLES && row_lacks_samples(row)) ||
-	       (row->error && !strcmp(row->error, note->text)) ||
+	       (row->error && strstr(row->error, note->text)) ||
 	       (note->id == NOTE_TAIL_CALL_TARGET && notes_have(&row->notes, NOTE_PER_ENTRY_RUN));
 }
 
