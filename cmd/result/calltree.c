@@ -99,8 +99,8 @@ void call_clear(struct call_node *node)
 struct call_node *call_tree_enter(struct call_tree *tree, struct call_node *parent,
 				  enum call_kind kind, const char *name, struct sample_sum sum)
 {
-	return call_enter(parent, (struct call_site){ kind, names_intern(&tree->names, name), NULL },
-			  sum);
+	return call_enter(parent,
+			  (struct call_site){ kind, names_intern(&tree->names, name), NULL }, sum);
 }
 
 void call_enter_wait(struct call_node *parent, enum call_kind kind, struct sample_sum sum)
@@ -123,8 +123,8 @@ static struct sample_sum add_node(struct call_tree *tree, struct call_node *into
 
 		if (site.name)
 			site.name = names_intern(&tree->names, site.name);
-		sample_sum_add(&sum,
-			       add_node(tree, call_enter(into, site, (struct sample_sum){}), child));
+		sample_sum_add(
+			&sum, add_node(tree, call_enter(into, site, (struct sample_sum){}), child));
 	}
 	sum.value = MAX(sum.value, from->total.value);
 	sum.samples = MAX(sum.samples, from->total.samples);

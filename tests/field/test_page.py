@@ -96,6 +96,15 @@ def test_a_trace_keeps_its_most_costly_records(m, browser):
     assert costliest in browser.texts("body > section:first-of-type td") and not browser.faults()
 
 
+def test_waiting_has_a_colour_of_its_own(m, browser):
+    m.put("app.c", "#include <unistd.h>\nvoid nap(void) { usleep(50000); } int main() { nap(); }")
+    m.sh("gcc app.c -o app")
+    show(m, browser, "uprobe trace :nap inside -- ./app")
+    assert "blocked" in browser.texts(".key") and "blocked" in browser.texts("th")
+    blocked = browser.value(f"{browser.element('.frame', 'nap')}.style.getPropertyValue('--b')")
+    assert float(blocked[:-1]) > 0 and browser.texts(".frame.blocked") and not browser.faults()
+
+
 def test_ten_thousand_functions_take_little_cpu_time(m, browser):
     build(m, {f"f{i}": 1 for i in range(10000)})
     show(m, browser, "uprobe profile ':f[0-9]*' :main method patch -- ./app")

@@ -87,6 +87,8 @@ static void add_heading(const struct record_writer *writer, struct table *table)
 	table_right(table, "at");
 	vec_for(column, &writer->columns)
 		table_right(table, "%s", column->metric->name);
+	for (int state = 0; writer->args->inside && state < THREAD_STATES; state++)
+		table_right(table, "%s", thread_state_name(state));
 	table_heading(table, ">ret|thread");
 	if (writer->args->call_args.count)
 		table_left(table, "arguments");
@@ -122,6 +124,9 @@ static void add_cells(const struct record_writer *writer, const struct record *r
 				   ? (double)record->values[column->index]
 				   : NAN,
 			   0);
+	for (int state = 0; writer->args->inside && state < THREAD_STATES; state++)
+		table_cost(table, &output, true,
+			   record->inside ? (double)record->inside->ns[state] : NAN, 0);
 	if (verdict || !record->has_ret)
 		table_right(table, "%s", verdict ?: "-");
 	else
@@ -138,7 +143,8 @@ static void put_record(struct record_writer *writer, const struct record *record
 	struct slowest *self = writer->slowest;
 	struct kept_record *kept;
 
-	records_flame.put(writer, record);
+	if (writer->args->stack || writer->args->inside)
+		records_flame.put(writer, record);
 	self->first_ns = self->first_ns ?: record->start_ns;
 	if (self->is_cut && weight <= self->least)
 		return;
