@@ -69,8 +69,10 @@ lint-python:
 lint-js:
 	$(Q)$(if $(LINT_JS),NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c .make/eslint.json $(LINT_JS))
 
+# The README has a picture, which rst2man would warn of.
 lint-rst:
-	$(Q)for page in $(LINT_RST); do $(RST2MAN) --halt=warning $$page /dev/null || exit; done
+	$(Q)for page in $(LINT_RST); do sed 's/^\.\. image::/../' $$page | \
+		$(RST2MAN) --halt=warning - /dev/null || { echo "in $$page" >&2; exit 1; }; done
 
 lint-cycles: $(OBJECTS)
 	$(Q)$(PYTHON) .make/cycles.py $^

@@ -91,8 +91,9 @@ class Browser:
 
     def click(self, selector: str, text: str = "") -> None:
         """With the mouse, so whatever is hidden or covered does not get it."""
-        box = self.value(f"(each => (each.scrollIntoView({{block: 'center', inline: 'center'}}),"
-                         f" each.getBoundingClientRect().toJSON()))({self.element(selector, text)})")
+        element = self.element(selector, text)
+        self.value(f"{element}.scrollIntoView({{block: 'center', inline: 'center'}})")
+        box = self.value(f"{element}.getBoundingClientRect().toJSON()")
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1,
                       x=box["x"] + box["width"] / 2, y=box["y"] + box["height"] / 2)

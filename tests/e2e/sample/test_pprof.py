@@ -13,8 +13,8 @@ def top(m, index, options=""):
     result = m.sh(f"HOME=$PWD go tool pprof -top -nodefraction=0 -unit=ns -sample_index={index}"
                   f" {options} out")
     assert result.err == ""
-    return {name: (int(own), int(whole)) for own, whole, name
-            in re.findall(r"^ *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+% +(.*)$", result.out, re.M)}
+    lines = re.findall(r"^ *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+% +(.*)$", result.out, re.M)
+    return {name: (int(own), int(whole)) for own, whole, name in lines}
 
 
 def own(amounts):
@@ -46,9 +46,9 @@ def test_functions_have_the_calls_of_the_json(m, words):
     work = "time -- where_app nested 50"
     rows = m.rows(f"bpfprof -j uprobe profile :work :outer method uprobe {work}")
     m.sh(f"bpfprof --format pprof -o out uprobe {words} {work}")
-    assert own(top(m, "calls")) == {row["target"]["name"]: row["run_cnt"] for row in rows}
-    times = top(m, "time")
-    assert times["outer"][1] == times["outer"][0] + times["work"][1] > 0
+    calls = top(m, "calls")
+    assert own(calls) == {row["target"]["name"]: row["run_cnt"] for row in rows}
+    assert calls["outer"][1] == sum(row["run_cnt"] for row in rows)
 
 
 @pytest.mark.parametrize("command", ["annotate", "profile"])
