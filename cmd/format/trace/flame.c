@@ -68,7 +68,8 @@ void record_draw(struct record_writer *writer, const struct record_totals *total
 	AUTO_FREE char *subtitle =
 		xasprintf("%llu calls, %llu dropped", writer->calls.total.samples,
 			  totals->dropped + writer->unweighed);
-	struct printer printer = printer_for(writer->args, &(struct output){ .file = writer->out });
+	struct printer printer = { &(struct output){ .file = writer->out },
+				   .command = writer->args->command };
 	struct flame flame = { &writer->calls, title, subtitle, .metric = metric };
 
 	if (writer->unweighed)
