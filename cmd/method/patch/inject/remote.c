@@ -206,6 +206,15 @@ int remote_begin(struct remote *remote)
 	return remote->err;
 }
 
+/* A thread in a frozen cgroup sleeps before it has entered the call. */
+static bool is_frozen(pid_t tid, int status)
+{
+	struct blocked_call call;
+
+	return status == -'S' && !thread_read_call(tid, &call) && call.number < 0 &&
+	       await_stop(tid) == -'S';
+}
+
 /* Runs the thread up to the entry or the exit of its call. */
 static int step(pid_t tid)
 {
@@ -215,8 +224,7 @@ static int step(pid_t tid)
 		ptrace(PTRACE_SYSCALL, tid, 0, signal);
 		do
 			status = await_stop(tid);
-		while (status < 0 && status != -'Z' && status != -'S');
-		/* None of our calls sleeps so, but a thread in a frozen cgroup does. */
+		while (status < 0 && status != -'Z' && !is_frozen(tid, status));
 		if (status < 0)
 			return status == -'S' ? -EAGAIN : -ESRCH;
 		if (status == SYSCALL_STOP)
