@@ -17,7 +17,7 @@ MAP(sites, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_site), BPF_F_MMAPABLE);
 MAP(counts, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_counts), BPF_F_MMAPABLE);
 /* The tag of each slot, or 0 for a free one. */
 MAP(thread_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * SLOT_WAYS, 0);
-MAP(call_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * SLOT_WAYS, 0);
+MAP(call_tags, BPF_MAP_TYPE_ARRAY, sizeof(__u64) * SLOT_WAYS, BPF_F_MMAPABLE);
 /* By slot. User space sets the sizes. */
 MAP(threads, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_thread), 0);
 MAP(calls, BPF_MAP_TYPE_ARRAY, sizeof(struct kernel_call), 0);

@@ -12,11 +12,7 @@ struct account {
 	bool is_open;
 	double base_ns;
 	double spent_ns;
-	double savings_ns; /* negative while it is in debt */
 	__u64 own_cpu_ns;
-	double burst_ns; /* what a burst has cost of late */
-	unsigned int bursts;
-	unsigned short random[3];
 };
 
 /* bpfprof's own CPU time counts from here on. */
@@ -25,9 +21,7 @@ void account_close(struct account *account);
 /* This account's part of the budget, as a share of the base. */
 double account_limit(const struct account *account);
 
-/* Adds to the base, and pays `cost_ns` and bpfprof's own time. `credit_ns` earns like the base. */
-void account_advance(struct account *account, double base_ns, double credit_ns, double cost_ns);
-/* The base that must pass until the next burst, after one that cost so much. It is random. */
-double account_next_gap(struct account *account, double burst_ns);
+/* Adds to the base, and pays `cost_ns` and bpfprof's own time. */
+void account_advance(struct account *account, double base_ns, double cost_ns);
 /* Adds what it has used to the snapshot's figure. */
 void account_report(const struct account *account, struct snapshot *snapshot);

@@ -11,6 +11,8 @@
 #include "result/heavy_keys.h"
 
 #define BATCH 512
+/* In the time of one lookup, a batch passes about so many elements or empty buckets. */
+#define LOOKUP_COST 64
 #define SPARE_KEYS 8192
 /* Where their pages are allocated at the start. */
 #define FRUGAL_SPARE_KEYS 1024
@@ -305,16 +307,50 @@ static int add_slices(const struct store *store, const struct store_reading *int
 	return err;
 }
 
+static void look_up_pages(const struct store *store, struct store_reading *into, __u32 target)
+{
+	struct store_key key = { .target = target, .dimension = STORE_WHOLE };
+	struct store_page page;
+
+	for (; key.metric < store->metrics; key.metric++) {
+		for (key.page = 0; key.page <= LOSS_PAGE; key.page++) {
+			if (!bpf_map_lookup_elem(store->fds[STORE_PAGES], &key, &page))
+				visit_page(into, &key, &page);
+		}
+	}
+}
+
+/* Looks up the keys of the few targets that are wanted, where that is quicker. */
+static int read_map(const struct store *store, enum store_map map, struct store_reading *into)
+{
+	static map_visitor *const visitors[STORE_MAPS] = { visit_target, visit_slice, visit_page };
+	size_t cost = into->only ? into->only->count * LOOKUP_COST : 0;
+	struct store_target totals;
+
+	if (cost && map == STORE_PAGES && !store->settings.dimensions &&
+	    cost * store->metrics * LOSS_PAGE < pages_wanted(store, true)) {
+		vec_for(target, into->only)
+			look_up_pages(store, into, *target);
+		return 0;
+	}
+	if (!cost || map != STORE_TARGETS || cost >= store->targets)
+		return store_visit_map(store->fds[map], maps[map].key_size, maps[map].value_size,
+				       visitors[map], into);
+	vec_for(target, into->only) {
+		if (!bpf_map_lookup_elem(store->fds[map], target, &totals))
+			visit_target(into, target, &totals);
+	}
+	return 0;
+}
+
 /* Costs are read before counts, so that no run is measured that was not counted. */
 int store_read(const struct store *store, const struct store_reading *into)
 {
-	static map_visitor *const visitors[STORE_MAPS] = { visit_target, visit_slice, visit_page };
 	struct store_reading context = *into;
 	int err = store->created && store->settings.dimensions ? add_slices(store, into) : 0;
 
 	for (size_t map = STORE_MAPS; store->created && !err && map--;)
-		err = store_visit_map(store->fds[map], maps[map].key_size, maps[map].value_size,
-				      visitors[map], &context);
+		err = read_map(store, map, &context);
 	return err;
 }
 

@@ -30,11 +30,19 @@ struct store {
 	int fds[STORE_MAPS];
 };
 
+struct indices {
+	__u32 *items;
+	size_t count;
+	size_t room;
+};
+
 /* Where the results go. */
 struct store_reading {
 	struct series *const *series; /* by target; NULL for one that is to be skipped */
 	size_t count;
 	const int *reading_of; /* by the probes' number for a metric: its place in a series */
+	const struct indices
+		*only; /* the targets that have a series, if they may be few; or NULL */
 };
 
 /* Works out `settings`, for the probes' variable store_settings, and `absent`. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * A run count from bursts. Each burst gives a rate, which stands for the unseen time that is nearer
- * to it than to any other burst. Time is whatever clock the caller scales by.
+ * A run count from bursts. Each burst gives a rate, which stands for the time without probes that
+ * is nearer to it than to any other burst. Time is whatever clock the caller scales by.
  */
 #pragma once
 
@@ -9,40 +9,40 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Fewer do not show how far the rates scatter. */
+#define MIN_BURSTS 3
 /*
- * What one burst saw. The probes slow the target, so the time that its runs stand for is in doubt.
+ * The share of a burst's time that the probes may take. At a third, an error in their cost moves
+ * the count by half as much.
  */
+#define MAX_SLOWDOWN (1.0 / 3)
+#define BURSTS_TOO_SLOW \
+	"a probe slows it too much for bursts to give a count; 'method patch' counts every call of a user function"
+
+/* What one burst saw. */
 struct burst_count {
 	double runs;
-	/* How long they would have taken without probes; noise can make it < 0. */
-	double exposure_ns;
-	double min_ns;
-	double max_ns;
+	double ns;
+	double slowdown; /* the share of that time that the probes took */
+	bool has_spare_time; /* so the target did as much as it would have without them */
 };
 
-/* The context switches of a target. */
-struct switching {
-	double seen; /* in a burst */
-	double usual_rate; /* in a nanosecond of its CPU time, without probes */
-	double each_ns; /* about what one costs it, with the sleep and the wake-up */
-};
-
-/* What a snapshot says about a count. All but `spread` and `held` are totals since the start. */
+/* What a snapshot says about a count. The figures from `seen` on are totals since the start. */
 struct run_estimate {
-	bool is_estimate;
 	const char *unknown; /* a literal: why there is not even an estimate; or NULL */
+	double max_factor; /* no count is given whose interval reaches further either way */
+	double spread; /* half the width of the 95% interval of one burst's rate */
+	double held; /* a count never falls, so it may be this far above the estimate */
+
 	__u64 seen;
-	/* How far the doubt in the exposures may have moved the count. */
+	size_t bursts;
+	double unseen_ns;
+	double squares; /* of the times that the bursts stand for */
+	double slowed; /* the runs, each multiplied by its burst's slowdown */
+	/* How far the doubt in the probes' cost may have moved the count. */
 	double below;
 	double above;
-	/* How far the luck of the bursts may have. */
-	double spread; /* half the width of the 95% interval of one burst's rate */
-	double squares; /* of the times that the bursts stand for */
-	double unseen_ns;
-	size_t bursts;
-	/* A count never falls, and what a later burst corrects comes in a later interval. */
-	double held;
-	double revised;
+	double revised; /* by bursts that came after the time that they stand for */
 };
 
 /* All zeroes is one of a target that has always been probed. */
@@ -51,56 +51,32 @@ struct extrapolation {
 	double settled_runs;
 	double steps; /* the sum of the squared changes of the rate */
 	double chance; /* the sum of the variances that the rates have by chance alone */
-	double rates;
 	double previous_rate;
-	size_t added;
-	double exposure_ns; /* of those, in which a vague one counts for less */
+	__u64 reported; /* the most that a read has given */
 
-	struct burst_count trigger; /* why the probes came off */
-	bool is_confirmed; /* it was seen again some time later */
-	struct burst_count last;
-	unsigned int pooled; /* the bursts in `last`; 0 if there was none since they came off */
-	double last_ns; /* the earlier time that `last` stands for */
-	double pending_ns; /* since then */
-	__u64 reported; /* the most unseen runs that a read has given */
+	double min_rate; /* these two are from when the probes came off */
+	double max_rate;
+	struct burst_count last; /* since then; its `ns` is 0 if there was none */
+	double last_ns; /* the earlier time that it stands for */
+	double pending_ns; /* since that burst */
 };
 
-/* For runs whose threads used `cpu_ns`, of which the probes are thought to have taken `cost_ns`. */
-struct burst_count burst_in_cpu_time(double runs, double cpu_ns, double cost_ns);
-/*
- * For runs that were spread over `elapsed_ns`, of which the probes took `cost_ns` on each CPU. A
- * CPU with time to spare does all its work anyway, and a `saturated` one does that much less.
- */
-struct burst_count burst_in_elapsed_time(double runs, double elapsed_ns, double cost_ns,
-					 bool saturated);
-/*
- * A server that probes have slowed finds more work waiting, and sleeps less often, so each piece of
- * work takes less CPU time than usual. This adds the time of the switches that the burst lacks.
- */
-void burst_allow_for_switches(struct burst_count *burst, const struct switching *switching,
-			      double cost_ns);
-/* Runs in a nanosecond. */
+/* Runs in a nanosecond without probes. */
 double burst_rate(const struct burst_count *burst);
-/* Whether its exposure is not even known to a factor of two. */
-bool burst_is_vague(const struct burst_count *burst);
-void burst_scale(struct burst_count *burst, double factor);
-/* Adds `from` to `into`, once that has been multiplied by `keep`. */
-void burst_pool(struct burst_count *into, double keep, const struct burst_count *from);
 
-/* The probes come off. `trigger` is what they saw last, which is too short to count as a burst. */
-void extrapolation_begin(struct extrapolation *self, const struct burst_count *trigger);
-/* Before the first burst: another look that is too short to count as one. */
-void extrapolation_confirm(struct extrapolation *self, const struct burst_count *glimpse);
-/* So much time has passed without probes. */
+/* The probes come off. They have seen at least `rate` of late, and `last` at the very end. */
+void extrapolation_begin(struct extrapolation *self, double rate, const struct burst_count *last);
+/* So much time has passed since, in bursts or not. */
 void extrapolation_skip(struct extrapolation *self, double ns);
 void extrapolation_add(struct extrapolation *self, const struct burst_count *burst);
-/* Whether the bursts so far are enough for a count. */
-bool extrapolation_has_enough(const struct extrapolation *self);
 /* The probes are back for good. */
 void extrapolation_end(struct extrapolation *self);
-/* The count, given the runs that were seen in and outside bursts. It never falls. */
+/* The runs of all that time, of which bursts have seen `seen`. It never falls. */
 __u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_estimate *estimate);
 
-/* The 95% interval of the `runs` between two snapshots. */
-void run_estimate_interval(const struct run_estimate *before, const struct run_estimate *now,
-			   __u64 runs, double ends[static 2]);
+/*
+ * Finds the 95% interval of the `runs` between two snapshots. Returns NULL, or a literal that says
+ * why they are no count.
+ */
+const char *run_estimate_interval(const struct run_estimate *before, const struct run_estimate *now,
+				  __u64 runs, double ends[static 2]);

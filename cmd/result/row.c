@@ -200,6 +200,19 @@ static void add_code_counts(const struct row *row, enum dimension by, const stru
 	part->per_run.mean = part->per_run.has_mean ? (double)part->value / runs : 0;
 }
 
+/* A key's count has the doubt of the whole count, besides that of its share. */
+static void add_slice_interval(struct row_slice *slice, const struct row *row, double variance)
+{
+	double runs = (double)row->run_cnt;
+
+	slice->has_runs &= row->has_runs;
+	if (!slice->has_runs)
+		return;
+	slice->runs_half = Z_95 * sqrt(fmax(variance, 0)) +
+			   fmax(runs - row->run_cnt_ci95[0], row->run_cnt_ci95[1] - runs) *
+				   (double)slice->run_cnt / runs;
+}
+
 static void add_slice(struct row *row, const struct pair *pair, enum dimension by,
 		      const struct slice *before, const struct slice *now)
 {
@@ -210,6 +223,8 @@ static void add_slice(struct row *row, const struct pair *pair, enum dimension b
 		add_code_counts(row, by, before, now, &part);
 	if (!part.run_cnt && !part.calls && !(sampled && part.value_raw))
 		return;
+	if (row->is_estimate)
+		add_slice_interval(&part, row, now->runs_variance - before->runs_variance);
 	name_slice(&part, now, row->target, by);
 	row->by[by].has_packets |= part.packets != 0;
 	*vec_push(&row->by[by]) = part;
@@ -454,19 +469,20 @@ static void add_estimate(struct row *row, const struct pair *pair)
 {
 	const struct run_estimate *before = &pair->before->estimate;
 	const struct run_estimate *now = &pair->now->estimate;
+	const char *unknown;
 
 	row->seen_cnt = growth(before->seen, now->seen);
 	notes_add(&row->notes, NOTE_ESTIMATED_RUNS,
 		  "the figures are estimated from bursts, since the probes did not fit the budget");
 	if (row->metric->source == METRIC_RUNS)
 		row->measured_cnt = row->value_raw = row->seen_cnt;
-	row->has_runs = row->has_run_cnt_ci95 = !now->unknown;
-	run_estimate_interval(before, now, row->run_cnt, row->run_cnt_ci95);
-	if (!now->unknown)
+	unknown = run_estimate_interval(before, now, row->run_cnt, row->run_cnt_ci95);
+	row->has_runs = row->has_run_cnt_ci95 = !unknown;
+	if (!unknown)
 		return;
 	row->has_value = false;
 	free(row->error);
-	row->error = xstrdup(now->unknown);
+	row->error = xstrdup(unknown);
 }
 
 static struct row_hook hook_of(const struct pair *pair)

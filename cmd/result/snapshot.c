@@ -48,6 +48,7 @@ const struct slice *slices_find(const struct slices *slices, __s64 key)
 void slice_merge(struct slice *into, const struct slice *from)
 {
 	into->run_cnt += from->run_cnt;
+	into->runs_variance += from->runs_variance;
 	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		tally_merge(&into->tallies[i], &from->tallies[i]);
 }

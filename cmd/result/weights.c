@@ -61,6 +61,7 @@ static void add_costs(struct series *into, const struct series *from, const stru
 
 			sum->name = sum->name ?: xstrdup(slice->name);
 			sum->run_cnt += llround((double)slice->run_cnt * scale->runs);
+			sum->runs_variance += slice->runs_variance;
 			for (size_t i = 0; i < from->readings.count; i++)
 				add_tally(&sum->tallies[i], &slice->tallies[i], scale->readings[i]);
 		}
@@ -128,7 +129,9 @@ static void keep_raw_counts(struct weights *self, const struct series *raw, bool
 		struct reading *sum = reading_at(&self->sum, own - raw->readings.items);
 
 		memcpy(sum->lost, own->lost, sizeof(own->lost));
-		sum->tally.extrapolated = growth(own->tally.count, sum->tally.count);
+		sum->tally.extrapolated =
+			growth(own->tally.count - self->dropped[own - raw->readings.items],
+			       sum->tally.count);
 	}
 	for_each_dimension(by) {
 		vec_for(own, &raw->by[by]) {
@@ -143,6 +146,45 @@ static void keep_raw_counts(struct weights *self, const struct series *raw, bool
 	}
 }
 
+/*
+ * The `unseen` runs are divided among the keys as those of `stretch` were. A key's share may have
+ * changed at any time since the pattern before, and without a `stretch` by any amount.
+ */
+static void add_variances(struct weights *self, const struct series *stretch, double unseen)
+{
+	const struct series *earlier = &self->pattern;
+
+	for_each_dimension(by) {
+		vec_for(slice, &(stretch ?: earlier)->by[by]) {
+			const struct slice *before = slices_find(&earlier->by[by], slice->key);
+			double step =
+				stretch ? (double)slice->run_cnt / (double)stretch->run_cnt : 0;
+
+			if (before && earlier->run_cnt)
+				step -= (double)before->run_cnt / (double)earlier->run_cnt;
+			slices_get(&self->sum.by[by], slice->key)->runs_variance +=
+				pow(step * unseen, 2) / 2;
+		}
+	}
+}
+
+void weights_drop_if_nested(struct weights *self, const struct series *raw, double share)
+{
+	struct series stretch = series_between(&self->raw, raw);
+	struct scale costs_alone = scale_of_one();
+	bool is_nested = false;
+
+	costs_alone.runs = 0;
+	vec_for(reading, &stretch.readings)
+		is_nested |= reading->tally.callees &&
+			     (double)reading->tally.nested > share * (double)reading->tally.sum;
+	for (size_t i = 0; is_nested && i < stretch.readings.count; i++)
+		self->dropped[i] += stretch.readings.items[i].tally.count;
+	if (is_nested)
+		add_costs(&self->raw, &stretch, &costs_alone);
+	series_clear(&stretch);
+}
+
 void weights_add(struct weights *self, const struct series *raw, __u64 runs, bool whole)
 {
 	struct series stretch = series_between(&self->raw, raw);
@@ -151,6 +193,9 @@ void weights_add(struct weights *self, const struct series *raw, __u64 runs, boo
 	bool is_exact = runs == raw->run_cnt;
 	struct scale scale = scale_of_one();
 
+	if (!whole && !is_exact)
+		add_variances(self, is_new ? &stretch : NULL,
+			      is_new ? fmax(more - (double)stretch.run_cnt, 0) : more);
 	if (is_new) {
 		series_clear(&self->pattern);
 		self->pattern = stretch;

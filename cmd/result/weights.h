@@ -13,6 +13,7 @@ struct weights {
 	struct series raw; /* as of the last call */
 	struct series pattern; /* the latest stretch that had runs, for those that have none */
 	struct series sum;
+	__u64 dropped[METRIC_SLOTS]; /* measured runs that are in no sum */
 };
 
 /*
@@ -20,6 +21,8 @@ struct weights {
  * stands for. With `whole`, every run of the stretch was to be measured.
  */
 void weights_add(struct weights *self, const struct series *raw, __u64 runs, bool whole);
+/* Before that: forgets the stretch's costs if their callees' probes took over that share. */
+void weights_drop_if_nested(struct weights *self, const struct series *raw, double share);
 /* Adds the weighted runs, losses, tallies and slices to a series that has its readings. */
 void weights_put(const struct weights *self, struct series *series);
 void weights_clear(struct weights *self);

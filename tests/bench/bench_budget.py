@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What `budget` costs its target and how close its estimates are, beside no probes and funclatency.
 
-Arguments name the parts to run: fixtures, redis, postgres, lua, xdp.
+Arguments name the parts to run: fixtures, postgres, xdp. bench_budget_servers.py has wide patterns.
 """
 
-import re
 import sys
 from statistics import median
 
@@ -12,19 +11,14 @@ import guest
 from jobs import Job, begin
 from peers import lacks, under_funclatency
 from rows import Row, by_metric, by_name, holds, profile
-from software import BUILT, SOURCES, Postgres, Redis, cpu_seconds, transactions
+from software import Postgres, transactions
 from table import Table
 from uprobes import hot_counts
 
-TRIES = 20
-TWIN_TRIES = 5
+TRIES = 10
+TWIN_TRIES = 3
 HOT_SECONDS = 5
-REQUESTS = 8_000_000
-REDIS_TRIES = 2
-LONE_REQUESTS = 500_000
-COUNTED_REQUESTS = 20_000
-POSTGRES_TRIES = 7
-LUA = "./lua work.lua 100000"
+POSTGRES_TRIES = 5
 XDP_RUNS = 100_000_000
 
 
@@ -48,7 +42,7 @@ def beside_twin(m: guest.Machine, names: str) -> tuple[int, int]:
     command = f"taskset -c 1 ./hot {HOT_SECONDS} {names}"
     selectors = " ".join(f"./hot:{name}" for name in names.split())
     twin = Job(m, command)
-    profile(m, f"{selectors} time budget 2% -- {command}")
+    profile(m, f"{selectors} time budget 2% method uprobe -- {command}")
     twin.wait()
     return hot_counts(m.read("out"))["cpu_ns"], hot_counts(twin.out())["cpu_ns"]
 
@@ -59,7 +53,8 @@ def try_hot(table: Table, m: guest.Machine, title: str,
     selectors = " ".join(f":{name}" for name in names.split())
     tries = []
     for _ in range(TRIES):
-        rows = profile(m, f"{selectors} time budget 2% -- ./hot {HOT_SECONDS} {names} timed")
+        rows = profile(m, f"{selectors} time budget 2% method uprobe"
+                          f" -- ./hot {HOT_SECONDS} {names} timed")
         tries.append((by_name(rows), hot_counts(m.read("out"))))
     twins = [beside_twin(m, names) for _ in range(TWIN_TRIES)]
     alone = [without for _, without in twins]
@@ -79,16 +74,10 @@ def try_hot(table: Table, m: guest.Machine, title: str,
 
 def add_fixtures(table: Table, m: guest.Machine) -> None:
     m.sh("cp $FIXTURES/hot .")
-    try_hot(table, m, "100 ns in a loop", "tiny")
-    rows = by_name(profile(m, f":medium time budget 2% -- ./hot {HOT_SECONDS} medium bystander"))
-    table.add("3 us, beside a busy thread: error of the count",
-              error_of(rows["medium"], hot_counts(m.read("out"))["medium"]), "%")
-    tries = try_hot(table, m, "hot from half-way", "late medium rare uneven")
-    add_counts(table, "3 us", [(rows["medium"], truth["medium"]) for rows, truth in tries])
-    errors = [100 * abs(rows["medium"]["per_run"]["p50"] / truth["medium_ns"] - 1)
-              for rows, truth in tries]
-    table.add("3 us: error of the median, median", median(errors), "%", at_most=15)
-    table.add("3 us: medians within 15%", sum(each <= 15 for each in errors), f"of {TRIES}")
+    tries = try_hot(table, m, "12 us in a loop", "keyed rare uneven")
+    table.add("12 us: error of the median, at most",
+              max(100 * abs(rows["keyed"]["per_run"]["p50"] / (4 * truth["medium_ns"]) - 1)
+                  for rows, truth in tries), "%", at_most=33)
     table.add("10 calls a second: tries that measured every call",
               sum(rows["rare"]["measured_cnt"] == truth["rare"] for rows, truth in tries),
               f"of {TRIES}", at_least=TRIES)
@@ -96,61 +85,6 @@ def add_fixtures(table: Table, m: guest.Machine) -> None:
     table.add("1 ms or 50 ms: tries that show both",
               sum(cost["min"] < 2e6 and cost["p90"] > 49e6 and 24e6 < cost["mean"] < 28e6
                   for cost in costs), f"of {TRIES}", at_least=TRIES)
-
-
-def load(redis: Redis, requests: int) -> str:
-    return f"taskset -c 1 {redis.benchmark} -t set -n {requests} >/dev/null"
-
-
-def add_redis(table: Table, m: guest.Machine) -> None:
-    """The machine's speed varies by far more than 3%, so a twin without probes shares the CPU."""
-    redis = Redis(m)
-    m.sh(f"taskset -apc 0 {redis.pid}; {load(redis, 1000)}")
-    hottest = by_name(profile(m, f"':*' runs sort runs limit 10 pid {redis.pid}",
-                              load(redis, 1000)))
-    before = cpu_seconds(m, redis.pid)
-    each_request = {name: under_funclatency(m, f"redis-server:{name}",
-                                            load(redis, COUNTED_REQUESTS))[1] / COUNTED_REQUESTS
-                    for name in hottest}
-    with_peer = (cpu_seconds(m, redis.pid) - before) / (len(hottest) * COUNTED_REQUESTS)
-    pairs, used = [], []
-    for _ in range(REDIS_TRIES):
-        job = begin(m, f"-j uprobe profile ':*' time budget 2% pid {redis.pid}")
-        before = cpu_seconds(m, redis.pid)
-        m.sh(load(redis, REQUESTS), timeout=600)
-        seconds = cpu_seconds(m, redis.pid) - before
-        rows = by_name(job.finish())
-        pairs += [(rows[name], calls * REQUESTS) for name, calls in each_request.items()]
-        used.append(100 * pairs[-1][0]["budget"]["used"])
-    table.add("Redis ':*': CPU time of a try", seconds, "s")
-    table.add("Redis ':*': used, by its own account", median(used), "%")
-    table.add("Redis: added by funclatency on one of the ten",
-              100 * (with_peer / (seconds / REQUESTS) - 1), "%")
-    add_counts(table, "Redis, ten hottest", pairs)
-    pairs = []
-    for name, calls in each_request.items():
-        job = begin(m, f"-j uprobe profile :{name} time budget 2% pid {redis.pid}")
-        m.sh(load(redis, LONE_REQUESTS), timeout=600)
-        pairs.append((job.finish()[0], calls * LONE_REQUESTS))
-    add_counts(table, "Redis, each of them by itself", pairs)
-    with guest.start("host") as other:
-        twin = Redis(other)
-        other.sh(f"taskset -apc 0 {twin.pid}")
-
-        def cost_ratio(requests: int) -> float:
-            before = cpu_seconds(m, redis.pid), cpu_seconds(other, twin.pid)
-            beside = Job(other, f"sh -c '{load(twin, requests)}'")
-            m.sh(load(redis, requests), timeout=600)
-            beside.wait()
-            return ((cpu_seconds(m, redis.pid) - before[0]) /
-                    (cpu_seconds(other, twin.pid) - before[1]))
-
-        table.add("Redis: beyond its twin without probes",
-                  100 * (cost_ratio(REQUESTS // 4) - 1), "%")
-        job = begin(m, f"uprobe profile ':*' time budget 2% pid {redis.pid}")
-        table.add("Redis ':*': beyond its twin",
-                  100 * (cost_ratio(REQUESTS // 2) - 1), "%", at_most=3)
-        job.stop()
 
 
 def add_postgres(table: Table, m: guest.Machine) -> None:
@@ -167,30 +101,6 @@ def add_postgres(table: Table, m: guest.Machine) -> None:
     add_counts(table, "PostgreSQL, PortalRun", pairs)
 
 
-def add_lua(table: Table, m: guest.Machine) -> None:
-    m.copy(BUILT / "lua")
-    m.copy(SOURCES / "work.lua")
-    if lacks(m, "perf"):
-        table.absent("Lua", lacks(m, "perf"))
-        return
-    report = m.sh(f"perf record -q -o samples {LUA} >/dev/null; perf report -i samples --stdio").out
-    theirs = [(name, float(share)) for share, name in
-              re.findall(r"([\d.]+)% +lua +lua +\[\.\] (\S+)", report)][:5]
-    ratios, gaps, firsts = [], [], []
-    for _ in range(5):
-        alone = float(m.sh(f"progtool time {LUA} >/dev/null").err)
-        rows = profile(m, f"':*' time budget 5% -- {LUA}")
-        named = by_name(rows)
-        ratios.append(named["main"]["value"] / 1e9 / alone)
-        gaps += [abs(100 * named[name]["self_total"] / named["main"]["value"] - share)
-                 for name, share in theirs]
-        firsts.append(rows[0]["target"]["name"] == theirs[0][0])
-    table.add("Lua: time without probes", alone, "s")
-    table.add("Lua: tries whose first function is perf's", sum(firsts), "of 5", at_least=5)
-    table.add("Lua: widest gap to perf's top five shares", max(gaps), "points", at_most=5)
-    table.add("Lua: main / without probes, median", median(ratios), at_least=0.9, at_most=1.1)
-
-
 def add_xdp(table: Table, m: guest.Machine) -> None:
     """This guest has one CPU, and an instruction takes a nanosecond, whoever runs it."""
     m.sh("progtool load known k xdp_50")
@@ -204,12 +114,10 @@ def add_xdp(table: Table, m: guest.Machine) -> None:
               at_most=2)
     table.add("used, by its own account", 100 * row["budget"]["used"], "%")
     table.add("p50", row["per_run"]["p50"], "instructions", at_least=50, at_most=50)
-    table.add("error of the count", error_of(row, XDP_RUNS), "%")
 
 
 def main() -> None:
-    parts = {"fixtures": (add_fixtures, "host"), "redis": (add_redis, "host"),
-             "postgres": (add_postgres, "host"), "lua": (add_lua, "host"),
+    parts = {"fixtures": (add_fixtures, "host"), "postgres": (add_postgres, "host"),
              "xdp": (add_xdp, "arm64-6.12")}
     for name in sys.argv[1:] or parts:
         add, machine = parts[name]

@@ -14,6 +14,8 @@ from jobs import Job, until
 
 BUILT = layout.BUILD / "field"
 SOURCES = Path(__file__).with_name("programs")
+# Under a budget, so many put a count within a few percent, however busy the machine is.
+ENOUGH_BURSTS = 12
 
 
 def mount_servers(m: Machine) -> str:

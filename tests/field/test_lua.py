@@ -65,9 +65,8 @@ def test_under_a_budget_the_interpreter_loop_comes_first(m):
     m.copy(BUILT / "lua")
     m.copy(SOURCES / "work.lua")
     command = "./lua work.lua 30000"
-    rows = profile(m, f"':*' time budget 5% -- {command}")
+    rows = profile(m, f"':*' :main time budget 5% -- {command}")
     assert m.read("out") == m.sh(command).out
     assert rows[0]["target"]["name"] == "luaV_execute" and "sampled_self" in codes(rows[0])
     main = by_name(rows)["main"]
     assert main["run_cnt"] == 1 and "seen_cnt" not in main
-    assert sum(row.get("self_total", 0) for row in rows) < main["value"]

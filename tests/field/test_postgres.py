@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from jobs import Job, begin, until
+from jobs import begin, until
 from rows import by_metric, callers, codes, counts, entries, profile, trace
-from software import Postgres, transactions
+from software import ENOUGH_BURSTS, Postgres, transactions
 from uprobes import links_of
 
 
@@ -56,16 +56,15 @@ def test_by_process_gives_each_backend_its_own_statements(m, postgres):
         ("postgres", 50)] * 4
 
 
-def test_under_a_budget_busy_backends_keep_no_perf_event(m, postgres):
-    """They switch context for each statement, and an event on each would cost them 2% or more."""
-    job = begin(m, f"-j uprobe profile :PortalRun time budget 2% pid {postgres.pid}")
-    load = Job(m, f"env {postgres.pgbench} -c 4 -T 3")
-    until(lambda: "perf_event" not in m.sh(f"ls -l /proc/{job.pid}/fd").out, job.err)
-    assert not load.ended()
-    load.wait()
+def test_under_a_budget_its_statements_are_counted(m, postgres):
+    """Its backends begin and end during the run. `make bench` holds the count to 10%."""
+    job = begin(m, f"-j uprobe profile :PortalRun runs budget 2% pid {postgres.pid}")
+    statements = 0
+    while job.err().count("a burst has counted") < ENOUGH_BURSTS:
+        statements += transactions(m.sh(f"{postgres.pgbench} -c 2 -t 2000").out)
     [row] = job.finish()
-    # How close the estimate comes depends on the machine's speed, so `make bench` has that.
-    assert 0 < row["seen_cnt"] < transactions(load.out()) and "estimated_runs" in codes(row)
+    assert row["seen_cnt"] < statements
+    assert row["run_cnt"] == pytest.approx(statements, rel=0.3)
 
 
 QUERY = "span :%postgresql:query__start :%postgresql:query__done"

@@ -6,7 +6,7 @@ import pytest
 from functions import listed
 from jobs import begin
 from rows import by_metric, by_name, codes, counts, note_text
-from software import Redis
+from software import ENOUGH_BURSTS, Redis
 
 REQUESTS = 300
 # Functions whose names end so too, but which are no command's own. commandstats has no line for
@@ -90,6 +90,16 @@ def test_counts_stay_right_on_dead_counters_and_hybrid_cores(m, redis):
     if m.sh("taskset -c 1 true", check=False).status == 0:
         run_cnt, measured, lost = counts(profile_sets("hybrid", [300, 200]))
         assert (run_cnt, measured, sum(lost.values())) == (500, 300, 200)
+
+
+def test_under_a_budget_a_hot_command_is_counted(m, redis):
+    """`make bench` holds the count to 10%."""
+    m.sh(f"{redis.cli} rpush list $(seq 300)")
+    job = begin(m, f"-j uprobe profile :lrangeCommand time budget 5% pid {redis.pid}")
+    while job.err().count("a burst has counted") < ENOUGH_BURSTS:
+        m.sh(f"{redis.benchmark} -c 4 -n 5000 lrange list 0 299")
+    [row], calls = job.finish(), redis.stats()["lrange"].calls
+    assert row["seen_cnt"] < calls and row["run_cnt"] == pytest.approx(calls, rel=0.3)
 
 
 def test_under_a_budget_a_rare_command_is_exact_beside_a_hot_one(m, redis):

@@ -18,7 +18,7 @@ static double uniform(__u64 *seed)
 
 static struct burst_count seen_in(double runs, double ns)
 {
-	return burst_in_cpu_time(runs, ns, 0);
+	return (struct burst_count){ runs, .ns = ns };
 }
 
 static struct extrapolation begun(double rate)
@@ -26,7 +26,7 @@ static struct extrapolation begun(double rate)
 	struct extrapolation self = {};
 	struct burst_count trigger = seen_in(rate * MS, MS);
 
-	extrapolation_begin(&self, &trigger);
+	extrapolation_begin(&self, rate, &trigger);
 	return self;
 }
 
@@ -42,6 +42,7 @@ static __u64 read_with_interval(struct extrapolation *self, __u64 seen, double e
 	__u64 runs = extrapolation_read(self, seen, &estimate);
 
 	assert_null(estimate.unknown);
+	estimate.seen = seen;
 	run_estimate_interval(&(struct run_estimate){}, &estimate, runs, ends);
 	return runs;
 }
@@ -53,8 +54,10 @@ TEST(each_burst_stands_for_the_time_nearest_to_it)
 
 	add_burst(&self, 100 * MS, seen_in(10000, 10 * MS));
 	add_burst(&self, 200 * MS, seen_in(30000, 10 * MS));
+	add_burst(&self, 100 * MS, seen_in(20000, 10 * MS));
 	extrapolation_skip(&self, 50 * MS);
-	assert_int_equal(read_with_interval(&self, 40000, ends), 40000 + 200 * 1000 + 150 * 3000);
+	assert_int_equal(read_with_interval(&self, 60000, ends),
+			 200 * 1000 + 150 * 3000 + 100 * 2000);
 }
 
 TEST(the_probes_time_is_no_time_for_the_target)
@@ -63,61 +66,19 @@ TEST(the_probes_time_is_no_time_for_the_target)
 	double ends[2];
 
 	for (int i = 0; i < 10; i++)
-		add_burst(&self, 100 * MS, burst_in_cpu_time(10000, 14 * MS, 4 * MS));
+		add_burst(&self, 100 * MS,
+			  (struct burst_count){ 10000, 14 * MS, .slowdown = 4.0 / 14 });
 	assert_int_equal(read_with_interval(&self, 0, ends), 1000000);
 	/* The probes may really have cost a fifth more, or a fifth less. */
 	assert_true(ends[0] < 1e6 * 10 / 10.8 && ends[1] > 1e6 * 10 / 9.2);
 }
 
-/* As in PostgreSQL: a call every 90 us, and a hit that costs three times its calibrated 1.2 us. */
-TEST(the_interval_allows_for_probes_in_cold_caches)
-{
-	struct extrapolation self = begun(1 / 90e3);
-	double ends[2];
-
-	for (int i = 0; i < 1000; i++)
-		add_burst(&self, 1000 * 90e3, burst_in_cpu_time(2000, 2000 * 93.6e3, 2000 * 1.2e3));
-	assert_true(read_with_interval(&self, 0, ends) < 1000000);
-	assert_true(ends[1] >= 1e6 && ends[1] < 1.03e6);
-}
-
-static struct burst_count with_switches(double cpu_ns, double cost_ns, struct switching switching)
-{
-	struct burst_count burst = burst_in_cpu_time(1000, cpu_ns, cost_ns);
-
-	burst_allow_for_switches(&burst, &switching, cost_ns);
-	return burst;
-}
-
-/* A request takes 6 us, and 4 in 10 a sleep of 5 us too: 1,000 take 8 ms, however few slept. */
-TEST(a_server_that_sleeps_less_under_probes_is_no_faster)
-{
-	for (int sleeps = 0; sleeps <= 400; sleeps += 100) {
-		struct burst_count burst =
-			with_switches(6 * MS + sleeps * 5e3 + 3 * MS, 3 * MS,
-				      (struct switching){ sleeps, 400 / (8 * MS), 5e3 });
-
-		assert_true(fabs(burst.exposure_ns - 8 * MS) < 1);
-		assert_true(burst.min_ns < 8 * MS && burst.max_ns > 8 * MS);
-	}
-}
-
-TEST(switches_only_lengthen_a_burst_and_by_at_most_its_cost)
-{
-	struct switching none_now = { 0, 1 / 2e3, 5e3 };
-	struct switching many_now = { 5000, 0, 5e3 };
-
-	assert_true(with_switches(10 * MS, 0.1 * MS, none_now).exposure_ns == 10 * MS);
-	assert_true(with_switches(10 * MS, 1 * MS, many_now).exposure_ns == 9 * MS);
-}
-
 TEST(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes)
 {
-	struct burst_count idle = burst_in_elapsed_time(1000, 10 * MS, 5 * MS, false);
-	struct burst_count busy = burst_in_elapsed_time(1000, 10 * MS, 5 * MS, true);
+	struct burst_count idle = { 1000, 10 * MS, 0.5, true };
+	struct burst_count busy = { 1000, 10 * MS, 0.5, false };
 
 	assert_true(burst_rate(&idle) == 100 / MS && burst_rate(&busy) == 200 / MS);
-	assert_true(busy.max_ns == 10 * MS && idle.min_ns < 5 * MS);
 }
 
 TEST(without_enough_bursts_there_is_no_count)
@@ -138,35 +99,24 @@ TEST(a_rush_that_was_over_invents_no_runs_but_allows_for_them)
 	struct extrapolation self = begun(0.001);
 	double ends[2];
 
-	add_burst(&self, 20 * MS, seen_in(0, 10 * MS));
-	assert_int_equal(read_with_interval(&self, 500, ends), 500);
-	assert_true(ends[0] == 500 && ends[1] >= 500 + 20 * 1000);
+	for (int i = 0; i < MIN_BURSTS; i++)
+		add_burst(&self, 20 * MS, seen_in(0, 10 * MS));
+	assert_int_equal(read_with_interval(&self, 0, ends), 0);
+	assert_true(ends[1] >= 20 * 1000);
 }
 
-TEST(an_estimate_that_was_too_high_swallows_no_run_that_was_seen)
+TEST(an_estimate_that_was_too_high_does_not_fall)
 {
 	struct extrapolation self = begun(0.001);
 	struct run_estimate estimate;
 
 	add_burst(&self, 0, seen_in(10000, 10 * MS));
 	extrapolation_skip(&self, 100 * MS);
-	assert_int_equal(extrapolation_read(&self, 10000, &estimate), 110000);
+	assert_int_equal(extrapolation_read(&self, 10000, &estimate), 100000);
 	add_burst(&self, 0, seen_in(0, 10 * MS));
 	extrapolation_end(&self);
-	assert_int_equal(extrapolation_read(&self, 10007, &estimate), 110007);
+	assert_int_equal(extrapolation_read(&self, 10000, &estimate), 100000);
 	assert_true(estimate.held == 50000);
-}
-
-TEST(noisy_exposures_do_not_raise_the_count)
-{
-	struct extrapolation self = begun(0.01);
-	double ends[2];
-
-	/* 1,000 runs of 100 ns, whose probes take 1 us each, give or take 90 ns. */
-	for (int i = 0; i < 64; i++)
-		add_burst(&self, 10 * MS,
-			  burst_in_cpu_time(1000, 1.1 * MS, i % 2 ? 1.09 * MS : 0.91 * MS));
-	assert_in_range(read_with_interval(&self, 0, ends), 6400000 - 1, 6400000 + 1);
 }
 
 /* The load changes every 10 ms around a level that drifts, or jumps half-way. */
@@ -187,9 +137,8 @@ TEST(the_interval_holds_the_truth_and_the_count_never_falls)
 			__u64 now;
 
 			truth += runs;
-			if (uniform(&seed) > 0.01) {
-				extrapolation_skip(&self, 10 * MS);
-			} else {
+			extrapolation_skip(&self, 10 * MS);
+			if (uniform(&seed) <= 0.01) {
 				add_burst(&self, 0, seen_in(runs, 10 * MS));
 				seen += (__u64)runs;
 			}
@@ -288,14 +237,10 @@ TEST(the_levels_always_fit_and_stay_put)
 
 RUN_TESTS(cmocka_unit_test(each_burst_stands_for_the_time_nearest_to_it),
 	  cmocka_unit_test(the_probes_time_is_no_time_for_the_target),
-	  cmocka_unit_test(the_interval_allows_for_probes_in_cold_caches),
-	  cmocka_unit_test(a_server_that_sleeps_less_under_probes_is_no_faster),
-	  cmocka_unit_test(switches_only_lengthen_a_burst_and_by_at_most_its_cost),
 	  cmocka_unit_test(a_cpu_with_time_to_spare_loses_no_runs_to_the_probes),
 	  cmocka_unit_test(without_enough_bursts_there_is_no_count),
 	  cmocka_unit_test(a_rush_that_was_over_invents_no_runs_but_allows_for_them),
-	  cmocka_unit_test(an_estimate_that_was_too_high_swallows_no_run_that_was_seen),
-	  cmocka_unit_test(noisy_exposures_do_not_raise_the_count),
+	  cmocka_unit_test(an_estimate_that_was_too_high_does_not_fall),
 	  cmocka_unit_test(the_interval_holds_the_truth_and_the_count_never_falls),
 	  cmocka_unit_test(each_stretch_weighs_as_its_runs_do),
 	  cmocka_unit_test(programs_keep_as_much_as_their_share_allows),

@@ -44,9 +44,7 @@ static int fentry_open(struct method *method)
 	if (method->fd < 0 || (self->plan.turn_ns && self->turn_fd < 0) ||
 	    waits_add(method->fd, self->turn_fd))
 		return log_err(-errno, "cannot set a timer for the counters' turns: %m");
-	if (method->config->adapts_every)
-		return hot_open(&self->hot, method, &fentry_throttle_ops);
-	return method->config->budget
+	return method->config->budget || method->config->adapts_every
 		       ? throttler_open(&self->throttler, method, &fentry_throttle_ops,
 					self->plan.counters->cpu_limit)
 		       : 0;
@@ -90,7 +88,6 @@ static int fentry_start(struct method *method)
 		}
 	}
 	throttler_start(&self->throttler);
-	hot_start(&self->hot);
 	return 0;
 }
 
@@ -126,7 +123,6 @@ static int fentry_service(struct method *method)
 		ticker_clear(self->turn_fd);
 	vec_for(object, &self->objects)
 		fentry_object_tend(*object);
-	hot_service(&self->hot);
 	if (!throttler_service(&self->throttler))
 		fentry_release_dropped(self);
 	return 0;
@@ -158,12 +154,11 @@ static void fentry_stop(struct method *method)
 static int fentry_read(struct method *method, struct snapshot *snapshot)
 {
 	struct fentry *self = (struct fentry *)method;
+	int err = throttler_read(&self->throttler, snapshot);
 
-	throttler_pause(&self->throttler);
 	if (!self->stopped)
 		fentry_refresh(self);
-	account_report(&self->throttler.account, snapshot);
-	return fentry_add_series(self, snapshot);
+	return err ?: fentry_add_series(self, snapshot);
 }
 
 static void fentry_clear(struct method *method)
@@ -186,7 +181,6 @@ static void fentry_clear(struct method *method)
 	counters_freep(&self->switches);
 	metric_plan_clear(&self->plan);
 	throttler_clear(&self->throttler);
-	hot_clear(&self->hot);
 	fd_close(&self->turn_fd);
 	fd_close(&method->fd);
 }

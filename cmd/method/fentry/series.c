@@ -215,7 +215,6 @@ static int add_funcs(const struct fentry *fentry, const struct fentry_group *gro
 	struct assembly assembly = { .fentry = fentry, .arrays = &group->arrays };
 	size_t next = snapshot->series.count;
 	bool gone = false;
-	int refused = 0;
 	int err;
 
 	for (struct fentry_func *func = first; func < end; func++) {
@@ -233,16 +232,15 @@ static int add_funcs(const struct fentry *fentry, const struct fentry_group *gro
 			by_site[func->site] = &snapshot->series.items[next++];
 	}
 	err = store_read(&group->arrays.store,
-			 &(struct store_reading){ by_site, sites, assembly.readings });
-	for (struct fentry_func *func = first; func < end; func++) {
+			 &(struct store_reading){ by_site, sites, assembly.readings, NULL });
+	for (struct fentry_func *func = first; !err && func < end; func++) {
 		if (!func->target)
 			continue;
 		gone = func->tracked ? func->tracked->gone : gone;
-		refused = func->tracked ? func->throttle.refused : refused;
 		assembly.func = func;
 		assembly.series = by_site[func->site];
 		finish_series(&assembly, gone);
-		throttle_weigh(&func->throttle, assembly.series, refused);
+		throttle_weigh(&func->throttle, assembly.series);
 	}
 	return err;
 }

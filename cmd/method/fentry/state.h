@@ -3,7 +3,7 @@
 #pragma once
 
 #include "method/fentry/calibrate.h"
-#include "method/throttle/hot.h"
+#include "method/throttle/throttle.h"
 #include "method/tracker.h"
 
 #define FENTRY_PMU_TAKEN "others have pinned every counter that it could use; stop one of them"
@@ -55,7 +55,6 @@ struct fentry {
 	VEC(struct target *) added; /* and not yet attached */
 	VEC(struct fentry_group *) groups;
 	struct throttler throttler;
-	struct hot hot;
 	int turn_fd; /* ticks when the counters should take turns; or -1 */
 	bool stopped;
 	__u64 checked_ns;

@@ -16,21 +16,18 @@ static void list(struct method *method, struct throttles *units)
 {
 	fentry_for_each((struct fentry *)method, group, func)
 	{
-		if ((*group)->started && func->tracked && !func->tracked->gone)
-			*vec_push(units) = &func->throttle;
+		if (!(*group)->started || !func->tracked || func->tracked->gone)
+			continue;
+		*vec_push(units) = &func->throttle;
+		for (struct fentry_func *later = fentry_program_end(*group, func); --later > func;)
+			later[-1].throttle.next = &later->throttle;
 	}
 }
 
-static void refresh(struct method *method)
+static void refresh(struct method *method, struct governor_input *input)
 {
+	(void)input;
 	sparse_states_fetch(&((struct fentry *)method)->sparse);
-}
-
-static struct throttle *next(struct throttle *throttle)
-{
-	struct fentry_func *func = func_of(throttle);
-
-	return fentry_program_end(func->group, func) > func + 1 ? &func[1].throttle : NULL;
 }
 
 static __u64 runs(struct throttle *throttle)
@@ -61,29 +58,50 @@ static void set_active(struct throttle *throttle, bool active)
 	fentry_set_active(arrays_of(throttle), func_of(throttle)->site, active);
 }
 
-static int put_on(struct throttle *throttle)
+static void take_off(const struct throttles *units)
 {
-	struct fentry_func *func = func_of(throttle);
-
-	return func->error ? 0 : fentry_func_attach(func->group, func);
+	vec_for(first, units) {
+		fentry_program_detach(func_of(*first)->group, func_of(*first));
+		for_each_throttle(throttle, *first)
+			fentry_forget_open_runs(arrays_of(throttle), func_of(throttle)->site);
+	}
 }
 
-static void take_off(struct throttle *first)
+static int put_on(struct method *method, const struct throttles *units, const struct burst *burst)
 {
-	fentry_program_detach(func_of(first)->group, func_of(first));
-	for (struct throttle *throttle = first; throttle; throttle = next(throttle))
-		fentry_forget_open_runs(arrays_of(throttle), func_of(throttle)->site);
+	int err = 0;
+
+	(void)method, (void)burst;
+	for_each_throttle(throttle, units->items[0]) {
+		struct fentry_func *func = func_of(throttle);
+
+		err = err || func->error ? err : fentry_func_attach(func->group, func);
+	}
+	return err;
 }
 
-static void weigh(struct method *method, struct throttle *first)
+static int weigh(struct method *method, const struct throttles *units)
 {
 	AUTO(snapshot_clear) struct snapshot unused = {};
+	int err = 0;
 
-	fentry_add_program_series((struct fentry *)method, func_of(first)->group, func_of(first),
-				  &unused);
+	vec_for(first, units)
+		err = err
+			      ?: fentry_add_program_series((struct fentry *)method,
+							   func_of(*first)->group, func_of(*first),
+							   &unused);
+	return err;
 }
 
 const struct throttle_ops fentry_throttle_ops = {
-	list,	   refresh,    next,   runs,	 cpu_runs, has_open_runs,
-	set_every, set_active, put_on, take_off, weigh,
+	.list = list,
+	.refresh = refresh,
+	.runs = runs,
+	.cpu_runs = cpu_runs,
+	.set_every = set_every,
+	.has_open_runs = has_open_runs,
+	.set_active = set_active,
+	.put_on = put_on,
+	.take_off = take_off,
+	.weigh = weigh,
 };

@@ -53,8 +53,6 @@ static int kernel_open(struct method *method)
 	if (err || !(method->config->budget || method->config->adapts_every))
 		return err;
 	method->fd = waits_open();
-	if (method->config->adapts_every)
-		return hot_open(&self->hot, method, &kernel_throttle_ops);
 	return throttler_open(&self->throttler, method, &kernel_throttle_ops,
 			      kernel_cpu_limit(self));
 }
@@ -192,7 +190,6 @@ static int kernel_start(struct method *method)
 	look_for_tracers(self);
 	set_active(self, true);
 	throttler_start(&self->throttler);
-	hot_start(&self->hot);
 	return 0;
 }
 
@@ -200,7 +197,6 @@ static int kernel_service(struct method *method)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
-	hot_service(&self->hot);
 	if (throttler_service(&self->throttler))
 		return 0;
 	kernel_probes_take_turns(self);
@@ -226,9 +222,8 @@ static int kernel_read(struct method *method, struct snapshot *snapshot)
 {
 	struct kernel_probes *self = (struct kernel_probes *)method;
 
-	throttler_pause(&self->throttler);
-	account_report(&self->throttler.account, snapshot);
-	return kernel_probes_add_series(self, NULL, snapshot);
+	return throttler_read(&self->throttler, snapshot)
+		       ?: kernel_probes_add_series(self, NULL, snapshot);
 }
 
 static void kernel_clear(struct method *method)
@@ -243,7 +238,6 @@ static void kernel_clear(struct method *method)
 	vec_free(&self->funcs);
 	kernel_probes_unload(self);
 	throttler_clear(&self->throttler);
-	hot_clear(&self->hot);
 	metric_plan_clear(&self->plan);
 	fd_close(&method->fd);
 }

@@ -162,7 +162,8 @@ int kernel_probes_load(struct kernel_probes *self)
 	if (!err) {
 		self->sites = share(self->skel->maps.sites);
 		self->counts = share(self->skel->maps.counts);
-		err = self->sites && self->counts ? 0 : -ENOMEM;
+		self->call_tags = share(self->skel->maps.call_tags);
+		err = self->sites && self->counts && self->call_tags ? 0 : -ENOMEM;
 	}
 	if (err)
 		return log_err(
@@ -178,6 +179,8 @@ void kernel_probes_unload(struct kernel_probes *self)
 		munmap(self->sites, bytes_of(self->skel->maps.sites));
 	if (self->counts)
 		munmap(self->counts, bytes_of(self->skel->maps.counts));
+	if (self->call_tags)
+		munmap(self->call_tags, bytes_of(self->skel->maps.call_tags));
 	kernel_bpf__destroy(self->skel);
 	store_clear(&self->store);
 }
@@ -261,4 +264,19 @@ void kfunc_unload(struct probed_kfunc *func)
 	kfunc_detach(func);
 	fd_close(&func->prog_fds[END_ENTRY]);
 	fd_close(&func->prog_fds[END_EXIT]);
+}
+
+void kfunc_free_slots(const struct probed_kfunc *func)
+{
+	const struct bpf_map *calls = func->probes->skel->maps.calls;
+	AUTO_FREE struct kernel_call *call = xcalloc(1, bpf_map__value_size(calls));
+
+	for (__u32 slot = 0; slot < bpf_map__max_entries(calls); slot++) {
+		__u64 *tag = &func->probes->call_tags[slot];
+		__u64 held = __atomic_load_n(tag, __ATOMIC_ACQUIRE);
+
+		if (held && !bpf_map_lookup_elem(bpf_map__fd(calls), &slot, call) &&
+		    call->site == func->index)
+			__sync_bool_compare_and_swap(tag, held, 0);
+	}
 }

@@ -95,27 +95,32 @@ static void finish_series(struct probed_kfunc *func, struct series *series, bool
 		self->stopped ? growth(totals.closed, totals.opened) : func->given_up;
 	store_reconcile(&self->store, series, 0, !self->stopped);
 	add_notes(func, &totals, &series->notes);
-	throttle_weigh(&func->throttle, series, func->throttle.refused);
+	throttle_weigh(&func->throttle, series);
 }
 
-int kernel_probes_add_series(struct kernel_probes *self, const struct probed_kfunc *only,
+static size_t index_at(const struct indices *only, size_t n)
+{
+	return only ? only->items[n] : n;
+}
+
+int kernel_probes_add_series(struct kernel_probes *self, const struct indices *only,
 			     struct snapshot *snapshot)
 {
 	AUTO_FREE struct series **series = xcalloc(self->target_count, sizeof(struct series *));
-	size_t first = only ? only->index : 0;
-	size_t end = only ? first + 1 : self->target_count;
+	size_t count = only ? only->count : self->target_count;
 	size_t next = snapshot->series.count;
 	bool knows_self = measures_all(self);
 	int reading_of[METRIC_SLOTS];
 	int err;
 
-	for (size_t i = first; i < end; i++)
-		add_series(&self->funcs.items[i], snapshot, reading_of);
-	for (size_t i = first; i < end; i++)
-		series[i] = &snapshot->series.items[next++];
+	for (size_t n = 0; n < count; n++)
+		add_series(&self->funcs.items[index_at(only, n)], snapshot, reading_of);
+	for (size_t n = 0; n < count; n++)
+		series[index_at(only, n)] = &snapshot->series.items[next + n];
 	err = store_read(&self->store,
-			 &(struct store_reading){ series, self->target_count, reading_of });
-	for (size_t i = first; !err && i < end; i++)
-		finish_series(&self->funcs.items[i], series[i], knows_self);
+			 &(struct store_reading){ series, self->target_count, reading_of, only });
+	for (size_t n = 0; !err && n < count; n++)
+		finish_series(&self->funcs.items[index_at(only, n)],
+			      &snapshot->series.items[next + n], knows_self);
 	return err;
 }

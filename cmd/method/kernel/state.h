@@ -5,7 +5,7 @@
 #include "kernel_abi.h"
 #include "method/kernel/kernel.h"
 #include "method/plan.h"
-#include "method/throttle/hot.h"
+#include "method/throttle/throttle.h"
 #include "method/store.h"
 #include "target/kernel/functions.h"
 
@@ -44,10 +44,10 @@ struct kernel_probes {
 	struct kernel_bpf *skel;
 	struct kernel_site *sites; /* mapped */
 	struct kernel_counts *counts; /* mapped */
+	__u64 *call_tags; /* mapped */
 	struct calibration baselines[METRIC_SLOTS];
 	struct price price;
 	struct throttler throttler;
-	struct hot hot;
 	__u32 latest_link; /* up to which other tracers have been looked for */
 	bool stopped;
 };
@@ -79,6 +79,8 @@ void kernel_probes_take_turns(struct kernel_probes *self);
 int kfunc_load(struct probed_kfunc *func, const struct kernel_func *code);
 int kfunc_attach(struct probed_kfunc *func);
 void kfunc_detach(struct probed_kfunc *func);
+/* After that, for the calls that were open, whose exits no probe will see. */
+void kfunc_free_slots(const struct probed_kfunc *func);
 void kfunc_unload(struct probed_kfunc *func);
 
 /* calibrate.c: finds the baselines and the price, and hands the costs to the probes. */
@@ -86,8 +88,8 @@ int kernel_probes_calibrate(struct kernel_probes *self);
 
 /* series.c: one function's counts, summed over the CPUs. */
 struct kernel_counts kfunc_totals(const struct probed_kfunc *func);
-/* Adds a series for `only`, or with NULL for every target. */
-int kernel_probes_add_series(struct kernel_probes *self, const struct probed_kfunc *only,
+/* Adds a series for each of `only`, or with NULL for every target. */
+int kernel_probes_add_series(struct kernel_probes *self, const struct indices *only,
 			     struct snapshot *snapshot);
 
 /* throttle.c */

@@ -47,28 +47,46 @@ static void set_active(struct throttle *throttle, bool active)
 	__atomic_store_n(&kfunc_site(func_of(throttle))->active, active, __ATOMIC_SEQ_CST);
 }
 
-static int put_on(struct throttle *throttle)
+static int put_on(struct method *method, const struct throttles *units, const struct burst *burst)
 {
-	return kfunc_attach(func_of(throttle));
+	(void)method, (void)burst;
+	return kfunc_attach(func_of(units->items[0]));
 }
 
-static void take_off(struct throttle *throttle)
+static void take_off(const struct throttles *units)
 {
-	struct probed_kfunc *func = func_of(throttle);
+	vec_for(unit, units) {
+		struct probed_kfunc *func = func_of(*unit);
 
-	kfunc_detach(func);
-	kfunc_site(func)->epoch++;
-	func->given_up = unended(func);
+		kfunc_detach(func);
+		kfunc_site(func)->epoch++;
+		if (has_open_runs(*unit))
+			kfunc_free_slots(func);
+		func->given_up = unended(func);
+	}
 }
 
-static void weigh(struct method *method, struct throttle *throttle)
+static int weigh(struct method *method, const struct throttles *units)
 {
 	AUTO(snapshot_clear) struct snapshot unused = {};
+	struct indices funcs = {};
+	int err;
 
-	kernel_probes_add_series((struct kernel_probes *)method, func_of(throttle), &unused);
+	vec_for(unit, units)
+		*vec_push(&funcs) = func_of(*unit)->index;
+	err = kernel_probes_add_series((struct kernel_probes *)method, &funcs, &unused);
+	vec_free(&funcs);
+	return err;
 }
 
 const struct throttle_ops kernel_throttle_ops = {
-	list,	   NULL,       NULL,   runs,	 cpu_runs, has_open_runs,
-	set_every, set_active, put_on, take_off, weigh,
+	.list = list,
+	.runs = runs,
+	.cpu_runs = cpu_runs,
+	.set_every = set_every,
+	.has_open_runs = has_open_runs,
+	.set_active = set_active,
+	.put_on = put_on,
+	.take_off = take_off,
+	.weigh = weigh,
 };

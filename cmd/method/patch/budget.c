@@ -110,7 +110,7 @@ static void settle(struct patcher *self, const struct cell_sums *sums)
 	work_ns = (double)used_ns - cost_ns;
 	budget->cpu_ns += used_ns;
 	budget->cost_ns += cost_ns;
-	account_advance(&budget->account, work_ns, 0, cost_ns);
+	account_advance(&budget->account, work_ns, cost_ns);
 	set_levels(self, sums, work_ns);
 }
 

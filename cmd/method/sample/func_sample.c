@@ -42,7 +42,7 @@ static int func_sample_open(struct method *method)
 	if (err)
 		return err;
 	metric_set_ensure(metrics, "cpu_time");
-	err = func_samples_open(config->child ? config->child->pid : config->pid, share,
+	err = func_samples_open(config->child ? config->child->pid : config->pid, share, true,
 				&self->samples);
 	if (err)
 		return log_err(err,

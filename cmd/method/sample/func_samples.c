@@ -21,6 +21,7 @@ struct sampled_func {
 	const struct binary *binary;
 	__u64 offset;
 	const char *name;
+	__u32 number;
 	struct sample_sum self;
 	struct sample_sum total;
 	struct sample_sum cut; /* the part of `total` whose stacks were cut short further out */
@@ -33,7 +34,10 @@ struct func_samples {
 	int epoll_fd;
 	struct sample_rate rate;
 	VEC(struct sampled_func) funcs; /* by file and offset, once enabled */
+	size_t max_frames;
 	bool is_sorted;
+	__u32 added;
+	VEC(struct sampled_func *) with_self;
 	struct sample_sum all;
 	struct sample_sum cut; /* in processes that have a selected file */
 	__u64 made_up; /* lost samples for which a later one has counted twice */
@@ -62,18 +66,19 @@ static struct sampled_func *find_func(const struct func_samples *samples,
 	return vec_find_first(&samples->funcs, &key, compare_funcs);
 }
 
-int func_samples_open(pid_t pid, double share, struct func_samples **out)
+int func_samples_open(pid_t pid, double share, bool unwinds, struct func_samples **out)
 {
 	AUTO(func_samples_freep) struct func_samples *samples = xcalloc(1, sizeof(*samples));
 	struct spaces *spaces = &samples->stacks.spaces;
 	int err;
 
 	samples->stacks.files.skips_lines = true;
+	samples->max_frames = unwinds ? MAX_FRAMES : 1;
 	samples->epoll_fd = waits_open();
 	if (samples->epoll_fd < 0)
 		return -errno;
-	err = stack_samples_open(stack_samples_attr(COPY_BYTES), share, &samples->rings,
-				 &samples->rate)
+	err = stack_samples_open(stack_samples_attr(unwinds ? COPY_BYTES : sizeof(__u64)), share,
+				 &samples->rings, &samples->rate)
 		      ?: spaces_open(spaces, pid);
 	if (err)
 		return err;
@@ -93,12 +98,14 @@ static bool has_code(const struct target *target)
 void func_samples_add(struct func_samples *samples, const struct target *target)
 {
 	struct binary *binary = func_plan(target)->binary;
+	__u32 number = samples->added++;
 
 	if (!has_code(target))
 		return;
 	code_files_add(&samples->stacks.files, binary, samples->stacks.spaces.root);
 	*vec_push(&samples->funcs) =
-		(struct sampled_func){ binary, target->offset, .name = target->name };
+		(struct sampled_func){ binary, target->offset, .name = target->name,
+				       .number = number };
 	samples->is_sorted = false;
 }
 
@@ -121,8 +128,11 @@ static bool take_frame(void *context, const struct code_place *place)
 	struct sampled_func *func =
 		place ? find_func(samples, place->binary, place->function) : NULL;
 
-	if (func && !samples->names.count && !samples->in_kernel)
+	if (func && !samples->names.count && !samples->in_kernel) {
+		if (!func->self.samples)
+			*vec_push(&samples->with_self) = func;
 		sample_sum_add(&func->self, samples->weight);
+	}
 	if (func && func->seen_in != samples->all.samples) {
 		func->seen_in = samples->all.samples;
 		*vec_push(&samples->seen) = func;
@@ -130,7 +140,7 @@ static bool take_frame(void *context, const struct code_place *place)
 	*vec_push(&samples->names) = func    ? func->name
 				     : place ? place->frames.items->name
 					     : STACK_JIT;
-	return samples->names.count < MAX_FRAMES;
+	return samples->names.count < samples->max_frames;
 }
 
 /* A very deep stack loses its middle. */
@@ -218,6 +228,20 @@ void func_samples_drain(struct func_samples *samples)
 	spaces_forget(spaces, now_ns);
 }
 
+static int compare_self(const void *a, const void *b)
+{
+	return COMPARE((*(struct sampled_func *const *)b)->self.value,
+		       (*(struct sampled_func *const *)a)->self.value);
+}
+
+void func_samples_rank(struct func_samples *samples, struct indices *ranked)
+{
+	vec_sort(&samples->with_self, compare_self);
+	ranked->count = 0;
+	vec_for(func, &samples->with_self)
+		*vec_push(ranked) = (*func)->number;
+}
+
 struct func_time func_samples_time(const struct func_samples *samples, const struct target *target)
 {
 	const struct sampled_func *func =
@@ -252,7 +276,7 @@ void func_samples_add_notes(const struct func_samples *samples, struct notes *no
 		notes_add(
 			notes, NOTE_SAMPLES_DROPPED,
 			"samples were dropped because bpfprof fell behind; the rest are scaled up");
-	if (samples->cut.samples * 100 >= MAX(samples->all.samples, 1))
+	if (samples->max_frames > 1 && samples->cut.samples * 100 >= MAX(samples->all.samples, 1))
 		notes_add(
 			notes, NOTE_STACKS_CUT,
 			"%.0f%% of the stacks were cut short, so the totals of outer functions may be that much higher",
@@ -281,6 +305,7 @@ void func_samples_free(struct func_samples *samples)
 	stacks_clear(&samples->stacks);
 	fd_close(&samples->epoll_fd);
 	vec_free(&samples->funcs);
+	vec_free(&samples->with_self);
 	vec_free(&samples->names);
 	vec_free(&samples->seen);
 	call_tree_clear(&samples->tree);

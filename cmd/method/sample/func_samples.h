@@ -6,21 +6,24 @@
  */
 #pragma once
 
-#include "result/snapshot.h"
+#include "method/store.h"
 
 struct func_samples;
 
 /*
  * Samples `pid` and its descendants, or for 0 every process but bpfprof. That takes about `share`
- * of their CPU time. It begins disabled. An error is not logged.
+ * of their CPU time. It begins disabled. An error is not logged. Without `unwinds`, which costs
+ * bpfprof far more, every stack is cut short after its first frame.
  */
-int func_samples_open(pid_t pid, double share, struct func_samples **out);
+int func_samples_open(pid_t pid, double share, bool unwinds, struct func_samples **out);
 /* Before the first sample. Anything but a function, such as a span, gets no time. */
 void func_samples_add(struct func_samples *samples, const struct target *target);
 void func_samples_enable(struct func_samples *samples, bool enable);
 /* Readable when the buffers are filling up. Drain then, and a few times a second. */
 int func_samples_fd(const struct func_samples *samples);
 void func_samples_drain(struct func_samples *samples);
+/* Lists those with self time, the most first, by their number in the order of adding. */
+void func_samples_rank(struct func_samples *samples, struct indices *ranked);
 
 /* These go by what has been drained. */
 struct func_time func_samples_time(const struct func_samples *samples, const struct target *target);

@@ -5,22 +5,11 @@
  */
 #pragma once
 
-#include "method/throttle/throttle.h"
+#include "base/clock.h"
+#include "method/throttle/shares.h"
 
-/* On one that is all zeroes, the functions after hot_open() do nothing. */
-struct hot {
-	struct method *method;
-	const struct throttle_ops *ops;
-	int timer_fd;
-	__u64 looked_ns;
-};
-
-/* The method's `fd` must be a set of waits. */
-int hot_open(struct hot *self, struct method *method, const struct throttle_ops *ops);
-/* Call it whenever targets begin to count. */
-void hot_start(struct hot *self);
-void hot_service(struct hot *self);
-void hot_clear(struct hot *self);
+/* Of one CPU: what the probes may take with every run measured. */
+#define HOT_LOAD 0.05
 
 /*
  * The N for a unit that has had `rate` runs in a nanosecond for the last `passed_ns`. `calm_ns`

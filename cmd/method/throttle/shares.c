@@ -41,7 +41,8 @@ static bool is_worse(struct throttle_level a, struct throttle_level b)
 	return a.in_bursts != b.in_bursts ? a.in_bursts : a.every > b.every;
 }
 
-void shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every, bool may_rise)
+double shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every,
+		     bool may_rise)
 {
 	if (count)
 		qsort(claims, count, sizeof(*claims), compare_claims);
@@ -56,4 +57,5 @@ void shares_divide(struct claim *claims, size_t count, double limit, __u32 min_e
 			claim->level = safe;
 		limit -= claim->level.in_bursts ? share : load_at(claim, claim->level.every);
 	}
+	return limit;
 }

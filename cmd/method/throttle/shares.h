@@ -6,6 +6,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The time that the probes add to a run. */
+struct price {
+	double counting_ns; /* 0 while it is unknown */
+	double measuring_ns; /* on top of that */
+};
+
 /* How a target is probed. */
 struct throttle_level {
 	__u32 every; /* one run in so many is measured */
@@ -22,6 +28,7 @@ struct claim {
 /*
  * Sorts the claims and sets their levels. Each gets an equal share of what the cheaper ones have
  * left. None is measured more often than `min_every`, nor more often than now unless `may_rise`.
+ * Returns the load that is left.
  */
-void shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every,
-		   bool may_rise);
+double shares_divide(struct claim *claims, size_t count, double limit, __u32 min_every,
+		     bool may_rise);

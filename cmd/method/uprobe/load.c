@@ -211,8 +211,7 @@ static int open_store(struct uprobes *uprobes)
 
 	memcpy(store->by, uprobes->config->by, sizeof(store->by));
 	store->whole = true;
-	store->targets =
-		uprobes_burst_target(uprobes, uprobes->config->budget ? uprobes->target_count : 0);
+	store->targets = uprobes->target_count + CALIBRATION_FUNCS;
 	store->metrics = uprobes->measuring ? uprobes->config->metrics.count : 0;
 	store->cpus = uprobes->plan.counters->cpu_limit;
 	store_plan(store);

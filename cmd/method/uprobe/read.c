@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "method/uprobe/budget/governor.h"
 #include "method/uprobe/code_check.h"
 #include "uprobe.skel.h"
 
@@ -57,41 +56,6 @@ static void add_series(struct reader *reader, const struct probed_func *func,
 			  "the cost is too small to tell from the probes' own");
 }
 
-/* `bursts` gets a series for each function that has been in any. */
-static void prepare_bursts(struct reader *reader, struct snapshot *bursts)
-{
-	const struct uprobes *uprobes = reader->uprobes;
-	size_t next = 0;
-
-	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (governor_has_throttled(uprobes->governor, i))
-			add_series(reader, &uprobes->funcs[i], bursts);
-	}
-	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (governor_has_throttled(uprobes->governor, i))
-			reader->series[uprobes_burst_target(uprobes, i)] =
-				&bursts->series.items[next++];
-	}
-}
-
-static void prepare_series(struct reader *reader, struct snapshot *snapshot)
-{
-	const struct uprobes *uprobes = reader->uprobes;
-	size_t next = snapshot->series.count;
-	int readings = 0;
-
-	for (size_t i = 0; i < METRIC_SLOTS; i++)
-		reader->reading_of[i] = metric_plan_has_row(&uprobes->plan, i) ? readings++ : -1;
-	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (uprobes->funcs[i].target)
-			add_series(reader, &uprobes->funcs[i], snapshot);
-	}
-	for (size_t i = 0; i < uprobes->target_count; i++) {
-		if (uprobes->funcs[i].target)
-			reader->series[i] = &snapshot->series.items[next++];
-	}
-}
-
 /* How far the cost of a hit may be off, as a share of it. */
 static double hit_cost_doubt(const struct uprobes *uprobes, size_t metric)
 {
@@ -129,7 +93,7 @@ static __u64 finish_reading(const struct reader *reader, size_t target, size_t m
 }
 
 /* The counts are read after the costs, so that no more calls have ended than have begun. */
-static void finish_series(const struct reader *reader, size_t func, size_t target, bool has_self)
+static void finish_series(const struct reader *reader, size_t target)
 {
 	const struct uprobes *uprobes = reader->uprobes;
 	const struct func_counts *counts = &uprobes->counts[target];
@@ -137,7 +101,7 @@ static void finish_series(const struct reader *reader, size_t func, size_t targe
 	__u64 settled = 0;
 
 	series->run_cnt = counts->runs;
-	series->has_self |= has_self;
+	series->has_self |= uprobes->target_count > 1;
 	store_reconcile(&uprobes->store, series, 0, !uprobes->stopped);
 	if (counts->overlaps >= CONTENDED_LEAST &&
 	    (double)counts->overlaps > CONTENDED_SHARE * (double)counts->runs)
@@ -145,7 +109,7 @@ static void finish_series(const struct reader *reader, size_t func, size_t targe
 			&series->notes, NOTE_CONTENDED,
 			"several threads were in its probes at once, and their waits for each other in the kernel count as its cost");
 	series->max_at_once = uprobes->skel->bss->stacks;
-	if (!uprobes->measuring || uprobes->funcs[func].pairing < PAIR_SITES)
+	if (!uprobes->measuring || uprobes->funcs[target].pairing < PAIR_SITES)
 		return;
 	for (size_t i = 0; i < METRIC_SLOTS; i++) {
 		if (uprobes_reads(uprobes, i))
@@ -175,7 +139,7 @@ static void check_overlap(const struct func_plan *plan, const struct span_eviden
 	}
 }
 
-static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
+void uprobes_note_other_links(const struct uprobes *uprobes, struct notes *notes)
 {
 	const struct other_links *others = &uprobes->other_links;
 	double max_ns = (double)others->most * others->each_ns;
@@ -188,41 +152,34 @@ static void note_other_links(const struct uprobes *uprobes, struct notes *notes)
 			uprobes->config->raw ? "" : " and is taken off as an estimate");
 }
 
-int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot)
+int uprobes_add_series(const struct uprobes *uprobes, const struct indices *funcs,
+		       struct snapshot *snapshot)
 {
-	size_t count = uprobes->store.targets;
+	size_t count = uprobes->target_count;
 	AUTO_FREE struct series **series = xcalloc(count, sizeof(struct series *));
 	struct reader reader = { .uprobes = uprobes, .series = series };
-	AUTO(snapshot_clear) struct snapshot bursts = {};
-	size_t before = snapshot->series.count;
+	size_t next = snapshot->series.count;
+	int readings = 0;
 	int err;
 
-	prepare_series(&reader, snapshot);
-	if (uprobes->governor)
-		prepare_bursts(&reader, &bursts);
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
+		reader.reading_of[i] = metric_plan_has_row(&uprobes->plan, i) ? readings++ : -1;
+	vec_for(func, funcs)
+		add_series(&reader, &uprobes->funcs[*func], snapshot);
+	vec_for(func, funcs)
+		series[*func] = &snapshot->series.items[next++];
 	err = store_read(&uprobes->store,
-			 &(struct store_reading){ series, count, reader.reading_of });
-	if (err)
-		return err;
-	for (size_t i = 0; i < uprobes->target_count; i++) {
-		size_t twin = uprobes_burst_target(uprobes, i);
+			 &(struct store_reading){ series, count, reader.reading_of, funcs });
+	for (size_t i = 0; !err && i < funcs->count; i++)
+		finish_series(&reader, funcs->items[i]);
+	return err;
+}
 
-		if (!series[i])
-			continue;
-		finish_series(&reader, i, i, snapshot->series.count - before > 1);
-		check_overlap(uprobes->funcs[i].plan, &uprobes->counts[i].spans, series[i]);
-		if (uprobes->governor) {
-			check_overlap(uprobes->funcs[i].plan, &uprobes->counts[twin].spans,
-				      series[i]);
-			if (series[twin])
-				finish_series(&reader, i, twin, false);
-			governor_complete(uprobes->governor, i, series[i], series[twin]);
-		}
-		code_check_judge(uprobes->code_check, i, &snapshot->notes, series[i]);
-	}
-	if (uprobes->governor)
-		governor_report(uprobes->governor, snapshot);
-	note_other_links(uprobes, &snapshot->notes);
-	uprobes_note_slowdown(uprobes, snapshot);
-	return 0;
+void uprobes_judge_series(const struct uprobes *uprobes, size_t func, struct snapshot *snapshot,
+			  size_t index)
+{
+	struct series *series = &snapshot->series.items[index];
+
+	check_overlap(uprobes->funcs[func].plan, &uprobes->counts[func].spans, series);
+	code_check_judge(uprobes->code_check, func, &snapshot->notes, series);
 }

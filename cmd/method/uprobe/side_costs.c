@@ -18,6 +18,10 @@
 #define MAX_TRIAL_LINKS 2048
 #define LINK_ROUNDS 40
 #define MAPPING_ROUNDS 12
+#define COLD_ROUNDS 9
+#define CACHE_LINE 64
+/* Where the C library does not know the size of the second-level cache. */
+#define USUAL_CACHE_BYTES (1L << 20)
 
 /* The probed calibration function that has a single point, as a range; or one of no points. */
 static struct point_range lone_calibration_func(const struct uprobes *uprobes,
@@ -146,4 +150,36 @@ double uprobes_time_breakpoint(struct uprobes *uprobes)
 		with_ns = time_mapping(uprobes, self);
 	closer_take(uprobes->closer, &links);
 	return fmax(with_ns - without_ns, 0) / (double)request.count;
+}
+
+double uprobes_time_cold_hit(const struct uprobes *uprobes, double *evict_ns)
+{
+	long cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+	size_t bytes = 2 * (cache_bytes > 0 ? cache_bytes : USUAL_CACHE_BYTES);
+	AUTO_FREE char *buffer = xcalloc(1, bytes);
+	double evictions[COLD_ROUNDS], excesses[COLD_ROUNDS];
+	unsigned int hit_kind = HIT_IDLE + INSN_EMULATED;
+	double cold_ns;
+
+	for (unsigned int kind = HIT_IDLE; !calibration_is_probed(uprobes, hit_kind); kind++) {
+		if (kind == HIT_EMULATED_RET)
+			return 0;
+		hit_kind = kind;
+	}
+	for (size_t round = 0; round < COLD_ROUNDS; round++) {
+		__u64 start_ns = clock_now_ns();
+		__u64 evicted_ns;
+
+		for (size_t i = 0; i < bytes; i += CACHE_LINE)
+			((volatile char *)buffer)[i] = 1;
+		evicted_ns = clock_now_ns();
+		calibration_call(hit_kind, true);
+		excesses[round] =
+			(double)(clock_now_ns() - evicted_ns) - uprobes->hit_costs[hit_kind].hit_ns;
+		evictions[round] = (double)(evicted_ns - start_ns);
+	}
+	*evict_ns = fmax(baseline_of(evictions, COLD_ROUNDS).per_run, 1);
+	cold_ns = fmax(baseline_of(excesses, COLD_ROUNDS).per_run, 0);
+	log_debug("a cold hit takes %.0f ns more, after %.0f ns of other work", cold_ns, *evict_ns);
+	return cold_ns;
 }

@@ -17,7 +17,7 @@
 /* No calibration is so far off that the probes seem to cost this many times all CPU time. */
 #define WORST_CALIBRATION 2
 
-void uprobes_charge_point(struct uprobes *uprobes, size_t index)
+double uprobes_charge_point(struct uprobes *uprobes, size_t index)
 {
 	const struct point *live = &uprobes->points[index];
 	struct point *seen = &uprobes->layout.points.items[index];
@@ -26,7 +26,7 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 	double ns = uprobes->hit_costs[live->hit_kind].hit_ns;
 
 	if (hits == seen->hits)
-		return;
+		return 0;
 	if (live->flags & POINT_CROWDED)
 		ns += (live->flags & POINT_FAST ? 2 : 1) * uprobes_other_links_ns(uprobes);
 	ns *= (double)(hits - seen->hits);
@@ -34,35 +34,40 @@ void uprobes_charge_point(struct uprobes *uprobes, size_t index)
 	      (uprobes->hit_costs[HIT_EMULATED_RET].hit_ns -
 	       uprobes->hit_costs[live->hit_kind].hit_ns);
 	seen->emulated_rets = emulated_rets;
-	if (ns && !uprobes->funcs[seen->target].cost_ns)
-		*vec_push(&uprobes->slowdown.hit_funcs) = seen->target;
 	uprobes->funcs[seen->target].cost_ns += ns;
 	uprobes->slowdown.hits_ns += ns;
 	uprobes->slowdown.hits += hits - seen->hits;
 	seen->hits = hits;
+	return ns;
 }
 
 /* The kernel writes all the breakpoints of a file anew into each program that loads it. */
 static void count_loads(struct uprobes *uprobes)
 {
 	struct slowdown *slowdown = &uprobes->slowdown;
-	double breakpoints = 0;
+	const struct point *points = uprobes->layout.points.items;
+	__u64 loads[FILE_BITS];
 
-	for (size_t i = 0; i < uprobes->ranges.count; i++)
-		breakpoints += (double)uprobes->skel->bss->loads[i % FILE_BITS] *
-			       (double)uprobes->ranges.items[i].count;
-	if (breakpoints >= MIN_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
+	memcpy(loads, uprobes->skel->bss->loads, sizeof(loads));
+	vec_for(group, &uprobes->link_groups) {
+		size_t file = group->count ? points[point_range_at(group, 0)].file : 0;
+
+		slowdown->breakpoints +=
+			(double)((loads[file] - slowdown->loads[file]) * group->count);
+	}
+	memcpy(slowdown->loads, loads, sizeof(loads));
+	if (slowdown->breakpoints >= MIN_BREAKPOINTS && !slowdown->knows_breakpoint_ns) {
 		slowdown->breakpoint_ns = uprobes_time_breakpoint(uprobes);
 		slowdown->knows_breakpoint_ns = true;
 	}
-	slowdown->loads_ns = breakpoints * slowdown->breakpoint_ns;
+	slowdown->loads_ns = slowdown->breakpoints * slowdown->breakpoint_ns;
 }
 
 double uprobes_charge_all(struct uprobes *uprobes)
 {
 	vec_for(range, &uprobes->ranges) {
-		for (size_t i = range->first; i < range->first + range->count; i++)
-			uprobes_charge_point(uprobes, i);
+		for (size_t i = 0; !uprobes->budget && i < range->count; i++)
+			uprobes_charge_point(uprobes, range->first + i);
 	}
 	count_loads(uprobes);
 	return uprobes->slowdown.hits_ns + uprobes->slowdown.loads_ns;
@@ -125,7 +130,7 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 	if (now.taken_ns < MAX(slowdown->checked_ns, last->taken_ns) + CHECK_PERIOD_NS)
 		return;
 	slowdown->checked_ns = now.taken_ns;
-	if (uprobes->governor && !uprobes->skel->bss->forks)
+	if (uprobes->budget && !uprobes->skel->bss->forks)
 		return;
 	now.cost_ns = uprobes_charge_all(uprobes);
 	now.held_ns = scope_held_ns(uprobes->scope);
@@ -142,7 +147,7 @@ void uprobes_check_slowdown(struct uprobes *uprobes)
 		cpu_ns = fmin(fmax(cpu_ns, cost_ns), (double)(now.taken_ns - last->taken_ns));
 	/* A budget limits the hits, but not what each new process costs. */
 	slowdown->warned = cost_ns + held_ns > WARNING_SHARE * cpu_ns &&
-			   (!uprobes->governor || is_by_new_processes(uprobes, cost_ns, held_ns));
+			   (!uprobes->budget || is_by_new_processes(uprobes, cost_ns, held_ns));
 	if (slowdown->warned)
 		warn(uprobes, cost_ns, held_ns, cpu_ns);
 	slowdown->last = now;

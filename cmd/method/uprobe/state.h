@@ -12,7 +12,7 @@
 
 struct uprobe_bpf;
 struct scope;
-struct governor;
+struct uprobe_budget;
 struct calibrator;
 struct code_check;
 
@@ -46,10 +46,10 @@ struct slowdown_reading {
 };
 
 struct slowdown {
-	VEC(__u32)
-	hit_funcs; /* those that have cost anything, in the order in which they began to */
 	__u64 hits;
 	double hits_ns;
+	__u64 loads[FILE_BITS];
+	double breakpoints; /* that the kernel has written for those */
 	double loads_ns;
 	bool knows_breakpoint_ns;
 	double breakpoint_ns;
@@ -92,18 +92,12 @@ struct uprobes {
 	struct metric_plan plan;
 	struct scope *scope;
 	struct code_check *code_check;
-	struct governor *governor; /* with `budget` */
+	struct uprobe_budget *budget; /* or NULL */
 	struct closer *closer;
 	struct fds calibration_links;
 	struct fds
 		trial_links; /* of uprobes_preflight(), if closing them at once would be too slow */
 };
-
-/* Calls that are measured in bursts are kept apart from their function's, under this number. */
-static inline __u32 uprobes_burst_target(const struct uprobes *uprobes, size_t func)
-{
-	return uprobes->target_count + CALIBRATION_FUNCS + func;
-}
 
 /* harm.c: refuses, or leaves out, what would crash or mislead the target. */
 int uprobes_check_harm(struct uprobes *uprobes);
@@ -163,6 +157,8 @@ double uprobes_time_idle_hit(struct uprobes *uprobes, unsigned int hit_kind);
 /* side_costs.c: how long the kernel takes to write one breakpoint into a process that maps a file;
  * or 0. */
 double uprobes_time_breakpoint(struct uprobes *uprobes);
+/* How much longer a hit takes once the caches were filled anew, and the least time for that. */
+double uprobes_time_cold_hit(const struct uprobes *uprobes, double *evict_ns);
 /* Tells the probes what a hit pays for the links of other processes, and calibrates that if need
  * be. */
 void uprobes_update_other_links(struct uprobes *uprobes);
@@ -172,14 +168,21 @@ static inline double uprobes_other_links_ns(const struct uprobes *uprobes)
 	return (double)uprobes->other_links.count * uprobes->other_links.each_ns;
 }
 
-/* read.c */
-int uprobes_read(struct uprobes *uprobes, struct snapshot *snapshot);
+/* read.c: adds a series for each of those functions, with what the probes have recorded. */
+int uprobes_add_series(const struct uprobes *uprobes, const struct indices *funcs,
+		       struct snapshot *snapshot);
+/* Withdraws what is in doubt from the series with that index, once its count is complete. */
+void uprobes_judge_series(const struct uprobes *uprobes, size_t func, struct snapshot *snapshot,
+			  size_t index);
+void uprobes_note_other_links(const struct uprobes *uprobes, struct notes *notes);
 
 /*
- * slowdown.c: adds the cost of a point's new hits, at today's price, to its function and the sum.
+ * slowdown.c: adds the cost of a point's new hits, at today's price, to its function and the sum,
+ * and returns it.
  */
-void uprobes_charge_point(struct uprobes *uprobes, size_t index);
-/* Does that for all, and returns all the CPU time that the probes have cost. */
+double uprobes_charge_point(struct uprobes *uprobes, size_t index);
+/* Does that for all, unless the budget does, and returns all the CPU time that the probes have
+ * cost. */
 double uprobes_charge_all(struct uprobes *uprobes);
 /* The first is called often, and warns once if the probes are costly. */
 void uprobes_check_slowdown(struct uprobes *uprobes);

@@ -7,15 +7,13 @@
 #include "base/waits.h"
 #include "host/caps.h"
 #include "method/uprobe/attach/scope.h"
-#include "method/uprobe/budget/governor.h"
+#include "method/uprobe/budget/budget.h"
 #include "method/uprobe/code_check.h"
 #include "target/func/overlay.h"
 #include "uprobe.skel.h"
 
-/* The share of one CPU that goes to following the machine's speed, where there is no budget. */
-#define RECALIBRATION_SHARE 0.002
-/* And to looking for the breakpoints. */
-#define CODE_CHECK_SHARE 0.002
+/* Of one CPU, without a budget: for following the machine's speed, and for finding breakpoints. */
+#define UPKEEP_SHARE 0.002
 
 static bool uprobe_needs_exits(const struct method_config *config)
 {
@@ -121,7 +119,7 @@ static int lay_out(struct uprobes *uprobes)
 static int group_links(struct uprobes *uprobes)
 {
 	if (uprobes->config->budget)
-		return governor_open(uprobes);
+		return budget_open(uprobes);
 	vec_for(range, &uprobes->ranges)
 		*vec_push(&uprobes->link_groups) = *range;
 	return 0;
@@ -154,30 +152,56 @@ static int set_up(struct uprobes *uprobes)
 	return 0;
 }
 
+static int read_all(const struct uprobes *uprobes, struct snapshot *snapshot)
+{
+	size_t first = snapshot->series.count;
+	struct indices funcs = {};
+	int err;
+
+	for (size_t i = 0; i < uprobes->target_count; i++)
+		*vec_push(&funcs) = i;
+	err = uprobes_add_series(uprobes, &funcs, snapshot);
+	for (size_t i = 0; !err && i < funcs.count; i++)
+		uprobes_judge_series(uprobes, i, snapshot, first + i);
+	vec_free(&funcs);
+	return err;
+}
+
 static int uprobe_read(struct method *method, struct snapshot *snapshot)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
+	int err;
 
-	if (uprobes->governor)
-		governor_pause(uprobes->governor);
 	scope_add_notes(uprobes->scope, &snapshot->notes);
 	code_check_add_notes(uprobes->code_check, &snapshot->notes);
-	return scope_check_keeper(uprobes->scope) ?: uprobes_read(uprobes, snapshot);
+	err = scope_check_keeper(uprobes->scope);
+	if (err)
+		return err;
+	err = uprobes->budget ? budget_read(uprobes->budget, snapshot)
+			      : read_all(uprobes, snapshot);
+	uprobes_note_other_links(uprobes, &snapshot->notes);
+	uprobes_note_slowdown(uprobes, snapshot);
+	return err;
 }
 
 static int uprobe_start(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
-	int err;
 
 	uprobes_update_other_links(uprobes);
 	if (!uprobes->config->child)
-		code_check_service(uprobes->code_check, CODE_CHECK_SHARE);
+		code_check_service(uprobes->code_check, UPKEEP_SHARE);
 	scope_start(uprobes->scope);
 	uprobes->slowdown.last.taken_ns = clock_now_ns();
-	err = uprobes->governor ? governor_start(uprobes->governor) : 0;
+	if (uprobes->budget)
+		budget_start(uprobes->budget);
 	uprobes->skel->bss->counting = true;
-	return err;
+	return 0;
+}
+
+static double upkeep_share(const struct uprobes *uprobes)
+{
+	return uprobes->budget ? budget_upkeep_share(uprobes->budget) : UPKEEP_SHARE;
 }
 
 static int uprobe_service(struct method *method)
@@ -185,12 +209,11 @@ static int uprobe_service(struct method *method)
 	struct uprobes *uprobes = (struct uprobes *)method;
 
 	/* Whatever else is due would only make a burst longer. */
-	if (uprobes->governor && governor_service(uprobes->governor))
-		return 0;
-	if (!uprobes->governor)
-		uprobes_recalibrate(uprobes, RECALIBRATION_SHARE);
+	if (uprobes->budget && budget_service(uprobes->budget))
+		return scope_service(uprobes->scope);
+	uprobes_recalibrate(uprobes, upkeep_share(uprobes));
 	uprobes_take_turns(uprobes);
-	code_check_service(uprobes->code_check, CODE_CHECK_SHARE);
+	code_check_service(uprobes->code_check, upkeep_share(uprobes));
 	uprobes_check_slowdown(uprobes);
 	uprobes_update_other_links(uprobes);
 	return scope_service(uprobes->scope);
@@ -200,8 +223,8 @@ static void uprobe_stop(struct method *method)
 {
 	struct uprobes *uprobes = (struct uprobes *)method;
 
-	if (uprobes->governor)
-		governor_stop(uprobes->governor);
+	if (uprobes->budget)
+		budget_stop(uprobes->budget);
 	uprobes->skel->bss->counting = false;
 	if (!uprobes->stopped)
 		code_check_run(uprobes->code_check);
@@ -218,8 +241,8 @@ static void uprobe_clear(struct method *method)
 	if (uprobes->scope)
 		scope_free(uprobes->scope);
 	closer_take(uprobes->closer, &uprobes->trial_links);
-	if (uprobes->governor)
-		governor_free(uprobes->governor);
+	if (uprobes->budget)
+		budget_free(uprobes->budget);
 	if (uprobes->code_check)
 		code_check_free(uprobes->code_check);
 	uprobes_clear_calibrator(uprobes);
@@ -240,7 +263,6 @@ static void uprobe_clear(struct method *method)
 	layout_clear(&uprobes->layout);
 	vec_free(&uprobes->ranges);
 	vec_free(&uprobes->link_groups);
-	vec_free(&uprobes->slowdown.hit_funcs);
 	vec_free(&uprobes->calibration_ranges);
 	vec_free(&uprobes->targets);
 	fd_close(&method->fd);

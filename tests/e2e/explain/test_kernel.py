@@ -132,7 +132,7 @@ def test_a_budget(m):
     calls = 1_500_000
     [row] = profile(m, f"func {getpgid(m)} time budget 5% -- explained syscalls {calls}")
     assert "estimated_runs" in codes(row) and row["seen_cnt"] < calls / 5
-    assert row["run_cnt"] == pytest.approx(calls, rel=0.25)
+    assert row["run_cnt"] is None and "slows it too much" in row["error"]
 
 
 def test_another_tracer_is_noted(m):

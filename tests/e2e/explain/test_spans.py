@@ -151,7 +151,7 @@ def test_a_span_belongs_to_its_goroutine(m):
 def test_a_span_under_a_budget(m):
     calls = 20_000_000
     [row] = profile(m, "span :%marked:before_fifty :%marked:after_fifty time budget 5%"
-                       f" -- marked fifty {calls}")
+                       f" method uprobe -- marked fifty {calls}")
     assert "estimated_runs" in codes(row) and row["seen_cnt"] < calls / 100
 
 

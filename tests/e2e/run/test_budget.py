@@ -8,7 +8,7 @@ neighbour moves it. `make bench T=budget` does that on real hardware.
 import pytest
 
 from fleet import Exporter, Held, check_with_promtool
-from jobs import Job, begin, until
+from jobs import Job, await_success, begin, until
 from rows import by_metric, by_name, codes, counts, holds, json_lines, profile
 from subjects import check_kernel_state, kernel_state
 from uprobes import hot_counts
@@ -18,13 +18,13 @@ MEDIUM_INSTRUCTIONS = 4 * 30 * 72  # in the loop of hot.c: multiply, add, count 
 
 
 def run_hot(m, words, arguments):
-    rows = profile(m, f"{words} -- hot {arguments}")
+    rows = profile(m, f"{words} method uprobe -- hot {arguments}")
     return rows, hot_counts(m.read("out"))
 
 
 @pytest.mark.on("host", "x86_64-6.1", "arm64-6.12")
 def test_what_fits_is_as_without_a_budget(m):
-    rows = profile(m, ":work :main time by_ret budget 50% -- calls work 20")
+    rows = profile(m, ":work :main time by_ret budget 50% method uprobe -- calls work 20")
     row = by_name(rows)["work"]
     assert counts(row) == (20, 20, {}) and row["self_total"] == row["value"]
     assert not {"seen_cnt", "run_cnt_ci95"} & set(row) and "estimated_runs" not in codes(row)
@@ -49,11 +49,16 @@ def test_rare_functions_lose_no_call_beside_a_hot_one(m, words):
 
 
 def test_a_function_that_has_cooled_gets_its_probes_back(m):
-    lines = m.sh("bpfprof -j -o rows uprobe profile :early runs budget 20% interval 0.3"
-                 " -- hot 3 early >out; cat rows").out
-    rows = json_lines(m, lines)
-    assert any("estimated_runs" in codes(row) for row in rows)
-    assert rows[-2]["run_cnt"] > 0 and "seen_cnt" not in rows[-2]
+    job = Job(m, "bpfprof -j uprobe profile $FIXTURES/hot:late runs budget 20% interval 0.3"
+                 " method uprobe -- sh -c 'hot 0.4 late >/dev/null; exec hot 1000 late'")
+
+    def is_exact_again():
+        rows = json_lines(m, job.out().rpartition("\n")[0])
+        return any("seen_cnt" in row for row in rows) and rows[-1]["run_cnt"] and \
+            "seen_cnt" not in rows[-1]
+
+    until(is_exact_again, job.out)
+    job.stop()
 
 
 def test_each_process_with_links_of_its_own_is_throttled(m):
@@ -61,7 +66,7 @@ def test_each_process_with_links_of_its_own_is_throttled(m):
     stranger = Job(m, "hot 1000 tiny")
     m.sh(f"until grep -q fixtures.*hot /proc/{stranger.pid}/maps; do sleep 0.02; done;"
          f" kill -STOP {stranger.pid}")
-    rows = by_name(profile(m, "$FIXTURES/hot:tiny $FIXTURES/hot:rare time budget 5%",
+    rows = by_name(profile(m, "$FIXTURES/hot:tiny $FIXTURES/hot:rare time budget 5% method uprobe",
                            "hot 0.5 tiny rare >one & hot 0.5 tiny rare >two; wait"))
     truths = [hot_counts(m.read(name)) for name in ("one", "two")]
     assert rows["rare"]["run_cnt"] == sum(truth["rare"] for truth in truths)
@@ -79,35 +84,24 @@ def test_probes_that_come_and_go_change_no_output(m, command):
 
 
 def test_a_function_that_loops_to_its_entry_gets_no_count_from_bursts(m):
-    [row] = profile(m, ":countdown time budget 1% -- counted loop 300000")
-    assert row["run_cnt"] is None and "loop" in row["error"]
-
-
-@pytest.mark.parametrize("before", ["", "hot 0.1 tiny;"], ids=["at once", "after other work"])
-def test_a_set_user_id_program_is_not_taken_to_stand_still(m, before):
-    """The kernel ends the counter of its CPU time, so nothing would seem to have gone unseen."""
-    m.sh("chmod 755 .; mkdir own; mount -t tmpfs none own; cp $FIXTURES/hot own;"
-         " chown 65534 own/hot; chmod 4755 own/hot")
-    result = m.sh("bpfprof -j -o rows uprobe profile own/hot:medium runs budget 5% --"
-                  f" sh -c '{before} exec own/hot 0.5 medium'")
-    [row] = m.rows("cat rows")
-    assert "share of one CPU" in result.err and "estimated_runs" in codes(row)
+    [row] = profile(m, ":countdown time budget 1% method uprobe -- counted loop 300000")
+    assert row["run_cnt"] is None and "method patch" in row["error"]
 
 
 def test_a_result_with_estimates_can_be_compared(m):
-    profile(m, ":tiny :medium :main time budget 20% -- hot 1 tiny medium")
+    profile(m, ":tiny :medium :main time budget 20% method uprobe -- hot 1 tiny medium")
     verdicts = by_name(m.rows("bpfprof -j diff rows rows threshold 5%"))
     assert verdicts.keys() == {"tiny", "medium", "main"} and verdicts["main"]["change"] == 0
 
 
-def test_the_text_shows_the_interval_and_what_was_used(m):
-    text = m.sh("bpfprof uprobe profile :medium :main time budget 20% -- hot 1 medium").out
-    assert "estimate" in text.split("\n\n")[1].splitlines()[0] and "self total" in text
+def test_the_text_shows_what_was_used(m):
+    text = m.sh("bpfprof uprobe profile :medium :main time budget 20% method uprobe"
+                " -- hot 0.5 medium").out
     assert "% used of 20%" in text and "(estimated_runs)" in text and "(sampled_self)" in text
 
 
 def test_the_warning_about_costly_probes_suggests_it(m):
-    job = Job(m, "bpfprof uprobe profile :tiny time -- hot 100 tiny")
+    job = Job(m, "bpfprof uprobe profile :tiny time method uprobe -- hot 100 tiny")
     until(lambda: "add 'budget 2%'" in job.err(), job.err)
     job.stop()
 
@@ -121,16 +115,14 @@ def test_a_method_that_cannot_keep_to_it_says_so(m):
 
 
 def test_counters_of_serve_never_fall(m):
-    target = Job(m, "hot 1000 medium tiny rare")
-    exporter = Exporter(m, f":medium :tiny :rare pid {target.pid} budget 10%")
-    until(lambda: exporter.scrape().find("bpfprof_target_notes", name="medium",
+    target = Job(m, "hot 1000 keyed tiny rare")
+    exporter = Exporter(m, f":keyed :tiny :rare pid {target.pid} budget 50%")
+    until(lambda: exporter.scrape().find("bpfprof_target_notes", name="keyed",
                                          code="estimated_runs"), exporter.err)
-    first = until(lambda: exporter.scrape().value("bpfprof_runs_total", name="medium"))
-    for _ in range(30):
-        m.sh("sleep 0.05")
-        metrics = exporter.scrape()
-    assert metrics.value("bpfprof_runs_total", name="medium") > first
-    assert metrics.value("bpfprof_budget_limit_ratio") == 0.1
+    first = until(lambda: exporter.scrape().value("bpfprof_runs_total", name="keyed"))
+    until(lambda: (exporter.scrape().value("bpfprof_runs_total", name="keyed") or 0) > first)
+    metrics = exporter.scrape()
+    assert metrics.value("bpfprof_budget_limit_ratio") == 0.5
     assert metrics.value("bpfprof_budget_used_ratio") > 0
     check_with_promtool(m, metrics.text)
     assert exporter.stop() == 0
@@ -155,39 +147,47 @@ def test_a_function_in_bursts_has_its_true_cost_and_about_its_true_count(m):
 
 
 @exact
-def test_a_short_function_is_counted_by_the_pace_of_a_longer_one(m):
-    """Its probe takes seven times as long as it does."""
-    rows, truth = run_hot(m, ":tiny :medium runs budget 20%", "0.5 tiny medium")
-    row = by_name(rows)["tiny"]
-    assert row["run_cnt"] == pytest.approx(truth["tiny"], rel=0.1) and holds(row, truth["tiny"])
+def test_a_target_that_forks_and_hands_over_to_a_child_is_counted_all_the_same(m):
+    [row], truth = run_hot(m, ":medium runs budget 10%", "0.4 medium forking handover")
+    assert row["run_cnt"] == pytest.approx(truth["medium"], rel=0.1)
+    assert holds(row, truth["medium"])
 
 
-@pytest.mark.on("host")
-def test_a_target_that_switches_context_often_keeps_no_perf_event(m):
-    """One on each of its threads would make it up to a fifth slower, with no probe hit at all."""
-    target = Job(m, "hot 1000 chatty")
-    m.sh(f"until [ $(ls /proc/{target.pid}/task | wc -l) = 2 ]; do sleep 0.02; done")
-    job = begin(m, f"-j uprobe profile :rare runs budget 2% pid {target.pid}")
-    until(lambda: "perf_event" not in m.sh(f"ls -l /proc/{job.pid}/fd").out, job.err)
-    assert "share of one CPU" not in job.err() and job.finish()[0]["budget"]["used"] > 0
+def test_a_function_that_its_probe_dominates_gets_no_count(m):
+    [row], _ = run_hot(m, ":tiny runs budget 20%", "0.3 tiny")
+    assert row["run_cnt"] is None and "method patch" in row["error"]
 
 
 @exact
-@pytest.mark.parametrize("more", ["", "handover"])
-def test_such_a_target_is_counted_all_the_same(m, more):
-    """Also where a child takes over, which has inherited no perf event."""
-    [row], truth = run_hot(m, ":medium runs budget 2%", f"0.15 medium chatty {more}")
-    assert row["run_cnt"] == pytest.approx(truth["medium"], rel=0.1) and holds(row, truth["medium"])
+def test_a_caller_gets_no_figure_from_calls_with_probed_callees(m):
+    """Its first calls, with the probes of both on, take twenty times as long."""
+    rows, _ = run_hot(m, ":outer :tiny instructions time budget 10%", "0.1 outer")
+    row = by_name(rows, "instructions")["outer"]
+    [alone] = profile(m, ":outer instructions method uprobe -- hot 0.001 outer")
+    assert row["per_run"]["min"] == row["per_run"]["max"] == alone["per_run"]["p50"]
+    assert row["measured_cnt"] >= 25 and "probe_dominated" not in codes(row)
 
 
 @exact
-def test_one_that_also_forks_is_told_what_its_perf_events_cost(m):
-    """The run is long beside the keeper's 7 ms for COMMAND's start, which `used` has too."""
-    arguments = "0.1 rare medium chatty forking"
-    alone = hot_counts(m.sh(f"hot {arguments}").out)
-    [row], truth = run_hot(m, ":rare time budget 2%", arguments)
-    assert 0.04 < truth["cpu_ns"] / alone["cpu_ns"] - 1 <= row["budget"]["used"] < 0.25
-    assert "over_budget" in codes(row)
+def test_the_entries_of_a_breakdown_have_intervals_that_hold(m):
+    [row], truth = run_hot(m, ":keyed time by_arg 1 budget 5%", "0.5 keyed")
+    assert len(row["by_arg"]) == 2
+    for entry in row["by_arg"]:
+        assert holds(entry, truth["keyed"] / 2)
+
+
+def test_of_thousands_of_functions_only_a_few_have_probes_at_a_time(m):
+    """The named one is exact. The others get a row once a sample has fallen in them."""
+    target = Job(m, "hot 1000 medium")
+    await_success(m, f"grep -q libc /proc/{target.pid}/maps")
+    job = begin(m, f"-j uprobe profile 'libc:*' ':*' :rare time budget 5% pid {target.pid}")
+    until(lambda: "a burst has counted" in job.err(), job.err)
+    keepers = m.sh(f"cat /proc/{job.pid}/task/*/children").out.split()
+    infos = m.sh("cat " + " ".join(f"/proc/{pid}/fdinfo/*" for pid in keepers), check=False).out
+    assert 0 < infos.count("link_id:") < 50
+    rows = job.finish()
+    assert rows[0]["target"]["name"] == "medium" and len(rows) < 50
+    assert counts(by_name(rows)["rare"]) == (0, 0, {})
 
 
 @exact
@@ -195,7 +195,7 @@ def test_calibration_follows_the_cost_of_the_probes(m):
     """Run-time statistics make every BPF program longer, the probes among them."""
     m.put("calls", "for i in $(seq $1); do stopwatch framed 200; sleep 0.1; done")
     m.sh("bpfprof -j -o rows uprobe profile $FIXTURES/stopwatch:framed cycles:uk interval 0.2"
-         " -- sh -c 'sh calls 10; progtool stats sh calls 40'", timeout=180)
+         " method uprobe -- sh -c 'sh calls 10; progtool stats sh calls 40'", timeout=180)
     medians = [row["per_run"]["p50"] for row in json_lines(m, m.read("rows"))
                if row["measured_cnt"]]
     # In cycles, since the clock moves in steps of 16 ns, which would blur both ends by as much.
@@ -225,7 +225,7 @@ def test_a_program_that_runs_flat_out_is_measured_in_bursts(m):
     # With its probes on throughout, a run takes ten times as long.
     assert int(m.read("out")) <= 1.15 * alone
     assert row["per_run"]["p50"] == 50 and "estimated_runs" in codes(row)
-    assert row["run_cnt"] == pytest.approx(8e6, rel=0.15) and holds(row, 8e6)
+    assert row["run_cnt"] is None and "slows it too much" in row["error"]
     assert row["lost"].keys() <= {"no_exit"}
     check_kernel_state(m, before)
 

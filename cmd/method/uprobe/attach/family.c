@@ -120,13 +120,19 @@ bool family_is_recognisable(const struct processes *all)
 	return true;
 }
 
-__u64 family_cpu_ns(const struct processes *all)
+__u64 family_cpu_ns(const struct processes *all, bool *has_all)
 {
 	__u64 cpu_ns = 0;
 
+	*has_all = true;
 	vec_for(process, all) {
-		if (process->marked)
-			cpu_ns += process_cpu_ns(process->pid) + process->reaped_cpu_ns;
+		__u64 own_ns;
+
+		if (!process->marked)
+			continue;
+		own_ns = process_cpu_ns(process->pid);
+		*has_all &= own_ns != 0;
+		cpu_ns += own_ns + process->reaped_cpu_ns;
 	}
 	return cpu_ns;
 }

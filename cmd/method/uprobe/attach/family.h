@@ -40,4 +40,4 @@ int family_mark(const struct uprobe_bpf *skel, const struct pids *members, struc
 /* After that: whether the probes can tell each of its processes by pid. */
 bool family_is_recognisable(const struct processes *all);
 /* After that: the CPU time of its processes, and of those that they have waited for. */
-__u64 family_cpu_ns(const struct processes *all);
+__u64 family_cpu_ns(const struct processes *all, bool *has_all);

@@ -261,6 +261,21 @@ __s64 monitor_replace(void *context, const void *argument, struct pids *answer)
 	return err;
 }
 
+__s64 monitor_empty(void *context, const void *argument, struct pids *answer)
+{
+	struct monitor *monitor = monitor_of(context);
+	const struct point_range *groups = monitor->uprobes->link_groups.items;
+	const __u32 *list = argument;
+	AUTO_LOCK(&monitor->lock);
+
+	(void)answer;
+	for (__u32 i = 1; i <= list[0]; i++)
+		links_replace(&monitor->links, list[i],
+			      &(struct point_range){ .binary = groups[list[i]].binary });
+	publish_cpu_time(monitor);
+	return 0;
+}
+
 __s64 monitor_list_members(void *context, const void *argument, struct pids *answer)
 {
 	struct monitor *monitor = monitor_of(context);

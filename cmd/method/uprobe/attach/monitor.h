@@ -29,6 +29,7 @@ keeper_request monitor_attach; /* the first request */
 keeper_request monitor_start; /* what was forked before is no gap in the result */
 keeper_request monitor_sync; /* returns once the status is up to date */
 keeper_request monitor_replace;
+keeper_request monitor_empty; /* __u32s: a count, and so many link groups */
 keeper_request monitor_list_members;
 keeper_request monitor_list_linked;
 struct link_query {

@@ -27,6 +27,8 @@ struct scope {
 	bool has_lost_keeper;
 	__u64 started_ns;
 	__u64 start_cpu_ns;
+	struct processes listed; /* for the CPU time; none before the first reading */
+	__u64 listed_forks;
 };
 
 static __s64 ask(struct scope *scope, keeper_request *request, struct pids *answer)
@@ -158,12 +160,20 @@ static void mark_family(struct scope *scope, struct processes *all)
 static __u64 cpu_ns_so_far(struct scope *scope)
 {
 	const struct child *child = scope->uprobes->config->child;
-	AUTO(processes_clear) struct processes all = {};
+	__u64 forks = scope_forks(scope);
+	bool has_all = scope->listed.count && forks == scope->listed_forks;
+	__u64 cpu_ns;
 
 	if (!scope->root)
 		return machine_busy_ns();
-	mark_family(scope, &all);
-	return family_cpu_ns(&all) + (child ? child->cpu_ns : 0);
+	cpu_ns = has_all ? family_cpu_ns(&scope->listed, &has_all) : 0;
+	if (!has_all) {
+		scope->listed_forks = forks;
+		processes_clear(&scope->listed);
+		mark_family(scope, &scope->listed);
+		cpu_ns = family_cpu_ns(&scope->listed, &has_all);
+	}
+	return cpu_ns + (child ? child->cpu_ns : 0);
 }
 
 void scope_start(struct scope *scope)
@@ -325,6 +335,18 @@ int scope_replace(struct scope *scope, size_t link_group, const struct point_ran
 	return (int)keeper_call(&scope->keeper, monitor_replace, replacement, size, NULL);
 }
 
+void scope_empty(struct scope *scope, const struct indices *link_groups)
+{
+	AUTO_FREE __u32 *list = xcalloc(link_groups->count + 1, sizeof(*list));
+
+	list[0] = link_groups->count;
+	for (size_t i = 0; i < link_groups->count; i++) {
+		list[i + 1] = link_groups->items[i];
+		scope->uprobes->link_groups.items[list[i + 1]].count = 0;
+	}
+	keeper_call(&scope->keeper, monitor_empty, list, (list[0] + 1) * sizeof(*list), NULL);
+}
+
 size_t scope_backlog(const struct scope *scope)
 {
 	return closer_backlog(scope->uprobes->closer) +
@@ -334,16 +356,6 @@ size_t scope_backlog(const struct scope *scope)
 __u64 scope_keeper_cpu_ns(const struct scope *scope)
 {
 	return __atomic_load_n(&scope->status->cpu_ns, __ATOMIC_RELAXED);
-}
-
-void scope_list_threads(struct scope *scope, struct pids *threads)
-{
-	struct pids members = {};
-
-	ask(scope, monitor_list_members, &members);
-	vec_for(pid, &members)
-		process_list_threads(*pid, threads);
-	vec_free(&members);
 }
 
 void scope_list_processes(struct scope *scope, struct pids *pids)
@@ -444,6 +456,7 @@ void scope_free(struct scope *scope)
 	fd_close(&scope->job_control_fd);
 	if (scope->status)
 		munmap(scope->status, status_bytes(scope));
+	processes_clear(&scope->listed);
 	free(scope->logged);
 	free(scope);
 }

@@ -25,12 +25,12 @@ void scope_free(struct scope *scope);
 
 /* As links_replace(). Nothing is logged. */
 int scope_replace(struct scope *scope, size_t link_group, const struct point_range *points);
+/* Leaves those link groups with no points. */
+void scope_empty(struct scope *scope, const struct indices *link_groups);
 /* How many links are still being closed. */
 size_t scope_backlog(const struct scope *scope);
 /* The CPU time of the keeper, which bpfprof's own clock lacks. */
 __u64 scope_keeper_cpu_ns(const struct scope *scope);
-/* The threads of the family, as far as it is known. */
-void scope_list_threads(struct scope *scope, struct pids *threads);
 /* All processes of the family, known or not. It reads all of /proc. */
 void scope_list_processes(struct scope *scope, struct pids *pids);
 /* How many processes the family has started. */
@@ -46,7 +46,8 @@ bool scope_had_static_reader(const struct scope *scope, size_t file);
 __u64 scope_held_ns(struct scope *scope);
 /*
  * The CPU time of the family since the start, or with `pid all` the machine's. It lacks processes
- * that have ended without one of the family waiting for them. It reads all of /proc.
+ * that have ended without one of the family waiting for them. It reads all of /proc if a
+ * process has begun or ended.
  */
 __u64 scope_cpu_ns(struct scope *scope);
 

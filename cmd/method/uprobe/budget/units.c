@@ -1,279 +1,352 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/*
- * Units, and the links that they are in. A link can only be closed whole, so the probes that stay
- * on are divided into link groups, and taking a unit off means linking the rest of its link group
- * anew.
- */
+#include "method/uprobe/budget/units.h"
+
 #include <math.h>
-#include <sys/param.h>
 
+#include "host/cpus.h"
 #include "method/uprobe/attach/scope.h"
-#include "method/uprobe/budget/state.h"
+#include "uprobe.skel.h"
 
-/* With more, closing them all at the end would take longer than the relinking that they save. */
-#define MAX_LINK_GROUPS 240
-/*
- * A link group's links and a burst's take their generations from two halves, so none has the
- * other's.
- */
-#define GENERATIONS 128
-/* The calls of a unit whose probes would cost less than this share of the time are all cold. */
-#define WARM_LOAD 0.05
+/* Closing a link takes about 50 us of CPU time, and those of the hot ones must go within 20 ms. */
+#define MAX_LINKED_FUNCS 400
+/* The first calls after attaching meet page faults and cold caches. */
+#define WARM_UP_CALLS 4
 
-static void add_link_group(struct governor *governor, const struct binary *binary, __u8 generation)
+static struct point *planned(const struct units *units, __u32 point)
 {
-	*vec_push(&governor->uprobes->link_groups) =
-		(struct point_range){ .binary = binary, .generation = generation };
-	vec_push(&governor->link_group_points);
+	return &units->uprobes->layout.points.items[point];
 }
 
-/* The units of a link group are neighbours. */
-static struct point_range steady_points(struct governor *governor, const struct unit *member)
+static size_t file_of(const struct uprobes *uprobes, const struct binary *binary)
 {
-	struct point_range range = governor->uprobes->link_groups.items[member->link_group];
-	struct indices *points = &governor->link_group_points.items[member->link_group];
-	const struct unit *unit = member;
+	size_t file = 0;
 
-	while (unit > governor->units.items && unit[-1].link_group == member->link_group)
-		unit--;
-	for (points->count = 0; unit < governor->units.items + governor->units.count &&
-				unit->link_group == member->link_group;
-	     unit++) {
-		for (size_t i = 0; !unit->is_throttled && i < unit->points.count; i++)
-			*vec_push(points) = unit->points.items[i];
+	while (uprobes->ranges.items[file].binary != binary)
+		file++;
+	return file;
+}
+
+/* The point on that instruction of the function's file, or UINT32_MAX. */
+static __u32 point_at(const struct uprobes *uprobes, __u32 func, __u64 offset)
+{
+	const struct point_range *range =
+		&uprobes->ranges.items[file_of(uprobes, uprobes->funcs[func].plan->binary)];
+	const __u64 *offsets = uprobes->layout.offsets.items + range->first;
+	size_t i = lower_bound(n, range->count, offsets[n] < offset);
+
+	return i < range->count && offsets[i] == offset ? range->first + i : UINT32_MAX;
+}
+
+static __u32 entry_of(const struct uprobes *uprobes, __u32 func)
+{
+	return point_at(uprobes, func, uprobes->funcs[func].plan->entry);
+}
+
+/* Functions that have probes in common are on or off together. */
+static __u32 group_of(const struct units *units, __u32 func)
+{
+	__u32 group = planned(units, entry_of(units->uprobes, func))->group;
+
+	return group == UINT32_MAX ? func : group;
+}
+
+static void add_point(struct func_unit *first, __u32 point)
+{
+	vec_for(known, &first->points) {
+		if (*known == point)
+			return;
 	}
-	range.picks = points->items;
-	range.count = points->count;
-	return range;
+	*vec_push(&first->points) = point;
 }
 
-static void find_units(struct governor *governor)
+/* `first` is NULL for a new unit. */
+static struct func_unit *add_func(struct units *units, __u32 index, struct func_unit *first)
 {
-	const struct uprobes *uprobes = governor->uprobes;
-	AUTO_FREE size_t *by_group = xcalloc(uprobes->target_count, sizeof(*by_group)); /* plus 1 */
+	const struct uprobes *uprobes = units->uprobes;
+	const struct probed_func *func = &uprobes->funcs[index];
+	struct func_unit *unit = units->of_func[index] = xcalloc(1, sizeof(*unit));
 
-	vec_for(range, &uprobes->ranges) {
-		for (size_t i = range->first; i < range->first + range->count; i++) {
-			const struct point *point = &uprobes->layout.points.items[i];
-			size_t *known = &by_group[point->group == UINT32_MAX ? point->target
-									     : point->group];
-			struct unit *unit;
-
-			if (point->flags & POINT_COUNTS_ONLY)
-				continue;
-			if (!*known) {
-				vec_push(&governor->units)->binary = range->binary;
-				*known = governor->units.count;
-			}
-			unit = &governor->units.items[*known - 1];
-			*vec_push(&unit->points) = i;
-			if (!(point->flags & POINT_ENTRY))
-				continue;
-			*vec_push(&unit->entries) = i;
-			governor->unit_of[point->target] = *known - 1;
-		}
+	*unit = (struct func_unit){ { func->target->name, &unit->price, .level.every = 1,
+				      .is_optional = !func->target->named },
+				    units,
+				    .func = index,
+				    .entry = entry_of(uprobes, index) };
+	*vec_push(&units->all) = unit;
+	/* A classic probe has a link of its own anyway, and is slow to close. */
+	if (uprobes->kind == UPROBE_MULTI)
+		unit->throttle.file = func->plan->binary;
+	if (first) {
+		unit->throttle.next = first->throttle.next;
+		first->throttle.next = &unit->throttle;
+		first->throttle.is_optional &= unit->throttle.is_optional;
 	}
+	first = first ?: unit;
+	add_point(first, unit->entry);
+	if (func->pairing != PAIR_SITES)
+		return first;
+	vec_for(site, &func->plan->sites)
+		add_point(first, point_at(uprobes, index, site->offset));
+	vec_for(point, &func->plan->points)
+		add_point(first, point_at(uprobes, index, point->offset));
+	return first;
 }
 
-/* Classic probes have a link each in any case, and are far too slow to close needlessly. */
-void units_build(struct governor *governor)
+static struct point_range range_of(const struct units *units, const struct func_unit *unit,
+				   const struct indices *points)
 {
-	struct uprobes *uprobes = governor->uprobes;
-	size_t room =
-		uprobes->kind == UPROBE_MULTI ? uprobes->layout.points.count / MAX_LINK_GROUPS : 0;
-	size_t taken = 0;
-
-	governor->unit_of = xcalloc(uprobes->target_count, sizeof(*governor->unit_of));
-	governor->link_group_room = room;
-	find_units(governor);
-	vec_for(unit, &governor->units) {
-		if (unit == governor->units.items || unit->binary != unit[-1].binary ||
-		    taken > room) {
-			add_link_group(governor, unit->binary, 0);
-			taken = 0;
-		}
-		unit->link_group = uprobes->link_groups.count - 1;
-		taken += unit->points.count;
-	}
-	vec_for(unit, &governor->units) {
-		if (!uprobes->link_groups.items[unit->link_group].count)
-			uprobes->link_groups.items[unit->link_group] =
-				steady_points(governor, unit);
-	}
-	governor->first_burst_link_group = uprobes->link_groups.count;
-	vec_for(range, &uprobes->ranges)
-		add_link_group(governor, range->binary, GENERATIONS);
+	return (struct point_range){ units->uprobes->funcs[unit->func].plan->binary,
+				     .count = points->count, .picks = points->items };
 }
 
-void units_clear(struct governor *governor)
+/* An exit may be the entry of a function that is not in the unit, and must begin no call of it. */
+static void set_modes(const struct func_unit *first, enum point_mode mode)
 {
-	vec_for(unit, &governor->units) {
-		vec_free(&unit->points);
-		vec_free(&unit->entries);
-	}
-	vec_for(points, &governor->link_group_points)
-		vec_free(points);
-	vec_free(&governor->units);
-	vec_free(&governor->link_group_points);
-	vec_free(&governor->throttled);
-	vec_free(&governor->met);
-	free(governor->unit_of);
+	vec_for(point, &first->points)
+		__atomic_store_n(&first->units->uprobes->points[*point].mode, mode,
+				 __ATOMIC_RELEASE);
 }
 
-static const struct point *planned(const struct governor *governor, __u32 index)
+void units_build(struct units *units, struct uprobes *uprobes)
 {
-	return &governor->uprobes->layout.points.items[index];
-}
+	size_t count = uprobes->target_count;
+	AUTO_FREE struct func_unit **by_group = xcalloc(count, sizeof(struct func_unit *));
 
-static unsigned int idle_kind(const struct point *entry)
-{
-	return HIT_IDLE + entry->hit_kind % INSN_CLASSES;
-}
+	*units = (struct units){ uprobes, xcalloc(count, sizeof(struct func_unit *)),
+				 .has_all = count <= MAX_LINKED_FUNCS,
+				 .has_linked_group = xcalloc(count, sizeof(bool)) };
+	for (__u32 i = 0; i < count; i++) {
+		const struct probed_func *func = &uprobes->funcs[i];
+		__u32 group;
 
-double unit_call_ns(const struct governor *governor, const struct unit *unit)
-{
-	const struct hit_cost *costs = governor->uprobes->hit_costs;
-	bool has_exits = unit->points.count > unit->entries.count;
-
-	return costs[planned(governor, unit->entries.items[0])->hit_kind].hit_ns +
-	       (has_exits ? costs[INSN_RET].hit_ns : 0);
-}
-
-double unit_idle_ns(const struct governor *governor, const struct unit *unit)
-{
-	const struct point *point = planned(governor, counted_at(governor, unit->entries.items[0]));
-
-	return governor->uprobes->hit_costs[idle_kind(point)].hit_ns;
-}
-
-/* The exits are ready first, so that no call begins that cannot end. */
-void unit_set_mode(const struct governor *governor, const struct unit *unit, enum point_mode mode)
-{
-	struct point *live = governor->uprobes->points;
-
-	vec_for(index, &unit->points) {
-		uprobes_charge_point(governor->uprobes, *index);
-		__atomic_store_n(&live[*index].mode, MAX(mode, POINT_CLOSING), __ATOMIC_RELEASE);
-	}
-	for (size_t i = 0; mode == POINT_LIVE && i < unit->points.count; i++)
-		__atomic_store_n(&live[unit->points.items[i]].mode, mode, __ATOMIC_RELEASE);
-	vec_for(index, &unit->entries) {
-		const struct point *plan = planned(governor, *index);
-
-		live[*index].hit_kind = mode == POINT_IDLE ? idle_kind(plan) : plan->hit_kind;
-	}
-}
-
-void unit_begin_epoch(const struct governor *governor, const struct unit *unit, bool for_burst)
-{
-	struct point *live = governor->uprobes->points;
-
-	vec_for(index, &unit->points)
-		live[*index].epoch++;
-	vec_for(index, &unit->entries) {
-		__u32 func = planned(governor, *index)->target;
-
-		live[*index].target =
-			for_burst ? uprobes_burst_target(governor->uprobes, func) : func;
-		if (for_burst &&
-		    burst_rate(&unit->recent) * unit_call_ns(governor, unit) > WARM_LOAD) {
-			struct func_counts *counts =
-				&governor->uprobes->counts[live[*index].target];
-
-			counts->warm_until = counts->runs + WARM_UP_CALLS;
-		}
-	}
-}
-
-void unit_throttle(struct governor *governor, struct unit *unit, const struct burst_count *trigger)
-{
-	unit_set_mode(governor, unit, POINT_IDLE);
-	unit->is_throttled = governor->has_throttled = true;
-	unit->recent = *trigger;
-	if (governor->uprobes->kind == UPROBE_CLASSIC)
-		governor->lingering_load += burst_rate(trigger) * unit_call_ns(governor, unit);
-	unit->counted_in = unit->measured_in = 0;
-	unit->peak_rate = unit->fast_ns = unit->slow_ns = 0;
-	unit->cheap_bursts = 0;
-	unit->has_rough_rate = false;
-	unit->throttlings++;
-	*vec_push(&governor->throttled) = unit;
-	vec_for(index, &unit->entries) {
-		struct throttled **func = &governor->funcs[planned(governor, *index)->target];
-
-		*func = *func ?: xcalloc(1, sizeof(**func));
-		extrapolation_begin(&(*func)->extrapolation, trigger);
-		(*func)->unseen_since = governor->now;
-	}
-}
-
-void unit_skip_to_now(const struct governor *governor, const struct unit *unit)
-{
-	vec_for(index, &unit->entries) {
-		struct throttled *func = func_at(governor, *index);
-		double work_ns = governor->now.work_ns - func->unseen_since.work_ns;
-		double net_ns = moment_net_ns(&governor->now) - moment_net_ns(&func->unseen_since);
-
-		/* A cost that is set too high must not make it seem that nothing went unseen. */
-		extrapolation_skip(&func->extrapolation, fmax(net_ns, MIN_NET_SHARE * work_ns));
-		func->unseen_since = governor->now;
-	}
-}
-
-void unit_restore(struct governor *governor, struct unit *unit)
-{
-	unit_skip_to_now(governor, unit);
-	vec_for(index, &unit->entries)
-		extrapolation_end(&func_at(governor, *index)->extrapolation);
-	vec_for(other, &governor->throttled) {
-		if (*other == unit)
-			*other = governor->throttled.items[--governor->throttled.count];
-	}
-	if (governor->reference == unit)
-		governor->reference = NULL;
-	unit->is_throttled = false;
-	unit_begin_epoch(governor, unit, false);
-}
-
-static void replace(struct governor *governor, size_t link_group, struct point_range *range)
-{
-	range->generation =
-		(range->generation & GENERATIONS) | (range->generation + 1) % GENERATIONS;
-	governor->attach_err =
-		scope_replace(governor->uprobes->scope, link_group, range) ?: governor->attach_err;
-}
-
-void units_relink(struct governor *governor, const struct units *units)
-{
-	AUTO_FREE bool *done = xcalloc(governor->first_burst_link_group, sizeof(*done));
-
-	vec_for(unit, units) {
-		size_t link_group = (*unit)->link_group;
-		/* Another thread may be attaching the old points to a new process. */
-		struct indices old = governor->link_group_points.items[link_group];
-		struct point_range range;
-
-		if (done[link_group])
+		if (func->pairing == PAIR_LEFT_OUT || !(units->has_all || func->target->named))
 			continue;
-		done[link_group] = true;
-		governor->link_group_points.items[link_group] = (struct indices){};
-		range = steady_points(governor, *unit);
-		replace(governor, link_group, &range);
-		vec_free(&old);
+		group = group_of(units, i);
+		by_group[group] = add_func(units, i, by_group[group]);
+		if (!units->has_linked_group[group])
+			*vec_push(&units->linked) = &by_group[group]->throttle;
+		units->has_linked_group[group] = true;
+	}
+	vec_for(each, &units->linked) {
+		struct func_unit *first = func_unit_of(*each);
+
+		first->link_group = uprobes->link_groups.count;
+		*vec_push(&uprobes->link_groups) = range_of(units, first, &first->points);
+		set_modes(first, POINT_CLOSING);
+		for_each_throttle(throttle, *each)
+			unit_set_active(throttle, true);
+	}
+	units->first_burst_group = uprobes->link_groups.count;
+	vec_for(range, &uprobes->ranges)
+		*vec_push(&uprobes->link_groups) = (struct point_range){ .binary = range->binary };
+}
+
+struct func_unit *units_get(struct units *units, __u32 func)
+{
+	struct func_unit *unit = units->of_func[func];
+
+	if (unit || units->uprobes->funcs[func].pairing == PAIR_LEFT_OUT ||
+	    units->has_linked_group[group_of(units, func)])
+		return unit;
+	unit = add_func(units, func, NULL);
+	unit->throttle.only_bursts = unit->throttle.level.in_bursts = true;
+	return unit;
+}
+
+void units_clear(struct units *units)
+{
+	vec_for(unit, &units->all) {
+		throttle_clear(&(*unit)->throttle);
+		vec_free(&(*unit)->points);
+		free(*unit);
+	}
+	vec_free(&units->all);
+	vec_free(&units->linked);
+	vec_free(&units->burst_points);
+	free(units->of_func);
+	free(units->has_linked_group);
+}
+
+/* The point whose hits are its calls in a burst that only counts. */
+static __u32 count_point_of(const struct func_unit *unit)
+{
+	return unit->units->uprobes->funcs[unit->func].counted_at;
+}
+
+static unsigned int idle_kind(const struct func_unit *unit)
+{
+	return HIT_IDLE + planned(unit->units, count_point_of(unit))->hit_kind % INSN_CLASSES;
+}
+
+void unit_refresh(struct throttle *first)
+{
+	struct units *units = func_unit_of(first)->units;
+	struct uprobes *uprobes = units->uprobes;
+	const struct hit_cost *costs = uprobes->hit_costs;
+
+	for_each_throttle(throttle, first) {
+		struct func_unit *unit = func_unit_of(throttle);
+		const struct point *counted = planned(units, count_point_of(unit));
+		double call_ns = costs[planned(units, unit->entry)->hit_kind].hit_ns;
+
+		if (uprobes->funcs[unit->func].pairing == PAIR_SITES)
+			call_ns += costs[INSN_RET].hit_ns;
+		unit->price.counting_ns = costs[idle_kind(unit)].hit_ns;
+		unit->price.measuring_ns = fmax(call_ns - unit->price.counting_ns, 0);
+		throttle->cost_ns += uprobes_charge_point(uprobes, count_point_of(unit));
+		if (unit->is_counting)
+			throttle->unrecorded += growth(unit->known_hits, counted->hits);
+		unit->known_hits = counted->hits;
+		vec_for(point, &unit->points)
+			first->cost_ns += uprobes_charge_point(uprobes, *point);
 	}
 }
 
-void units_link_burst(struct governor *governor, const struct binary *binary,
-		      const struct indices *points, bool without_returns)
+double units_hit_ns(const struct units *units)
 {
-	size_t link_group = governor->first_burst_link_group;
+	const struct uprobes *uprobes = units->uprobes;
+	double hit_ns = 1;
+
+	for (unsigned int kind = 0; !units->only_counts && kind < HIT_KINDS; kind++)
+		hit_ns = fmax(hit_ns, uprobes->hit_costs[kind].hit_ns);
+	vec_for(point, &units->burst_points)
+		hit_ns = fmax(hit_ns, uprobes->hit_costs[uprobes->points[*point].hit_kind].hit_ns);
+	return hit_ns;
+}
+
+__u64 unit_runs(struct throttle *throttle)
+{
+	const struct func_unit *unit = func_unit_of(throttle);
+
+	return unit->units->uprobes->counts[unit->func].runs + throttle->unrecorded;
+}
+
+static __s64 open_calls(const struct func_unit *unit)
+{
+	const volatile struct func_counts *counts = &unit->units->uprobes->counts[unit->func];
+
+	if (!(planned(unit->units, unit->entry)->flags & POINT_OPENS))
+		return 0;
+	return (__s64)(counts->runs - counts->ended - counts->no_exit - counts->table_full);
+}
+
+bool unit_has_open_runs(struct throttle *throttle)
+{
+	return open_calls(func_unit_of(throttle)) > func_unit_of(throttle)->open_before;
+}
+
+void unit_set_active(struct throttle *throttle, bool active)
+{
+	const struct func_unit *unit = func_unit_of(throttle);
+	__u8 *mode = &unit->units->uprobes->points[unit->entry].mode;
+
+	if (*mode != POINT_IDLE)
+		__atomic_store_n(mode, active ? POINT_LIVE : POINT_CLOSING, __ATOMIC_RELEASE);
+}
+
+/* A link that is still being closed may have the same points, so the hits of only one count. */
+static int replace(struct units *units, size_t link_group, struct point_range range)
+{
+	range.generation = ++units->generation;
+	return scope_replace(units->uprobes->scope, link_group, &range);
+}
+
+/* On the target's CPU, since a busy neighbour on its core can make a hit twice as long. */
+static void time_idle_hits(const struct units *units, const struct throttles *chosen)
+{
+	struct affinity allowed = affinity_get();
+	bool is_timed[HIT_KINDS] = {};
+
+	affinity_pin((int)units->uprobes->skel->bss->last_cpu);
+	vec_for(first, chosen) {
+		for_each_throttle(throttle, *first) {
+			unsigned int kind = idle_kind(func_unit_of(throttle));
+
+			if (!is_timed[kind])
+				uprobes_time_idle_hit(units->uprobes, kind);
+			is_timed[kind] = true;
+		}
+	}
+	affinity_set(&allowed);
+}
+
+static void prepare_to_count(struct units *units, struct throttle *first)
+{
+	set_modes(func_unit_of(first), POINT_IDLE);
+	for_each_throttle(throttle, first) {
+		struct func_unit *unit = func_unit_of(throttle);
+
+		unit->is_counting = true;
+		units->uprobes->points[count_point_of(unit)].hit_kind = idle_kind(unit);
+		*vec_push(&units->burst_points) = count_point_of(unit);
+	}
+}
+
+/* Calls that began in an earlier epoch may have ended without a probe. */
+static void prepare_to_measure(struct units *units, struct throttle *first, bool warms_up)
+{
+	struct point *live = units->uprobes->points;
+
+	units->epoch++;
+	vec_for(point, &func_unit_of(first)->points) {
+		live[*point].epoch = units->epoch;
+		live[*point].hit_kind = planned(units, *point)->hit_kind;
+	}
+	set_modes(func_unit_of(first), POINT_CLOSING);
+	for_each_throttle(throttle, first) {
+		struct func_unit *unit = func_unit_of(throttle);
+		struct func_counts *counts = &units->uprobes->counts[unit->func];
+
+		unit->is_counting = false;
+		unit->open_before = open_calls(unit);
+		counts->warm_until = warms_up ? counts->runs + WARM_UP_CALLS : 0;
+	}
+}
+
+int units_put_on(struct units *units, const struct throttles *chosen, const struct burst *burst)
+{
+	struct func_unit *first = func_unit_of(chosen->items[0]);
 	struct point_range range;
 
-	while (governor->uprobes->link_groups.items[link_group].binary != binary)
-		link_group++;
-	range = governor->uprobes->link_groups.items[link_group];
-	range.picks = points->items;
-	range.count = points->count;
-	range.without_returns = without_returns;
-	replace(governor, link_group, &range);
+	if (!burst || burst->measures)
+		prepare_to_measure(units, &first->throttle, burst);
+	if (!burst)
+		return replace(units, first->link_group, range_of(units, first, &first->points));
+	units->only_counts = !burst->measures;
+	if (burst->measures) {
+		vec_for(point, &first->points)
+			*vec_push(&units->burst_points) = *point;
+	} else {
+		time_idle_hits(units, chosen);
+		vec_for(unit, chosen)
+			prepare_to_count(units, *unit);
+	}
+	range = range_of(units, first, &units->burst_points);
+	range.without_returns = units->only_counts;
+	units->burst_group = units->first_burst_group + file_of(units->uprobes, range.binary);
+	return replace(units, units->burst_group, range);
+}
+
+/* The keeper is asked only once, since the hits go on while each request waits for a CPU. */
+void units_take_off(const struct throttles *chosen)
+{
+	struct units *units = func_unit_of(chosen->items[0])->units;
+	const struct point_range *linked = units->uprobes->link_groups.items;
+	struct indices groups = {};
+
+	vec_for(first, chosen) {
+		const struct func_unit *unit = func_unit_of(*first);
+
+		set_modes(unit, POINT_IDLE);
+		if (units->uprobes->kind == UPROBE_CLASSIC)
+			units->lingering_load += unit_counting_load(*first);
+		if (!(*first)->only_bursts && linked[unit->link_group].count)
+			*vec_push(&groups) = unit->link_group;
+	}
+	if (!groups.count) {
+		*vec_push(&groups) = units->burst_group;
+		units->burst_points.count = 0;
+		units->only_counts = false;
+	}
+	scope_empty(units->uprobes->scope, &groups);
+	vec_free(&groups);
 }

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "method/throttle/turns.h"
+
+/* Attaching and closing a probe takes about 15 us, so a burst's link needs well under 1 ms. */
+#define MAX_UNITS 16
+/* A count needs several bursts, so all but the first MAX_UNITS of a pattern wait so much longer. */
+#define LOW_PRIORITY 64
+/* Of so many turns, one measures. A count needs more bursts than a median does. */
+#define MEASURING_TURN 3
+
+static bool is_counted(const struct throttle *unit)
+{
+	return unit->extrapolation.last.ns > 0;
+}
+
+static int compare_urgencies(const void *left, const void *right)
+{
+	const struct throttle *a = *(struct throttle *const *)left;
+	const struct throttle *b = *(struct throttle *const *)right;
+
+	return COMPARE(b->urgency, a->urgency) ?: COMPARE(a->rate, b->rate);
+}
+
+/* The one that has waited longest comes first. Measured runs are weighted by a count. */
+static void list_waiting(struct throttles *waiting, const struct throttles *units, __u64 turn,
+			 bool measures)
+{
+	size_t light = 0;
+
+	vec_for(each, units) {
+		struct throttle *unit = *each;
+
+		if (!unit->level.in_bursts)
+			continue;
+		unit->urgency = (double)(turn - (measures ? unit->measured_in : unit->counted_in));
+		if (unit->is_optional &&
+		    (unit_counting_load(unit) > LIGHT_LOAD || ++light > MAX_UNITS))
+			unit->urgency /= LOW_PRIORITY;
+		if (!measures || is_counted(unit))
+			*vec_push(waiting) = unit;
+	}
+	vec_sort(waiting, compare_urgencies);
+}
+
+/* A unit that has no count yet may be far hotter than it seems, and would spoil that of others. */
+static void add_light_units(struct throttles *chosen, const struct throttles *waiting)
+{
+	struct throttle *first = chosen->items[0];
+	double load = unit_counting_load(first);
+
+	for (size_t i = 1; first->file && i < waiting->count && chosen->count < MAX_UNITS; i++) {
+		struct throttle *unit = waiting->items[i];
+
+		if (unit->file != first->file || is_counted(unit) != is_counted(first) ||
+		    load + unit_counting_load(unit) > LIGHT_LOAD)
+			continue;
+		load += unit_counting_load(unit);
+		*vec_push(chosen) = unit;
+	}
+}
+
+/* A burst that measures has one unit, so that no callee's probes are in its figures. */
+void turn_choose(struct burst *burst, const struct throttles *units, __u64 turn,
+		 bool measures_apart)
+{
+	struct throttles waiting = {};
+
+	if (measures_apart && turn % MEASURING_TURN == 2)
+		list_waiting(&waiting, units, turn, true);
+	burst->measures = waiting.count;
+	if (!burst->measures)
+		list_waiting(&waiting, units, turn, false);
+	burst->units.count = 0;
+	*vec_push(&burst->units) = waiting.items[0];
+	if (!burst->measures)
+		add_light_units(&burst->units, &waiting);
+	vec_for(unit, &burst->units)
+		*(burst->measures ? &(*unit)->measured_in : &(*unit)->counted_in) = turn;
+	vec_free(&waiting);
+}
