@@ -34,7 +34,7 @@ def test_leaves_alone_code_that_is_known_by_its_bytes_or_address(m):
     reasons = {"case_compared": "holds an address inside it",
                "case_restartable": "works only at its own address",
                "case_sigreturn": "unwinders know it by its bytes",
-               "case_system_call": "its first instruction",
+               "case_system_call": "works only at its own address",
                "case_hashed": "checks a hash of its code",
                "Builtins_case_copied": "V8 copies its builtins"}
     assert rows.keys() == reasons.keys()
