@@ -145,5 +145,6 @@ def test_programs_run_as_they_do_alone_with_all_of_their_libraries_patched(m):
     m.put("workload", WORKLOAD)
     alone = m.sh("sh -e workload").out
     rows = by_name(profile(m, f"{EVERYTHING} method patch -- sh -e workload"))
-    assert m.read("out") == alone and not codes(rows["__cxa_throw"]) & GAPS
+    assert m.read("out") == alone
+    assert not codes(rows["__cxa_throw"]) & GAPS, rows["__cxa_throw"]["notes"]
     assert rows["__cxa_throw"]["run_cnt"] == 50
