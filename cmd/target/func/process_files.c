@@ -38,6 +38,7 @@ static void parse_mapping(char *line, pid_t thread, bool all, struct mappings *m
 		return;
 	line += strspn(line, " ");
 	mapping.is_executable = strchr(fields[1], 'x');
+	mapping.is_readable = strchr(fields[1], 'r');
 	mapping.is_writable = strchr(fields[1], 'w');
 	if (!all && (!mapping.is_executable || *line != '/'))
 		return;

@@ -17,6 +17,7 @@ struct mapping {
 	dev_t dev;
 	bool is_executable;
 	bool is_writable;
+	bool is_readable;
 };
 
 struct mappings {

@@ -29,9 +29,12 @@ static bool is_loaded_at(const struct space *space, const struct binary *binary,
 			continue;
 		if (!mapping || (segment->p_flags & PF_X && !mapping->is_executable))
 			return false;
-		if (segment->p_flags & PF_X)
+		if (segment->p_flags & PF_X && !mapping_is_of(mapping, binary))
 			continue;
+		/* A loader leaves the gaps between segments mapped, with the offsets of the next.
+		 */
 		if (!mapping_is_of(mapping, binary) ||
+		    !(mapping->is_readable || segment->p_flags & PF_X) ||
 		    mapping->offset + address - mapping->start != segment->p_offset ||
 		    (segment->p_flags & PF_W && mapping->is_executable && !mapping->is_writable))
 			return false;
