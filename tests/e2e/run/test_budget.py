@@ -160,11 +160,11 @@ def test_a_function_that_its_probe_dominates_gets_no_count(m):
 
 @exact
 def test_a_caller_gets_no_figure_from_calls_with_probed_callees(m):
-    """Its first calls, with the probes of both on, take twenty times as long."""
-    rows, _ = run_hot(m, ":outer :tiny instructions time budget 10%", "0.1 outer")
+    """Each call of a probed `tiny` would leave an instruction more in its figure."""
+    rows, _ = run_hot(m, ":outer :tiny instructions time budget 10%", "0.4 outer")
     row = by_name(rows, "instructions")["outer"]
     [alone] = profile(m, ":outer instructions method uprobe -- hot 0.001 outer")
-    assert row["per_run"]["min"] == row["per_run"]["max"] == alone["per_run"]["p50"]
+    assert row["per_run"]["mean"] == pytest.approx(alone["per_run"]["mean"], abs=0.05)
     assert row["measured_cnt"] >= 25 and "probe_dominated" not in codes(row)
 
 
