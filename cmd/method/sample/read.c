@@ -190,7 +190,7 @@ static void add_stage_runs(const struct sampling *self, const struct sampled *sa
 		slice->is_counted =
 			stage_is_entry(stage) || (stage->share.runs && !stage->uncounted);
 		if (stage_is_entry(stage)) {
-			slice->run_cnt = stage_entry_runs(stage);
+			slice->run_cnt = sampled->run_cnt - sampled->borrowed_runs;
 		} else if (slice->is_counted) {
 			run_share_extend(&stage->share, stage_entry_runs(stage));
 			slice->run_cnt = llround(stage->share.runs);

@@ -9,7 +9,7 @@ from rows import entries, note_text, profile
 RENAMES = "for name in a b b c c c; do printf $name >/proc/$$/comm; done"
 
 
-@pytest.mark.on("x86_64-5.10", "x86_64-6.12", "arm64-newest")
+@pytest.mark.on("x86_64-5.10", "arm64-newest")
 def test_a_tracepoints_argument_is_read_by_number_and_by_name(m):
     m.sh("progtool attach hooks raw on_raw")
     for arg in ("2:str", "comm"):

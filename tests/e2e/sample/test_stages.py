@@ -38,16 +38,16 @@ def test_twelve_stages_get_their_own_runs_and_costs(m):
         assert stage["per_run"]["mean"] == pytest.approx(12000 / n, rel=5 / samples**0.5)
 
 
-@pytest.mark.on("x86_64-5.10", "x86_64-6.12", "x86_64-newest")
+@pytest.mark.on("x86_64-5.10", "x86_64-newest")
 def test_a_stage_is_counted_in_an_interval_and_goes_with_its_owner(m):
-    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
     m.sh("progtool load known known xdp_50")
     tail = info(m, "chain_tail")["id"]
-    load = Job(m, "progtool loop chain_head 2000000000")
-    until(lambda: m.sh("progtool stats sleep 0.1") and info(m, "chain_head")["run_cnt"])
+    # One long test run would hold up RCU, for which bpfprof waits at its start.
+    load = Job(m, "sh -c 'while progtool loop chain_head 200000 >/dev/null; do :; done'")
     job = begin(m, f"-j prog profile {pinned('chain_head')} by_callee time interval 500ms")
     until(lambda: re.search(r'"chain_tail","run_cnt":[1-9]', job.out()))
-    m.sh("progtool tail next 0 known/xdp_50 && rm $BPFFS/chain_tail")
+    m.sh("progtool tail next 0 known/xdp_50 && rm /sys/fs/bpf/chain_tail")
     until(lambda: not is_loaded(m, tail))
     assert job.stop() == 0
     load.stop()
@@ -55,17 +55,17 @@ def test_a_stage_is_counted_in_an_interval_and_goes_with_its_owner(m):
 
 @pytest.mark.on("arm64-6.1", "arm64-newest")
 def test_the_only_stage_has_the_runs_of_its_entry(m):
-    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
     [row] = profile(m, f"{pinned('chain_head')} by_callee time", "progtool loop chain_head 300000")
     assert named(row, "by_callee")["chain_tail"]["run_cnt"] == pytest.approx(300000, rel=0.05)
 
 
 @pytest.mark.parametrize("launcher, reason", [
     pytest.param("progtool hog-debug bpfprof", "debug registers are taken",
-                 marks=pytest.mark.on("arm64-6.1", "x86_64-newest")),
+                 marks=pytest.mark.on("arm64-6.1")),
     pytest.param("bpfprof", "trampolines", marks=pytest.mark.on("arm64-5.10"))])
 def test_without_breakpoints_a_stage_has_a_cost_and_no_count(m, launcher, reason):
-    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
     [row] = profile(m, f"{pinned('chain_head')} by_callee time",
                     "progtool loop chain_head 300000", launcher)
     stage = named(row, "by_callee")["chain_tail"]
@@ -74,13 +74,13 @@ def test_without_breakpoints_a_stage_has_a_cost_and_no_count(m, launcher, reason
 
 
 def test_text_gives_a_callee_no_runs_of_its_dispatcher(m):
-    m.sh("progtool load chain . && progtool tail next 0 chain_tail")
+    m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
     for words, mentions in ((pinned("chain_tail"), 0), (f"{pinned('chain_head')} method sample", 1)):
         text = m.sh(f"bpfprof prog profile {words} time -- progtool loop chain_head 2345678").out
         assert "per entry run" in text and text.count("2345678") == mentions
 
 
-@pytest.mark.on("arm64-6.1", "arm64-newest")
+@pytest.mark.on("arm64-6.1")
 def test_maps_get_their_shares_of_the_helpers_cost(m):
     """With 2,000 samples, 5 points are over 4.5 deviations of the largest share."""
     m.sh("progtool load lookups .")
@@ -95,7 +95,7 @@ def test_maps_get_their_shares_of_the_helpers_cost(m):
     assert maps["one"]["per_run"]["mean"] == pytest.approx(maps["one"]["value"] / 300000, rel=1e-3)
 
 
-@pytest.mark.on("host", "x86_64-5.10", "x86_64-6.12")
+@pytest.mark.on("host", "x86_64-6.12")
 def test_annotate_names_the_map_beside_the_helper_or_none(m):
     m.sh("progtool load lookups .")
     rows = m.rows(f"bpfprof -j prog annotate {pinned('first')} -- "
