@@ -133,6 +133,7 @@ static void sample_stop(struct method *method)
 
 static void sampled_free(struct sampling *self, struct sampled *sampled)
 {
+	turns_end(self);
 	stages_remove(self, sampled);
 	entries_clear(&sampled->entries, &self->entry_progs);
 	sample_slices_clear(&sampled->slices);

@@ -100,7 +100,6 @@ void stages_remove(struct sampling *self, const struct sampled *row)
 		}
 		if (stage->rows.count)
 			continue;
-		turns_end(self);
 		sampler_forget_code(self->sampler, stage->prog->tracked, false);
 		vec_erase(&self->stages, &self->stages.items[i]);
 		stage_free(self, stage);

@@ -41,6 +41,7 @@ static inline bool stage_is_entry(const struct stage *stage)
 /* Gives a target its program as a stage, and those that it leads to if its runs begin in it. */
 void stages_add(struct sampling *self, struct sampled *row, struct prog_scan *scan,
 		const struct prog_chain *chain);
+/* Not during a turn of breakpoints. */
 void stages_remove(struct sampling *self, const struct sampled *row);
 /* NULL if the program is none. */
 struct stage *stages_find(const struct sampling *self, __u32 id);

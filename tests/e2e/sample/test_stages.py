@@ -75,7 +75,7 @@ def test_without_breakpoints_a_stage_has_a_cost_and_no_count(m, launcher, reason
 
 def test_text_gives_a_callee_no_runs_of_its_dispatcher(m):
     m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
-    for words, mentions in ((pinned("chain_tail"), 0), (f"{pinned('chain_head')} method sample", 1)):
+    for words, mentions in ((pinned("chain_tail"), 0), (pinned("chain_head method sample"), 1)):
         text = m.sh(f"bpfprof prog profile {words} time -- progtool loop chain_head 2345678").out
         assert "per entry run" in text and text.count("2345678") == mentions
 
