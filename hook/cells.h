@@ -44,6 +44,7 @@ COLD bool chunk_take(hook_t *hook, struct hook_thread *thread)
 		owner = owner_at(hook, chunk);
 	} while (!__sync_bool_compare_and_swap(&owner->state, CHUNK_FREE, CHUNK_TAKEN));
 	owner->pid = state->identity.pid;
+	owner->own_pid = state->identity.own_pid;
 	owner->tids[1] = current_tid(hook);
 	owner->tids[0] = state->first_tid = state->first_tid ?: owner->tids[1];
 	for (size_t i = 0; i < sizeof(owner->comm); i++)

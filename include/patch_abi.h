@@ -126,7 +126,8 @@ enum chunk_state {
 struct chunk_owner {
 	__u32 state;
 	__u32 cells;
-	__u32 pid; /* from hook_identity, or 0 */
+	__u32 pid; /* this and the next are from hook_identity, or 0 */
+	__u32 own_pid;
 	__u32 tids[2]; /* in its own namespace: the process's first thread to be seen, and this one
 			*/
 	char comm[16];

@@ -18,6 +18,7 @@ enum {
 	STAT_CHILDREN_USER = 16,
 	STAT_CHILDREN_SYSTEM,
 	STAT_THREADS = 20,
+	STAT_START = 22,
 };
 
 #define FLAG_KERNEL_THREAD 0x00200000
@@ -53,13 +54,13 @@ void process_name(pid_t pid, char name[static PROCESS_NAME_SIZE])
 bool process_parse(const char *stat, struct process *process)
 {
 	const char *name_end = strrchr(stat, ')');
-	long long fields[STAT_THREADS + 1];
+	long long fields[STAT_START + 1];
 	const char *next;
 
 	if (!name_end || strlen(name_end) <= strlen(") S "))
 		return false;
 	next = name_end + strlen(") S");
-	for (int i = STAT_PARENT; i <= STAT_THREADS; i++) {
+	for (int i = STAT_PARENT; i <= STAT_START; i++) {
 		char *end;
 
 		fields[i] = strtoll(next, &end, 10);
@@ -72,6 +73,7 @@ bool process_parse(const char *stat, struct process *process)
 		.parent = (pid_t)fields[STAT_PARENT],
 		.state = name_end[2],
 		.threads = fields[STAT_THREADS],
+		.start_ticks = fields[STAT_START],
 		.reaped_cpu_ns =
 			ticks_to_ns(fields[STAT_CHILDREN_USER] + fields[STAT_CHILDREN_SYSTEM]),
 	};
@@ -114,6 +116,15 @@ long process_read_number(pid_t pid, const char *key)
 	char value[32];
 
 	return read_status(pid, key, value, sizeof(value)) ? strtol(value, NULL, 10) : 0;
+}
+
+pid_t process_own_id(pid_t tid)
+{
+	char ids[512];
+
+	if (!read_status(tid, "NSpid", ids, sizeof(ids)))
+		return 0;
+	return (pid_t)strtol(strrchr(ids, '\t') ?: ids, NULL, 10);
 }
 
 pid_t process_tracer(pid_t pid)

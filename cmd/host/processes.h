@@ -19,6 +19,7 @@ struct process {
 	char state; /* as ps shows it */
 	bool marked;
 	unsigned int threads;
+	__u64 start_ticks; /* since boot */
 	__u64 reaped_cpu_ns; /* of the children that it has waited for, and theirs */
 };
 
@@ -50,6 +51,8 @@ bool process_has_ended(const struct process *process);
 __u64 process_cpu_ns(pid_t pid);
 /* A field of /proc/PID/status, or 0. */
 long process_read_number(pid_t pid, const char *key);
+/* The id that a thread has in its own pid namespace, or 0. */
+pid_t process_own_id(pid_t tid);
 /* The thread that traces it, or 0. */
 pid_t process_tracer(pid_t pid);
 bool process_ignores_signal(pid_t pid, int signal);

@@ -103,12 +103,10 @@ static int follow_processes(struct details *self)
 	/* COMMAND only bounds a run of kernel functions. */
 	const struct child *child = self->names.in_kernel ? NULL : engine->config.child;
 	int err = spaces_open(spaces, child ? child->pid : engine->args->pid);
+	AUTO_FREE char *why = err ? rings_explain(err) : NULL;
 
 	if (err)
-		return log_err(
-			err,
-			"cannot follow the files that processes map: %s; allow perf events, or raise ulimit -l",
-			strerror(-err));
+		return log_err(err, "cannot follow the files that processes map: %s", why);
 	return engine_wake_on(engine, spaces->reports->epoll_fd);
 }
 

@@ -47,7 +47,7 @@ static int add_ring(struct rings *rings, struct perf_event_attr attr, int cpu, s
 	attr.wakeup_watermark = size / 8;
 	if (rings->kernel_counts_lost)
 		attr.read_format |= FORMAT_LOST;
-	fd = counter_open(&attr, cpu < 0 ? 0 : -1, cpu, -1);
+	fd = counter_open(&attr, rings->pid, cpu, -1);
 	if (fd < 0)
 		return fd;
 	ring = vec_push(&rings->rings);
@@ -74,14 +74,15 @@ static int add_rings(struct rings *rings, const struct perf_event_attr *attr,
 	return rings->rings.count ? 0 : -ENODEV;
 }
 
-static int open_rings(struct perf_event_attr attr, bool of_thread, size_t cpu_bytes,
-		      struct rings **out)
+static int open_rings(struct perf_event_attr attr, pid_t pid, size_t cpu_bytes, struct rings **out)
 {
 	AUTO(rings_freep) struct rings *rings = xcalloc(1, sizeof(*rings));
 	AUTO(cpus_clear) struct cpus online = {};
 	size_t size = MAX(MIN_BYTES, page_bytes());
+	bool of_thread = !pid;
 	int err;
 
+	rings->pid = pid;
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (of_thread)
 		*vec_push(&online) = -1;
@@ -112,12 +113,19 @@ static int open_rings(struct perf_event_attr attr, bool of_thread, size_t cpu_by
 
 int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out)
 {
-	return open_rings(attr, false, cpu_bytes, out);
+	return open_rings(attr, -1, cpu_bytes, out);
 }
 
 int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings **out)
 {
-	return open_rings(attr, true, bytes, out);
+	return open_rings(attr, 0, bytes, out);
+}
+
+int rings_open_on_family(struct perf_event_attr attr, pid_t tid, size_t cpu_bytes,
+			 struct rings **out)
+{
+	attr.inherit = attr.exclude_kernel = 1;
+	return open_rings(attr, tid, cpu_bytes, out);
 }
 
 char *rings_explain(int err)

@@ -46,6 +46,7 @@ static inline bool ring_gaps_overlap(const struct ring_gaps *gaps, __u64 start_n
 
 struct rings {
 	VEC(struct ring) rings;
+	pid_t pid; /* as perf_event_open(2) takes it */
 	int epoll_fd; /* readable when a buffer is filling up */
 	bool kernel_counts_lost;
 	bool passes_others; /* the event has sample_id_all, and the visitor gets records of all
@@ -75,6 +76,9 @@ typedef bool ring_visitor(void *context, int cpu, const struct ring_sample *samp
 int rings_open(struct perf_event_attr attr, size_t cpu_bytes, struct rings **out);
 /* The same for the calling thread alone, with one buffer, whose CPU is -1. */
 int rings_open_on_thread(struct perf_event_attr attr, size_t bytes, struct rings **out);
+/* The same for one thread and all that it starts, in user mode, which needs no capability. */
+int rings_open_on_family(struct perf_event_attr attr, pid_t tid, size_t cpu_bytes,
+			 struct rings **out);
 /* The cause and the remedy for such a failure. The caller frees it. */
 char *rings_explain(int err);
 void rings_enable(struct rings *rings, bool enable);

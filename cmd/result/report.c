@@ -292,7 +292,8 @@ static struct report *report_of_targets(const struct snapshot *before, const str
 	notes_merge(&report->notes, &now->notes);
 	call_tree_add(&report->tree, before ? &before->tree : NULL, &now->tree);
 	call_sort(&report->tree.root);
-	if (now->budget.used > OVER_BUDGET * now->budget.limit)
+	if (now->budget.used > OVER_BUDGET * now->budget.limit &&
+	    !notes_have(&report->notes, NOTE_OVER_BUDGET))
 		notes_add(
 			&report->notes, NOTE_OVER_BUDGET,
 			"profiling has cost more than the budget; its fixed costs weigh most in a short run, with many targets or new processes, and on an idle target");

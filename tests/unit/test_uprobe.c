@@ -203,10 +203,10 @@ TEST(a_process_name_cannot_fake_its_parent)
 {
 	struct process process;
 
-	assert_true(process_parse("7 (sh) S 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0", &process));
+	assert_true(process_parse("7 (sh) S 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 9", &process));
 	assert_true(process.pid == 7 && process.parent == 42 && process.threads == 3);
-	assert_true(
-		process_parse("7 (a) S 1\n(b) R 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0", &process));
+	assert_true(process_parse("7 (a) S 1\n(b) R 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 9",
+				  &process));
 	assert_true(process.parent == 42 && process.state == 'R');
 	assert_false(process_parse("7 (sh) S 42 7", &process));
 	assert_false(process_parse("7 (sh) S ", &process));

@@ -41,7 +41,7 @@ static char *why_others_are_better(const struct method_config *config,
 	if (config->stack)
 		return xstrdup("it copies no stack");
 	vec_for(target, targets) {
-		if (config->budget && !(*target)->named && !(*target)->alternative)
+		if (config->budget && !(*target)->named)
 			return xstrdup("a pattern under a budget starts from samples");
 	}
 	return NULL;
@@ -62,7 +62,7 @@ static char *patch_try_first(struct method *method, const struct targets *target
 	vec_for(func, &self->patches.funcs) {
 		const struct target *target = func->target;
 
-		if ((target->named || target->alternative) && (func->error || func->count_only))
+		if (target->named && (func->error || func->count_only))
 			return xasprintf("%s: %s", target->name, func->error ?: func->count_only);
 		has_patch |= !func->error && !target->error;
 	}

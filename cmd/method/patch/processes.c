@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "method/patch/processes.h"
 
+#include <stdint.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 
 /* A thread can rename itself. */
 #define NAME_LIFE_NS (100 * NS_PER_MS)
@@ -22,17 +22,6 @@ static ino_t namespace_of(pid_t pid)
 	return other.st_ino;
 }
 
-/* The last number of that line of a thread's status, or 0. */
-static pid_t status_id(pid_t tid, const char *key)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/status", tid);
-	char value[512];
-
-	if (file_read_field(value, sizeof(value), path, key))
-		return 0;
-	return (pid_t)strtol(strrchr(value, '\t') ?: value, NULL, 10);
-}
-
 static pid_t find_nested_thread(pid_t pid, __u32 own_tid)
 {
 	struct pids threads = {};
@@ -40,7 +29,7 @@ static pid_t find_nested_thread(pid_t pid, __u32 own_tid)
 
 	process_list_threads(pid, &threads);
 	vec_for(tid, &threads) {
-		if (!found && (__u32)status_id(*tid, "NSpid") == own_tid)
+		if (!found && (__u32)process_own_id(*tid) == own_tid)
 			found = *tid;
 	}
 	vec_free(&threads);
@@ -54,7 +43,7 @@ static pid_t find_process(const struct hooked_list *processes, __u32 own_tid)
 	pid_t found = 0;
 
 	if (!processes->root_namespace || !own_tid)
-		return own_tid ? status_id((pid_t)own_tid, "Tgid") : 0;
+		return own_tid ? (pid_t)process_read_number((pid_t)own_tid, "Tgid") : 0;
 	processes_list_family(0, &all);
 	vec_for(pid, &all) {
 		if (!found && namespace_of(*pid) == processes->root_namespace &&
@@ -62,6 +51,29 @@ static pid_t find_process(const struct hooked_list *processes, __u32 own_tid)
 			found = *pid;
 	}
 	vec_free(&all);
+	return found;
+}
+
+/* A process without an identity was forked during the run. */
+static bool is_older_than_run(pid_t pid)
+{
+	struct process other = { .start_ticks = UINT64_MAX };
+	struct process own;
+
+	process_read(pid, &other);
+	return process_read(getpid(), &own) && other.start_ticks < own.start_ticks;
+}
+
+static bool has_other_namespace(const struct hooked_list *processes)
+{
+	struct pids family = {};
+	bool found = false;
+
+	processes_list_family(processes->root, &family);
+	vec_for(pid, &family)
+		found |= (namespace_of(*pid) ?: processes->root_namespace) !=
+			 processes->root_namespace;
+	vec_free(&family);
 	return found;
 }
 
@@ -89,8 +101,7 @@ static struct hooked_process *hooked_for(struct hooked_list *processes, __u32 gi
 	memmove(at + 1, at, (processes->list.count - 1 - place) * sizeof(*at));
 	*at = xcalloc(1, sizeof(**at));
 	**at = (struct hooked_process){ given_pid, first_tid, .pid = (pid_t)given_pid };
-	(*at)->is_nested =
-		processes->root_namespace || (given_pid && namespace_of((pid_t)given_pid));
+	(*at)->is_nested = processes->root_namespace;
 	/* A child has its parent's name until it runs another program. */
 	memcpy((*at)->comm, processes->root_comm, sizeof(processes->root_comm));
 	return *at;
@@ -107,8 +118,17 @@ static void adopt(struct hooked_list *processes, __u32 chunk)
 		memcpy(process->given_comm, given.comm, sizeof(given.comm));
 		memcpy(process->comm, given.comm, sizeof(given.comm));
 	}
-	if (!given.pid && (!process->chunks.count || given.tids[1] != given.tids[0]))
+	if (given.pid) {
+		process->own_pid = given.own_pid;
+		process->is_nested = given.own_pid != given.pid;
+	} else if (!process->is_foreign &&
+		   (!process->chunks.count || given.tids[1] != given.tids[0])) {
 		process->pid = find_process(processes, given.tids[1]) ?: process->pid;
+		if (is_older_than_run(process->pid)) {
+			process->pid = 0;
+			process->is_nested = process->is_foreign = true;
+		}
+	}
 	/* A new process has one thread, which nearly always makes its first call. */
 	if (!process->pid && !process->is_nested)
 		process->pid = (pid_t)process->first_tid;
@@ -133,13 +153,15 @@ void hooked_update(struct hooked_list *processes)
 
 void hooked_find_ended(struct hooked_list *processes)
 {
+	int may_be_misread = -1;
+
 	hooked_update(processes);
 	vec_for(item, &processes->list) {
 		struct hooked_process *process = *item;
 		char comm[PROCESS_NAME_SIZE] = "";
 		struct process status;
 
-		if (process->has_ended)
+		if (process->has_ended || process->is_foreign)
 			continue;
 		if (process->pid)
 			process_name(process->pid, comm);
@@ -148,6 +170,12 @@ void hooked_find_ended(struct hooked_list *processes)
 		process->has_ended = process->pid ? !process_read(process->pid, &status) ||
 							    process_has_ended(&status)
 						  : process->first_tid != 0;
+		if (!process->has_ended || process->given_pid)
+			continue;
+		/* Its id may be one of a namespace in which it still runs, and writes. */
+		if (may_be_misread < 0)
+			may_be_misread = has_other_namespace(processes);
+		process->has_ended = !may_be_misread;
 	}
 	hooked_update(processes);
 }
@@ -203,7 +231,7 @@ static struct known_thread *add_thread(struct hooked_process *process, __u32 own
 	memmove(thread + 1, thread, (process->threads.count - 1 - place) * sizeof(*thread));
 	*thread = (struct known_thread){ .own_tid = own_tid };
 	/* libc has no id for its first thread until it has set itself up. */
-	thread->tid = !own_tid		   ? process->pid
+	thread->tid = !own_tid || own_tid == process->own_pid ? process->pid
 		      : process->is_nested ? find_nested_thread(process->pid, own_tid)
 					   : (pid_t)own_tid;
 	memcpy(thread->comm, process->comm, sizeof(thread->comm));

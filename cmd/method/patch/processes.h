@@ -24,7 +24,9 @@ struct hooked_process {
 	__u32 given_pid; /* the hook's pid and first thread, which tell it from other processes */
 	__u32 first_tid;
 	pid_t pid; /* 0 if unknown */
+	__u32 own_pid; /* in its namespace; 0 if unknown */
 	bool is_nested; /* its ids are those of another pid namespace */
+	bool is_foreign; /* which is not known, so it stands for all that have this first thread */
 	bool has_ended;
 	bool is_retired; /* nothing more is needed of its chunks */
 	__u64 records_end; /* once it has ended: its records all have lower numbers */

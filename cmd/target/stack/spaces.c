@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/stack/spaces.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/sysmacros.h>
@@ -220,6 +221,8 @@ int spaces_open(struct spaces *spaces, pid_t pid)
 	};
 	int err = rings_open(attr, BUFFER_BYTES, &spaces->reports);
 
+	if (err == -EACCES && pid)
+		err = rings_open_on_family(attr, pid, BUFFER_BYTES, &spaces->reports);
 	if (err)
 		return err;
 	rings_enable(spaces->reports, true);

@@ -44,6 +44,58 @@ def test_a_running_process_is_patched_only_on_request(m):
     assert "one process" in one_line_error(m, "profile ./app:work method patch pid all")
 
 
+def test_a_pattern_is_patched_although_an_implementation_of_an_ifunc_is_not(m):
+    """Those of __memcpy_chk run on into memcpy's after a conditional jump."""
+    rows = profile(m, "'libc:__mem*_chk' time zeros -- true")
+    assert {row["method"] for row in rows} == {"patch"}
+
+
+def test_strict_overcommit_stays_with_uprobes(m):
+    launcher = ("echo 2 >mode; unshare --mount sh -ec "
+                """'mount --bind mode /proc/sys/vm/overcommit_memory; exec "$@"' - bpfprof""")
+    [row] = m.rows(f"{launcher} -j uprobe profile :work time -- calls work 7")
+    assert (row["method"], row["run_cnt"]) == ("uprobe", 7)
+
+
+def test_a_fork_in_a_new_pid_namespace_is_not_taken_for_another_process(m):
+    """The subshells have the ids 1 and 2. One goes on after bpfprof has looked for its end."""
+    m.put("work", "echo >said; read x; (cd /; (cd /; read x; cd /); cd /); echo >done; read x")
+    m.sh("mkfifo go")
+    pid = int(m.sh("unshare --pid sh work <>go >/dev/null 2>&1 & echo $!").out)
+    m.sh("until [ -e said ]; do sleep 0.02; done")
+    job = begin(m, f"-j -o rows uprobe profile libc:chdir runs by_process method patch pid {pid} "
+                   "interval 100ms")
+    m.sh("""echo >go; lines=$(wc -l <rows)
+        until [ $(wc -l <rows) -gt $((lines + 3)) ]; do sleep 0.02; done
+        echo >go; until [ -e done ]; do sleep 0.02; done""")
+    assert job.stop() == 0
+    m.sh("echo >go")
+    rows = json_lines(m, m.read("rows"))
+    assert sum(row["run_cnt"] for row in rows) == 4
+    assert {entry["pid"] for row in rows for entry in row["by_process"]} == {None}
+
+
+def test_records_of_a_pid_namespace_name_no_thread_outside_it(m):
+    m.put("work", "unshare --pid --fork calls work 1; unshare --pid --fork calls threads 1")
+    first, *others = trace(m, "calls:work -- sh work")
+    assert first["pid"] == first["tid"] and first["comm"] == "calls" and len(others) == 4
+    # The id of a thread that has ended cannot be looked up.
+    assert all(record["tid"] is None or record["comm"] == "calls" and record["tid"] > 5
+               for record in others)
+
+
+def test_callers_need_no_privilege_where_perf_events_need_none(m):
+    m.sh("chmod 777 .; cp $FIXTURES/calls $(command -v bpfprof) .")
+    as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups ./bpfprof -j uprobe"
+    words = "profile ./calls:work runs by_caller -- sh -c './calls work 7; :'"
+    if int(m.sh("cat /proc/sys/kernel/perf_event_paranoid").out) <= 2:
+        [row] = m.rows(f"{as_nobody} {words}")
+        [own] = profile(m, words.removeprefix("profile "))
+        assert row["by_caller"] == own["by_caller"] and "calls.c" in str(row["by_caller"])
+    refusal = m.sh(f"{as_nobody} trace :work inside -- ./calls work 1", check=False)
+    assert "as root" in refusal.out + refusal.err
+
+
 def test_it_needs_no_privilege(m):
     m.sh("chmod 777 .; cp $FIXTURES/calls $(command -v bpfprof) .")
     as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups ./bpfprof -j uprobe"
@@ -113,7 +165,8 @@ def test_a_budget_keeps_the_count_exact_and_times_fewer_calls(m):
     assert chain["method"] == "patch" and "run_cnt_ci95" not in chain
     assert chain["run_cnt"] == BATCHES * 40000 > 10 * chain["measured_cnt"] > 0
     assert not chain["lost"] and counts(rows["main"]) == (1, 1, {})
-    assert "over_budget" in codes(chain) and chain["budget"]["used"] > 0.01
+    assert [note["code"] for note in chain["notes"]].count("over_budget") == 1
+    assert chain["budget"]["used"] > 0.01
     assert profile(m, "':c*' time budget 1% -- tallied chain 1 1")[0]["method"] == "uprobe"
 
 

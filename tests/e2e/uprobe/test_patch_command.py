@@ -73,6 +73,11 @@ def test_a_process_that_confines_itself(m):
         ./confined_static work no_tsc work""") == 70
 
 
+@both_arches
+def test_the_tallies_do_not_count_against_a_limit_on_data(m):
+    assert count(m, "$FIXTURES/confined:work", "ulimit -d 8000; confined work") == 10
+
+
 @pytest.mark.on("x86_64-newest")
 def test_memory_that_may_never_become_executable(m):
     assert count(m, "$FIXTURES/confined:work", "confined w^x exec confined work") == 10

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
+#include "base/file.h"
 #include "method/follow/keeper.h"
 #include "method/follow/ptrace_users.h"
 #include "method/patch/inject/command.h"
@@ -119,12 +120,17 @@ char *injector_risk(const struct child *child)
 	AUTO_CLOSE int fd = open(child->path, O_RDONLY | O_CLOEXEC);
 	const char *why = NULL;
 	struct rlimit limit;
+	char overcommit[4];
 	Elf_Data *names;
 	GElf_Shdr header;
 	Elf *elf;
 
 	if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
 		return xstrdup("the tallies would count against COMMAND's limit on address space");
+	if (!file_read_line(overcommit, sizeof(overcommit), "/proc/sys/vm/overcommit_memory") &&
+	    *overcommit == '2')
+		return xstrdup(
+			"with vm.overcommit_memory 2, each process's tallies would count against the machine's limit");
 	elf_version(EV_CURRENT);
 	elf = elf_begin(fd, ELF_C_READ, NULL);
 	names = elf_getdata(image_section(elf, ".dynstr", &header)

@@ -122,6 +122,16 @@ static long map_memfd(const struct space *space, struct remote *remote)
 	return MIN(err, 0);
 }
 
+/* RLIMIT_DATA counts all private memory but stacks. This one has no room below it to grow into. */
+static long map_state(const struct space *space, struct remote *remote)
+{
+	long start = remote_call(
+		remote, SYS_mmap, state_at(space), space->family->injection->state_size, PROT_NONE,
+		MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_GROWSDOWN | MAP_FIXED, -1);
+
+	return MIN(start, 0);
+}
+
 int space_map_shared(struct space *space, struct remote *remote)
 {
 	const struct injection *injection = space->family->injection;
@@ -138,7 +148,8 @@ int space_map_shared(struct space *space, struct remote *remote)
 		return (int)start;
 	space->shared = start + getpagesize();
 	/* After mlockall(), the kernel would fill whatever is mapped writable. */
-	err = map_memfd(space, remote)
+	err = map_state(space, remote)
+		      ?: map_memfd(space, remote)
 		      ?: remote_call(remote, SYS_munlock, start, size)
 		      ?: remote_call(remote, SYS_mprotect, start, getpagesize(), PROT_READ)
 		      ?: remote_call(remote, SYS_mprotect, space->shared, size - getpagesize(),
@@ -177,7 +188,8 @@ int space_save(const struct space *space)
 void space_write_identity(const struct space *space)
 {
 	struct hook_identity none = {};
-	struct hook_identity identity = { .pid = space->pid };
+	struct hook_identity identity = { .pid = space->pid,
+					  .own_pid = process_own_id(space->pid) };
 
 	process_name(space->pid, identity.comm);
 	if (space->shared && space_has(space, state_at(space), &none, sizeof(none)))
