@@ -3,6 +3,7 @@
  * A thread's open calls, in the order of their stack pointers. When the thread turns up above some
  * of them, those were left by an exception or belong to a coroutine that has yielded, and nothing
  * tells which. So they wait in a table of the process, until an exit has their stack pointer.
+ * A coroutine can go on on another thread before that, which then takes its call from this one.
  */
 #pragma once
 
@@ -12,6 +13,9 @@
 #define SET_WAYS 16
 #define SET_BITS 12
 #define SLOT_BUSY 1
+/* Some exits belong to no call at all. After so many in a row, other threads are seldom searched.
+ */
+#define MAX_MISSES 64
 _Static_assert(SET_WAYS << SET_BITS == SUSPENDED_SLOTS, "the sets fill the table");
 
 ALWAYS_INLINE struct frame *top_frame(hook_t *hook, const struct hook_thread *thread)
@@ -30,6 +34,17 @@ ALWAYS_INLINE struct frame *next_frame(hook_t *hook, struct hook_thread *thread)
 ALWAYS_INLINE bool has_frames(const struct hook_thread *thread)
 {
 	return thread->top > thread->bottom;
+}
+
+ALWAYS_INLINE bool frame_is_open_at(const struct frame *frame, __u64 sp)
+{
+	return frame->sp == sp && !(frame->marks & FRAME_TAKEN);
+}
+
+/* False if another thread was first. */
+ALWAYS_INLINE bool frame_take(struct frame *frame)
+{
+	return !(__atomic_fetch_or(&frame->marks, FRAME_TAKEN, __ATOMIC_ACQ_REL) & FRAME_TAKEN);
 }
 
 ALWAYS_INLINE void frame_abandon(hook_t *hook, __u32 func)
@@ -87,6 +102,7 @@ COLD void frame_suspend(hook_t *hook, const struct hook_thread *thread, const st
 	copy_words(&state->suspended[chosen], frame, sizeof(*frame));
 	state->suspended[chosen].thread = thread - state->threads;
 	state->suspended[chosen].link = link;
+	state->suspended[chosen].marks &= ~FRAME_TAKEN;
 	slot_give(state, chosen, frame->sp);
 }
 
@@ -99,10 +115,11 @@ COLD void frames_suspend_below(hook_t *hook, struct hook_thread *thread, __u64 s
 	while (has_frames(thread) && top_frame(hook, thread)->sp < sp)
 		thread->top -= sizeof(struct frame);
 	for (__u32 at = thread->top; at < end; at += sizeof(struct frame)) {
-		const struct frame *outer = private_at(hook, at);
+		struct frame *outer = private_at(hook, at);
 
 		link = outer[1].sp == outer->sp ? link + 1 : 0;
-		frame_suspend(hook, thread, outer + 1, link);
+		if (frame_take(outer + 1))
+			frame_suspend(hook, thread, outer + 1, link);
 	}
 	rare_work_end(hook, thread, began);
 }
@@ -164,6 +181,45 @@ COLD bool frame_resume(hook_t *hook, struct hook_thread *thread, const struct sa
 	return false;
 }
 
+/* The other thread goes on meanwhile, and may use a frame anew once it has taken it itself. */
+COLD void frames_take_from(hook_t *hook, struct hook_thread *thread,
+			   const struct hook_thread *other, const struct saved *saved)
+{
+	const struct frame *bottom = private_at(hook, other->bottom);
+	struct frame *top = top_frame(hook, other);
+	struct frame *open = top;
+	__u64 sp = site_sp(saved);
+
+	while (open > bottom && open->sp <= sp)
+		open--;
+	while (open++ < top && frame_is_open_at(open, sp) && open->caller == site_caller(saved)) {
+		struct frame *frame = next_frame(hook, thread);
+
+		if (!frame)
+			return;
+		copy_words(frame, open, sizeof(*frame));
+		if (!frame_take(open) || open->sp != sp || !frame_migrate(hook, thread, frame))
+			return;
+		thread->top += sizeof(*frame);
+	}
+}
+
+COLD void frames_take_from_others(hook_t *hook, struct hook_thread *thread,
+				  const struct saved *saved)
+{
+	__u64 began = rare_work_begin(hook);
+	const struct hook_thread *other;
+
+	for (__u32 at = state_of(hook)->last_thread; at && thread->misses; at = other->previous) {
+		other = private_at(hook, at);
+		if (other != thread && other->cells)
+			frames_take_from(hook, thread, other, saved);
+		if (top_frame(hook, thread)->sp == site_sp(saved))
+			thread->misses = 0;
+	}
+	rare_work_end(hook, thread, began);
+}
+
 /* Whether a call has this stack pointer. It is then the innermost. */
 static __attribute__((noinline)) bool frames_find(hook_t *hook, struct hook_thread *thread,
 						  const struct saved *saved)
@@ -172,10 +228,15 @@ static __attribute__((noinline)) bool frames_find(hook_t *hook, struct hook_thre
 
 	if (top_frame(hook, thread)->sp < sp)
 		frames_suspend_below(hook, thread, sp);
+	while (top_frame(hook, thread)->sp == sp && top_frame(hook, thread)->marks & FRAME_TAKEN)
+		thread->top -= sizeof(struct frame);
 	if (top_frame(hook, thread)->sp != sp && state_of(hook)->has_suspended) {
 		for (__u32 link = 0; frame_resume(hook, thread, saved, link);)
 			link++;
 	}
+	if (top_frame(hook, thread)->sp != sp &&
+	    (++thread->misses < MAX_MISSES || !(thread->misses & (thread->misses - 1))))
+		frames_take_from_others(hook, thread, saved);
 	return top_frame(hook, thread)->sp == sp;
 }
 
@@ -194,7 +255,7 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 	if (top_frame(hook, thread)->sp < sp)
 		frames_suspend_below(hook, thread, sp);
 	frame = top_frame(hook, thread);
-	if (frame->sp == sp && frame->marks & FRAME_LOOPS && frame->func == func &&
+	if (frame_is_open_at(frame, sp) && frame->marks & FRAME_LOOPS && frame->func == func &&
 	    frame->caller == caller) {
 		frame->marks &= ~FRAME_LOOPS;
 		return false;
@@ -202,11 +263,13 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 	kept = thread->top;
 	for (__u32 at = kept; at > thread->bottom && frame->sp == sp;
 	     at -= sizeof(*frame), frame--) {
-		if (frame->caller != caller || frame->func == func ||
+		if (frame->caller != caller || frame->func == func || frame->marks & FRAME_TAKEN ||
 		    funcs[func].reach & ~funcs[frame->func].reach)
 			kept = at - sizeof(*frame);
 	}
-	for (; thread->top > kept; thread->top -= sizeof(*frame))
-		frame_abandon(hook, top_frame(hook, thread)->func);
+	for (; thread->top > kept; thread->top -= sizeof(*frame)) {
+		if (!(top_frame(hook, thread)->marks & FRAME_TAKEN))
+			frame_abandon(hook, top_frame(hook, thread)->func);
+	}
 	return true;
 }

@@ -328,7 +328,8 @@ static __attribute__((noinline)) void any_exit(hook_t *hook, const struct saved 
 	thread = thread ?: thread_enter(hook, site_sp(saved));
 	if (unlikely(!thread))
 		return;
-	if (top_frame(hook, thread)->sp != site_sp(saved) && !frames_find(hook, thread, saved))
+	if (!frame_is_open_at(top_frame(hook, thread), site_sp(saved)) &&
+	    !frames_find(hook, thread, saved))
 		thread->probes += shared_of(hook)->costs.untimed_hit;
 	close_calls(hook, saved, returns, thread, 0, thread->probes);
 }
@@ -407,7 +408,8 @@ CALLED_BY_STUB void hook_again(hook_t *hook, const struct saved *saved)
 
 	if (unlikely(!thread))
 		return;
-	if (top_frame(hook, thread)->sp == site_sp(saved) || frames_find(hook, thread, saved))
+	if (frame_is_open_at(top_frame(hook, thread), site_sp(saved)) ||
+	    frames_find(hook, thread, saved))
 		top_frame(hook, thread)->marks |= FRAME_LOOPS;
 	thread->probes += shared_of(hook)->costs.untimed_hit;
 	thread_leave(thread);

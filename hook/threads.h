@@ -23,6 +23,7 @@
 enum frame_mark {
 	FRAME_LOOPS = 1, /* the next hit of its entry is a branch back */
 	FRAME_MIGRATED = 2, /* it began on another thread */
+	FRAME_TAKEN = 4, /* it has moved, and only keeps its place. Any thread may set this. */
 };
 
 /* An open call. */
@@ -65,12 +66,15 @@ struct hook_thread {
 	__u32 next_cell;
 	__u32 last_block;
 	__u32 random;
+	__u32 previous; /* in the list of the slots that are in use */
+	__u32 misses; /* exits in a row whose calls were not found on other threads */
 } __attribute__((aligned(1 << THREAD_SIZE_BITS)));
 
 struct state {
 	struct hook_identity identity;
 	__u32 first_tid;
 	__u32 has_suspended;
+	__u32 last_thread;
 	__u64 allocated;
 	struct hook_thread threads[THREAD_SLOTS] __attribute__((aligned(THREADS_AT)));
 	struct key_vote votes[VOTES];
@@ -151,8 +155,11 @@ COLD struct hook_thread *thread_with_key(hook_t *hook, __u64 key)
 		struct hook_thread *thread =
 			&state_of(hook)->threads[(hash_of(key, THREAD_BITS) + i) % THREAD_SLOTS];
 
-		if (thread->key == key ||
-		    (!thread->key && __sync_bool_compare_and_swap(&thread->key, 0, key)))
+		if (!thread->key && __sync_bool_compare_and_swap(&thread->key, 0, key))
+			thread->previous = __atomic_exchange_n(&state_of(hook)->last_thread,
+							       (__u64)thread - hook->process.state,
+							       __ATOMIC_RELAXED);
+		if (thread->key == key)
 			return thread;
 	}
 	return NULL;

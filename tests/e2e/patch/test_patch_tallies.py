@@ -150,6 +150,15 @@ def test_a_coroutine_keeps_its_time_and_keys_on_another_thread(m):
     assert row["by_arg"][0]["per_run"]["max"] == row["per_run"]["max"]
 
 
+@both_arches
+def test_a_coroutine_that_comes_back_to_a_thread_does_not_end_its_earlier_call_there(m):
+    """Each call returns its argument, and the last one stays open."""
+    records = trace(m, ":yield arg 1 -- tallied relay 100")
+    assert [(record["args"], record["ret"]) for record in records] == [([i], i) for i in range(100)]
+    [row] = profile(m, ":yield time -- tallied relay 100")
+    assert counts(row) == (101, 100, {"no_exit": 1})
+
+
 def test_every_times_one_call_in_n_and_counts_all(m):
     rows = by_name(profile(m, ":identity :main time every 10 by_ret -- calls identity 60"))
     assert counts(rows["identity"]) == (60, 6, {})
