@@ -179,6 +179,7 @@ def main() -> None:
         for add in (add_redis, add_tails, add_lua, add_forks, add_idlers, add_postgres, add_go,
                     add_programs):
             with guest.start("host") as m:
+                m.method = "uprobe"
                 add(table, m)
 
 

@@ -28,6 +28,7 @@ def main() -> None:
     for name in options.machines:
         # The session fails if the kernel has logged a leak.
         with guest.start(name) as m, Table(f"{options.signals} fatal signals", name) as table:
+            m.method = "uprobe"
             probes = options.probes or affordable_probes(m)
             rounds = list(itertools.islice(itertools.cycle(ROUNDS), options.signals))
             outcomes = [interrupt(m, kind, moment, probes) for kind, moment in rounds]

@@ -61,6 +61,7 @@ def add_memory(table: Table, m: guest.Machine) -> None:
 
 def main() -> None:
     with guest.start("host") as m, Table("uprobe trace", "host") as table:
+        m.method = "uprobe"
         for form in "json", "text", "csv", "perfetto":
             table.add(f"{form}, exit fast, no drops", held_rate(m, form), "records/s",
                       at_least=100_000)

@@ -125,8 +125,10 @@ def add_emulated(table: Table, m: guest.Machine) -> None:
 
 def main() -> None:
     with guest.start("x86_64-newest") as m, Table("exit safe", "x86_64-newest") as table:
+        m.method = "uprobe"
         add_emulated(table, m)
     with guest.start("host") as m, Table("uprobe profile", "host") as table:
+        m.method = "uprobe"
         m.sh("cp $FIXTURES/crowd_10000 crowd; cp $FIXTURES/stopwatch .")
         add_many(table, m)
         add_few(table, m)
