@@ -3,7 +3,7 @@
 # Sources are found by wildcard, so a new file needs no change here. `make help` lists the targets
 # and Documentation/bpfprof-testing.rst describes them.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:

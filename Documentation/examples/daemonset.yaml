@@ -5,7 +5,7 @@
 # image, which is for amd64 and arm64, and push it:
 #
 #   make deps image
-#   skopeo copy --all oci:build/image:0.2.0 docker://registry.example/bpfprof:0.2.0
+#   skopeo copy --all oci:build/image:0.3.0 docker://registry.example/bpfprof:0.3.0
 #
 # The namespace must admit CAP_SYS_ADMIN (pod-security.kubernetes.io/enforce: privileged).
 apiVersion: apps/v1
@@ -52,7 +52,7 @@ spec:
             path: /sys/fs/bpf
       containers:
         - name: bpfprof
-          image: registry.example/bpfprof:0.2.0  # replace with where you pushed it
+          image: registry.example/bpfprof:0.3.0  # replace with where you pushed it
           command: [/bpfprof]
           # IPv4 and IPv6, or whichever of them the node has.
           args: [serve, listen, "[::]:9789", group, owner]
