@@ -126,11 +126,11 @@ static void adopt(struct hooked_list *processes, __u32 chunk)
 		process->pid = find_process(processes, given.tids[1]) ?: process->pid;
 		if (is_older_than_run(process->pid)) {
 			process->pid = 0;
-			process->is_nested = process->is_foreign = true;
+			process->is_nested = process->is_foreign = processes->has_foreign = true;
 		}
 	}
 	/* A new process has one thread, which nearly always makes its first call. */
-	if (!process->pid && !process->is_nested)
+	if (!process->pid && !process->is_nested && !processes->has_foreign)
 		process->pid = (pid_t)process->first_tid;
 	vec_push(&process->chunks)->index = chunk;
 	processes->of_chunk[chunk] = process;

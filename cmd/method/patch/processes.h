@@ -41,6 +41,7 @@ struct hooked_list {
 	pid_t root; /* the process that was patched first */
 	char root_comm[PROCESS_NAME_SIZE];
 	ino_t root_namespace; /* 0 if it is bpfprof's */
+	bool has_foreign; /* so an id that cannot be looked up may be of that namespace too */
 	VEC(struct hooked_process *) list; /* by `given_pid` and `first_tid` */
 	struct hooked_process **of_chunk;
 	__u32 chunks_seen; /* none from here on has ever been taken */

@@ -8,7 +8,7 @@ import pytest
 from fleet import Exporter
 from functions import listed_by_name, one_line_error
 from jobs import begin
-from rows import adds_up, by_name, codes, counts, entries, json_lines, profile, trace
+from rows import adds_up, by_name, counts, entries, json_lines, profile, trace
 from uprobes import NAP_NS, Puppet
 
 both_arches = pytest.mark.on("host", "arm64-6.12")

@@ -160,7 +160,7 @@ static const char *explain(int err)
 		return "the file has been written to since it was read; profile it again";
 	case -EACCES:
 	case -EPERM:
-		return "ptrace or executable memory is not allowed there; use 'method uprobe'";
+		return "it has another tracer, or ptrace or executable memory is not allowed there; use 'method uprobe'";
 	default:
 		return strerror(-err);
 	}
