@@ -48,6 +48,12 @@ static bool has_counts(const struct code_costs *costs, enum code_kind kind)
 	return !count_unknown(costs) || (kind == CODE_MAPS && count_unknown(costs) < costs->count);
 }
 
+/* No sample falls in a lookup that the verifier has inlined, so it has calls and no cost. */
+static bool is_unsampled(const struct code_costs *costs, const struct code_cost *map)
+{
+	return costs->sample_cost && !map->cost && map->count > 0;
+}
+
 /* No smaller change than the whole's noise is clear. A stage is compared by one of its own runs. */
 static void compare_entry(struct comparison *row, enum code_kind kind,
 			  const struct code_costs *const sides[static 2],
@@ -78,6 +84,13 @@ static void compare_entry(struct comparison *row, enum code_kind kind,
 		parts->count--;
 	else if (old == &absent || new == &absent)
 		part->verdict = old == &absent ? VERDICT_ADDED : VERDICT_REMOVED;
+	if (kind != CODE_MAPS || (!is_unsampled(sides[0], old) && !is_unsampled(sides[1], new)))
+		return;
+	part->old = is_unsampled(sides[0], old) ? NAN : part->old;
+	part->new = is_unsampled(sides[1], new) ? NAN : part->new;
+	part->change = part->ci95[0] = part->ci95[1] = NAN;
+	if (old != &absent && new != &absent)
+		part->verdict = VERDICT_UNCLEAR;
 }
 
 static int compare_weights(const void *a, const void *b)

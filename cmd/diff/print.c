@@ -260,7 +260,7 @@ static void difference_cells(struct table *table, const struct output *output,
 	table_end_line(table);
 	table_cost(table, output, part->in_ns, part->old, decimals);
 	table_cost(table, output, part->in_ns, part->new, decimals);
-	table_right(table, "%s%s", difference < 0 ? "" : "+",
+	table_right(table, "%s%s", difference >= 0 ? "+" : "",
 		    digits_cost(false, part->in_ns, difference, decimals).text);
 }
 

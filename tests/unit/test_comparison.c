@@ -6,6 +6,7 @@
 
 #include "random.h"
 #include "bench/results.h"
+#include "diff/code_costs.h"
 #include "diff/saved.h"
 #include "target/prog/prog.h"
 #include "unit.h"
@@ -231,6 +232,24 @@ TEST(rare_costly_runs_that_the_median_hides_are_noted)
 	}
 }
 
+TEST(an_inlined_lookup_has_calls_and_no_time)
+{
+	struct code_cost hashed = { "table", "hash", .cost = 170, .count = 20 };
+	struct code_cost inlined = { "table", "array", .count = 20 };
+	const struct code_costs old = { &hashed, 1, .known = true, .sample_cost = 0.1 };
+	const struct code_costs new = { &inlined, 1, .known = true, .sample_cost = 0.1 };
+	AUTO(comparisons_clear) struct comparisons all = {};
+	struct comparison *row = comparisons_add(&all, NULL, "time", true);
+	const struct comparison *part;
+
+	code_costs_compare(row, CODE_MAPS, (const struct code_costs *[]){ &old, &new });
+	assert_int_equal(row->code[CODE_MAPS].count, 1);
+	part = row->code[CODE_MAPS].items;
+	assert_true(part->old == 170 && part->new_count == 20);
+	assert_true(isnan(part->new) && isnan(part->change));
+	assert_int_equal(part->verdict, VERDICT_UNCLEAR);
+}
+
 RUN_TESTS(cmocka_unit_test(t_matches_the_printed_tables),
 	  cmocka_unit_test(an_estimate_keeps_small_differences_of_large_values),
 	  cmocka_unit_test(verdicts_and_the_threshold),
@@ -239,5 +258,6 @@ RUN_TESTS(cmocka_unit_test(t_matches_the_printed_tables),
 	  cmocka_unit_test(a_saved_interval_is_widened_only_for_timing),
 	  cmocka_unit_test(percentiles_give_an_interval_that_holds_the_true_mean),
 	  cmocka_unit_test(periods_give_an_interval_that_holds_19_times_in_20),
+	  cmocka_unit_test(an_inlined_lookup_has_calls_and_no_time),
 	  cmocka_unit_test(pairs_see_through_drift),
 	  cmocka_unit_test(rare_costly_runs_that_the_median_hides_are_noted))
