@@ -116,6 +116,11 @@ static void add_breakdowns(struct row *row, const struct bench_side *side, const
 		return;
 	if (where == &side->time)
 		notes_merge(&row->notes, &side->time_notes);
+	/* `diff` needs them to tell a part's change from the error of sampling. */
+	if (known && where->sample_cost) {
+		row->has_samples = true;
+		row->samples = where->stacks.total.samples;
+	}
 	if (known)
 		call_merge(&stacks, &where->stacks, (double)row->run_cnt / where->runs);
 	for (enum place_kind kind = 0; kind < PLACE_KINDS; kind++) {

@@ -265,7 +265,7 @@ static void settle_code(struct code_costs *sampled, const struct code_costs *cou
 	sampled->sample_cost = sample_cost;
 }
 
-static void settle_side(struct bench_side *side, double mean)
+static void settle_side(struct bench_side *side, double mean, bool resets)
 {
 	struct breakdown *time = &side->time;
 	AUTO(call_clear) struct call_node sampled = time->stacks;
@@ -274,7 +274,9 @@ static void settle_side(struct bench_side *side, double mean)
 	time->stacks = (struct call_node){};
 	if (count < FEW_SAMPLES)
 		notes_add(&side->time_notes, count ? NOTE_FEW_SAMPLES : NOTE_NO_SAMPLES,
-			  "its parts rest on %llu samples; raise the 'duration'", count);
+			  "its parts rest on %llu samples; %s", count,
+			  resets ? "add 'warm', or give a longer capture and 'duration'"
+				 : "raise the 'duration'");
 	if (!count || mean <= 0)
 		return;
 	time->runs = STACK_RUNS;
@@ -291,7 +293,8 @@ void samples_settle(const struct samples *samples, struct runner *runner)
 	int metric = metric_set_find(&bench->metrics, "time");
 
 	for (size_t i = 0; samples->scan && !samples->failed && i < bench->side_count; i++)
-		settle_side(&bench->sides[i], bench->sides[i].costs[metric].mean);
+		settle_side(&bench->sides[i], bench->sides[i].costs[metric].mean,
+			    runner->reset >= RESET_MAPS);
 }
 
 void samples_clear(struct samples *samples)

@@ -107,6 +107,7 @@ def test_samples_find_the_time_that_counts_do_not(m):
     assert [time[view][0]["name"] for view in ("by_func", "by_map", "by_callee")] == \
         ["is_known", "flows", "stage_0"]
     assert time["by_map"][0]["calls"] == 3
+    assert time["samples"] > 0 and "samples" not in counted
     for view in ("by_line", "by_func", "by_callee"):
         assert sum(part["value"] or 0 for part in time[view]) == pytest.approx(time["value"], 0.001)
 
