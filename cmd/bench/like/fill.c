@@ -18,15 +18,32 @@ struct filler {
 	int *inner_fds; /* by the index in live->maps; 0 until it is created */
 };
 
-/* For a map that has become per-CPU, or has ceased to be. That takes the first CPU's values. */
+/* A new array holds zeros. The kernel would write millions of them one by one, in each load. */
+static bool is_there_already(const struct map_entries *from, size_t i, const struct legacy_def *def)
+{
+	const char *value = map_entry_value(from, i);
+
+	return map_type_is_array(def->type) &&
+	       *(__u32 *)map_entry_key(from, i) < def->max_entries && !*value &&
+	       !memcmp(value, value + 1, from->value_size - 1);
+}
+
+/* A map that has become per-CPU, or has ceased to be, takes the first CPU's values. */
 static struct map_entries convert(const struct map_entries *from, const struct legacy_def *def)
 {
 	struct map_entries to = map_entries_for(def->type, def->key_size, def->value_size);
-	AUTO_FREE char *value = xcalloc(1, to.value_size);
+	AUTO_FREE char *spread = xcalloc(1, to.value_size);
 
 	for (size_t i = 0; i < from->count; i++) {
-		for (size_t at = 0; at < to.value_size; at += roundup(def->value_size, 8))
-			memcpy(value + at, map_entry_value(from, i), def->value_size);
+		const char *value = map_entry_value(from, i);
+
+		if (is_there_already(from, i, def))
+			continue;
+		if (to.value_size > from->value_size) {
+			for (size_t at = 0; at < to.value_size; at += roundup(def->value_size, 8))
+				memcpy(spread + at, value, def->value_size);
+			value = spread;
+		}
 		map_entries_add(&to, map_entry_key(from, i), value);
 	}
 	return to;
@@ -55,8 +72,7 @@ static void write_entries(const struct filler *self, const char *name, int fd,
 		refused = count_evicted(fd, def, entries->count);
 	if (refused)
 		notes_add(self->notes, NOTE_NOT_COPIED,
-			  "%u of the %u entries in the map %s are not copied: %s", refused,
-			  entries->count, name,
+			  "%u of the entries in the map %s are not copied: %s", refused, name,
 			  !err || err == -E2BIG ? "it has no room for them; enlarge it with 'map'"
 						: strerror(-err));
 }
@@ -65,7 +81,8 @@ static void fill_data(const struct filler *self, const char *name, int fd,
 		      const struct legacy_def *def, const struct live_map *from)
 {
 	AUTO(map_entries_clear) struct map_entries converted = {};
-	bool differs = map_type_is_per_cpu(def->type) != map_type_is_per_cpu(from->info.type);
+	bool differs = map_type_is_array(def->type) ||
+		       map_type_is_per_cpu(def->type) != map_type_is_per_cpu(from->info.type);
 
 	if (differs)
 		converted = convert(&from->entries, def);

@@ -99,6 +99,19 @@ def test_each_pass_finds_a_large_table_as_it_was_copied(m):
     assert verdicts(row) == [5] and "maps_reset" in codes(row)
 
 
+def test_an_arrays_zeros_are_written_only_to_a_map_that_lacks_them(m):
+    """Katran has an array of 16 million entries, and a benchmark has up to a hundred loads."""
+    m.sh("""set -e; bpftool prog loadall $FIXTURES/gate_datapath.bpf.o $BPFFS/live \
+                type classifier pinmaps $BPFFS/maps
+            bpftool map update pinned $BPFFS/maps/counters key 9 0 0 0 value 0 0 0 0 0 0 0 1""")
+    for build, written in (("gate_datapath", 1), ("gate_datapath_hash", 16)):
+        result = m.sh(f"""ASAN_OPTIONS=detect_leaks=0 strace -o calls -e trace=bpf \
+            {BENCH} $FIXTURES/{build}.bpf.o:lookups like pinned $BPFFS/live/lookups helper_calls \
+            setup 'bpftool map dump pinned $BPFPROF_MAPS/counters'""")
+        assert result.err.count('"key"') == 16 and result.err.count(f'"value": {1 << 56}') == 1
+        assert set(re.findall(r"UPDATE_BATCH.* count=(\d+)", m.read("calls"))) == {str(written)}
+
+
 def test_maps_past_the_limit_are_refused(m, live):
     m.put("meminfo", "MemAvailable: 256 kB\n")
     result = m.sh(f"mount --bind meminfo /proc/meminfo; {BENCH} {LIVE} {LIKE}", check=False)
