@@ -32,26 +32,20 @@ static char *refusal(const struct method_config *config, const struct targets *t
 	return patch_refusal(config, targets) ?: injector_refusal(config->pid, config->child);
 }
 
-/* Samples rank the functions of a pattern within any budget, and counting them all may not fit. */
-static char *why_others_are_better(const struct method_config *config,
-				   const struct targets *targets)
+static const char *why_uprobes_are_better(const struct method_config *config)
 {
 	if (!config->child)
-		return xstrdup("a running process is patched only on request");
+		return "a running process is patched only on request";
 	if (config->stack)
-		return xstrdup("it copies no stack");
-	vec_for(target, targets) {
-		if (config->budget && !(*target)->named)
-			return xstrdup("a pattern under a budget starts from samples");
-	}
-	return NULL;
+		return "it copies no stack";
+	return config->budget ? "counting every call may cost more than the budget" : NULL;
 }
 
 static char *patch_try_first(struct method *method, const struct targets *targets)
 {
 	struct patcher *self = (struct patcher *)method;
 	const struct method_config *config = self->config;
-	char *why = why_others_are_better(config, targets)
+	char *why = xstrdup(why_uprobes_are_better(config))
 			    ?: refusal(config, targets) ?: injector_risk(config->child);
 	bool has_patch = false;
 

@@ -169,14 +169,14 @@ def test_every_times_one_call_in_n_and_counts_all(m):
 
 
 def test_a_budget_keeps_the_count_exact_and_times_fewer_calls(m):
-    rows = by_name(profile(m, ":chain :main time budget 1% -- tallied chain 100 40000"))
+    rows = by_name(profile(m, ":chain :main budget 1% method patch -- tallied chain 100 40000"))
     chain = rows["chain"]
     assert chain["method"] == "patch" and "run_cnt_ci95" not in chain
     assert chain["run_cnt"] == BATCHES * 40000 > 10 * chain["measured_cnt"] > 0
     assert not chain["lost"] and counts(rows["main"]) == (1, 1, {})
     assert [note["code"] for note in chain["notes"]].count("over_budget") == 1
     assert chain["budget"]["used"] > 0.01
-    assert profile(m, "':c*' time budget 1% -- tallied chain 1 1")[0]["method"] == "uprobe"
+    assert profile(m, ":chain time budget 1% -- tallied chain 1 1")[0]["method"] == "uprobe"
 
 
 def test_the_call_tree_keeps_the_processes_that_have_ended(m):
