@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 						  { 3, .type = ARG_S64 },
 						  { 4, .type = ARG_PTR },
 						  { 12, .type = ARG_U64 } },
-						5 };
+						.count = 5 };
 	struct catalog *catalog = catalog_with_section(".note.stapsdt", SHT_NOTE, data, size);
 	AUTO(targets_clear) struct targets targets = {};
 	size_t count = usdt_add_matches(catalog, "*", &targets);

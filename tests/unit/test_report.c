@@ -200,6 +200,7 @@ TEST(targets_are_sorted_cut_and_hidden)
 RUN_TESTS(cmocka_unit_test(the_total_covers_runs_that_were_not_measured),
 	  cmocka_unit_test(what_was_not_measured_is_absent),
 	  cmocka_unit_test(no_total_is_made_from_a_sliver_of_the_runs),
+	  cmocka_unit_test(one_long_run_does_not_stand_for_many_lost_ones),
 	  cmocka_unit_test(callees_and_their_probes_come_off),
 	  cmocka_unit_test(a_cost_below_the_baseline_is_zero_with_a_note),
 	  cmocka_unit_test(a_functions_time_is_doubted_below_half_the_probe_cost),

@@ -43,6 +43,6 @@ def test_completion(m, shell):
 
 
 def test_live_ids_are_offered_and_other_commands_keywords_are_not(m):
-    prog_id = subjects.program(m).profile.split()[-1]
+    prog_id = subjects.program(m).profile.split()[3]
     assert prog_id in bash(m, "bpfprof prog profile id ")
-    assert bash(m, "bpfprof uprobe profile e") == ["except", "exit", "emulation_faults"]
+    assert bash(m, "bpfprof uprobe profile e") == ["except", "exit", "every", "emulation_faults"]
