@@ -112,16 +112,23 @@ def cost_ratio(own: Reading, twin: Reading) -> float:
     return own.cpu_ns / own.batches / (twin.cpu_ns / twin.batches)
 
 
+def plain(symbol: str) -> str:
+    """Of glibc's aliases, such as sendmsg and __libc_sendmsg, perf may show another."""
+    return re.sub(r"^(__GI_)?_+(libc_)?|@.*", "", symbol)
+
+
 def add_ranking(table: Table, m: guest.Machine, server: Served, rows: list[Row]) -> None:
     if lacks(m, "perf"):
         table.absent("the top five", lacks(m, "perf"))
         return
     report = m.sh(f"perf record -q -F 1999 -p {','.join(map(str, server.pids))} -o samples --"
                   " sleep 2; perf report -i samples --stdio --no-demangle --sort symbol", 120).out
-    theirs = {name.split("@")[0]: float(share) for share, name in
+    theirs = {plain(name): float(share) for share, name in
               reversed(re.findall(r"([\d.]+)% +\[\.\] (\S+)", report))}
-    ours = {row["target"]["symbol"]: 100 * row["sampled"]["self"]["share"] for row in rows}
+    ours = {plain(row["target"]["symbol"]): 100 * row["sampled"]["self"]["share"] for row in rows}
     top = [*list(ours)[:5], *sorted(theirs.keys() & ours, key=lambda name: -theirs[name])[:5]]
+    print(*(f"  {name[:50]}: {ours[name]:.1f}% for {theirs.get(name)}%"
+            for name in dict.fromkeys(top)), sep="\n")
     table.add("widest gap to perf in either top five",
               max(abs(ours[name] - theirs.get(name, 0)) for name in top), "points", at_most=5)
 
@@ -145,11 +152,16 @@ def add_figures(table: Table, m: guest.Machine, server: Served, rows: list[Row],
             held += "run_cnt_ci95" in row and holds(row, truth)
         if median and exact["measured_cnt"]:
             median_errors.append(100 * abs(median / max(exact["per_run"]["p50"], 1) - 1))
-    table.add("counts within 10%", sum(error <= 0.1 for error in errors), f"of {len(errors)}",
-              at_least=0.9 * len(errors))
-    table.add("intervals that hold", held, f"of {len(errors)}", at_least=0.9 * len(errors))
-    table.add(f"worst of {len(median_errors)} medians", max(median_errors, default=0), "%",
-              at_most=33)
+    if errors:
+        table.add("counts within 10%", sum(error <= 0.1 for error in errors), f"of {len(errors)}",
+                  at_least=0.9 * len(errors))
+        table.add("intervals that hold", held, f"of {len(errors)}", at_least=0.9 * len(errors))
+    else:
+        table.absent("counts and their intervals", "no row has a count")
+    if median_errors:
+        table.add(f"worst of {len(median_errors)} medians", max(median_errors), "%", at_most=33)
+    else:
+        table.absent("medians", "no row has one")
 
 
 def add_server(table: Table, m: guest.Machine, server: Served, twin: Served, kind: str) -> None:

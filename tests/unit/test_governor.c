@@ -19,7 +19,7 @@
 /* The governor is told of hits that cost less than they do. */
 #define TRUE_COST 1.2
 #define TRIALS 20
-#define MAX_FUNCS 40
+#define MAX_FUNCS 128
 
 enum command {
 	SET,
@@ -277,10 +277,10 @@ TEST(of_many_functions_the_light_ones_share_bursts_and_get_counts)
 	for (int trial = 0; trial < TRIALS; trial++) {
 		REPLAY(replay, steady, trial);
 
-		for (int i = 0; i < MAX_FUNCS; i++)
+		for (int i = 0; i < 40; i++)
 			add_func(&replay, SET, 10 * pow(0.8, i), false);
 		run(&replay, 10);
-		for (int i = 0; i < MAX_FUNCS; i++) {
+		for (size_t i = 0; i < replay.units.count; i++) {
 			struct result result = result_of(&replay.funcs[i]);
 
 			assert_true(replay.funcs[i].throttle.level.in_bursts);
@@ -293,6 +293,25 @@ TEST(of_many_functions_the_light_ones_share_bursts_and_get_counts)
 		assert_true(cost_of(&replay) < 1.25 * LIMIT && replay.longest_ns < 20 * MS);
 	}
 	assert_true(given >= 3 * TRIALS && near >= 0.9 * given && held >= 0.9 * given);
+}
+
+/* As in a real program, nearly all that have self time are called many times for each request. */
+TEST(a_light_function_among_many_hot_ones_gets_its_count_in_a_short_run)
+{
+	int given = 0, held = 0;
+
+	for (int trial = 0; trial < TRIALS; trial++) {
+		REPLAY(replay, steady, trial);
+		struct result result;
+
+		for (int i = 0; i < MAX_FUNCS; i++)
+			add_func(&replay, SET, i == 3 ? 0.1 : 1 + i % 10, false);
+		run(&replay, 4);
+		result = result_of(&replay.funcs[3]);
+		given += !result.unknown;
+		held += !result.unknown && result.holds;
+	}
+	assert_true(given > TRIALS / 2 && held >= 0.9 * given);
 }
 
 TEST(a_function_that_has_cooled_gets_its_probes_back)
@@ -342,6 +361,7 @@ RUN_TESTS(cmocka_unit_test(a_hot_function_is_counted_within_the_budget_and_a_rar
 	  cmocka_unit_test(a_load_that_comes_and_goes_gives_a_wider_interval_that_holds),
 	  cmocka_unit_test(a_function_that_its_probe_dominates_gets_no_count_and_no_pause),
 	  cmocka_unit_test(of_many_functions_the_light_ones_share_bursts_and_get_counts),
+	  cmocka_unit_test(a_light_function_among_many_hot_ones_gets_its_count_in_a_short_run),
 	  cmocka_unit_test(a_function_that_has_cooled_gets_its_probes_back),
 	  cmocka_unit_test(a_target_whose_runs_can_be_skipped_keeps_its_probes_while_counting_fits),
 	  cmocka_unit_test(hits_far_apart_are_charged_as_cold_and_those_in_a_loop_as_warm))

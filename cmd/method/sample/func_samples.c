@@ -73,6 +73,7 @@ int func_samples_open(pid_t pid, double share, bool unwinds, struct func_samples
 	int err;
 
 	samples->stacks.files.skips_lines = true;
+	samples->stacks.files.only_self = !unwinds;
 	samples->max_frames = unwinds ? MAX_FRAMES : 1;
 	samples->epoll_fd = waits_open();
 	if (samples->epoll_fd < 0)

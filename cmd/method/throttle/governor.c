@@ -210,22 +210,33 @@ static double min_burst_ns(const struct governor *self)
 	return fmax(MIN_BURST_TICKS * self->settings.tick_ns, MIN_BURST_NS);
 }
 
-/* Units that have slowed each other at their first burst have only shown which belong together. */
+static bool is_for_light_units(const struct burst *burst)
+{
+	return burst->units.count > 1 || burst->units.items[0]->is_optional;
+}
+
+/*
+ * Units that have slowed each other at their first burst have only shown which belong together.
+ * Their own time is then lost in the probes', and a guess that is too long would have the hot ones
+ * spoil the next burst too.
+ */
 static void take_counts(struct governor *self, const struct governor_input *input)
 {
 	struct burst *burst = &self->burst;
 	struct burst_count count = count_between(self, &burst->began, input);
+	double own_ns = count.ns * fmax(1 - count.slowdown, LIGHT_LOAD);
 
 	if (input->hurry && count.ns < min_burst_ns(self))
 		return;
 	burst->has_counted = true;
 	vec_for(unit, &burst->units) {
-		bool is_kept = burst->units.count == 1 || count.slowdown <= MAX_SLOWDOWN ||
+		bool is_kept = burst->units.count == 1 ||
+			       count.slowdown <= MAX_OVERRUN * LIGHT_LOAD ||
 			       (*unit)->extrapolation.last.ns;
 
 		for_each_throttle(throttle, *unit) {
 			count.runs = (double)growth(throttle->runs_before, throttle->runs);
-			throttle->rate = burst_rate(&count);
+			throttle->rate = is_kept ? burst_rate(&count) : count.runs / own_ns;
 			if (is_kept)
 				extrapolation_add(&throttle->extrapolation, &count);
 		}
@@ -285,7 +296,7 @@ static void begin_turn(struct governor *self, const struct throttles *units,
 	turn_choose(burst, units, self->turn, self->settings.measures_apart);
 	vec_for(unit, &burst->units)
 		load += unit_counting_load(*unit);
-	max_load = burst->measures ? 0 : burst->units.count > 1 ? LIGHT_LOAD : MAX_SLOWDOWN;
+	max_load = burst->measures ? 0 : is_for_light_units(burst) ? LIGHT_LOAD : MAX_SLOWDOWN;
 	burst->wanted_ns = fmax(fmin(BURST_COST_NS / load, MAX_BURST_NS), min_burst_ns(self));
 	burst->max_hits_ns =
 		self->now.hits_ns +

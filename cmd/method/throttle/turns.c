@@ -7,10 +7,21 @@
 #define LOW_PRIORITY 64
 /* Of so many turns, one measures. A count needs more bursts than a median does. */
 #define MEASURING_TURN 3
+/*
+ * Most functions of a pattern prove too hot, and finding that out can take all the turns of a short
+ * run. So a new one waits this much longer, in which those that proved light can get their counts.
+ */
+#define NEW_PRIORITY MIN_BURSTS
 
 static bool is_counted(const struct throttle *unit)
 {
 	return unit->extrapolation.last.ns > 0;
+}
+
+/* How much is known of its rate: nothing, a bound from a burst that it shared, or a count. */
+static int stage_of(const struct throttle *unit)
+{
+	return (unit->counted_in > 0) + is_counted(unit);
 }
 
 static int compare_urgencies(const void *left, const void *right)
@@ -36,7 +47,9 @@ static void list_waiting(struct throttles *waiting, const struct throttles *unit
 		if (unit->is_optional &&
 		    (unit_counting_load(unit) > LIGHT_LOAD || ++light > MAX_UNITS))
 			unit->urgency /= LOW_PRIORITY;
-		if (!measures || is_counted(unit))
+		if (unit->is_optional && !stage_of(unit))
+			unit->urgency /= NEW_PRIORITY;
+		if (!measures || (is_counted(unit) && (unit->rate || !unit->is_optional)))
 			*vec_push(waiting) = unit;
 	}
 	vec_sort(waiting, compare_urgencies);
@@ -51,7 +64,7 @@ static void add_light_units(struct throttles *chosen, const struct throttles *wa
 	for (size_t i = 1; first->file && i < waiting->count && chosen->count < MAX_UNITS; i++) {
 		struct throttle *unit = waiting->items[i];
 
-		if (unit->file != first->file || is_counted(unit) != is_counted(first) ||
+		if (unit->file != first->file || stage_of(unit) != stage_of(first) ||
 		    load + unit_counting_load(unit) > LIGHT_LOAD)
 			continue;
 		load += unit_counting_load(unit);
@@ -67,9 +80,12 @@ void turn_choose(struct burst *burst, const struct throttles *units, __u64 turn,
 
 	if (measures_apart && turn % MEASURING_TURN == 2)
 		list_waiting(&waiting, units, turn, true);
-	burst->measures = waiting.count;
-	if (!burst->measures)
+	/* One of low priority does not take the turn merely because no other has a count yet. */
+	burst->measures = waiting.count && waiting.items[0]->urgency >= 1;
+	if (!burst->measures) {
+		waiting.count = 0;
 		list_waiting(&waiting, units, turn, false);
+	}
 	burst->units.count = 0;
 	*vec_push(&burst->units) = waiting.items[0];
 	if (!burst->measures)

@@ -202,6 +202,8 @@ static void describe(struct code_files *files, const struct code_file *file,
 		vec_push(&place->frames)->name = names_intern(&files->names, name);
 	else
 		lines_add_frames(catalog->image, address, name, &files->names, &place->frames);
+	if (files->only_self)
+		return;
 	if (symbol && catalog->image->binary->is_go &&
 	    (symbol->goroutine || symbol->is_go_assembly)) {
 		place->has_rules = true;
@@ -239,7 +241,7 @@ const struct code_place *code_files_look_up(struct code_files *files,
 	struct code_place wanted = { .offset = mapped->offset + address - mapped->start };
 	struct code_place **known;
 
-	if (!file->catalog && file->tried != pid) {
+	if (!file->catalog && file->tried != pid && !files->only_self) {
 		open_file(file, mapped, pid);
 		tdestroy(take_ptr(file->places), place_free);
 	}

@@ -22,6 +22,7 @@ struct code_files {
 	VEC(struct code_file *) added; /* some of those */
 	struct names names; /* of all frames */
 	bool skips_lines; /* and inlined functions, since reading DWARF can take seconds */
+	bool only_self; /* no unwind table is read, and no file that was not added */
 };
 
 /* Reads a file before any stack needs it. The places in it then have this very `binary`. */
