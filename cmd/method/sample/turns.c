@@ -17,12 +17,15 @@
 
 /* Hits and the setting of breakpoints take one part in this many of a CPU. */
 #define DUTY 64
-/* A turn lasts for so many hits, within these bounds. */
-#define TURN_HITS 500
+/*
+ * A turn lasts for so many hits, within these bounds. bpfprof makes about 20 system calls in it,
+ * which are runs of a program that traces those, and must not weigh more than 1%.
+ */
+#define TURN_HITS 2000
 #define MIN_TURN_NS NS_PER_MS
 #define MAX_TURN_NS (10 * NS_PER_MS)
 /* Where bpfprof is stopped or starved during a turn, the kernel ends it on each CPU after these. */
-#define MAX_HITS (100 * TURN_HITS)
+#define MAX_HITS (25 * TURN_HITS)
 /* The stages that have shown neither a sample nor a hit, of which a cycle tries this many. */
 #define IDLE_STAGES (4 * TURN_SLOTS)
 
