@@ -21,7 +21,9 @@ from table import Table
 
 SECONDS = 10
 BASELINE_SECONDS = 3
-TRUTH_SECONDS = 0.25
+# The probes also count while the readings are taken, which must be a small part of this.
+TRUTH_SECONDS = 1
+MAX_CHECKED = 10
 NGINX_CONF = """daemon off; master_process off; pid nginx.pid; events {}
 http {
     access_log off; keepalive_requests 1000000000;
@@ -137,10 +139,8 @@ def add_figures(table: Table, m: guest.Machine, server: Served, rows: list[Row],
                 batches: int) -> None:
     """The truth is from all the calls of a short run with probes on one function and no budget."""
     errors, held, median_errors = [], 0, []
-    for row in rows:
+    for row in [row for row in rows if row["run_cnt"] or row["per_run"]][:MAX_CHECKED]:
         median = (row["per_run"] or {}).get("p50")
-        if not row["run_cnt"] and not median:
-            continue
         target, command = row["target"], window(m, [server], TRUTH_SECONDS)
         exact = m.rows(f"bpfprof -j uprobe profile '{target['binary']}:{target['symbol']}' time"
                        f" pid {server.pid} method uprobe -- {command}")[0]

@@ -76,6 +76,7 @@ static void follow_level(struct throttle *throttle, double net_ns)
 	if (!throttle->level.in_bursts && throttle->is_estimated)
 		extrapolation_end(&throttle->extrapolation);
 	throttle->is_estimated = throttle->level.in_bursts;
+	throttle->knows_rate &= throttle->is_estimated;
 	if (throttle->is_estimated) {
 		extrapolation_skip(&throttle->extrapolation, net_ns - throttle->known_net_ns);
 		throttle->burst_runs += growth(throttle->known_runs, throttle->runs);
@@ -230,10 +231,10 @@ static void take_counts(struct governor *self, const struct governor_input *inpu
 		return;
 	burst->has_counted = true;
 	vec_for(unit, &burst->units) {
-		bool is_kept = burst->units.count == 1 ||
-			       count.slowdown <= MAX_OVERRUN * LIGHT_LOAD ||
-			       (*unit)->extrapolation.last.ns;
+		bool is_kept = burst->units.count == 1 || (*unit)->extrapolation.last.ns ||
+			       count.slowdown <= ((*unit)->is_optional ? LIGHT_LOAD : MAX_SLOWDOWN);
 
+		(*unit)->knows_rate |= is_kept || count.slowdown <= MAX_SLOWDOWN;
 		for_each_throttle(throttle, *unit) {
 			count.runs = (double)growth(throttle->runs_before, throttle->runs);
 			throttle->rate = is_kept ? burst_rate(&count) : count.runs / own_ns;

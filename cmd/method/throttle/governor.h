@@ -47,6 +47,7 @@ struct throttle {
 	/* Only for the first of a unit. */
 	__u64 counted_in; /* the turns of its latest bursts */
 	__u64 measured_in;
+	bool knows_rate; /* a burst has had it that its probes did not dominate */
 	unsigned int calm_bursts; /* in a row, in which its probes would have fitted */
 	__u64 calm_ns; /* for hot_every() */
 	double urgency;

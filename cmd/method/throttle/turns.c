@@ -8,20 +8,31 @@
 /* Of so many turns, one measures. A count needs more bursts than a median does. */
 #define MEASURING_TURN 3
 /*
- * Most functions of a pattern prove too hot, and finding that out can take all the turns of a short
- * run. So a new one waits this much longer, in which those that proved light can get their counts.
+ * The doubt in the probes' cost widens the interval of a count by all their load, and a cold hit
+ * takes up to twice its price. So this much leaves room for the scatter of the bursts.
  */
-#define NEW_PRIORITY MIN_BURSTS
+#define SHARED_LOAD (LIGHT_LOAD / 2)
+/* With so many, Student's t is within a third of its limit, and other units can begin. */
+#define ENOUGH_BURSTS 5
 
 static bool is_counted(const struct throttle *unit)
 {
 	return unit->extrapolation.last.ns > 0;
 }
 
-/* How much is known of its rate: nothing, a bound from a burst that it shared, or a count. */
+/* What is known of its rate: nothing, a guess from a burst that probes dominated, or the rate. */
 static int stage_of(const struct throttle *unit)
 {
-	return (unit->counted_in > 0) + is_counted(unit);
+	return (unit->counted_in > 0) + unit->knows_rate;
+}
+
+/* Measured runs are weighted by a count. Under a pattern, one burst will do until that is given. */
+static bool can_measure(const struct throttle *unit)
+{
+	if (!is_counted(unit) || !unit->is_optional)
+		return is_counted(unit);
+	return unit->rate &&
+	       (!unit->measured_in || unit->extrapolation.settled.bursts >= MIN_BURSTS);
 }
 
 static int compare_urgencies(const void *left, const void *right)
@@ -32,30 +43,39 @@ static int compare_urgencies(const void *left, const void *right)
 	return COMPARE(b->urgency, a->urgency) ?: COMPARE(a->rate, b->rate);
 }
 
-/* The one that has waited longest comes first. Measured runs are weighted by a count. */
+/*
+ * The one that has waited longest comes first. Most functions of a pattern prove too hot, and
+ * finding that out could take all turns, so in two of three it yields to those that proved light.
+ * Of these, only the first few take turns, since a count needs several bursts.
+ */
 static void list_waiting(struct throttles *waiting, const struct throttles *units, __u64 turn,
 			 bool measures)
 {
+	double light_load = 0;
 	size_t light = 0;
 
 	vec_for(each, units) {
 		struct throttle *unit = *each;
+		double load = unit_counting_load(unit);
 
 		if (!unit->level.in_bursts)
 			continue;
 		unit->urgency = (double)(turn - (measures ? unit->measured_in : unit->counted_in));
+		if (unit->is_optional && !unit->knows_rate && turn % MEASURING_TURN)
+			unit->urgency = 1 - (2.0 - stage_of(unit)) / LOW_PRIORITY;
 		if (unit->is_optional &&
-		    (unit_counting_load(unit) > LIGHT_LOAD || ++light > MAX_UNITS))
+		    (load > LIGHT_LOAD || light_load > SHARED_LOAD || ++light > MAX_UNITS))
 			unit->urgency /= LOW_PRIORITY;
-		if (unit->is_optional && !stage_of(unit))
-			unit->urgency /= NEW_PRIORITY;
-		if (!measures || (is_counted(unit) && (unit->rate || !unit->is_optional)))
+		else if (unit->is_optional && unit->knows_rate && load <= SHARED_LOAD &&
+			 unit->extrapolation.settled.bursts < ENOUGH_BURSTS)
+			light_load += load;
+		if (!measures || can_measure(unit))
 			*vec_push(waiting) = unit;
 	}
 	vec_sort(waiting, compare_urgencies);
 }
 
-/* A unit that has no count yet may be far hotter than it seems, and would spoil that of others. */
+/* A unit of unknown rate may be far hotter than it seems, and would spoil the counts of others. */
 static void add_light_units(struct throttles *chosen, const struct throttles *waiting)
 {
 	struct throttle *first = chosen->items[0];
@@ -65,7 +85,8 @@ static void add_light_units(struct throttles *chosen, const struct throttles *wa
 		struct throttle *unit = waiting->items[i];
 
 		if (unit->file != first->file || stage_of(unit) != stage_of(first) ||
-		    load + unit_counting_load(unit) > LIGHT_LOAD)
+		    load + unit_counting_load(unit) >
+			    (first->is_optional ? SHARED_LOAD : LIGHT_LOAD))
 			continue;
 		load += unit_counting_load(unit);
 		*vec_push(chosen) = unit;
