@@ -501,7 +501,9 @@ void report_write_text(const struct printer *printer, const void *result)
 		print_time_of_day(printer, report);
 	if (!report->rows.count)
 		fprintf(output->file, "nothing %s in %.1f s\n",
-			report->folded ? "was sampled" : "ran",
+			report->folded || notes_have(&report->notes, NOTE_SAMPLED_SELF)
+				? "was sampled"
+				: "ran",
 			(double)report->duration_ns / NS_PER_S);
 	else if (report->rows.items->sampled.is_all)
 		print_sampled(report, &extras, &names, output);

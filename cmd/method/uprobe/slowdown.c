@@ -105,9 +105,12 @@ static void warn(const struct uprobes *uprobes, double cost_ns, double held_ns, 
 	FILE *out = xcheck(open_memstream(&text, &size));
 
 	if (is_by_new_processes(uprobes, cost_ns, held_ns)) {
-		fprintf(out,
-			"the probes slow the target, since each new process needs all %zu of them; name fewer functions",
-			uprobes->layout.points.count);
+		fputs("the probes slow the target, since each new process ", out);
+		if (uprobes->budget)
+			fputs("needs links of its own, which no budget limits", out);
+		else
+			fprintf(out, "needs all %zu of them; name fewer functions",
+				uprobes->layout.points.count);
 		slowdown_put_costliest(out, &costs, "; the most hits are in", true);
 	} else {
 		fprintf(out, "the probes cost the target about %.0f%% of %s",

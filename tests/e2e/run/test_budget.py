@@ -100,6 +100,15 @@ def test_the_text_shows_what_was_used(m):
     assert "% used of 20%" in text and "(estimated_runs)" in text and "(sampled_self)" in text
 
 
+def test_without_a_sample_it_does_not_say_that_nothing_ran(m):
+    target = Job(m, "hot 1000 medium")
+    await_success(m, f"grep -q libc /proc/{target.pid}/maps")
+    m.sh(f"kill -STOP {target.pid}")
+    await_success(m, f"grep -q stopped /proc/{target.pid}/status")
+    text = m.sh(f"bpfprof uprobe profile 'libc:*' time budget 2% pid {target.pid} duration 0.1").out
+    assert "nothing was sampled" in text
+
+
 def test_the_warning_about_costly_probes_suggests_it(m):
     job = Job(m, "bpfprof uprobe profile :tiny time method uprobe -- hot 100 tiny")
     until(lambda: "add 'budget 2%'" in job.err(), job.err)
