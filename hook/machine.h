@@ -48,7 +48,7 @@ ALWAYS_INLINE __u64 ticks_before(void)
 	return __builtin_ia32_rdtsc();
 }
 
-/* Without the fence, the clock is read while the function still computes, for tens of nanoseconds. */
+/* Without the fence, the clock is read up to tens of nanoseconds before the function is done. */
 ALWAYS_INLINE __u64 ticks_after(void)
 {
 	asm volatile("lfence" ::: "memory");

@@ -75,7 +75,7 @@ static __always_inline bool run_key(enum dimension by, const struct run_facts *f
 {
 	switch (by) {
 #define DIMENSION(id, word, help, of, key_function, ...) \
-	case id:                                         \
+	case id: /* NOLINT(bugprone-branch-clone) */     \
 		return key_function(facts, key);
 #include "dimension_table.h"
 	default:

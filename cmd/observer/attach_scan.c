@@ -171,6 +171,18 @@ static bool syscall_tracer_has_gone(const struct engine *engine)
 	return false;
 }
 
+/* Also at the start, since a cgroup may be gone by the first wake-up. */
+static int update_cgroups(struct observer *observer)
+{
+	struct attach_scan *self = (struct attach_scan *)observer;
+
+	if (observer->engine->config.by[BY_CGROUP] && backoff_begin(&self->cgroups_backoff)) {
+		cgroups_update(&self->cgroups);
+		backoff_end(&self->cgroups_backoff);
+	}
+	return 0;
+}
+
 static void update(struct attach_scan *self, bool reading)
 {
 	struct engine *engine = self->observer.engine;
@@ -183,10 +195,7 @@ static void update(struct attach_scan *self, bool reading)
 		calibrate_hooks(&self->observer);
 	if (reading && engine->methods.stopped_ns)
 		backoff_hurry(&self->cgroups_backoff);
-	if (engine->config.by[BY_CGROUP] && backoff_begin(&self->cgroups_backoff)) {
-		cgroups_update(&self->cgroups);
-		backoff_end(&self->cgroups_backoff);
-	}
+	update_cgroups(&self->observer);
 }
 
 static int attach_scan_service(struct observer *observer)
@@ -267,6 +276,7 @@ void attach_scan_open(struct engine *engine)
 	static const struct observer_ops ops = {
 		.size = sizeof(struct attach_scan),
 		.targets_added = attach_scan_targets_added,
+		.start = update_cgroups,
 		.started = calibrate_hooks,
 		.service = attach_scan_service,
 		.read = attach_scan_read,

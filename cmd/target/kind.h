@@ -21,7 +21,8 @@ struct target_query {
 	const struct args *args;
 	const char *command_path; /* COMMAND's executable, or NULL */
 	bool exits; /* the method needs the instructions at which a call ends */
-	bool no_probes; /* it needs no instruction at all, and none is a reason to refuse a target */
+	bool no_probes; /* it needs no instruction at all, and none is a reason to refuse a target
+			 */
 };
 
 struct target_kind {

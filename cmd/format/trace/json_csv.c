@@ -87,9 +87,9 @@ const struct field record_call_fields[] = {
 
 static bool is_asked_for(const struct args *args, const struct field *field)
 {
-	const bool asked[] = { args->call_args.count, args->stack, args->inside };
-
-	return asked[field - record_call_fields];
+	if (field->to_json == args_to_json)
+		return args->call_args.count;
+	return field->to_json == stack_to_json ? args->stack : args->inside;
 }
 
 void record_json_put_call(const struct record_writer *writer, const struct record *record)

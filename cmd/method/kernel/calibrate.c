@@ -189,7 +189,8 @@ int kernel_probes_calibrate(struct kernel_probes *self)
 		kfunc_unload(&calibrator.calibration_funcs[i]);
 	if (err)
 		return log_err(err,
-			       "cannot calibrate with " EMPTY_FUNCTION ": %s; 'raw every 1' goes without",
+			       "cannot calibrate with " EMPTY_FUNCTION
+			       ": %s; 'raw every 1' goes without",
 			       strerror(-err));
 	for (size_t i = 0; !self->method.config->raw && i < METRIC_SLOTS; i++)
 		publish_metric(&calibrator, i);

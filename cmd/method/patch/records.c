@@ -77,7 +77,8 @@ static bool pass_on(struct patcher *self, const struct hook_record *sent, __u64 
 	};
 
 	if (sent->gap)
-		record.gap_ns = record.start_ns - ticks_to_time(&self->ticks, sent->start - sent->gap);
+		record.gap_ns =
+			record.start_ns - ticks_to_time(&self->ticks, sent->start - sent->gap);
 	record.values[time] = sent->cost_ns;
 	set_thread(self, sent, now_ns, &record);
 	args.valid = args.faulted = 0;

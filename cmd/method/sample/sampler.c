@@ -136,7 +136,7 @@ void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked,
 	size_t kept = 0;
 
 	vec_for(code, &sampler->codes) {
-		if ((code->tracked != tracked || !code->owner == owned) && !code->tracked->gone)
+		if (!code->tracked->gone && (code->tracked != tracked || !code->owner == owned))
 			sampler->codes.items[kept++] = *code;
 	}
 	sampler->codes.count = kept;

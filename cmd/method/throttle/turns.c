@@ -107,6 +107,8 @@ void turn_choose(struct burst *burst, const struct throttles *units, __u64 turn,
 		waiting.count = 0;
 		list_waiting(&waiting, units, turn, false);
 	}
+	if (!waiting.count)
+		abort();
 	burst->units.count = 0;
 	*vec_push(&burst->units) = waiting.items[0];
 	if (!burst->measures)

@@ -85,7 +85,10 @@ def examples():
 
 # These read captures or saved results. The rest need fentry, a PMU, or a machine of their own.
 ON_HOST = [line for line in examples() if re.search(r"prog bench|diff |uprobe list", line)]
-IN_GUEST = [line for line in examples() if line not in ON_HOST]
+# These show the output of programs that no guest has, so only their words can be checked.
+OF_OTHERS = [line for line in examples()
+             if re.search(r"REDIS|sqlite3|name (first|second) |:serve ", line)]
+IN_GUEST = [line for line in examples() if line not in ON_HOST + OF_OTHERS]
 
 FILES = "cp $FIXTURES/demo_app app; cp app server; cp $FIXTURES/demo_filter.bpf.o old.o"
 
@@ -100,6 +103,14 @@ def test_an_example_runs_on_the_host(m, line):
     line = line.replace("instructions", "time")  # the host may have no PMU
     # Two timings of one program may differ by more than a threshold.
     assert m.sh(line, check=False).status in ((0, 3) if "threshold" in line else (0,))
+
+
+@pytest.mark.on("x86_64-newest")
+@pytest.mark.parametrize("line", OF_OTHERS)
+def test_an_example_lacks_only_its_target(m, line):
+    result = m.sh(f"{FILES}; cp app wal; cp app sqlite3; : >q.sql; PATH=.:$PATH REDIS=$$\n{line}",
+                  check=False)
+    assert result.status == 1 and re.search(r"\bno \w+|cannot find", result.err), result
 
 
 @pytest.mark.on("arm64-newest")

@@ -9,11 +9,11 @@
 
 /* Sets uprobes->budget, which is to be freed even after a failure, and fills its link_groups. */
 int budget_open(struct uprobes *uprobes);
-void budget_start(struct uprobe_budget *budget);
+void budget_start(struct uprobe_budget *self);
 /* Does what is due. Returns whether a burst is under way. */
-bool budget_service(struct uprobe_budget *budget);
+bool budget_service(struct uprobe_budget *self);
 /* The share of one CPU that each recurring task besides may take. */
-double budget_upkeep_share(const struct uprobe_budget *budget);
-void budget_stop(struct uprobe_budget *budget);
-int budget_read(struct uprobe_budget *budget, struct snapshot *snapshot);
-void budget_free(struct uprobe_budget *budget);
+double budget_upkeep_share(const struct uprobe_budget *self);
+void budget_stop(struct uprobe_budget *self);
+int budget_read(struct uprobe_budget *self, struct snapshot *snapshot);
+void budget_free(struct uprobe_budget *self);
