@@ -83,9 +83,9 @@ NOTE(NOTE_NOT_COPIED, "not_copied", 0,
 NOTE(NOTE_NOT_COUNTED, "not_counted", TRAIT_REPEATS_ERROR,
      "The program could not be loaded or counted, so a threshold fails.")
 NOTE(NOTE_NOT_MEASURED, "not_measured", 0, "A figure is missing.")
+NOTE(NOTE_NOT_PATCHED, "not_patched", TRAIT_REPEATS_ERROR, "The function has no patch.")
 NOTE(NOTE_OPTIMIZED_LINE, "optimized_line", 0,
      "The compiler may have moved or merged the code of a span's lines.")
-NOTE(NOTE_NOT_PATCHED, "not_patched", TRAIT_REPEATS_ERROR, "The function has no patch.")
 NOTE(NOTE_OTHER_CORES, "other_cores", 0,
      "Some kind of core lacks the counter, or could not be calibrated.")
 NOTE(NOTE_OUTLIERS, "outliers", 0, "The mean is much higher with the outliers left in.")

@@ -2,7 +2,7 @@
 """What `prog bench ... like` takes for a table of 1,000,000 entries that traffic is writing to."""
 
 import guest
-from bench_uprobe import TIMER, timed
+from peers import timed
 from table import Table
 
 ENTRIES = 1000000
@@ -13,7 +13,6 @@ LIKE = "like pinned /sys/fs/bpf/live/fills"
 
 def main() -> None:
     with guest.start("host") as m, Table("like, with 1,000,000 entries", m.name) as table:
-        m.put("timer.py", TIMER)
         m.sh(f"progtool load gate_table_million live; progtool loop live/fills {ENTRIES}")
         m.sh("progtool loop live/fills 2000000000 >/dev/null 2>&1 &")
         for figure, words, goal in (("reading it, and one copy", "runs", 3),

@@ -59,7 +59,7 @@ TEST(text)
 	assert_string_equal(
 		text,
 		"          x,\\x0a      10/11      [002]      1.000000902: =a\"b: cycles=0 time=50ns ret=XDP_DROP gap=-\n"
-		"0123456789abcdef       -/-       [000]      2.000000007: =a\"b: cycles=18446744073709551615 time=- ret=-9223372036854775808 gap=1.00s\n");
+		"0123456789abcdef       -/-       [  -]      2.000000007: =a\"b: cycles=18446744073709551615 time=- ret=-9223372036854775808 gap=1.00s\n");
 }
 
 TEST(json)
@@ -71,7 +71,7 @@ TEST(json)
 		"{\"timestamp_ns\":1000000902,\"start_ns\":1000000001,\"cpu\":2,\"pid\":10,\"tid\":11,\"comm\":\"x,\\n\","
 		"\"target\":{\"kind\":\"prog\",\"name\":\"=a\\\"b\",\"id\":7,\"type\":\"xdp\"},"
 		"\"ret\":1,\"gap_ns\":null,\"metrics\":{\"cycles\":0,\"time\":50}}\n"
-		"{\"timestamp_ns\":2000000007,\"start_ns\":2000000000,\"cpu\":0,\"pid\":null,\"tid\":null,\"comm\":\"0123456789abcdef\","
+		"{\"timestamp_ns\":2000000007,\"start_ns\":2000000000,\"cpu\":null,\"pid\":null,\"tid\":null,\"comm\":\"0123456789abcdef\","
 		"\"target\":{\"kind\":\"prog\",\"name\":\"=a\\\"b\",\"id\":7,\"type\":\"xdp\"},"
 		"\"ret\":-9223372036854775808,\"gap_ns\":999999999,\"metrics\":{\"cycles\":18446744073709551615,\"time\":null}}\n");
 }
