@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* The hook's header, its stubs and its trials. target/patch/patch.h says how a stub is called. */
-#include "patch_abi.h"
+	.include "hook_offsets.s"
 
 	.text
 header:

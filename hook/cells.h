@@ -220,32 +220,24 @@ ALWAYS_INLINE void cell_add_sums(struct hook_cell *cell, const struct outcome *o
 		cell->extrapolated += outcome->weight - 1;
 }
 
-ALWAYS_INLINE __u32 *block_of(struct hook_cell *cell, const struct outcome *outcome)
-{
-	return &cell->blocks[hist_bucket(outcome->ns) / HIST_STEPS];
-}
-
-ALWAYS_INLINE void cell_add_in_block(hook_t *hook, struct hook_cell *cell, __u32 block,
-				     const struct outcome *outcome)
-{
-	__u64 *buckets = shared_at(hook, block & (hook->settings.shared_size - BLOCK_BYTES));
-
-	cell->min_ns = outcome->ns < cell->min_ns ? outcome->ns : cell->min_ns;
-	cell->max_ns = outcome->ns > cell->max_ns ? outcome->ns : cell->max_ns;
-	buckets[hist_bucket(outcome->ns) % HIST_STEPS] += outcome->weight;
-	cell_add_sums(cell, outcome);
-}
-
 /* False if there is no room for its bucket. */
 ALWAYS_INLINE bool cell_add(hook_t *hook, struct hook_thread *thread, __u32 at,
 			    const struct outcome *outcome)
 {
 	struct hook_cell *cell = shared_at(hook, at);
-	__u32 block = *block_of(cell, outcome);
+	__u32 bucket = hist_bucket(outcome->ns);
+	__u32 block = cell->blocks[bucket / HIST_STEPS];
 
 	if (unlikely(!block))
-		block = *block_of(cell, outcome) = block_new(hook, thread);
-	if (likely(block))
-		cell_add_in_block(hook, cell, block, outcome);
-	return block;
+		block = cell->blocks[bucket / HIST_STEPS] = block_new(hook, thread);
+	if (unlikely(!block))
+		return false;
+	block &= hook->settings.shared_size - BLOCK_BYTES;
+	if (unlikely(outcome->ns < cell->min_ns))
+		cell->min_ns = outcome->ns;
+	if (unlikely(outcome->ns > cell->max_ns))
+		cell->max_ns = outcome->ns;
+	((__u64 *)shared_at(hook, block))[bucket % HIST_STEPS] += outcome->weight;
+	cell_add_sums(cell, outcome);
+	return true;
 }

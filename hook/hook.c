@@ -98,22 +98,6 @@ static __attribute__((noinline)) void begin_record(hook_t *hook, const struct sa
 	frame->gap = last && last < frame->start ? frame->start - last : 0;
 }
 
-ALWAYS_INLINE void frame_fill(struct frame *frame, __u64 sp, __u64 caller, __u32 func, __u32 cell)
-{
-	frame->sp = sp;
-	frame->caller = caller;
-	frame->func = func;
-	frame->cell = cell;
-	frame->marks = 0;
-}
-
-ALWAYS_INLINE void frame_mark_totals(hook_t *hook, struct hook_thread *thread, struct frame *frame)
-{
-	frame->probes = thread->probes += shared_of(hook)->costs.timed_hit;
-	frame->done = thread->done;
-	frame->untimed = thread->untimed;
-}
-
 ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const struct saved *saved)
 {
 	const struct hook_costs *costs = &shared_of(hook)->costs;
@@ -135,7 +119,11 @@ ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const str
 		shared_add(&shared_of(hook)->funcs[func].uncounted);
 		return;
 	}
-	frame_fill(frame, sp, caller, func, cell);
+	frame->sp = sp;
+	frame->caller = caller;
+	frame->func = func;
+	frame->cell = cell;
+	frame->marks = 0;
 	if (flags & KEYED_AT_ENTRY)
 		count_by_keys(hook, thread, saved, frame);
 	if (unlikely(saved->cookie & COOKIE_NO_FRAME)) {
@@ -149,7 +137,9 @@ ALWAYS_INLINE void open_call(hook_t *hook, struct hook_thread *thread, const str
 		thread->untimed++;
 		return;
 	}
-	frame_mark_totals(hook, thread, frame);
+	frame->probes = thread->probes += costs->timed_hit;
+	frame->done = thread->done;
+	frame->untimed = thread->untimed;
 	if (flags & HOOK_TRACES)
 		begin_record(hook, saved, frame);
 	else
@@ -226,13 +216,12 @@ ALWAYS_INLINE struct outcome outcome_of(hook_t *hook, const struct hook_thread *
 	__s64 ticks = (__s64)(end - frame->start);
 	struct outcome outcome = { .raw = (ticks > 0 ? ticks : 0) << TICK_FRACTION_BITS,
 				   .callees = thread->done - frame->done,
-				   .weight = 1 };
+				   .weight = frame->weight };
 
 	outcome.net =
 		(__s64)(outcome.raw - shared_of(hook)->costs.window - (probes - frame->probes));
 	outcome.ns = (unsigned __int128)(__u64)(outcome.net > 0 ? outcome.net : 0) *
-			     hook->settings.ns_per_tick >>
-		     (32 + TICK_FRACTION_BITS);
+			     hook->settings.ns_per_tick >> 64;
 	return outcome;
 }
 
@@ -250,7 +239,6 @@ ALWAYS_INLINE void close_timed(hook_t *hook, struct hook_thread *thread, struct 
 		frame->untimed = thread->untimed;
 	}
 	outcome = outcome_of(hook, thread, frame, end, probes);
-	outcome.weight = frame->weight;
 	thread->done = frame->done + (has_migrated ? 0 : outcome.net);
 	if (unlikely(thread->untimed != frame->untimed))
 		((struct hook_cell *)shared_at(hook, frame->cell))->has_untimed_callees = true;
@@ -278,17 +266,14 @@ ALWAYS_INLINE bool ends_here(hook_t *hook, const struct frame *frame, const stru
 		frame->caller == site_caller(saved));
 }
 
-/*
- * Ends the calls that have the stub's stack pointer, and leaves the thread. The last function of a
- * chain of tail calls ends first: it is a callee of the one before it. `end` is 0 if it is not
- * known.
- */
-static __attribute__((noinline)) void close_calls(hook_t *hook, const struct saved *saved,
-						  bool returns, struct hook_thread *thread,
-						  __u64 end, __u64 probes)
+/* The last function of a chain of tail calls ends first: it is a callee of the one before it. */
+ALWAYS_INLINE void close_calls(hook_t *hook, struct hook_thread *thread, const struct saved *saved,
+			       const __u64 *result)
 {
 	const struct hook_costs *costs = &shared_of(hook)->costs;
-	const __u64 *result = returns ? &saved->result : NULL;
+	const struct frame *top = top_frame(hook, thread);
+	__u64 end = top->marks & FRAME_ENDED ? top->gap : 0;
+	__u64 probes = thread->probes;
 
 	for (struct frame *frame = top_frame(hook, thread); frame->sp == site_sp(saved); frame--) {
 		thread->top -= sizeof(*frame);
@@ -306,38 +291,6 @@ static __attribute__((noinline)) void close_calls(hook_t *hook, const struct sav
 			thread->probes += costs->untimed_hit;
 		}
 	}
-	thread_leave(thread);
-}
-
-/* `thread` is NULL if it has not been entered. */
-static __attribute__((noinline)) void any_entry(hook_t *hook, const struct saved *saved,
-						struct hook_thread *thread)
-{
-	thread = thread ?: thread_enter(hook, site_sp(saved));
-	if (unlikely(!thread)) {
-		shared_add(&shared_of(hook)->funcs[func_of(saved)].uncounted);
-		return;
-	}
-	open_call(hook, thread, saved);
-	thread_leave(thread);
-}
-
-static __attribute__((noinline)) void any_exit(hook_t *hook, const struct saved *saved,
-					       bool returns, struct hook_thread *thread)
-{
-	thread = thread ?: thread_enter(hook, site_sp(saved));
-	if (unlikely(!thread))
-		return;
-	if (!frame_is_open_at(top_frame(hook, thread), site_sp(saved)) &&
-	    !frames_find(hook, thread, saved))
-		thread->probes += shared_of(hook)->costs.untimed_hit;
-	close_calls(hook, saved, returns, thread, 0, thread->probes);
-}
-
-/* Every call is timed, with no breakdown and no record. */
-ALWAYS_INLINE bool only_times(hook_t *hook)
-{
-	return hook->settings.flags == HOOK_TIMES && !hook->process.no_clock;
 }
 
 CALLED_BY_STUB void hook_count(hook_t *hook, const struct saved *saved)
@@ -350,55 +303,28 @@ CALLED_BY_STUB void hook_count(hook_t *hook, const struct saved *saved)
 		thread_leave(thread);
 }
 
-/* This and hook_exit() do the usual case without a call, which saves them a third of their work. */
 CALLED_BY_STUB void hook_entry(hook_t *hook, const struct saved *saved)
 {
-	__u64 sp = site_sp(saved);
-	struct hook_thread *thread = thread_enter_usual(hook, sp);
-	__u32 func = saved->cookie;
-	struct frame *frame;
-	__u32 cell;
+	struct hook_thread *thread = thread_enter(hook, site_sp(saved));
 
-	if (unlikely(!thread || !only_times(hook) || func > MAX_FUNC))
-		return any_entry(hook, saved, thread);
-	frame = top_frame(hook, thread);
-	cell = ((const __u32 *)private_at(hook, thread->cells))[func];
-	if (unlikely(frame->sp <= sp || thread->top >= thread->last || !cell))
-		return any_entry(hook, saved, thread);
-	frame_fill(++frame, sp, site_caller(saved), func, count_in(hook, cell));
-	frame->weight = 1;
-	frame_mark_totals(hook, thread, frame);
-	thread->top += sizeof(*frame);
-	frame->start = ticks_before();
+	if (unlikely(!thread)) {
+		shared_add(&shared_of(hook)->funcs[func_of(saved)].uncounted);
+		return;
+	}
+	open_call(hook, thread, saved);
 	thread_leave(thread);
 }
 
 CALLED_BY_STUB void hook_exit(hook_t *hook, const struct saved *saved, bool returns)
 {
-	__u64 sp = site_sp(saved);
-	struct hook_thread *thread = thread_enter_usual(hook, sp);
-	struct hook_cell *cell;
-	struct outcome outcome;
-	struct frame *frame;
-	__u32 block;
-	__u64 end;
+	struct hook_thread *thread = thread_enter(hook, site_sp(saved));
 
-	if (unlikely(!thread || !only_times(hook)))
-		return any_exit(hook, saved, returns, thread);
-	frame = top_frame(hook, thread);
-	if (unlikely(frame->sp != sp || frame->func != func_of(saved) || frame->marks))
-		return any_exit(hook, saved, returns, thread);
-	end = ticks_after();
-	outcome = outcome_of(hook, thread, frame, end, thread->probes);
-	cell = shared_at(hook, frame->cell);
-	block = *block_of(cell, &outcome);
-	/* No result is wanted. */
-	if (unlikely(!block || frame[-1].sp == frame->sp))
-		return close_calls(hook, saved, false, thread, end, thread->probes);
-	thread->done = frame->done + outcome.net;
-	thread->probes += shared_of(hook)->costs.timed_hit;
-	thread->top -= sizeof(*frame);
-	cell_add_in_block(hook, cell, block, &outcome);
+	if (unlikely(!thread))
+		return;
+	if (!frame_is_open_at(top_frame(hook, thread), site_sp(saved)) &&
+	    !frames_find(hook, thread, saved))
+		thread->probes += shared_of(hook)->costs.untimed_hit;
+	close_calls(hook, thread, saved, returns ? &saved->result : NULL);
 	thread_leave(thread);
 }
 
@@ -413,4 +339,59 @@ CALLED_BY_STUB void hook_again(hook_t *hook, const struct saved *saved)
 		top_frame(hook, thread)->marks |= FRAME_LOOPS;
 	thread->probes += shared_of(hook)->costs.untimed_hit;
 	thread_leave(thread);
+}
+
+#define DEFINE(name, value) asm(".set " #name ", %c0" ::"i"(value))
+#define OFFSET(name, type, member) DEFINE(name, offsetof(struct type, member))
+
+/* What the stubs know of the C. */
+CALLED_BY_STUB void define_for_stubs(void)
+{
+	OFFSET(HEADER_SHARED, hook_header, process.shared);
+	OFFSET(HEADER_STATE, hook_header, process.state);
+	OFFSET(HEADER_NO_CLOCK, hook_header, process.no_clock);
+	OFFSET(HEADER_NS_PER_TICK, hook_header, settings.ns_per_tick);
+	OFFSET(HEADER_FLAGS, hook_header, settings.flags);
+	OFFSET(HEADER_SHARED_SIZE, hook_header, settings.shared_size);
+	OFFSET(HEADER_STUBS, hook_header, stubs);
+	OFFSET(SHARED_WINDOW, hook_shared, costs.window);
+	OFFSET(SHARED_TIMED_HIT, hook_shared, costs.timed_hit);
+	OFFSET(STATE_THREADS, state, threads);
+	OFFSET(THREAD_KEY, hook_thread, key);
+	OFFSET(THREAD_CELLS, hook_thread, cells);
+	OFFSET(THREAD_TOP, hook_thread, top);
+	OFFSET(THREAD_LAST, hook_thread, last);
+	OFFSET(THREAD_BUSY_SP, hook_thread, busy_sp);
+	OFFSET(THREAD_PROBES_COST, hook_thread, probes);
+	OFFSET(THREAD_DONE, hook_thread, done);
+	OFFSET(FRAME_SP, frame, sp);
+	OFFSET(FRAME_CALLER, frame, caller);
+	OFFSET(FRAME_START, frame, start);
+	OFFSET(FRAME_PROBES, frame, probes);
+	OFFSET(FRAME_DONE, frame, done);
+	OFFSET(FRAME_FUNC, frame, func);
+	OFFSET(FRAME_CELL, frame, cell);
+	OFFSET(FRAME_WEIGHT, frame, weight);
+	OFFSET(FRAME_MARKS, frame, marks);
+	OFFSET(FRAME_GAP, frame, gap);
+	OFFSET(CELL_RUNS, hook_cell, runs);
+	OFFSET(CELL_COUNT, hook_cell, count);
+	OFFSET(CELL_RAW, hook_cell, raw);
+	OFFSET(CELL_NET, hook_cell, net);
+	OFFSET(CELL_CALLEES, hook_cell, callees);
+	OFFSET(CELL_MIN, hook_cell, min_ns);
+	OFFSET(CELL_MAX, hook_cell, max_ns);
+	OFFSET(CELL_BLOCKS, hook_cell, blocks);
+	DEFINE(FRAME_BYTES, sizeof(struct frame));
+	DEFINE(FRAME_ENDED, FRAME_ENDED);
+	DEFINE(HASH_FACTOR, HASH_FACTOR);
+	DEFINE(THREAD_BITS, THREAD_BITS);
+	DEFINE(THREAD_SIZE_BITS, THREAD_SIZE_BITS);
+	DEFINE(HOOK_TIMES, HOOK_TIMES);
+	DEFINE(MAX_FUNC, MAX_FUNC);
+	DEFINE(TICK_FRACTION_BITS, TICK_FRACTION_BITS);
+	DEFINE(HIST_STEP_BITS, HIST_STEP_BITS);
+	DEFINE(HIST_VALUE_BITS, HIST_VALUE_BITS);
+	DEFINE(BLOCK_BYTES, BLOCK_BYTES);
+	DEFINE(STACK_PAGE_BYTES, STACK_PAGE_BYTES);
 }

@@ -15,7 +15,8 @@ $(HOOK): $(wildcard hook/*.[chS] include/*.h) hook/rules.mk | prerequisites
 	$(call say,HOOK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(HOOK_FLAGS) -S hook/hook.c -o $(@D)/hook.s
-	$(Q)$(CLANG) -target $(TRIPLET) -Iinclude -I$(@D) -c hook/$(ARCH).S -o $(@D)/hook.o
+	$(Q)grep '^[[:space:]]*\.set' $(@D)/hook.s >$(@D)/hook_offsets.s
+	$(Q)$(CLANG) -target $(TRIPLET) -I$(@D) -c hook/$(ARCH).S -o $(@D)/hook.o
 	$(Q)! readelf -rW $(@D)/hook.o | grep ' R_'
 	$(Q)$(LLVM_OBJCOPY) -O binary -j .text $(@D)/hook.o $@
 

@@ -8,6 +8,10 @@
 #include "key_votes.h"
 #include "machine.h"
 
+#define THREADS_AT 4096
+#define THREAD_BITS 15
+#define THREAD_SIZE_BITS 7
+#define HASH_FACTOR 0x61c88647
 #define THREAD_SLOTS (1U << THREAD_BITS)
 #define THREAD_PROBES 64
 /* A signal handler that interrupts the hook takes another slot, and so on to this depth. */
@@ -24,6 +28,7 @@ enum frame_mark {
 	FRAME_LOOPS = 1, /* the next hit of its entry is a branch back */
 	FRAME_MIGRATED = 2, /* it began on another thread */
 	FRAME_TAKEN = 4, /* it has moved, and only keeps its place. Any thread may set this. */
+	FRAME_ENDED = 0x80, /* a stub has read the clock, and left the tick in `gap` */
 };
 
 /* An open call. */
@@ -81,11 +86,6 @@ struct state {
 	__u64 suspended_sps[SUSPENDED_SLOTS];
 	struct frame suspended[SUSPENDED_SLOTS];
 };
-_Static_assert(offsetof(struct state, threads) == THREADS_AT &&
-		       sizeof(struct hook_thread) == 1 << THREAD_SIZE_BITS &&
-		       offsetof(struct hook_thread, key) == THREAD_KEY &&
-		       offsetof(struct hook_thread, cells) == THREAD_CELLS,
-	       "the x86-64 stub that counts reads these");
 
 typedef const struct hook_header hook_t;
 
@@ -189,23 +189,17 @@ COLD struct hook_thread *thread_search(hook_t *hook, __u64 key, __u64 sp)
 	return NULL;
 }
 
-/* The calling thread's slot if it is where the search begins, and ready; or NULL. */
-ALWAYS_INLINE struct hook_thread *thread_enter_usual(hook_t *hook, __u64 sp)
+/* The calling thread's slot, until thread_leave(); or NULL. */
+ALWAYS_INLINE struct hook_thread *thread_enter(hook_t *hook, __u64 sp)
 {
 	__u64 key = thread_pointer() + 1;
 	struct hook_thread *thread = &state_of(hook)->threads[hash_of(key, THREAD_BITS)];
 
 	if (unlikely(thread->key != key || thread->busy_sp || !thread->cells))
-		return NULL;
+		return thread_search(hook, key, sp);
 	thread->busy_sp = sp;
 	barrier();
 	return thread;
-}
-
-/* The calling thread's slot, until thread_leave(); or NULL. */
-ALWAYS_INLINE struct hook_thread *thread_enter(hook_t *hook, __u64 sp)
-{
-	return thread_enter_usual(hook, sp) ?: thread_search(hook, thread_pointer() + 1, sp);
 }
 
 ALWAYS_INLINE void thread_leave(struct hook_thread *thread)

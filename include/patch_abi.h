@@ -5,22 +5,6 @@
  */
 #pragma once
 
-/* For the assembler: where things are in struct hook_header, hook_thread and hook_cell. */
-#define HEADER_SHARED 0
-#define HEADER_STATE 8
-#define HEADER_STUBS 88
-#define THREAD_KEY 0
-#define THREAD_CELLS 8
-#define CELL_RUNS 16
-
-/* The private memory of a process has a table of threads at this offset. */
-#define THREADS_AT 4096
-#define THREAD_BITS 15
-#define THREAD_SIZE_BITS 7
-#define HASH_FACTOR 0x61c88647
-
-#ifndef __ASSEMBLER__
-
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -55,7 +39,7 @@ enum hook_flag {
 
 /* All places are offsets in the shared memory. */
 struct hook_settings {
-	__u64 ns_per_tick; /* with 32 bits of fraction */
+	__u64 ns_per_tick; /* with so much fraction that ns are the upper half of a product */
 	__s64 above; /* in ns, or for a gap in ticks: a record needs more than this */
 	__u32 flags;
 	__u32 shared_size; /* a power of two */
@@ -80,10 +64,6 @@ struct hook_header {
 	__u32 counted_trial;
 	__u32 timed_trial;
 };
-_Static_assert(offsetof(struct hook_header, process.shared) == HEADER_SHARED &&
-		       offsetof(struct hook_header, process.state) == HEADER_STATE &&
-		       offsetof(struct hook_header, stubs) == HEADER_STUBS,
-	       "the stubs' files lay it out");
 
 /* What the hook costs, in ticks with a fraction. bpfprof keeps it up to date. */
 struct hook_costs {
@@ -173,7 +153,6 @@ struct hook_cell {
 	__u32 blocks[BUCKET_BLOCKS]; /* the places of HIST_STEPS buckets each, or 0 */
 };
 _Static_assert(sizeof(struct hook_cell) == BLOCK_BYTES &&
-		       offsetof(struct hook_cell, runs) == CELL_RUNS &&
 		       offsetof(struct hook_cell, count) == SHORT_CELL_BYTES,
 	       "cells and blocks are aligned to their sizes");
 
@@ -194,5 +173,3 @@ struct hook_record {
 	__u64 args[ARG_SLOTS]; /* as far as record_size goes */
 	__u64 padding[2];
 };
-
-#endif

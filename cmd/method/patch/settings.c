@@ -88,7 +88,7 @@ struct hook_settings patch_settings(const struct patcher *self)
 {
 	const struct method_config *config = self->config;
 	struct hook_settings settings = {
-		.ns_per_tick = (__u64)ldexp(self->ticks.ns_per_tick, 32),
+		.ns_per_tick = (__u64)ldexp(self->ticks.ns_per_tick, 64 - TICK_FRACTION_BITS),
 		.above = -1,
 		.func_count = self->patches.funcs.count,
 		.arg_count = config->args.count,
