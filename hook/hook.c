@@ -349,6 +349,8 @@ CALLED_BY_STUB void define_for_stubs(void)
 {
 	OFFSET(HEADER_SHARED, hook_header, process.shared);
 	OFFSET(HEADER_STATE, hook_header, process.state);
+	OFFSET(HEADER_TID_OFFSET, hook_header, process.tid_offset);
+	OFFSET(HEADER_IS_TRACED, hook_header, settings.is_traced);
 	OFFSET(HEADER_NO_CLOCK, hook_header, process.no_clock);
 	OFFSET(HEADER_NS_PER_TICK, hook_header, settings.ns_per_tick);
 	OFFSET(HEADER_FLAGS, hook_header, settings.flags);

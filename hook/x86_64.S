@@ -51,13 +51,26 @@ header:
 	return_with_flags
 .endm
 
-/* Sets %rcx to the thread's key, and %rdx to its first slot, as an offset in the table. */
+/*
+ * Sets %rcx to the thread's key, and %rdx to its first slot, as an offset in the table. rdfsbase
+ * takes 4 ns longer than reading libc's copy. That read faults in a thread that has changed its
+ * base, and only a tracer can step over it.
+ */
 .macro hash_thread
-	rdfsbase %rcx
-	inc	%rcx
+	mov	header + HEADER_TID_OFFSET(%rip), %ecx
+	test	%ecx, header + HEADER_IS_TRACED(%rip)
+	jz	8f
+	mov	%fs:0, %rcx
+9:	inc	%rcx
 	imul	$HASH_FACTOR, %ecx, %edx
 	shr	$32 - THREAD_BITS, %edx
 	shl	$THREAD_SIZE_BITS, %edx
+.endm
+
+/* The rest of it, out of the way. */
+.macro read_thread_pointer
+8:	rdfsbase %rcx
+	jmp	9b
 .endm
 
 /* hook_count() for a thread that has its cell. No signal can divide the increment. */
@@ -86,6 +99,7 @@ count:
 1:	pop	%rdx
 	pop	%rcx
 	call_hook hook_count
+	read_thread_pointer
 
 /*
  * Where calls are only timed, the stubs do the usual case of hook_entry() and hook_exit() themselves.
@@ -182,6 +196,7 @@ entry:
 1:	leave_thread
 2:	pop_all	rdi, rsi, rdx, rcx, rax
 3:	call_hook hook_entry
+	read_thread_pointer
 
 /* %rdi is the frame, %r8 the tick, %r9 the net cost, and %rcx in the end the cell. */
 .macro exit_stub name, returns
@@ -267,6 +282,7 @@ entry:
 2:	leave_thread
 3:	pop_all	r9, r8, rdi, rsi, rdx, rcx, rax
 4:	call_hook hook_exit, \returns
+	read_thread_pointer
 .endm
 
 	exit_stub return, 1

@@ -42,6 +42,7 @@ struct hook_settings {
 	__u64 ns_per_tick; /* with so much fraction that ns are the upper half of a product */
 	__s64 above; /* in ns, or for a gap in ticks: a record needs more than this */
 	__u32 flags;
+	__s32 is_traced; /* all ones for COMMAND, whose faults the injector sees; or 0 */
 	__u32 shared_size; /* a power of two */
 	__u32 state_size;
 	__u32 func_count;

@@ -90,6 +90,7 @@ struct hook_settings patch_settings(const struct patcher *self)
 	struct hook_settings settings = {
 		.ns_per_tick = (__u64)ldexp(self->ticks.ns_per_tick, 64 - TICK_FRACTION_BITS),
 		.above = -1,
+		.is_traced = config->child ? -1 : 0,
 		.func_count = self->patches.funcs.count,
 		.arg_count = config->args.count,
 		.record_size = config->args.count ? sizeof(struct hook_record)

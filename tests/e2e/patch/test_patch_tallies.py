@@ -138,6 +138,14 @@ def test_a_time_is_that_of_the_system_s_clock(m):
     assert row["value"] < row["duration_ns"]
 
 
+@pytest.mark.parametrize("metric", ["time", "runs"])
+def test_a_thread_that_has_no_thread_pointer_is_unharmed(m, metric):
+    if m.arch != "x86_64":
+        pytest.skip("only on x86-64 does the hook read memory for the thread pointer")
+    [row] = profile(m, f":in_loop {metric} -- tallied without_tls 20")
+    assert row["method"] == "patch" and counts(row) == (20, 20, {}) and m.read("out") == "20\n"
+
+
 def test_a_recursion_is_limited_by_memory_alone(m):
     [row] = profile(m, ":recurse time -- calls recurse 80000")
     assert counts(row) == (80000, 80000, {})

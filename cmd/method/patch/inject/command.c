@@ -298,6 +298,22 @@ static enum follow_step before_call(void *context, pid_t tid,
 }
 
 #ifdef __x86_64__
+#define READ_THREAD_POINTER "\x64\x48\x8b\x0c\x25\0\0\0\0" /* mov %fs:0, %rcx */
+
+static bool is_at_thread_pointer(const siginfo_t *info, const struct user_regs_struct *regs)
+{
+	return info->si_code > 0 && (__u64)info->si_addr == regs->fs_base;
+}
+
+static bool emulate_thread_pointer(const struct space *space, struct user_regs_struct *regs)
+{
+	if (!space_has(space, regs->rip, READ_THREAD_POINTER, sizeof(READ_THREAD_POINTER) - 1))
+		return false;
+	regs->rip += sizeof(READ_THREAD_POINTER) - 1;
+	regs->rcx = regs->fs_base;
+	return true;
+}
+
 /* Does what a faulting rdtsc or rdtscp would have done. */
 static bool emulate_clock(const struct space *space, struct user_regs_struct *regs)
 {
@@ -319,6 +335,9 @@ static bool emulate_clock(const struct space *space, struct user_regs_struct *re
 #else
 #define READ_COUNTER 0xd53be040 /* mrs xN, cntvct_el0 */
 #define REGISTER_MASK 31
+/* The hook takes the thread pointer from its register. */
+#define is_at_thread_pointer(info, regs) false
+#define emulate_thread_pointer(space, regs) false
 
 static bool emulate_clock(const struct space *space, struct user_regs_struct *regs)
 {
@@ -333,13 +352,18 @@ static bool emulate_clock(const struct space *space, struct user_regs_struct *re
 }
 #endif
 
-/* After PR_SET_TSC or strict seccomp, the hook faults at its first look at the clock. */
-static bool takes_clock_fault(struct space *space, pid_t tid, struct user_regs_struct *regs)
+/*
+ * After PR_SET_TSC or strict seccomp, the hook faults at its first look at the clock. In a thread
+ * that has left libc's data, it does at every hit.
+ */
+static bool takes_hook_fault(struct space *space, pid_t tid, struct user_regs_struct *regs)
 {
 	module_for(module, space)
 	{
 		struct range hook = { module->area, module_layout(space, module).trampolines };
 
+		if (range_has(hook, PC(regs)) && emulate_thread_pointer(space, regs))
+			return tracee_regs(PTRACE_SETREGSET, tid, regs);
 		if (!range_has(hook, PC(regs)) || !emulate_clock(space, regs))
 			continue;
 		space->directory.no_clock = true;
@@ -362,13 +386,13 @@ static bool takes_signal(void *context, pid_t tid, int signal)
 	    ptrace(PTRACE_GETSIGINFO, tid, 0, &info) || !tracee_regs(PTRACE_GETREGSET, tid, &regs))
 		return false;
 	/* Go sends the same signal all the time, but never to the sending thread. */
-	if (signal == SIGSEGV ? info.si_code != SI_KERNEL
+	if (signal == SIGSEGV ? info.si_code != SI_KERNEL && !is_at_thread_pointer(&info, &regs)
 			      : info.si_code != SI_TKILL || CALL(&regs) != SYS_tgkill)
 		return false;
 	if (space_open(&space, command->family, process_of(tid)))
 		return false;
 	if (signal == SIGSEGV)
-		return takes_clock_fault(&space, tid, &regs);
+		return takes_hook_fault(&space, tid, &regs);
 	loader = loader_find(&space);
 	if (!range_has(loader.stub, PC(&regs)))
 		return false;
