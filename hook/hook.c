@@ -221,7 +221,8 @@ ALWAYS_INLINE struct outcome outcome_of(hook_t *hook, const struct hook_thread *
 	outcome.net =
 		(__s64)(outcome.raw - shared_of(hook)->costs.window - (probes - frame->probes));
 	outcome.ns = (unsigned __int128)(__u64)(outcome.net > 0 ? outcome.net : 0) *
-			     hook->settings.ns_per_tick >> 64;
+			     hook->settings.ns_per_tick >>
+		     64;
 	return outcome;
 }
 

@@ -34,7 +34,8 @@ int patch_calibrator_open(struct patch_calibrator *self, const struct hook_setti
 	if (mapped != MAP_FAILED) {
 		self->state = mapped;
 		/* Any offset has the hook take the way that it takes in a program with libc. */
-		hook->process = (struct hook_process){ .tid_offset = sizeof(void *), .shared = (uintptr_t)self->memory.shared,
+		hook->process = (struct hook_process){ .tid_offset = sizeof(void *),
+						       .shared = (uintptr_t)self->memory.shared,
 						       .state = (uintptr_t)mapped };
 		mapped = write(fd, hook, hook_code_size) != (ssize_t)hook_code_size
 				 ? MAP_FAILED
