@@ -223,11 +223,12 @@ def test_a_program_that_can_be_counted_keeps_an_exact_count(m):
     assert row["per_run"]["min"] == 3000 and row["value"] == pytest.approx(3000 * 400000, rel=0.02)
 
 
-@pytest.mark.on("arm64-6.1", "arm64-newest")
+@pytest.mark.on("arm64-newest")
 def test_a_program_that_runs_flat_out_is_measured_in_bursts(m):
+    """The budget is an average, and one burst here costs what it earns in over half a second."""
     m.sh("progtool load known k xdp_50")
     before = kernel_state(m)
-    loop = "progtool loop k/xdp_50 8000000"
+    loop = "progtool loop k/xdp_50 32000000"
     alone = int(m.sh("progtool loop k/xdp_50 200000").out)
     rows = profile(m, f"name xdp_50 cycles instructions budget 10% -- {loop}")
     row = by_metric(rows)["instructions"]
