@@ -94,6 +94,7 @@ def test_cpp_overloads(m):
 
 
 @pytest.mark.on("arm64-6.12", "x86_64")
+@pytest.mark.methods("uprobe")
 def test_hand_written_code_runs_unchanged(m):
     """On x86-64 this includes vmovd, which Linux 6.1 and 6.12 would skip if it were probed."""
     expected = m.sh("elf_shapes").out

@@ -95,7 +95,9 @@ def test_the_selftest_catches_a_counter_that_counts_something_else(m):
     m.expects_implausible = True
     rows = m.rows("pretend miscounting bpfprof -j selftest; [ $? = 1 ]")
     assert {row["verdict"] for row in rows if row["metric"] == "instructions"} == {"wrong"}
-    assert {row["verdict"] for row in rows if row["unit"] == "ns"} == {"ok"}
+    # Under the seccomp filter of `pretend`, a running process cannot be patched.
+    assert {(row["method"] == "patch", row["verdict"]) for row in rows if row["unit"] == "ns"} == {
+        (False, "ok"), (True, "unavailable")}
 
 
 def test_samples_that_fall_short_of_the_kernels_time_are_noted(m):
