@@ -41,6 +41,7 @@ COMMANDS = {
 
 @old
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.methods("uprobe")
 def test_a_command_works_or_names_the_kernel_that_it_needs(m, command):
     m.sh("progtool load known k tc_1000")
     result = m.sh(f"bpfprof {command}", check=False)

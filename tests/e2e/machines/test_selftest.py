@@ -14,6 +14,8 @@ LENGTHS = {"fentry": 4 + 10 * 2000, "test_run": 4 + 10 * 2000, "uprobe": 1 + 100
 def test_it_passes_with_all_that_the_machine_offers(m):
     before = kernel_state(m)
     offered = {row["feature"] for row in m.rows("bpfprof -j feature") if row["available"]}
+    # The check patches a running process, which on arm64 takes Linux 6.1.
+    offered -= {"patch"} if m.name == "arm64-5.10" else set()
     # Alone in a directory, since it needs no other file.
     m.sh("cp $(command -v bpfprof) alone")
     rows = m.rows("./alone -j selftest; echo $? >status")
