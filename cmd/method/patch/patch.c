@@ -38,6 +38,8 @@ static const char *why_uprobes_are_better(const struct method_config *config)
 		return "a running process is patched only on request";
 	if (config->stack)
 		return "it copies no stack";
+	if (config->by[BY_CALLER])
+		return "it cannot tell apart two libraries that are loaded at one address in turn";
 	return config->budget ? "counting every call may cost more than the budget" : NULL;
 }
 

@@ -20,11 +20,13 @@ def test_two_plugins_in_turn_at_one_address(m):
     assert by_function(row) == {"first": 10, "other": 100}
 
 
+@pytest.mark.methods("uprobe", "patch")
 def test_two_programs_at_one_fixed_address(m):
     [row] = profile(m, "libc:labs by_caller runs", "keys_first libc 10; keys_other libc 100")
     assert by_function(row) == {"first": 10, "other": 100}
 
 
+@pytest.mark.methods("uprobe", "patch")
 def test_a_build_that_is_copied_over_another(m):
     """The first may be gone before bpfprof has read its symbols."""
     m.sh("cp $FIXTURES/keys_first app; touch -d yesterday app")

@@ -87,7 +87,7 @@ def test_records_of_a_pid_namespace_name_no_thread_outside_it(m):
 def test_callers_need_no_privilege_where_perf_events_need_none(m):
     m.sh("chmod 777 .; cp $FIXTURES/calls $(command -v bpfprof) .")
     as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups ./bpfprof -j uprobe"
-    words = "profile ./calls:work runs by_caller -- sh -c './calls work 7; :'"
+    words = "profile ./calls:work runs by_caller method patch -- sh -c './calls work 7; :'"
     if int(m.sh("cat /proc/sys/kernel/perf_event_paranoid").out) <= 2:
         [row] = m.rows(f"{as_nobody} {words}")
         [own] = profile(m, words.removeprefix("profile "))
@@ -128,7 +128,8 @@ def test_a_handler_that_leaves_the_hook_by_longjmp_costs_at_most_that_call(m):
                                    "profile ':*' --format folded"])
 def test_a_target_that_scribbles_on_the_tallies_harms_neither_itself_nor_bpfprof(m, words):
     m.expects_implausible = True
-    assert m.sh(f"bpfprof -o result uprobe {words} -- tallied scribble 1").out == "scribbled\n"
+    line = f"bpfprof -o result uprobe {words} method patch -- tallied scribble 1"
+    assert m.sh(line).out == "scribbled\n"
 
 
 @both_arches
