@@ -77,6 +77,7 @@ def test_go(m):
         assert callers(record)[-1].startswith("runtime.goexit")
 
 
+@pytest.mark.methods("uprobe", "patch")
 def test_programs_that_are_gone_by_the_time_that_they_are_read(m):
     m.put("many", "for i in $(seq 40); do explained sizes 1; explained_clang sizes 1; done")
     [row] = profile(m, "libc:malloc by_caller runs -- sh many")
@@ -86,6 +87,7 @@ def test_programs_that_are_gone_by_the_time_that_they_are_read(m):
 
 
 @both
+@pytest.mark.methods("uprobe", "patch")
 def test_by_caller(m):
     [row] = profile(m, ":leaf by_caller time -- explained callers 50")
     slow, quick = row["by_caller"]
