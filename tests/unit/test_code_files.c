@@ -63,5 +63,25 @@ TEST(self_time_needs_no_unwind_table_and_no_other_file)
 	}
 }
 
+/* Here libc stands for the plugin that was loaded next, at the same addresses. */
+TEST(a_file_that_was_mapped_is_not_taken_for_the_one_that_is)
+{
+	AUTO(mappings_clear) struct mappings mappings = {};
+	AUTO(code_files_clear) struct code_files files = { .skips_lines = true };
+	struct mapped_file was, now;
+
+	process_read_all_mappings(getpid(), &mappings);
+	was = mapped_at(&mappings, (uintptr_t)mapped_at);
+	now = mapped_at(&mappings, (uintptr_t)stdout);
+	was.start = now.start;
+	was.end = now.end;
+	assert_int_equal(code_files_look_up(&files, &was, getpid(), was.start)->binary->inode,
+			 was.inode);
+
+	was.inode++;
+	assert_null(code_files_look_up(&files, &was, getpid(), was.start)->binary);
+}
+
 RUN_TESTS(cmocka_unit_test(an_added_file_is_known_by_its_device_and_its_inode),
+	  cmocka_unit_test(a_file_that_was_mapped_is_not_taken_for_the_one_that_is),
 	  cmocka_unit_test(self_time_needs_no_unwind_table_and_no_other_file))

@@ -205,16 +205,32 @@ static bool keep_if_mapped(const struct mapping *mapping, struct binary **binary
 	return false;
 }
 
+/*
+ * A mapping's link leads to whatever is at its addresses by now, such as the next plugin. Where the
+ * devices differ, as on an overlay, so may the inode numbers of one file.
+ */
+static bool has_replaced(const struct binary *linked, const struct mapping *mapping)
+{
+	return linked->inode != mapping->inode &&
+	       (linked->dev == mapping->dev ||
+		strcmp(basename(linked->path), basename(mapping->path)) != 0);
+}
+
 int mapping_open(const struct mapping *mapping, struct binary **out)
 {
+	AUTO(binary_releasep) struct binary *linked = NULL;
 	char link[PROC_PATH_SIZE];
 	int err;
 
 	snprintf(link, sizeof(link), "/proc/%d/map_files/%llx-%llx", mapping->thread,
 		 mapping->start, mapping->end);
-	err = binary_open(link, mapping->path, out);
-	if (!err)
+	err = open_link(link, &linked);
+	if (!err && !has_replaced(linked, mapping)) {
+		free(linked->path);
+		linked->path = xstrdup(mapping->path);
+		*out = take_ptr(linked);
 		return 0;
+	}
 	/* That takes CAP_SYS_ADMIN, but most files can be reached by name. */
 	if (!process_open_executable(mapping->thread, out) && keep_if_mapped(mapping, out))
 		return 0;
@@ -222,7 +238,7 @@ int mapping_open(const struct mapping *mapping, struct binary **out)
 		return 0;
 	if (!process_open_file(0, mapping->path, out) && keep_if_mapped(mapping, out))
 		return 0;
-	return err;
+	return err ?: -ESTALE;
 }
 
 int process_find_mapping(pid_t pid, const struct binary *binary, __u64 offset, __u64 *address)
