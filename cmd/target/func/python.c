@@ -14,7 +14,8 @@
 
 struct search {
 	const char *name;
-	char version[16]; /* "3.11" */
+	char version[16]; /* "3.11", or "3.13t" without the GIL */
+	char own_tag[32]; /* ".cpython-311d-", with the flags of the interpreter's own build */
 	char tag[32]; /* ".cpython-311", which follows the name of a module for that version */
 	VEC(char *) found;
 };
@@ -43,6 +44,21 @@ static bool is_importable(const struct search *search, const char *path)
 	       (!strncmp(rest, search->tag, length) && !isdigit((unsigned char)rest[length]));
 }
 
+/* Of one module's builds, such as a plain and a debug one, Python takes its own first. */
+static bool has_better_build(const struct search *search, const glob_t *files, const char *path)
+{
+	size_t stem = after_name(path, search->name) - path;
+
+	for (size_t i = 0; i < files->gl_pathc; i++) {
+		const char *other = files->gl_pathv[i];
+
+		if (!strncmp(other, path, stem) &&
+		    !strncmp(other + stem, search->own_tag, strlen(search->own_tag)))
+			return strncmp(path + stem, search->own_tag, strlen(search->own_tag)) != 0;
+	}
+	return false;
+}
+
 /* The caller frees it. */
 static char *escape_for_glob(const char *text)
 {
@@ -68,7 +84,8 @@ static void search_folder(struct search *search, const char *folder, int max_dep
 		if (glob(pattern, 0, NULL, &files))
 			continue;
 		for (size_t i = 0; i < files.gl_pathc; i++) {
-			if (is_importable(search, files.gl_pathv[i]))
+			if (is_importable(search, files.gl_pathv[i]) &&
+			    !has_better_build(search, &files, files.gl_pathv[i]))
 				*vec_push(&search->found) = xstrdup(files.gl_pathv[i]);
 		}
 		globfree(&files);
@@ -129,7 +146,9 @@ static bool read_version(struct search *search, const char *path)
 	const char *minor = after_name(path, "python3.");
 	int digits = (int)strspn(minor, "0123456789");
 
-	snprintf(search->version, sizeof(search->version), "3.%s", minor);
+	snprintf(search->version, sizeof(search->version), "3.%.*s", (int)strcspn(minor, "d"),
+		 minor);
+	snprintf(search->own_tag, sizeof(search->own_tag), ".cpython-3%s-", minor);
 	snprintf(search->tag, sizeof(search->tag), ".cpython-3%.*s", digits, minor);
 	return digits > 0;
 }

@@ -91,6 +91,16 @@ def test_a_python_module_in_a_package(m):
     assert result.status == 1 and "lib/two/_json" in json.loads(result.out)["error"]
 
 
+def test_a_python_module_beside_its_debug_build(m):
+    module = json_module(m)
+    name = module.split("/")[-1]
+    debug = re.sub(r"(cpython-\d+)", r"\1d", name)
+    m.sh(f"mkdir lib; cp {module} lib; cp {module} lib/{debug}")
+    [row] = m.rows(f"PYTHONPATH=lib bpfprof -j uprobe profile _json:PyInit__json runs -- "
+                   f"{PYTHON} -c 'import _json'")
+    assert (row["target"]["binary"], row["run_cnt"]) == (f"{m.dir}/lib/{name}", 1)
+
+
 @pytest.mark.parametrize("path", ["./12:30/app", "a:b/c::d/app", "./app:v2", "$PWD/x:y"])
 def test_a_path_with_colons(m, path):
     m.sh(f"mkdir -p $(dirname {path}); cp $FIXTURES/generic_cc {path}; cp $FIXTURES/demo_app app")
