@@ -99,6 +99,9 @@ static int run_profile(const struct args *args, struct output *output)
 	int err = engine_open(engine, args, output);
 
 	engine->config.wants_tree = format_has_stacks(formats[args->format]);
+	/* Probes that only count see no exits, and so do not know which calls are open. */
+	if (formats[args->format]->draws && metric_set_counts_only(&engine->config.metrics))
+		metric_set_ensure(&engine->config.metrics, "time");
 	attach_scan_open(engine);
 	err = err ?: discovery_resolve(engine) ?: settle_tree(engine);
 	err = err ?: details_open(engine) ?: within_open(engine) ?: engine_attach(engine);

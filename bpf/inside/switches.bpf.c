@@ -20,7 +20,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define PLACE_BITS 10
 #define PLACES (1U << PLACE_BITS)
 #define SLOTS_OF_PLACE 3
-#define CLONE_THREAD 0x10000
+#define NEW_TASKS 1024
 
 /* Each is when all that has happened so far would have, at one in a period. */
 struct limits {
@@ -44,19 +44,28 @@ struct {
 const volatile bool has_task_registers;
 const volatile bool follows_all;
 __u8 interests[PID_LIMIT];
-/* User space has entered the followed processes that were started before then. */
-__u64 known_until_ns;
-__u64 forked_ns;
+/* The tasks that followed processes have started. User space enters those that collide here. */
+__u64 new_tasks[NEW_TASKS];
 
-static __always_inline enum interest interest_in(__u64 thread)
+static __always_inline __u64 *slot_of_task(__u64 task)
 {
-	enum interest interest = thread ? interests[(thread >> 32) % PID_LIMIT] : INTEREST_NONE;
+	return &new_tasks[mix(task) % NEW_TASKS];
+}
 
-	if (interest != INTEREST_UNKNOWN)
-		return interest;
+static __always_inline bool is_followed(__u64 thread)
+{
+	__u8 *interest = &interests[(thread >> 32) % PID_LIMIT];
+	__u64 task;
+
+	if (!thread || *interest != INTEREST_UNKNOWN)
+		return thread && *interest == INTEREST_FOLLOWED;
 	if (follows_all)
-		return INTEREST_FOLLOWED;
-	return forked_ns > known_until_ns ? INTEREST_UNKNOWN : INTEREST_NONE;
+		return true;
+	task = bpf_get_current_task();
+	if (*slot_of_task(task) != task)
+		return false;
+	*interest = INTEREST_FOLLOWED;
+	return true;
 }
 
 static __always_inline bool take_turn(__u64 *due_ns, __u64 now_ns, __u64 period_ns, __u64 burst)
@@ -90,8 +99,13 @@ static __always_inline bool is_rare(struct limits *own, __u64 thread, __u64 now_
 SEC("raw_tp/task_newtask")
 int bpfprof__ifork(struct bpf_raw_tracepoint_args *ctx)
 {
-	if (!(ctx->args[1] & CLONE_THREAD) && interest_in(current_pid_tgid()) != INTEREST_NONE)
-		forked_ns = bpf_ktime_get_ns();
+	__u64 task = ctx->args[0];
+	__u64 *slot = slot_of_task(task);
+
+	if (is_followed(current_pid_tgid()))
+		*slot = task;
+	else if (*slot == task)
+		*slot = 0;
 	return 0;
 }
 
@@ -99,18 +113,15 @@ SEC("raw_tp/sched_switch")
 int bpfprof__inside(void *ctx)
 {
 	__u64 thread = current_pid_tgid();
-	enum interest interest = interest_in(thread);
 	struct limits *own = element(&limits, 0);
 	__u64 now_ns;
-	bool has_priority;
 
-	if (interest == INTEREST_NONE || !own)
+	if (!own || !is_followed(thread))
 		return 0;
 	now_ns = bpf_ktime_get_ns();
-	has_priority = interest == INTEREST_FOLLOWED && is_rare(own, thread, now_ns);
 	/* A sample's own time may be raised to keep the order of the buffers. */
 	if (take_turn(&own->cpu_ns, now_ns, CPU_PERIOD_NS,
-		      has_priority ? CPU_BURST : CPU_BURST_OF_FREQUENT))
+		      is_rare(own, thread, now_ns) ? CPU_BURST : CPU_BURST_OF_FREQUENT))
 		bpf_perf_event_output(ctx, &stacks, BPF_F_CURRENT_CPU, &now_ns, sizeof(now_ns));
 	return 0;
 }

@@ -44,6 +44,11 @@ size_t names_number(struct names *names, const char *name)
 	return find_or_add(names, name)->number;
 }
 
+bool names_has(const struct names *names, const char *name)
+{
+	return tfind(&(struct numbered_name){ .name = name }, &names->root, compare_entries);
+}
+
 void names_clear(struct names *names)
 {
 	tdestroy(take_ptr(names->root), free);

@@ -256,6 +256,8 @@ int args_parse(int argc, char **argv, struct args *args)
 	int err;
 
 	*args = (struct args){ .command = CMD_COUNT };
+	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+		text_append(&args->line, " ", argv[i]);
 	err = options_parse(argc, argv, args, &words);
 	if (err || parse_help(&words, args) || args->command == CMD_VERSION)
 		return err;
@@ -272,6 +274,7 @@ int args_parse(int argc, char **argv, struct args *args)
 
 void args_clear(struct args *args)
 {
+	free(args->line);
 	vec_for(func, &args->funcs)
 		free(func->binary);
 	vec_for(span, &args->spans) {

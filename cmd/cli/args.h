@@ -179,6 +179,7 @@ struct args {
 	bool above_gap; /* in place of a metric */
 	__u64 above_value;
 	char **argv; /* COMMAND, or NULL */
+	char *line; /* owned: the words before COMMAND, whose own may hold a password */
 
 	VEC(const char *) words; /* the files of `bench` and `diff`; what follows `completion` */
 	VEC(struct with_file) with;

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "format/format.h"
 
-#include "base/clock.h"
+#include <errno.h>
+
 #include "cli/grammar.h"
 #include "format/flame.h"
 #include "format/report_rows.h"
+#include "format/table.h"
 #include "format/text/footer.h"
 
 const struct format *const formats[] = {
@@ -30,8 +32,12 @@ int format_check_output(const struct args *args, const struct output *output)
 
 struct printer printer_for(const struct args *args, struct output *output)
 {
-	return (struct printer){ output, args->format, args->pretty, .intervals = args->interval_ns,
-				 .command = args->command };
+	return (struct printer){ output,
+				 args->format,
+				 args->pretty,
+				 .intervals = args->interval_ns,
+				 .command = args->command,
+				 .command_line = args->line };
 }
 
 bool printer_is_cumulative(const struct printer *printer)
@@ -77,15 +83,16 @@ int printer_write(struct printer *printer, const struct report *report)
 	AUTO_FREE char *title = NULL;
 	AUTO_FREE char *subtitle = NULL;
 
+	if (!tree->metric && formats[printer->format]->draws)
+		return log_err(-ENODATA, "no stack was measured; the text format tells why");
 	if (!tree->metric)
 		return printer_put(printer, &report_rows, report);
 	if (formats[printer->format]->draws)
 		footer_print(report, NULL, &(struct output){ .file = stderr });
 	title = xasprintf("%s by stack", tree->metric->name);
-	subtitle =
-		xasprintf("%s for %.1f s on %s, Linux %s", tree->sampled ? "Sampled" : "Measured",
-			  (double)report->duration_ns / NS_PER_S, report->machine.name,
-			  report->machine.kernel);
+	subtitle = xasprintf("%s for %s on %s, Linux %s", tree->sampled ? "Sampled" : "Measured",
+			     digits_time((double)report->duration_ns, 0).text, report->machine.name,
+			     report->machine.kernel);
 	return printer_draw(printer,
 			    &(struct flame){ &tree->root, title, subtitle, tree->metric,
 					     .sampled = tree->sampled },

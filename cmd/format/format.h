@@ -15,6 +15,7 @@ struct printer {
 	bool intervals; /* more results may follow */
 	size_t printed;
 	enum command_id command;
+	const char *command_line;
 	const struct flame *flame; /* the stacks of the result that is being written, or NULL */
 };
 

@@ -45,6 +45,9 @@ struct inside {
 	__u64 ns[THREAD_STATES];
 	VEC(struct inside_stack) stacks; /* the longest first; they add up to `ns` */
 	VEC(struct inside_wait) new_waits; /* those that were in no earlier record, in order */
+	/* Up to the outermost that is traced too, if a sample has shown one. It is not the owner.
+	 */
+	struct stack_frames traced_callers;
 };
 
 struct record {

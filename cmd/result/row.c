@@ -431,6 +431,11 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 	if (!tally.count)
 		return;
 	row->per_run = cost_of(&tally, &reading->overhead);
+	/* Runs that read below zero take nothing from the longest, which only a whole tally knows.
+	 */
+	if (!pair->earlier->tally.count && row->per_run.has_range)
+		row->per_run.mean =
+			fmax(row->per_run.mean, (double)row->per_run.max / (double)tally.count);
 	row->has_value = is_fair_sample(row, &tally);
 	if (row->has_value)
 		row->value = value_of(pair, row);

@@ -96,6 +96,20 @@ def test_a_trace_keeps_its_most_costly_records(m, browser):
     assert costliest in browser.texts("body > section:first-of-type td") and not browser.faults()
 
 
+def test_a_comparison_begins_with_what_has_changed(m, browser):
+    for saved, slow in ("old", 1), ("new", 3000):
+        m.put("app.c", "".join(
+            f"void f{i}(void) {{ for (volatile int i = 0; i < {slow if i == 9 else 1}; i++); }}"
+            for i in range(10)) + "int main(void) { for (int i = 0; i < 1000; i++) {"
+            + "".join(f"f{i}();" for i in range(10)) + "} }")
+        m.sh(f"gcc app.c -o app; bpfprof -j -o {saved} uprobe profile ':f?' time -- ./app")
+    show(m, browser, "diff old new", width=400)
+    verdicts = browser.value("[...document.querySelectorAll('td.subject')]"
+                             ".map(cell => cell.dataset.verdict)")
+    assert len(verdicts) == 10 and verdicts[0] == "slower" and not browser.faults()
+    assert "bpfprof --format html -o page diff old new" in browser.texts("p")
+
+
 def test_waiting_has_a_colour_of_its_own(m, browser):
     m.put("app.c", "#include <unistd.h>\nvoid nap(void) { usleep(50000); } int main() { nap(); }")
     m.sh("gcc app.c -o app")

@@ -43,10 +43,12 @@ TEST(a_note_is_printed_once_and_names_its_subjects)
 	}
 	note_list_print(&list, ARRAY_SIZE(names), out);
 	fclose(out);
-	assert_string_equal(text, "note: all\n"
-				  "note: a\\x0a, b and 2 more: most\n"
-				  "note: a\\x0a, b: 0 runs; likewise c, d and 1 more (code)\n"
-				  "note: e: one\n");
+	assert_string_equal(
+		text,
+		"note: all\n"
+		"note: a\\x0a, b and 2 more: most\n"
+		"note: a\\x0a, b: 0 runs; -j has other notes of this kind, on c, d and 1 more (code)\n"
+		"note: e: one\n");
 }
 
 RUN_TESTS(cmocka_unit_test(the_manual_lists_the_notes_of_the_table),

@@ -35,6 +35,18 @@ TEST(the_total_covers_runs_that_were_not_measured)
 	assert_int_equal(row[-1].lost[LOSS_MULTIPLEXED], 0);
 }
 
+TEST(a_total_is_no_less_than_the_longest_run)
+{
+	SCENE scene = {};
+	struct series *series = scene_add(&scene, "a");
+
+	scene_run(series, 99, 0);
+	scene_run(series, 1, 500);
+	/* The short ones read a little below the probes' own cost. */
+	series->readings.items[0].tally.sum -= 99;
+	assert_int_equal(instructions(&scene, NULL)->value, 500);
+}
+
 TEST(what_was_not_measured_is_absent)
 {
 	SCENE scene = {};
@@ -198,6 +210,7 @@ TEST(targets_are_sorted_cut_and_hidden)
 }
 
 RUN_TESTS(cmocka_unit_test(the_total_covers_runs_that_were_not_measured),
+	  cmocka_unit_test(a_total_is_no_less_than_the_longest_run),
 	  cmocka_unit_test(what_was_not_measured_is_absent),
 	  cmocka_unit_test(no_total_is_made_from_a_sliver_of_the_runs),
 	  cmocka_unit_test(one_long_run_does_not_stand_for_many_lost_ones),

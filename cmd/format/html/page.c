@@ -176,7 +176,7 @@ static void write_page(const struct printer *printer, const struct row_kind *kin
 	inner.output->terminal = true;
 	kind->write_text(&inner, result);
 	document_close(&self.document);
-	fputc(']', out);
+	put_name(out, "],\n\"command\":", printer->command_line);
 	if (self.flame && self.flame->root->total.value)
 		put_flame(&self);
 	fprintf(out, "}</script>\n<script>\n%s</script>\n</html>\n", page_script);

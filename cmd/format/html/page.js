@@ -13,6 +13,7 @@ const MORE_LINES = 500;
 const FRAME_HEIGHT = 19;
 const MIN_LABEL_WIDTH = 36;
 const LONG_TEXT = 48;
+const CHANGES = ['slower', 'faster'];
 
 const data = JSON.parse(document.getElementById('data').textContent);
 const details = new Map();
@@ -72,18 +73,32 @@ function drawCell(row, cell, heading, right) {
     add(td, 'div', 'bar').style.setProperty('--part', `max(${100 * cell.bar}%, 1px)`);
   }
   if (isShare) td.style.setProperty('--part', `${100 * cell[1]}%`);
-  if (heading === 'verdict' && /^(slower|faster)$/.test(text)) td.classList.add(text);
+  if (heading === 'verdict' && CHANGES.includes(text)) td.classList.add(text);
   td.classList.toggle('share', isShare);
   td.classList.toggle('subject', 'subject' in Object(cell));
   td.classList.toggle('wraps', text.length > LONG_TEXT);
 }
 
+function verdictColumn(block) {
+  return block.table[0].findIndex(cell => textOf(cell) === 'verdict');
+}
+
+// Only the first lines show at once, and those must have what has changed.
+function putChangesFirst(groups, column) {
+  const rank = group => [...CHANGES, ''].findIndex(change =>
+    !change || group.lines.some(line => textOf(line[column]) === change));
+  groups.sort((a, b) => rank(a) - rank(b));
+}
+
 function drawGroup(body, group, block, columns) {
+  const verdict = verdictColumn(block);
   const rows = group.lines.map(line => {
     const row = add(body, 'tr');
     for (let i = 0; i < columns; i++) {
       drawCell(row, line[i] || '', block.table[0][i], block.right[i]);
     }
+    const name = row.querySelector('.subject');
+    if (name && verdict >= 0) name.dataset.verdict = textOf(line[verdict]);
     return row;
   });
   const [first] = rows;
@@ -140,6 +155,7 @@ function drawTable(parent, block, caption, isLast) {
     draw();
   }
 
+  if (verdictColumn(block) >= 0) putChangesFirst(groups, verdictColumn(block));
   table.classList.toggle('histogram', isHistogram);
   if (caption) add(header, 'h2', '', caption);
   if (groups.length > (isDetail ? limit : 2) && !isHistogram) {
@@ -272,6 +288,7 @@ function drawPage() {
   for (const block of data.blocks) {
     if (details.has(block.subject)) details.get(block.subject).push(block);
   }
+  add(document.body, 'p', 'text', `bpfprof ${data.command}`);
   // Frames that neither call nor are called would only repeat the table.
   if (data.flame && data.flame.root.slice(4).some(frame => frame.length > 4)) drawFlame(data.flame);
   drawBlocks(document.body, own, '');

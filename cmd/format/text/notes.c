@@ -83,8 +83,8 @@ void note_list_print(struct note_list *list, size_t subjects, FILE *out)
 {
 	vec_for(line, &list->lines) {
 		AUTO_FREE char *same = take_names(&line->same, list->names_shown, "", ": ");
-		AUTO_FREE char *alike =
-			take_names(&line->alike, list->names_shown, "; likewise ", "");
+		AUTO_FREE char *alike = take_names(&line->alike, list->names_shown,
+						   "; -j has other notes of this kind, on ", "");
 
 		note_print(out, "%s%s%s%s%s%s", line->same.count < subjects ? same : "", line->text,
 			   alike, line->code ? " (" : "", line->code ?: "", line->code ? ")" : "");

@@ -9,7 +9,7 @@
 
 /* Of the processes' CPU time. */
 #define SAMPLES_SHARE 0.004
-#define ONLY_CPU_TIME "samples give only cpu_time; leave out 'method sample' for more"
+#define ONLY_CPU_TIME "samples give only cpu_time; for more, use 'method patch' or 'method uprobe'"
 
 struct func_sampling {
 	struct method method;
@@ -111,7 +111,7 @@ static int func_sample_read(struct method *method, struct snapshot *snapshot)
 	vec_for(target, &self->targets)
 		add_series(self, *target, snapshot);
 	notes_add(&snapshot->notes, NOTE_NO_RUNS,
-		  "samples cannot count calls; leave out 'method sample' for those");
+		  "samples cannot count calls; for those, use 'method patch' or 'method uprobe'");
 	func_samples_add_notes(self->samples, &snapshot->notes);
 	if (self->tree)
 		call_tree_add(&snapshot->tree, NULL, self->tree);

@@ -38,6 +38,7 @@ struct inside_observer {
 	struct rings *rings[EVENT_RECORD];
 	struct history history;
 	struct split split;
+	struct names traced; /* the targets' */
 	pid_t own_pid;
 	__u64 drained_ns;
 	__u64 latest_ns; /* the end of the record before, which may be offered again */
@@ -161,14 +162,15 @@ static void drain(struct inside_observer *self)
 	rings_drain(self->rings[EVENT_SAMPLE], take_sample, self);
 	self->split.wait_gaps = self->rings[EVENT_WAIT]->gaps;
 	self->split.sample_gaps = self->rings[EVENT_SAMPLE]->gaps;
-	self->skel->bss->known_until_ns = self->drained_ns;
 }
 
-static int add_files(struct observer *observer)
+static int add_targets(struct observer *observer)
 {
-	struct stacks *stacks = &((struct inside_observer *)observer)->details->stacks;
+	struct inside_observer *self = (struct inside_observer *)observer;
+	struct stacks *stacks = &self->details->stacks;
 
 	vec_for(target, &observer->engine->targets) {
+		names_intern(&self->traced, (*target)->name);
 		if ((*target)->kind->code == CODE_USER)
 			code_files_add(&stacks->files, func_plan(*target)->binary,
 				       stacks->spaces.root);
@@ -229,16 +231,26 @@ static void inside_clear(struct observer *observer)
 		rings_freep(&self->rings[i]);
 	split_clear(&self->split);
 	history_clear(&self->history);
+	names_clear(&self->traced);
 }
 
 static const struct observer_ops inside_ops = {
 	.size = sizeof(struct inside_observer),
-	.targets_added = add_files,
+	.targets_added = add_targets,
 	.start = inside_start,
 	.service = inside_service,
 	.complete = note_gaps,
 	.clear = inside_clear,
 };
+
+static void find_traced_callers(struct inside_observer *self)
+{
+	struct stack_frames *callers = &self->split.inside.traced_callers;
+
+	*callers = self->split.callers;
+	while (callers->count && !names_has(&self->traced, callers->items[callers->count - 1].name))
+		callers->count--;
+}
 
 void inside_complete(const struct engine *engine, struct record *record)
 {
@@ -253,6 +265,8 @@ void inside_complete(const struct engine *engine, struct record *record)
 	if (record->end_ns >= self->drained_ns)
 		drain(self);
 	is_split = has_thread && split_record(&self->split, record);
+	if (is_split)
+		find_traced_callers(self);
 	if (engine->args->inside && is_split)
 		record->inside = &self->split.inside;
 	else if (engine->args->inside)

@@ -246,7 +246,7 @@ static char *place_value(struct cursor *cursor, const struct arg_spec *spec,
 	if (why || place->source)
 		return why;
 	return xstrdup(
-		"the debug information gives it no place at the entry, as when it is unused");
+		"the debug information gives it no place at the entry, as when it is unused or the build is not optimized; a number reads a register");
 }
 
 static char *find_parameter(const struct parameters *parameters, const char *name,

@@ -126,6 +126,48 @@ static bool is_in_source(Dwarf_Die *die)
 	return !is_result && *(dwarf_diename(die) ?: "") != '.';
 }
 
+/* gcc does not mark an ms_abi function, but its first parameters are where that convention has
+ * them. */
+static bool is_placed_by_microsoft(const struct entry *entry, Dwarf_Die *die, int number)
+{
+	static const int registers[] = { DW_OP_reg2, DW_OP_reg1 };
+	Dwarf_Op *op;
+
+	if (location_at(die, DW_AT_location, entry->address, &op) != 1)
+		return false;
+	if (op->atom == DW_OP_fbreg)
+		return place_of_op(entry, op).source && op->number == (number - 1) * sizeof(__u64);
+	return op->atom == registers[number - 1];
+}
+
+bool parameters_are_foreign(struct prototype *prototype, __u64 address)
+{
+	const struct entry entry = { prototype, address, CONVENTION_C };
+	struct die_walk walk;
+	__u64 marked;
+	int number = 0;
+
+	if (!prototype->function.addr)
+		return false;
+	marked = die_number(&prototype->function, DW_AT_calling_convention);
+	if (marked || prototype->first_lost)
+		return marked >= DW_CC_lo_user;
+	for (Dwarf_Die *die = die_walk_first(&walk, &prototype->origin);
+	     PUSHED_BY_CALL && die && number < 2; die = die_walk_next(&walk, false)) {
+		Dwarf_Die instance;
+
+		if (dwarf_tag(die) != DW_TAG_formal_parameter)
+			continue;
+		instance = instance_of(prototype, die);
+		if ((size_t)number >= prototype->count ||
+		    prototype->args[number].parameter != number + 1)
+			return false;
+		if (is_placed_by_microsoft(&entry, &instance, ++number))
+			return true;
+	}
+	return false;
+}
+
 struct parameters parameters_read(struct prototype *prototype, __u64 address,
 				  enum convention convention, bool is_clone)
 {

@@ -5,6 +5,9 @@
 #include "target/code/arg_places.h"
 #include "target/code/source_types.h"
 
+/* Whether a C function has another convention than the platform's, such as ms_abi or swiftcall. */
+bool parameters_are_foreign(struct prototype *prototype, __u64 address);
+
 /* With `is_clone`, the compiler has changed the function's arguments, so only DWARF can tell. */
 struct parameters parameters_read(struct prototype *prototype, __u64 address,
 				  enum convention convention, bool is_clone);

@@ -194,6 +194,16 @@ static void place_args(struct image *image, const struct pick *pick, const struc
 	if (specs->count)
 		prototype = prototype_read(image, pick->address);
 	plan->places = arg_places_of_function(convention, &prototype, specs);
+	target->arg_places = &plan->places;
+	if (convention == CONVENTION_C && !is_clone &&
+	    parameters_are_foreign(&prototype, pick->address)) {
+		for (size_t i = 0; i < specs->count; i++)
+			arg_place_refuse(
+				&plan->places.args[i], &specs->items[i],
+				"the function does not have the platform's calling convention",
+				&target->notes);
+		return;
+	}
 	/* Such a copy lacks the arguments that are constant or unused, or has them in parts. */
 	if (is_clone)
 		memset(plan->places.args, 0, sizeof(plan->places.args));
@@ -202,7 +212,6 @@ static void place_args(struct image *image, const struct pick *pick, const struc
 	else if (is_go)
 		why = "Go passes it on the stack";
 	arg_places_note_missing(&plan->places, specs, why, &target->notes);
-	target->arg_places = &plan->places;
 	parameters = parameters_read(&prototype, pick->address, convention, is_clone);
 	arg_names_place(&parameters, specs, target);
 }

@@ -33,6 +33,24 @@ def test_other_builds(m, compiler):
     assert record["args"] == [11, -12, 2**32 - 12]
 
 
+@pytest.mark.parametrize("compiler", ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"])
+def test_another_calling_convention_gives_no_value(m, compiler):
+    if m.arch != "x86_64":
+        pytest.skip("ms_abi is a convention of x86-64")
+    m.put("app.c", """
+        #define FUNCTION(name) __attribute__((noinline)) long name(int first, long last) \\
+            { asm volatile("" ::: "memory"); return first * last; }
+        __attribute__((ms_abi)) FUNCTION(foreign)
+        FUNCTION(native)
+        int main(int argc, char **argv)
+            { return foreign(40 + argc, 41 + argc) != native(40 + argc, 41 + argc); }""")
+    m.sh(f"{compiler} -g app.c -o app")
+    records = trace(m, ":foreign :native arg first arg last arg 2 -- ./app")
+    assert {record["target"]["name"]: record["args"] for record in records} == {
+        "foreign": [None] * 3, "native": [41, 42, 42]}
+    assert "calling convention" in one_line_error(m, "trace :foreign arg last -- ./app")
+
+
 @pytest.mark.on("x86_64")  # arm64 has a register of its own for the result's address
 def test_a_number_that_is_another_parameter_gets_the_name(m):
     rows = by_name(profile(m, ":returns :serve by_arg 1 runs -- named"))

@@ -81,6 +81,22 @@ def test_every_format_has_the_wait_once(m):
     assert len({event["tid"] for event in slices}) == 1
 
 
+@pytest.mark.parametrize("method", ["uprobe", "patch"])
+def test_a_traced_callee_is_drawn_under_its_traced_caller(m, method):
+    out = m.sh(f"bpfprof --format folded uprobe trace :handle :sleeps inside method {method}"
+               " -- stalls").out
+    [line] = [line for line in out.splitlines() if "do_nanosleep" in line and "[blocked]" in line]
+    assert line.startswith("handle;lands;sleeps;usleep;")
+
+
+@pytest.mark.on("host", "x86_64-6.1")
+def test_a_new_process_has_its_stacks_while_others_start_and_switch(m):
+    m.sh("while :; do stalls chatters; done >/dev/null 2>&1 &")
+    m.put("work", "for i in 1 2 3 4 5 6 7 8; do stalls; done")
+    records = trace(m, "stalls:sleeps inside method patch -- sh work")
+    assert [inside_ns(record, "blocked", "usleep") > 0 for record in records] == [True] * 8
+
+
 def test_a_goroutine_has_none_and_the_reason(m):
     result = m.sh("bpfprof -j uprobe trace :main.pauses inside -- explained_go")
     assert [json.loads(line)["inside"] for line in result.out.splitlines()] == [None] * 8

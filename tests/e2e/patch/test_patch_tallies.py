@@ -194,6 +194,12 @@ def test_the_call_tree_keeps_the_processes_that_have_ended(m):
     assert int(dict(map(str.split, out.splitlines()))["main;nap"]) > 0.999 * NAP_NS
 
 
+@pytest.mark.parametrize("words", ["runs", "runs by_ret"])
+def test_a_call_tree_has_times_though_only_runs_were_named(m, words):
+    out = m.sh(f"bpfprof --format folded uprobe profile :nap :main {words} -- calls nap 1").out
+    assert int(dict(map(str.split, out.splitlines()))["main;nap"]) > 0.999 * NAP_NS
+
+
 def test_intervals_add_up_while_processes_come_and_go(m):
     m.put("work", "for i in 1 2 3 4 5; do calls forks 20; sleep 0.12; done")
     out = m.sh("bpfprof -j uprobe profile calls:work time by_process interval 50ms -- sh work").out
