@@ -108,6 +108,8 @@ def test_diff(m, transcript, check):
 @in_guest
 def test_machine(transcript, check):
     transcript.run(TABLE, "feature")
+    # Only the later updates of Linux 6.12 allow it.
+    transcript.replace(r"(?<=read_value)[^}\n]*", " ...")
     transcript.run(TABLE, "metric list")
     check()
 
