@@ -318,19 +318,25 @@ static double typical_cost(const struct cost *cost)
 	return cost->has_range ? fmin((double)cost->p50, cost->mean) : cost->mean;
 }
 
-/* Its callees' probes drift too. A cost that is within the drift is known only as a range. */
-static void add_resolution(struct row *row)
+/*
+ * Its callees' probes drift too. A cost that is within the drift is known only as a range, which
+ * also covers how the runs vary: one preemption can make most of such a mean.
+ */
+static void add_resolution(struct row *row, const struct tally *tally)
 {
 	struct cost *cost = &row->per_run;
+	double freedom = (double)row->measured_cnt - 1;
+	double half;
 	double probes =
 		row->measured_cnt ? (double)row->value_probes / (double)row->measured_cnt : 0;
 
 	row->resolution = fmax(fmax(drift_of(row), probes / 2), row->overhead.spread);
 	if (typical_cost(cost) >= row->resolution)
 		return;
-	row->ci95[0] = fmin(row->has_ci95 ? row->ci95[0] : INFINITY,
-			    fmax(cost->mean - row->resolution, 0));
-	row->ci95[1] = fmax(row->ci95[1], cost->mean + row->resolution);
+	half = row->resolution +
+	       (freedom > 0 ? student_t95(freedom) * hist_deviation(tally) / sqrt(freedom) : 0);
+	row->ci95[0] = fmin(row->has_ci95 ? row->ci95[0] : INFINITY, fmax(cost->mean - half, 0));
+	row->ci95[1] = fmax(row->ci95[1], cost->mean + half);
 	row->has_ci95 = true;
 }
 
@@ -457,7 +463,7 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 	if (row->overhead.done)
 		note_near_overhead(row);
 	if (row->overhead.done && drift_of(row))
-		add_resolution(row);
+		add_resolution(row, &tally);
 }
 
 /* Whether the target was without probes for some of the time. */

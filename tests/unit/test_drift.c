@@ -35,6 +35,25 @@ TEST(the_interval_of_a_short_function_holds_the_truth)
 	}
 }
 
+TEST(the_interval_of_a_short_function_holds_the_truth_after_a_preemption)
+{
+	const __u64 preempted_ns = 4000000;
+	SCENE scene = {};
+	struct tally *tally;
+
+	measure(&scene, 1067, CALIBRATED_NS);
+	tally = &scene.snapshot.series.items->readings.items->tally;
+	tally->count++;
+	tally->sum += preempted_ns + CALIBRATED_NS;
+	tally->max = preempted_ns;
+	tally_add_bucket(tally, hist_bucket(preempted_ns), 1);
+	scene.snapshot.series.items->run_cnt++;
+	scene_report(&scene, NULL);
+	assert_true(scene.report->rows.items->per_run.mean > 40000);
+	assert_true(scene.report->rows.items->has_ci95 &&
+		    scene.report->rows.items->ci95[0] <= 1067);
+}
+
 TEST(text_shows_a_bound_in_place_of_a_median_of_zero)
 {
 	SCENE scene = {};
@@ -56,5 +75,6 @@ TEST(a_long_function_keeps_its_figures)
 }
 
 RUN_TESTS(cmocka_unit_test(the_interval_of_a_short_function_holds_the_truth),
+	  cmocka_unit_test(the_interval_of_a_short_function_holds_the_truth_after_a_preemption),
 	  cmocka_unit_test(text_shows_a_bound_in_place_of_a_median_of_zero),
 	  cmocka_unit_test(a_long_function_keeps_its_figures))

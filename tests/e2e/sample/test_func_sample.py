@@ -26,9 +26,10 @@ def sample_until(m, words, name, count):
 
 
 def sums(rows, field):
+    """An interval in which no sample fell has no self time."""
     total = collections.Counter()
     for row in rows:
-        total[row["target"]["name"]] += row[field] or 0
+        total[row["target"]["name"]] += row[field] or 0 if row["samples"] else 0
     return total
 
 
