@@ -119,7 +119,7 @@ __u64 extrapolation_read(struct extrapolation *self, __u64 seen, struct run_esti
 		estimate->spread = spread_of(&ended);
 	else if (ended.settled.unseen_ns)
 		estimate->unknown =
-			"too few bursts have counted it; run longer, name it alone, or use 'method patch'";
+			"too few bursts have counted it; run longer, name it alone, or for a user function use 'method patch'";
 	return self->reported;
 }
 
@@ -142,6 +142,6 @@ const char *run_estimate_interval(const struct run_estimate *before, const struc
 		return BURSTS_TOO_SLOW;
 	if (!now->unknown &&
 	    (ends[1] > count * now->max_factor || ends[0] < count / now->max_factor))
-		return "the bursts leave its count too uncertain; run longer, name it alone, or use 'method patch'";
+		return "the bursts leave its count too uncertain; run longer, name it alone, or for a user function use 'method patch'";
 	return now->unknown;
 }

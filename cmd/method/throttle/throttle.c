@@ -320,7 +320,7 @@ void throttle_weigh(struct throttle *throttle, struct series *series)
 		    reading->metric->source != METRIC_RUNS &&
 		    growth(reading->tally.extrapolated, reading->tally.count) < MIN_MEASURED)
 			reading->error = xstrdup(
-				"bursts have measured too few of its runs; run longer, name it alone, or use 'method patch'");
+				"bursts have measured too few of its runs; run longer, name it alone, or for a user function use 'method patch'");
 	}
 }
 

@@ -83,6 +83,7 @@ class Exporter(Job):
         assert match, self.err()
         self.port = int(match[1])
         self.latest: Metrics | None = None
+        self.has_budget = "budget" in words.split()
 
     def get(self, path: str) -> str:
         return fetch(self.m, self.port, path)
@@ -92,7 +93,8 @@ class Exporter(Job):
         metrics = Metrics(self.get("/metrics"))
         now = metrics.counters()
         for series, value in self.latest.counters().items() if self.latest else ():
-            assert now[series] >= value, series
+            # A count of 0 gives way to none once only bursts see the target.
+            assert now.get(series, 0 if self.has_budget else -1) >= value, series
         self.latest = metrics
         return metrics
 

@@ -126,8 +126,12 @@ def test_a_program_that_no_longer_matches_loses_its_probes(m):
 
 @pytest.mark.on("x86_64-6.12")
 def test_programs_that_arrive_one_at_a_time_take_no_more_memory(m):
-    """bench_serve.py has the figure for 200."""
-    assert probe_memory(m, 6, one_at_a_time=True) <= 1.5 * probe_memory(m, 6, one_at_a_time=False)
+    """The first comes alone, and gets simpler probes with maps of their own: 140 KB, once.
+
+    bench_serve.py has the figure for 200.
+    """
+    apart, together = (probe_memory(m, 12, one_at_a_time) for one_at_a_time in (True, False))
+    assert apart <= 1.5 * together
 
 
 # As in test_sample.py: this guest pauses the events of an idle CPU, and is never late by chance.
