@@ -225,7 +225,7 @@ int mapping_open(const struct mapping *mapping, struct binary **out)
 	snprintf(link, sizeof(link), "/proc/%d/map_files/%llx-%llx", mapping->thread,
 		 mapping->start, mapping->end);
 	err = open_link(link, &linked);
-	if (!err && !has_replaced(linked, mapping)) {
+	if (linked && !has_replaced(linked, mapping)) {
 		free(linked->path);
 		linked->path = xstrdup(mapping->path);
 		*out = take_ptr(linked);
