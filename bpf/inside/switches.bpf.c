@@ -21,6 +21,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define PLACES (1U << PLACE_BITS)
 #define SLOTS_OF_PLACE 3
 #define NEW_TASKS 1024
+#define TASK_TRACED 0x8
 
 /* Each is when all that has happened so far would have, at one in a period. */
 struct limits {
@@ -42,6 +43,7 @@ struct {
 } stacks SEC(".maps");
 
 const volatile bool has_task_registers;
+const volatile __u32 state_in_task; /* or 0 */
 const volatile bool follows_all;
 __u8 interests[PID_LIMIT];
 /* The tasks that followed processes have started. User space enters those that collide here. */
@@ -96,6 +98,14 @@ static __always_inline bool is_rare(struct limits *own, __u64 thread, __u64 now_
 	return has_turn;
 }
 
+/* Patching a new process stops it hundreds of times, at many places. */
+static __always_inline bool stops_for_tracer(void)
+{
+	return has_task_registers && state_in_task &&
+	       *(const __u32 *)((const char *)bpf_get_current_task_btf() + state_in_task) &
+		       TASK_TRACED;
+}
+
 SEC("raw_tp/task_newtask")
 int bpfprof__ifork(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -115,13 +125,15 @@ int bpfprof__inside(void *ctx)
 	__u64 thread = current_pid_tgid();
 	struct limits *own = element(&limits, 0);
 	__u64 now_ns;
+	bool has_priority;
 
 	if (!own || !is_followed(thread))
 		return 0;
 	now_ns = bpf_ktime_get_ns();
+	has_priority = !stops_for_tracer() && is_rare(own, thread, now_ns);
 	/* A sample's own time may be raised to keep the order of the buffers. */
 	if (take_turn(&own->cpu_ns, now_ns, CPU_PERIOD_NS,
-		      is_rare(own, thread, now_ns) ? CPU_BURST : CPU_BURST_OF_FREQUENT))
+		      has_priority ? CPU_BURST : CPU_BURST_OF_FREQUENT))
 		bpf_perf_event_output(ctx, &stacks, BPF_F_CURRENT_CPU, &now_ns, sizeof(now_ns));
 	return 0;
 }

@@ -316,6 +316,7 @@ static int load_probe(struct inside_observer *self)
 	self->skel = switches_bpf__open();
 	if (self->skel) {
 		self->skel->rodata->has_task_registers = kernel_has_helper(BPF_FUNC_task_pt_regs);
+		self->skel->rodata->state_in_task = task_field_offset("__state", sizeof(__u32));
 		self->skel->rodata->follows_all = !self->details->stacks.spaces.root;
 		task_access_find_namespace(&self->skel->rodata->store_settings.task);
 	}
