@@ -59,7 +59,8 @@ static double net_mean(const struct tally *tally, const struct calibration *over
 	return ((double)tally->sum - probe_cost(tally, overhead)) / (double)tally->count;
 }
 
-static struct cost cost_of(const struct tally *tally, const struct calibration *overhead)
+static struct cost cost_of(const struct tally *tally, const struct tally *before,
+			   const struct calibration *overhead)
 {
 	struct cost cost = { .has_mean = tally->count != 0 };
 
@@ -71,6 +72,9 @@ static struct cost cost_of(const struct tally *tally, const struct calibration *
 	cost.has_range = true;
 	cost.min = tally->min;
 	cost.max = tally->max;
+	/* Runs that read below zero take nothing from the longest, if that is exactly known. */
+	if (!before->count)
+		cost.mean = fmax(cost.mean, (double)cost.max / (double)tally->count);
 	cost.p50 = hist_percentile(tally, 500);
 	cost.p90 = hist_percentile(tally, 900);
 	cost.p99 = hist_percentile(tally, 990);
@@ -167,7 +171,7 @@ static struct row_slice slice_between(const struct row *row, const struct pair *
 	}
 	slice.measured_cnt = measured_of(&tally);
 	slice.value_probes = measured_part(&tally, probe_cost(&tally, &pair->reading->overhead));
-	slice.per_run = cost_of(&tally, &pair->reading->overhead);
+	slice.per_run = cost_of(&tally, &before->tallies[pair->index], &pair->reading->overhead);
 	slice.has_value = row->has_value && slice.per_run.has_mean;
 	if (slice.has_value)
 		slice.value = (__u64)round(slice.per_run.mean * (double)slice.run_cnt);
@@ -436,12 +440,7 @@ static void add_costs(struct row *row, const struct pair *pair, bool hist)
 		row->error = why_unmeasured(row);
 	if (!tally.count)
 		return;
-	row->per_run = cost_of(&tally, &reading->overhead);
-	/* Runs that read below zero take nothing from the longest, which only a whole tally knows.
-	 */
-	if (!pair->earlier->tally.count && row->per_run.has_range)
-		row->per_run.mean =
-			fmax(row->per_run.mean, (double)row->per_run.max / (double)tally.count);
+	row->per_run = cost_of(&tally, &pair->earlier->tally, &reading->overhead);
 	row->has_value = is_fair_sample(row, &tally);
 	if (row->has_value)
 		row->value = value_of(pair, row);
