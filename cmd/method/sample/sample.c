@@ -327,6 +327,11 @@ static int sample_open(struct method *method)
 		self->no_cgroups = sampler_add_cgroups(self->sampler);
 	if (self->no_cgroups)
 		err = step_down(method->config, "leaving out by_cgroup: %s", self->no_cgroups);
+	/* A stage without samples is taken not to have run, so those of a rarer event will not do.
+	 */
+	if (method->config->by[BY_CALLEE] &&
+	    metric_set_find(&method->config->metrics, "cycles") < 0)
+		metric_set_ensure(&method->config->metrics, "time");
 	err = err ?: open_events(self, method->config) ?: turns_open(self);
 	if (err)
 		return err;

@@ -38,6 +38,15 @@ def test_twelve_stages_get_their_own_runs_and_costs(m):
         assert stage["per_run"]["mean"] == pytest.approx(12000 / n, rel=5 / samples**0.5)
 
 
+@pytest.mark.on("arm64-6.12")
+@pytest.mark.parametrize("metric", ["instructions", "runs"])
+def test_stages_are_found_by_time_whatever_was_named(m, metric):
+    m.sh("progtool load stages .")
+    rows = profile(m, f"{pinned('dispatch')} by_callee {metric}", "progtool loop dispatch 312000")
+    assert {row["metric"] for row in rows} == {metric, "time"}
+    assert named(rows[0], "by_callee")["stage_12"]["run_cnt"] == pytest.approx(48000, rel=0.1)
+
+
 @pytest.mark.on("x86_64-5.10", "x86_64-newest")
 def test_a_stage_is_counted_in_an_interval_and_goes_with_its_owner(m):
     m.sh("progtool load chain . chain_head chain_tail && progtool tail next 0 chain_tail")
