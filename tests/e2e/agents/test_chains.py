@@ -96,7 +96,12 @@ def swapped_in(m, words):
 def test_a_program_that_is_put_into_an_array_is_picked_up_by_sampling(m):
     row = by_name(swapped_in(m, f"profile {pinned('chain_head')} method sample time"))["xdp_3000"]
     assert row["run_cnt"] == 2000000 and "late_attach" in codes(row)
-    assert row["value"] == pytest.approx(info(m, "chain_head")["run_time_ns"], rel=0.3)
+    # The kernel's figure also has the head and a reading of the clock, as with an empty callee.
+    with_long = info(m, "chain_head")["run_time_ns"]
+    m.sh("progtool load known . xdp_0 && progtool tail next 0 xdp_0")
+    profile(m, f"{pinned('chain_head')} method stats time", "progtool loop chain_head 2000000")
+    with_empty = info(m, "chain_head")["run_time_ns"] - with_long
+    assert row["value"] == pytest.approx(with_long - with_empty, rel=0.3)
 
 
 def test_annotate_picks_it_up_too(m):
