@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """by_callee and by_map of running programs. Breakpoints on kernel code are set in guests only."""
 
+import json
 import re
 
 import pytest
@@ -95,12 +96,17 @@ def test_maps_get_their_shares_of_the_helpers_cost(m):
     m.sh("progtool load lookups .")
     [row] = profile(m, f"{pinned('first')} by_map time", "progtool loop first 300000")
     maps = named(row, "by_map")
-    helper = maps.pop("bpf_user_rnd_u32", {"type": None, "id": None})
+    helper = maps.pop("bpf_user_rnd_u32", {"type": None, "id": None, "value": 0})
     total = sum(each["value"] for each in maps.values())
     assert {name: each["value"] / total for name, each in maps.items()} == pytest.approx(
         {name: count / 20 for name, count in LOOKUPS.items()}, abs=0.05)
     assert (helper["type"], helper["id"], maps["one"]["type"]) == (None, None, "hash")
-    assert 0.9 * row["value"] < total < row["value"]
+    # The rest is the programs' own code, which has no loop and takes 1 ns for each 4 bytes.
+    own = sum(json.loads(m.sh(f"bpftool -j prog show name {name}").out)["bytes_jited"] / 4
+              for name in ("first", "second"))
+    deviation = (own * row["per_run"]["mean"] / row["samples"]) ** 0.5
+    assert (row["value"] - total - helper["value"]) / 300000 == pytest.approx(
+        own, abs=5 * deviation)
     assert maps["one"]["per_run"]["mean"] == pytest.approx(maps["one"]["value"] / 300000, rel=1e-3)
 
 
