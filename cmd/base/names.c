@@ -18,10 +18,14 @@ static int compare_entries(const void *a, const void *b)
 		      ((const struct numbered_name *)b)->name);
 }
 
+static struct numbered_name **find(const struct names *names, const char *name)
+{
+	return tfind(&(struct numbered_name){ .name = name }, &names->root, compare_entries);
+}
+
 static const struct numbered_name *find_or_add(struct names *names, const char *name)
 {
-	struct numbered_name **found =
-		tfind(&(struct numbered_name){ .name = name }, &names->root, compare_entries);
+	struct numbered_name **found = find(names, name);
 	struct numbered_name *entry;
 	size_t size;
 
@@ -46,7 +50,7 @@ size_t names_number(struct names *names, const char *name)
 
 bool names_has(const struct names *names, const char *name)
 {
-	return tfind(&(struct numbered_name){ .name = name }, &names->root, compare_entries);
+	return find(names, name);
 }
 
 void names_clear(struct names *names)

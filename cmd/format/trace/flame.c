@@ -28,9 +28,7 @@ static void put_record(struct record_writer *writer, const struct record *record
 				  .samples = 1 };
 	struct stack_frame own = { record->target->name,
 				   .in_kernel = record->target->kind->code == CODE_KERNEL };
-	const struct stack_frames *callers = record->stack
-						     ?: inside ? &inside->traced_callers
-							       : NULL;
+	const struct stack_frames *callers = record->stack;
 	struct call_node *node = &writer->calls;
 
 	if (writer->args->inside ? !inside : !(record->valid >> weight->index & 1)) {
@@ -40,6 +38,8 @@ static void put_record(struct record_writer *writer, const struct record *record
 	for (size_t i = 0; inside && i < inside->stacks.count; i++)
 		sum.value += inside->stacks.items[i].new_ns;
 	sample_sum_add(&node->total, sum);
+	if (!callers && inside)
+		callers = &inside->traced_callers;
 	if (callers)
 		node = record_enter_frames(writer, node, callers, callers->count, sum);
 	node = record_enter_frames(writer, node, &(struct stack_frames){ .items = &own }, 1, sum);
@@ -71,9 +71,8 @@ void record_draw(struct record_writer *writer, const struct record_totals *total
 	AUTO_FREE char *subtitle = xasprintf(
 		"%llu call%s, %llu dropped", writer->calls.total.samples,
 		writer->calls.total.samples == 1 ? "" : "s", totals->dropped + writer->unweighed);
-	struct printer printer = { &(struct output){ .file = writer->out },
-				   .command = writer->args->command,
-				   .command_line = writer->args->line };
+	struct output output = { .file = writer->out };
+	struct printer printer = printer_for(writer->args, &output);
 	struct flame flame = { &writer->calls, title, subtitle, .metric = metric };
 
 	if (writer->unweighed)

@@ -265,12 +265,12 @@ void inside_complete(const struct engine *engine, struct record *record)
 	if (record->end_ns >= self->drained_ns)
 		drain(self);
 	is_split = has_thread && split_record(&self->split, record);
-	if (is_split)
+	if (engine->args->inside && is_split) {
 		find_traced_callers(self);
-	if (engine->args->inside && is_split)
 		record->inside = &self->split.inside;
-	else if (engine->args->inside)
+	} else if (engine->args->inside) {
 		self->gaps[has_thread ? GAP_SWITCHES : GAP_THREAD] += is_first;
+	}
 	if (!engine->args->stack || record->stack)
 		return;
 	if (is_split && self->split.callers.count)
