@@ -30,16 +30,6 @@ int format_check_output(const struct args *args, const struct output *output)
 	return 0;
 }
 
-struct printer printer_for(const struct args *args, struct output *output)
-{
-	return (struct printer){ output,
-				 args->format,
-				 args->pretty,
-				 .intervals = args->interval_ns,
-				 .command = args->command,
-				 .command_line = args->line };
-}
-
 bool printer_is_cumulative(const struct printer *printer)
 {
 	return formats[printer->format]->cumulative;

@@ -19,6 +19,16 @@ struct printer {
 	const struct flame *flame; /* the stacks of the result that is being written, or NULL */
 };
 
+static inline struct printer printer_for(const struct args *args, struct output *output)
+{
+	return (struct printer){ output,
+				 args->format,
+				 args->pretty,
+				 .intervals = args->interval_ns,
+				 .command = args->command,
+				 .command_line = args->line };
+}
+
 /* Passes each row to a format, as a JSON object that lasts for the call. */
 struct row_writer {
 	const struct field *fields;
@@ -70,7 +80,6 @@ void rows_tabulate(const struct printer *printer, const struct row_kind *kind, c
 /* Refuses an output that cannot hold the format. */
 int format_check_output(const struct args *args, const struct output *output);
 
-struct printer printer_for(const struct args *args, struct output *output);
 /* Writes the result and flushes it. */
 int printer_put(struct printer *printer, const struct row_kind *kind, const void *result);
 /* The same, for a result that has stacks. */
