@@ -28,7 +28,7 @@ static char *try_prog_ids(void)
 		"the kernel does not list programs (%m); run outside any user namespace, or select by 'pinned'");
 }
 
-static char *try_metric(const char *name, char *(*try)(const struct metric *metric))
+static char *try_metric(const char *name, char *(*try)(struct metric *metric))
 {
 	struct metric_set set = {};
 
@@ -37,7 +37,7 @@ static char *try_metric(const char *name, char *(*try)(const struct metric *metr
 	return try(set.items);
 }
 
-static char *try_counting(const struct metric *metric)
+static char *try_counting(struct metric *metric)
 {
 	return counter_try(metric, MODE_KERNEL);
 }

@@ -2,6 +2,7 @@
 #include "perf/liveness.h"
 
 #include <math.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -12,6 +13,9 @@
 #define READS 16
 /* The instruction that reads a counter takes tens of nanoseconds, and a trap a microsecond. */
 #define MIN_TRAP_NS 500
+/* Far more events than a PMU's skid, and far fewer than pass between two timer ticks. */
+#define OVERFLOW_PERIOD 50000
+#define OVERFLOW_TRIALS 5
 
 /* Causes all the common events in both modes: new pages, used in an order that has no pattern. */
 static void provoke_events(void)
@@ -91,4 +95,34 @@ void metrics_put_to_test(struct metric_set *metrics, enum metric_mode mode)
 {
 	for (size_t i = 0; i < metrics->count; i++)
 		metric_put_to_test(&metrics->items[i], mode);
+}
+
+/*
+ * The kernel stops the event at its first interrupt, so the count tells when that came. QEMU finds
+ * an overflow of instructions only at the next exception, and the loop has none.
+ */
+static bool overflow_is_late(const struct metric *metric)
+{
+	struct perf_event_attr attr = counter_attr(metric, MODE_USER);
+	AUTO_CLOSE int fd = -1;
+	__u64 count;
+
+	attr.exclude_user = 0;
+	attr.exclude_kernel = attr.disabled = attr.pinned = 1;
+	attr.read_format = 0;
+	attr.sample_period = OVERFLOW_PERIOD;
+	fd = counter_open(&attr, 0, -1, -1);
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1))
+		return false;
+	for (volatile int turn = 0; turn < 3 * OVERFLOW_PERIOD; turn++)
+		;
+	return read(fd, &count, sizeof(count)) == sizeof(count) && count >= 2 * OVERFLOW_PERIOD;
+}
+
+/* Another interrupt can bring a late one forward, so the majority decides. */
+bool metric_interrupts_late(struct metric *metric)
+{
+	for (; metric->overflows_tried < OVERFLOW_TRIALS; metric->overflows_tried++)
+		metric->overflows_late += overflow_is_late(metric);
+	return 2 * metric->overflows_late > OVERFLOW_TRIALS;
 }

@@ -53,6 +53,10 @@ struct metric {
 	bool dead; /* it opens and never counts, so it is also `unusable` */
 	bool unproven; /* it has counted nothing so far, so a 0 from it means nothing */
 	double trap_ns; /* what a read of it costs beyond the usual, if that is much; or 0 */
+
+	/* What metric_interrupts_late() has found. */
+	int overflows_tried;
+	int overflows_late;
 };
 
 static inline __u64 metric_scaled(const struct metric *metric, __u64 count)

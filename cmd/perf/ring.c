@@ -336,11 +336,6 @@ __u64 rings_take_paused_ns(struct rings *rings)
 }
 
 /* A buffer tells of its losses only before the next record that fits, so the event is asked. */
-size_t rings_read_words(const struct rings *rings)
-{
-	return rings->kernel_counts_lost ? 4 : 3;
-}
-
 int rings_totals(const struct rings *rings, struct ring_totals *totals)
 {
 	*totals = (struct ring_totals){
@@ -355,7 +350,6 @@ int rings_totals(const struct rings *rings, struct ring_totals *totals)
 		if (read(ring->fd, &value, sizeof(value)) < 0)
 			return log_err(-errno, "cannot read CPU %d's perf event: %m", ring->cpu);
 		totals->lost += value.lost;
-		totals->count += value.count;
 		totals->enabled_ns += value.enabled_ns;
 		totals->running_ns += value.running_ns;
 	}

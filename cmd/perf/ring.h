@@ -61,8 +61,7 @@ struct rings {
 struct ring_totals {
 	__u64 seen;
 	__u64 lost; /* because a buffer was full */
-	__u64 count; /* the event's own; this and the times are summed over the CPUs */
-	__u64 enabled_ns;
+	__u64 enabled_ns; /* both summed over the CPUs */
 	__u64 running_ns;
 };
 
@@ -93,8 +92,6 @@ void rings_resume(struct rings *rings);
 /* The most that one CPU spent in the pauses that have ended since the previous call. */
 __u64 rings_take_paused_ns(struct rings *rings);
 
-/* The 64-bit words that PERF_SAMPLE_READ adds to a sample. The first is the event's count. */
-size_t rings_read_words(const struct rings *rings);
 int rings_totals(const struct rings *rings, struct ring_totals *totals);
 void rings_free(struct rings *rings);
 DEFINE_CLEANUP(struct rings *, rings_free)

@@ -14,8 +14,9 @@
 #include "host/cpus.h"
 #include "host/ksyms.h"
 #include "method/kernel_fields.h"
-#include "perf/counters.h"
 #include "method/sample/pauses.h"
+#include "perf/counters.h"
+#include "perf/liveness.h"
 
 /*
  * Samples a second, for all metrics together. The first is prime, to keep out of step with timers.
@@ -27,10 +28,6 @@
 #define BUFFER_BYTES (1UL << 20)
 #define NOMINAL_HZ (3 * NS_PER_S)
 #define MAX_DEPTH 128
-#define MISSED_RATIO 1.1
-/* Samples are late once one in UNEVEN_SHARE is off by more than one UNEVEN_PART of the period. */
-#define UNEVEN_SHARE 4
-#define UNEVEN_PART 10
 /* So many samples in JIT code, none with a caller, show that the kernel cannot walk out of it. */
 #define WALK_EVIDENCE 20
 
@@ -48,13 +45,7 @@ struct event {
 	struct rings *rings;
 	bool has_link_register;
 	bool is_nmi;
-	bool counts_as_sampled; /* cpu-clock does not: it counts user mode too */
-	bool missed_overflows;
-	VEC(__u64) last_counts; /* by CPU: the counter at its previous sample */
-	__u64 intervals; /* between two samples on one CPU */
-	__u64 uneven; /* those of them that were far from the period */
 	__u64 period;
-	__u64 weight; /* of all samples since the last settling, kept or not */
 	struct ring_totals settled;
 	struct pauses pauses;
 };
@@ -101,10 +92,8 @@ int sampler_new(sample_visitor *visit, void *context, struct sampler **out)
 
 void sampler_free(struct sampler *sampler)
 {
-	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+	for (size_t i = 0; i < METRIC_SLOTS; i++)
 		rings_freep(&sampler->events[i].rings);
-		vec_free(&sampler->events[i].last_counts);
-	}
 	fd_close(&sampler->ticker_fd);
 	fd_close(&sampler->epoll_fd);
 	vec_free(&sampler->codes);
@@ -150,7 +139,13 @@ static __u64 choose_rate(const struct sampler *sampler, size_t among)
 	return MAX(MIN(rate, pauses_safe_rate()) / MAX(among, 1), 1);
 }
 
-/* Where the event's pace is known, a fixed period gives every sample the same weight. */
+static bool has_known_rate(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_HARDWARE && (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
+						    attr->config == PERF_COUNT_HW_INSTRUCTIONS);
+}
+
+/* Where the event's rate is known, a fixed period gives every sample the same weight. */
 static struct perf_event_attr sampling_attr(const struct metric *metric, __u64 rate)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
@@ -162,10 +157,8 @@ static struct perf_event_attr sampling_attr(const struct metric *metric, __u64 r
 	attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
 	if (!strcmp(metric->unit, "ns")) {
 		attr.sample_period = NS_PER_S / rate | 1;
-	} else if (attr.type == PERF_TYPE_HARDWARE && (attr.config == PERF_COUNT_HW_CPU_CYCLES ||
-						       attr.config == PERF_COUNT_HW_INSTRUCTIONS)) {
+	} else if (has_known_rate(&attr)) {
 		attr.sample_period = NOMINAL_HZ / rate | 1;
-		attr.sample_type |= PERF_SAMPLE_READ;
 	} else {
 		attr.freq = 1;
 		attr.sample_freq = rate;
@@ -184,7 +177,6 @@ static int open_event(struct event *event, struct perf_event_attr attr)
 	event->has_link_register = with_register.sample_regs_intr &&
 				   !open_rings(with_register, BUFFER_BYTES, &event->rings);
 	event->period = attr.freq ? 1 : attr.sample_period;
-	event->counts_as_sampled = attr.sample_type & PERF_SAMPLE_READ;
 	return event->has_link_register ? 0 : open_rings(attr, BUFFER_BYTES, &event->rings);
 }
 
@@ -197,7 +189,7 @@ static char *explain(const struct metric *metric, int err)
 	return counter_explain(metric, err);
 }
 
-char *sampler_try_metric(const struct metric *metric)
+char *sampler_try_metric(struct metric *metric)
 {
 	struct perf_event_attr attr = sampling_attr(metric, 1);
 	AUTO(cpus_clear) struct cpus online = {};
@@ -223,7 +215,10 @@ char *sampler_try_metric(const struct metric *metric)
 	/* Runs are counted on all CPUs, so samples from some would give too low a cost. */
 	if (fd == -ENOENT)
 		return xstrdup("only some kinds of core have this event; name time instead");
-	return fd < 0 ? explain(metric, fd) : NULL;
+	if (fd < 0)
+		return explain(metric, fd);
+	return has_known_rate(&attr) && metric_interrupts_late(metric) ? xstrdup(COUNTER_LATE)
+								       : NULL;
 }
 
 int sampler_wake_on(const struct sampler *sampler, int fd)
@@ -400,26 +395,12 @@ static size_t read_frames(const struct sampler *sampler, const __u64 *chain, siz
 	return depth;
 }
 
-/* An interrupt that comes on time finds the counter a whole number of periods further. */
-static void check_interval(struct event *event, int cpu, __u64 count)
-{
-	__u64 beyond;
-
-	while (event->last_counts.count <= (size_t)cpu)
-		*vec_push(&event->last_counts) = 0;
-	beyond = (count - event->last_counts.items[cpu]) % event->period;
-	event->intervals++;
-	event->uneven += MIN(beyond, event->period - beyond) > event->period / UNEVEN_PART;
-	event->last_counts.items[cpu] = count;
-}
-
 static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 {
 	struct event *event = context;
 	struct sampler *sampler = event->sampler;
 	const __u64 *words = (const __u64 *)(raw + 1);
-	const __u64 *depth =
-		words + 1 + (event->counts_as_sampled ? rings_read_words(event->rings) : 0);
+	const __u64 *depth = words + 1;
 	const __u64 *chain = depth + 1;
 	const __u64 *registers = chain + *depth;
 	/* The top bits may hold a pointer signature. */
@@ -427,10 +408,8 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *raw)
 	struct sample_frame frames[MAX_DEPTH];
 	struct sample sample = { .metric = event->metric, .weight = words[0], .frames = frames };
 
+	(void)cpu;
 	event->period = sample.weight;
-	event->weight += sample.weight;
-	if (event->counts_as_sampled)
-		check_interval(event, cpu, words[1]);
 	sample.depth = read_frames(sampler, chain, *depth, link, frames);
 	if (sample.depth && frames[0].code) {
 		sampler->in_code++;
@@ -498,23 +477,6 @@ void sampler_service(struct sampler *sampler)
 	drain_events(sampler);
 }
 
-/*
- * A virtual PMU may raise its interrupt periods late, and the kernel still gives the sample the
- * weight of one. The counter shows that, beyond the part of a period that each CPU has begun.
- */
-static double scale_to_count(struct event *event, __u64 count, double scale)
-{
-	double weight = (double)event->weight;
-	double begun = (double)(event->period * event->rings->rings.count);
-
-	event->weight = 0;
-	if (!event->counts_as_sampled || !weight ||
-	    (double)count <= MISSED_RATIO * scale * weight + begun)
-		return scale;
-	event->missed_overflows = true;
-	return (double)count / weight;
-}
-
 int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *coverage)
 {
 	struct event *event = &sampler->events[metric];
@@ -529,7 +491,6 @@ int sampler_settle(struct sampler *sampler, size_t metric, struct coverage *cove
 	*coverage = (struct coverage){ .scale = 1, .period = event->period };
 	if (seen > 0)
 		coverage->scale += (double)(now->lost - before.lost) / seen;
-	coverage->scale = scale_to_count(event, now->count - before.count, coverage->scale);
 	if (running > 0)
 		coverage->scale *= (double)enabled_ns / running;
 	return err;
@@ -549,10 +510,6 @@ static void add_event_notes(const struct event *event, struct notes *notes)
 	if (event->settled.running_ns < event->settled.enabled_ns)
 		notes_add(notes, NOTE_SAMPLES_MULTIPLEXED,
 			  "the PMU was shared, so samples cover part of the run and are scaled up");
-	if (event->missed_overflows || event->uneven > event->intervals / UNEVEN_SHARE + 1)
-		notes_add(
-			notes, NOTE_SAMPLES_LATE,
-			"the PMU interrupts late, so samples can miss the code that caused them and the figures can be far off; name time instead");
 	if (event->pauses.matter)
 		notes_add(
 			notes, NOTE_SAMPLES_THROTTLED,

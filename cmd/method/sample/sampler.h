@@ -58,7 +58,7 @@ void sampler_add_code(struct sampler *sampler, const struct tracked *tracked,
 /* Forgets that program's code that has an owner, or that has none, and all that is gone. */
 void sampler_forget_code(struct sampler *sampler, const struct tracked *tracked, bool owned);
 /* NULL if the metric can be sampled, else the cause and the remedy, for the caller to free. */
-char *sampler_try_metric(const struct metric *metric);
+char *sampler_try_metric(struct metric *metric);
 /* Has the events that are opened later tell the cgroup. Returns why they cannot, or NULL. */
 const char *sampler_add_cgroups(struct sampler *sampler);
 /* Opens a metric's event, as one of `among` that share the sampling rate. */

@@ -10,6 +10,14 @@ from subjects import check_kernel_state, kernel_state
 LENGTHS = {"fentry": 4 + 10 * 2000, "test_run": 4 + 10 * 2000, "uprobe": 1 + 100 * 2000}
 
 
+def checkable(rows):
+    """QEMU finds an overflow of `instructions` too late for a sample."""
+    late = [row for row in rows if "interrupts late" in (row["reason"] or "")]
+    assert [(row["method"], row["metric"], row["verdict"]) for row in late] in (
+        [], [("sample", "instructions", "unavailable")])
+    return [row for row in rows if row not in late]
+
+
 @pytest.mark.on("host", "x86_64", "arm64", "x86_64-5.10", "arm64-5.10")
 def test_it_passes_with_all_that_the_machine_offers(m):
     before = kernel_state(m)
@@ -20,7 +28,7 @@ def test_it_passes_with_all_that_the_machine_offers(m):
     m.sh("cp $(command -v bpfprof) alone")
     rows = m.rows("./alone -j selftest; echo $? >status")
     assert len(rows) == 19
-    for row in rows:
+    for row in checkable(rows):
         method = row["method"]
         needs = {method} - {"test_run"} | ({"pmu"} if row["unit"] != "ns" else set())
         # Only under -icount is the clock steady. The host shares its cores with guests and with
@@ -41,7 +49,7 @@ def test_it_passes_with_all_that_the_machine_offers(m):
 def test_it_passes_with_two_general_counters(m):
     """This PMU has six, and one for cycles."""
     rows = m.rows("progtool hog 4 pinned bpfprof -j selftest")
-    assert {row["verdict"] for row in rows} == {"ok"}
+    assert {row["verdict"] for row in checkable(rows)} == {"ok"}
     # One trial has the very probes of a profile that names only counters.
     m.sh("progtool load known k socket_50")
     real = profile(m, "name socket_50 cycles instructions", "progtool run k/socket_50 9")

@@ -7,7 +7,7 @@ import pytest
 
 from jobs import begin
 from programs import sysctl
-from rows import by_name, codes, json_lines, profile
+from rows import by_metric, by_name, codes, json_lines, profile
 
 # In the arm64 guests an instruction takes one cycle and one nanosecond. The manual gives 2,000
 # samples a second, and for cycles bpfprof takes a second to have three billion.
@@ -88,10 +88,16 @@ def test_estimates_match_the_instructions_in_the_code(loaded):
 
 
 @pytest.mark.on("arm64-6.1")
-def test_a_pmu_that_interrupts_late_is_noted(loaded):
-    """QEMU raises the overflow of `instructions` periods late, so no estimate can be asserted."""
-    rows = profile_unevenly(loaded, "where_lines", 100000, "instructions")
-    assert "samples_late" in codes(rows["where_lines"])
+def test_an_event_that_interrupts_late_is_not_sampled(loaded):
+    """QEMU finds an overflow of `instructions` at the next exception, and of `cycles` on time."""
+    words = running("where_lines", 100000, "method sample cycles instructions")
+    rows = by_metric(profile(loaded, words))
+    assert rows["instructions"]["value"] is None
+    assert "interrupts late" in rows["instructions"]["error"] and rows["cycles"]["value"] > 0
+    by_default = profile(loaded, running("where_lines", 100000, "method sample"))
+    assert "instructions" not in by_metric(by_default)
+    result = loaded.sh(f"bpfprof prog annotate {running('where_lines', 100000, 'instructions')}")
+    assert "interrupts late" in result.err and "time takes its place" in result.err
 
 
 @pytest.mark.on("arm64")
@@ -185,14 +191,14 @@ def test_auto_samples_subprograms_without_fentry(loaded):
 
 @pytest.mark.on("arm64-6.12")
 def test_a_program_in_which_no_sample_fell_has_no_figure(loaded):
-    words = running("where_calls", 1, "method sample cycles instructions")
+    words = running("where_calls", 1, "method sample cycles time")
     rows = profile(loaded, words, launcher="pretend no_samples bpfprof --strict")
     assert len(rows) == 6
     for row in rows:
         assert (row["run_cnt"], row["value"], row["per_run"]["mean"]) == (1, None, None)
         assert "no sample fell in it" in row["error"] and "ci95" not in row
     text = loaded.sh(f"pretend no_samples bpfprof prog profile {words}").out
-    assert "2 more had no sample" in text and "where_heavy" not in text and "per cycle" not in text
+    assert "2 more had no sample" in text and "where_heavy" not in text
     [row] = profile(loaded, running("where_calls", 1, "method sample cycles group owner"),
                     launcher="pretend no_samples bpfprof")
     assert (row["run_cnt"], row["value"], row["per_run"]["mean"]) == (1, None, None)
