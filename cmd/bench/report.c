@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "bench/results.h"
-#include "result/row.h"
+#include "result/breakdown.h"
 
 static void add_slices(struct row *row, const struct exact_reading *reading, bool has_packets)
 {

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "result/breakdown.h"
 #include "result/row.h"
 
 /* The rows of one program. */

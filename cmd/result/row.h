@@ -9,7 +9,4 @@ void rows_add(struct report *report, const struct series *before, const struct s
 	      __u64 elapsed_ns);
 /* Sets the total with the hook from the row's value. */
 void row_add_hook(struct row *row);
-void row_sort_slices(struct row_slices *slices);
-/* Empties them, and marks them as not known. */
-void row_clear_slices(struct row_slices *slices);
 void row_clear(struct row *row);
