@@ -40,11 +40,13 @@ static void parse_mapping(char *line, pid_t thread, bool all, struct mappings *m
 	mapping.is_executable = strchr(fields[1], 'x');
 	mapping.is_readable = strchr(fields[1], 'r');
 	mapping.is_writable = strchr(fields[1], 'w');
+	drop_deleted_mark(line);
+	if (!strcmp(line, "/memfd:" PATCHED_PAGES_NAME))
+		*line = *fields[4] = '\0';
 	if (!all && (!mapping.is_executable || *line != '/'))
 		return;
 	major = strtoul(fields[3], &fields[3], 16);
 	mapping.dev = makedev(major, strtoul(fields[3] + 1, NULL, 16));
-	drop_deleted_mark(line);
 	mapping.start = strtoull(fields[0], &fields[0], 16);
 	mapping.end = strtoull(fields[0] + 1, NULL, 16);
 	mapping.offset = strtoull(fields[2], NULL, 16);

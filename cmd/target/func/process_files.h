@@ -7,6 +7,9 @@
 #include "base/vec.h"
 #include "target/func/binary.h"
 
+/* The memfd with the pages that `method patch` has replaced. It is read as anonymous memory. */
+#define PATCHED_PAGES_NAME "bpfprof-code"
+
 struct mapping {
 	__u64 start;
 	__u64 end;

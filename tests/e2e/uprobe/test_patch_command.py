@@ -26,11 +26,11 @@ def unprivileged(m) -> str:
 
 
 @both_arches
-def test_programs_of_every_kind_keep_their_heap_and_may_move_their_code(m):
+def test_programs_of_every_kind_keep_their_heap_and_may_drop_or_move_their_code(m):
     programs = ["confined", "confined_fixed", "confined_static", "confined_static_pie"]
     rows = profile(m, " ".join(f"$FIXTURES/{name}:work" for name in programs) + " method patch",
-                   "\n".join(f"{name} work heap work move work" for name in programs))
-    assert [row["run_cnt"] for row in rows] == [30] * len(programs)
+                   "\n".join(f"{name} work heap work drop work move work" for name in programs))
+    assert [row["run_cnt"] for row in rows] == [40] * len(programs)
 
 
 @pytest.mark.on("host", "arm64-newest")

@@ -40,7 +40,7 @@ static struct remote remote_for(const struct space *space, pid_t tid)
 
 static int install(struct space *space, struct module *module, struct remote *remote)
 {
-	AUTO(module_patch_clear) struct module_patch patch = { .module = *module };
+	AUTO(module_patch_clear) struct module_patch patch = { *module, .pages_fd = -1 };
 	int err = module_patch_plan(space, &patch);
 
 	module->variant = patch.module.variant;

@@ -18,11 +18,11 @@ static bool address_limit_allows(pid_t pid, size_t size)
 }
 
 /* It is written through /proc, so that it is never writable, which a W^X policy would forbid. */
-static long map_code(struct remote *remote, __u64 address, size_t size)
+static long map_area(struct remote *remote, struct range area)
 {
-	long result =
-		remote_call(remote, SYS_mmap, address, size, PROT_READ | PROT_EXEC,
-			    MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0), -1);
+	long result = remote_call(remote, SYS_mmap, area.start, area.end - area.start,
+				  PROT_READ | PROT_EXEC,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
 
 	return result == -EEXIST ? -EAGAIN : result;
 }
@@ -30,15 +30,13 @@ static long map_code(struct remote *remote, __u64 address, size_t size)
 static int map_module(struct space *space, struct module_patch *patch, struct remote *remote)
 {
 	struct module *module = &patch->module;
-	struct range area = module_area(space, module);
-	long result = map_code(remote, area.start, area.end - area.start);
-	size_t size = 0;
+	long result = map_area(remote, module_area(space, module));
+	size_t size = patch->pages_size;
 
 	if (result < 0)
 		return (int)result;
-	vec_for(run, &patch->runs)
-		size += run->end - run->start;
-	result = map_code(remote, 0, size);
+	result =
+		remote_map_fd(remote, patch->pages_fd, 0, size, PROT_READ | PROT_EXEC, MAP_PRIVATE);
 	if (result >= 0) {
 		module->staging = (struct range){ result, result + size };
 		result = space_map_shared(space, remote);
@@ -89,21 +87,12 @@ int install_fill(const struct space *space, const struct module_patch *patch)
 	const struct module *module = &patch->module;
 	const struct patch_code *code = &patch->code;
 	size_t skip = sizeof(struct hook_process);
-	__u64 next = module->staging.start;
 
 	if (!space_write(space, module->area + skip, injection->hook + skip,
 			 injection->hook_size - skip) ||
 	    !space_write(space, module_layout(space, module).trampolines, code->trampolines.items,
 			 code->trampolines.count))
 		return -EIO;
-	vec_for(run, &patch->runs) {
-		AUTO_FREE __u8 *bytes =
-			patched_pages(module_file(space, module)->binary, module->bias, code, *run);
-
-		if (!bytes || !space_write(space, next, bytes, run->end - run->start))
-			return -EIO;
-		next += run->end - run->start;
-	}
 	return 0;
 }
 

@@ -2,6 +2,8 @@
 #include "method/patch/inject/module_patch.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -258,6 +260,26 @@ static void find_runs(const struct binary *binary, struct module_patch *patch,
 	}
 }
 
+/* Anonymous memory will not do: a program that drops its code with madvise() would get zeroes. */
+static int write_pages(const struct binary *binary, struct module_patch *patch)
+{
+	patch->pages_fd = memfd_create(PATCHED_PAGES_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (patch->pages_fd < 0)
+		return -errno;
+	vec_for(run, &patch->runs) {
+		AUTO_FREE __u8 *bytes =
+			patched_pages(binary, patch->module.bias, &patch->code, *run);
+		size_t size = run->end - run->start;
+
+		if (!bytes || write(patch->pages_fd, bytes, size) != (ssize_t)size)
+			return -EIO;
+		patch->pages_size += size;
+	}
+	return fcntl(patch->pages_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+		       ? -errno
+		       : 0;
+}
+
 bool binary_is_rewritten(const struct binary *binary)
 {
 	struct stat now;
@@ -288,15 +310,17 @@ int module_patch_plan(const struct space *space, struct module_patch *patch)
 			process_code_compare(&space->code, mapping, binary, &copies);
 	}
 	err = emit_around_changes(space, patch, &copies);
-	if (!err)
-		find_runs(binary, patch, &copies);
-	return err;
+	if (err)
+		return err;
+	find_runs(binary, patch, &copies);
+	return write_pages(binary, patch);
 }
 
 void module_patch_clear(struct module_patch *patch)
 {
 	patch_code_clear(&patch->code);
 	vec_free(&patch->runs);
+	fd_close(&patch->pages_fd);
 }
 
 __u8 *patched_pages(const struct binary *binary, __u64 bias, const struct patch_code *code,

@@ -8,6 +8,8 @@ struct module_patch {
 	struct module module;
 	struct patch_code code;
 	VEC(struct range) runs; /* the pages that are replaced; none if all are left alone */
+	int pages_fd; /* a memfd with the patched runs, one after another; -1 before the plan */
+	size_t pages_size;
 };
 
 struct modules {

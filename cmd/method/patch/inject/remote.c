@@ -383,3 +383,16 @@ long remote_send_fd(struct remote *remote, int fd)
 	remote_call(remote, SYS_munmap, at, getpagesize());
 	return result;
 }
+
+long remote_map_fd(struct remote *remote, int fd, __u64 address, size_t size, int protection,
+		   int flags)
+{
+	long sent = remote_send_fd(remote, fd);
+	long result;
+
+	if (sent < 0)
+		return sent;
+	result = remote_call(remote, SYS_mmap, address, size, protection, flags, sent);
+	remote_call(remote, SYS_close, sent);
+	return result;
+}

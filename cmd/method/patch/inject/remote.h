@@ -43,6 +43,9 @@ void remote_aim(const struct remote *remote, struct user_regs_struct *regs, long
 		const __u64 args[static 6]);
 /* Gives the process a copy of a descriptor, and returns its number there. */
 long remote_send_fd(struct remote *remote, int fd);
+/* Maps the start of one of our files there, and leaves no descriptor. Returns the address. */
+long remote_map_fd(struct remote *remote, int fd, __u64 address, size_t size, int protection,
+		   int flags);
 /* False after PR_SET_TSC, which strict seccomp implies on x86-64. */
 bool remote_may_read_clock(struct remote *remote);
 /* Puts the thread back as it was. It stays stopped. */

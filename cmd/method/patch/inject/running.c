@@ -58,7 +58,7 @@ static bool is_loaded_normally(const struct space *space, const struct module *m
 
 static int install(struct space *space, struct module *module)
 {
-	AUTO(module_patch_clear) struct module_patch patch = { .module = *module };
+	AUTO(module_patch_clear) struct module_patch patch = { *module, .pages_fd = -1 };
 	int err = is_loaded_normally(space, module) ? module_patch_plan(space, &patch) : -ENOEXEC;
 
 	module->variant = patch.module.variant;

@@ -111,14 +111,9 @@ const struct mapping *space_mapping_at(const struct space *space, __u64 address)
 static long map_memfd(const struct space *space, struct remote *remote)
 {
 	const struct injection *injection = space->family->injection;
-	long fd = remote_send_fd(remote, injection->shared_fd);
-	long err;
+	long err = remote_map_fd(remote, injection->shared_fd, space->shared,
+				 injection->shared_size, PROT_NONE, MAP_SHARED | MAP_FIXED);
 
-	if (fd < 0)
-		return fd;
-	err = remote_call(remote, SYS_mmap, space->shared, injection->shared_size, PROT_NONE,
-			  MAP_SHARED | MAP_FIXED, fd);
-	remote_call(remote, SYS_close, fd);
 	return MIN(err, 0);
 }
 
