@@ -131,6 +131,7 @@ NOTE(NOTE_STACKS_CUT, "stacks_cut", 0,
      "Some sampled stacks were cut short, which the intervals of totals allow for.")
 NOTE(NOTE_TAIL_CALL_TARGET, "tail_call_target", TRAIT_UNSEEN_RUNS,
      "Runs that a tail call begins are seen only by sampling.")
+NOTE(NOTE_TIME_ELSEWHERE, "time_elsewhere", 0, "Most samples were under no selected function.")
 NOTE(NOTE_UNCOUNTED_STAGE, "uncounted_stage", 0, "Why a tail callee has no runs of its own.")
 NOTE(NOTE_UNLOADED, "unloaded", 0, "The program was unloaded during the run.")
 NOTE(NOTE_UNREADABLE_ARG, "unreadable_arg", 0, "An argument is in no place that a probe can read.")

@@ -369,9 +369,22 @@ static bool stands_alone(const struct saved *saved, const struct group *group,
 	return group->count != 0;
 }
 
+static void warn_of_gaps(const struct saved *saved, const char *side, struct notes *warnings)
+{
+	vec_for(row, &saved->rows) {
+		if (row->gap)
+			notes_add(warnings, row->gap,
+				  "the %s result is of a run %s; measure it again", side,
+				  row->gap == NOTE_COMMAND_FAILED ? "whose COMMAND failed"
+								  : "that may have missed calls");
+	}
+}
+
 static int merge(const struct saved *old, const struct saved *new, const struct matching *matching,
 		 enum stat_id stat, struct comparisons *out)
 {
+	warn_of_gaps(old, "old", &out->warnings);
+	warn_of_gaps(new, "new", &out->warnings);
 	for (size_t i = 0, j = 0;;) {
 		const struct saved_row *a = row_at(old, i);
 		const struct saved_row *b = row_at(new, j);

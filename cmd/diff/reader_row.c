@@ -188,6 +188,16 @@ static bool has_note(const struct members *row, const char *code)
 	return false;
 }
 
+static enum note_id find_gap(const struct members *row)
+{
+	for (enum note_id id = NOTE_NONE + 1; id < NOTE_COUNT; id++) {
+		if ((id == NOTE_COMMAND_FAILED || note_has_trait(id, TRAIT_GAP)) &&
+		    has_note(row, note_code(id)))
+			return id;
+	}
+	return NOTE_NONE;
+}
+
 static struct saved_return read_cost(const struct members *cost)
 {
 	struct saved_return read = {
@@ -290,6 +300,7 @@ static void read_own(const struct members *members, struct saved_row *row)
 	row->overhead = magnitude_of(&overhead, "per_run");
 	row->overhead_spread = magnitude_of(&overhead, "spread");
 	row->near_overhead = has_note(members, "near_overhead");
+	row->gap = find_gap(members);
 	whole = read_cost(&cost);
 	row->mean = whole.mean;
 	row->min = whole.min;

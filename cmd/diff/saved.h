@@ -35,6 +35,7 @@ struct saved_row {
 	bool exact; /* see metric_is_exact() */
 	bool raw;
 	bool near_overhead; /* it has that note */
+	enum note_id gap; /* a note of its own that says that the run was not whole, or none */
 	bool dead; /* its counter never counted */
 	bool has_runs;
 	double runs; /* 0 if unknown */

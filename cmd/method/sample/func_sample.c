@@ -9,6 +9,8 @@
 
 /* Of the processes' CPU time. */
 #define SAMPLES_SHARE 0.004
+/* With fewer, a longer run may well find the selected functions. */
+#define MIN_OUTSIDE 100
 #define ONLY_CPU_TIME "samples give only cpu_time; for more, use 'method patch' or 'method uprobe'"
 
 struct func_sampling {
@@ -101,6 +103,22 @@ static void add_series(const struct func_sampling *self, const struct target *ta
 	}
 }
 
+/* Whoever gives a pattern wants to know where the time goes. */
+static void note_time_elsewhere(const struct func_sampling *self, struct notes *notes)
+{
+	__u64 outside = func_samples_outside(self->samples);
+	__u64 all = func_samples_all(self->samples).samples;
+	bool has_pattern = false;
+
+	vec_for(target, &self->targets)
+		has_pattern |= !(*target)->named;
+	if (has_pattern && outside >= MIN_OUTSIDE && 2 * outside > all)
+		notes_add(
+			notes, NOTE_TIME_ELSEWHERE,
+			"%.0f%% of the CPU time was under none of the selected functions; select more, or install the symbols of a stripped file",
+			100 * (double)outside / (double)all);
+}
+
 static int func_sample_read(struct method *method, struct snapshot *snapshot)
 {
 	struct func_sampling *self = (struct func_sampling *)method;
@@ -113,6 +131,7 @@ static int func_sample_read(struct method *method, struct snapshot *snapshot)
 	notes_add(&snapshot->notes, NOTE_NO_RUNS,
 		  "samples cannot count calls; for those, use 'method patch' or 'method uprobe'");
 	func_samples_add_notes(self->samples, &snapshot->notes);
+	note_time_elsewhere(self, &snapshot->notes);
 	if (self->tree)
 		call_tree_add(&snapshot->tree, NULL, self->tree);
 	if (budget)

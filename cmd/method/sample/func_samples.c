@@ -40,6 +40,7 @@ struct func_samples {
 	VEC(struct sampled_func *) with_self;
 	struct sample_sum all;
 	struct sample_sum cut; /* in processes that have a selected file */
+	__u64 outside; /* whole stacks there that have no selected function */
 	__u64 made_up; /* lost samples for which a later one has counted twice */
 	struct call_tree tree; /* kept if it has a metric; it owns none of its names */
 
@@ -208,6 +209,7 @@ static bool take_sample(void *context, int cpu, const struct ring_sample *sample
 	is_cut = walk_stack(samples, sample) && has_file;
 	if (is_cut)
 		sample_sum_add(&samples->cut, samples->weight);
+	samples->outside += has_file && !is_cut && !samples->seen.count;
 	vec_for(func, &samples->seen) {
 		sample_sum_add(&(*func)->total, samples->weight);
 		if (is_cut)
@@ -263,6 +265,11 @@ struct func_time func_samples_time(const struct func_samples *samples, const str
 struct sample_sum func_samples_all(const struct func_samples *samples)
 {
 	return samples->all;
+}
+
+__u64 func_samples_outside(const struct func_samples *samples)
+{
+	return samples->outside;
 }
 
 void func_samples_read(const struct func_samples *samples, struct series *series)

@@ -29,6 +29,8 @@ void func_samples_rank(struct func_samples *samples, struct indices *ranked);
 struct func_time func_samples_time(const struct func_samples *samples, const struct target *target);
 /* The CPU time of the processes, in a selected function or not. */
 struct sample_sum func_samples_all(const struct func_samples *samples);
+/* How many of those had a selected file in the process, and no selected function on the stack. */
+__u64 func_samples_outside(const struct func_samples *samples);
 /* Gives the series its target's self and total time. */
 void func_samples_read(const struct func_samples *samples, struct series *series);
 /* Those that hold for every row. */

@@ -126,6 +126,28 @@ static size_t first_lost_arg(Dwarf_Die *function)
 	return 0;
 }
 
+/* In these languages, DWARF gives a parameter its own type although its address is passed. */
+static bool hides_references(Dwarf_Die *function)
+{
+	Dwarf_Die unit;
+
+	switch (dwarf_srclang(dwarf_diecu(function, &unit, NULL, NULL))) {
+	case DW_LANG_Ada83:
+	case DW_LANG_Ada95:
+	case DW_LANG_D:
+	case DW_LANG_Fortran77:
+	case DW_LANG_Fortran90:
+	case DW_LANG_Fortran95:
+	case DW_LANG_Fortran03:
+	case DW_LANG_Fortran08:
+	case DW_LANG_Modula2:
+	case DW_LANG_Pascal83:
+		return true;
+	default:
+		return false;
+	}
+}
+
 struct prototype prototype_read(struct image *image, __u64 address)
 {
 	struct prototype prototype = {};
@@ -141,7 +163,8 @@ struct prototype prototype_read(struct image *image, __u64 address)
 	prototype.function = prototype.origin = scopes.functions[0];
 	if (dwarf_attr(&prototype.function, DW_AT_abstract_origin, &attribute))
 		dwarf_formref_die(&attribute, &prototype.origin);
-	read_parameters(&prototype.origin, &prototype);
+	if (!hides_references(&prototype.origin))
+		read_parameters(&prototype.origin, &prototype);
 	prototype.first_lost = first_lost_arg(&prototype.function);
 	return prototype;
 }

@@ -98,6 +98,14 @@ def test_other_hosts_kernels_and_methods_get_a_warning(m):
     assert run(m, [row(100)], [row(100)]).err == ""
 
 
+@pytest.mark.parametrize("code, words", [("command_failed", "whose COMMAND failed"),
+                                         ("late_attach", "that may have missed calls")])
+def test_a_run_that_was_not_whole_is_warned_of(m, code, words):
+    result = run(m, [row(100)], [row(100, notes=[{"code": code, "text": "why"}])])
+    assert code in codes(json.loads(result.out)[0])
+    assert f"the new result is of a run {words}" in result.err
+
+
 def test_intervals_show_the_noise(m):
     def lines(*means):
         return "".join(json.dumps([row(mean)]) + "\n[]\n" for mean in means)

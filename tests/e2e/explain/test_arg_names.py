@@ -33,6 +33,25 @@ def test_other_builds(m, compiler):
     assert record["args"] == [11, -12, 2**32 - 12]
 
 
+def test_fortran_passes_a_value_by_its_address(m):
+    m.put("app.f90", """
+        subroutine work(n, wide)
+            integer :: n
+            integer(8) :: wide
+            if (n + wide > 0) print *, n
+        end subroutine
+        program app
+            do i = 1, 3
+                call work(i, -42_8)
+            end do
+        end program""")
+    m.sh("gfortran -g -O1 -fno-inline -fPIC app.f90 -o app")
+    records = trace(m, ":work_ arg n arg wide -- ./app")
+    assert [record["args"] for record in records] == [[1, -42], [2, -42], [3, -42]]
+    m.sh("gfortran -g -O0 app.f90 -o app")
+    assert "no place at the entry" in m.sh("! bpfprof uprobe trace :work_ arg n -- ./app").err
+
+
 @pytest.mark.parametrize("compiler", ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"])
 def test_another_calling_convention_gives_no_value(m, compiler):
     if m.arch != "x86_64":

@@ -194,6 +194,29 @@ def test_the_call_tree_keeps_the_processes_that_have_ended(m):
     assert int(dict(map(str.split, out.splitlines()))["main;nap"]) > 0.999 * NAP_NS
 
 
+def test_the_call_tree_has_the_time_beside_a_suspended_coroutine_once(m):
+    m.put("app.c", """
+        #include <ucontext.h>
+        #include <unistd.h>
+        ucontext_t outer, inner;
+        char stack[65536];
+        void yield(void) { swapcontext(&inner, &outer); }
+        void resume(void) { swapcontext(&outer, &inner); }
+        void other(void) { usleep(200000); }
+        int main(void) {
+            getcontext(&inner);
+            inner.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+            inner.uc_link = &outer;
+            makecontext(&inner, yield, 0);
+            resume(), other(), resume();
+        }""")
+    m.sh("gcc app.c -o app")
+    out = m.sh("bpfprof --format folded uprobe profile :main :yield :resume :other -- ./app").out
+    stacks = {stack: int(ns) for stack, ns in map(str.split, out.splitlines())}
+    assert stacks["main;other"] > 199_000_000
+    assert sum(stacks.values()) < 1.5 * stacks["main;other"]
+
+
 @pytest.mark.parametrize("words", ["runs", "runs by_ret"])
 def test_a_call_tree_has_times_though_only_runs_were_named(m, words):
     out = m.sh(f"bpfprof --format folded uprobe profile :nap :main {words} -- calls nap 1").out

@@ -91,3 +91,10 @@ def test_what_samples_cannot_give_has_its_reason(m):
     result = m.sh("bpfprof --strict uprobe profile ./app:deep method sample time -- ./app",
                   check=False)
     assert result.status == 1 and "cannot sample time" in result.err
+
+
+def test_a_pattern_that_misses_the_busy_code_says_so(m):
+    m.sh("cp $FIXTURES/sampled app")
+    job = begin(m, "uprobe profile './app:dee*' method sample interval 100ms -- ./app mixed")
+    until(lambda: "100% of the CPU time was under none" in job.out(), job.err)
+    assert job.stop() == 0
