@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "target/target.h"
 
+#include <fnmatch.h>
+
 struct target *targets_add(struct targets *targets, const struct target_kind *kind,
 			   const char *name)
 {
@@ -48,6 +50,12 @@ const char *target_instance_suffix(const struct target *target)
 		return colon - 1;
 	if (number && strchr(number, '/') && !number[1 + strspn(number + 1, "0123456789/")])
 		return number;
+	for (const char *dot = target->name; (dot = strchr(dot, '.')); dot++) {
+		if (!fnmatch(".@(constprop|isra|lto_priv|llvm|specialized).[0-9]*", dot,
+			     FNM_EXTMATCH) &&
+		    !strstr(target->name, ".part."))
+			return dot;
+	}
 	return NULL;
 }
 

@@ -60,7 +60,7 @@ struct target *targets_add(struct targets *targets, const struct target_kind *ki
 void targets_clear(struct targets *targets);
 /*
  * Where a function's name ends in what tells it from other instances of one generic function:
- * Rust's "::h" and a hash, or "#1/2". NULL if it does not.
+ * Rust's "::h" and a hash, "#1/2", or that of a compiler's whole clone. NULL if it does not.
  */
 const char *target_instance_suffix(const struct target *target);
 /* What a return value means for this type of program ("XDP_DROP"), or NULL. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <semaphore.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
 #include "method/follow/ptrace_users.h"
@@ -174,7 +175,11 @@ static void *follow(void *context)
 		pid_t tid = info.si_pid;
 
 		if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
+			__u64 start_ns = clock_now_ns();
+
 			goes_on = on_stop(follower, tid, info.si_status);
+			if (follower->hooks.held_ns && tid != follower->root)
+				*follower->hooks.held_ns += clock_now_ns() - start_ns;
 			continue;
 		}
 		if (tid == follower->root)

@@ -41,6 +41,7 @@ struct follower_hooks {
 	/* Unless a hook has ended it: the follower is about to end, and is still the tracer. */
 	void (*ending)(void *context);
 	void *context;
+	__u64 *held_ns; /* grows by the time that the hooks keep descendants waiting; or NULL */
 };
 
 struct follower;

@@ -7,6 +7,9 @@
 #include "method/patch/state.h"
 #include "method/slowdown.h"
 
+/* A script that starts a few programs stays below this. */
+#define MIN_NOTED_HOLD_NS (100 * NS_PER_MS)
+
 /* The rows take off the first baseline, so `nested` keeps only how far it has moved since. */
 static struct tally take_tally(const struct patcher *self, struct cell_sum *sum)
 {
@@ -143,6 +146,7 @@ static void take_failures(struct patcher *self)
 static void note_slowdown(const struct patcher *self, const struct cell_sums *sums,
 			  struct snapshot *snapshot)
 {
+	double held_ns = self->injector ? (double)injector_held_ns(self->injector) : 0;
 	struct func_costs costs = {};
 	double total_ns = 0;
 
@@ -155,8 +159,10 @@ static void note_slowdown(const struct patcher *self, const struct cell_sums *su
 			};
 		total_ns += ns;
 	}
-	if (total_ns >= NS_PER_MS)
-		slowdown_note(snapshot, total_ns, 0, &costs);
+	if (held_ns < MIN_NOTED_HOLD_NS)
+		held_ns = 0;
+	if (total_ns >= NS_PER_MS || held_ns)
+		slowdown_note(snapshot, total_ns, held_ns, &costs);
 	vec_free(&costs);
 }
 

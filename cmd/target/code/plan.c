@@ -160,6 +160,47 @@ static bool is_own_code(const struct walk *walk, const struct extent *extent)
 	       extent_is_part(walk->planner->extents, extent);
 }
 
+/* Whether a chain of tail calls that the probes would follow leads from `from` to `to`. */
+static bool leads_to(struct planner *planner, struct extent *from, const struct extent *to)
+{
+	struct extent *seen[WALK_MAX_REGIONS] = { from };
+	size_t count = 1;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!extent_is_part(planner->extents, seen[i]) &&
+		    !sharing_allows_probes(planner->extents, seen[i]))
+			continue;
+		vec_for(edge, &region_of(planner->image, seen[i])->edges) {
+			bool leaves =
+				edge->flow != FLOW_RET && edge->flow != FLOW_INDIRECT &&
+				(edge->target < seen[i]->start || edge->target >= seen[i]->end);
+			struct extent *next =
+				leaves ? extents_find(planner->extents, edge->target) : NULL;
+
+			if (next == to)
+				return true;
+			for (size_t j = 0; next && j < count; j++)
+				next = seen[j] == next ? NULL : next;
+			if (next && count < WALK_MAX_REGIONS)
+				seen[count++] = next;
+		}
+	}
+	return false;
+}
+
+/*
+ * A call that came round to its own entry would look like one that never returned. Every cycle has
+ * a jump to a lower address, and all calls end at that.
+ */
+static bool closes_cycle(struct planner *planner, const struct extent *from, __u64 address)
+{
+	struct extent *to = address < from->start ? extents_find(planner->extents, address) : NULL;
+
+	return to && to->start == address && from->symbol && to->symbol &&
+	       !extent_is_part(planner->extents, from) && !extent_is_part(planner->extents, to) &&
+	       leads_to(planner, to, from);
+}
+
 static void walk_edge(struct walk *walk, const struct extent *extent, const struct edge *edge)
 {
 	bool is_direct = edge->flow != FLOW_INDIRECT;
@@ -173,7 +214,8 @@ static void walk_edge(struct walk *walk, const struct extent *extent, const stru
 		walk->plan->loops = true;
 		add_site(walk, edge, SITE_AGAIN);
 	} else if (!is_direct ||
-		   (leaves && !follow(walk, past_veneer(walk->planner, edge->target)))) {
+		   (leaves && (closes_cycle(walk->planner, extent, edge->target) ||
+			       !follow(walk, past_veneer(walk->planner, edge->target))))) {
 		end_at_jump(walk, edge, false);
 	}
 }

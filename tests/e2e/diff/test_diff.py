@@ -106,6 +106,14 @@ def test_a_run_that_was_not_whole_is_warned_of(m, code, words):
     assert f"the new result is of a run {words}" in result.err
 
 
+@pytest.mark.parametrize("suffix, is_same", [
+    (".constprop.0", True), (".isra.0.lto_priv.1", True), (".llvm.77", True),
+    (".part.0", False), (".part.0.isra.0", False), (".israel", False)])
+def test_a_clone_is_compared_with_its_function(m, suffix, is_same):
+    rows = diff(m, [func(100, "work", "app")], [func(200, "work" + suffix, "app")])
+    assert {row["verdict"] for row in rows} == ({"slower"} if is_same else {"removed", "added"})
+
+
 def test_intervals_show_the_noise(m):
     def lines(*means):
         return "".join(json.dumps([row(mean)]) + "\n[]\n" for mean in means)

@@ -115,6 +115,21 @@ def test_calls_that_go_unseen_are_noted(m, script, code, reason):
     assert not any("command_failed" in codes(row) for row in rows)
 
 
+@both_arches
+def test_a_program_that_starts_again_shares_its_patched_pages(m):
+    """Each start has other addresses, and a count of its own."""
+    script = ("for i in 1 2 3; do $FIXTURES/confined work; grep bpfprof-code /proc/self/maps; done"
+              " >maps")
+    rows = by_name(profile(m, "$FIXTURES/confined:work libc:exit method patch", script))
+    assert rows["work"]["run_cnt"] == 30
+    assert len({line.split()[4] for line in m.read("maps").splitlines()}) < 3
+
+
+def test_the_wait_of_many_new_programs_is_noted(m):
+    [row] = profile(m, "libc:exit method patch", "for i in $(seq 1000); do /bin/true; done")
+    assert row["run_cnt"] >= 1000 and "children have waited" in note_text(row, "slowdown")
+
+
 def test_a_program_that_is_rewritten_is_not_patched_by_the_old_plan(m):
     m.sh("cp $FIXTURES/confined app")
     [row] = profile(m, "./app:work method patch",

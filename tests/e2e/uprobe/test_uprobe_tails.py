@@ -37,6 +37,12 @@ def test_a_callee_that_nothing_else_enters_is_part_of_the_call(m):
     assert row["per_run"]["mean"] > 0.9 * LINGER_NS
 
 
+def test_functions_that_jump_to_each_other_lose_no_call(m):
+    rows = by_name(profile(m, ":ping :pong time -- tails 3"))
+    assert counts(rows["ping"]) == counts(rows["pong"]) == (15, 15, {})
+    assert "excludes_tail_call" in codes(rows["ping"])
+
+
 @pytest.mark.on("arm64-6.12", "x86_64-6.12")
 @pytest.mark.parametrize("shape", ["conditional_tail", "conditional_stub", "falls_through"])
 def test_a_call_ends_at_a_conditional_jump_only_if_that_is_taken(m, shape):

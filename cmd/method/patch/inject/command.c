@@ -482,5 +482,6 @@ struct follower_hooks command_hooks(struct command *command)
 					.takes_signal = takes_signal,
 					.exiting = on_exiting,
 					.ending = on_ending,
-					.context = command };
+					.context = command,
+					.held_ns = &command->family->status->held_ns };
 }

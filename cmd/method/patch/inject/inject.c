@@ -36,7 +36,7 @@ static __s64 keeper_begin(void *context, const void *argument, struct pids *answ
 {
 	struct injector *injector = context;
 	struct patched_family *family = &injector->family;
-	struct follower_hooks hooks = command_hooks(&injector->command);
+	struct follower_hooks hooks;
 	struct flock lock = { .l_type = F_WRLCK };
 
 	(void)argument, (void)answer;
@@ -48,6 +48,7 @@ static __s64 keeper_begin(void *context, const void *argument, struct pids *answ
 	if (!family->injection->child)
 		return running_patch_family(family);
 	*vec_push(&family->members) = family->root;
+	hooks = command_hooks(&injector->command);
 	return follower_start(family->root, &hooks, &injector->follower);
 }
 
@@ -257,6 +258,11 @@ void injector_add_notes(const struct injector *injector, struct notes *notes)
 				"in some processes, pages of %s differ from the file, so the calls there are missing; remove the other tool's probes",
 				path);
 	}
+}
+
+__u64 injector_held_ns(const struct injector *injector)
+{
+	return injector->family.status->held_ns;
 }
 
 static bool has_waiting_tracee(void *context)

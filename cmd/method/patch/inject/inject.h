@@ -47,6 +47,8 @@ int injector_start(const struct injection *injection, struct injector **out);
 char *injector_point_failure(const struct injector *injector, size_t file, size_t point);
 /* Adds notes on processes or mappings whose calls are missing from the counts. */
 void injector_add_notes(const struct injector *injector, struct notes *notes);
+/* How long COMMAND's descendants have waited for their patches. */
+__u64 injector_held_ns(const struct injector *injector);
 /* Called a few times a second. */
 int injector_service(struct injector *injector);
 /* Gives every process that still runs its own code back. The notes are complete only then. */

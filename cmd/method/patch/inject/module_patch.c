@@ -9,6 +9,8 @@
 
 /* Each is a system call while the process is stopped. */
 #define MAX_RUNS 32
+/* So many pages between two runs are copied rather than paying for one more call. */
+#define MIN_GAP_PAGES 4
 /* The usual vm.mmap_min_addr. */
 #define LOWEST_ADDRESS 0x10000
 /* AddressSanitizer's shadow memory begins just after this on x86-64. */
@@ -239,7 +241,7 @@ static void find_runs(const struct binary *binary, struct module_patch *patch,
 {
 	__u64 bias = patch->module.bias;
 
-	for (__u64 gap = 0;; gap = 2 * gap + getpagesize()) {
+	for (__u64 gap = (__u64)MIN_GAP_PAGES * getpagesize();; gap *= 2) {
 		struct range *last = NULL;
 
 		patch->runs.count = 0;
@@ -289,12 +291,51 @@ bool binary_is_rewritten(const struct binary *binary)
 	       now.st_mtim.tv_nsec != binary->modified.tv_nsec;
 }
 
+/* All addresses in the code are relative, so it holds wherever the area is as far from the file. */
+static void copy_patch(const struct module_patch *from, struct module_patch *to)
+{
+	__u64 shift = to->module.bias - from->module.bias;
+
+	module_patch_clear(to);
+	vec_for(edit, &from->code.edits) {
+		*vec_push(&to->code.edits) = *edit;
+		to->code.edits.items[to->code.edits.count - 1].address += shift;
+	}
+	to->code.trampolines = from->code.trampolines;
+	to->code.trampolines.items =
+		xmemdup(from->code.trampolines.items, from->code.trampolines.room);
+	vec_for(run, &from->runs)
+		*vec_push(&to->runs) = (struct range){ run->start + shift, run->end + shift };
+	to->pages_fd = fcntl(from->pages_fd, F_DUPFD_CLOEXEC, 0);
+	to->pages_size = from->pages_size;
+}
+
+static struct module_patch *whole_patch_of(struct patched_family *family, size_t file)
+{
+	while (family->whole_patches.count <= file)
+		vec_push(&family->whole_patches)->pages_fd = -1;
+	return &family->whole_patches.items[file];
+}
+
+static bool can_reuse(const struct module_patch *earlier, const struct module *module,
+		      const struct code_copies *copies)
+{
+	__u64 shift = module->bias - earlier->module.bias;
+
+	vec_for(run, &earlier->runs) {
+		if (!is_intact(copies, (struct range){ run->start + shift, run->end + shift }))
+			return false;
+	}
+	return earlier->pages_fd >= 0 && module->area == earlier->module.area + shift;
+}
+
 int module_patch_plan(const struct space *space, struct module_patch *patch)
 {
 	struct module *module = &patch->module;
 	const struct binary *binary = module_file(space, module)->binary;
 	struct range code = code_range(binary, module->bias);
 	AUTO(code_copies_clear) struct code_copies copies = {};
+	struct module_patch *whole = whole_patch_of(space->family, module->file);
 	struct range area = module_area(space, module);
 	int err;
 
@@ -309,11 +350,21 @@ int module_patch_plan(const struct space *space, struct module_patch *patch)
 		    mapping_is_of(mapping, binary))
 			process_code_compare(&space->code, mapping, binary, &copies);
 	}
+	/* A program that starts again and again is planned once, and its pages are shared. */
+	if (can_reuse(whole, module, &copies)) {
+		copy_patch(whole, patch);
+		return patch->pages_fd < 0 ? -errno : 0;
+	}
 	err = emit_around_changes(space, patch, &copies);
 	if (err)
 		return err;
 	find_runs(binary, patch, &copies);
-	return write_pages(binary, patch);
+	err = write_pages(binary, patch);
+	if (!err && !module->variant) {
+		whole->module = *module;
+		copy_patch(patch, whole);
+	}
+	return err;
 }
 
 void module_patch_clear(struct module_patch *patch)

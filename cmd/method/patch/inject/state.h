@@ -39,6 +39,7 @@ struct file_status {
 struct inject_status {
 	struct gap_status gaps[GAPS];
 	__u64 longest_pause_ns;
+	__u64 held_ns;
 	struct file_status files[];
 };
 
@@ -50,6 +51,7 @@ struct variant {
 
 struct exec_counter;
 struct loader;
+struct module_patch;
 
 /* The follower's thread has it while it runs, and the keeper's first thread otherwise. */
 struct patched_family {
@@ -65,6 +67,7 @@ struct patched_family {
 	struct pids skipped; /* patching these again would fail again */
 	VEC(struct exec_counter) exec_counters;
 	VEC(struct variant) variants;
+	VEC(struct module_patch) whole_patches; /* the latest of each file that had all points */
 	VEC(struct loader *) loaders;
 };
 

@@ -17,7 +17,6 @@
 /* It is new, or has run a new program. */
 static void on_process_held(void *context, pid_t pid)
 {
-	__u64 start_ns = clock_now_ns();
 	struct monitor *monitor = context;
 	AUTO_LOCK(&monitor->lock);
 	struct member *member = family_find(&monitor->links.family, pid);
@@ -30,8 +29,6 @@ static void on_process_held(void *context, pid_t pid)
 	} else {
 		links_add_process(&monitor->links, pid);
 	}
-	if (pid != monitor->root)
-		monitor->status->held_ns += clock_now_ns() - start_ns;
 }
 
 static void forget_process(struct monitor *monitor, pid_t pid)
@@ -155,6 +152,7 @@ static void start_follower(struct monitor *monitor)
 		.after_exec = after_exec,
 		.before_call = before_call,
 		.context = monitor,
+		.held_ns = &monitor->status->held_ns,
 	};
 
 	opens_hold_starts(monitor->opens, false);
