@@ -53,6 +53,12 @@ ALWAYS_INLINE void frame_abandon(hook_t *hook, __u32 func)
 		shared_add(&shared_of(hook)->funcs[func].no_exit);
 }
 
+/* Call it once a frame has been taken off that has not ended. */
+ALWAYS_INLINE void frames_mark_caller(hook_t *hook, const struct hook_thread *thread)
+{
+	__atomic_fetch_or(&top_frame(hook, thread)->marks, FRAME_LOST_CALLEE, __ATOMIC_RELAXED);
+}
+
 ALWAYS_INLINE __u32 set_of(__u64 sp)
 {
 	return hash_of(sp >> 4 ^ sp >> 32, SET_BITS) * SET_WAYS;
@@ -114,6 +120,7 @@ COLD void frames_suspend_below(hook_t *hook, struct hook_thread *thread, __u64 s
 
 	while (has_frames(thread) && top_frame(hook, thread)->sp < sp)
 		thread->top -= sizeof(struct frame);
+	frames_mark_caller(hook, thread);
 	for (__u32 at = thread->top; at < end; at += sizeof(struct frame)) {
 		struct frame *outer = private_at(hook, at);
 
@@ -267,9 +274,11 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 		    funcs[func].reach & ~funcs[frame->func].reach)
 			kept = at - sizeof(*frame);
 	}
-	for (; thread->top > kept; thread->top -= sizeof(*frame)) {
+	while (thread->top > kept) {
 		if (!(top_frame(hook, thread)->marks & FRAME_TAKEN))
 			frame_abandon(hook, top_frame(hook, thread)->func);
+		thread->top -= sizeof(*frame);
+		frames_mark_caller(hook, thread);
 	}
 	return true;
 }

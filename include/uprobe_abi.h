@@ -119,6 +119,7 @@ struct func_counts {
 	__u64 warm_ups;
 	__u64 no_exit; /* calls known to have been left some other way */
 	__u64 table_full;
+	__u64 unsure_self; /* of the first metric, in the calls in which a callee did not end */
 	__u64 last_start_ns;
 	__u64 last_end_ns;
 	__u64 last_thread; /* the process and thread of the call that ended then */
@@ -144,6 +145,7 @@ struct call {
 	__u16 is_warm_up;
 	__u16 baseline;
 	__u64 missed_switches;
+	__u64 open_before; /* the calls of its nest that had begun and not ended */
 	struct run_keys keys;
 	struct mark marks[METRIC_SLOTS]; /* the map holds only those in use */
 };

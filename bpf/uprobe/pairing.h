@@ -117,11 +117,13 @@ __noinline int chain_next_link(struct thread *thread, const struct point *point)
 	return CALL_CHAIN;
 }
 
-static __always_inline void call_fill(struct call *call, struct thread *thread,
-				      const struct nest *nest, const struct point *point)
+static __always_inline void call_fill(struct call *call, struct thread *thread, struct nest *nest,
+				      const struct point *point)
 {
 	call->thread_id = thread->id;
 	call->nest_id = nest->id;
+	call->open_before = nest->open;
+	nest->open += !is_span(point);
 	call->reach = is_span(point) ? thread->depth : point->reach;
 	call->target = point->target;
 	call->caller = thread->caller;
@@ -145,7 +147,7 @@ static __always_inline void call_fill(struct call *call, struct thread *thread,
 }
 
 /* Returns whether it has sampled the thread. */
-__noinline int call_open(struct thread *thread, const struct nest *nest, const struct point *point)
+__noinline int call_open(struct thread *thread, struct nest *nest, const struct point *point)
 {
 	struct run_keys keys = {};
 	struct call *call;
@@ -265,6 +267,26 @@ __noinline int count_overlap(const struct thread *thread, __u32 target)
 	return 0;
 }
 
+/* The cost of a callee that has not ended is in the call's self cost. */
+__noinline int count_unsure_self(const struct thread *thread, __u32 target)
+{
+	struct func_counts *counts = counts_of(target);
+
+	if (!thread || !counts)
+		return 0;
+	for_each_metric(metric) {
+		const struct outcome *outcome = &thread->outcomes[metric];
+
+		if (levels.setups[metric].source == SOURCE_NONE)
+			continue;
+		if (outcome->loss == LOSS_NONE)
+			atomic_add(&counts->unsure_self,
+				   core_clamp(outcome->cost - outcome->callees));
+		break;
+	}
+	return 0;
+}
+
 /* Returns whether thread->record is to be sent. */
 __noinline int call_close(struct thread *thread, struct nest *nest, const struct point *point,
 			  __s32 slot)
@@ -284,6 +306,11 @@ __noinline int call_close(struct thread *thread, struct nest *nest, const struct
 	if (levels.reads_clock)
 		count_overlap(thread, call->target);
 	call_compute(thread, nest, call);
+	if (call->nest_id == nest->id && !is_span(point)) {
+		if (nest->open > call->open_before + 1)
+			count_unsure_self(thread, call->target);
+		nest->open = call->open_before;
+	}
 	if (has_budget)
 		count_end(call);
 	record_call(thread, call, point->flags & POINT_RETURNS);

@@ -9,6 +9,7 @@
 /* The totals of a thread or a goroutine. */
 struct nest {
 	__u64 id;
+	__u64 open; /* calls of functions */
 	struct totals metrics[METRIC_SLOTS];
 };
 

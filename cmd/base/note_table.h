@@ -74,6 +74,7 @@ NOTE(NOTE_NO_KERNEL_NAMES, "no_kernel_names", 0, "The kernel gives no names for 
 NOTE(NOTE_NO_LINES, "no_lines", 0, "The program has no line information.")
 NOTE(NOTE_NO_RUNS, "no_runs", 0, "Samples of a user function do not count its calls.")
 NOTE(NOTE_NO_SAMPLES, "no_samples", 0, "No sample fell in the program.")
+NOTE(NOTE_NO_SELF, "no_self", 0, "Callees did not return, so the self cost is unknown.")
 NOTE(NOTE_NO_SOURCE, "no_source", 0, "The program has line numbers, but not their text.")
 NOTE(NOTE_NO_SPLIT, "no_split", 0, "As no_breakdown, from sampling.")
 NOTE(NOTE_NO_STACK_WALK, "no_stack_walk", 0,
@@ -103,6 +104,7 @@ NOTE(NOTE_PER_ENTRY_RUN, "per_entry_run", 0,
 NOTE(NOTE_PRINTS, "prints", 0, "The program writes to the kernel's trace buffer.")
 NOTE(NOTE_PROBE_DOMINATED, "probe_dominated", TRAIT_OF_METRIC,
      "Its callees' probes cost more than what is left of it.")
+NOTE(NOTE_RECURSIVE, "recursive", TRAIT_OF_METRIC, "The total counts each level of a recursion.")
 NOTE(NOTE_REPLACEMENT, "replacement", 0, "It runs in place of a function of another program.")
 NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")

@@ -6,6 +6,9 @@
 
 #include "result/histogram.h"
 
+/* Of a self cost, what may belong to callees. */
+#define MAX_UNSURE_SHARE 0.1
+
 struct series *snapshot_add(struct snapshot *snapshot, const struct target *target,
 			    const char *method)
 {
@@ -209,6 +212,21 @@ const char *snapshot_gap(const struct snapshot *snapshot)
 			return note->text;
 	}
 	return NULL;
+}
+
+void series_check_self(struct series *series, const struct reading *reading, double unsure)
+{
+	const struct tally *tally = &reading->tally;
+	double own = (double)tally->sum - (double)tally->nested - (double)tally->callees -
+		     reading->overhead.per_run * (double)tally->count;
+
+	if (!series->has_self || !unsure || unsure <= MAX_UNSURE_SHARE * own)
+		return;
+	series->has_self = false;
+	series->has_unknown_self = true;
+	notes_add(
+		&series->notes, NOTE_NO_SELF,
+		"it has no self cost, since callees of it did not return, as after an exception; 'method sample' gives that");
 }
 
 void series_clear(struct series *series)

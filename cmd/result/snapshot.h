@@ -104,7 +104,7 @@ struct series {
 	__u64 max_at_once; /* the runs that can overlap without nesting; 0 if unknown */
 	bool adapts_every; /* so runs that were extrapolated were those of a hot target */
 	bool has_self; /* tally.callees is kept */
-	bool has_unknown_self; /* or it is not, since callees have gone without probes */
+	bool has_unknown_self; /* or it is not, since callees had no probes or did not end */
 	bool has_sampled_self; /* then samples may give the time in its own code */
 	bool is_only_sampled; /* so it has no runs and no tallies */
 	struct func_time sampled;
@@ -141,6 +141,8 @@ const struct slice *slices_find(const struct slices *slices, __s64 key);
 /* Adds the runs and the tallies. */
 void slice_merge(struct slice *into, const struct slice *from);
 void slices_clear(struct slices *slices);
+/* Takes `has_self` away if `unsure`, which may be the cost of callees, is much of the self cost. */
+void series_check_self(struct series *series, const struct reading *reading, double unsure);
 /* Frees the readings, slices, notes and error, and zeroes it. */
 void series_clear(struct series *series);
 

@@ -59,8 +59,10 @@ static void add_whole(const struct patcher *self, const struct hook_func *shared
 	if (!time)
 		return;
 	series->has_unknown_self = sum->has_untimed_callees;
-	series->has_self = self->patches.funcs.count > 1 && !sum->has_untimed_callees;
+	series->has_self =
+		(self->patches.funcs.count > 1 || sum->tally.callees) && !sum->has_untimed_callees;
 	time->tally = take_tally(self, sum);
+	series_check_self(series, time, patcher_ns(self, (__s64)shared->unsure_self));
 	series->lost[LOSS_TABLE_FULL] = uncounted + shared->table_full;
 	series->lost[LOSS_NO_EXIT] = shared->no_exit;
 	if (!(patcher_settings(self)->flags & HOOK_SKIPS))

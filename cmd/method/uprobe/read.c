@@ -116,6 +116,13 @@ static void finish_series(const struct reader *reader, size_t target)
 			settled = finish_reading(reader, target, i) + counts->table_full +
 				  counts->warm_ups;
 	}
+	for (size_t i = 0; i < METRIC_SLOTS; i++) {
+		if (!uprobes_reads(uprobes, i))
+			continue;
+		series_check_self(series, &series->readings.items[reader->reading_of[i]],
+				  (double)counts->unsure_self);
+		break;
+	}
 	series->lost[LOSS_TABLE_FULL] = counts->table_full;
 	series->lost[LOSS_NO_EXIT] = counts->no_exit;
 	/* Until the run is over, a call that is open may yet end. */

@@ -67,6 +67,25 @@ def test_cpp_exceptions_and_backtraces(m):
     assert m.read("out") == m.sh("throws").out and m.read("out").startswith("50 caught")
 
 
+@both_arches
+@both_methods
+def test_a_caller_whose_callee_throws_gets_no_self_time_from_it(m):
+    rows = by_name(profile(m, ":main :risky time -- throws"))
+    assert "no_self" in codes(rows["main"]) and "self_total" not in rows["main"]
+    assert rows["main"]["value"] > 0 and rows["risky"]["self_total"] == rows["risky"]["value"]
+
+
+@both_methods
+def test_a_total_that_repeats_the_levels_of_a_recursion_is_noted(m):
+    m.put("app.c", """
+        #include <unistd.h>
+        void descend(int depth) { depth ? descend(depth - 1) : usleep(100000); }
+        int main(void) { descend(199); }""")
+    m.sh("gcc app.c -o app")
+    [row] = profile(m, ":descend time -- ./app")
+    assert "recursive" in codes(row) and row["value"] > 100 * row["self_total"] > 9_000_000_000
+
+
 @both_methods
 def test_rust_panics(m):
     [row] = profile(m, ":panics::risky time -- panics")
