@@ -4,12 +4,14 @@
 #include <errno.h>
 
 #include "base/waits.h"
+#include "host/processes.h"
 
 int engine_open(struct engine *engine, const struct args *args, struct output *output)
 {
 	/* COMMAND's own output would spoil a result that is meant for a program. */
 	bool divert_stdout =
 		(!args->output || !strcmp(args->output, "-")) && args->format != FORMAT_TEXT;
+	pid_t process;
 	int err;
 
 	*engine = (struct engine){
@@ -18,6 +20,10 @@ int engine_open(struct engine *engine, const struct args *args, struct output *o
 		.budget.limit = args->budget,
 		.epoll_fd = -1,
 	};
+	process = args->pid > 0 ? (pid_t)process_read_number(args->pid, "Tgid") : 0;
+	if (process && process != args->pid)
+		return log_err(-EINVAL, "%d is a thread of process %d; give 'pid %d'", args->pid,
+			       process, process);
 	machine_describe(&engine->machine);
 	err = args->argv ? child_spawn(args->argv, divert_stdout, &engine->child) : 0;
 	if (err)

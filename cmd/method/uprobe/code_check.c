@@ -217,7 +217,7 @@ static const char *explain_absence(const struct layout *layout, const struct cod
 		       layout->points.items[point].hit_kind % INSN_CLASSES == INSN_NOP))
 		return NULL;
 	if (copy->is_moved)
-		return "has moved that code to anonymous memory, which takes no probes; turn off its use of huge pages for code";
+		return "has moved that code to anonymous memory, which takes no probes; turn off its use of huge pages for code, or end a bpfprof that patches it";
 	if (change)
 		return "has written over the probe, as a hooking library does; name a function that it calls";
 	if (copy->is_writable)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """by_arg for the programs whose hooks give them arguments."""
 
+import json
+
 import pytest
 
 from programs import pinned
@@ -27,6 +29,24 @@ def test_typed_tracepoints_functions_and_security_hooks_have_arguments(m):
         [row] = profile(m, f"{pinned(pin)} by_arg {arg} time",
                         "kill -WINCH $$; kill -WINCH $$; kill -URG $$")
         assert entries(row, "by_arg", "arg").items() >= {28: 2, 23: 1}.items()
+
+
+@pytest.mark.on("x86_64-newest")
+def test_a_struct_ops_program_has_the_arguments_of_its_operation(m):
+    """The program adds up the segments that are acknowledged, its third argument."""
+    m.sh("bpftool struct_ops register $FIXTURES/congestion.bpf.o")
+    m.put("send", """set -e; ip link set lo up
+        echo least >/proc/sys/net/ipv4/tcp_congestion_control
+        nc -l -p 7000 >/dev/null &
+        until head -c 2000000 /dev/zero | nc 127.0.0.1 7000; do sleep 0.1; done; wait""")
+    try:
+        m.sh("echo reno cubic least >/proc/sys/net/ipv4/tcp_allowed_congestion_control")
+        [row] = profile(m, "name least_avoid by_arg 3:u32 runs -- unshare -n sh send")
+        [dump] = json.loads(m.sh("bpftool -j map dump name congesti.bss").out)
+    finally:
+        m.sh("bpftool struct_ops unregister name least")
+    acked = sum(count * runs for count, runs in entries(row, "by_arg", "arg").items())
+    assert acked == int.from_bytes(bytes(int(byte, 16) for byte in dump["value"]), "little") > 0
 
 
 @pytest.mark.on("x86_64-6.12")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import subjects
-from jobs import begin
+from jobs import Job, await_success, begin, until
 from rows import adds_up, by_metric, by_name, callers, codes, counts, entries, profile, trace
 
 CAPABLE = ("x86_64-6.1", "x86_64-6.12", "x86_64-newest", "arm64-6.12", "arm64-newest")
@@ -133,6 +133,29 @@ def test_a_budget(m):
     [row] = profile(m, f"func {getpgid(m)} time budget 5% -- explained syscalls {calls}")
     assert "estimated_runs" in codes(row) and row["seen_cnt"] < calls / 5
     assert row["run_cnt"] is None and "slows it too much" in row["error"]
+
+
+def test_calls_that_a_budget_cuts_off_give_up_their_slots(m):
+    """Ten readers wait in the function until another caller makes it too hot for its probes."""
+    def slots():
+        """Each line of the dump has two slots, which are zero if they are free."""
+        lines = m.sh("bpftool map dump name call_tags | grep '^.. .*  ' | grep '[1-9a-f]' || :").out
+        return sum(half.strip(" 0") != "" for line in lines.splitlines()
+                   for half in line.split("  "))
+
+    m.put("work", "mkfifo idle; exec 3<>idle; for i in $(seq 10); do head -c 1 <&3 & done\n"
+                  "read go <hot; dd if=/dev/zero of=/dev/null bs=1 count=300000; touch done; wait")
+    m.sh("mkfifo hot")
+    work = Job(m, "sh -c 'read go <hot; exec sh work'")
+    job = begin(m, f"kernel profile func ksys_read time budget 1% pid {work.pid}")
+    m.sh("echo >hot")
+    await_success(m, "[ $(pidof head | wc -w) = 10 ]")
+    until(lambda: slots() >= 10)
+    m.sh("echo >hot")
+    await_success(m, "[ -e done ]")
+    assert "in bursts" in job.err() and slots() < 10
+    m.sh("killall head")
+    assert job.wait() == 0
 
 
 def test_another_tracer_is_noted(m):

@@ -98,3 +98,13 @@ def test_a_pattern_that_misses_the_busy_code_says_so(m):
     job = begin(m, "uprobe profile './app:dee*' method sample interval 100ms -- ./app mixed")
     until(lambda: "100% of the CPU time was under none" in job.out(), job.err)
     assert job.stop() == 0
+
+
+def test_a_file_with_the_same_inode_on_another_device_is_another_file(m):
+    m.sh("for each in a b; do mkdir $each; mount -t tmpfs none $each;"
+         " cp $FIXTURES/sampled $each/app; done; echo >>b/app")
+    assert m.sh("stat -c %i a/app").out == m.sh("stat -c %i b/app").out
+    m.put("both", "b/app deep & echo $! >other; exec a/app mixed")
+    rows = sample_until(m, "a/app:* method sample interval 100ms zeros -- sh both", "mixed", 30)
+    m.sh("kill $(cat other); umount -l a b")
+    assert sums(rows, "samples")["spin"] <= sums(rows, "samples")["mixed"]

@@ -132,6 +132,18 @@ def test_serve_exports_the_maps(m):
     assert metrics.value("bpfprof_by_map_time_seconds_total", name="first", map="in_callee") > 0
 
 
+@pytest.mark.on("arm64-6.12")
+def test_serve_exports_the_stages(m):
+    m.sh("progtool load stages .")
+    exporter = Exporter(m, f"{pinned('dispatch')} by_callee time")
+    m.sh("progtool loop dispatch 468000")
+    metrics = exporter.await_value("bpfprof_runs_total", 468000)
+    assert exporter.stop() == 0
+    assert metrics.value("bpfprof_by_callee_runs_total", callee="stage_12") == pytest.approx(
+        72000, rel=0.1)
+    assert metrics.value("bpfprof_by_callee_time_seconds_total", callee="stage_12") > 0
+
+
 def test_what_cannot_give_them_says_so(m):
     m.sh("progtool load lookups .")
     [row] = profile(m, f"{pinned('first')} by_map method stats time", "progtool loop first 10")

@@ -142,3 +142,11 @@ def test_another_tools_uprobe_harms_nothing_and_is_left_alone(m):
     assert "differs from the file" in row["error"]
     puppet.say("w")
     assert uprobes.finish()[0]["run_cnt"] == 200 and not puppet.is_probed()
+
+
+def test_a_threads_id_is_refused_with_that_of_its_process(m):
+    target = Job(m, "/usr/bin/python3 -c 'import threading as t; t.Timer(600, print).start()'")
+    await_success(m, f"[ $(ls /proc/{target.pid}/task | wc -l) = 2 ]")
+    [thread] = set(m.sh(f"ls /proc/{target.pid}/task").out.split()) - {str(target.pid)}
+    assert f"give 'pid {target.pid}'" in one_line_error(m, f"profile libc:malloc pid {thread}")
+    target.stop()

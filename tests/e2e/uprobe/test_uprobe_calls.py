@@ -72,7 +72,8 @@ def test_cpp_exceptions_and_backtraces(m):
 def test_a_caller_whose_callee_throws_gets_no_self_time_from_it(m):
     rows = by_name(profile(m, ":main :risky time -- throws"))
     assert "no_self" in codes(rows["main"]) and "self_total" not in rows["main"]
-    assert rows["main"]["value"] > 0 and rows["risky"]["self_total"] == rows["risky"]["value"]
+    assert rows["main"]["value"] > 0
+    assert rows["risky(int)"]["self_total"] == rows["risky(int)"]["value"]
 
 
 @both_methods
