@@ -126,7 +126,8 @@ static char *why_unmeasured(const struct row *row)
 	}
 	if (row->lost[most])
 		return xasprintf("no run was measured; most were lost as %s", loss_name(most));
-	return xstrdup("no run was measured from its beginning to its end, as when 'every' skips them");
+	return xstrdup(
+		"no run was measured from its beginning to its end, as when 'every' skips them");
 }
 
 static void note_near_overhead(struct row *row)

@@ -19,6 +19,7 @@ from table import Table
 SHORT = "--short" in sys.argv
 REPEATS = 1 if SHORT else 7
 ROUNDS = 20
+CHILDREN = 10 if SHORT else 200
 REQUESTS = 2_000 if SHORT else 40_000
 
 
@@ -108,10 +109,26 @@ def add_redis(table: Table, m: guest.Machine) -> None:
               at_most=8)
 
 
+def add_children(table: Table, m: guest.Machine) -> None:
+    def each_us(launcher: str, body: str) -> float:
+        m.put("loop", f"start=$EPOCHREALTIME; for i in $(seq {CHILDREN}); do {body}; done\n"
+                      "echo $start $EPOCHREALTIME >times")
+        m.sh(f"{launcher} bash loop")
+        start, end = map(float, m.read("times").split())
+        return (end - start) * 1e6 / CHILDREN
+
+    for title, body in ("a fork", "(:)"), ("a program", "/bin/true"):
+        table.add(f"{title}: unprobed", median(each_us("", body) for _ in range(REPEATS)), "us")
+        for words in "libc:exit", "'libc:*'", "libc:exit method uprobe":
+            launcher = f"bpfprof -o rows uprobe profile {words} --"
+            table.add(f"{title}: {words}", median(each_us(launcher, body) for _ in range(REPEATS)),
+                      "us")
+
+
 def main() -> None:
     with guest.start("host") as m, Table("method patch", "host") as table:
         m.sh("cp $FIXTURES/tallied .")
-        for add in add_sqlite, add_threads, add_errors, add_redis:
+        for add in add_sqlite, add_threads, add_errors, add_redis, add_children:
             add(table, m)
 
 
