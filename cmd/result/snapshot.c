@@ -21,8 +21,15 @@ struct series *snapshot_add(struct snapshot *snapshot, const struct target *targ
 
 struct reading *series_add(struct series *series, const struct metric *metric)
 {
-	struct reading *reading = vec_push(&series->readings);
+	__auto_type readings = &series->readings;
+	struct reading *reading;
 
+	/* Targets are many, and most have one reading. */
+	if (!readings->items) {
+		readings->room = 1;
+		readings->items = xrealloc(NULL, readings->room, sizeof(*reading));
+	}
+	reading = vec_push(readings);
 	reading->metric = metric;
 	return reading;
 }
