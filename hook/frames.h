@@ -53,10 +53,23 @@ ALWAYS_INLINE void frame_abandon(hook_t *hook, __u32 func)
 		shared_add(&shared_of(hook)->funcs[func].no_exit);
 }
 
-/* Call it once a frame has been taken off that has not ended. */
-ALWAYS_INLINE void frames_mark_caller(hook_t *hook, const struct hook_thread *thread)
+/*
+ * `left` has not ended, and was the callee of what is now the innermost call. Its time until now is
+ * in that call's self time, and nothing tells when it was left.
+ */
+COLD void frame_add_unsure(hook_t *hook, const struct hook_thread *thread, const struct frame *left)
 {
-	__atomic_fetch_or(&top_frame(hook, thread)->marks, FRAME_LOST_CALLEE, __ATOMIC_RELAXED);
+	const struct frame *caller = top_frame(hook, thread);
+	__s64 ticks;
+
+	if (!has_frames(thread) || !left->weight || !has_clock(hook) ||
+	    caller->func >= hook->settings.func_count)
+		return;
+	ticks = (__s64)(((ticks_after() - left->start) << TICK_FRACTION_BITS) -
+			(thread->probes - left->probes) - (thread->done - left->done));
+	if (ticks > 0)
+		__atomic_fetch_add(&shared_of(hook)->funcs[caller->func].unsure_self,
+				   ticks * caller->weight, __ATOMIC_RELAXED);
 }
 
 ALWAYS_INLINE __u32 set_of(__u64 sp)
@@ -120,7 +133,7 @@ COLD void frames_suspend_below(hook_t *hook, struct hook_thread *thread, __u64 s
 
 	while (has_frames(thread) && top_frame(hook, thread)->sp < sp)
 		thread->top -= sizeof(struct frame);
-	frames_mark_caller(hook, thread);
+	frame_add_unsure(hook, thread, top_frame(hook, thread) + 1);
 	for (__u32 at = thread->top; at < end; at += sizeof(struct frame)) {
 		struct frame *outer = private_at(hook, at);
 
@@ -274,11 +287,12 @@ static __attribute__((noinline)) bool frames_settle(hook_t *hook, struct hook_th
 		    funcs[func].reach & ~funcs[frame->func].reach)
 			kept = at - sizeof(*frame);
 	}
-	while (thread->top > kept) {
+	if (thread->top == kept)
+		return true;
+	for (; thread->top > kept; thread->top -= sizeof(*frame)) {
 		if (!(top_frame(hook, thread)->marks & FRAME_TAKEN))
 			frame_abandon(hook, top_frame(hook, thread)->func);
-		thread->top -= sizeof(*frame);
-		frames_mark_caller(hook, thread);
 	}
+	frame_add_unsure(hook, thread, top_frame(hook, thread) + 1);
 	return true;
 }

@@ -241,10 +241,6 @@ ALWAYS_INLINE void close_timed(hook_t *hook, struct hook_thread *thread, struct 
 	}
 	outcome = outcome_of(hook, thread, frame, end, probes);
 	thread->done = frame->done + (has_migrated ? 0 : outcome.net);
-	if (unlikely(frame->marks & FRAME_LOST_CALLEE) && outcome.net > outcome.callees)
-		__atomic_fetch_add(&shared_of(hook)->funcs[frame->func].unsure_self,
-				   (outcome.net - outcome.callees) * outcome.weight,
-				   __ATOMIC_RELAXED);
 	if (unlikely(thread->untimed != frame->untimed))
 		((struct hook_cell *)shared_at(hook, frame->cell))->has_untimed_callees = true;
 	if (unlikely(!cell_add(hook, thread, frame->cell, &outcome))) {
@@ -284,7 +280,7 @@ ALWAYS_INLINE void close_calls(hook_t *hook, struct hook_thread *thread, const s
 		thread->top -= sizeof(*frame);
 		if (unlikely(!ends_here(hook, frame, saved))) {
 			frame_abandon(hook, frame->func);
-			frames_mark_caller(hook, thread);
+			frame_add_unsure(hook, thread, frame);
 		} else if (frame->weight && likely(!hook->process.no_clock)) {
 			end = end ?: ticks_after();
 			close_timed(hook, thread, frame, end, probes, result);

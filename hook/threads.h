@@ -28,7 +28,6 @@ enum frame_mark {
 	FRAME_LOOPS = 1, /* the next hit of its entry is a branch back */
 	FRAME_MIGRATED = 2, /* it began on another thread */
 	FRAME_TAKEN = 4, /* it has moved, and only keeps its place. Any thread may set this. */
-	FRAME_LOST_CALLEE = 8, /* so its self time may be that callee's */
 	FRAME_ENDED = 0x80, /* a stub has read the clock, and left the tick in `gap` */
 };
 

@@ -82,7 +82,7 @@ struct hook_func {
 	__u64 uncounted; /* calls that are in no cell */
 	__u64 table_full;
 	__u64 no_exit;
-	__u64 unsure_self; /* in ticks: the self time of the calls in which a callee did not end */
+	__u64 unsure_self; /* in ticks: the self time that may be of callees that did not end */
 } __attribute__((aligned(64)));
 
 /* The start of the shared memory. What different parties write is in different cache lines. */

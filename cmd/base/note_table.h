@@ -91,6 +91,8 @@ NOTE(NOTE_OTHER_CORES, "other_cores", 0,
      "Some kind of core lacks the counter, or could not be calibrated.")
 NOTE(NOTE_OUTLIERS, "outliers", 0, "The mean is much higher with the outliers left in.")
 NOTE(NOTE_OVER_BUDGET, "over_budget", 0, "Profiling has cost more than the budget.")
+NOTE(NOTE_OVERLAPPING_CALLS, "overlapping_calls", TRAIT_OF_METRIC,
+     "The total adds up calls that overlap, as in a recursion.")
 NOTE(NOTE_OVERLAPPING_SPANS, "overlapping_spans", 0,
      "Runs of a span overlap on a thread, so its ends cannot be paired.")
 NOTE(NOTE_PACKETS_CUT, "packets_cut", 0, "Packets were cut to fit a test run.")
@@ -104,7 +106,6 @@ NOTE(NOTE_PER_ENTRY_RUN, "per_entry_run", 0,
 NOTE(NOTE_PRINTS, "prints", 0, "The program writes to the kernel's trace buffer.")
 NOTE(NOTE_PROBE_DOMINATED, "probe_dominated", TRAIT_OF_METRIC,
      "Its callees' probes cost more than what is left of it.")
-NOTE(NOTE_RECURSIVE, "recursive", TRAIT_OF_METRIC, "The total counts each level of a recursion.")
 NOTE(NOTE_REPLACEMENT, "replacement", 0, "It runs in place of a function of another program.")
 NOTE(NOTE_REWRITES_PACKET, "rewrites_packet", 0,
      "The program changes its input, so each run got a fresh copy.")

@@ -236,14 +236,14 @@ static double own_cost(const struct row *row, const struct metric *metric)
 	return row->has_value && !row->may_overlap ? (double)row->value : NAN;
 }
 
-/* Without recursion, no call's time is more than the self times of all. */
-static void note_recursion(struct row *row, double all_self, __u64 duration_ns)
+/* Unless its calls overlap on a thread, no function's total is more than the self times of all. */
+static void note_overlap(struct row *row, double all_self, __u64 duration_ns)
 {
 	if (row->has_self && row->has_value && row->metric->source == METRIC_TIME &&
 	    (double)row->value > 2 * all_self && row->value > duration_ns + row->per_run.max)
 		notes_add(
-			&row->notes, NOTE_RECURSIVE,
-			"its total counts each level of a recursion again; self time and 'method sample' count it once");
+			&row->notes, NOTE_OVERLAPPING_CALLS,
+			"its total adds up calls that overlap, as in a recursion or in coroutines; self time and 'method sample' count each moment once");
 }
 
 static void add_shares(struct report *report)
@@ -261,7 +261,7 @@ static void add_shares(struct report *report)
 		vec_for(row, &report->rows) {
 			if (isnan(own_cost(row, first->metric)))
 				continue;
-			note_recursion(row, all, report->duration_ns);
+			note_overlap(row, all, report->duration_ns);
 			if (known < 2)
 				continue;
 			row->has_share = true;

@@ -227,7 +227,7 @@ void series_check_self(struct series *series, const struct reading *reading, dou
 	double own = (double)tally->sum - (double)tally->nested - (double)tally->callees -
 		     reading->overhead.per_run * (double)tally->count;
 
-	if (!series->has_self || !unsure || unsure <= MAX_UNSURE_SHARE * own)
+	if (!series->has_self || !tally->count || !unsure || unsure <= MAX_UNSURE_SHARE * own)
 		return;
 	series->has_self = false;
 	series->has_unknown_self = true;

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 int binary_open(const char *open_path, const char *path, struct binary **out)
 {
@@ -44,6 +46,18 @@ const Elf64_Phdr *binary_segment_at(const struct binary *binary, __u64 offset)
 			return segment;
 	}
 	return NULL;
+}
+
+unsigned long binary_checksum(const struct binary *binary, __u64 start, __u64 end)
+{
+	unsigned char block[64 << 10];
+	unsigned long sum = 0;
+	ssize_t size;
+
+	for (; (size = pread(binary->fd, block, MIN(sizeof(block), end - start), (off_t)start)) > 0;
+	     start += size)
+		sum = crc32(sum, block, size);
+	return sum;
 }
 
 struct binary *binary_hold(struct binary *binary)

@@ -35,6 +35,8 @@ struct binary {
 int binary_open(const char *open_path, const char *path, struct binary **out);
 /* The loaded segment that has the byte at that offset, or NULL. */
 const Elf64_Phdr *binary_segment_at(const struct binary *binary, __u64 offset);
+/* Of the bytes that the file has now, from `start` to before `end`. */
+unsigned long binary_checksum(const struct binary *binary, __u64 start, __u64 end);
 struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);
 DEFINE_CLEANUP(struct binary *, binary_release)

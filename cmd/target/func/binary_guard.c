@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include "base/file.h"
 #include "target/func/overlay.h"
@@ -103,21 +102,9 @@ __u64 binary_guard_stamp(const struct binary_guard *guard)
 	return stamp;
 }
 
-static unsigned long checksum(const struct binary *binary)
-{
-	unsigned char block[1 << 16];
-	unsigned long sum = 0;
-	ssize_t size;
-
-	for (off_t done = 0; (size = pread(binary->fd, block, sizeof(block), done)) > 0;
-	     done += size)
-		sum = crc32(sum, block, size);
-	return sum;
-}
-
 void binary_guard_pause(struct binary_guard *guard)
 {
-	guard->checksum = checksum(guard->binary);
+	guard->checksum = binary_checksum(guard->binary, 0, INT64_MAX);
 	binary_guard_release(guard);
 }
 
@@ -130,7 +117,7 @@ int binary_guard_resume(struct binary_guard *guard)
 		return err;
 	guard->leased = true;
 	if (fstat(guard->binary->fd, &status) || status.st_size != guard->binary->size ||
-	    checksum(guard->binary) != guard->checksum)
+	    binary_checksum(guard->binary, 0, INT64_MAX) != guard->checksum)
 		return -ESTALE;
 	return 0;
 }

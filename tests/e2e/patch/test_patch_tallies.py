@@ -272,3 +272,16 @@ def test_the_list_says_what_cannot_be_patched(m):
     assert listed_by_name(m, "calls:work method patch")["work"]["probe"] == "full"
     go = listed_by_name(m, "gopher:main.descend method patch")["main.descend"]
     assert go["probe"] == "none" and "Go's runtime" in go["error"]
+
+
+def test_a_short_callee_that_never_returns_leaves_its_caller_the_self_time(m):
+    m.put("app.c", """
+        #include <setjmp.h>
+        #include <unistd.h>
+        jmp_buf back;
+        void leaves(void) { longjmp(back, 1); }
+        void returns(void) {}
+        int main(void) { if (!setjmp(back)) leaves(); returns(); return usleep(500000); }""")
+    m.sh("gcc app.c -o app")
+    rows = by_name(profile(m, ":main :leaves :returns time -- ./app"))
+    assert rows["main"]["self_total"] > 499_000_000

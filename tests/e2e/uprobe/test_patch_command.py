@@ -130,6 +130,32 @@ def test_the_wait_of_many_new_programs_is_noted(m):
     assert row["run_cnt"] >= 1000 and "children have waited" in note_text(row, "slowdown")
 
 
+def test_a_library_that_is_loaded_at_ever_new_addresses_loses_no_call(m):
+    """Its constructor and its resolver make a call too."""
+    m.put("app.c", """
+        #include <dlfcn.h>
+        #include <sys/mman.h>
+        int main(int argc, char **argv) {
+            for (int i = 0; i < 500; i++) {
+                void *library = dlopen(argv[1], RTLD_NOW);
+                ((void (*)(int))dlsym(library, "lib_call"))(1);
+                dlclose(library);
+                mmap(0, 4096 * (5 + i % 7), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            }
+        }""")
+    m.sh("gcc app.c -o app")
+    assert count(m, f"{LIBRARY}:lib_work", f"./app {LIBRARY}") == 3 * 500
+
+
+def test_other_code_of_the_same_size_and_date_is_not_patched_by_the_old_plan(m):
+    m.put("app.c", "int work(int x) { return x + N; } int main(void) { return work(0); }")
+    m.sh("gcc -DN=1 app.c -o app; gcc -DN=2 app.c -o next; touch -r app next")
+    [row] = profile(m, "./app:work method patch",
+                    "./app || echo $?; touch -c app; ./app || :; touch -r next app\n"
+                    "cp -p next app; ./app || echo $?")
+    assert row["run_cnt"] == 2 and m.read("out") == "1\n2\n"
+
+
 def test_a_program_that_is_rewritten_is_not_patched_by_the_old_plan(m):
     m.sh("cp $FIXTURES/confined app")
     [row] = profile(m, "./app:work method patch",

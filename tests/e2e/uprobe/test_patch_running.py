@@ -150,3 +150,13 @@ def test_a_threads_id_is_refused_with_that_of_its_process(m):
     [thread] = set(m.sh(f"ls /proc/{target.pid}/task").out.split()) - {str(target.pid)}
     assert f"give 'pid {target.pid}'" in one_line_error(m, f"profile libc:malloc pid {thread}")
     target.stop()
+
+
+def test_a_process_without_a_free_descriptor_gets_its_own_pages_back(m):
+    puppet = Puppet(m, "server")
+    pid = puppet.launch()
+    job = begin(m, f"-j uprobe profile :work method patch pid {pid}")
+    m.sh(f"prlimit --pid {pid} --nofile=3:")
+    job.finish()
+    assert "memfd" not in m.sh(f"cat /proc/{pid}/maps").out and not puppet.is_probed()
+    assert m.sh(f"prlimit --pid {pid} --nofile --noheadings -o soft").out.strip() == "3"

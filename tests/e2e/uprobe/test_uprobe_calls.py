@@ -84,7 +84,8 @@ def test_a_total_that_repeats_the_levels_of_a_recursion_is_noted(m):
         int main(void) { descend(199); }""")
     m.sh("gcc app.c -o app")
     [row] = profile(m, ":descend time -- ./app")
-    assert "recursive" in codes(row) and row["value"] > 100 * row["self_total"] > 9_000_000_000
+    assert "overlapping_calls" in codes(row)
+    assert row["value"] > 100 * row["self_total"] > 9_000_000_000
 
 
 @both_methods

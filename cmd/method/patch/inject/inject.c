@@ -12,6 +12,7 @@
 #include "host/job_control.h"
 #include "method/follow/keeper.h"
 #include "method/patch/inject/command.h"
+#include "method/patch/inject/module_patch.h"
 #include "method/patch/inject/restore.h"
 #include "method/patch/inject/running.h"
 
@@ -134,6 +135,7 @@ static int start_keeper(struct injector *injector)
 		*vec_push(&kept) = binary->fd;
 		family->has_libraries |= binary->is_library;
 		injector->stamps[i] = file_stamp(binary->path);
+		file_is_rewritten(family, i);
 	}
 	err = keeper_start(&injector->keeper, &kept, keep, injector);
 	vec_free(&kept);

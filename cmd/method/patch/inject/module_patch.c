@@ -5,7 +5,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/stat.h>
+
+#include "base/file.h"
 
 /* Each is a system call while the process is stopped. */
 #define MAX_RUNS 32
@@ -282,13 +283,25 @@ static int write_pages(const struct binary *binary, struct module_patch *patch)
 		       : 0;
 }
 
-bool binary_is_rewritten(const struct binary *binary)
+/* `cp -p` can keep a file's size and time of modification, so its code decides. */
+bool file_is_rewritten(struct patched_family *family, size_t file)
 {
-	struct stat now;
+	const struct binary *binary = family->injection->files[file].binary;
+	struct file_status *status = &family->status->files[file];
+	__u64 stamp = file_stamp(binary->attach_path);
+	unsigned long sum = 0;
 
-	return fstat(binary->fd, &now) || now.st_size != binary->size ||
-	       now.st_mtim.tv_sec != binary->modified.tv_sec ||
-	       now.st_mtim.tv_nsec != binary->modified.tv_nsec;
+	if (stamp == status->stamp)
+		return status->is_rewritten;
+	vec_for(segment, &binary->segments) {
+		if (segment->p_flags & PF_X)
+			sum += binary_checksum(binary, segment->p_offset,
+					       segment->p_offset + segment->p_filesz);
+	}
+	if (!status->stamp)
+		status->checksum = sum;
+	status->stamp = stamp;
+	return status->is_rewritten = sum != status->checksum;
 }
 
 /* All addresses in the code are relative, so it holds wherever the area is as far from the file. */
@@ -339,7 +352,7 @@ int module_patch_plan(const struct space *space, struct module_patch *patch)
 	struct range area = module_area(space, module);
 	int err;
 
-	if (binary_is_rewritten(binary))
+	if (file_is_rewritten(space->family, module->file))
 		return -ESTALE;
 	module->area = find_room(space, code, area.end - area.start);
 	if (!module->area)

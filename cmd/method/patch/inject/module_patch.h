@@ -29,4 +29,5 @@ struct range segment_pages(const Elf64_Phdr *segment, __u64 bias);
 /* The file's bytes for those pages, with the edits made, or NULL. The caller frees them. */
 __u8 *patched_pages(const struct binary *binary, __u64 bias, const struct patch_code *code,
 		    struct range pages);
-bool binary_is_rewritten(const struct binary *binary);
+/* Whether its code is other than at the first call of this. */
+bool file_is_rewritten(struct patched_family *family, size_t file);

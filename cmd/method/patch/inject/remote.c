@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -18,6 +20,8 @@
 #define PATIENCE_NS NS_PER_MS
 #define GET_RSEQ_CONFIGURATION 0x420f
 #define RSEQ_SECTION_OFFSET 8
+/* The two ends of a socket, and the descriptor itself. */
+#define FDS_FOR_SENDING 3
 
 /*
  * Returns the status of the next stop, which stays uncollected, or else the thread's state as a
@@ -362,7 +366,7 @@ static long pass_by_path(struct remote *remote, int fd, __u64 at, long otherwise
 }
 
 /* A socket reaches a process with any user, root and namespaces. Docker forbids pidfd_getfd(). */
-long remote_send_fd(struct remote *remote, int fd)
+static long send_fd(struct remote *remote, int fd)
 {
 	long at = map_scratch(remote);
 	struct fd_message message;
@@ -381,6 +385,23 @@ long remote_send_fd(struct remote *remote, int fd)
 	if (result < 0)
 		result = pass_by_path(remote, fd, at, result);
 	remote_call(remote, SYS_munmap, at, getpagesize());
+	return result;
+}
+
+/* A process that has used up its descriptors gets a few more for that moment. */
+long remote_send_fd(struct remote *remote, int fd)
+{
+	long result = send_fd(remote, fd);
+	struct rlimit limit, raised;
+
+	if (result != -EMFILE || prlimit(remote->pid, RLIMIT_NOFILE, NULL, &limit))
+		return result;
+	raised.rlim_cur = limit.rlim_cur + FDS_FOR_SENDING;
+	raised.rlim_max = MAX(limit.rlim_max, raised.rlim_cur);
+	if (prlimit(remote->pid, RLIMIT_NOFILE, &raised, NULL))
+		return result;
+	result = send_fd(remote, fd);
+	prlimit(remote->pid, RLIMIT_NOFILE, &limit, NULL);
 	return result;
 }
 

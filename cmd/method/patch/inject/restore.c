@@ -98,7 +98,8 @@ static int prepare(const struct space *space, const struct module *module, struc
 
 	removal->module = *module;
 	space_read(space, module->probe, &removal->probe_bytes, sizeof(removal->probe_bytes));
-	if (binary_is_rewritten(file->binary) || !patch_emit(file->plan, &layout, &removal->code))
+	if (file_is_rewritten(space->family, module->file) ||
+	    !patch_emit(file->plan, &layout, &removal->code))
 		return -ESTALE;
 	vec_for(segment, &file->binary->segments) {
 		if (segment->p_flags & PF_X)

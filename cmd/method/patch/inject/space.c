@@ -282,13 +282,22 @@ struct patch_layout module_layout(const struct space *space, const struct module
 	return layout;
 }
 
-/* A program may have copied its code to huge pages, or another tool may have hooked the probe. */
+/*
+ * A program may have copied its code to huge pages, or another tool may have hooked the probe. Once
+ * the file has been unloaded, data or the area of another module can have its place.
+ */
 bool module_is_live(const struct space *space, const struct module *module)
 {
 	const struct mapping *mapping = space_mapping_at(space, module->probe);
 
-	return mapping && (!mapping->inode || space_has(space, module->probe, &module->probe_bytes,
-							sizeof(module->probe_bytes)));
+	module_for(other, space)
+	{
+		if (range_has(module_area(space, other), module->probe))
+			return false;
+	}
+	return mapping &&
+	       ((!mapping->inode && mapping->is_executable) ||
+		space_has(space, module->probe, &module->probe_bytes, sizeof(module->probe_bytes)));
 }
 
 void module_drop(struct space *space, struct module *module, struct remote *remote)

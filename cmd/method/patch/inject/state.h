@@ -32,6 +32,9 @@ enum point_fate {
 struct file_status {
 	bool was_patched; /* with all its points, in some process */
 	bool was_patched_in_part;
+	bool is_rewritten; /* as of `stamp` */
+	__u64 stamp;
+	unsigned long checksum; /* of the code that was planned */
 	int err; /* of the latest failure */
 	__u8 *fates; /* by point, where some were left alone */
 };
