@@ -115,7 +115,7 @@ NOTE(NOTE_SAMPLED_SELF, "sampled_self", 0,
 NOTE(NOTE_SAMPLES_DROPPED, "samples_dropped", 0,
      "bpfprof fell behind, and the remaining samples are scaled up.")
 NOTE(NOTE_SAMPLES_LATE, "samples_late", 0,
-     "The PMU or the timer interrupts late, so samples can miss the code.")
+     "Samples show less time than the kernel counted: the timer fires late.")
 NOTE(NOTE_SAMPLES_MULTIPLEXED, "samples_multiplexed", 0,
      "The PMU was shared, so the samples are scaled up.")
 NOTE(NOTE_SAMPLES_THROTTLED, "samples_throttled", 0,

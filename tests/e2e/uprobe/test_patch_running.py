@@ -108,6 +108,10 @@ def test_a_frozen_process_gets_its_code_back_and_no_new_patch(m):
     refused = m.sh(f"bpfprof uprobe profile :work method patch pid {other}", check=False)
     m.sh(f"cd /sys/fs/cgroup; echo {pid} >cgroup.procs; echo {other} >cgroup.procs; rmdir cold")
     assert "frozen" in refused.err and puppet.say("w") != "changed"
+    assert not puppet.is_probed()
+    # It has its own bytes over the memfd's, which the check for leftovers would take for probes.
+    m.sh(f"kill {pid}")
+    await_end(m, pid)
 
 
 def test_the_keeper_restores_the_code_after_a_sigkill(m):

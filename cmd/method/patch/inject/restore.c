@@ -23,7 +23,9 @@ struct removal {
 	struct patch_code code;
 	VEC(struct remap) remaps;
 	__u32 probe_bytes; /* as they were found */
-	bool is_changed; /* by another tool, which may have copied one of our jumps */
+	/* Another tool may have copied one of our jumps, or the memfd that has them stays mapped.
+	 */
+	bool keeps_area;
 };
 
 struct removals {
@@ -76,7 +78,7 @@ static void find_remaps(const struct space *space, struct removal *removal,
 		if (!mapping->is_executable || mapping->is_writable ||
 		    !(is_copy ? !mapping->inode && is_our_copy(space, removal, pages)
 			      : is_unchanged(space, mapping, binary))) {
-			removal->is_changed |= is_copy;
+			removal->keeps_area |= is_copy;
 			continue;
 		}
 		if (!last || last->pages.end != pages.start) {
@@ -123,6 +125,8 @@ static void put_back(struct pause *pause, struct removal *removal)
 	}
 	if (fd >= 0)
 		remote_call(&pause->remote, SYS_close, fd);
+	vec_for(remap, &removal->remaps)
+		removal->keeps_area |= remap->has_copy && !remap->is_done;
 	vec_for(edit, &removal->code.edits) {
 		bool is_done = false;
 
@@ -181,7 +185,7 @@ int restore_process(struct patched_family *family, pid_t pid)
 	AUTO(space_clear) struct space space = {};
 	AUTO(removals_clear) struct removals removals = {};
 	AUTO(pause_end) struct pause pause = {};
-	bool is_changed = false;
+	bool keeps_areas = false;
 	int err = space_open(&space, family, pid);
 
 	if (!err && family->injection->child)
@@ -203,11 +207,12 @@ int restore_process(struct patched_family *family, pid_t pid)
 			       sizeof(removal->probe_bytes)) ||
 		    !pause_move_points(&pause, &removal->module, patch_pc_out, false))
 			return -EAGAIN;
-		is_changed |= removal->is_changed;
 	}
-	vec_for(removal, &removals)
+	vec_for(removal, &removals) {
 		put_back(&pause, removal);
-	err = is_changed ? 0 : unmap_all(&pause);
+		keeps_areas |= removal->keeps_area;
+	}
+	err = keeps_areas ? 0 : unmap_all(&pause);
 	vec_for(removal, &removals)
 		pause_move_points(&pause, &removal->module, patch_pc_out, true);
 	return err;
